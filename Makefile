@@ -1,0 +1,84 @@
+# The wheel with tritonserver in it needs NumPy 1, which ends at Python 3.12.
+PYTHON ?= $(shell for python in python3.11 python3.12 python3; do \
+	$$python -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 12))' 2>/dev/null \
+	&& echo $$python && break; done)
+VENV ?= .venv
+MODEL ?=
+REPOSITORY ?= build/repository
+
+TEXT ?= Hello! This sentence was spoken by IndexTTS, served on Triton.
+VOICE ?=
+CHECKPOINT ?=
+OUT ?= out.wav
+# What the user typed reaches the commands through the environment, and neither make nor the shell reads it.
+override TEXT := $(value TEXT)
+override VOICE := $(value VOICE)
+override CHECKPOINT := $(value CHECKPOINT)
+override OUT := $(value OUT)
+export TEXT VOICE CHECKPOINT OUT
+MAKEOVERRIDES :=
+
+BIN := $(VENV)/bin
+CLI := $(BIN)/indextts-triton
+INSTALLED := $(VENV)/.installed
+DEMO := build/demo
+# A shell does not expand ~ after NAME= in all cases, so it is done here.
+path = "$$(printf %s "$$$(1)" | sed "s|^~/|$$HOME/|")"
+SPEAK := $(CLI) speak $(if $(VOICE),--voice=$(call path,VOICE)) --output=$(call path,OUT)
+
+.PHONY: speak demo export serve test lint conformance check-install bench-stages bench-decoder lock install
+
+speak: export  ## Download, export, serve, and write OUT
+	@$(SPEAK) --repository=$(REPOSITORY) -- "$$TEXT"
+
+demo: $(INSTALLED) | $(DEMO)/checkpoint  ## The same with no download, on random weights
+	@$(CLI) export --checkpoint=$(DEMO)/checkpoint --out=$(DEMO)/repository --skip-if-current
+	@$(SPEAK) --repository=$(DEMO)/repository -- "$$TEXT"
+	@echo "The demo's weights are random, so its sound is noise and not speech. For speech: make speak"
+
+export: $(INSTALLED)  ## Write REPOSITORY, unless it is current
+	@$(CLI) export $(if $(MODEL),--model=$(MODEL)) $(if $(CHECKPOINT),--checkpoint=$(call path,CHECKPOINT)) \
+		--out=$(REPOSITORY) --skip-if-current
+
+serve: export  ## Serve REPOSITORY until Ctrl-C
+	@$(CLI) serve --repository=$(REPOSITORY)
+
+test: lint  ## Lint, then every test on the tiny checkpoints
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+conformance: $(INSTALLED)  ## The full-size checkpoints against their recordings
+	$(BIN)/pytest -m full -v -rP
+
+check-install: $(INSTALLED)  ## Install from a wheel and from a git URL, and use each
+	$(BIN)/pytest -m install -v
+
+bench-stages: $(INSTALLED)  ## Time each stage of one request to REPOSITORY
+	$(BIN)/python -m bench.stages --repository=$(REPOSITORY) $(if $(VOICE),--voice=$(call path,VOICE))
+
+bench-decoder: $(INSTALLED)  ## Time a decoder step of REPOSITORY by position, capacity and batch
+	$(BIN)/python -m bench.decoder_step --repository=$(REPOSITORY)
+
+lock: $(INSTALLED)  ## Pin the newest versions that pyproject.toml allows
+	$(PYTHON) -m venv --clear build/lock
+	build/lock/bin/pip install --quiet ".[server,dev]"
+	(echo "# Written by make lock."; build/lock/bin/pip freeze --exclude indextts-triton | sed 's/+cpu$$//') \
+		> constraints.txt
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@test -n "$(PYTHON)" || { echo "error: Python 3.11 or 3.12 is needed; name it with PYTHON=..."; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --constraint constraints.txt --editable ".[server,dev]"
+	@touch $@
+
+$(DEMO)/checkpoint: | $(INSTALLED)
+	@rm -rf $@.partial
+	@$(BIN)/python -m indextts_export.synthetic tests/data/conformance/manifests/tiny-2.5.json $@.partial
+	@mv $@.partial $@
