@@ -1,0 +1,1 @@
+"""What the Triton models run, and the supervisor that starts the server."""

@@ -1,0 +1,1 @@
+"""From an audio file's bytes to the features that the encoders take."""

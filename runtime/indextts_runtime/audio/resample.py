@@ -1,0 +1,40 @@
+"""Sample rate conversion. The encoders notice which filter is used, so each step uses the official one."""
+
+import math
+from functools import cache
+
+import numpy as np
+import soxr
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .features import ENCODER_RATE, SAMPLE_RATE
+
+ZERO_CROSSINGS = 6
+ROLL_OFF = 0.99
+BLOCK_IN = SAMPLE_RATE // math.gcd(SAMPLE_RATE, ENCODER_RATE)
+BLOCK_OUT = ENCODER_RATE // math.gcd(SAMPLE_RATE, ENCODER_RATE)
+REACH = math.ceil(ZERO_CROSSINGS * BLOCK_IN / (BLOCK_OUT * ROLL_OFF))
+
+
+def resample(samples: np.ndarray, rate: int, target: int) -> np.ndarray:
+    """From the model's rate to the encoders' with torchaudio's filter; otherwise as librosa does it."""
+    if rate == target:
+        return samples
+    length = -(-len(samples) * target // rate)
+    if (rate, target) == (SAMPLE_RATE, ENCODER_RATE):
+        padded = np.pad(samples, (REACH, REACH + BLOCK_IN))
+        result = (sliding_window_view(padded, 2 * REACH + BLOCK_IN)[::BLOCK_IN] @ _sinc_filters()).ravel()
+    else:
+        result = soxr.resample(samples, rate, target, quality="HQ")
+    return np.pad(result[:length], (0, max(0, length - len(result)))).astype(np.float32)
+
+
+@cache
+def _sinc_filters() -> np.ndarray:
+    """[input sample, output sample] weights for one block: a sinc under a Hann window."""
+    cutoff = BLOCK_OUT * ROLL_OFF
+    # torchaudio rounds the output times to float32, and that shows in the encoders' outputs.
+    output_times = np.arange(BLOCK_OUT, dtype=np.float32) / np.float32(BLOCK_OUT)
+    input_times = np.arange(-REACH, REACH + BLOCK_IN)[:, None] / BLOCK_IN
+    distance = np.clip((input_times - output_times) * cutoff, -ZERO_CROSSINGS, ZERO_CROSSINGS)
+    return np.sinc(distance) * np.cos(distance * np.pi / ZERO_CROSSINGS / 2) ** 2 * cutoff / BLOCK_IN

@@ -1,0 +1,101 @@
+"""All that the runtime knows of a checkpoint. Export writes it last, so it marks a complete repository."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from .errors import SetupError
+
+MANIFEST_NAME = "manifest.json"
+FORMAT = "indextts-triton repository"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class TextFacts:
+    tokenizer: str
+    vocabulary: str
+    max_tokens: int  # In one segment, without the start and stop ids.
+
+
+@dataclass(frozen=True)
+class TalkerFacts:
+    width: int
+    heads: int
+    layers: int
+    text_ids: int
+    languages: int
+    speaker_rows: int
+    codes: int
+    start_code: int
+    stop_code: int
+    max_codes: int
+    needs_latents: bool  # Whether S2Mel reads the talker's states as well as its codes.
+
+    @property
+    def latent_width(self) -> int:
+        return self.width if self.needs_latents else 0
+
+
+@dataclass(frozen=True)
+class S2MelFacts:
+    frames_per_code: int  # Semantic frames, of which there are 50 a second.
+    vocoder_reach: int  # Mel frames on either side that can change a sample.
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Paths are relative to the repository, so that it can be moved."""
+
+    model: str
+    exporter: str
+    origin: str
+    engine: str
+    precision: str
+    text: TextFacts
+    talker: TalkerFacts
+    s2mel: S2MelFacts
+    graphs: dict[str, str]
+    files: dict[str, int]  # Sizes in bytes.
+
+    @property
+    def max_positions(self) -> int:
+        """The longest sequence: speaker, two speed rows, text between its two marks, and the codes."""
+        return self.talker.speaker_rows + 2 + self.text.max_tokens + 2 + self.talker.max_codes
+
+    def save(self, root: Path) -> None:
+        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
+        (root / MANIFEST_NAME).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, root: Path) -> "Manifest":
+        """Also checks that every file is there at its full size, as after an interrupted copy it is not."""
+        if not is_repository(root):
+            raise SetupError(
+                f"{root} is not an exported repository: it has no valid {MANIFEST_NAME}. "
+                f"Make one with `indextts-triton export --out {root}`."
+            )
+        content = json.loads((root / MANIFEST_NAME).read_bytes())
+        del content["format"]
+        if (found := content.pop("format_version", None)) != FORMAT_VERSION:
+            raise SetupError(
+                f"{root} has format version {found}, and this release reads version {FORMAT_VERSION}. "
+                "Upgrade indextts-triton, or export again."
+            )
+        try:
+            sections = {"text": TextFacts, "talker": TalkerFacts, "s2mel": S2MelFacts}
+            manifest = cls(**content | {name: facts(**content[name]) for name, facts in sections.items()})
+        except (KeyError, TypeError) as error:
+            raise SetupError(f"{root / MANIFEST_NAME} is damaged ({error}). Export again.") from error
+        for name, size in manifest.files.items():
+            if not (root / name).is_file() or (root / name).stat().st_size != size:
+                raise SetupError(f"{root / name} is missing or has the wrong size. Copy or export it again.")
+        return manifest
+
+
+def is_repository(root: Path) -> bool:
+    try:
+        content = json.loads((root / MANIFEST_NAME).read_bytes())
+    except (OSError, ValueError):
+        return False
+    return isinstance(content, dict) and content.get("format") == FORMAT

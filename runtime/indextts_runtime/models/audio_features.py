@@ -1,0 +1,12 @@
+from ..audio.clip import clip_features
+from ..tensors import Tensors, read_string, strings
+from .base import Host
+
+
+class AudioFeaturesModel:
+    def __init__(self, host: Host) -> None:
+        pass
+
+    def __call__(self, inputs: Tensors) -> Tensors:
+        features, warnings = clip_features(inputs["clip"][0], read_string(inputs, "input_name"))
+        return features | {"warnings": strings(*warnings)}

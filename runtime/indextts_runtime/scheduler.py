@@ -1,0 +1,122 @@
+"""In-flight batching: segments of all requests join and leave the decoder's batch between steps."""
+
+import logging
+import secrets
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from .errors import Cancelled, Unavailable
+from .sequences import BatchDecoder, Progress, Prompt, Report
+
+# A call to the decoder has a fixed cost, so quick steps share one. A newcomer waits for it to end.
+CALL_SECONDS = 0.02
+MAX_STEPS_PER_CALL = 16
+
+
+@dataclass(eq=False)
+class Job:
+    """One request's segments. The callbacks run on the scheduler's thread, and `on_end` runs once."""
+
+    id: str
+    waiting: deque[Prompt]
+    on_segment: Callable[[int, list[Progress]], None]
+    on_end: Callable[[Exception | None], None]
+    running: dict[int, int] = field(default_factory=dict)  # The segment of each sequence in the decoder.
+
+
+class Scheduler:
+    def __init__(self, decoder: BatchDecoder) -> None:
+        self._decoder = decoder
+        self._jobs: list[Job] = []  # Oldest first.
+        self._progress: dict[int, list[Progress]] = {}
+        self._free_slots = 1  # Until the decoder says.
+        self._steps = 1
+        # Other threads touch only what follows.
+        self._arrivals: deque[Job] = deque()
+        self._drops: deque[str] = deque()
+        self._wake = threading.Event()
+        self._stopping = False
+
+    def submit(self, job: Job) -> None:
+        self._arrivals.append(job)
+        self._wake.set()
+
+    def drop(self, job_id: str) -> None:
+        self._drops.append(job_id)
+        self._wake.set()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+
+    def run(self) -> None:
+        while not self._stopping:
+            self._wake.clear()
+            if not self.turn() and not self._stopping:
+                self._wake.wait()
+        for job in [*self._jobs, *self._arrivals]:
+            job.on_end(Unavailable("the server is stopping"))
+
+    def turn(self) -> bool:
+        """Admits what fits and advances the batch once. Returns whether any work is left."""
+        dropped = {
+            self._drops.popleft() for _ in range(len(self._drops))
+        }  # First, as a drop follows its job.
+        self._jobs += [self._arrivals.popleft() for _ in range(len(self._arrivals))]
+        for job in [job for job in self._jobs if job.id in dropped]:
+            self._fail(job, Cancelled("the job was dropped"))
+        while admitted := self._next_to_admit():
+            self._start(admitted)
+        if self._jobs:
+            self._advance()
+        return bool(self._jobs)
+
+    def _next_to_admit(self) -> Job | None:
+        """The job with the least in the batch. The last free slot is kept for a job with nothing in it."""
+        job = min((job for job in self._jobs if job.waiting), key=lambda job: len(job.running), default=None)
+        return job if job and self._free_slots > bool(job.running) else None
+
+    def _start(self, job: Job) -> None:
+        prompt, sequence = job.waiting.popleft(), secrets.randbits(63)
+        job.running[sequence], self._progress[sequence] = prompt.segment, []
+        try:
+            self._deliver(self._decoder.start(sequence, prompt))
+        except Exception as error:
+            self._fail(job, error)
+
+    def _advance(self) -> None:
+        began = time.monotonic()
+        try:
+            report = self._decoder.advance(list(self._progress), self._steps)
+        except Exception as error:
+            for job in list(self._jobs):
+                self._fail(job, error)
+            return
+        steps = max((len(progress.codes) for progress in report.progress), default=0)
+        affordable = int(CALL_SECONDS * steps / max(time.monotonic() - began, 1e-6))
+        self._steps = max(1, min(affordable, MAX_STEPS_PER_CALL))
+        self._deliver(report)
+
+    def _deliver(self, report: Report) -> None:
+        self._free_slots = report.free_slots
+        for progress in report.progress:
+            self._progress[progress.sequence].append(progress)
+            if progress.finish_reason:
+                job = next(job for job in self._jobs if progress.sequence in job.running)
+                job.on_segment(job.running.pop(progress.sequence), self._progress.pop(progress.sequence))
+                if not job.running and not job.waiting:
+                    self._jobs.remove(job)
+                    job.on_end(None)
+
+    def _fail(self, job: Job, error: Exception) -> None:
+        self._jobs.remove(job)
+        for sequence in job.running:
+            del self._progress[sequence]
+        try:
+            self._free_slots = self._decoder.release(list(job.running)).free_slots
+        except Exception:
+            logging.exception("the decoder did not release a failed job")
+        job.on_end(error)

@@ -1,0 +1,42 @@
+"""The addresses that the server listens on."""
+
+import errno
+import socket
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from ..errors import SetupError
+
+
+@dataclass(frozen=True)
+class Ports:
+    host: str = "127.0.0.1"
+    http: int = 8000
+    grpc: int = 8001
+    metrics: int = 8002
+
+    def address(self, port: int) -> str:
+        """Where a client on this machine finds a port."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+    def claimed(self) -> "Ports":
+        """Checks that each port is free before the models are loaded. Port 0 becomes a free one."""
+        found = {}
+        with ExitStack() as held:
+            for name in ("http", "grpc", "metrics"):
+                listener = held.enter_context(self._listen(name, getattr(self, name)))
+                found[name] = listener.getsockname()[1]
+        return replace(self, **found)
+
+    def _listen(self, name: str, port: int) -> socket.socket:
+        try:
+            family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+            return socket.create_server((self.host, port), family=family)
+        except (OSError, OverflowError) as error:
+            if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+                raise SetupError(
+                    f"port {port} on {self.host} is already in use. "
+                    f"Stop the program that holds it, or choose another with --{name}-port."
+                ) from None
+            raise SetupError(f"cannot listen on --host {self.host}, --{name}-port {port}: {error}") from None

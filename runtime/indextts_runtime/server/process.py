@@ -1,0 +1,108 @@
+"""One run of `tritonserver`, and everything that it leaves behind."""
+
+import ctypes
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..repository import Repository
+from .installation import install_into
+from .ports import Ports
+
+SHARED_MEMORY = Path("/dev/shm")
+STOP_SECONDS = 5
+INNER_CALLS = 128  # At once, for each model. Triton's own limit is 32.
+# Triton logs these as errors when there is no GPU, or when it is asked to stop.
+HARMLESS = re.compile(rb"CudaDriverHelper has not been|unable to create stream for|^Signal \(15\) received")
+PR_SET_PDEATHSIG = 1
+PR_SET_CHILD_SUBREAPER = 36
+
+
+@contextmanager
+def triton_process(repository: Repository, ports: Ports, verbose: bool) -> Iterator[subprocess.Popen[bytes]]:
+    prefix = f"indextts_{os.getpid()}_{uuid.uuid4().hex[:8]}_"
+    prctl = ctypes.CDLL(None).prctl
+    # Models' processes that outlive Triton become our children, so that we can wait for their end.
+    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    with tempfile.TemporaryDirectory(prefix="indextts-triton-") as scratch:
+        installation = install_into(Path(scratch))
+        # The backend starts its processes through a shell, without quoting, so it gets a harmless path.
+        models = Path(scratch, "models")
+        models.symlink_to(repository.root.resolve())
+        command = [
+            str(installation.executable),
+            f"--model-repository={models}",
+            f"--backend-directory={installation.backends}",
+            f"--backend-config=python,shm-region-prefix-name={prefix}",
+            f"--backend-config=python,thread-pool-size={INNER_CALLS}",
+            *_listening(ports),
+            "--disable-auto-complete-config",
+            "--pinned-memory-pool-byte-size=0",
+            "--allow-gpu-metrics=false",
+            f"--exit-timeout-secs={STOP_SECONDS}",
+            f"--log-info={str(verbose).lower()}",
+            f"--log-warning={str(verbose).lower()}",
+        ]
+        environment = {
+            **os.environ,
+            **installation.environment,
+            **repository.settings.to_environment(),
+            "OPENBLAS_NUM_THREADS": "1",  # NumPy's idle threads would spin against the engines.
+        }
+        process = subprocess.Popen(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,  # Ctrl-C reaches only us, and we can signal all of its processes at once.
+            preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0),
+        )
+        relay = threading.Thread(target=_relay, args=(process.stdout,), daemon=True)
+        try:
+            relay.start()
+            yield process
+        finally:
+            _stop(process)
+            for region in SHARED_MEMORY.glob(f"{prefix}*"):
+                region.unlink(missing_ok=True)
+            relay.join(STOP_SECONDS)
+
+
+def _relay(log: Iterable[bytes]) -> None:
+    for line in log:
+        if not HARMLESS.search(line):
+            with suppress(OSError):  # With nobody to read it, the log must still be drained.
+                os.write(2, line)
+
+
+def _listening(ports: Ports) -> list[str]:
+    # Triton's HTTP and gRPC libraries each have their own way to write an IPv6 address.
+    http, grpc = (f"ipv6:{ports.host}", f"[{ports.host}]") if ":" in ports.host else (ports.host, ports.host)
+    return [
+        f"--http-address={http}",
+        f"--http-port={ports.http}",
+        f"--grpc-address={grpc}",
+        f"--grpc-port={ports.grpc}",
+        f"--metrics-address={http}",
+        f"--metrics-port={ports.metrics}",
+    ]
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    process.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(STOP_SECONDS)
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    with suppress(ChildProcessError):
+        while True:
+            os.waitpid(-process.pid, 0)

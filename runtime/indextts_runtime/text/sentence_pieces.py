@@ -1,0 +1,75 @@
+"""IndexTTS-2's tokens and segments, exactly as the official code makes them without its normaliser."""
+
+import re
+from pathlib import Path
+
+from sentencepiece import SentencePieceProcessor
+
+from ..errors import InvalidInput
+from .punctuation import fold_punctuation
+from .tokenizer import Piece, Tokenized
+from .traced import TracedText
+
+CJK = re.compile(
+    "[\u1100-\u11ff\u2e80-\ua4cf\ua840-\ud7af\uf900-\ufaff\ufe30-\ufe4f\uff65-\uffdc\U00020000-\U0002ffff]"
+)
+PAUSES = {",", "▁,", "-"}
+SENTENCE_ENDS = {".", "!", "?", "▁.", "▁?", "▁..."}
+QUOTES = {"'", "▁'"}
+
+
+class SentencePieces:
+    language_rows = 1
+
+    def __init__(self, path: Path) -> None:
+        self._model = SentencePieceProcessor(model_proto=path.read_bytes())
+        self.size: int = self._model.get_piece_size()
+
+    def split(self, text: TracedText, language: str, limit: int) -> Tokenized:
+        if language not in ("auto", "zh", "en"):
+            raise InvalidInput("lang must be auto, zh or en for IndexTTS-2")
+        if len(text.text.strip()) > 1:
+            text = fold_punctuation(text).replace(CJK, lambda match: f" {match[0]} ").recase(str.upper)
+            text = text.replace(re.compile(r"\s+"), lambda _: " ")
+        encoded = self._model.encode_as_offset_mapping(text.text)
+        ids, tokens, offsets = encoded["ids"], encoded["pieces"], encoded["offsets"]
+        pieces = []
+        for segment in _pack(_phrases(tokens, limit), limit):
+            spoken = "".join(tokens[i] for i in segment).replace("▁", " ").strip()
+            start = min(offsets[segment[0]][0], len(text.text) - 1)
+            pieces.append(Piece([ids[i] for i in segment], spoken, text.origins[start]))
+        unknown = "".join(
+            token for token, id_ in zip(tokens, ids, strict=True) if self._model.is_unknown(id_)
+        )
+        lacking = " ".join(dict.fromkeys(unknown))
+        return Tokenized(pieces, warnings=[f"the vocabulary lacks: {lacking}"] if lacking else [])
+
+
+def _phrases(tokens: list[str], limit: int) -> list[list[int]]:
+    """Runs of token positions, cut at punctuation, or by count where there is none."""
+    phrases: list[list[int]] = []
+    run: list[int] = []
+    for position, token in enumerate(tokens):
+        run.append(position)
+        if len(run) > limit:
+            phrases += [run[:-1], run[-1:]]
+        elif token in PAUSES:
+            phrases.append(run)
+        elif token in SENTENCE_ENDS and len(run) > 2:
+            # A closing quote ends this phrase, and in the official code it also starts the next.
+            quoted = position + 1 < len(tokens) and tokens[position + 1] in QUOTES
+            phrases.append([*run, position + 1] if quoted else run)
+        else:
+            continue
+        run = []
+    return [*phrases, run] if run else phrases
+
+
+def _pack(phrases: list[list[int]], limit: int) -> list[list[int]]:
+    segments: list[list[int]] = []
+    for phrase in phrases:
+        if segments and len(segments[-1]) + len(phrase) <= limit:
+            segments[-1] += phrase
+        else:
+            segments.append(phrase)
+    return segments

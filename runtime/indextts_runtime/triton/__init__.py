@@ -1,0 +1,1 @@
+"""The adapter: the only code that touches Triton's Python backend."""

@@ -1,0 +1,48 @@
+"""Makes the `TritonPythonModel` class that a model.py must define."""
+
+from collections.abc import Callable
+from typing import Any
+
+import triton_python_backend_utils as backend
+
+from ..models.base import Host, Service, Step
+from .host import TritonHost, TritonReply
+from .wire import error_response, from_triton, to_triton
+
+
+def one_at_a_time(build: Callable[[Host], Step]) -> type:
+    class TritonPythonModel:
+        def initialize(self, arguments: dict[str, str]) -> None:
+            self._host = TritonHost(arguments)
+            self._step = build(self._host)
+
+        def execute(self, requests: list[Any]) -> list[Any]:
+            return [self._answer(request) for request in requests]
+
+        def _answer(self, request: Any) -> Any:
+            try:
+                return backend.InferenceResponse(to_triton(self._step(from_triton(request.inputs()))))
+            except Exception as error:
+                return error_response(error)
+
+    return TritonPythonModel
+
+
+def many_at_once(build: Callable[[Host], Service]) -> type:
+    class TritonPythonModel:
+        def initialize(self, arguments: dict[str, str]) -> None:
+            self._service = build(TritonHost(arguments))
+
+        def execute(self, requests: list[Any]) -> None:
+            """Returns at once, so that Triton hands over the next request. The answers come later."""
+            for request in requests:
+                reply = TritonReply(request)
+                try:
+                    self._service.accept(from_triton(request.inputs()), reply)
+                except Exception as error:
+                    reply.fail(error)
+
+        def finalize(self) -> None:
+            self._service.close()
+
+    return TritonPythonModel
