@@ -1,0 +1,1 @@
+"""Turns an official checkpoint into a servable Triton model repository."""

@@ -1,0 +1,2 @@
+class ExportError(Exception):
+    """A failure that the user can act on. Its message is shown without a traceback."""

@@ -1,0 +1,1 @@
+"""The networks, for inference only. Sequences are [batch, time, channels] at every boundary."""

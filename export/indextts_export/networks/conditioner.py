@@ -1,0 +1,151 @@
+"""A conformer and a perceiver, which sum up a clip's features as a few latents: its emotion or speaker."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .attention import FullAttention, attend, split_heads
+from .layers import FeedForward, TimeConv
+
+KERNEL = 15
+POSITIONS = 5000
+PERCEIVER_DEPTH = 2
+PERCEIVER_HEAD_SIZE = 64
+
+
+@dataclass(frozen=True)
+class ConditionerSize:
+    features: int
+    width: int
+    inner: int
+    heads: int
+    layers: int
+    latents: int
+    latent_width: int
+    latent_inner: int
+
+
+class PositionAttention(nn.Module):
+    """Scores keys by content and by absolute position: the model was trained with no relative shift."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm = nn.LayerNorm(width)
+        self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
+        self.position = nn.Linear(width, width, bias=False)
+        self.content_bias = nn.Parameter(torch.zeros(heads, width // heads))
+        self.position_bias = nn.Parameter(torch.zeros(heads, width // heads))
+
+    def forward(self, x: Tensor, positions: Tensor) -> Tensor:
+        x = self.norm(x)
+        query, key, value = (split_heads(part(x), self.heads) for part in (self.query, self.key, self.value))
+        places = split_heads(self.position(positions), self.heads)
+        bias = (query + self.position_bias[:, None]) @ places.transpose(2, 3)
+        return self.out(attend(query + self.content_bias[:, None], key, value, bias))
+
+
+class Convolution(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.up = nn.Linear(width, 2 * width)
+        self.depthwise = TimeConv(width, width, KERNEL, padding=KERNEL // 2, groups=width)
+        self.inner_norm = nn.LayerNorm(width)
+        self.down = nn.Linear(width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.depthwise(F.glu(self.up(self.norm(x))))
+        return self.down(F.silu(self.inner_norm(x)))
+
+
+class ConformerLayer(nn.Module):
+    def __init__(self, size: ConditionerSize) -> None:
+        super().__init__()
+        self.attention = PositionAttention(size.width, size.heads)
+        self.convolution = Convolution(size.width)
+        self.feed_forward = FeedForward(size.width, size.inner, nn.SiLU())
+        self.norm = nn.LayerNorm(size.width)
+
+    def forward(self, x: Tensor, positions: Tensor) -> Tensor:
+        x = x + self.attention(x, positions)
+        x = x + self.convolution(x)
+        return self.norm(x + self.feed_forward(x))
+
+
+class Conformer(nn.Module):
+    def __init__(self, size: ConditionerSize) -> None:
+        super().__init__()
+        self.subsample = nn.Conv2d(1, size.width, 3, stride=2)
+        self.project = nn.Linear(size.width * ((size.features - 1) // 2), size.width)
+        self.positions = nn.Parameter(torch.zeros(1, POSITIONS, size.width))
+        self.layers = nn.ModuleList(ConformerLayer(size) for _ in range(size.layers))
+        self.norm = nn.LayerNorm(size.width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        x = F.relu(self.subsample(features[:, None]))
+        x = self.project(x.transpose(1, 2).flatten(2)) * self.project.out_features**0.5
+        positions = self.positions.narrow(1, 0, x.shape[1])
+        for layer in self.layers:
+            x = layer(x, positions)
+        return self.norm(x)
+
+
+class PerceiverLayer(nn.Module):
+    def __init__(self, size: ConditionerSize) -> None:
+        super().__init__()
+        attention_width = size.heads * PERCEIVER_HEAD_SIZE
+        self.query = nn.Linear(size.latent_width, attention_width, bias=False)
+        self.key_value = nn.Linear(size.latent_width, 2 * attention_width, bias=False)
+        self.attention = FullAttention(size.heads)
+        self.out = nn.Linear(attention_width, size.latent_width, bias=False)
+        self.up = nn.Linear(size.latent_width, 2 * size.latent_inner)
+        self.down = nn.Linear(size.latent_inner, size.latent_width)
+
+    def forward(self, latents: Tensor, clip: Tensor) -> Tensor:
+        key, value = self.key_value(torch.cat([latents, clip], dim=1)).chunk(2, dim=-1)
+        latents = latents + self.out(self.attention(self.query(latents), key, value))
+        hidden, gate = self.up(latents).chunk(2, dim=-1)
+        return latents + self.down(hidden * F.gelu(gate))
+
+
+class Conditioner(nn.Module):
+    def __init__(self, size: ConditionerSize) -> None:
+        super().__init__()
+        self.conformer = Conformer(size)
+        same_width = size.width == size.latent_width
+        self.project = nn.Identity() if same_width else nn.Linear(size.width, size.latent_width)
+        self.latents = nn.Parameter(torch.zeros(size.latents, size.latent_width))
+        self.layers = nn.ModuleList(PerceiverLayer(size) for _ in range(PERCEIVER_DEPTH))
+        self.norm = nn.RMSNorm(size.latent_width, eps=1e-24)
+
+    def forward(self, w2v_features: Tensor) -> Tensor:
+        clip = self.project(self.conformer(w2v_features))
+        latents = self.latents.expand(clip.shape[0], -1, -1)
+        for layer in self.layers:
+            latents = layer(latents, clip)
+        return self.norm(latents)
+
+
+class EmotionEncoder(nn.Module):
+    def __init__(self, size: ConditionerSize, talker_width: int) -> None:
+        super().__init__()
+        self.conditioner = Conditioner(size)
+        self.project = nn.Linear(size.latent_width, talker_width)
+        self.mix = nn.Linear(talker_width, talker_width)
+
+    def forward(self, w2v_features: Tensor) -> Tensor:
+        return self.mix(self.project(self.conditioner(w2v_features)[:, 0]))
+
+
+class StyleLatent(nn.Module):
+    """IndexTTS-2.5 has no speaker conditioner: its one speaker latent comes from the style vector."""
+
+    def __init__(self, style: int, talker_width: int) -> None:
+        super().__init__()
+        self.project = nn.Linear(style, talker_width)
+
+    def forward(self, style: Tensor) -> Tensor:
+        return self.project(style)[:, None]

@@ -1,0 +1,91 @@
+"""Writes a checkpoint of seeded random weights, in the official layout, from a conformance manifest.
+
+    python -m indextts_export.synthetic MANIFEST OUT_DIR [--seed N]
+
+Its sound is noise. tests/data/conformance/README.md describes the manifests.
+"""
+
+import argparse
+import json
+import math
+import shutil
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import yaml
+from safetensors.torch import save_file
+
+CHUNK = 1 << 22  # Bounds the float64 scratch memory. The values do not depend on it.
+
+
+def write_checkpoint(manifest_path: Path, directory: Path, seed: int = 0) -> None:
+    manifest = json.loads(manifest_path.read_text(encoding="utf-8"))
+    for file, spec in manifest["files"].items():
+        path = directory / file
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tensors = {row[0]: _tensor(file, row, manifest["constants"], seed) for row in spec.get("tensors", [])}
+        match spec["format"]:
+            case "torch":
+                torch.save(_nest(tensors | spec.get("extra", {})), path)
+            case "safetensors":
+                save_file(tensors, path, metadata={"format": "pt"})
+            case "yaml":
+                path.write_text(yaml.safe_dump(spec["content"], sort_keys=False), encoding="utf-8")
+            case "json":
+                path.write_text(json.dumps(spec["content"], indent=2), encoding="utf-8")
+            case "copy":
+                shutil.copyfile(manifest_path.parents[1] / spec["source"], path)
+            case other:
+                raise ValueError(f"{file}: unknown format {other!r}")
+
+
+def _tensor(file: str, row: list[Any], constants: dict[str, list[float]], seed: int) -> torch.Tensor:
+    name, shape, dtype, *rule = row
+    match rule:
+        case ["arange"]:
+            values = np.arange(math.prod(shape))
+        case ["sinusoid"]:
+            length, width = shape[-2:]
+            angles = np.outer(np.arange(length), 10000.0 ** (-np.arange(0, width, 2) / width))
+            values = np.stack([np.sin(angles), np.cos(angles)], axis=-1)
+        case [constant]:
+            values = np.array(constants[constant])
+        case [center, spread]:
+            values = np.full(math.prod(shape), center, dtype=np.float32)
+            random = np.random.RandomState(zlib.crc32(f"{file}:{name}".encode()) ^ seed)
+            for start in range(0, values.size if spread else 0, CHUNK):
+                part = values[start : start + CHUNK]
+                part[:] = center + spread * random.uniform(-1.0, 1.0, part.size)
+    return torch.from_numpy(values.astype(dtype, copy=False).reshape(shape))
+
+
+def _nest(entries: dict[str, Any]) -> Any:
+    """Turns `a/b/c` names into nested dictionaries. The empty name is a bare tensor."""
+    if "" in entries:
+        return entries[""]
+    root: dict[Any, Any] = {}
+    for name, value in entries.items():
+        *parents, leaf = (int(part) if part.isdigit() else part for part in name.split("/"))
+        node = root
+        for parent in parents:
+            node = node.setdefault(parent, {})
+        node[leaf] = value
+    return root
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Write a synthetic IndexTTS checkpoint.")
+    parser.add_argument("manifest", type=Path)
+    parser.add_argument("directory", type=Path, help="must be new or empty")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    if arguments.directory.exists() and any(arguments.directory.iterdir()):
+        parser.error(f"{arguments.directory} is not empty")
+    write_checkpoint(arguments.manifest, arguments.directory, arguments.seed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""Fills a network from a checkpoint, by a table of names."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from .tensor_file import TensorFile
+
+
+class Transposed(str):
+    """The name of a linear layer whose matrix is stored [in, out]."""
+
+
+# A table maps the path of a module or tensor in our network to its name in the checkpoint. The longest
+# path wins. `#` stands for an index, which fills the next `{}` or is passed to the function. None means
+# that this version lacks the tensor, which is then zero.
+Table = Mapping[str, str | Callable[..., str] | None]
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def load(build: Callable[[], Network], *sources: tuple[TensorFile, Table]) -> Network:
+    """Builds a network and takes each of its tensors from the first source whose table has it."""
+    with torch.device("meta"):
+        network = build()
+    state = {key: _find(key, tuple(blank.shape), sources) for key, blank in network.state_dict().items()}
+    network.load_state_dict(state, assign=True)
+    return network.eval().requires_grad_(False)
+
+
+def _find(key: str, shape: tuple[int, ...], sources: tuple[tuple[TensorFile, Table], ...]) -> Tensor:
+    parts = key.split(".")
+    if parts[-1] == "num_batches_tracked":
+        return torch.tensor(0)
+    for end in range(len(parts), 0, -1):
+        path = ".".join("#" if part.isdigit() else part for part in parts[:end])
+        indices = [int(part) for part in parts[:end] if part.isdigit()]
+        for file, table in sources:
+            if path not in table:
+                continue
+            entry = table[path]
+            if entry is None:
+                return torch.zeros(shape)
+            name = ".".join([entry(*indices) if callable(entry) else entry.format(*indices), *parts[end:]])
+            if isinstance(entry, Transposed) and len(shape) == 2:
+                return file.shaped(name, shape[::-1]).T
+            return file.shaped(name, shape)
+    raise KeyError(f"no table names {key}")
