@@ -1,0 +1,66 @@
+"""Times one decoder step by position, cache capacity and batch size. The settings take turns."""
+
+import argparse
+import statistics
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from indextts_runtime.engine import Engine
+from indextts_runtime.kv_cache import KvCache
+from indextts_runtime.repository import Repository
+
+
+@dataclass(frozen=True)
+class Setting:
+    position: int
+    capacity: int
+    slots: int = 1
+    batch: int = 1
+
+
+def bind(repository: Repository, gpt: Engine, setting: Setting) -> Engine:
+    cache = KvCache(repository.device, repository.manifest, setting.slots, setting.capacity)
+    view = cache.view(0, setting.batch)
+    for buffer in view.values():
+        buffer[:, :, : setting.position] = 0.1  # Pages that were never written would cost nothing to read.
+    return gpt.with_state(view)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repository", type=Path, required=True)
+    parser.add_argument("--rounds", type=int, default=40)
+    arguments = parser.parse_args()
+
+    repository = Repository.open(arguments.repository)
+    served = repository.manifest.max_positions
+    settings = [
+        Setting(100, served, slots=8),
+        Setting(100, 128),
+        Setting(100, 4 * served, slots=32),
+        Setting(1000, served, slots=8),
+        Setting(100, served, slots=8, batch=8),
+    ]
+    gpt = repository.device.load("gpt")
+    engines = {setting: bind(repository, gpt, setting) for setting in settings}
+    times: dict[Setting, list[float]] = {setting: [] for setting in settings}
+    random = np.random.default_rng(0)
+    for _ in range(arguments.rounds):
+        for setting, engine in engines.items():
+            rows = random.standard_normal((setting.batch, 1, repository.manifest.talker.width), np.float32)
+            inputs = {"rows": rows, "lengths": np.full(setting.batch, setting.position, np.int32)}
+            began = time.perf_counter()
+            repository.device.to_host(engine.run(inputs)["logits"])
+            times[setting].append(1000 * (time.perf_counter() - began))
+
+    print("position  capacity  slots  batch  median ms  to the first row")
+    medians = [statistics.median(times[setting]) for setting in settings]
+    for s, median in zip(settings, medians, strict=True):
+        print(f"{s.position:8}{s.capacity:10}{s.slots:7}{s.batch:7}{median:11.2f}{median / medians[0]:18.2f}")
+
+
+if __name__ == "__main__":
+    main()

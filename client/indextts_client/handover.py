@@ -1,0 +1,51 @@
+"""Hands `export` and `serve` to the packages that do them. A client-only install cannot import those."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
+
+from .errors import CommandError
+
+
+def export(arguments: Namespace) -> None:
+    with _server_extra():
+        from indextts_export import layout, repository, staging
+        from indextts_export.errors import ExportError
+    version = {"2": "2.0"}.get(arguments.model, arguments.model)
+    try:
+        staging.check_destination(arguments.out)  # Before a download of several gigabytes.
+        if arguments.checkpoint:
+            files = layout.from_directory(arguments.checkpoint, version)
+        else:
+            files = layout.from_hub(version or "2.5")
+        repository.export(files, arguments.out, arguments.skip_if_current)
+    except ExportError as error:
+        raise CommandError(str(error)) from error
+
+
+def serve(arguments: Namespace) -> None:
+    with _server_extra():
+        from indextts_runtime.errors import SetupError
+        from indextts_runtime.repository import Repository
+        from indextts_runtime.server import supervisor
+        from indextts_runtime.server.ports import Ports
+        from indextts_runtime.settings import Settings
+    given = {field.name: getattr(arguments, field.name) for field in fields(Settings)}
+    try:
+        settings = replace(Settings.from_environment(), **{k: v for k, v in given.items() if v is not None})
+        ports = Ports(arguments.host, arguments.http_port, arguments.grpc_port, arguments.metrics_port)
+        supervisor.serve(Repository.open(arguments.repository, settings), ports, arguments.verbose)
+    except SetupError as error:
+        raise CommandError(str(error)) from error
+
+
+@contextmanager
+def _server_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise CommandError(
+            f"this command needs the server extra ({error.name} is missing). "
+            'In a checkout: pip install ".[server]"'
+        ) from error
