@@ -13,12 +13,8 @@ from servers import COMMAND, Server
 
 # Checkpoints and exports stay here between runs. `export --skip-if-current` notices when one is stale.
 BUILD = Path(__file__).parents[1] / "build" / "tests"
-
-
-@pytest.fixture(autouse=True, scope="session")
-def no_real_hub():
-    """Tests that need a hub start their own."""
-    os.environ["HF_HUB_OFFLINE"] = "1"
+# Before the hub's library is imported. Tests that need a hub start their own.
+os.environ["HF_HUB_OFFLINE"] = "1"
 
 
 @pytest.fixture(scope="session")

@@ -117,6 +117,8 @@ class Scheduler:
             del self._progress[sequence]
         try:
             self._free_slots = self._decoder.release(list(job.running)).free_slots
+        except Unavailable:
+            pass  # The server is stopping, and the cache goes with it.
         except Exception:
             logging.exception("the decoder did not release a failed job")
         job.on_end(error)

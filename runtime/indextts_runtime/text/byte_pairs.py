@@ -41,6 +41,8 @@ class BytePairs:
     def __init__(self, path: Path) -> None:
         rows = (line.split() for line in path.read_bytes().splitlines() if line.strip())
         ranks = {base64.b64decode(token): int(rank) for token, rank in rows}
+        if any(bytes([byte]) not in ranks for byte in range(256)):
+            raise ValueError(f"{path} cannot spell every byte")
         self._encoding = tiktoken.Encoding(
             path.name, pat_str=GPT2_WORDS, mergeable_ranks=ranks, special_tokens={}
         )

@@ -13,6 +13,7 @@ from .traced import TracedText
 CJK = re.compile(
     "[\u1100-\u11ff\u2e80-\ua4cf\ua840-\ud7af\uf900-\ufaff\ufe30-\ufe4f\uff65-\uffdc\U00020000-\U0002ffff]"
 )
+WHITESPACE = re.compile(r"\s+")
 PAUSES = {",", "▁,", "-"}
 SENTENCE_ENDS = {".", "!", "?", "▁.", "▁?", "▁..."}
 QUOTES = {"'", "▁'"}
@@ -24,13 +25,15 @@ class SentencePieces:
     def __init__(self, path: Path) -> None:
         self._model = SentencePieceProcessor(model_proto=path.read_bytes())
         self.size: int = self._model.get_piece_size()
+        if not self.size:
+            raise ValueError(f"{path} is empty")
 
     def split(self, text: TracedText, language: str, limit: int) -> Tokenized:
         if language not in ("auto", "zh", "en"):
             raise InvalidInput("lang must be auto, zh or en for IndexTTS-2")
         if len(text.text.strip()) > 1:
             text = fold_punctuation(text).replace(CJK, lambda match: f" {match[0]} ").recase(str.upper)
-            text = text.replace(re.compile(r"\s+"), lambda _: " ")
+            text = text.replace(WHITESPACE, _tidy)
         encoded = self._model.encode_as_offset_mapping(text.text)
         ids, tokens, offsets = encoded["ids"], encoded["pieces"], encoded["offsets"]
         pieces = []
@@ -43,6 +46,12 @@ class SentencePieces:
         )
         lacking = " ".join(dict.fromkeys(unknown))
         return Tokenized(pieces, warnings=[f"the vocabulary lacks: {lacking}"] if lacking else [])
+
+
+def _tidy(gap: re.Match[str]) -> str:
+    """A gap at either end or beside a CJK character becomes one space. Others are left to SentencePiece."""
+    at_an_end = gap.start() == 0 or gap.end() == len(gap.string)
+    return " " if at_an_end or CJK.search(gap.string, gap.start() - 1, gap.end() + 1) else gap[0]
 
 
 def _phrases(tokens: list[str], limit: int) -> list[list[int]]:

@@ -43,6 +43,8 @@ def outputs_of(response: Any) -> Tensors:
     """An inner model's outputs. Its error is raised again as the kind that it was."""
     if response.has_error():
         message = response.error().message()
+        if message.endswith("Server not ready"):
+            raise Unavailable("the server is stopping")
         match = STATUS_AND_MESSAGE.search(message)
         raise BY_STATUS[match[1]](match[2]) if match else RequestError(message)
     return from_triton(response.output_tensors())

@@ -1,0 +1,34 @@
+"""Audio files for tests."""
+
+import io
+import wave
+
+import av
+import numpy as np
+
+
+def noise(seconds, rate=22050, seed=0):
+    return np.random.default_rng(seed).uniform(-0.3, 0.3, int(seconds * rate))
+
+
+def tone(seconds, rate, hertz=440):
+    return 0.5 * np.sin(2 * np.pi * hertz * np.arange(int(seconds * rate)) / rate)
+
+
+def wav(samples, rate=22050):
+    """16-bit. `samples` is [time] or [time, channels]."""
+    file = io.BytesIO()
+    with wave.open(file, "wb") as writer:
+        writer.setparams((samples.size // len(samples), 2, rate, 0, "NONE", ""))
+        writer.writeframes((samples * 32767).astype("<i2").tobytes())
+    return file.getvalue()
+
+
+def encode(samples, rate, container, codec):
+    file = io.BytesIO()
+    with av.open(file, "w", format=container) as output:
+        stream = output.add_stream(codec, rate=rate, layout="mono")
+        frame = av.AudioFrame.from_ndarray(samples[None].astype(np.float32), format="flt", layout="mono")
+        frame.sample_rate = rate
+        output.mux([*stream.encode(frame), *stream.encode(None)])
+    return file.getvalue()

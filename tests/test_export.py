@@ -1,0 +1,124 @@
+"""What export leaves on disk, whether or not it gets to the end."""
+
+import json
+import shutil
+import signal
+import subprocess
+
+import pytest
+import torch
+
+from indextts_export import staging
+from indextts_export.errors import ExportError
+from indextts_export.graph import Axis, Graph, floats
+from indextts_export.onnx_export import write_onnx
+from indextts_export.verify import verify
+from indextts_runtime.errors import SetupError
+from indextts_runtime.manifest import FORMAT, Manifest, is_repository
+from indextts_runtime.onnx_engine import OnnxEngine
+from servers import COMMAND, run
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def previous(exported, tmp_path):
+    return shutil.copytree(exported("tiny-2.5"), tmp_path / "repository")
+
+
+def publish(destination, label):
+    with staging.staged(destination) as root:
+        (root / "manifest.json").write_text(json.dumps({"format": FORMAT, "label": label}))
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_an_interrupted_export_leaves_the_previous_one_and_nothing_that_looks_complete(
+    checkpoint, previous, stop
+):
+    before = contents(previous)
+    command = [*COMMAND, "export", f"--checkpoint={checkpoint('tiny-2.0')}", f"--out={previous}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        while "[ 1/" not in process.stdout.readline(9):
+            assert process.poll() is None
+        with pytest.raises(ExportError, match="another export is writing"):
+            publish(previous, "rival")
+        process.send_signal(stop)
+        assert "Traceback" not in process.communicate()[1]
+
+    assert process.returncode != 0
+    assert contents(previous) == before
+    assert list(previous.parent.rglob("manifest.json")) == [previous / "manifest.json"]
+    publish(previous, "next")
+    assert list(previous.parent.iterdir()) == [previous]
+
+
+@pytest.mark.parametrize("can_exchange", [True, False])
+def test_a_new_export_replaces_the_old_and_keeps_what_the_user_added(tmp_path, monkeypatch, can_exchange):
+    if not can_exchange:
+        monkeypatch.setattr(staging, "_exchange", lambda *folders: False)
+    destination = tmp_path / "repository"
+    publish(destination, "old")
+    (destination / "my_model").mkdir()
+    (destination / "my_model" / "config.pbtxt").write_text("mine")
+
+    publish(destination, "new")
+
+    assert "new" in (destination / "manifest.json").read_text()
+    assert (destination / "my_model" / "config.pbtxt").read_text() == "mine"
+    assert list(tmp_path.iterdir()) == [destination]
+
+
+def test_a_repository_caught_between_two_renames_is_put_back(tmp_path):
+    publish(tmp_path / ".repository.partial" / "previous", "old")
+    with pytest.raises(KeyboardInterrupt), staging.staged(tmp_path / "repository"):
+        raise KeyboardInterrupt
+    assert is_repository(tmp_path / "repository")
+
+
+def test_a_folder_of_other_things_is_never_replaced(checkpoint, tmp_path):
+    (tmp_path / "manifest.json").write_text('{"name": "my web app"}')
+    result = run("export", "--checkpoint", checkpoint("tiny-2.5"), "--out", tmp_path)
+    assert result.returncode == 1 and "neither empty nor an exported repository" in result.stderr
+    assert "my web app" in (tmp_path / "manifest.json").read_text()
+
+
+def test_a_repository_holds_no_path_of_the_machine_that_made_it(exported, request):
+    for name, content in contents(exported("tiny-2.5")).items():
+        if name.suffix != ".pyc":
+            assert bytes(request.config.rootpath) not in content and b"site-packages" not in content, name
+
+
+def test_a_partial_copy_or_a_newer_format_is_refused(previous):
+    manifest = json.loads((previous / "manifest.json").read_text())
+    assert manifest["format_version"] == 1
+    (previous / "gpt_decoder/1/gpt.onnx.data").write_bytes(b"half")
+    with pytest.raises(SetupError, match=r"gpt\.onnx\.data is missing or has the wrong size"):
+        Manifest.load(previous)
+    (previous / "manifest.json").write_text(json.dumps(manifest | {"format_version": 99}))
+    with pytest.raises(SetupError, match="format version 99"):
+        Manifest.load(previous)
+
+
+class Mean(torch.nn.Module):
+    def forward(self, x):
+        return x.sum(1) / x.shape[1]
+
+
+class MeanOfTheTracedLength(torch.nn.Module):
+    def forward(self, x):
+        return x.sum(1) / 5
+
+
+def test_the_check_catches_a_length_baked_into_a_graph(tmp_path):
+    inputs = {"x": floats(Axis("batch", (2, 1, 3)), Axis("time", (5, 4, 9)))}
+    right, wrong = (
+        Graph("mean", "model", network, inputs, ["y"]) for network in (Mean(), MeanOfTheTracedLength())
+    )
+    write_onnx(right, tmp_path / "right.onnx")
+    write_onnx(wrong, tmp_path / "wrong.onnx")
+
+    assert verify(right, OnnxEngine.open(tmp_path / "right.onnx")) < 1e-6
+    with pytest.raises(ExportError, match="graph 'mean' fails its check on output 'y'"):
+        verify(right, OnnxEngine.open(tmp_path / "wrong.onnx"))

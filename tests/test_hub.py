@@ -1,0 +1,135 @@
+"""Downloading. Each run is a process of its own, as the hub's library reads its settings on import."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from indextts_export import layout
+from kit import CHAINED, error, load_cases
+from servers import Server, run
+from stand_in_hub import StandInHub
+
+GPT = "IndexTeam/IndexTTS-2.5/gpt.pth"
+FETCH = """
+from indextts_export.hub import Downloader
+print(Downloader().fetch("IndexTeam/IndexTTS-2.5", "gpt.pth"))
+"""
+LOCATE = """
+import json, pathlib, sys
+from indextts_export import layout
+source = sys.argv[1]
+files = layout.from_hub(source) if source in layout.MODELS else layout.from_directory(pathlib.Path(source))
+print(json.dumps(files.paths, default=str))
+"""
+
+
+@pytest.fixture
+def hub(checkpoint):
+    hub = StandInHub(
+        {"IndexTeam/IndexTTS-2.5": checkpoint("tiny-2.5"), "IndexTeam/IndexTTS-2": checkpoint("tiny-2.0")}
+    )
+    yield hub
+    hub.stop()
+
+
+@pytest.fixture
+def environment(hub, tmp_path):
+    others = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "HUGGING"))}
+    settings = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "home"), "no_proxy": "127.0.0.1,localhost"}
+    return others | settings | {"HF_HUB_DISABLE_TELEMETRY": "1"}
+
+
+def python(script, environment, *arguments):
+    command = [sys.executable, "-c", script, *arguments]
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def located(result):
+    assert result.returncode == 0, result.stderr
+    return {
+        role: Path(path).read_bytes() for role, path in json.loads(result.stdout.splitlines()[-1]).items()
+    }
+
+
+def originals(directory):
+    return {role: path.read_bytes() for role, path in layout.from_directory(directory).paths.items()}
+
+
+def test_export_resumes_a_download_that_was_cut_off_and_the_result_speaks(hub, environment, tmp_path):
+    out = tmp_path / "repository"
+    hub.cut = GPT
+    failed = run("export", "--out", out, env=environment)
+
+    assert failed.returncode == 1 and not out.exists()
+    assert "gpt.pth of IndexTeam/IndexTTS-2.5 cannot be downloaded" in failed.stderr
+    assert hub.sent[GPT] == len(hub.files[GPT]) // 2
+
+    hub.cut = None
+    resumed = run("export", "--out", out, env=environment)
+
+    assert resumed.returncode == 0, resumed.stderr
+    assert "gpt.pth: 100%" in resumed.stderr
+    assert hub.sent == {name: len(hub.files[name]) for name in hub.sent}, "a byte was sent twice"
+    assert len(hub.sent) == 13 and not any("MaskGCT" in name or "IndexTTS-2/" in name for name in hub.sent)
+    assert (tmp_path / "home/hub/models--IndexTeam--IndexTTS-2.5/refs/main").exists()
+    case = load_cases("tiny-2.5")["plain"]
+    with Server(out) as running:
+        speech = running.speak(**case.inputs)
+    np.testing.assert_array_equal(speech.codes, case.codes)
+    assert error(speech.audio, case.recorded["waveform"]) <= CHAINED["waveform"]
+
+
+def test_version_2_is_downloaded_once_and_then_needs_no_hub(hub, environment, checkpoint):
+    expected = originals(checkpoint("tiny-2.0"))
+    assert located(python(LOCATE, environment, "2.0")) == expected
+    hub.sent.clear()
+    assert located(python(LOCATE, environment, "2.0")) == expected
+    assert hub.sent == {}
+    hub.stop()
+    assert located(python(LOCATE, environment, "2.0")) == expected
+
+
+def test_a_directory_without_the_other_projects_files_gets_only_those(hub, environment, checkpoint_copy):
+    directory = checkpoint_copy("tiny-2.5")
+    expected = originals(directory)
+    shutil.rmtree(directory / "hf_cache")
+
+    result = python(LOCATE, environment, directory)
+
+    assert located(result) == expected
+    assert "using model.safetensors of facebook/w2v-bert-2.0" in result.stdout
+    assert len(hub.sent) == 5
+
+
+def test_a_mirror_that_ignores_ranges_still_gives_the_whole_file(hub, environment):
+    hub.cut = GPT
+    assert python(FETCH, environment).returncode
+    hub.cut, hub.honours_ranges = None, False
+    assert Path(python(FETCH, environment).stdout.strip()).read_bytes() == hub.files[GPT]
+
+
+def test_a_garbled_file_is_not_cached(hub, environment):
+    hub.garbled = GPT
+    assert "the file arrived damaged" in python(FETCH, environment).stderr
+    hub.garbled = None
+    assert Path(python(FETCH, environment).stdout.strip()).read_bytes() == hub.files[GPT]
+
+
+@pytest.mark.parametrize("trouble", ["down", "refuses", "offline"])
+def test_no_hub_gives_a_short_message_and_no_repository(hub, environment, tmp_path, trouble):
+    hub.files.clear()
+    if trouble == "down":
+        hub.stop()
+    environment["HF_HUB_OFFLINE"] = str(int(trouble == "offline"))
+
+    result = run("export", "--out", tmp_path / "repository", env=environment)
+
+    assert result.returncode == 1 and not (tmp_path / "repository").exists()
+    assert "--checkpoint" in result.stderr and "make demo" in result.stderr
+    assert len(result.stderr.splitlines()) == 3

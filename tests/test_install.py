@@ -1,0 +1,51 @@
+"""The package as users install it, away from the checkout."""
+
+import subprocess
+import sys
+import wave
+import zipfile
+
+import pytest
+
+from servers import Server
+
+
+@pytest.fixture(scope="module")
+def wheel(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    command = [sys.executable, "-m", "build", "--no-isolation", f"--outdir={folder}", request.config.rootpath]
+    subprocess.run(command, check=True, capture_output=True)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_carries_every_model_folder(wheel, request):
+    folders = request.config.rootpath / "model_repository"
+    files = [path for path in folders.rglob("*") if path.is_file() and path.suffix != ".pyc"]
+    expected = {f"indextts_export/model_repository/{path.relative_to(folders)}" for path in files}
+    assert len(expected) > 20 and expected <= set(zipfile.ZipFile(wheel).namelist())
+
+
+@pytest.mark.install
+@pytest.mark.parametrize(("source", "name"), [("wheel", "tiny-2.5"), ("git", "tiny-2.0")])
+def test_export_serve_and_speak_work_from_an_install(request, checkpoint, tmp_path, source, name):
+    def call(*command, check=True):
+        return subprocess.run(command, cwd=tmp_path, check=check, stderr=subprocess.PIPE, text=True)
+
+    address = (
+        request.getfixturevalue("wheel").as_uri()
+        if source == "wheel"
+        else f"git+{request.config.rootpath.as_uri()}"
+    )
+    pip, command = tmp_path / "venv/bin/pip", tmp_path / "venv/bin/indextts-triton"
+    export = [command, "export", "--checkpoint", checkpoint(name), "--out", "repository"]
+    call(sys.executable, "-m", "venv", "venv")
+    call(pip, "install", "--quiet", f"indextts-triton @ {address}")
+    assert "needs the server extra" in call(*export, check=False).stderr
+
+    call(pip, "install", "--quiet", f"indextts-triton[server] @ {address}")
+    call(*export)
+    with Server("repository", command=[command], cwd=tmp_path) as running:
+        call(command, "speak", "Hello there.", "--seed=1", "--url", running.grpc, "-o", "out.wav")
+
+    with wave.open(str(tmp_path / "out.wav")) as file:
+        assert file.getnframes() > 0
