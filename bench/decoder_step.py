@@ -3,12 +3,12 @@
 import argparse
 import statistics
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from indextts_runtime.engine import Engine
+from indextts_runtime.engines.base import Engine
 from indextts_runtime.kv_cache import KvCache
 from indextts_runtime.repository import Repository
 
@@ -22,7 +22,10 @@ class Setting:
 
 
 def bind(repository: Repository, gpt: Engine, setting: Setting) -> Engine:
-    cache = KvCache(repository.device, repository.manifest, setting.slots, setting.capacity)
+    manifest = replace(
+        repository.manifest, talker=replace(repository.manifest.talker, capacity=setting.capacity)
+    )
+    cache = KvCache(repository.device, manifest, setting.slots)
     view = cache.view(0, setting.batch)
     for buffer in view.values():
         buffer[:, :, : setting.position] = 0.1  # Pages that were never written would cost nothing to read.
@@ -36,7 +39,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     repository = Repository.open(arguments.repository)
-    served = repository.manifest.max_positions
+    served = repository.manifest.talker.capacity
     settings = [
         Setting(100, served, slots=8),
         Setting(100, 128),
@@ -44,7 +47,7 @@ def main() -> None:
         Setting(1000, served, slots=8),
         Setting(100, served, slots=8, batch=8),
     ]
-    gpt = repository.device.load("gpt")
+    gpt = repository.load("gpt")
     engines = {setting: bind(repository, gpt, setting) for setting in settings}
     times: dict[Setting, list[float]] = {setting: [] for setting in settings}
     random = np.random.default_rng(0)
@@ -52,6 +55,7 @@ def main() -> None:
         for setting, engine in engines.items():
             rows = random.standard_normal((setting.batch, 1, repository.manifest.talker.width), np.float32)
             inputs = {"rows": rows, "lengths": np.full(setting.batch, setting.position, np.int32)}
+            inputs["span"] = np.arange(setting.position, dtype=np.int32)
             began = time.perf_counter()
             repository.device.to_host(engine.run(inputs)["logits"])
             times[setting].append(1000 * (time.perf_counter() - began))

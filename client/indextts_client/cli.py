@@ -10,6 +10,8 @@ from . import handover
 from .controls import CONTROLS
 from .errors import CommandError
 
+DEFAULT = "(default: %(default)s)"
+
 
 def main() -> None:
     arguments = build_parser().parse_args()
@@ -43,8 +45,9 @@ def _add_export(parser: argparse.ArgumentParser) -> None:
     add(
         "--out", type=Path, metavar="REPOSITORY", required=True, help="replaced only once the export is whole"
     )
-    add("--engine", choices=["onnxruntime"], default="onnxruntime")
-    add("--precision", choices=["float32"], default="float32")
+    add("--engine", choices=["onnxruntime", "tensorrt", "torch"], default="onnxruntime", help=DEFAULT)
+    add("--precision", choices=["float32", "float16", "bfloat16"], default="float32", help=DEFAULT)
+    add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="where it is to run " + DEFAULT)
     add(
         "--skip-if-current",
         action="store_true",
@@ -66,10 +69,14 @@ def _add_serve(parser: argparse.ArgumentParser) -> None:
             help="0 takes a free one (default: %(default)s)",
         )
     add("--default-voice", metavar="CLIP", help="for requests without a voice (default: the sample voice)")
+    add("--device", help="cpu, cuda or cuda:N (default: the one it was exported for)")
+    add("--device-memory-mb", type=int, metavar="N", help="bound of all GPU memory (default: the card's)")
     add("--kv-cache-mb", type=int, metavar="N", help="bound of the decoder's cache (default: 5120)")
     add("--max-sequences", type=int, metavar="N", help="most segments that decode at once (default: 32)")
     add("--voice-cache-mb", type=int, metavar="N", help="bound of the cache of encoded clips (default: 256)")
     add("--threads", type=int, metavar="N", help="for each model (default: one for each core)")
+    add("--drain-seconds", type=int, metavar="N", help="how long SIGTERM waits for requests (default: 25)")
+    add("--triton-home", metavar="DIR", help="an installed Triton (default: the nvidia-pytriton wheel's)")
     add("--verbose", action="store_true", help="show Triton's own log")
     parser.set_defaults(run=handover.serve)
 

@@ -12,14 +12,16 @@ def export(arguments: Namespace) -> None:
     with _server_extra():
         from indextts_export import layout, repository, staging
         from indextts_export.errors import ExportError
+        from indextts_export.target import Target
     version = {"2": "2.0"}.get(arguments.model, arguments.model)
     try:
+        target = Target.choose(arguments.engine, arguments.precision, arguments.device)
         staging.check_destination(arguments.out)  # Before a download of several gigabytes.
         if arguments.checkpoint:
             files = layout.from_directory(arguments.checkpoint, version)
         else:
             files = layout.from_hub(version or "2.5")
-        repository.export(files, arguments.out, arguments.skip_if_current)
+        repository.export(files, arguments.out, target, arguments.skip_if_current)
     except ExportError as error:
         raise CommandError(str(error)) from error
 

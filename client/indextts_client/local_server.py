@@ -27,5 +27,5 @@ def local_server(repository: Path) -> Iterator[str]:
                 print(line, end="", file=sys.stderr)
             raise CommandError("the server did not start")
         finally:
-            process.terminate()
+            process.send_signal(signal.SIGINT)  # SIGTERM would wait for an abandoned request.
             process.communicate()

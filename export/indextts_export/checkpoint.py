@@ -56,7 +56,8 @@ class Checkpoint:
     """Sizes come from the configuration where it states them, so that a wrong tensor is the one refused."""
 
     def __init__(self, files: CheckpointFiles) -> None:
-        self.version, self.paths = files.version, files.paths
+        self.files, self.version, self.paths = files, files.version, files.paths
+        self.tokenizer = {"2.0": "sentencepiece", "2.5": "tiktoken"}[self.version]
         self.config = ConfigFile(self.paths["config"])
         self.w2v_config = ConfigFile(self.paths["w2v_config"])
         self.bigvgan_config = ConfigFile(self.paths["bigvgan_config"])
@@ -75,6 +76,7 @@ class Checkpoint:
         self.bigvgan = TensorFile(self.paths["bigvgan"], strip="generator/")
 
         self.style_width = self.config.count("s2mel.style_encoder.dim")
+        self.max_codes = self.config.count("gpt.max_mel_tokens")
         self.start_code = self.config.count("gpt.start_mel_token")
         self.stop_code = self.config.count("gpt.stop_mel_token")
 
@@ -90,7 +92,7 @@ class Checkpoint:
             languages=self.gpt.size("lang_embedding.weight") if "lang_embedding.weight" in self.gpt else 1,
             text_positions=setting("gpt.max_text_tokens") + 2,
             codes=setting("gpt.number_mel_codes"),
-            code_positions=setting("gpt.max_mel_tokens") + 3,
+            code_positions=self.max_codes + 3,
         )
 
     @cached_property

@@ -1,10 +1,12 @@
 """A network together with the named tensors that go in and out: the unit that an engine runs."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
+
+Limits = tuple[int, int, int]  # The least, the usual and the greatest length that is served.
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,7 @@ class Axis:
 
     name: str
     lengths: tuple[int, int, int]
+    limits: Limits
 
 
 Shape = tuple[int | Axis, ...]
@@ -43,19 +46,33 @@ def flags(share: float, *shape: int | Axis) -> Input:
     return Input(shape, lambda size, random: torch.rand(size, generator=random) < share)
 
 
+def sized(shape: Shape, index: int) -> tuple[int, ...]:
+    return tuple(n.lengths[index] if isinstance(n, Axis) else n for n in shape)
+
+
+def named(shape: Shape) -> list[int | str]:
+    return [n.name if isinstance(n, Axis) else n for n in shape]
+
+
 @dataclass(frozen=True)
 class Graph:
     name: str
-    model: str  # The Triton model whose folder holds the graph.
+    models: list[str]  # The Triton models that load it. The first one's folder holds it.
     network: nn.Module
     inputs: Mapping[str, Input]  # In the order of the network's arguments.
     outputs: list[str]
-    state: tuple[str, ...] = ()  # Inputs that are updated in place. Each is also an output, as `new_<name>`.
+    # The last arguments, which are updated in place. Each is also an output, as `new_<name>`.
+    state: Mapping[str, Shape] = field(default_factory=dict)
+    profiles: tuple[Mapping[str, Limits], ...] = ({},)  # Each narrows the limits of some axes.
+    always_float32: bool = False  # For a network that is small, or that takes discrete decisions.
 
     def example(self, index: int) -> dict[str, Tensor]:
         """Seeded inputs: index 0 is traced, and 1 and 2 are checked."""
         random = torch.Generator().manual_seed(index)
-        return {
-            name: spec.fill(tuple(n.lengths[index] if isinstance(n, Axis) else n for n in spec.shape), random)
-            for name, spec in self.inputs.items()
-        }
+        return {name: spec.fill(sized(spec.shape, index), random) for name, spec in self.inputs.items()}
+
+    def limits(self) -> list[dict[str, list[int]]]:
+        axes = {n.name: n.limits for spec in self.inputs.values() for n in spec.shape if isinstance(n, Axis)}
+        return [
+            {name: list(limits) for name, limits in {**axes, **profile}.items()} for profile in self.profiles
+        ]

@@ -1,4 +1,4 @@
-"""The graphs of an IndexTTS checkpoint. This is the one place that tells the two versions apart."""
+"""The graphs of an IndexTTS checkpoint, and how they differ between the two versions."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,7 +6,8 @@ from functools import partial
 import torch
 
 from indextts_runtime.audio.features import BANDS
-from indextts_runtime.kv_cache import cache_names
+from indextts_runtime.s2mel import MEL_FRAMES_PER_SEMANTIC
+from indextts_runtime.vocoder import MAX_WINDOW
 
 from . import names
 from .checkpoint import Checkpoint
@@ -20,22 +21,20 @@ from .networks.gpt import CodeEmbedder, Gpt, PromptEmbedder
 from .networks.regulator import LengthRegulator
 from .networks.sampler import Sampler
 from .networks.w2v_bert import SemanticEncoder
+from .target import Target
 from .weights import Table, load
 
-BATCH = Axis("batch", (2, 1, 3))
-CLIP = Axis("clip_frames", (60, 49, 83))
-FBANK = Axis("fbank_frames", (430, 98, 251))
-TEXT = Axis("text_ids", (7, 2, 12))
-ROWS = Axis("rows", (5, 9, 1))
-CAPACITY = Axis("capacity", (16, 9, 24))
-# By batch size. The checks are a prompt that fills its cache, and a step of sequences of unequal length.
-LENGTHS = {2: [5, 5], 1: [9], 3: [24, 2, 13]}
-CODES = Axis("codes", (9, 1, 14))
-SEMANTIC = Axis("semantic_frames", (9, 4, 14))
-FRAMES = Axis("frames", (11, 1, 6))
-PROMPT = Axis("prompt_frames", (90, 86, 101))
-TOTAL = Axis("total_frames", (101, 87, 107))
-BRANCHES = Axis("branches", (3, 2, 1))
+ENCODERS, DECODER, S2MEL = ["conditioning_encoders"], ["gpt_decoder"], ["s2mel"]
+MAX_SEQUENCES = 64
+
+# Only the decoder is served in batches. Clips last 1 to 15 s, and usually 5.
+BATCH = Axis("batch", (2, 1, 3), (1, 1, 1))
+SEQUENCES = Axis("sequences", (3, 1, 2), (1, 8, MAX_SEQUENCES))
+CLIP = Axis("clip_frames", (60, 49, 83), (49, 249, 750))
+FBANK = Axis("fbank_frames", (430, 98, 251), (98, 498, 1500))
+PROMPT = Axis("prompt_frames", (90, 86, 101), (86, 430, 1292))
+BRANCHES = Axis("branches", (3, 2, 1), (1, 2, 2))
+WINDOW = Axis("frames", (11, 5, 1), (1, 430, MAX_WINDOW))
 
 
 @dataclass(frozen=True)
@@ -47,43 +46,48 @@ class Variant:
     speaker_rows: int
     frames_per_code: int
     needs_latents: bool
-    tokenizer: str
+
+
+def _codes_axis(source: Checkpoint) -> Axis:
+    return Axis("codes", (9, 1, 14), (1, 125, source.max_codes))
 
 
 def version_2_0(source: Checkpoint) -> Variant:
-    features, width = floats(BATCH, CLIP, source.w2v_size.width), source.gpt_size.width
-    codec = (source.codec, names.CODEC)
     speaker = load(partial(Conditioner, source.speaker_size), (source.gpt, names.SPEAKER_CONDITIONER))
-    quantizer = load(partial(ReferenceQuantizer, source.codec_size), codec)
+    quantizer = load(partial(ReferenceQuantizer, source.codec_size), (source.codec, names.CODEC))
     decoder = load(
         partial(LatentCodeDecoder, source.codec_size, source.latent_widths),
-        codec,
+        (source.codec, names.CODEC),
         (source.s2mel, names.LATENT_PROJECTION),
     )
+    features = {"w2v_features": floats(BATCH, CLIP, source.w2v_size.width)}
     codes = {
-        "codes": integers(0, source.codec_size.codes, BATCH, CODES),
-        "latents": floats(BATCH, CODES, width),
+        "codes": integers(0, source.codec_size.codes, BATCH, _codes_axis(source)),
+        "latents": floats(BATCH, _codes_axis(source), source.gpt_size.width),
     }
     graphs = [
-        Graph("speaker_latents", "speaker_encoder", speaker, {"w2v_features": features}, ["speaker_latents"]),
-        Graph("quantizer", "speaker_encoder", quantizer, {"w2v_features": features}, ["codes", "semantic"]),
-        Graph("code_decoder", "s2mel", decoder, codes, ["semantic"]),
+        Graph("speaker_latents", ENCODERS, speaker, features, ["speaker_latents"]),
+        Graph("quantizer", ENCODERS, quantizer, features, ["codes", "semantic"], always_float32=True),
+        Graph("code_decoder", S2MEL, decoder, codes, ["semantic"]),
     ]
-    return Variant(graphs, names.PROMPT_WITH_SPEEDS, source.speaker_size.latents, 1, True, "sentencepiece")
+    rows = source.speaker_size.latents
+    return Variant(graphs, names.PROMPT_WITH_SPEEDS, speaker_rows=rows, frames_per_code=1, needs_latents=True)
 
 
 def version_2_5(source: Checkpoint) -> Variant:
-    style = {"style": floats(BATCH, source.style_width)}
-    codes = {"codes": integers(0, source.codec_size.codes, BATCH, CODES)}
     speaker = load(
         partial(StyleLatent, source.style_width, source.gpt_size.width), (source.gpt, names.STYLE_LATENT)
     )
     decoder = load(partial(UpsamplingCodeDecoder, source.codec_size), (source.codec, names.CODEC))
+    style = {"style": floats(BATCH, source.style_width)}
+    codes = {"codes": integers(0, source.codec_size.codes, BATCH, _codes_axis(source))}
     graphs = [
-        Graph("speaker_latents", "speaker_encoder", speaker, style, ["speaker_latents"]),
-        Graph("code_decoder", "s2mel", decoder, codes, ["semantic"]),
+        Graph("speaker_latents", ENCODERS, speaker, style, ["speaker_latents"], always_float32=True),
+        Graph("code_decoder", S2MEL, decoder, codes, ["semantic"]),
     ]
-    return Variant(graphs, names.PROMPT_WITH_LANGUAGES, 1, 2, False, "tiktoken")
+    return Variant(
+        graphs, names.PROMPT_WITH_LANGUAGES, speaker_rows=1, frames_per_code=2, needs_latents=False
+    )
 
 
 VARIANTS = {"2.0": version_2_0, "2.5": version_2_5}
@@ -102,12 +106,47 @@ def voice_graphs(source: Checkpoint) -> list[Graph]:
         (source.gpt, names.EMOTION_ENCODER),
     )
     frames = {"w2v_input": floats(BATCH, CLIP, w2v.input), "w2v_mask": flags(0.95, BATCH, CLIP)}
-    features = {"w2v_features": floats(BATCH, CLIP, w2v.width)}
+    fbank = {"fbank": floats(BATCH, FBANK, BANDS)}
     return [
-        Graph("semantic_encoder", "semantic_encoder", semantic, frames, ["w2v_features"]),
-        Graph("style_encoder", "speaker_encoder", style, {"fbank": floats(BATCH, FBANK, BANDS)}, ["style"]),
-        Graph("emotion_encoder", "emotion_encoder", emotion, features, ["emotion"]),
+        Graph("semantic_encoder", ENCODERS, semantic, frames, ["w2v_features"]),
+        Graph("style_encoder", ENCODERS, style, fbank, ["style"], always_float32=True),
+        Graph(
+            "emotion_encoder",
+            ENCODERS,
+            emotion,
+            {"w2v_features": floats(BATCH, CLIP, w2v.width)},
+            ["emotion"],
+        ),
     ]
+
+
+def _longest_prompt(source: Checkpoint, variant: Variant) -> int:
+    """The speaker, two speed rows, the text between its marks, and the start code."""
+    return variant.speaker_rows + 2 + source.gpt_size.text_positions + 1
+
+
+def cache_capacity(source: Checkpoint, variant: Variant) -> int:
+    """Rounded up so that every slot starts on the 256-byte boundary that TensorRT requires."""
+    return -(-(_longest_prompt(source, variant) + source.max_codes) // 64) * 64
+
+
+def gpt_graph(source: Checkpoint, variant: Variant) -> Graph:
+    size, capacity = source.gpt_size, cache_capacity(source, variant)
+    # The checks are a prompt, and then a step for that sequence and for another that starts beside it.
+    rows = Axis("rows", (5, 9, 1), (1, 1, 1))
+    span = Axis("span", (7, 9, 10), (1, 512, capacity))
+    lengths = {3: [7, 6, 5], 1: [9], 2: [10, 1]}
+    inputs = {
+        "rows": floats(SEQUENCES, rows, size.width),
+        "lengths": Input((SEQUENCES,), lambda shape, _: torch.tensor(lengths[shape[0]], dtype=torch.int32)),
+        "span": Input((span,), lambda shape, _: torch.arange(shape[0], dtype=torch.int32)),
+    }
+    slots = (SEQUENCES, size.heads, capacity, size.width // size.heads)
+    cache = {f"{kind}_{layer}": slots for layer in range(size.layers) for kind in ("keys", "values")}
+    prompt = (2, 48, _longest_prompt(source, variant))
+    prefill = {"sequences": (1, 1, 1), "rows": prompt, "span": prompt}
+    gpt = load(partial(Gpt, size), (source.gpt, names.GPT))
+    return Graph("gpt", DECODER, gpt, inputs, ["logits", "latent"], state=cache, profiles=({}, prefill))
 
 
 def talker_graphs(source: Checkpoint, variant: Variant) -> list[Graph]:
@@ -115,24 +154,23 @@ def talker_graphs(source: Checkpoint, variant: Variant) -> list[Graph]:
     prompt = {
         "speaker_latents": floats(BATCH, variant.speaker_rows, size.width),
         "emotion": floats(BATCH, size.width),
-        "text_ids": integers(0, size.text_ids, BATCH, TEXT),
+        "text_ids": integers(
+            0, size.text_ids, BATCH, Axis("text_ids", (7, 2, 12), (2, 40, size.text_positions))
+        ),
         "language": integers(0, size.languages, BATCH),
     }
-    code = {"code": integers(0, size.codes, BATCH), "position": integers(0, size.code_positions, BATCH)}
-    cache = cache_names(size.layers)
-    step = {
-        "rows": floats(BATCH, ROWS, size.width),
-        "lengths": Input((BATCH,), lambda size, _: torch.tensor(LENGTHS[size[0]], dtype=torch.int32)),
-        **dict.fromkeys(cache, floats(BATCH, size.heads, CAPACITY, size.width // size.heads)),
+    code = {
+        "code": integers(0, size.codes, SEQUENCES),
+        "position": integers(0, size.code_positions, SEQUENCES),
     }
     choice = {
-        "logits": floats(BATCH, size.codes),
-        "seen": flags(0.1, BATCH, size.codes),
-        "repetition_penalty": between(1, 10, BATCH),
-        "temperature": between(0.5, 1.5, BATCH),
-        "top_k": integers(5, 50, BATCH),
-        "top_p": between(0.5, 1, BATCH),
-        "draw": between(0, 1, BATCH),
+        "logits": floats(SEQUENCES, size.codes),
+        "seen": flags(0.1, SEQUENCES, size.codes),
+        "repetition_penalty": between(1, 10, SEQUENCES),
+        "temperature": between(0.5, 1.5, SEQUENCES),
+        "top_k": integers(5, 50, SEQUENCES),
+        "top_p": between(0.5, 1, SEQUENCES),
+        "draw": between(0, 1, SEQUENCES),
     }
     # The start code, like any other outside the codebook, has no sound.
     ids = torch.arange(size.codes)
@@ -141,50 +179,65 @@ def talker_graphs(source: Checkpoint, variant: Variant) -> list[Graph]:
     )
     prompt_embedder = load(partial(PromptEmbedder, size), (source.gpt, variant.prompt_names))
     code_embedder = load(partial(CodeEmbedder, size), (source.gpt, names.CODE_EMBEDDER))
-    gpt = load(partial(Gpt, size), (source.gpt, names.GPT))
     return [
-        Graph("prompt_embedder", "gpt_decoder", prompt_embedder, prompt, ["rows"]),
-        Graph("code_embedder", "gpt_decoder", code_embedder, code, ["rows"]),
-        Graph("gpt", "gpt_decoder", gpt, step, ["logits", "latent"], state=cache),
-        Graph("sampler", "gpt_decoder", sampler.eval(), choice, ["code"]),
+        Graph("prompt_embedder", DECODER, prompt_embedder, prompt, ["rows"]),
+        Graph("code_embedder", DECODER, code_embedder, code, ["rows"]),
+        gpt_graph(source, variant),
+        Graph("sampler", DECODER, sampler.eval(), choice, ["code"], always_float32=True),
     ]
 
 
-def sound_graphs(source: Checkpoint) -> list[Graph]:
+def s2mel_graphs(source: Checkpoint, variant: Variant, padded: bool) -> list[Graph]:
     flow, layers, features = source.flow_size, source.regulator_layers, source.w2v_size.width
+    most_semantic = max(source.max_codes * variant.frames_per_code, CLIP.limits[2])
+    most_frames = int(most_semantic * MEL_FRAMES_PER_SEMANTIC * 2)  # At the largest duration_factor.
+    semantic = Axis("semantic_frames", (9, 4, 14), (1, 250, most_semantic))
+    frames = Axis("frames", (11, 6, 1), (1, 430, most_frames))
+    total = Axis("total_frames", (101, 92, 102), (87, 860, PROMPT.limits[2] + most_frames))
+    stretch = {"semantic": floats(BATCH, semantic, features), "sources": integers(0, 4, BATCH, frames)}
+    conditions = {
+        "prompt_mel": floats(BATCH, PROMPT, BANDS),
+        "prompt_condition": floats(BATCH, PROMPT, flow.condition),
+        "condition": floats(BATCH, frames, flow.condition),
+        "style": floats(BATCH, flow.style),
+    }
+    state = {
+        "mel": floats(BATCH, frames, BANDS),
+        "context": floats(BATCH, BRANCHES, total, flow.width),
+        "time": between(0, 1, BATCH),
+        "weights": floats(BATCH, BRANCHES),
+    }
+    if padded:  # Masks slow attention down, so only an engine that pads to buckets has them.
+        state["prompt_frames"] = integers(40, 80, BATCH)
+        state["frames"] = Input(
+            (BATCH,), lambda shape, _: torch.full(shape, 4 if shape == (1,) else 1, dtype=torch.int32)
+        )
     regulator = load(
         partial(LengthRegulator, features, flow.condition, layers), (source.s2mel, names.regulator(layers))
     )
     context = load(partial(FlowContext, flow), (source.s2mel, names.FLOW_CONTEXT))
     step = load(partial(FlowStep, flow), (source.s2mel, names.FLOW_STEP))
-    blocks = len(source.bigvgan_size.block_kernels)
-    vocoder = load(partial(BigVgan, source.bigvgan_size), (source.bigvgan, names.bigvgan(blocks)))
-    stretch = {
-        "semantic": floats(BATCH, SEMANTIC, features),
-        "sources": integers(0, min(SEMANTIC.lengths), BATCH, FRAMES),
-    }
-    conditions = {
-        "prompt_mel": floats(BATCH, PROMPT, BANDS),
-        "prompt_condition": floats(BATCH, PROMPT, flow.condition),
-        "condition": floats(BATCH, FRAMES, flow.condition),
-        "style": floats(BATCH, flow.style),
-    }
-    state = {
-        "mel": floats(BATCH, FRAMES, BANDS),
-        "context": floats(BATCH, BRANCHES, TOTAL, flow.width),
-        "time": between(0, 1, BATCH),
-        "weights": floats(BATCH, BRANCHES),
-    }
     return [
-        Graph("length_regulator", "s2mel", regulator, stretch, ["condition"]),
-        Graph("flow_context", "s2mel", context, conditions, ["context"]),
-        Graph("flow_step", "s2mel", step, state, ["next_mel", "velocity"]),
-        Graph("bigvgan", "bigvgan", vocoder, {"mel": between(-9, 0, BATCH, FRAMES, BANDS)}, ["audio"]),
+        Graph("length_regulator", S2MEL + ENCODERS, regulator, stretch, ["condition"], always_float32=True),
+        Graph("flow_context", S2MEL, context, conditions, ["context"], always_float32=True),
+        Graph("flow_step", S2MEL, step, state, ["next_mel", "velocity"]),
     ]
 
 
-def load_graphs(source: Checkpoint) -> tuple[list[Graph], Variant]:
+def vocoder_graph(source: Checkpoint) -> Graph:
+    table = names.bigvgan(len(source.bigvgan_size.block_kernels))
+    vocoder = load(partial(BigVgan, source.bigvgan_size), (source.bigvgan, table))
+    return Graph("bigvgan", ["bigvgan"], vocoder, {"mel": between(-9, 0, BATCH, WINDOW, BANDS)}, ["audio"])
+
+
+def load_graphs(source: Checkpoint, target: Target) -> tuple[list[Graph], Variant]:
     """Loads every network, so that a bad tensor is refused before any slow work starts."""
     variant = VARIANTS[source.version](source)
-    graphs = [*voice_graphs(source), *variant.graphs, *talker_graphs(source, variant), *sound_graphs(source)]
+    graphs = [
+        *voice_graphs(source),
+        *variant.graphs,
+        *talker_graphs(source, variant),
+        *s2mel_graphs(source, variant, padded=target.replays("flow_step")),
+        vocoder_graph(source),
+    ]
     return graphs, variant

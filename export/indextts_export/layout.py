@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import hub
 from .config_file import ConfigFile
 from .errors import ExportError
 from .tensor_file import TensorFile
@@ -68,6 +67,8 @@ class CheckpointFiles:
 
 
 def from_hub(version: str) -> CheckpointFiles:
+    from . import hub  # Only when needed, as the GPU check runs where its packages are not installed.
+
     downloader = hub.Downloader()
     paths = {
         role: downloader.fetch(
@@ -87,10 +88,9 @@ def from_directory(directory: Path, expected_version: str | None = None) -> Chec
         raise ExportError(f"{directory} holds IndexTTS-{version}, but --model asks for {expected_version}")
     files = FILES[version].items()
     paths = {role: _own_path(directory, config, file) for role, file in files if isinstance(file, OwnFile)}
-    downloader = hub.Downloader()
     for role, file in files:
         if isinstance(file, BorrowedFile):
-            paths[role] = _borrowed_path(directory / "hf_cache", file, downloader)
+            paths[role] = _borrowed_path(directory / "hf_cache", file)
     return CheckpointFiles(version, paths)
 
 
@@ -121,14 +121,16 @@ def _own_path(directory: Path, config: ConfigFile, file: OwnFile) -> Path:
     raise ExportError(f"{candidates[-1]} is missing")
 
 
-def _borrowed_path(cache: Path, file: BorrowedFile, downloader: hub.Downloader) -> Path:
+def _borrowed_path(cache: Path, file: BorrowedFile) -> Path:
     if (cache / file.path).is_file():
         return cache / file.path
+    from . import hub
+
     # Older releases of the official code kept a hub cache in the same folder.
     if cached := hub.cached(file.repository, file.name, cache):
         return cached
     print(f"{cache / file.path} is absent; using {file.name} of {file.repository}, as the official code does")
     try:
-        return downloader.fetch(file.repository, file.name)
+        return hub.Downloader().fetch(file.repository, file.name)
     except hub.DownloadError as error:
         raise ExportError(f"{cache / file.path} is missing, and {error.reason}") from error

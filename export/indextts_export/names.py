@@ -76,8 +76,8 @@ CAMPPLUS: Table = {
 }
 
 _CONFORMER = {
-    "subsample": "embed.conv.0",
-    "project": "embed.out.0",
+    "subsample.conv": "embed.conv.0",
+    "subsample.project": "embed.out.0",
     "positions": "embed.pos_enc.pe",
     "norm": "after_norm",
     **under(

@@ -3,7 +3,6 @@
 import hashlib
 import shutil
 import time
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +10,14 @@ import numpy as np
 from indextts_runtime import emotion
 from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest import Manifest, S2MelFacts, TalkerFacts, TextFacts
-from indextts_runtime.onnx_engine import OnnxEngine
-from indextts_runtime.text.frontend import TOKENIZERS
 
 from .checkpoint import Checkpoint
 from .errors import ExportError
-from .graph import Graph
-from .graphs import Variant, load_graphs
+from .graph_file import write_graph
+from .graphs import MAX_SEQUENCES, Variant, cache_capacity, load_graphs
 from .layout import CheckpointFiles
-from .onnx_export import write_onnx
 from .staging import staged
-from .verify import verify
+from .target import Target
 
 PACKAGE = Path(__file__).parent
 
@@ -32,56 +28,62 @@ def model_folders() -> Path:
     return packaged if packaged.is_dir() else PACKAGE.parents[1] / "model_repository"
 
 
-def export(files: CheckpointFiles, destination: Path, skip_if_current: bool = False) -> None:
-    origin = fingerprint(files)
-    if skip_if_current and _origin_of(destination) == origin:
+def export(files: CheckpointFiles, destination: Path, target: Target, skip_if_current: bool = False) -> None:
+    if skip_if_current and _origin_of(destination) == fingerprint(files, target):
         print(f"{destination} is up to date")
         return
     with staged(destination) as root:
         source = Checkpoint(files)
-        graphs, variant = load_graphs(source)
-        print(f"Exporting IndexTTS-{source.version} to {destination}", flush=True)
-        shutil.copytree(
-            model_folders(), root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__")
-        )
-        (root / "voice_encoder" / "1").mkdir()  # Triton wants a version folder even for an ensemble.
-        text = _write_vocabulary(source, variant, root)
-        np.savez(root / emotion.PROTOTYPES, allow_pickle=False, **source.emotion_prototypes())
-        paths = {}
-        for number, graph in enumerate(graphs, 1):
-            print(f"  [{number:2}/{len(graphs)}] {graph.name:17}", end="", flush=True)
-            paths[graph.name] = _write_graph(graph, root)
-        Manifest(
-            model=source.version,
-            exporter=version("indextts-triton"),
-            origin=origin,
-            engine="onnxruntime",
-            precision="float32",
-            text=text,
-            talker=_talker_facts(source, variant),
-            s2mel=S2MelFacts(
-                frames_per_code=variant.frames_per_code, vocoder_reach=source.bigvgan_size.reach
-            ),
-            graphs=paths,
-            files={
-                str(path.relative_to(root)): path.stat().st_size
-                for path in sorted(root.rglob("*"))
-                # Users may tune a model's config.pbtxt or replace the default voice.
-                if path.is_file() and path.suffix not in (".pbtxt", ".py", ".wav")
-            },
-        ).save(root)
+        _check_vocabulary(source)
+        write_repository(source, root, target)
     print(f"Wrote {destination}")
 
 
-def fingerprint(files: CheckpointFiles) -> str:
-    """Changes with the checkpoint's files and with the exporter's code."""
-    digest = hashlib.sha256()
+def write_repository(source: Checkpoint, root: Path, target: Target) -> None:
+    graphs, variant = load_graphs(source, target)
+    purpose = f"for {target.engine} on {target.device}, in {target.precision}"
+    print(f"Exporting IndexTTS-{source.version} {purpose}", flush=True)
+    shutil.copytree(model_folders(), root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    (root / "voice_encoder" / "1").mkdir()  # Triton wants a version folder even for an ensemble.
+    vocabulary = f"text_frontend/1/vocabulary.{source.tokenizer}"
+    shutil.copyfile(source.paths["vocabulary"], root / vocabulary)
+    np.savez(root / emotion.PROTOTYPES, **source.emotion_prototypes())
+    written = {}
+    for number, graph in enumerate(graphs, 1):
+        print(f"  [{number:2}/{len(graphs)}] {graph.name:17}", end="", flush=True)
+        began = time.monotonic()
+        written[graph.name], error = write_graph(graph, target, root)
+        outcome = "to be checked on the GPU" if error is None else f"differs from its network by {error:.0e}"
+        print(f"{time.monotonic() - began:4.0f} s, {outcome}", flush=True)
+    Manifest(
+        model=source.version,
+        origin=fingerprint(source.files, target),
+        engine=target.engine,
+        precision=target.precision,
+        device=target.device,
+        text=TextFacts(source.tokenizer, vocabulary, max_tokens=source.gpt_size.text_positions - 2),
+        talker=_talker_facts(source, variant),
+        s2mel=S2MelFacts(frames_per_code=variant.frames_per_code, vocoder_reach=source.bigvgan_size.reach),
+        graphs=written,
+        files={
+            str(path.relative_to(root)): path.stat().st_size
+            for path in sorted(root.rglob("*"))
+            # Users may tune a model's config.pbtxt or replace the default voice.
+            if path.is_file() and path.suffix not in (".pbtxt", ".py", ".wav")
+        },
+    ).save(root)
+
+
+def fingerprint(files: CheckpointFiles, target: Target) -> str:
+    """Changes with the checkpoint's files, the target and the exporter's code."""
+    digest = hashlib.sha256(repr(target).encode())
     for path in files.paths.values():
         status = path.stat()
         digest.update(f"{status.st_size}:{status.st_mtime_ns};".encode())
-    for path in sorted({*PACKAGE.rglob("*.py"), *model_folders().rglob("*.p[yb]*")}):
-        if path.suffix != ".pyc":
-            digest.update(path.read_bytes())
+    for path in sorted(
+        {*PACKAGE.rglob("*.py"), *model_folders().rglob("*.py"), *model_folders().rglob("*.pbtxt")}
+    ):
+        digest.update(path.read_bytes())
     return digest.hexdigest()
 
 
@@ -92,29 +94,19 @@ def _origin_of(repository: Path) -> str | None:
         return None
 
 
-def _write_graph(graph: Graph, root: Path) -> str:
-    began = time.monotonic()
-    path = f"{graph.model}/1/{graph.name}.onnx"
-    write_onnx(graph, root / path)
-    error = verify(graph, OnnxEngine.open(root / path))
-    print(f"{time.monotonic() - began:4.0f} s, differs from torch by {error:.0e}", flush=True)
-    return path
+def _check_vocabulary(source: Checkpoint) -> None:
+    from indextts_runtime.text.frontend import TOKENIZERS  # Here, because the GPU check has no tokenizers.
 
-
-def _write_vocabulary(source: Checkpoint, variant: Variant, root: Path) -> TextFacts:
-    original = source.paths["vocabulary"]
+    path, size = source.paths["vocabulary"], source.gpt_size
     try:
-        tokenizer = TOKENIZERS[variant.tokenizer](original)
+        tokenizer = TOKENIZERS[source.tokenizer](path)
     except (ValueError, RuntimeError, OSError) as error:
-        raise ExportError(f"{original} is not a {variant.tokenizer} vocabulary") from error
-    size = source.gpt_size
+        raise ExportError(f"{path} is not a {source.tokenizer} vocabulary") from error
     if tokenizer.size > size.text_ids:
         raise source.gpt.misshapen("text_embedding.weight", f"a row for each of {tokenizer.size} tokens")
     if tokenizer.language_rows > size.languages:
+        source.gpt.size("lang_embedding.weight")  # Says so if it is missing altogether.
         raise source.gpt.misshapen("lang_embedding.weight", f"{tokenizer.language_rows} rows or more")
-    path = f"text_frontend/1/vocabulary.{variant.tokenizer}"
-    shutil.copyfile(original, root / path)
-    return TextFacts(tokenizer=variant.tokenizer, vocabulary=path, max_tokens=size.text_positions - 2)
 
 
 def _talker_facts(source: Checkpoint, variant: Variant) -> TalkerFacts:
@@ -129,6 +121,8 @@ def _talker_facts(source: Checkpoint, variant: Variant) -> TalkerFacts:
         codes=size.codes,
         start_code=source.start_code,
         stop_code=source.stop_code,
-        max_codes=source.config.count("gpt.max_mel_tokens"),
+        max_codes=source.max_codes,
+        capacity=cache_capacity(source, variant),
+        max_batch=MAX_SEQUENCES,
         needs_latents=variant.needs_latents,
     )

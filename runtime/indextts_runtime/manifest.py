@@ -1,6 +1,7 @@
 """All that the runtime knows of a checkpoint. Export writes it last, so it marks a complete repository."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -30,6 +31,8 @@ class TalkerFacts:
     start_code: int
     stop_code: int
     max_codes: int
+    capacity: int  # Positions in a slot of the KV cache.
+    max_batch: int
     needs_latents: bool  # Whether S2Mel reads the talker's states as well as its codes.
 
     @property
@@ -44,24 +47,47 @@ class S2MelFacts:
 
 
 @dataclass(frozen=True)
+class GraphFacts:
+    path: str
+    models: list[str]  # Those that load it.
+    precision: str  # Of its weights and state. Its inputs and outputs are never in half precision.
+    inputs: dict[str, list[int | str]]  # Shapes, with a name for each axis that varies.
+    state: dict[str, list[int | str]]
+    outputs: list[str]
+    # For each optimisation profile, the least, the usual and the greatest length of each named axis.
+    limits: list[dict[str, list[int]]]
+    replayable: bool
+    weight_bytes: int
+    tolerance: float  # Of the check against the outputs stored at export.
+
+    def profile_for(self, shapes: Mapping[str, tuple[int, ...]]) -> int | None:
+        """The first profile whose limits these inputs keep."""
+        lengths = [
+            (axis, length)
+            for name, shape in self.inputs.items()
+            for axis, length in zip(shape, shapes[name], strict=True)
+            if isinstance(axis, str)
+        ]
+        for index, limits in enumerate(self.limits):
+            if all(limits[axis][0] <= length <= limits[axis][2] for axis, length in lengths):
+                return index
+        return None
+
+
+@dataclass(frozen=True)
 class Manifest:
     """Paths are relative to the repository, so that it can be moved."""
 
     model: str
-    exporter: str
     origin: str
     engine: str
     precision: str
+    device: str  # Where it runs unless `serve` is told otherwise.
     text: TextFacts
     talker: TalkerFacts
     s2mel: S2MelFacts
-    graphs: dict[str, str]
+    graphs: dict[str, GraphFacts]
     files: dict[str, int]  # Sizes in bytes.
-
-    @property
-    def max_positions(self) -> int:
-        """The longest sequence: speaker, two speed rows, text between its two marks, and the codes."""
-        return self.talker.speaker_rows + 2 + self.text.max_tokens + 2 + self.talker.max_codes
 
     def save(self, root: Path) -> None:
         content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
@@ -84,6 +110,7 @@ class Manifest:
             )
         try:
             sections = {"text": TextFacts, "talker": TalkerFacts, "s2mel": S2MelFacts}
+            content["graphs"] = {name: GraphFacts(**facts) for name, facts in content["graphs"].items()}
             manifest = cls(**content | {name: facts(**content[name]) for name, facts in sections.items()})
         except (KeyError, TypeError) as error:
             raise SetupError(f"{root / MANIFEST_NAME} is damaged ({error}). Export again.") from error

@@ -12,16 +12,21 @@ MEBIBYTE = 1 << 20
 
 @dataclass(frozen=True)
 class Settings:
+    device: str = ""  # `cpu`, `cuda` or `cuda:N`. Empty means the one that export chose.
+    device_memory_mb: int = 0  # 0 is the whole card.
     kv_cache_mb: int = 5120
     max_sequences: int = 32
     voice_cache_mb: int = 256
     threads: int = 0  # For each engine. 0 is one for each core.
     default_voice: str = ""  # The path of a clip. Empty means the repository's own.
+    drain_seconds: int = 25  # How long SIGTERM waits for running requests.
+    triton_home: str = ""  # An installed Triton, such as /opt/tritonserver. Empty means the wheel's.
 
     def __post_init__(self) -> None:
-        for name, least in {"kv_cache_mb": 1, "max_sequences": 1, "voice_cache_mb": 0, "threads": 0}.items():
-            if getattr(self, name) < least:
-                raise SetupError(f"--{name.replace('_', '-')} must be at least {least}")
+        for field in fields(self):
+            least = 1 if field.name in ("kv_cache_mb", "max_sequences") else 0
+            if field.type is int and getattr(self, field.name) < least:
+                raise SetupError(f"--{field.name.replace('_', '-')} must be at least {least}")
 
     @classmethod
     def from_environment(cls) -> "Settings":

@@ -20,35 +20,50 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
 
 
 class FullAttention(nn.Module):
-    """Every query sees every key."""
+    """Every query sees every key, or those that `visible`, [batch, keys], allows."""
 
     def __init__(self, heads: int) -> None:
         super().__init__()
         self.heads = heads
 
-    def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    def forward(self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None = None) -> Tensor:
         query, key, value = (split_heads(x, self.heads) for x in (query, key, value))
-        return join_heads(F.scaled_dot_product_attention(query, key, value))
+        mask = None if visible is None else visible[:, None, None]
+        return join_heads(F.scaled_dot_product_attention(query, key, value, mask))
 
 
 class CachedAttention(nn.Module):
     """Causal attention that writes the new keys and values into a [batch, heads, capacity, size] cache.
 
-    `lengths` counts each sequence's positions, the new ones included.
+    `lengths` counts each sequence's positions, the new ones included. `span` is 0, 1, 2, ... at least as far
+    as the longest of them. The cache is read no further, so the capacity costs nothing.
     """
 
     def __init__(self, heads: int) -> None:
         super().__init__()
         self.heads = heads
 
-    def forward(self, qkv: Tensor, keys: Tensor, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self, qkv: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, span: Tensor
+    ) -> tuple[Tensor, ...]:
         query, key, value = (split_heads(x, self.heads) for x in qkv.chunk(3, dim=-1))
-        new = qkv.shape[1]
-        positions = (lengths[:, None] - new + torch.arange(new, device=qkv.device))[:, None, :, None]
-        keys.scatter_(2, positions.expand_as(key), key)
-        values.scatter_(2, positions.expand_as(value), value)
-        visible = torch.arange(keys.shape[2], device=qkv.device) <= positions
-        return join_heads(F.scaled_dot_product_attention(query, keys, values, visible)), keys, values
+        start = lengths - qkv.shape[1]
+        keys, values = self.write(keys, key, start), self.write(values, value, start)
+        visible = span <= _positions(start, qkv.shape[1])
+        read_keys, read_values = (cache.narrow(2, 0, span.shape[0]) for cache in (keys, values))
+        return (
+            join_heads(F.scaled_dot_product_attention(query, read_keys, read_values, visible)),
+            keys,
+            values,
+        )
+
+    def write(self, cache: Tensor, new: Tensor, start: Tensor) -> Tensor:
+        return cache.scatter_(2, _positions(start, new.shape[2]).long().expand_as(new), new)
+
+
+def _positions(start: Tensor, rows: int) -> Tensor:
+    """[batch, 1, rows, 1]"""
+    return (start[:, None] + torch.arange(rows, dtype=start.dtype, device=start.device))[:, None, :, None]
 
 
 class Rotary(nn.Module):

@@ -75,18 +75,29 @@ class ConformerLayer(nn.Module):
         return self.norm(x + self.feed_forward(x))
 
 
+class Subsampling(nn.Module):
+    """Halves the frame rate. Its hidden layer is the largest tensor of the whole model."""
+
+    def __init__(self, features: int, width: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(1, width, 3, stride=2)
+        self.project = nn.Linear(width * ((features - 1) // 2), width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.project(F.relu(self.conv(features[:, None])).transpose(1, 2).flatten(2))
+
+
 class Conformer(nn.Module):
     def __init__(self, size: ConditionerSize) -> None:
         super().__init__()
-        self.subsample = nn.Conv2d(1, size.width, 3, stride=2)
-        self.project = nn.Linear(size.width * ((size.features - 1) // 2), size.width)
+        self.scale = size.width**0.5
+        self.subsample = Subsampling(size.features, size.width)
         self.positions = nn.Parameter(torch.zeros(1, POSITIONS, size.width))
         self.layers = nn.ModuleList(ConformerLayer(size) for _ in range(size.layers))
         self.norm = nn.LayerNorm(size.width)
 
     def forward(self, features: Tensor) -> Tensor:
-        x = F.relu(self.subsample(features[:, None]))
-        x = self.project(x.transpose(1, 2).flatten(2)) * self.project.out_features**0.5
+        x = self.subsample(features) * self.scale
         positions = self.positions.narrow(1, 0, x.shape[1])
         for layer in self.layers:
             x = layer(x, positions)

@@ -2,6 +2,9 @@
 
 A sequence is the voice's prompt followed by the target frames. Only the target moves, so the last
 transformer layer and the head skip every prompt frame that cannot reach it.
+
+For an engine that pads to buckets, padding may come before the prompt and after the target. It is masked,
+so that the real frames get the result that they would get without it.
 """
 
 from dataclasses import dataclass
@@ -37,6 +40,15 @@ class FlowSize:
 
 def last(x: Tensor, frames: int) -> Tensor:
     return x.narrow(1, x.shape[1] - frames, frames)
+
+
+@dataclass(frozen=True)
+class Places:
+    """Each frame's rotary angles, and whether it is real. `visible` is None where nothing is padded."""
+
+    cos: Tensor
+    sin: Tensor
+    visible: Tensor | None
 
 
 class FlowContext(nn.Module):
@@ -98,16 +110,16 @@ class TransformerLayer(nn.Module):
         self.down = nn.Linear(size.inner, size.width, bias=False)
 
     def forward(
-        self, x: Tensor, skips: list[Tensor], time: Tensor, cos: Tensor, sin: Tensor, wanted: int | None
+        self, x: Tensor, skips: list[Tensor], time: Tensor, places: Places, wanted: int | None
     ) -> Tensor:
         """With `wanted`, only that many frames at the end are computed and returned."""
         if self.skip is not None:
             x = self.skip(torch.cat([x, skips.pop()], dim=2))
         query, key, value = self.qkv(self.attention_norm(x, time)).chunk(3, dim=2)
-        query, key = self.rotary(query, cos, sin), self.rotary(key, cos, sin)
+        query, key = (self.rotary(part, places.cos, places.sin) for part in (query, key))
         if wanted is not None:
             x, query = last(x, wanted), last(query, wanted)
-        x = x + self.out(self.attention(query, key, value))
+        x = x + self.out(self.attention(query, key, value, places.visible))
         hidden = self.feed_forward_norm(x, time)
         return x + self.down(F.silu(self.gate(hidden)) * self.up(hidden))
 
@@ -122,16 +134,30 @@ class Transformer(nn.Module):
         self.layers = nn.ModuleList(TransformerLayer(size, i > self.middle) for i in range(size.layers))
         self.norm = TimedNorm(size.width)
 
-    def forward(self, x: Tensor, time: Tensor, wanted: int) -> Tensor:
+    def forward(self, x: Tensor, time: Tensor, wanted: int, real: tuple[Tensor, Tensor] | None) -> Tensor:
+        """`real` is where each sequence's real frames start and end, if there is padding."""
+        positions, visible = torch.arange(x.shape[1], device=x.device).expand(x.shape[0], -1), None
+        if real is not None:
+            start, end = (edge[:, None] for edge in real)
+            positions, visible = positions - start, (positions >= start) & (positions < end)
         exponents = torch.arange(0, self.head_size, 2, device=x.device) / self.head_size
-        angles = torch.arange(x.shape[1], device=x.device)[:, None] * (1 / ROTARY_BASE**exponents)
-        cos, sin = (part.expand(x.shape[0], -1, -1) for part in (angles.cos(), angles.sin()))
+        angles = positions[:, :, None] * (1 / ROTARY_BASE**exponents)
+        places = Places(angles.cos(), angles.sin(), visible)
         skips: list[Tensor] = []
         for index, layer in enumerate(self.layers):
-            x = layer(x, skips, time, cos, sin, wanted if index == len(self.layers) - 1 else None)
+            x = layer(x, skips, time, places, wanted if index == len(self.layers) - 1 else None)
             if index < self.middle:
                 skips.append(x)
         return self.norm(x, time)
+
+
+def reflect(x: Tensor, reach: int, lengths: Tensor | None) -> Tensor:
+    """Extends [batch, channels, time] at both ends by its mirror image. The right mirror is at `lengths`."""
+    if lengths is None:
+        return F.pad(x, (reach, reach), mode="reflect")
+    wanted = torch.arange(-reach, x.shape[2] + reach, device=x.device)
+    sources = torch.minimum(wanted.abs(), 2 * (lengths[:, None] - 1) - wanted).clamp(min=0)
+    return x.gather(2, sources[:, None].expand(-1, x.shape[1], -1))
 
 
 class WaveNet(nn.Module):
@@ -147,12 +173,12 @@ class WaveNet(nn.Module):
         # Each layer yields a residual and a share of the result. The last needs no residual.
         self.mixes = nn.ModuleList(nn.Conv1d(width, width * min(2, count - i), 1) for i in range(count))
 
-    def forward(self, x: Tensor, time: Tensor) -> Tensor:
+    def forward(self, x: Tensor, time: Tensor, lengths: Tensor | None) -> Tensor:
         x = x.transpose(1, 2)
         shifts = self.time(time)[:, :, None].chunk(len(self.gates), dim=1)
         shares = []
         for gate, mix, reach, shift in zip(self.gates, self.mixes, self.reaches, shifts, strict=True):
-            signal, opening = (gate(F.pad(x, (reach, reach), mode="reflect")) + shift).chunk(2, dim=1)
+            signal, opening = (gate(reflect(x, reach, lengths)) + shift).chunk(2, dim=1)
             *residual, share = mix(signal.tanh() * opening.sigmoid()).split(x.shape[1], dim=1)
             x = sum(residual, start=x)
             shares.append(share)
@@ -176,15 +202,19 @@ class FlowEstimator(nn.Module):
         self.to_mel = nn.Linear(size.width, size.mels)
         self.halo = sum(self.wavenet.reaches)
 
-    def forward(self, mel: Tensor, context: Tensor, time: Tensor) -> Tensor:
+    def forward(self, mel: Tensor, context: Tensor, time: Tensor, *counts: Tensor) -> Tensor:
         """The velocity of the target frames `mel`. The prompt must be at least as long as the halo."""
         _, frames, mels = mel.shape
+        real, lengths = None, None
+        if counts:
+            boundary = context.shape[1] - frames
+            real, lengths = (boundary - counts[0], boundary + counts[1]), self.halo + counts[1]
         embedded = self.time(time)
-        moving = F.linear(mel, self.merge.weight[:, :mels])
+        moving = F.linear(mel, self.merge.weight[:, :mels].to(mel.dtype))
         x = context + F.pad(moving, (0, 0, context.shape[1] - frames, 0))
-        x = self.transformer(x, embedded, frames + self.halo)
+        x = self.transformer(x, embedded, frames + self.halo, real)
         x = self.skip(torch.cat([x, F.pad(mel, (0, 0, self.halo, 0))], dim=2))
-        x = last(self.wavenet(self.wavenet_in(x), self.wavenet_time(time)) + self.bypass(x), frames)
+        x = last(self.wavenet(self.wavenet_in(x), self.wavenet_time(time), lengths) + self.bypass(x), frames)
         shift, scale = self.modulation(F.silu(embedded))[:, None].chunk(2, dim=2)
         return self.to_mel(self.project(self.norm(x) * (1 + scale) + shift))
 
@@ -196,12 +226,18 @@ class FlowStep(nn.Module):
         super().__init__()
         self.estimator = FlowEstimator(size)
 
-    def forward(self, mel: Tensor, context: Tensor, time: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """`context` is [batch, branches, prompt + frames, width], and `weights` is [batch, branches]."""
+    def forward(
+        self, mel: Tensor, context: Tensor, time: Tensor, weights: Tensor, *counts: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`context` is [batch, branches, prompt + frames, width], and `weights` is [batch, branches].
+
+        With padding, `counts` are the numbers of real frames in the prompt and in the target.
+        """
         batch, branches = weights.shape
-        velocity = self.estimator(
-            mel[:, None].expand(-1, branches, -1, -1).flatten(0, 1),
-            context.flatten(0, 1),
-            time[:, None].expand(-1, branches).flatten(),
-        ).unflatten(0, (batch, branches))
+        mels, times, *repeated = (
+            x[:, None].expand(batch, branches, *x.shape[1:]).flatten(0, 1) for x in (mel, time, *counts)
+        )
+        velocity = self.estimator(mels, context.flatten(0, 1), times, *repeated).unflatten(
+            0, (batch, branches)
+        )
         return mel + (weights[:, :, None, None] * velocity).sum(1), velocity

@@ -60,8 +60,10 @@ class GptLayer(nn.Module):
         self.out = nn.Linear(size.width, size.width)
         self.feed_forward = FeedForward(size.width, 4 * size.width, nn.GELU(approximate="tanh"))
 
-    def forward(self, x: Tensor, keys: Tensor, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
-        attended, keys, values = self.attention(self.qkv(self.norm(x)), keys, values, lengths)
+    def forward(
+        self, x: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, span: Tensor
+    ) -> tuple[Tensor, ...]:
+        attended, keys, values = self.attention(self.qkv(self.norm(x)), keys, values, lengths, span)
         x = x + self.out(attended)
         return x + self.feed_forward(x), keys, values
 
@@ -76,11 +78,11 @@ class Gpt(nn.Module):
         self.latent_norm = nn.LayerNorm(size.width)
         self.head = nn.Linear(size.width, size.codes)
 
-    def forward(self, rows: Tensor, lengths: Tensor, *cache: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, rows: Tensor, lengths: Tensor, span: Tensor, *cache: Tensor) -> tuple[Tensor, ...]:
         """`cache` holds each layer's keys, then its values. Returns logits, latent and the cache."""
         updated: list[Tensor] = []
         for layer, keys, values in zip(self.layers, cache[::2], cache[1::2], strict=True):
-            rows, keys, values = layer(rows, keys, values, lengths)
+            rows, keys, values = layer(rows, keys, values, lengths, span)
             updated += [keys, values]
         latent = self.latent_norm(self.norm(rows[:, -1]))
         return self.head(latent), latent, *updated

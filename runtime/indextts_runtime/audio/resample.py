@@ -4,7 +4,6 @@ import math
 from functools import cache
 
 import numpy as np
-import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .features import ENCODER_RATE, SAMPLE_RATE
@@ -25,6 +24,8 @@ def resample(samples: np.ndarray, rate: int, target: int) -> np.ndarray:
         padded = np.pad(samples, (REACH, REACH + BLOCK_IN))
         result = (sliding_window_view(padded, 2 * REACH + BLOCK_IN)[::BLOCK_IN] @ _sinc_filters()).ravel()
     else:
+        import soxr  # Here, because the GPU check runs where it is not installed.
+
         result = soxr.resample(samples, rate, target, quality="HQ")
     return np.pad(result[:length], (0, max(0, length - len(result)))).astype(np.float32)
 

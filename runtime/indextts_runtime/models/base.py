@@ -1,7 +1,7 @@
 """What a model is given by the server, and the forms that a model can take."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol
+from collections.abc import Callable
+from typing import Literal, Protocol
 
 from ..repository import Repository
 from ..tensors import Tensors
@@ -12,11 +12,12 @@ class Host(Protocol):
 
     repository: Repository
 
-    def call(self, model: str, job: str, inputs: Tensors, outputs: Sequence[str] = ()) -> Tensors: ...
+    def call(self, model: str, job: str, inputs: Tensors) -> Tensors: ...
 
-    def stream(self, model: str, job: str, inputs: Tensors) -> Iterator[Tensors]: ...
-
-    def counter(self, name: str, description: str) -> Callable[[float], None]: ...
+    def metric(
+        self, kind: Literal["COUNTER", "GAUGE"], name: str, description: str
+    ) -> Callable[[float], None]:
+        """Returns a function that adds to the metric."""
 
 
 class Reply(Protocol):
@@ -24,9 +25,7 @@ class Reply(Protocol):
 
     job: str
 
-    def send(self, outputs: Tensors) -> None: ...
-
-    def finish(self, outputs: Tensors | None = None) -> None: ...
+    def finish(self, outputs: Tensors) -> None: ...
 
     def fail(self, error: Exception) -> None: ...
 

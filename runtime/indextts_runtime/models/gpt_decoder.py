@@ -11,10 +11,11 @@ class GptDecoderModel:
     def __init__(self, host: Host) -> None:
         self._manifest = host.repository.manifest
         self._decoder = Decoder(host.repository)
-        self._count_steps = host.counter(
-            "indextts_decoder_steps_total", "Decoder steps, each for a whole batch"
+        self._count_steps = host.metric(
+            "COUNTER", "indextts_decoder_steps_total", "Decoder steps, each for a whole batch"
         )
-        self._count_sequences = host.counter(
+        self._count_sequences = host.metric(
+            "COUNTER",
             "indextts_decoder_sequence_steps_total",
             "Decoder steps, counted once for each sequence in the batch",
         )

@@ -47,6 +47,7 @@ class Synthesizer:
 
     def speak(self, request: Request, is_cancelled: Callable[[], bool]) -> Tensors:
         job, timed = uuid.uuid4().hex, Stopwatch()
+        _stop_if(is_cancelled())
         with timed("text"):
             script = self._prepare_text(job, request)
         with timed("voice"):
@@ -72,8 +73,7 @@ class Synthesizer:
                     )
                 with timed("talker"):
                     segment = next(spoken)
-                if is_cancelled():
-                    raise Cancelled("the caller has left")
+                _stop_if(is_cancelled())
                 audio = self._render(job, request, voice, segment, timed)
                 segments[int(segment["segment"][0])] = segment | {"audio": audio}
                 samples += len(audio)
@@ -91,39 +91,30 @@ class Synthesizer:
         return self._host.call("text_frontend", job, inputs)
 
     def _call_encoder(self, job: str, clip: bytes, name: str) -> Tensors:
-        # An ensemble runs only the steps that the wanted outputs need.
-        outputs = ("emotion", "warnings") if name == "emo_audio" else ()
-        return self._host.call(
-            "voice_encoder", job, {"clip": strings(clip), "input_name": strings(name)}, outputs
-        )
+        return self._host.call("voice_encoder", job, {"clip": strings(clip), "input_name": strings(name)})
 
     def _blend_emotion(self, job: str, request: Request, voice: Tensors) -> tuple[np.ndarray, list[str]]:
-        own = voice["emotion"]
+        own, alpha = voice["emotion"], request.emo_alpha
         if request.emo_vector is not None:
             warnings = [] if request.emo_audio is None else ["emo_audio is not used when emo_vector is given"]
-            return self._prototypes.blend(
-                own, voice["style"], request.emo_vector, request.emo_alpha
-            ), warnings
+            return self._prototypes.blend(own, voice["style"], request.emo_vector, alpha), warnings
         if request.emo_audio is not None:
             other = self._encode(job, request.emo_audio, "emo_audio")
-            return emotion.from_clip(own, other["emotion"], request.emo_alpha), read_strings(
-                other, "warnings"
-            )
+            return emotion.from_clip(own, other["emotion"], alpha), read_strings(other, "warnings")
         return own, []
 
     def _talk(self, job: str, prompt: Tensors) -> Generator[Tensors, None, None]:
         """Each segment's codes, as it ends. If closed early, tells the talker to drop the rest."""
-        responses = self._host.stream("talker", job, prompt)
         left = len(prompt["text_lengths"])
         try:
-            for response in responses:
-                left -= 1
-                yield response
+            while left:
+                segment = self._host.call("talker", job, prompt)
+                left, prompt = left - 1, {"drop": np.array([False])}
+                yield segment
         finally:
-            with suppress(RequestError):
-                if left:
-                    list(self._host.stream("talker", job, {"drop": np.array([True])}))
-                list(responses)  # Triton holds a stream's memory until it has been read to the end.
+            if left:
+                with suppress(RequestError):
+                    self._host.call("talker", job, {"drop": np.array([True])})
 
     def _render(
         self, job: str, request: Request, voice: Tensors, segment: Tensors, timed: Stopwatch
@@ -138,6 +129,11 @@ class Synthesizer:
             mel = self._host.call("s2mel", job, inputs)
         with timed("vocoder"):
             return self._host.call("bigvgan", job, mel)["audio"]
+
+
+def _stop_if(cancelled: bool) -> None:
+    if cancelled:
+        raise Cancelled("the caller has left")
 
 
 def _outputs(

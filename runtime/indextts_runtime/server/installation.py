@@ -1,4 +1,4 @@
-"""Finds `tritonserver` in the nvidia-pytriton wheel, and sets up what its Python backend needs."""
+"""Finds `tritonserver`, installed or in NVIDIA's wheel, and sets up what its Python backend needs."""
 
 import os
 import site
@@ -21,8 +21,18 @@ class Installation:
     environment: dict[str, str]
 
 
-def install_into(folder: Path) -> Installation:
+def install_into(folder: Path, triton_home: str) -> Installation:
     """`folder` is scratch space that must last as long as the server."""
+    environment = {"PATH": _prepend("PATH", [_mirror_interpreter(folder / "python")])}
+    if not triton_home:
+        return _from_wheel(folder, environment)
+    home = Path(triton_home).resolve()
+    if not (home / "bin" / "tritonserver").exists() or not (home / "backends" / "python").is_dir():
+        raise SetupError(f"--triton-home {home} must hold bin/tritonserver and backends/python")
+    return Installation(home / "bin" / "tritonserver", home / "backends", environment)
+
+
+def _from_wheel(folder: Path, environment: dict[str, str]) -> Installation:
     try:
         packages = Path(str(distribution("nvidia-pytriton").locate_file("")))
     except PackageNotFoundError:
@@ -39,10 +49,7 @@ def install_into(folder: Path) -> Installation:
         (backend / file.name).symlink_to(file)
 
     libraries = [packages / "nvidia_pytriton.libs", find_libpython(library_folders()).parent]
-    environment = {
-        "LD_LIBRARY_PATH": _prepend("LD_LIBRARY_PATH", libraries),
-        "PATH": _prepend("PATH", [_mirror_interpreter(folder / "python")]),
-    }
+    environment["LD_LIBRARY_PATH"] = _prepend("LD_LIBRARY_PATH", libraries)
     return Installation(triton / "bin" / "tritonserver", backend.parent, environment)
 
 

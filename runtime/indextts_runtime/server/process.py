@@ -32,7 +32,7 @@ def triton_process(repository: Repository, ports: Ports, verbose: bool) -> Itera
     # Models' processes that outlive Triton become our children, so that we can wait for their end.
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with tempfile.TemporaryDirectory(prefix="indextts-triton-") as scratch:
-        installation = install_into(Path(scratch))
+        installation = install_into(Path(scratch), repository.settings.triton_home)
         # The backend starts its processes through a shell, without quoting, so it gets a harmless path.
         models = Path(scratch, "models")
         models.symlink_to(repository.root.resolve())
@@ -44,7 +44,9 @@ def triton_process(repository: Repository, ports: Ports, verbose: bool) -> Itera
             f"--backend-config=python,thread-pool-size={INNER_CALLS}",
             *_listening(ports),
             "--disable-auto-complete-config",
+            # No tensor crosses between models on the GPU, so Triton needs no pools of its own.
             "--pinned-memory-pool-byte-size=0",
+            "--cuda-memory-pool-byte-size=0:0",
             "--allow-gpu-metrics=false",
             f"--exit-timeout-secs={STOP_SECONDS}",
             f"--log-info={str(verbose).lower()}",
@@ -54,7 +56,9 @@ def triton_process(repository: Repository, ports: Ports, verbose: bool) -> Itera
             **os.environ,
             **installation.environment,
             **repository.settings.to_environment(),
-            "OPENBLAS_NUM_THREADS": "1",  # NumPy's idle threads would spin against the engines.
+            # The idle threads of NumPy and torch would spin against the stage that is working.
+            "OPENBLAS_NUM_THREADS": "1",
+            "OMP_WAIT_POLICY": "passive",
         }
         process = subprocess.Popen(
             command,

@@ -19,6 +19,9 @@ def one_at_a_time(build: Callable[[Host], Step]) -> type:
         def execute(self, requests: list[Any]) -> list[Any]:
             return [self._answer(request) for request in requests]
 
+        def finalize(self) -> None:
+            self._host.close()
+
         def _answer(self, request: Any) -> Any:
             try:
                 return backend.InferenceResponse(to_triton(self._step(from_triton(request.inputs()))))
@@ -31,7 +34,8 @@ def one_at_a_time(build: Callable[[Host], Step]) -> type:
 def many_at_once(build: Callable[[Host], Service]) -> type:
     class TritonPythonModel:
         def initialize(self, arguments: dict[str, str]) -> None:
-            self._service = build(TritonHost(arguments))
+            self._host = TritonHost(arguments)
+            self._service = build(self._host)
 
         def execute(self, requests: list[Any]) -> None:
             """Returns at once, so that Triton hands over the next request. The answers come later."""
@@ -44,5 +48,6 @@ def many_at_once(build: Callable[[Host], Service]) -> type:
 
         def finalize(self) -> None:
             self._service.close()
+            self._host.close()
 
     return TritonPythonModel

@@ -1,6 +1,7 @@
 """Triton's services, behind the `Host` and `Reply` interfaces."""
 
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,33 +16,38 @@ from .wire import error_response, outputs_of, to_triton
 class TritonHost:
     def __init__(self, arguments: dict[str, str]) -> None:
         # Triton calls the model's own folder its repository.
-        self.repository = Repository.open(
-            Path(arguments["model_repository"]).parent, Settings.from_environment()
+        root = Path(arguments["model_repository"]).parent
+        self.repository = Repository.open(root, Settings.from_environment(), arguments["model_name"])
+        self._metrics: dict[str, tuple[Any, Any]] = {}  # With its family, which must outlive it.
+        self._metrics_lock = threading.Lock()
+
+    def call(self, model: str, job: str, inputs: Tensors) -> Tensors:
+        request = backend.InferenceRequest(
+            model_name=model,
+            request_id=job,
+            inputs=to_triton(inputs),
+            requested_output_names=[],
+            preferred_memory=backend.PreferredMemory(backend.TRITONSERVER_MEMORY_CPU, 0),
         )
-        self._metrics: list[Any] = []  # A family must outlive its metrics.
+        return outputs_of(request.exec())
 
-    def call(self, model: str, job: str, inputs: Tensors, outputs: Sequence[str] = ()) -> Tensors:
-        return outputs_of(_request(model, job, inputs, outputs).exec())
+    def metric(self, kind: str, name: str, description: str) -> Callable[[float], None]:
+        family = backend.MetricFamily(
+            name=name, description=description, kind=getattr(backend.MetricFamily, kind)
+        )
+        self._metrics[name] = family, family.Metric(labels={})
 
-    def stream(self, model: str, job: str, inputs: Tensors) -> Iterator[Tensors]:
-        responses = _request(model, job, inputs, ()).exec(decoupled=True)
-        return filter(None, map(outputs_of, responses))  # The last response may be empty.
+        def add(amount: float) -> None:
+            with self._metrics_lock:  # Two threads that change a metric at once crash the process.
+                if name in self._metrics:
+                    self._metrics[name][1].increment(amount)
 
-    def counter(self, name: str, description: str) -> Callable[[float], None]:
-        family = backend.MetricFamily(name=name, description=description, kind=backend.MetricFamily.COUNTER)
-        metric = family.Metric(labels={})
-        self._metrics += [metric, family]
-        return metric.increment
+        return add
 
-
-def _request(model: str, job: str, inputs: Tensors, outputs: Sequence[str]) -> Any:
-    return backend.InferenceRequest(
-        model_name=model,
-        request_id=job,
-        inputs=to_triton(inputs),
-        requested_output_names=list(outputs),
-        preferred_memory=backend.PreferredMemory(backend.TRITONSERVER_MEMORY_CPU, 0),
-    )
+    def close(self) -> None:
+        """A metric that is still there when the process ends crashes it."""
+        with self._metrics_lock:
+            self._metrics.clear()
 
 
 class TritonReply:
@@ -49,11 +55,10 @@ class TritonReply:
         self.job: str = request.request_id()
         self._sender = request.get_response_sender()
 
-    def send(self, outputs: Tensors) -> None:
-        self._sender.send(backend.InferenceResponse(to_triton(outputs)))
-
-    def finish(self, outputs: Tensors | None = None) -> None:
-        self._end(backend.InferenceResponse(to_triton(outputs)) if outputs else None)
+    def finish(self, outputs: Tensors) -> None:
+        # Held until the end, or Triton would free those not asked for without the interpreter's lock.
+        tensors = to_triton(outputs)
+        self._end(backend.InferenceResponse(tensors))
 
     def fail(self, error: Exception) -> None:
         self._end(error_response(error))

@@ -1,0 +1,137 @@
+"""Writes one graph for a target, checks it against its torch network, and stores that check for servers."""
+
+import math
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+from torch.utils._pytree import tree_map_only
+
+from indextts_runtime.engines.base import Device
+from indextts_runtime.engines.self_check import Trial, largest_error, relative_error, save_trials
+from indextts_runtime.manifest import GraphFacts
+
+from .errors import ExportError
+from .graph import Axis, Graph, named, sized
+from .lowering import lower, lowering_for
+from .precision import narrow
+from .target import Target
+
+# Relative L2. In float32, rounding gives about 1e-6, and a wrong shape or operator 1e-2 or more.
+EXPORT_TOLERANCE = 2e-4
+DEVICE_TOLERANCE = 1e-3  # A GPU's convolutions round more.
+# How far half precision may stray depends on the weights, so it is measured, and this much more is allowed.
+HALF_MARGIN = 4
+HALF_LIMIT = 0.5  # Past this a check could no longer tell rounding from a fault.
+
+
+def write_graph(graph: Graph, target: Target, root: Path) -> tuple[GraphFacts, float | None]:
+    """Also returns the error found, or None if the graph cannot run on this machine."""
+    precision = "float32" if graph.always_float32 else target.precision
+    trials = _trials(graph, graph.network)
+    if not all(np.isfinite(array).all() for trial in trials for array in trial.outputs.values()):
+        raise ExportError(f"graph '{graph.name}' gives NaN or infinity; its weights are damaged")
+    tolerance = _half_tolerance(graph, precision, trials) if precision != "float32" else None
+
+    network = narrow(lower(graph.network, lowering_for(target)), precision)
+    path = Path(graph.models[0], "1", graph.name + (".pt2" if target.engine == "torch" else ".onnx"))
+    (root / path).parent.mkdir(parents=True, exist_ok=True)
+    with warnings.catch_warnings(action="ignore"):  # Notices about torch's own internals.
+        _save(graph, _trace(graph, network, precision), root / path)
+    facts = GraphFacts(
+        path=str(path),
+        models=graph.models,
+        precision=precision,
+        inputs={name: named(spec.shape) for name, spec in graph.inputs.items()},
+        state={name: named(shape) for name, shape in graph.state.items()},
+        outputs=graph.outputs,
+        limits=graph.limits(),
+        replayable=target.replays(graph.name),
+        weight_bytes=sum(tensor.nbytes for tensor in network.state_dict().values()),
+        tolerance=tolerance or DEVICE_TOLERANCE,
+    )
+    served = [t for t in trials if facts.profile_for({k: v.shape for k, v in t.inputs.items()}) is not None]
+    save_trials(root / path, served)
+
+    device = _checking_device(replace(target, precision=precision))
+    if device is None:
+        return facts, None
+    error = largest_error(device, device.open(root / path, facts), facts, trials)
+    if not error <= (tolerance or EXPORT_TOLERANCE):
+        raise ExportError(f"graph '{graph.name}' differs from its network by {error:.1e} at untraced shapes")
+    return facts, error
+
+
+@torch.inference_mode()
+def _trials(graph: Graph, network: nn.Module) -> list[Trial]:
+    state = [torch.zeros(sized(shape, 2)) for shape in graph.state.values()]
+    trials = []
+    for index in (1, 2):
+        example = graph.example(index)
+        batch = len(next(iter(example.values())))
+        result = network(*example.values(), *(buffer[:batch] for buffer in state))
+        outputs = dict(zip(graph.outputs, result if isinstance(result, tuple) else [result], strict=False))
+        trials.append(Trial(*({name: x.numpy() for name, x in part.items()} for part in (example, outputs))))
+    return trials
+
+
+def _half_tolerance(graph: Graph, precision: str, exact: list[Trial]) -> float:
+    rounded = _trials(graph, narrow(graph.network, precision, imitate=True))
+    pairs = zip(rounded, exact, strict=True)
+    error = float(
+        np.max([relative_error(a.outputs[name], b.outputs[name]) for a, b in pairs for name in graph.outputs])
+    )
+    if not error < HALF_LIMIT / 2:
+        found = f"changes it by {error:.0%}" if math.isfinite(error) else "overflows"
+        raise ExportError(
+            f"graph '{graph.name}' cannot run in {precision}, which {found}; try another --precision"
+        )
+    return min(max(HALF_MARGIN * error, torch.finfo(getattr(torch, precision)).eps), HALF_LIMIT)
+
+
+def _trace(graph: Graph, network: nn.Module, precision: str) -> torch.export.ExportedProgram:
+    # Tracing reads no values, so the state's pages are never touched.
+    state = [torch.empty(sized(shape, 0), dtype=getattr(torch, precision)) for shape in graph.state.values()]
+    example = (*graph.example(0).values(), *state)
+    dynamic = torch.export.ShapesCollection()
+    shapes = [*(spec.shape for spec in graph.inputs.values()), *graph.state.values()]
+    for tensor, shape in zip(example, shapes, strict=True):
+        dynamic[tensor] = {i: torch.export.Dim.DYNAMIC for i, n in enumerate(shape) if isinstance(n, Axis)}
+    program = torch.export.export(network, example, dynamic_shapes=dynamic.dynamic_shapes(network, example))
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # It has the paths of this machine in it.
+    return program
+
+
+def _save(graph: Graph, program: torch.export.ExportedProgram, path: Path) -> None:
+    if path.suffix == ".pt2":
+        _slim(program)
+        torch.export.save(program, path)
+    else:
+        from .onnx_export import write_onnx  # Here, because a torch export needs no ONNX package.
+
+        write_onnx(graph, program, path)
+
+
+def _slim(program: torch.export.ExportedProgram) -> None:
+    """Drops what only a compiler would read. Symbolic shapes would take most of the loading time."""
+    program.example_inputs = None
+    for node in [node for node in program.graph.nodes if node.op == "call_function"]:
+        if node.target is torch.ops.aten._assert_tensor_metadata.default:
+            program.graph.erase_node(node)
+        elif "val" in node.meta:
+            node.meta = {"val": tree_map_only(torch.Tensor, lambda x: x.new_empty(()), node.meta["val"])}
+
+
+def _checking_device(target: Target) -> Device | None:
+    """TensorRT's graphs are standard ONNX, so ONNX Runtime checks those too."""
+    if target.engine == "torch":
+        from indextts_runtime.engines.torch_program import TorchDevice
+
+        return TorchDevice(target.device if torch.cuda.is_available() else "cpu")
+    from indextts_runtime.engines.onnx_cpu import OnnxCpu
+
+    return None if target.precision == "bfloat16" else OnnxCpu()

@@ -1,4 +1,0 @@
-from indextts_runtime.models.encoders import EmotionEncoderModel
-from indextts_runtime.triton.adapter import one_at_a_time
-
-TritonPythonModel = one_at_a_time(EmotionEncoderModel)

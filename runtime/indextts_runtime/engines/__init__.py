@@ -1,0 +1,1 @@
+"""The engines that compute the graphs: ONNX Runtime, TensorRT and PyTorch, behind one interface."""

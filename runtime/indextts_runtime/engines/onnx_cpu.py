@@ -1,0 +1,87 @@
+"""ONNX Runtime on the CPU. Its buffers are NumPy arrays, and it needs no torch."""
+
+import math
+import mmap
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from ..manifest import GraphFacts
+from .base import Buffer, updated
+from .host_cpu import cpu_name, usable_cores
+
+
+def session_options(threads: int) -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    # With a count given, ONNX Runtime does not pin threads to cores, where other stages would collide.
+    options.intra_op_num_threads = threads or usable_cores()
+    # Several stages share the cores, so an idle pool must not spin.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.enable_mem_pattern = False  # It plans for one shape, and no two requests have the same.
+    options.log_severity_level = 3
+    return options
+
+
+class OnnxCpuEngine:
+    replays = False
+
+    def __init__(
+        self, session: onnxruntime.InferenceSession, facts: GraphFacts, state: Mapping[str, np.ndarray]
+    ) -> None:
+        self._session, self._facts = session, facts
+        self._state = state  # The binding holds only addresses, so this keeps the memory alive.
+        self._binding = session.io_binding()
+        for name in facts.outputs:
+            self._binding.bind_output(name)
+        for name, buffer in state.items():
+            place = ("cpu", 0, buffer.dtype, buffer.shape, buffer.ctypes.data)
+            self._binding.bind_input(name, *place)
+            self._binding.bind_output(updated(name), *place)
+
+    def with_state(self, state: Mapping[str, Buffer]) -> "OnnxCpuEngine":
+        return OnnxCpuEngine(self._session, self._facts, state)
+
+    def run(self, inputs: Mapping[str, Buffer], replay: bool = False) -> dict[str, Buffer]:
+        names = self._facts.outputs
+        feed = {name: np.ascontiguousarray(inputs[name]) for name in self._facts.inputs}
+        if not self._state:
+            return dict(zip(names, self._session.run(names, feed), strict=True))
+        for name, array in feed.items():
+            self._binding.bind_cpu_input(name, array)
+        for name in names:
+            self._binding.bind_output(name)  # Again, or the last run's memory and shape would be reused.
+        self._session.run_with_iobinding(self._binding)
+        values = self._binding.get_outputs_as_ortvaluevector()
+        return {name: values[index].numpy() for index, name in enumerate(names)}
+
+
+class OnnxCpu:
+    memory = 0
+
+    def __init__(self, threads: int = 0) -> None:
+        self.name = f"{cpu_name()}, ONNX Runtime {onnxruntime.__version__}"
+        self._threads = threads
+
+    def open(self, path: Path, facts: GraphFacts) -> OnnxCpuEngine:
+        options = session_options(self._threads)
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        return OnnxCpuEngine(session, facts, {})
+
+    def limit(self, weights: int, others: int) -> None:
+        """There is no GPU memory to bound."""
+
+    def zeros(self, shape: tuple[int, ...], precision: str) -> np.ndarray:
+        """Costs memory only where it has been written. NumPy would ask for huge pages, and fill them."""
+        pages = mmap.mmap(-1, np.dtype(precision).itemsize * math.prod(shape), flags=mmap.MAP_PRIVATE)
+        with suppress(OSError):  # A kernel without huge pages refuses the advice.
+            pages.madvise(mmap.MADV_NOHUGEPAGE)
+        return np.frombuffer(pages, precision).reshape(shape)
+
+    def concatenate(self, buffers: list[np.ndarray], axis: int) -> np.ndarray:
+        return np.concatenate(buffers, axis)
+
+    def to_host(self, buffer: np.ndarray) -> np.ndarray:
+        return buffer

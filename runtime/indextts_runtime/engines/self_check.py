@@ -1,0 +1,71 @@
+"""Compares an engine with what the torch network computed at export."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..manifest import GraphFacts
+from ..tensors import Tensors
+from .base import Device, Engine
+
+
+@dataclass(frozen=True)
+class Trial:
+    inputs: Tensors
+    outputs: Tensors
+
+    @property
+    def batch(self) -> int:
+        return len(next(iter(self.inputs.values())))
+
+
+def trials_path(graph: Path) -> Path:
+    return graph.with_suffix(".trials.npz")
+
+
+def save_trials(graph: Path, trials: list[Trial]) -> None:
+    arrays = {
+        f"{i}/{name}": array
+        for i, trial in enumerate(trials)
+        for name, array in (trial.inputs | trial.outputs).items()
+    }
+    np.savez(trials_path(graph), **arrays)
+
+
+def load_trials(graph: Path, facts: GraphFacts) -> list[Trial]:
+    with np.load(trials_path(graph)) as stored:
+        return [
+            Trial(
+                *({name: stored[f"{i}/{name}"] for name in names} for names in (facts.inputs, facts.outputs))
+            )
+            for i in sorted({key.partition("/")[0] for key in stored})
+        ]
+
+
+def largest_error(
+    device: Device, engine: Engine, facts: GraphFacts, trials: list[Trial], replay: bool = False
+) -> float:
+    """Relative L2, over all outputs. The trials run in order on one state, which starts as zeros."""
+    slots = max(trial.batch for trial in trials)
+    state = {
+        name: device.zeros((slots, *map(int, shape[1:])), facts.precision)
+        for name, shape in facts.state.items()
+    }
+    errors = []
+    for trial in trials:
+        bound = engine.with_state({name: buffer[: trial.batch] for name, buffer in state.items()})
+        actual = bound.run(trial.inputs, replay)
+        errors += [
+            relative_error(device.to_host(actual[name]), array) for name, array in trial.outputs.items()
+        ]
+    return float(np.max(errors))  # Unlike Python's max, this does not lose a NaN.
+
+
+def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
+    if actual.shape != expected.shape:
+        return np.inf
+    if np.issubdtype(expected.dtype, np.integer):
+        return float(np.mean(actual != expected))
+    expected = expected.astype(np.float64)
+    return float(np.linalg.norm(actual - expected) / (np.linalg.norm(expected) + 1e-30))

@@ -1,0 +1,60 @@
+"""Buffers as torch tensors. Every GPU engine keeps its memory and its stream here."""
+
+import numpy as np
+import torch
+
+from ..errors import SetupError
+from .base import Buffer
+from .host_cpu import cpu_name
+
+
+class TorchMemory:
+    def __init__(self, place: str, library: str) -> None:
+        self.place = torch.device(place)
+        self.memory, hardware = 0, cpu_name()
+        if self.place.type == "cuda":
+            self.place = torch.device("cuda", self.place.index or 0)
+            _require_gpu(self.place.index)
+            torch.cuda.set_device(self.place)
+            # TensorRT adds synchronisations of its own on the default stream.
+            torch.cuda.set_stream(torch.cuda.Stream())
+            card = torch.cuda.get_device_properties(self.place)
+            self.memory, hardware = card.total_memory, f"{card.name} (sm_{card.major}{card.minor})"
+        self.name = f"{hardware}, {library}"
+
+    def limit(self, weights: int, others: int) -> None:
+        """The weights are not counted, as they are in the engine's own memory and not in torch's."""
+        if self.memory:
+            torch.cuda.set_per_process_memory_fraction(min(1.0, others / self.memory), self.place)
+
+    def upload(self, value: Buffer | np.ndarray) -> torch.Tensor:
+        return as_tensor(value).to(self.place, non_blocking=True).contiguous()
+
+    def zeros(self, shape: tuple[int, ...], precision: str) -> torch.Tensor:
+        return torch.zeros(shape, dtype=getattr(torch, precision), device=self.place)
+
+    def concatenate(self, buffers: list[Buffer], axis: int) -> torch.Tensor:
+        return torch.cat([self.upload(buffer) for buffer in buffers], axis)
+
+    def to_host(self, buffer: torch.Tensor) -> np.ndarray:
+        return buffer.cpu().numpy()
+
+
+def as_tensor(value: Buffer | np.ndarray) -> torch.Tensor:
+    return (
+        torch.from_numpy(np.require(value, requirements=["C", "W"]))
+        if isinstance(value, np.ndarray)
+        else value
+    )
+
+
+def _require_gpu(index: int) -> None:
+    if not torch.version.cuda:
+        cause = f"torch {torch.__version__} is built without CUDA"
+    elif not torch.cuda.is_available():
+        cause = f"CUDA {torch.version.cuda} finds no GPU or no recent enough driver; try nvidia-smi"
+    elif index >= torch.cuda.device_count():
+        cause = f"there is no GPU {index}, only {torch.cuda.device_count()} in all"
+    else:
+        return
+    raise SetupError(f"a GPU was asked for and cannot be used: {cause}. For the CPU, ask for --device cpu.")

@@ -1,0 +1,44 @@
+"""PyTorch, running the `torch.export` program of each network, on a GPU or on the CPU."""
+
+import warnings
+from pathlib import Path
+
+import torch
+from torch.export.passes import move_to_device_pass
+
+from ..manifest import GraphFacts
+from .host_cpu import usable_cores
+from .replay import Launch, Recorder, ReplayingEngine, Tensors
+from .torch_memory import TorchMemory
+
+
+class TorchDevice(TorchMemory):
+    def __init__(self, place: str, threads: int = 0) -> None:
+        super().__init__(place, f"PyTorch {torch.__version__}")
+        self._recorder = Recorder(self.place)
+        torch.set_num_threads(threads or usable_cores())
+        torch.backends.cudnn.allow_tf32 = (
+            False  # So that float32 means float32. It is off for products already.
+        )
+        torch.backends.cuda.enable_cudnn_sdp(False)  # It would compile a kernel for each new prompt length.
+
+    def limit(self, weights: int, others: int) -> None:
+        super().limit(0, weights + others)
+
+    def open(self, path: Path, facts: GraphFacts) -> ReplayingEngine:
+        with warnings.catch_warnings(action="ignore"):  # Notices about torch's own internals.
+            # The guards would refuse a length of 1, which tracing sets aside. Export checks that it works.
+            module = move_to_device_pass(torch.export.load(path), self.place).module(check_guards=False)
+
+        def bind(tensors: Tensors, lasting: bool) -> Launch:
+            arguments = [tensors[name] for name in [*facts.inputs, *facts.state]]
+
+            def launch() -> Tensors:
+                result = module.forward(*arguments)
+                return dict(
+                    zip(facts.outputs, result if isinstance(result, tuple) else [result], strict=False)
+                )
+
+            return launch
+
+        return ReplayingEngine(bind, facts, self, self._recorder)

@@ -1,0 +1,53 @@
+"""Readies a repository for its device, and refuses one whose engines compute the wrong thing there.
+
+`serve` runs this in a process of its own, which has the GPU to itself and leaves nothing on it.
+"""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from ..engines.self_check import largest_error, load_trials
+from ..errors import SetupError
+from ..repository import Repository
+from ..settings import Settings
+
+CHECKED = "checked-on.txt"
+
+
+def check_engines(repository: Repository) -> None:
+    """Only at the first start on a device. Opening a TensorRT graph is also what builds its plan."""
+    device, record = repository.device, repository.root / CHECKED
+    line = (
+        f"{repository.manifest.origin} {device.name}"  # The record outlives a new export to the same place.
+    )
+    if record.exists() and line in record.read_text(encoding="utf-8").splitlines():
+        return
+    print(f"First start on {device.name}: checking each graph", flush=True)
+    for name, facts in repository.manifest.graphs.items():
+        engine, trials = repository.load(name), load_trials(repository.root / facts.path, facts)
+        for replay in {False, engine.replays}:
+            error = largest_error(device, engine, facts, trials, replay)
+            if not error <= facts.tolerance:
+                raise SetupError(
+                    f"graph '{name}' gives wrong results on {device.name}: it is {error:.1e} from "
+                    f"the outputs stored at export, and may be {facts.tolerance:.1e}. "
+                    "Try another --engine or --precision."
+                )
+    with suppress(OSError), record.open("a", encoding="utf-8") as file:  # If read-only, each start checks.
+        print(line, file=file)
+
+
+def main() -> None:
+    try:
+        repository = Repository.open(Path(sys.argv[1]), Settings.from_environment())
+        check_engines(repository)
+    except SetupError as error:
+        sys.exit(f"error: {error}")
+    manifest, slots = repository.manifest, repository.memory_plan.slots
+    print(f"Loading IndexTTS-{manifest.model} in {manifest.precision} on {repository.device.name}")
+    print(f"The decoder's cache has room for {slots} segments at once")
+
+
+if __name__ == "__main__":
+    main()
