@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# The container's commands. docs/deployment.md lists the settings. Further arguments go to the command.
+set -euo pipefail
+data=${INDEXTTS_DATA:-/data}
+repository=$data/${INDEXTTS_REPOSITORY:-repository}
+command=${1:-serve}
+shift || true
+
+case $command in
+export)
+    export HF_HOME=${HF_HOME:-$data/huggingface}
+    [[ -n ${HF_ENDPOINT:-} ]] || unset HF_ENDPOINT # Compose passes an unset variable as an empty one.
+    exec indextts-triton export --out "$repository" --skip-if-current \
+        --engine "${INDEXTTS_ENGINE:-tensorrt}" \
+        --precision "${INDEXTTS_PRECISION:-float16}" \
+        --device "${INDEXTTS_DEVICE:-cuda}" \
+        ${INDEXTTS_MODEL:+--model "$INDEXTTS_MODEL"} \
+        ${INDEXTTS_CHECKPOINT:+--checkpoint "$INDEXTTS_CHECKPOINT"} "$@"
+    ;;
+serve)
+    if [[ ${INDEXTTS_MPS:-0} == 1 ]]; then
+        # With MPS the models' kernels run side by side, so a decoder step need not wait for S2Mel.
+        export CUDA_MPS_PIPE_DIRECTORY=${TMPDIR:-/tmp}/mps-pipes CUDA_MPS_LOG_DIRECTORY=${TMPDIR:-/tmp}/mps-log
+        mkdir -p "$CUDA_MPS_PIPE_DIRECTORY" "$CUDA_MPS_LOG_DIRECTORY"
+        nvidia-cuda-mps-control -d || {
+            echo "error: INDEXTTS_MPS=1, but NVIDIA's MPS daemon did not start" >&2
+            exit 1
+        }
+    fi
+    # Every address inside the container, which publishes its ports on loopback alone.
+    exec indextts-triton serve --repository "$repository" --host "${INDEXTTS_HOST:-0.0.0.0}" "$@"
+    ;;
+*)
+    exec "$command" "$@"
+    ;;
+esac
