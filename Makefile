@@ -3,7 +3,12 @@ PYTHON ?= $(shell for python in python3.11 python3.12 python3; do \
 	$$python -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 12))' 2>/dev/null \
 	&& echo $$python && break; done)
 VENV ?= .venv
+# `server` for a CPU, or `gpu`. An environment holds one of them.
+EXTRA ?= $(if $(wildcard $(VENV)/.installed-gpu),gpu,server)
 MODEL ?=
+ENGINE ?=
+PRECISION ?=
+URL ?= 127.0.0.1:8001
 REPOSITORY ?= build/repository
 
 TEXT ?= Hello! This sentence was spoken by IndexTTS, served on Triton.
@@ -20,13 +25,14 @@ MAKEOVERRIDES :=
 
 BIN := $(VENV)/bin
 CLI := $(BIN)/indextts-triton
-INSTALLED := $(VENV)/.installed
+INSTALLED := $(VENV)/.installed-$(EXTRA)
 DEMO := build/demo
 # A shell does not expand ~ after NAME= in all cases, so it is done here.
 path = "$$(printf %s "$$$(1)" | sed "s|^~/|$$HOME/|")"
 SPEAK := $(CLI) speak $(if $(VOICE),--voice=$(call path,VOICE)) --output=$(call path,OUT)
 
-.PHONY: speak demo export serve test lint conformance check-install bench-stages bench-decoder lock install
+.PHONY: speak demo export serve smoke test lint conformance check-install check-tensorrt gpu-check
+.PHONY: bench-stages bench-decoder lock install
 
 speak: export  ## Download, export, serve, and write OUT
 	@$(SPEAK) --repository=$(REPOSITORY) -- "$$TEXT"
@@ -38,10 +44,14 @@ demo: $(INSTALLED) | $(DEMO)/checkpoint  ## The same with no download, on random
 
 export: $(INSTALLED)  ## Write REPOSITORY, unless it is current
 	@$(CLI) export $(if $(MODEL),--model=$(MODEL)) $(if $(CHECKPOINT),--checkpoint=$(call path,CHECKPOINT)) \
+		$(if $(ENGINE),--engine=$(ENGINE)) $(if $(PRECISION),--precision=$(PRECISION)) \
 		--out=$(REPOSITORY) --skip-if-current
 
 serve: export  ## Serve REPOSITORY until Ctrl-C
 	@$(CLI) serve --repository=$(REPOSITORY)
+
+smoke: $(INSTALLED)  ## Check the running server whose gRPC address is URL
+	@$(BIN)/python -m indextts_client.smoke $(URL)
 
 test: lint  ## Lint, then every test on the tiny checkpoints
 	$(BIN)/pytest
@@ -57,6 +67,14 @@ conformance: $(INSTALLED)  ## The full-size checkpoints against their recordings
 
 check-install: $(INSTALLED)  ## Install from a wheel and from a git URL, and use each
 	$(BIN)/pytest -m install -v
+
+check-tensorrt: $(INSTALLED)  ## Build every graph with TensorRT-RTX, on the CPU. FULL=1 for the full size
+	$(BIN)/pytest tests/test_tensorrt.py tests/test_memory_plan.py -v -rP $(if $(FULL),-m full_tensorrt)
+
+# It installs nothing, so that it also runs on a machine that has only PyTorch and no network.
+gpu-check:  ## Check and time each installed engine on the GPU. OPTIONS=--help lists the options
+	PYTHONPATH=export:runtime $(if $(wildcard $(VENV)/.installed-gpu),$(BIN)/python,python3) tests/gpu_check.py \
+		$(if $(ENGINE),--engine $(ENGINE)) $(if $(PRECISION),--precision $(PRECISION)) $(OPTIONS)
 
 bench-stages: $(INSTALLED)  ## Time each stage of one request to REPOSITORY
 	$(BIN)/python -m bench.stages --repository=$(REPOSITORY) $(if $(VOICE),--voice=$(call path,VOICE))
@@ -74,8 +92,8 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@test -n "$(PYTHON)" || { echo "error: Python 3.11 or 3.12 is needed; name it with PYTHON=..."; exit 1; }
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --constraint constraints.txt --editable ".[server,dev]"
+	$(PYTHON) -m venv $(if $(filter-out $@,$(wildcard $(VENV)/.installed-*)),--clear) $(VENV)
+	$(BIN)/pip install --constraint constraints.txt --editable ".[$(EXTRA),dev]"
 	@touch $@
 
 $(DEMO)/checkpoint: | $(INSTALLED)

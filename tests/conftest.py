@@ -1,33 +1,50 @@
 import os
+
+os.environ["HF_HUB_OFFLINE"] = (
+    "1"  # Before the hub's library is imported. Tests that need one start their own.
+)
+os.environ["INDEXTTS_THREADS"] = "1"  # For the servers that tests start by themselves.
+
 import shutil
 import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
 import pytest
 
-from indextts_export.synthetic import write_checkpoint
+import exports
 from indextts_runtime.repository import Repository
-from kit import KIT, TINY
-from servers import COMMAND, Server
+from indextts_runtime.settings import Settings
+from kit import FULL, TINY, load_cases
+from servers import Server
 
-# Checkpoints and exports stay here between runs. `export --skip-if-current` notices when one is stale.
-BUILD = Path(__file__).parents[1] / "build" / "tests"
-# Before the hub's library is imported. Tests that need a hub start their own.
-os.environ["HF_HUB_OFFLINE"] = "1"
+
+def threads(name):
+    """A tiny model gains nothing from a second thread, and the other core is busy with exports."""
+    return 0 if name in FULL else 1
+
+
+def pytest_generate_tests(metafunc):
+    """`case` is every conformance case, and `tiny_case` those of the tiny checkpoints."""
+    for argument, names in {"case": TINY + FULL, "tiny_case": TINY}.items():
+        if argument in metafunc.fixturenames:
+            cases = [
+                pytest.param(case, id=f"{name}-{case.name}", marks=[pytest.mark.full] if name in FULL else [])
+                for name in names
+                for case in load_cases(name).values()
+            ]
+            metafunc.parametrize(argument, cases)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.get_closest_marker("exports") is not None)  # Last, to give them time.
 
 
 @pytest.fixture(scope="session")
 def checkpoint():
-    def get(name):
-        directory = BUILD / "checkpoints" / name
-        if not directory.exists():
-            partial = directory.with_name(f"{name}.partial")
-            write_checkpoint(KIT / "manifests" / f"{name}.json", partial)
-            partial.rename(directory)
-        return directory
-
-    return get
+    return exports.checkpoint
 
 
 @pytest.fixture
@@ -36,32 +53,36 @@ def checkpoint_copy(checkpoint, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def exported(checkpoint):
+def exported(request, checkpoint):
+    """Tracing uses one core, so what tests marked `exports` will need is made while the others run."""
+    background = ThreadPoolExecutor(1)
+
+    def run(engine, precision, names):
+        subprocess.run([sys.executable, exports.__file__, engine, precision, *names], check=True)
+
+    for name in TINY:
+        checkpoint(name)
+    marks = [mark.args for item in request.session.items for mark in item.iter_markers("exports")]
+    ahead = {target: background.submit(run, *target, TINY) for target in dict.fromkeys(marks)}
+
     @cache
-    def export(*names):
-        commands = [
-            [
-                *COMMAND,
-                "export",
-                f"--checkpoint={checkpoint(name)}",
-                f"--out={BUILD / name}",
-                "--skip-if-current",
-            ]
-            for name in names
-        ]
-        processes = [subprocess.Popen(command) for command in commands]
-        assert [process.wait() for process in processes] == [0] * len(names)
+    def make(engine, precision, *names):
+        future = ahead.get((engine, precision)) if list(names) == TINY else None
+        if future and not future.cancel():
+            return future.result()
+        run(engine, precision, names)
 
-    def get(name):
-        export(*(TINY if name in TINY else [name]))  # Tracing uses one core, so the tiny ones go together.
-        return BUILD / name
+    def get(name, engine="onnxruntime", precision="float32"):
+        make(engine, precision, *(TINY if name in TINY else [name]))
+        return exports.location(name, engine, precision)
 
-    return get
+    yield get
+    background.shutdown(cancel_futures=True)
 
 
 @pytest.fixture(scope="session")
 def repository(exported):
-    return lambda name: Repository.open(exported(name))
+    return lambda name, *target: Repository.open(exported(name, *target), Settings(threads=threads(name)))
 
 
 @pytest.fixture(scope="session")
@@ -72,12 +93,12 @@ def server(exported):
         while running:
             running.popitem()[1].__exit__()
 
-    def get(name):
-        if name not in running:
-            if name not in TINY:  # There is memory for one full-size server.
+    def get(name, engine="onnxruntime"):
+        if (name, engine) not in running:
+            if name in FULL:  # There is memory for one full-size server.
                 stop_all()
-            running[name] = Server(exported(name))
-        return running[name]
+            running[name, engine] = Server(exported(name, engine), f"--threads={threads(name)}")
+        return running[name, engine]
 
     yield get
     stop_all()
@@ -85,7 +106,7 @@ def server(exported):
 
 @pytest.fixture(scope="session")
 def reference():
-    """Real vocabularies and recordings, which the project may not ship."""
+    """Real vocabularies, which the project may not ship."""
     folder = os.environ.get("INDEXTTS_REFERENCE_DIR")
     if not folder:
         pytest.skip("INDEXTTS_REFERENCE_DIR is not set (see docs/development.md)")

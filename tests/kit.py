@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 KIT = Path(__file__).parent / "data" / "conformance"
 TINY = ["tiny-2.5", "tiny-2.0"]
@@ -35,6 +34,15 @@ CHAINED = {
     "mel": 5e-4,
     "waveform": 5e-4,
 }
+# Half precision is checked stage by stage, with the recorded codes forced, so that one flip cannot spread.
+# A format's limit is 16 times its machine epsilon.
+HALF = {"float16": 16 * 2**-10, "bfloat16": 16 * 2**-7}
+
+
+def limit(name, precision="float32", alone=True):
+    if precision != "float32":
+        return HALF[precision]
+    return ALONE if alone else CHAINED.get(name.split(".")[-1], 0)
 
 
 def clip(name):
@@ -70,6 +78,19 @@ class Case:
             inputs["emo_audio"] = (KIT / request["emo_audio"]).read_bytes()
         return inputs | {"temperature": 0, "fade_ms": 0, "text_normalization": False}
 
+    def talker_ids(self, segment):
+        """The recorded tokens as the talker reads them: ids 0 and 1 are dropped, and then put around them."""
+        return [0, *(id_ for id_ in self.recorded[f"seg{segment}.text_ids"].tolist() if id_ > 1), 1]
+
+    def assert_matches(self, speech):
+        np.testing.assert_array_equal(speech.codes, self.codes)
+        difference = error(speech.audio, self.recorded["waveform"])
+        print(f"waveform error: {difference:.1e}")
+        assert difference <= CHAINED["waveform"]
+        assert speech.sample_rate == 22050
+        reasons = ["stop" if s["ended_by"] == "stop_token" else "length" for s in self.observed["segments"]]
+        assert [segment["finish_reason"] for segment in speech.details["segments"]] == reasons
+
     @property
     def codes(self):
         return np.concatenate([self.recorded[f"seg{k}.codes"] for k in range(len(self.observed["segments"]))])
@@ -82,11 +103,3 @@ def load_cases(checkpoint):
         for name, case in cases.items()
         if case["request"]["num_beams"] == 1
     }
-
-
-def case_parameters():
-    return [
-        pytest.param(case, id=f"{checkpoint}-{name}", marks=[pytest.mark.full] if checkpoint in FULL else [])
-        for checkpoint in TINY + FULL
-        for name, case in load_cases(checkpoint).items()
-    ]

@@ -30,7 +30,8 @@ class Speech:
 
 class Server:
     def __init__(self, repository, *options, command=COMMAND, **popen):
-        arguments = [*command, "serve", f"--repository={repository}", *FREE_PORTS, *map(str, options)]
+        place = [f"--repository={repository}"] if repository else []
+        arguments = [*command, "serve", *place, *FREE_PORTS, *map(str, options)]
         self.process = subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, **popen)
         for line in self.process.stdout:
             if ready := re.fullmatch(r"Ready\. gRPC (\S+), HTTP (\S+), metrics (\S+)\n", line):
@@ -58,7 +59,8 @@ class Server:
 
     def infer(self, model, values, protocol="grpc"):
         with getattr(tritonclient, protocol).InferenceServerClient(getattr(self, protocol)) as client:
-            return client.infer(model, self.tensors(model, values, protocol))
+            patience = {"client_timeout": 300} if protocol == "grpc" else {}
+            return client.infer(model, self.tensors(model, values, protocol), **patience)
 
     def speak(self, text, protocol="grpc", **values):
         result = self.infer("tts", {"text": text, **values}, protocol)

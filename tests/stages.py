@@ -1,60 +1,79 @@
-"""Runs a conformance case through the runtime's own stages, and measures every recorded array."""
+"""Runs a conformance case through the runtime's own stages, and measures every recorded array.
+
+The GPU check uses this too, so it imports no audio decoder, tokenizer or test framework.
+"""
+
+import io
+import wave
+from collections import defaultdict, deque
 
 import numpy as np
 
 from indextts_runtime import assembly, emotion
-from indextts_runtime.audio.decode import decode
-from indextts_runtime.audio.features import ENCODER_RATE, encoder_inputs, mel_spectrogram
+from indextts_runtime.audio.features import ENCODER_RATE, SAMPLE_RATE, encoder_inputs, mel_spectrogram
 from indextts_runtime.audio.resample import resample
 from indextts_runtime.controls import Flow, Sampling
 from indextts_runtime.decoder import Decoder
+from indextts_runtime.encoders import ConditioningEncoders
 from indextts_runtime.s2mel import S2Mel
 from indextts_runtime.sequences import Prompt
-from indextts_runtime.speaker import SpeakerEncoder
-from indextts_runtime.text.frontend import TextFrontend
 from indextts_runtime.vocoder import Vocoder
-from kit import error
+from kit import error, limit
 
 
 class Tap:
     """An engine that notes its outputs, and can have them replaced by recorded ones."""
 
-    def __init__(self, device, name, engine):
-        self.device, self.name, self.engine = device, name, engine
+    def __init__(self, owner, name, engine):
+        self.owner, self.name, self.engine, self.replays = owner, name, engine, engine.replays
 
     def with_state(self, state):
-        return Tap(self.device, self.name, self.engine.with_state(state))
+        return Tap(self.owner, self.name, self.engine.with_state(state))
 
-    def run(self, inputs):
-        outputs = self.engine.run(inputs)
-        noted = {name: self.device.to_host(buffer)[0].copy() for name, buffer in outputs.items()}
-        self.device.seen.setdefault(self.name, []).append(noted)
-        forced = self.device.forced.pop(self.name, {})
-        return outputs | {name: array[None] for name, array in forced.items()}
-
-
-class TappedDevice:
-    def __init__(self, device):
-        self.device, self.engines, self.seen, self.forced = device, {}, {}, {}
-
-    def load(self, graph):
-        if graph not in self.engines:
-            self.engines[graph] = Tap(self, graph, self.device.load(graph))
-        return self.engines[graph]
-
-    def __getattr__(self, name):
-        return getattr(self.device, name)
+    def run(self, inputs, replay=False):
+        outputs, owner = self.engine.run(inputs, replay), self.owner
+        if owner.noting:
+            owner.seen[self.name].append({k: owner.device.to_host(v)[0].copy() for k, v in outputs.items()})
+        forced = owner.forced[self.name].popleft() if owner.forced[self.name] else {}
+        return outputs | {name: owner.device.concatenate([array[None]], 0) for name, array in forced.items()}
 
 
 class Stages:
+    """The runtime's stages on a repository, with a tap on every engine."""
+
     def __init__(self, repository):
-        self.device = vars(repository)["device"] = TappedDevice(repository.device)
-        self.frontend = TextFrontend(repository)
-        self.speaker = SpeakerEncoder(repository)
+        self.repository, self.noting = repository, False
+        self.engines, self.seen, self.forced = {}, defaultdict(list), defaultdict(deque)
+        self.encoders = ConditioningEncoders(self)
         self.prototypes = emotion.EmotionPrototypes(repository.root)
-        self.decoder = Decoder(repository)
-        self.s2mel = S2Mel(repository)
-        self.vocoder = Vocoder(repository)
+        self.decoder = Decoder(self)
+        self.s2mel = S2Mel(self)
+        self.vocoder = Vocoder(self)
+
+    def load(self, graph):
+        if graph not in self.engines:
+            self.engines[graph] = Tap(self, graph, self.repository.load(graph))
+        return self.engines[graph]
+
+    def __getattr__(self, name):
+        return getattr(self.repository, name)
+
+    def faults(self, case, alone):
+        """The error of every recorded array, and those of them that are over their limit."""
+        self.noting = True
+        self.forced.clear()
+        errors = Run(self, case, alone).measure()
+        self.noting = False
+        assert set(errors) == set(case.recorded)
+        precision = self.manifest.precision
+        return errors, {
+            name: value for name, value in errors.items() if not value <= limit(name, precision, alone)
+        }
+
+
+def read_wav(data):
+    with wave.open(io.BytesIO(data)) as file:
+        return np.frombuffer(file.readframes(file.getnframes()), "<i2").astype(np.float32) / 32768
 
 
 class Run:
@@ -71,93 +90,80 @@ class Run:
         if expected.dtype.kind == "f":
             self.errors[name] = error(actual, expected)
         else:
-            np.testing.assert_array_equal(actual, expected, err_msg=name)
-            self.errors[name] = 0
+            self.errors[name] = 0 if np.array_equal(actual, expected) else np.inf
         return expected.astype(actual.dtype) if self.alone else actual
 
     def force(self, graph, output, name):
-        if self.alone:
-            self.stages.device.forced[graph] = {output: self.recorded[name]}
+        if self.alone and name in self.recorded:
+            self.stages.forced[graph].append({output: self.recorded[name]})
 
     def latest(self, graph, output):
-        return self.stages.device.seen[graph][-1][output]
-
-    def graph(self, name, output, **inputs):
-        self.stages.device.load(name).run({key: value[None] for key, value in inputs.items()})
-        return self.latest(name, output)
+        return self.stages.seen[graph][-1][output]
 
     def measure(self):
-        voice, features = self.voice()
-        feeling = self.emotion(voice, features)
-        inputs = self.inputs
-        script = self.stages.frontend.prepare(
-            inputs["text"], inputs.get("lang", "auto"), inputs["max_text_tokens_per_segment"], False
-        )
-        assert len(script.segments) == len(self.case.observed["segments"])
+        voice = self.voice()
+        feeling = self.emotion(voice)
         parts = []
-        for k, segment in enumerate(script.segments):
-            kept = [id_ for id_ in self.recorded[f"seg{k}.text_ids"].tolist() if id_ > 1]
-            assert segment.ids == [0, *kept, 1]
-            self.errors[f"seg{k}.text_ids"] = 0
-            sampling = Sampling(temperature=0, max_mel_tokens=inputs["max_mel_tokens"])
-            ids = np.array(segment.ids, np.int32)
-            prompt = Prompt(voice["speaker_latents"], feeling, ids, script.language_row, k, sampling)
+        for k in range(len(self.case.observed["segments"])):
+            ids = np.int32(self.case.talker_ids(k))
+            self.errors[f"seg{k}.text_ids"] = 0  # An input here. The text front end has a test of its own.
+            sampling = Sampling(temperature=0, max_mel_tokens=self.inputs["max_mel_tokens"])
+            language = self.case.observed.get("lang_id", 0)
+            prompt = Prompt(voice["speaker_latents"], feeling, ids, language, k, sampling)
             parts.append(self.stages.vocoder.render(self.mel(k, voice, *self.talk(k, prompt))))
-        self.note("waveform", assembly.join(parts, inputs["interval_silence"], 0)[0])
+        self.note("waveform", assembly.join(parts, self.inputs["interval_silence"], 0)[0])
         return self.errors
 
-    def listen(self, data, prefix=""):
-        clip = decode(data, "clip")
-        features = encoder_inputs(
-            self.note(f"{prefix}audio_16k", resample(clip.samples, clip.rate, ENCODER_RATE))
-        )
-        frames = {name: self.note(prefix + name, features[name]) for name in ("w2v_input", "w2v_mask")}
-        semantic = self.note(
-            f"{prefix}w2v_features", self.graph("semantic_encoder", "w2v_features", **frames)
-        )
-        return clip, features["fbank"], semantic
+    def listen(self, samples, prefix=""):
+        clip = encoder_inputs(self.note(f"{prefix}audio_16k", resample(samples, SAMPLE_RATE, ENCODER_RATE)))
+        self.force("semantic_encoder", "w2v_features", f"{prefix}w2v_features")
+        return clip | {name: self.note(prefix + name, clip[name]) for name in ("w2v_input", "w2v_mask")}
 
     def voice(self):
-        clip, fbank, features = self.listen(self.inputs["ref_audio"])
-        mel = self.note("ref_mel", mel_spectrogram(clip.samples).T).T
-        if "s_ref" in self.recorded:
-            self.force("quantizer", "semantic", "s_ref")
+        samples = read_wav(self.inputs["ref_audio"])
+        clip = self.listen(samples)
+        clip["fbank"] = self.note("fbank", clip["fbank"])
+        clip["prompt_mel"] = self.note("ref_mel", mel_spectrogram(samples).T).T
+        self.force("quantizer", "semantic", "s_ref")
         self.force("style_encoder", "style", "style")
-        voice = self.stages.speaker(
-            {"fbank": self.note("fbank", fbank), "w2v_features": features, "prompt_mel": mel}
-        )
+        voice = self.stages.encoders.encode(clip, emotion_only=False)
+        self.note("w2v_features", self.latest("semantic_encoder", "w2v_features"))
         voice["style"] = self.note("style", self.latest("style_encoder", "style"))
         if "s_ref" in self.recorded:
             self.note("ref_codes", self.latest("quantizer", "codes"))
             self.note("s_ref", self.latest("quantizer", "semantic"))
             voice["speaker_latents"] = self.note("speaker_latents", voice["speaker_latents"])
         voice["prompt_condition"] = self.note("prompt_condition", voice["prompt_condition"])
-        return voice | {"prompt_mel": mel}, features
+        return voice | {"prompt_mel": clip["prompt_mel"]}
 
-    def emotion(self, voice, features):
-        feeling = self.graph("emotion_encoder", "emotion", w2v_features=features)
-        alpha = self.inputs["emo_alpha"]
+    def emotion(self, voice):
+        feeling, alpha = voice["emotion"], self.inputs["emo_alpha"]
         if "emo_audio" in self.inputs:
-            other = self.listen(self.inputs["emo_audio"], "emo.")[2]
-            feeling = emotion.from_clip(
-                feeling, self.graph("emotion_encoder", "emotion", w2v_features=other), alpha
-            )
+            clip = self.listen(read_wav(self.inputs["emo_audio"]), "emo.")
+            other = self.stages.encoders.encode(clip, emotion_only=True)["emotion"]
+            self.note("emo.w2v_features", self.latest("semantic_encoder", "w2v_features"))
+            feeling = emotion.from_clip(feeling, other, alpha)
         if "emo_vector" in self.inputs:
             feeling = self.stages.prototypes.blend(feeling, voice["style"], self.inputs["emo_vector"], alpha)
         return self.note("emotion_vector", feeling)
 
     def talk(self, k, prompt):
-        decoder, device = self.stages.decoder, self.stages.device
-        self.note(f"seg{k}.prefill", device.to_host(decoder.prompt_rows(prompt))[0])
-        device.seen["gpt"] = []
+        stages, decoder = self.stages, self.stages.decoder
+        self.note(f"seg{k}.prefill", stages.device.to_host(decoder.prompt_rows(prompt))[0])
+        stops = self.case.observed["segments"][k]["ended_by"] == "stop_token"
+        if stages.manifest.precision != "float32":
+            picks = [*self.recorded[f"seg{k}.codes"], *[stages.manifest.talker.stop_code] * stops]
+            stages.forced["sampler"].extend({"code": np.array(code, np.int32)} for code in picks)
+        stages.seen["gpt"] = []
         progress = decoder.start(k, prompt).progress
         while not progress[-1].finish_reason:
             progress += decoder.advance([k], 7).progress
-        ended_by = {"stop": "stop_token", "length": "max_mel_tokens"}[progress[-1].finish_reason]
-        assert ended_by == self.case.observed["segments"][k]["ended_by"]
-        codes = self.note(f"seg{k}.codes", np.concatenate([item.codes for item in progress]))
+        codes = np.concatenate([item.codes for item in progress])
+        self.note(f"seg{k}.codes", codes)
+        np.testing.assert_array_equal(codes, self.recorded[f"seg{k}.codes"], err_msg="codes")
+        assert progress[-1].finish_reason == ("stop" if stops else "length")
 
-        logits = np.stack([step["logits"] for step in device.seen["gpt"]])
+        logits = np.stack([step["logits"] for step in stages.seen["gpt"]])
         if f"seg{k}.top_ids" in self.recorded:  # The full-size recordings keep only some of the logits.
             self.note(f"seg{k}.top_logits", np.take_along_axis(logits, self.recorded[f"seg{k}.top_ids"], 1))
             self.errors[f"seg{k}.top_ids"] = 0
@@ -169,12 +175,12 @@ class Run:
     def mel(self, k, voice, codes, latents):
         self.force("code_decoder", "semantic", f"seg{k}.semantic")
         self.force("length_regulator", "condition", f"seg{k}.condition")
-        self.stages.device.seen["flow_step"] = []
+        self.stages.seen["flow_step"] = []
         flow = Flow(duration_factor=self.inputs.get("duration_factor", 1.0), seed=self.inputs["seed"])
         mel = self.stages.s2mel.render(codes, latents, voice, flow, k)
         self.note(f"seg{k}.semantic", self.latest("code_decoder", "semantic"))
         self.note(f"seg{k}.condition", self.latest("length_regulator", "condition"))
         # The official solver discards the velocity of the prompt's frames, and ours never computes it.
-        name, first = f"seg{k}.estimator_first", self.stages.device.seen["flow_step"][0]["velocity"]
+        name, first = f"seg{k}.estimator_first", self.stages.seen["flow_step"][0]["velocity"][:, : len(mel)]
         self.errors[name] = error(first.transpose(0, 2, 1), self.recorded[name][:, :, -len(mel) :])
         return self.note(f"seg{k}.mel", mel.T).T

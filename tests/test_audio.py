@@ -88,9 +88,9 @@ def test_frames_are_stretched_exactly_as_torch_does_it():
 
 
 def test_the_vocoder_in_windows_equals_one_pass(repository):
-    vocoder = Vocoder(repository("tiny-2.5"))
+    whole, windowed = (Vocoder(repository("tiny-2.5"), max_window) for max_window in (1024, 110))
     mel = np.random.default_rng(0).uniform(-9, 0, (170, 80)).astype(np.float32)
-    np.testing.assert_allclose(vocoder.render(mel, window=50), vocoder.render(mel), atol=2e-6)
+    np.testing.assert_allclose(windowed.render(mel), whole.render(mel), atol=2e-6)
 
 
 def test_the_voice_cache_keeps_recent_clips_within_its_bound():

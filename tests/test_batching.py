@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import tritonclient.grpc
 
 from kit import TINY, clip, error
 from servers import Server
@@ -77,11 +78,15 @@ def test_a_short_request_overtakes_a_long_one(server):
         assert len(long.result().codes) > 50 * len(short.codes) > 0
 
 
-def test_more_requests_than_workers_are_all_answered(server):
-    running = server("tiny-2.5")
-    request = {"text": "Good morning.", "max_mel_tokens": 5, "diffusion_steps": 1, "seed": 3}
-    expected = running.speak(**request)
-    with ThreadPoolExecutor(100) as pool:
-        results = list(pool.map(lambda i: running.speak(protocol="grpc", **request), range(100)))
-    for speech in results:
-        assert error(speech.audio, expected.audio) < 5e-5
+def test_hundreds_of_requests_at_once_are_all_answered(server):
+    """Threads that share a metric, and outputs that are not asked for, have each crashed Triton's backend."""
+    running = server("tiny-2.0")
+    request = {"text": "Hi.", "max_mel_tokens": 1, "duration_factor": 0.5, "seed": 3}  # Too short to render.
+    inputs, only_codes = running.tensors("tts", request), [tritonclient.grpc.InferRequestedOutput("codes")]
+    with tritonclient.grpc.InferenceServerClient(running.grpc) as client, ThreadPoolExecutor(200) as pool:
+
+        def codes(i):
+            result = client.infer("tts", inputs, outputs=only_codes if i % 2 else None, client_timeout=60)
+            return result.as_numpy("codes").tolist()
+
+        assert list(pool.map(codes, range(1000))) == [running.speak(**request).codes.tolist()] * 1000

@@ -13,13 +13,14 @@ from indextts_export import layout, repository
 from indextts_export.checkpoint import Checkpoint
 from indextts_export.errors import ExportError
 from indextts_export.graphs import load_graphs
+from indextts_export.target import Target
 from kit import TINY
 
 BIGVGAN = "hf_cache/bigvgan/bigvgan_generator.pt"
 
 
 def weights(directory):
-    graphs, _ = load_graphs(Checkpoint(layout.from_directory(directory)))
+    graphs, _ = load_graphs(Checkpoint(layout.from_directory(directory)), Target())
     return {
         f"{graph.name}.{key}": value for graph in graphs for key, value in graph.network.state_dict().items()
     }
@@ -164,7 +165,7 @@ def test_a_missing_or_misshapen_tensor_is_refused_by_name(
         ExportError,
         match=re.escape(f"{file}: tensor '{tensor}' {'has shape' if misshapen else 'is missing'}"),
     ):
-        repository.export(layout.from_directory(directory), tmp_path / "out")
+        repository.export(layout.from_directory(directory), tmp_path / "out", Target())
     assert [entry.name for entry in tmp_path.iterdir()] == [name]
 
 
@@ -202,7 +203,7 @@ def test_a_damaged_file_is_named(checkpoint_copy, tmp_path, file, damage):
         {"cut": whole[: len(whole) // 2], "empty": b"", "pointer": pointer}[damage]
     )
     with pytest.raises(ExportError, match=re.escape(file)):
-        repository.export(layout.from_directory(directory), tmp_path / "out")
+        repository.export(layout.from_directory(directory), tmp_path / "out", Target())
 
 
 def test_a_renamed_file_that_is_absent_is_not_replaced_by_the_usual_one(checkpoint_copy):

@@ -7,8 +7,8 @@ import pytest
 
 from indextts_runtime.controls import Sampling
 from indextts_runtime.decoder import Decoder
-from indextts_runtime.errors import InvalidInput, SetupError, Unavailable
-from indextts_runtime.kv_cache import KvCache, slot_count
+from indextts_runtime.errors import InvalidInput, Unavailable
+from indextts_runtime.kv_cache import KvCache
 from indextts_runtime.models.decoder_wire import prompt_tensors, read_prompt
 from indextts_runtime.sequences import Prompt
 from indextts_runtime.settings import Settings
@@ -17,7 +17,7 @@ from kit import error
 
 @pytest.fixture
 def tiny(repository):
-    return replace(repository("tiny-2.0"), settings=Settings(max_sequences=3))
+    return replace(repository("tiny-2.0"), settings=Settings(max_sequences=3, threads=1))
 
 
 def prompt(seed, tokens=None, **sampling):
@@ -34,11 +34,11 @@ def finish(decoder, number, progress):
 
 
 def test_a_step_writes_one_position_of_its_own_slots_in_place(tiny):
-    cache = KvCache(tiny.device, tiny.manifest, slots=3, capacity=10)
-    gpt = tiny.device.load("gpt").with_state(cache.view(1, 2))
+    cache = KvCache(tiny.device, tiny.manifest, slots=3)
+    gpt = tiny.load("gpt").with_state(cache.view(1, 2))
     rows = np.random.default_rng(0).standard_normal((2, 1, 72), np.float32)
 
-    outputs = gpt.run({"rows": rows, "lengths": np.int32([4, 9])})
+    outputs = gpt.run({"rows": rows, "lengths": np.int32([4, 9]), "span": np.arange(9, dtype=np.int32)})
 
     assert set(outputs) == {"logits", "latent"}
     for buffer in cache.view(0, 3).values():
@@ -85,14 +85,6 @@ def test_a_full_cache_refuses_a_sequence(tiny):
         decoder.start(number, prompt(1, max_mel_tokens=50))
     with pytest.raises(Unavailable):
         decoder.start(3, prompt(1))
-
-
-def test_the_budget_sets_the_slots(tiny):
-    assert (
-        slot_count(tiny.manifest, Settings(kv_cache_mb=21)) == 5
-    )  # 2 * 3 layers * 2451 * 72 * 4 bytes each.
-    with pytest.raises(SetupError, match="--kv-cache-mb must be at least 5"):
-        slot_count(tiny.manifest, Settings(kv_cache_mb=4))
 
 
 @pytest.mark.parametrize(

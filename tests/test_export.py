@@ -11,11 +11,10 @@ import torch
 from indextts_export import staging
 from indextts_export.errors import ExportError
 from indextts_export.graph import Axis, Graph, floats
-from indextts_export.onnx_export import write_onnx
-from indextts_export.verify import verify
+from indextts_export.graph_file import write_graph
+from indextts_export.target import Target
 from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest import FORMAT, Manifest, is_repository
-from indextts_runtime.onnx_engine import OnnxEngine
 from servers import COMMAND, run
 
 
@@ -39,9 +38,12 @@ def test_an_interrupted_export_leaves_the_previous_one_and_nothing_that_looks_co
 ):
     before = contents(previous)
     command = [*COMMAND, "export", f"--checkpoint={checkpoint('tiny-2.0')}", f"--out={previous}"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        while "[ 1/" not in process.stdout.readline(9):
-            assert process.poll() is None
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    # A shell's background jobs ignore SIGINT, and so would a child of tests that were started as one.
+    with subprocess.Popen(
+        command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **pipes
+    ) as process:
+        assert process.stdout.readline().startswith("Exporting")
         with pytest.raises(ExportError, match="another export is writing"):
             publish(previous, "rival")
         process.send_signal(stop)
@@ -108,17 +110,26 @@ class Mean(torch.nn.Module):
 
 class MeanOfTheTracedLength(torch.nn.Module):
     def forward(self, x):
-        return x.sum(1) / 5
+        return x.sum(1) / (5 if torch.compiler.is_exporting() else x.shape[1])
 
 
-def test_the_check_catches_a_length_baked_into_a_graph(tmp_path):
-    inputs = {"x": floats(Axis("batch", (2, 1, 3)), Axis("time", (5, 4, 9)))}
-    right, wrong = (
-        Graph("mean", "model", network, inputs, ["y"]) for network in (Mean(), MeanOfTheTracedLength())
-    )
-    write_onnx(right, tmp_path / "right.onnx")
-    write_onnx(wrong, tmp_path / "wrong.onnx")
+def graph_of(network):
+    axes = Axis("batch", (2, 1, 3), (1, 1, 1)), Axis("time", (5, 4, 9), (1, 5, 9))
+    return Graph("toy", ["model"], network.eval().requires_grad_(False), {"x": floats(*axes, 8)}, ["y"])
 
-    assert verify(right, OnnxEngine.open(tmp_path / "right.onnx")) < 1e-6
-    with pytest.raises(ExportError, match="graph 'mean' fails its check on output 'y'"):
-        verify(right, OnnxEngine.open(tmp_path / "wrong.onnx"))
+
+@pytest.mark.parametrize("engine", ["onnxruntime", "tensorrt", "torch"])
+def test_the_check_catches_a_length_baked_into_a_graph(tmp_path, engine):
+    assert write_graph(graph_of(Mean()), Target(engine), tmp_path)[1] < 1e-6
+    with pytest.raises(ExportError, match="graph 'toy' differs from its network"):
+        write_graph(graph_of(MeanOfTheTracedLength()), Target(engine), tmp_path)
+
+
+def test_weights_that_overflow_float16_are_refused_in_it_and_pass_in_bfloat16(tmp_path):
+    loud = torch.nn.Linear(8, 8)
+    torch.nn.init.constant_(loud.weight, 5e4)
+    with pytest.raises(ExportError, match="graph 'toy' cannot run in float16, which overflows"):
+        write_graph(graph_of(loud), Target("torch", "float16"), tmp_path)
+    facts, error = write_graph(graph_of(loud), Target("torch", "bfloat16"), tmp_path)
+    assert 1e-4 < error < facts.tolerance < 0.05
+    assert facts.weight_bytes == 2 * (64 + 8)

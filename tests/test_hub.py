@@ -7,11 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from indextts_export import layout
-from kit import CHAINED, error, load_cases
+from kit import load_cases
 from servers import Server, run
 from stand_in_hub import StandInHub
 
@@ -80,9 +79,7 @@ def test_export_resumes_a_download_that_was_cut_off_and_the_result_speaks(hub, e
     assert (tmp_path / "home/hub/models--IndexTeam--IndexTTS-2.5/refs/main").exists()
     case = load_cases("tiny-2.5")["plain"]
     with Server(out) as running:
-        speech = running.speak(**case.inputs)
-    np.testing.assert_array_equal(speech.codes, case.codes)
-    assert error(speech.audio, case.recorded["waveform"]) <= CHAINED["waveform"]
+        case.assert_matches(running.speak(**case.inputs))
 
 
 def test_version_2_is_downloaded_once_and_then_needs_no_hub(hub, environment, checkpoint):

@@ -22,7 +22,8 @@ def test_the_wheel_carries_every_model_folder(wheel, request):
     folders = request.config.rootpath / "model_repository"
     files = [path for path in folders.rglob("*") if path.is_file() and path.suffix != ".pyc"]
     expected = {f"indextts_export/model_repository/{path.relative_to(folders)}" for path in files}
-    assert len(expected) > 20 and expected <= set(zipfile.ZipFile(wheel).namelist())
+    assert "indextts_export/model_repository/tts/1/default_voice.wav" in expected
+    assert expected <= set(zipfile.ZipFile(wheel).namelist())
 
 
 @pytest.mark.install

@@ -9,7 +9,7 @@ DRAWS = 4000
 
 @pytest.fixture(scope="module")
 def sample(repository):
-    sampler = repository("tiny-2.5").device.load("sampler")
+    sampler = repository("tiny-2.5").load("sampler")
 
     def run(logits, seen, draws, penalty=1, temperature=1, top_k=CODES, top_p=1):
         controls = {"repetition_penalty": penalty, "temperature": temperature, "top_p": top_p}

@@ -19,7 +19,7 @@ from indextts_runtime.server.installation import find_libpython
 from kit import KIT, clip
 from servers import COMMAND, FREE_PORTS, Server, run
 
-MODELS = 10  # Each Python model is a process.
+MODELS = 8  # Each Python model is a process.
 
 
 def shared_memory(process):
@@ -59,6 +59,29 @@ def test_a_signal_under_load_leaves_nothing_behind(exported, tmp_path, stop):
     assert set(Path("/dev/shm").iterdir()) <= others
 
 
+def test_sigterm_lets_a_running_request_finish(exported):
+    with Server(exported("tiny-2.5")) as running, ThreadPoolExecutor() as pool:
+        pending = pool.submit(running.speak, "Good morning. " * 4, max_text_tokens_per_segment=12)
+        while not running.metric("indextts_requests_pending"):
+            time.sleep(0.01)
+        running.process.terminate()
+        assert not pending.done()
+        assert len(pending.result().details["segments"]) == 4
+        assert running.process.wait(15) == 0
+
+
+def test_a_graph_that_computes_the_wrong_thing_is_not_served(exported, tmp_path):
+    repository = shutil.copytree(exported("tiny-2.5"), tmp_path / "repository")
+    (repository / "checked-on.txt").write_text("Another card, another version\n")
+    weights = repository / "s2mel/1/flow_step.onnx.data"
+    (np.fromfile(weights, np.float32) * np.float32(1.01)).tofile(weights)
+
+    result = run("serve", "--repository", repository, *FREE_PORTS)
+
+    assert result.returncode == 1 and "Ready" not in result.stdout
+    assert "graph 'flow_step' gives wrong results on" in result.stderr and "Traceback" not in result.stderr
+
+
 def test_a_signal_while_loading_leaves_nothing_behind(exported, tmp_path):
     command = [*COMMAND, "serve", f"--repository={exported('tiny-2.5')}", *FREE_PORTS]
     with subprocess.Popen(
@@ -88,9 +111,9 @@ def test_the_server_listens_on_loopback_is_warm_and_has_no_torch(server):
     libraries = {Path(area.path).name for process in processes for area in process.memory_maps()}
     assert any("onnxruntime" in name for name in libraries)
     assert not any("torch" in name for name in libraries)
-    encoded = running.calls("semantic_encoder")
+    encoded = running.calls("conditioning_encoders")
     running.speak("Hello.", max_mel_tokens=2)
-    assert running.calls("semantic_encoder") == encoded > 0
+    assert running.calls("conditioning_encoders") == encoded > 0
 
 
 def test_a_moved_repository_serves_another_default_voice(exported, server, tmp_path):
@@ -125,7 +148,10 @@ def test_a_missing_libpython_is_explained(tmp_path):
     ("options", "message"),
     [
         (["--repository=nowhere"], "nowhere is not an exported repository"),
-        (["--kv-cache-mb=1"], "--kv-cache-mb must be at least 4"),
+        (["--kv-cache-mb=1"], "--kv-cache-mb must be at least 5"),
+        (["--device=gpu"], "--device must be cpu, cuda or cuda:N"),
+        (["--device=cuda:63"], "a GPU was asked for and cannot be used"),
+        (["--triton-home=/"], "must hold bin/tritonserver"),
         (["--threads=-1"], "--threads must be at least 0"),
         ([f"--default-voice={__file__}"], "test_serve.py cannot be decoded"),
         (["--http-port=70000"], "--http-port 70000"),

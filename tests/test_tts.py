@@ -132,10 +132,10 @@ def test_the_generate_route_takes_a_data_url(tts):
 
 def test_a_clip_is_encoded_once_however_many_bring_it(tts):
     voice, feeling = wav(noise(1.5, seed=1)), wav(noise(1.5, seed=2))
-    before = tts.calls("semantic_encoder"), tts.calls("speaker_encoder")
+    before = tts.calls("conditioning_encoders")
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda _: tts.speak("Hi.", ref_audio=voice, emo_audio=feeling, **QUICK), range(12)))
-    assert (tts.calls("semantic_encoder") - before[0], tts.calls("speaker_encoder") - before[1]) == (2, 1)
+    assert tts.calls("conditioning_encoders") - before == 2
 
 
 def test_a_long_clip_is_cut_and_the_caller_told_every_time(tts):
@@ -212,16 +212,18 @@ def test_bad_input_is_refused_by_name(tts, inputs, message):
     assert len(tts.speak("Hello.", **FIXED).audio)
 
 
-def test_a_flood_is_turned_away_and_the_rest_are_answered(tts):
-    outcomes = []
+def test_a_flood_is_turned_away_and_the_rest_are_answered(server):
+    tts, outcomes = server("tiny-2.0"), []
     with tritonclient.grpc.InferenceServerClient(tts.grpc) as client:
-        inputs = tts.tensors("tts", {"text": "Hi.", "max_mel_tokens": 2, "diffusion_steps": 4, "seed": 0})
-        for _ in range(600):
+        # Too short to render, so they are quick, but slower than they arrive.
+        request = {"text": "Hi.", "max_mel_tokens": 1, "duration_factor": 0.5}
+        inputs = tts.tensors("tts", request)
+        for _ in range(1500):
             client.async_infer("tts", inputs, lambda result, error: outcomes.append(error))
-        while len(outcomes) < 600:
+        while len(outcomes) < 1500:
             time.sleep(0.05)
     refusals = [error for error in outcomes if error]
-    assert 0 < len(refusals) <= 600 - 304
+    assert 0 < len(refusals) <= 1500 - 304
     assert {(error.status(), error.message()) for error in refusals} == {
         ("StatusCode.UNAVAILABLE", "UNAVAILABLE: the queue is full; try again shortly")
     }

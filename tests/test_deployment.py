@@ -1,0 +1,147 @@
+"""The compose file, the Kubernetes manifests and the entry script, without a container."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from indextts_runtime.models.tts import PENDING_METRIC
+from indextts_runtime.server.installation import install_into
+from indextts_runtime.settings import Settings
+from servers import Server
+
+DOCKER = Path(__file__).parents[1] / "docker"
+ENTRYPOINT = DOCKER / "entrypoint.sh"
+KUBERNETES = "1.35"
+PATH = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+
+
+@pytest.fixture(scope="module")
+def compose():
+    for command in (["docker", "compose"], ["docker-compose"]):
+        if shutil.which(command[0]) and subprocess.run(
+            [*command, "config", "--help"], capture_output=True
+        ).stdout.count(b"--format"):
+            break
+    else:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Docker Compose is not installed")
+
+    def services(folder, *options, **variables):
+        environment = {"PATH": os.environ["PATH"], "HOME": os.environ["HOME"], **variables}
+        result = subprocess.run(
+            [*command, *options, "config", "--format=json"],
+            cwd=folder,
+            env=environment,
+            capture_output=True,
+            check=True,
+        )
+        return json.loads(result.stdout)["services"]
+
+    return services
+
+
+@pytest.fixture
+def recorded(tmp_path):
+    """Runs the entry script with a command line that only prints what it was given."""
+    for name in ("indextts-triton", "nvidia-cuda-mps-control"):
+        (tmp_path / name).write_text(
+            f'#!/bin/sh\nprintf "%s\\n" {name} "$@" "pipes=$CUDA_MPS_PIPE_DIRECTORY"\n'
+        )
+        (tmp_path / name).chmod(0o755)
+
+    def run(service):
+        environment = service["environment"] | {"PATH": f"{tmp_path}:{PATH}", "TMPDIR": str(tmp_path)}
+        result = subprocess.run(
+            [ENTRYPOINT, *service["command"]], env=environment, capture_output=True, check=True
+        )
+        return result.stdout.decode().splitlines()
+
+    return run
+
+
+@pytest.mark.parametrize("folder", [DOCKER, DOCKER.parent], ids=["docker", "top"])
+def test_compose_exports_and_then_serves(compose, folder):
+    assert set(compose(folder)) == {"export", "triton"}
+    services = compose(folder, "--profile=cpu")
+    for suffix in ("", "-cpu"):
+        triton = services[f"triton{suffix}"]
+        assert triton["depends_on"][f"export{suffix}"]["condition"] == "service_completed_successfully"
+        assert [(port["host_ip"], port["target"]) for port in triton["ports"]] == [
+            ("127.0.0.1", 8000 + i) for i in range(3)
+        ]
+        assert int(triton["stop_grace_period"].removesuffix("s")) > Settings.drain_seconds + 5
+        assert Path(triton["build"]["context"], triton["build"]["dockerfile"]) == DOCKER / "Dockerfile"
+        assert ("deploy" in triton) == (not suffix)
+
+
+def test_compose_settings_reach_the_commands(compose, recorded, tmp_path):
+    services = compose(DOCKER, "--profile=cpu", CHECKPOINT="/my models", ENGINE="torch", MPS="1")
+
+    assert " ".join(recorded(services["export"])).endswith(
+        "export --out /data/repository --skip-if-current --engine torch --precision float16 --device cuda "
+        "--checkpoint /checkpoint pipes="
+    )
+    assert services["export"]["volumes"][1]["source"] == "/my models"
+    assert (
+        recorded(services["export-cpu"])[3] == recorded(services["triton-cpu"])[3] == "/data/repository-cpu"
+    )
+    serve = recorded(services["triton"])
+    assert (
+        serve[:2] == ["nvidia-cuda-mps-control", "-d"]
+        and serve[2] == serve[-1] == f"pipes={tmp_path}/mps-pipes"
+    )
+
+
+def test_the_entry_script_skips_a_current_export_and_serves_it_on_an_installed_triton(
+    exported, checkpoint, tmp_path
+):
+    shutil.copytree(exported("tiny-2.5"), tmp_path / "data" / "repository")
+    # The wheel's Triton, laid out as the image's is.
+    wheel = install_into(tmp_path / "tritonserver", "")
+    (tmp_path / "tritonserver" / "bin").symlink_to(wheel.executable.parent)
+    environment = os.environ | {
+        "PATH": PATH,
+        "LD_LIBRARY_PATH": wheel.environment["LD_LIBRARY_PATH"],
+        "INDEXTTS_TRITON_HOME": str(tmp_path / "tritonserver"),
+        "INDEXTTS_DATA": str(tmp_path / "data"),
+        "INDEXTTS_HOST": "127.0.0.1",
+        "INDEXTTS_CHECKPOINT": str(checkpoint("tiny-2.5")),
+        "INDEXTTS_ENGINE": "onnxruntime",
+        "INDEXTTS_PRECISION": "float32",
+        "INDEXTTS_DEVICE": "cpu",
+    }
+
+    assert b"is up to date" in subprocess.check_output([ENTRYPOINT, "export"], env=environment)
+    with Server(None, command=[ENTRYPOINT], env=environment) as running:
+        assert [running.fetch("GET", f"/v2/health/{probe}")[0] for probe in ("live", "ready")] == [200, 200]
+        smoke = subprocess.check_output([sys.executable, "-m", "indextts_client.smoke", running.grpc])
+        assert smoke.count(b"ok ") == 5
+    assert running.process.returncode == 0
+    assert subprocess.run([sys.executable, "-m", "indextts_client.smoke", running.grpc]).returncode == 1
+
+
+def test_the_manifests_fit_their_schemas_and_each_other():
+    files = yaml.safe_load((DOCKER / "kubernetes/kustomization.yaml").read_text())["resources"]
+    resources = [
+        item for file in files for item in yaml.safe_load_all((DOCKER / "kubernetes" / file).read_text())
+    ]
+    for resource in resources:
+        kubernetes_validate.validate(resource, KUBERNETES, strict=True)
+
+    specs = {resource["kind"]: resource["spec"] for resource in resources}
+    pod = specs["Deployment"]["template"]
+    selectors = [specs["Service"]["selector"], specs["PodDisruptionBudget"]["selector"]["matchLabels"]]
+    assert selectors == [pod["metadata"]["labels"]] * 2
+    assert specs["HorizontalPodAutoscaler"]["metrics"][0]["pods"]["metric"]["name"] == PENDING_METRIC
+
+    pod["spec"]["containers"][0]["readynessProbe"] = {}
+    with pytest.raises(kubernetes_validate.ValidationError):
+        kubernetes_validate.validate(
+            next(r for r in resources if r["kind"] == "Deployment"), KUBERNETES, strict=True
+        )

@@ -1,0 +1,154 @@
+"""TensorRT without a GPU: TensorRT-RTX builds the graphs, and ONNX Runtime computes them."""
+
+import shutil
+from functools import cache, partial
+
+import numpy as np
+import onnx
+import pytest
+import tensorrt_rtx_bindings as trt
+import torch
+
+from indextts_export.lowering import RankInRounds
+from indextts_runtime.engines.base import updated
+from indextts_runtime.engines.onnx_cpu import OnnxCpu
+from indextts_runtime.engines.tensorrt_plan import PlanBuilder
+from indextts_runtime.errors import SetupError
+from indextts_runtime.kv_cache import KvCache
+from indextts_runtime.manifest import Manifest
+from kit import FULL, TINY, load_cases
+from stages import Stages
+from stand_ins import BoundOnCpu, PlansOnCpu, on_device
+
+pytestmark = [pytest.mark.exports("tensorrt", "float32"), pytest.mark.exports("tensorrt", "float16")]
+precisions = pytest.mark.parametrize("precision", ["float32", "float16"])
+CHECKPOINTS = [*TINY, *(pytest.param(name, marks=pytest.mark.full_tensorrt) for name in FULL)]
+# Without a GPU it logs an error for each timing cache that it is offered. A failed build still raises.
+LOGGER = trt.Logger(trt.Logger.INTERNAL_ERROR)
+ONE_THREAD = partial(OnnxCpu, threads=1)
+TARGET = f"Any RTX card, TensorRT-RTX {trt.__version__}"
+
+
+@pytest.fixture(scope="module")
+def stages(exported):
+    @cache
+    def load(name, precision, device):
+        return Stages(on_device(exported(name, "tensorrt", precision), device()))
+
+    return load
+
+
+@pytest.fixture(scope="module")
+def built():
+    return set()
+
+
+@precisions
+@pytest.mark.parametrize("name", CHECKPOINTS)
+def test_tensorrt_builds_every_graph(exported, built, tmp_path, name, precision):
+    root = exported(name, "tensorrt", precision)
+    for graph, facts in Manifest.load(root).graphs.items():
+        # The versions share BigVGAN and w2v-BERT, whose builds are the slowest.
+        identity = ((root / facts.path).read_bytes(), str(facts.limits))
+        if identity in built:
+            continue
+        folder = (tmp_path / facts.path).parent
+        folder.mkdir(parents=True)
+        for file in (root / facts.path).parent.glob(f"{graph}.onnx*"):
+            shutil.copy(file, folder)
+        plan = PlanBuilder(trt, LOGGER, TARGET).plan(tmp_path / facts.path, facts)
+        print(f"{graph}: {len(plan) / 1e6:.1f} MB")
+        assert len(plan) > facts.weight_bytes / 2
+        built.add(identity)
+        shutil.rmtree(folder)
+
+
+@precisions
+def test_the_graphs_match_the_recording_in_onnx_runtime(stages, tiny_case, precision):
+    on_cpu = stages(tiny_case.checkpoint, precision, ONE_THREAD)
+    assert on_cpu.faults(tiny_case, alone=precision != "float32")[1] == {}
+
+
+@pytest.mark.parametrize("device", [PlansOnCpu, BoundOnCpu])
+def test_the_gpu_engines_drive_their_libraries_correctly(stages, device):
+    for name, case in [("tiny-2.0", "two_segments"), ("tiny-2.0", "stop_token")]:
+        assert stages(name, "float32", device).faults(load_cases(name)[case], alone=False)[1] == {}
+
+
+@precisions
+def test_the_cache_goes_in_and_comes_out_in_the_same_memory(exported, precision):
+    repository = on_device(exported("tiny-2.5", "tensorrt", precision), PlansOnCpu())
+    facts = repository.manifest.graphs["gpt"]
+
+    # TensorRT makes each write a KVCacheUpdate layer, whose output is by definition its input's memory.
+    builder = trt.Builder(LOGGER)
+    network, _parser = PlanBuilder(trt, LOGGER, TARGET).parse(builder, repository.root / facts.path)
+    layers = [network.get_layer(i) for i in range(network.num_layers)]
+    updates = [layer for layer in layers if layer.type == trt.LayerType.KV_CACHE_UPDATE]
+    pairs = {(layer.get_input(0), layer.get_output(0)) for layer in updates}
+    assert {(a.name, b.name) for a, b in pairs} == {(name, updated(name)) for name in facts.state}
+    assert len(pairs) == 6 and all(a.is_network_input and b.is_network_output for a, b in pairs)
+
+    cache = KvCache(repository.device, repository.manifest, slots=3)
+    step = {
+        "rows": np.ones((2, 1, 72), np.float32),
+        "lengths": np.int32([4, 9]),
+        "span": np.arange(256, dtype=np.int32),
+    }
+    repository.load("gpt").with_state(cache.view(1, 2)).run(step, replay=True)
+    for buffer in cache.view(0, 3).values():
+        assert buffer.any(dim=(1, 3)).nonzero().tolist() == [[1, 3], [2, 8]]
+        assert buffer[0].nbytes % 256 == 0
+
+
+def test_half_precision_is_kept_from_all_that_could_overflow(exported):
+    root = exported("tiny-2.5", "tensorrt", "float16")
+    narrow = set()
+    for facts in Manifest.load(root).graphs.values():
+        graph = onnx.shape_inference.infer_shapes(onnx.load(root / facts.path)).graph
+        halves = {
+            v.name
+            for v in [*graph.value_info, *graph.output]
+            if v.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
+        }
+        narrow |= {node.op_type for node in graph.node if halves & set(node.output)}
+        assert not halves & set(facts.outputs)
+    assert {"MatMul", "Conv", "Attention", "TensorScatter"} <= narrow
+    assert not narrow & {
+        "LayerNormalization",
+        "RMSNormalization",
+        "GroupNormalization",
+        "Softmax",
+        "Sin",
+        "Pow",
+        "Exp",
+    }
+
+
+def test_a_plan_is_rebuilt_when_it_does_not_fit(exported, tmp_path, capsys):
+    root = shutil.copytree(exported("tiny-2.5", "tensorrt"), tmp_path / "repository")
+    facts = Manifest.load(root).graphs["code_embedder"]
+
+    def builds(target):
+        assert PlanBuilder(trt, LOGGER, target).plan(root / facts.path, facts)
+        return "Building code_embedder" in capsys.readouterr().out
+
+    assert [builds("Card A, TensorRT 1"), builds("Card A, TensorRT 1")] == [True, False]
+    assert [builds("Card B, TensorRT 1"), builds("Card A, TensorRT 1")] == [True, False]
+    assert builds("Card A, TensorRT 2")
+    plan = root / "gpt_decoder/1/code_embedder.card-a.plan"
+    plan.write_bytes(plan.read_bytes()[:-9])
+    assert builds("Card A, TensorRT 2")
+    assert (root / "timing.card-a.cache").exists()
+
+    (root / "tensorrt.lock").unlink(missing_ok=True)
+    (root / "tensorrt.lock").mkdir()  # Stands for a read-only repository, which would not stop root.
+    with pytest.raises(SetupError, match=r"no plan for Card C.*writable"):
+        builds("Card C, TensorRT 1")
+
+
+def test_ranking_in_rounds_sorts_the_whole_vocabulary():
+    scores = torch.randn(3, 8194, generator=torch.Generator().manual_seed(0))
+    values, indices = RankInRounds()(scores)
+    torch.testing.assert_close(values, scores.sort(descending=True).values, rtol=0, atol=0)
+    torch.testing.assert_close(scores.gather(1, indices), values, rtol=0, atol=0)
