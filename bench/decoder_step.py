@@ -1,14 +1,16 @@
-"""Times one decoder step by position, cache capacity and batch size. The settings take turns."""
+"""Times one ONNX Runtime decoder step by position, cache capacity and batch size. The settings take turns."""
 
 import argparse
 import statistics
+import tempfile
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 
-from indextts_runtime.engines.base import Engine
+from indextts_runtime.engines.base import Engine, updated
 from indextts_runtime.kv_cache import KvCache
 from indextts_runtime.repository import Repository
 
@@ -19,6 +21,20 @@ class Setting:
     capacity: int
     slots: int = 1
     batch: int = 1
+
+
+def open_for_any_capacity(repository: Repository) -> Engine:
+    """Export fixes the capacity, for TensorRT's sake. This opens the same graph with that axis left free."""
+    facts = repository.manifest.graphs["gpt"]
+    path = repository.root / facts.path
+    model = onnx.load(path, load_external_data=False)
+    del model.graph.value_info[:]
+    for tensor in [*model.graph.input, *model.graph.output]:
+        if tensor.name.removeprefix(updated("")) in facts.state:
+            tensor.type.tensor_type.shape.dim[2].dim_param = "capacity"
+    with tempfile.NamedTemporaryFile(dir=path.parent) as copy:  # Beside the weights that it refers to.
+        Path(copy.name).write_bytes(model.SerializeToString())
+        return repository.device.open(Path(copy.name), facts)
 
 
 def bind(repository: Repository, gpt: Engine, setting: Setting) -> Engine:
@@ -39,6 +55,8 @@ def main() -> None:
     arguments = parser.parse_args()
 
     repository = Repository.open(arguments.repository)
+    if repository.manifest.engine != "onnxruntime":
+        parser.error("this needs an ONNX Runtime repository; `make gpu-check` times the others")
     served = repository.manifest.talker.capacity
     settings = [
         Setting(100, served, slots=8),
@@ -47,7 +65,7 @@ def main() -> None:
         Setting(1000, served, slots=8),
         Setting(100, served, slots=8, batch=8),
     ]
-    gpt = repository.load("gpt")
+    gpt = open_for_any_capacity(repository)
     engines = {setting: bind(repository, gpt, setting) for setting in settings}
     times: dict[Setting, list[float]] = {setting: [] for setting in settings}
     random = np.random.default_rng(0)
