@@ -71,9 +71,13 @@ check-install: $(INSTALLED)  ## Install from a wheel and from a git URL, and use
 check-tensorrt: $(INSTALLED)  ## Build every graph with TensorRT-RTX, on the CPU. FULL=1 for the full size
 	$(BIN)/pytest tests/test_tensorrt.py tests/test_memory_plan.py -v -rP $(if $(FULL),-m full_tensorrt)
 
-# It installs nothing, so that it also runs on a machine that has only PyTorch and no network.
+# A Python that already has torch is used as it is, so this also runs on a machine with no network.
 gpu-check:  ## Check and time each installed engine on the GPU. OPTIONS=--help lists the options
-	PYTHONPATH=export:runtime $(if $(wildcard $(VENV)/.installed-gpu),$(BIN)/python,python3) tests/gpu_check.py \
+	@python=$(BIN)/python; \
+	if [ ! -x $$python ]; then \
+		if python3 -c 'import torch' 2>/dev/null; then python=python3; else $(MAKE) install EXTRA=gpu || exit; fi; \
+	fi; \
+	PYTHONPATH=export:runtime $$python tests/gpu_check.py \
 		$(if $(ENGINE),--engine $(ENGINE)) $(if $(PRECISION),--precision $(PRECISION)) $(OPTIONS)
 
 bench-stages: $(INSTALLED)  ## Time each stage of one request to REPOSITORY

@@ -5,6 +5,7 @@ os.environ["HF_HUB_OFFLINE"] = (
 )
 os.environ["INDEXTTS_THREADS"] = "1"  # For the servers that tests start by themselves.
 
+import platform
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,8 @@ from indextts_runtime.repository import Repository
 from indextts_runtime.settings import Settings
 from kit import FULL, TINY, load_cases
 from servers import Server
+
+collect_ignore = [] if platform.machine() == "x86_64" else ["test_tensorrt.py"]  # No TensorRT-RTX there.
 
 
 def threads(name):

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import io
 import multiprocessing
 import os
 import statistics
@@ -60,7 +61,7 @@ def installed_engines(device):
 
 
 def export(checkpoint, root, target):
-    with open(os.devnull, "w") as quiet, redirect_stdout(quiet):  # noqa: PTH123
+    with redirect_stdout(io.StringIO()):  # Several run at once, so their progress would be a jumble.
         write_repository(Checkpoint(layout.from_directory(checkpoint)), root, target)
 
 
@@ -71,9 +72,8 @@ def check(name, root, device, runs):
         plan_memory(repository.manifest, repository.settings, TorchMemory(device, "").memory)
     except SetupError as error:
         return [f"skipped: {error}"], True
-    with open(os.devnull, "w") as quiet, redirect_stdout(quiet):  # noqa: PTH123
-        stages = Stages(repository)
-        check_engines(stages)
+    stages = Stages(repository)
+    check_engines(stages)
     precision = repository.manifest.precision
     lines, passed = [f"on {repository.device.name}"], True
     for case, alone in product(
