@@ -54,7 +54,7 @@ smoke: $(INSTALLED)  ## Check the running server whose gRPC address is URL
 	@$(BIN)/python -m indextts_client.smoke $(URL)
 
 test: lint  ## Lint, then every test on the tiny checkpoints
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

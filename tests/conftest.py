@@ -9,11 +9,11 @@ import platform
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import exports
 from indextts_runtime.repository import Repository
@@ -25,7 +25,7 @@ collect_ignore = [] if platform.machine() == "x86_64" else ["test_tensorrt.py"] 
 
 
 def threads(name):
-    """A tiny model gains nothing from a second thread, and the other core is busy with exports."""
+    """A tiny model gains nothing from a second thread, and the other core has tests of its own."""
     return 0 if name in FULL else 1
 
 
@@ -41,8 +41,12 @@ def pytest_generate_tests(metafunc):
             metafunc.parametrize(argument, cases)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: item.get_closest_marker("exports") is not None)  # Last, to give them time.
+    """Two groups of about equal length, one for each core. Each shares its exports and servers."""
+    for item in items:
+        other_engine = item.path.name in ("test_tensorrt.py", "test_torch_engine.py")
+        item.add_marker(pytest.mark.xdist_group("engines" if other_engine else "default"))
 
 
 @pytest.fixture(scope="session")
@@ -56,31 +60,17 @@ def checkpoint_copy(checkpoint, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def exported(request, checkpoint):
-    """Tracing uses one core, so what tests marked `exports` will need is made while the others run."""
-    background = ThreadPoolExecutor(1)
-
-    def run(engine, precision, names):
-        subprocess.run([sys.executable, exports.__file__, engine, precision, *names], check=True)
-
-    for name in TINY:
-        checkpoint(name)
-    marks = [mark.args for item in request.session.items for mark in item.iter_markers("exports")]
-    ahead = {target: background.submit(run, *target, TINY) for target in dict.fromkeys(marks)}
-
+def exported():
     @cache
     def make(engine, precision, *names):
-        future = ahead.get((engine, precision)) if list(names) == TINY else None
-        if future and not future.cancel():
-            return future.result()
-        run(engine, precision, names)
+        with FileLock(exports.BUILD / f"{engine}-{precision}.lock"):
+            subprocess.run([sys.executable, exports.__file__, engine, precision, *names], check=True)
 
     def get(name, engine="onnxruntime", precision="float32"):
         make(engine, precision, *(TINY if name in TINY else [name]))
         return exports.location(name, engine, precision)
 
-    yield get
-    background.shutdown(cancel_futures=True)
+    return get
 
 
 @pytest.fixture(scope="session")

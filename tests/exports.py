@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from filelock import FileLock
 
 from indextts_export import layout, repository
 from indextts_export.graph_file import write_graph
@@ -21,10 +22,11 @@ BUILD = Path(__file__).parents[1] / "build" / "tests"
 
 def checkpoint(name):
     directory = BUILD / "checkpoints" / name
-    if not directory.exists():
-        partial = directory.with_name(f"{name}.partial")
-        write_checkpoint(KIT / "manifests" / f"{name}.json", partial)
-        partial.rename(directory)
+    with FileLock(BUILD / "checkpoints.lock"):
+        if not directory.exists():
+            partial = directory.with_name(f"{name}.partial")
+            write_checkpoint(KIT / "manifests" / f"{name}.json", partial)
+            partial.rename(directory)
     return directory
 
 

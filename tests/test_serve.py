@@ -38,12 +38,13 @@ def assert_nothing_left(process, children, scratch):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_under_load_leaves_nothing_behind(exported, tmp_path, stop):
-    others = set(Path("/dev/shm").iterdir())
     with (
         Server(exported("tiny-2.5"), env=os.environ | {"TMPDIR": str(tmp_path)}) as running,
         ThreadPoolExecutor() as pool,
     ):
         children = family(running.process)
+        mapped = {area.path for child in children for area in child.memory_maps() if "/dev/shm/" in area.path}
+        assert mapped == set(map(str, shared_memory(running.process)))
         assert len(children) > MODELS and len(shared_memory(running.process)) >= MODELS
         long = pool.submit(running.speak, "Good morning. " * 1000, max_text_tokens_per_segment=12)
         while running.calls("s2mel") < 2:
@@ -56,7 +57,6 @@ def test_a_signal_under_load_leaves_nothing_behind(exported, tmp_path, stop):
         assert running.process.wait(30) == 0
         assert isinstance(long.exception(30), InferenceServerException)
     assert_nothing_left(running.process, children, tmp_path)
-    assert set(Path("/dev/shm").iterdir()) <= others
 
 
 def test_sigterm_lets_a_running_request_finish(exported):

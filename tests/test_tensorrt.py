@@ -20,7 +20,6 @@ from kit import FULL, TINY, load_cases
 from stages import Stages
 from stand_ins import BoundOnCpu, PlansOnCpu, on_device
 
-pytestmark = [pytest.mark.exports("tensorrt", "float32"), pytest.mark.exports("tensorrt", "float16")]
 precisions = pytest.mark.parametrize("precision", ["float32", "float16"])
 CHECKPOINTS = [*TINY, *(pytest.param(name, marks=pytest.mark.full_tensorrt) for name in FULL)]
 # Without a GPU it logs an error for each timing cache that it is offered. A failed build still raises.

@@ -19,8 +19,6 @@ from stages import Stages
 from test_batching import assert_same_alone_and_together
 from test_decoder import finish, prompt
 
-pytestmark = pytest.mark.exports("torch", "float32")
-
 
 @pytest.fixture(scope="module")
 def stages(repository):
