@@ -26,6 +26,7 @@ class TextFrontendModel:
             "text_ids": np.fromiter(chain.from_iterable(segment.ids for segment in segments), np.int32),
             "text_lengths": int32(*(len(segment.ids) for segment in segments)),
             "language": int32(script.language_row),
+            "pauses": int32(*script.pauses),
             "typed": strings(*(segment.text for segment in segments)),
             "spoken": strings(*(segment.spoken for segment in segments)),
             "warnings": strings(*script.warnings),

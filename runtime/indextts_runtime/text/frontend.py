@@ -14,6 +14,7 @@ from .traced import TracedText
 
 MAX_CHARACTERS = 20_000
 START_ID, STOP_ID = 0, 1
+NO_BREAK = -1
 TOKENIZERS: dict[str, Callable[[Path], Tokenizer]] = {"sentencepiece": SentencePieces, "tiktoken": BytePairs}
 
 
@@ -29,6 +30,7 @@ class Script:
     segments: list[Segment]
     language_row: int
     warnings: list[str]
+    pauses: list[int]  # Milliseconds before each segment, and after the last. NO_BREAK where none was typed.
 
 
 class TextFrontend:
@@ -59,4 +61,4 @@ class TextFrontend:
         warnings = list(tokenized.warnings)
         if normalize and any(unicodedata.category(character) in ("Nd", "Sc") for character in text):
             warnings.append("numbers and symbols reach the model as typed; write them out as words")
-        return Script(segments, tokenized.language_row, warnings)
+        return Script(segments, tokenized.language_row, warnings, [NO_BREAK] * (len(segments) + 1))
