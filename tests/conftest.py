@@ -1,8 +1,7 @@
 import os
 
-os.environ["HF_HUB_OFFLINE"] = (
-    "1"  # Before the hub's library is imported. Tests that need one start their own.
-)
+# Before the hub's library is imported. Tests that need a hub start their own.
+os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["INDEXTTS_THREADS"] = "1"  # For the servers that tests start by themselves.
 
 import platform
@@ -47,6 +46,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         other_engine = item.path.name in ("test_tensorrt.py", "test_torch_engine.py")
         item.add_marker(pytest.mark.xdist_group("engines" if other_engine else "default"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def voices_dir(tmp_path_factory):
+    """Keeps every server that a test starts away from the user's own voices."""
+    os.environ["INDEXTTS_VOICES_DIR"] = str(folder := tmp_path_factory.mktemp("voices"))
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -3,21 +3,27 @@
 They stay in `build/tests` between runs, and are exported again when they are stale.
 """
 
-import shutil
+import hashlib
+import importlib.util
+import pickle
 import sys
 from dataclasses import replace
 from pathlib import Path
 
-import torch
 from filelock import FileLock
 
 from indextts_export import layout, repository
 from indextts_export.graph_file import write_graph
+from indextts_export.lowering import lower, lowering_for
 from indextts_export.synthetic import write_checkpoint
 from indextts_export.target import Target
 from kit import KIT
 
 BUILD = Path(__file__).parents[1] / "build" / "tests"
+EXPORTERS = {
+    f"indextts_export.{name}"
+    for name in ("graph_file", "lowering", "onnx_export", "precision", "stencils", "networks.attention")
+}
 
 
 def checkpoint(name):
@@ -34,23 +40,36 @@ def location(name, engine, precision):
     return BUILD / f"{name}-{engine}-{precision}"
 
 
+def identity(graph, target):
+    """All that a graph's files depend on. Most are alike in both versions, and for several engines."""
+    network = lower(graph.network, lowering_for(target))
+    precision = "float32" if graph.always_float32 else target.precision
+    digest = hashlib.sha256(
+        f"{graph.name}{network}{graph.state}{precision}{target.engine == 'torch'}".encode()
+    )
+    for tensor in [*network.state_dict().values(), *graph.example(2).values()]:
+        digest.update(tensor.contiguous().numpy())
+    modules = {type(part).__module__ for part in [*graph.network.modules(), *network.modules()]} | EXPORTERS
+    for name in sorted(name for name in modules if name.startswith("indextts_")):
+        digest.update(Path(importlib.util.find_spec(name).origin).read_bytes())
+    return digest.hexdigest()[:24]
+
+
+def write_or_link(graph, target, root):
+    """Tracing is slow, so each graph is traced once."""
+    kept = BUILD / "graphs" / identity(graph, target)
+    with FileLock(kept.with_suffix(".lock")):
+        if not (kept / "facts.pickle").exists():
+            (kept / "facts.pickle").write_bytes(pickle.dumps(write_graph(graph, target, kept)))
+    facts, error = pickle.loads((kept / "facts.pickle").read_bytes())
+    for file in (kept / facts.path).parent.iterdir():
+        (root / file.relative_to(kept)).hardlink_to(file)
+    return replace(facts, limits=graph.limits(), replayable=target.replays(graph.name)), error
+
+
 def export_all(engine, precision, *names):
-    """The two versions share most networks, weights and all. Tracing is slow, so those are copied."""
-    target, earlier = Target(engine, precision, "cuda" if engine == "tensorrt" else "cpu"), {}
-
-    def write_or_copy(graph, target, root):
-        weights = graph.network.state_dict()
-        if graph.name in earlier and weights.keys() == earlier[graph.name][0].keys():
-            others, source, facts, error = earlier[graph.name]
-            if all(torch.equal(weights[key], others[key]) for key in weights) and not graph.state:
-                for file in (source / facts.path).parent.glob(f"{graph.name}.*"):
-                    shutil.copy(file, (root / facts.path).parent)
-                return replace(facts, limits=graph.limits()), error
-        facts, error = write_graph(graph, target, root)
-        earlier[graph.name] = weights, destination, facts, error
-        return facts, error
-
-    repository.write_graph = write_or_copy
+    target = Target(engine, precision, "cuda" if engine == "tensorrt" else "cpu")
+    repository.write_graph = write_or_link
     for name in names:
         destination = location(name, engine, precision)
         repository.export(layout.from_directory(checkpoint(name)), destination, target, skip_if_current=True)

@@ -71,7 +71,7 @@ class Case:
         """The case as inputs of `tts`."""
         request = self.request
         same = ["text", "lang", "duration_factor", "emo_vector", "emo_alpha", "interval_silence", "seed"]
-        same += ["max_text_tokens_per_segment", "max_mel_tokens", "repetition_penalty"]
+        same += ["max_text_tokens_per_segment", "max_mel_tokens", "repetition_penalty", "num_beams"]
         inputs = {name: request[name] for name in same if request.get(name) is not None}
         inputs["ref_audio"] = (KIT / request["voice"]).read_bytes()
         if request["emo_audio"]:
@@ -96,10 +96,10 @@ class Case:
         return np.concatenate([self.recorded[f"seg{k}.codes"] for k in range(len(self.observed["segments"]))])
 
 
-def load_cases(checkpoint):
+def load_cases(checkpoint, beams=False):
     cases = json.loads((KIT / "recordings" / checkpoint / "cases.json").read_bytes())["cases"]
     return {
         name: Case(checkpoint, name, case["request"], case["observed"])
         for name, case in cases.items()
-        if case["request"]["num_beams"] == 1
+        if case["request"]["num_beams"] == 1 or beams
     }

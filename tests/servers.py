@@ -2,12 +2,15 @@
 
 import http.client
 import json
+import queue
 import re
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 
 import numpy as np
+import psutil
 import tritonclient.grpc
 import tritonclient.http
 from tritonclient.utils import triton_to_np_dtype
@@ -27,15 +30,38 @@ class Speech:
     codes: np.ndarray
     details: dict
 
+    @classmethod
+    def read(cls, result):
+        audio, rate, codes, details = map(result.as_numpy, ["audio", "sample_rate", "codes", "details"])
+        return cls(audio, rate[0], codes, json.loads(details[0]))
+
+    @classmethod
+    def join(cls, chunks):
+        chunks = list(chunks)
+        lists = {key: [x for chunk in chunks for x in chunk.details[key]] for key in ("warnings", "segments")}
+        audio, codes = (np.concatenate([getattr(c, name) for c in chunks]) for name in ("audio", "codes"))
+        return cls(audio, chunks[0].sample_rate, codes, chunks[-1].details | lists)
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it did not happen"
+        time.sleep(0.01)
+
 
 class Server:
     def __init__(self, repository, *options, command=COMMAND, **popen):
         place = [f"--repository={repository}"] if repository else []
         arguments = [*command, "serve", *place, *FREE_PORTS, *map(str, options)]
         self.process = subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, **popen)
+        self._datatypes = {}
+        self.wait_until_ready()
+
+    def wait_until_ready(self):
         for line in self.process.stdout:
-            if ready := re.fullmatch(r"Ready\. gRPC (\S+), HTTP (\S+), metrics (\S+)\n", line):
-                self.grpc, self.http, self.metrics = ready.groups()
+            if ready := re.fullmatch(r"Ready\. gRPC (\S+), HTTP (\S+), metrics (\S+), health (\S+)\n", line):
+                self.grpc, self.http, self.metrics, self.health = ready.groups()
                 return
         raise AssertionError(f"serve ended with status {self.process.wait()}")
 
@@ -47,9 +73,10 @@ class Server:
         self.process.communicate(timeout=30)
 
     def tensors(self, model, values, protocol="grpc"):
-        metadata = json.loads(self.fetch("GET", f"/v2/models/{model}")[1])
-        datatypes = {tensor["name"]: tensor["datatype"] for tensor in metadata["inputs"]}
-        inputs = []
+        if model not in self._datatypes:
+            metadata = json.loads(self.fetch("GET", f"/v2/models/{model}")[1])
+            self._datatypes[model] = {tensor["name"]: tensor["datatype"] for tensor in metadata["inputs"]}
+        inputs, datatypes = [], self._datatypes[model]
         for name, value in values.items():
             value = value.encode() if isinstance(value, str) else value
             array = np.array(value, triton_to_np_dtype(datatypes[name]), ndmin=1)
@@ -63,9 +90,27 @@ class Server:
             return client.infer(model, self.tensors(model, values, protocol), **patience)
 
     def speak(self, text, protocol="grpc", **values):
-        result = self.infer("tts", {"text": text, **values}, protocol)
-        audio, rate, codes, details = map(result.as_numpy, ["audio", "sample_rate", "codes", "details"])
-        return Speech(audio, rate[0], codes, json.loads(details[0]))
+        return Speech.read(self.infer("tts", {"text": text, **values}, protocol))
+
+    def stream(self, text, **values):
+        """Yields the chunks. Closing it early cancels the request."""
+        answers, inputs = queue.Queue(), self.tensors("tts_stream", {"text": text, **values})
+        client = tritonclient.grpc.InferenceServerClient(self.grpc)
+        client.start_stream(lambda result, error: answers.put(error or result))
+        try:
+            client.async_stream_infer("tts_stream", inputs)
+            while True:
+                if isinstance(answer := answers.get(timeout=300), Exception):
+                    raise answer
+                yield Speech.read(answer)
+                if answer.as_numpy("is_last")[0]:
+                    return
+        finally:
+            client.stop_stream(cancel_requests=True)
+            client.close()
+
+    def voices(self, action, **values):
+        return json.loads(self.infer("voices", {"action": action, **values}).as_numpy("details")[0])
 
     def fetch(self, method, path, body=None, address=None):
         connection = http.client.HTTPConnection(address or self.http, timeout=120)
@@ -76,9 +121,23 @@ class Server:
         finally:
             connection.close()
 
-    def metric(self, name):
+    def metric(self, name, **labels):
+        """Summed over the series that have these labels."""
         page = self.fetch("GET", "/metrics", address=self.metrics)[1].decode()
-        return float(re.search(rf"^{re.escape(name)} (\S+)$", page, re.MULTILINE)[1])
+        series = re.findall(rf"^{name}{{(.*)}} (\S+)$", page, re.MULTILINE)
+        wanted = [f'{label}="{value}"' for label, value in labels.items()]
+        return sum(float(value) for found, value in series if all(label in found for label in wanted))
 
     def calls(self, model):
-        return self.metric(f'nv_inference_count{{model="{model}",version="1"}}')
+        return self.metric("nv_inference_count", model=model)
+
+    def is_idle(self):
+        gauges = ("indextts_requests_pending", "indextts_queue_depth", "indextts_kv_slots_used")
+        return not any(map(self.metric, gauges))
+
+    def probe(self, path):
+        return self.fetch("GET", path, address=self.health)[0]
+
+    def model_process(self, model):
+        children = psutil.Process(self.process.pid).children(recursive=True)
+        return next(child for child in children if f"/{model}/1/model.py" in " ".join(child.cmdline()))

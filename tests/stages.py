@@ -9,7 +9,8 @@ from collections import defaultdict, deque
 
 import numpy as np
 
-from indextts_runtime import assembly, emotion
+from indextts_runtime import emotion
+from indextts_runtime.assembly import Track, pause_samples
 from indextts_runtime.audio.features import ENCODER_RATE, SAMPLE_RATE, encoder_inputs, mel_spectrogram
 from indextts_runtime.audio.resample import resample
 from indextts_runtime.controls import Flow, Sampling
@@ -111,7 +112,8 @@ class Run:
             language = self.case.observed.get("lang_id", 0)
             prompt = Prompt(voice["speaker_latents"], feeling, ids, language, k, sampling)
             parts.append(self.stages.vocoder.render(self.mel(k, voice, *self.talk(k, prompt))))
-        self.note("waveform", assembly.join(parts, self.inputs["interval_silence"], 0)[0])
+        track = Track(pause_samples([-1] * (len(parts) + 1), self.inputs["interval_silence"]), fade_ms=0)
+        self.note("waveform", np.concatenate([track.add(part, ends_segment=True) for part in parts]))
         return self.errors
 
     def listen(self, samples, prefix=""):
@@ -181,6 +183,6 @@ class Run:
         self.note(f"seg{k}.semantic", self.latest("code_decoder", "semantic"))
         self.note(f"seg{k}.condition", self.latest("length_regulator", "condition"))
         # The official solver discards the velocity of the prompt's frames, and ours never computes it.
-        name, first = f"seg{k}.estimator_first", self.stages.seen["flow_step"][0]["velocity"][:, : len(mel)]
+        name, first = f"seg{k}.estimator_first", self.stages.seen["flow_step"][0]["velocity"][:, -len(mel) :]
         self.errors[name] = error(first.transpose(0, 2, 1), self.recorded[name][:, :, -len(mel) :])
         return self.note(f"seg{k}.mel", mel.T).T

@@ -1,4 +1,4 @@
-"""Calls `tts` over gRPC."""
+"""Calls the server over gRPC."""
 
 import json
 from dataclasses import dataclass
@@ -20,10 +20,20 @@ class Speech:
 
 
 def synthesize(url: str, values: dict[str, Any]) -> Speech:
-    inputs = [_input(name, value) for name, value in values.items()]
+    result = _infer(url, "tts", [_input(name, value, DATATYPES[name]) for name, value in values.items()])
+    details = json.loads(result.as_numpy("details")[0])
+    return Speech(result.as_numpy("audio"), int(result.as_numpy("sample_rate")[0]), details)
+
+
+def call_voices(url: str, values: dict[str, str | bytes]) -> Any:
+    result = _infer(url, "voices", [_input(name, value, "BYTES") for name, value in values.items()])
+    return json.loads(result.as_numpy("details")[0])
+
+
+def _infer(url: str, model: str, inputs: list[grpc.InferInput]) -> grpc.InferResult:
     try:
         with grpc.InferenceServerClient(url) as client:
-            result = client.infer("tts", inputs)
+            return client.infer(model, inputs)
     except InferenceServerException as error:
         message = error.message()
         if error.status() == "StatusCode.UNAVAILABLE" and not message.startswith("UNAVAILABLE:"):
@@ -32,12 +42,9 @@ def synthesize(url: str, values: dict[str, Any]) -> Speech:
                 "and give --url its gRPC address as HOST:PORT."
             )
         raise CommandError(message) from error
-    details = json.loads(result.as_numpy("details")[0])
-    return Speech(result.as_numpy("audio"), int(result.as_numpy("sample_rate")[0]), details)
 
 
-def _input(name: str, value: Any) -> grpc.InferInput:
-    datatype = DATATYPES[name]
+def _input(name: str, value: Any, datatype: str) -> grpc.InferInput:
     if isinstance(value, str):
         value = value.encode(errors="surrogateescape")  # The server says so if an argument was not UTF-8.
     if (

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
+from importlib.util import find_spec
 
 from .errors import CommandError
 
@@ -17,10 +18,14 @@ def export(arguments: Namespace) -> None:
     try:
         target = Target.choose(arguments.engine, arguments.precision, arguments.device)
         staging.check_destination(arguments.out)  # Before a download of several gigabytes.
+        if arguments.emotion_text and not find_spec("transformers"):
+            raise CommandError(
+                '--emotion-text needs the emotion extra. In a checkout: pip install ".[emotion]"'
+            )
         if arguments.checkpoint:
-            files = layout.from_directory(arguments.checkpoint, version)
+            files = layout.from_directory(arguments.checkpoint, version, arguments.emotion_text)
         else:
-            files = layout.from_hub(version or "2.5")
+            files = layout.from_hub(version or "2.5", arguments.emotion_text)
         repository.export(files, arguments.out, target, arguments.skip_if_current)
     except ExportError as error:
         raise CommandError(str(error)) from error
@@ -36,7 +41,13 @@ def serve(arguments: Namespace) -> None:
     given = {field.name: getattr(arguments, field.name) for field in fields(Settings)}
     try:
         settings = replace(Settings.from_environment(), **{k: v for k, v in given.items() if v is not None})
-        ports = Ports(arguments.host, arguments.http_port, arguments.grpc_port, arguments.metrics_port)
+        ports = Ports(
+            arguments.host,
+            arguments.http_port,
+            arguments.grpc_port,
+            arguments.metrics_port,
+            arguments.health_port,
+        )
         supervisor.serve(Repository.open(arguments.repository, settings), ports, arguments.verbose)
     except SetupError as error:
         raise CommandError(str(error)) from error

@@ -13,15 +13,16 @@ from .controls import DATATYPES
 from .errors import CommandError
 from .local_server import local_server
 
+AUDIO_SUFFIXES = {".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".opus", ".webm"}
+
 
 def speak(arguments: Namespace) -> None:
     values = {
         name: value for name, value in vars(arguments).items() if name in DATATYPES and value is not None
     }
-    for name in {"ref_audio", "emo_audio"} & set(values):
-        if not values[name].exists():
-            raise CommandError(f"there is no audio file {values[name]}")
-        values[name] = values[name].read_bytes()
+    for name, clip in {"voice": "ref_audio", "emo_voice": "emo_audio"}.items():
+        if name in values and _is_clip(values[name]):
+            values[clip] = read_audio(Path(values.pop(name)))
     _check_writable(arguments.output)  # Before minutes of work, not after.
 
     with local_server(arguments.repository) if arguments.repository else nullcontext(arguments.url) as url:
@@ -36,6 +37,18 @@ def speak(arguments: Namespace) -> None:
     seconds = len(speech.samples) / speech.sample_rate
     seed = speech.details["seed"]
     print(f"Wrote {arguments.output}: {seconds:.1f} s of audio in {elapsed:.1f} s, seed {seed}")
+
+
+def read_audio(path: Path) -> bytes:
+    if not path.exists():
+        raise CommandError(f"there is no audio file {path}")
+    return path.read_bytes()
+
+
+def _is_clip(value: str) -> bool:
+    """A file that exists, or what is plainly meant as one. Anything else is a registered voice's name."""
+    path = Path(value)
+    return (path.exists() and not path.is_dir()) or path.suffix.lower() in AUDIO_SUFFIXES
 
 
 def write_wav(path: Path, speech: Speech) -> None:

@@ -40,7 +40,7 @@ def write_graph(graph: Graph, target: Target, root: Path) -> tuple[GraphFacts, f
     path = Path(graph.models[0], "1", graph.name + (".pt2" if target.engine == "torch" else ".onnx"))
     (root / path).parent.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings(action="ignore"):  # Notices about torch's own internals.
-        _save(graph, _trace(graph, network, precision), root / path)
+        _save(graph, network, precision, root / path)
     facts = GraphFacts(
         path=str(path),
         models=graph.models,
@@ -106,14 +106,17 @@ def _trace(graph: Graph, network: nn.Module, precision: str) -> torch.export.Exp
     return program
 
 
-def _save(graph: Graph, program: torch.export.ExportedProgram, path: Path) -> None:
+def _save(graph: Graph, network: nn.Module, precision: str, path: Path) -> None:
     if path.suffix == ".pt2":
+        program = _trace(graph, network, precision)
         _slim(program)
         torch.export.save(program, path)
-    else:
-        from .onnx_export import write_onnx  # Here, because a torch export needs no ONNX package.
+        return
+    from .onnx_export import write_onnx  # Here, because a torch export needs no ONNX package.
+    from .stencils import Stencils
 
-        write_onnx(graph, program, path)
+    stencils = Stencils()
+    write_onnx(graph, _trace(graph, stencils.apply(network), precision), stencils, path)
 
 
 def _slim(program: torch.export.ExportedProgram) -> None:

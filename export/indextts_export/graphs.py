@@ -6,7 +6,9 @@ from functools import partial
 import torch
 
 from indextts_runtime.audio.features import BANDS
-from indextts_runtime.s2mel import MEL_FRAMES_PER_SEMANTIC
+from indextts_runtime.batcher import MAX_BATCH
+from indextts_runtime.s2mel import MAX_BATCHED_LENGTH
+from indextts_runtime.timing import most_frames
 from indextts_runtime.vocoder import MAX_WINDOW
 
 from . import names
@@ -19,16 +21,16 @@ from .networks.conditioner import Conditioner, EmotionEncoder, StyleLatent
 from .networks.flow import FlowContext, FlowStep
 from .networks.gpt import CodeEmbedder, Gpt, PromptEmbedder
 from .networks.regulator import LengthRegulator
-from .networks.sampler import Sampler
+from .networks.sampler import BeamCandidates, Sampler
 from .networks.w2v_bert import SemanticEncoder
-from .target import Target
 from .weights import Table, load
 
 ENCODERS, DECODER, S2MEL = ["conditioning_encoders"], ["gpt_decoder"], ["s2mel"]
 MAX_SEQUENCES = 64
 
-# Only the decoder is served in batches. Clips last 1 to 15 s, and usually 5.
+# The decoder, the flow step and the vocoder are served in batches. Clips last 1 to 15 s, and usually 5.
 BATCH = Axis("batch", (2, 1, 3), (1, 1, 1))
+REQUESTS = Axis("requests", (2, 1, 3), (1, 1, MAX_BATCH))
 SEQUENCES = Axis("sequences", (3, 1, 2), (1, 8, MAX_SEQUENCES))
 CLIP = Axis("clip_frames", (60, 49, 83), (49, 249, 750))
 FBANK = Axis("fbank_frames", (430, 98, 251), (98, 498, 1500))
@@ -170,30 +172,39 @@ def talker_graphs(source: Checkpoint, variant: Variant) -> list[Graph]:
         "temperature": between(0.5, 1.5, SEQUENCES),
         "top_k": integers(5, 50, SEQUENCES),
         "top_p": between(0.5, 1, SEQUENCES),
-        "draw": between(0, 1, SEQUENCES),
     }
+    draw = {"draw": between(0, 1, SEQUENCES)}
+    noise = {"noise": floats(SEQUENCES, size.codes), "top_p": between(0.99, 1.01, SEQUENCES)}
+    noise["top_k"] = integers(20, 50, SEQUENCES)  # So that the checks keep a full list of candidates.
     # The start code, like any other outside the codebook, has no sound.
     ids = torch.arange(size.codes)
-    sampler = Sampler(
-        (ids < source.codec_size.codes) & (ids != source.start_code) | (ids == source.stop_code)
-    )
+    allowed = (ids < source.codec_size.codes) & (ids != source.start_code) | (ids == source.stop_code)
+    sampler, beams = Sampler(allowed).eval(), BeamCandidates(allowed).eval()
     prompt_embedder = load(partial(PromptEmbedder, size), (source.gpt, variant.prompt_names))
     code_embedder = load(partial(CodeEmbedder, size), (source.gpt, names.CODE_EMBEDDER))
     return [
         Graph("prompt_embedder", DECODER, prompt_embedder, prompt, ["rows"]),
         Graph("code_embedder", DECODER, code_embedder, code, ["rows"]),
         gpt_graph(source, variant),
-        Graph("sampler", DECODER, sampler.eval(), choice, ["code"], always_float32=True),
+        Graph("sampler", DECODER, sampler, choice | draw, ["code"], always_float32=True),
+        Graph(
+            "beam_candidates",
+            DECODER,
+            beams,
+            choice | noise,
+            ["codes", "scores", "keys"],
+            always_float32=True,
+        ),
     ]
 
 
-def s2mel_graphs(source: Checkpoint, variant: Variant, padded: bool) -> list[Graph]:
+def s2mel_graphs(source: Checkpoint, variant: Variant) -> list[Graph]:
     flow, layers, features = source.flow_size, source.regulator_layers, source.w2v_size.width
     most_semantic = max(source.max_codes * variant.frames_per_code, CLIP.limits[2])
-    most_frames = int(most_semantic * MEL_FRAMES_PER_SEMANTIC * 2)  # At the largest duration_factor.
+    longest = most_frames(most_semantic)
     semantic = Axis("semantic_frames", (9, 4, 14), (1, 250, most_semantic))
-    frames = Axis("frames", (11, 6, 1), (1, 430, most_frames))
-    total = Axis("total_frames", (101, 92, 102), (87, 860, PROMPT.limits[2] + most_frames))
+    frames = Axis("frames", (11, 6, 1), (1, 430, longest))
+    total = Axis("total_frames", (101, 92, 102), (87, 860, PROMPT.limits[2] + longest))
     stretch = {"semantic": floats(BATCH, semantic, features), "sources": integers(0, 4, BATCH, frames)}
     conditions = {
         "prompt_mel": floats(BATCH, PROMPT, BANDS),
@@ -202,16 +213,18 @@ def s2mel_graphs(source: Checkpoint, variant: Variant, padded: bool) -> list[Gra
         "style": floats(BATCH, flow.style),
     }
     state = {
-        "mel": floats(BATCH, frames, BANDS),
-        "context": floats(BATCH, BRANCHES, total, flow.width),
-        "time": between(0, 1, BATCH),
-        "weights": floats(BATCH, BRANCHES),
+        "mel": floats(REQUESTS, frames, BANDS),
+        "context": floats(REQUESTS, BRANCHES, total, flow.width),
+        "time": between(0, 1, REQUESTS),
+        "weights": floats(REQUESTS, BRANCHES),
+        "padding": Input((REQUESTS,), lambda shape, _: 20 * torch.arange(shape[0], dtype=torch.int32)),
     }
-    if padded:  # Masks slow attention down, so only an engine that pads to buckets has them.
-        state["prompt_frames"] = integers(40, 80, BATCH)
-        state["frames"] = Input(
-            (BATCH,), lambda shape, _: torch.full(shape, 4 if shape == (1,) else 1, dtype=torch.int32)
-        )
+    alone = {"requests": (1, 1, 1)}
+    batched = {
+        "requests": (1, 4, MAX_BATCH),
+        "frames": (1, 256, MAX_BATCHED_LENGTH),
+        "total_frames": (87, 768, MAX_BATCHED_LENGTH),
+    }
     regulator = load(
         partial(LengthRegulator, features, flow.condition, layers), (source.s2mel, names.regulator(layers))
     )
@@ -220,24 +233,24 @@ def s2mel_graphs(source: Checkpoint, variant: Variant, padded: bool) -> list[Gra
     return [
         Graph("length_regulator", S2MEL + ENCODERS, regulator, stretch, ["condition"], always_float32=True),
         Graph("flow_context", S2MEL, context, conditions, ["context"], always_float32=True),
-        Graph("flow_step", S2MEL, step, state, ["next_mel", "velocity"]),
+        Graph("flow_step", S2MEL, step, state, ["next_mel", "velocity"], profiles=(alone, batched)),
     ]
 
 
 def vocoder_graph(source: Checkpoint) -> Graph:
     table = names.bigvgan(len(source.bigvgan_size.block_kernels))
     vocoder = load(partial(BigVgan, source.bigvgan_size), (source.bigvgan, table))
-    return Graph("bigvgan", ["bigvgan"], vocoder, {"mel": between(-9, 0, BATCH, WINDOW, BANDS)}, ["audio"])
+    return Graph("bigvgan", ["bigvgan"], vocoder, {"mel": between(-9, 0, REQUESTS, WINDOW, BANDS)}, ["audio"])
 
 
-def load_graphs(source: Checkpoint, target: Target) -> tuple[list[Graph], Variant]:
+def load_graphs(source: Checkpoint) -> tuple[list[Graph], Variant]:
     """Loads every network, so that a bad tensor is refused before any slow work starts."""
     variant = VARIANTS[source.version](source)
     graphs = [
         *voice_graphs(source),
         *variant.graphs,
         *talker_graphs(source, variant),
-        *s2mel_graphs(source, variant, padded=target.replays("flow_step")),
+        *s2mel_graphs(source, variant),
         vocoder_graph(source),
     ]
     return graphs, variant

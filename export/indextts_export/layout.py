@@ -1,6 +1,6 @@
 """Which files a checkpoint consists of, and where they are: in a model directory or on the hub."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .config_file import ConfigFile
@@ -10,6 +10,20 @@ from .tensor_file import TensorFile
 MODELS = {"2.5": "IndexTeam/IndexTTS-2.5", "2.0": "IndexTeam/IndexTTS-2"}
 W2V_BERT = "facebook/w2v-bert-2.0"
 BIGVGAN = "nvidia/bigvgan_v2_22khz_80band_256x"
+QWEN_FOLDER = "qwen0.6bemo4-merge"
+QWEN_FILES = [
+    "added_tokens.json",
+    "chat_template.jinja",
+    "config.json",
+    "generation_config.json",
+    "merges.txt",
+    "model.safetensors",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "vocab.json",
+]
+GLOSSARY = "glossary.yaml"
 
 
 @dataclass(frozen=True)
@@ -64,9 +78,10 @@ FILES = {
 class CheckpointFiles:
     version: str
     paths: dict[str, Path]
+    qwen: dict[str, Path] = field(default_factory=dict)  # By name. Empty without emotion from text.
 
 
-def from_hub(version: str) -> CheckpointFiles:
+def from_hub(version: str, with_qwen: bool = False) -> CheckpointFiles:
     from . import hub  # Only when needed, as the GPU check runs where its packages are not installed.
 
     downloader = hub.Downloader()
@@ -76,10 +91,15 @@ def from_hub(version: str) -> CheckpointFiles:
         )
         for role, file in FILES[version].items()
     }
-    return CheckpointFiles(version, paths)
+    qwen = {
+        name: downloader.fetch(MODELS[version], f"{QWEN_FOLDER}/{name}") for name in QWEN_FILES if with_qwen
+    }
+    return CheckpointFiles(version, paths, qwen)
 
 
-def from_directory(directory: Path, expected_version: str | None = None) -> CheckpointFiles:
+def from_directory(
+    directory: Path, expected_version: str | None = None, with_qwen: bool = False
+) -> CheckpointFiles:
     if not (directory / CONFIG.name).is_file():
         raise ExportError(f"{directory} is not an IndexTTS model directory: it has no {CONFIG.name}")
     config = ConfigFile(directory / CONFIG.name)
@@ -91,7 +111,15 @@ def from_directory(directory: Path, expected_version: str | None = None) -> Chec
     for role, file in files:
         if isinstance(file, BorrowedFile):
             paths[role] = _borrowed_path(directory / "hf_cache", file)
-    return CheckpointFiles(version, paths)
+    if (directory / GLOSSARY).is_file():
+        paths["glossary"] = directory / GLOSSARY
+    return CheckpointFiles(version, paths, _qwen_files(directory / QWEN_FOLDER) if with_qwen else {})
+
+
+def _qwen_files(folder: Path) -> dict[str, Path]:
+    if not (folder / "config.json").is_file():
+        raise ExportError(f"--emotion-text needs {folder}, which comes with the official weights")
+    return {path.name: path for path in sorted(folder.iterdir()) if path.is_file()}
 
 
 def detect_version(gpt: TensorFile) -> str:

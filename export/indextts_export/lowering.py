@@ -20,10 +20,9 @@ class TiledAttention(FullAttention):
     """Unlike the standard operator on a CPU, this never holds all scores: 12 GB for the longest segment."""
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None = None) -> Tensor:
-        assert visible is None
         return torch.onnx.ops.symbolic(
             "com.microsoft::MultiHeadAttention",
-            (query, key, value),
+            (query, key, value) if visible is None else (query, key, value, None, visible.int()),
             {"num_heads": self.heads},
             dtype=query.dtype,
             shape=query.shape,

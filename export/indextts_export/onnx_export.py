@@ -4,30 +4,60 @@ import logging
 from pathlib import Path
 
 import torch
-from onnxscript import optimizer
+from onnxscript import ir, optimizer
 
 from indextts_runtime.engines.base import updated
 
 from .graph import Graph
+from .stencils import DOMAIN, Stencils
 
 OPSET = 24
 
 
-def write_onnx(graph: Graph, program: torch.export.ExportedProgram, path: Path) -> None:
+def write_onnx(graph: Graph, program: torch.export.ExportedProgram, stencils: Stencils, path: Path) -> None:
     """The weights go beside the graph, in `<path>.data`."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    onnx = _convert(program, [*graph.inputs, *graph.state], [*graph.outputs, *map(updated, graph.state)])
+    stencils.define(onnx.model, lambda body: _convert(body).model)
+    optimizer.inline(onnx.model)
+    onnx.model.opset_imports.pop(DOMAIN, None)
+    optimizer.fold_constants(onnx.model)
+    optimizer.remove_unused_nodes(onnx.model)
+    for node in onnx.model.graph:
+        node.metadata_props.clear()
+    _mask_only_batches(onnx.model.graph)
+    onnx.save(path, external_data=True)
+
+
+def _convert(
+    program: torch.export.ExportedProgram, inputs: list[str] | None = None, outputs: list[str] | None = None
+) -> torch.onnx.ONNXProgram:
     onnx = torch.onnx.export(
         program,
-        input_names=[*graph.inputs, *graph.state],
-        output_names=[*graph.outputs, *map(updated, graph.state)],
+        input_names=inputs,
+        output_names=outputs,
         opset_version=OPSET,
         optimize=False,  # Its pattern rewriting doubles the export time, and engines do their own.
         verbose=False,
     )
     assert onnx is not None
-    optimizer.inline(onnx.model)
-    optimizer.fold_constants(onnx.model)
-    optimizer.remove_unused_nodes(onnx.model)
-    for node in onnx.model.graph:
-        node.metadata_props.clear()
-    onnx.save(path, external_data=True)
+    return onnx
+
+
+def _mask_only_batches(graph: ir.Graph) -> None:
+    """A mask turns ONNX Runtime's tiled attention off, so a sequence alone, never padded, goes without."""
+    masked = [node for node in graph if node.op_type == "MultiHeadAttention" and len(node.inputs) > 3]
+    if not masked:
+        return
+    size = ir.node("Shape", [graph.inputs[0]], {"end": 1})
+    one = ir.node("Constant", [], {"value_ints": [1]})
+    is_batch = ir.node("Greater", [*size.outputs, *one.outputs])
+    graph.insert_before(graph[0], [size, one, is_batch])
+    for node in masked:
+        branches = {}
+        for branch, inputs in {"then_branch": node.inputs, "else_branch": node.inputs[:3]}.items():
+            result = ir.Value(name=f"{node.name}_{branch}", type=node.outputs[0].type)
+            twin = ir.Node(node.domain, node.op_type, inputs, [*node.attributes.values()], outputs=[result])
+            branches[branch] = ir.Graph([], [result], nodes=[twin], name=result.name)
+        choice = ir.node("If", is_batch.outputs, branches)
+        ir.convenience.replace_nodes_and_values(graph, node, [node], [choice], node.outputs, choice.outputs)

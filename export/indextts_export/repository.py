@@ -13,6 +13,7 @@ from indextts_runtime.manifest import Manifest, S2MelFacts, TalkerFacts, TextFac
 
 from .checkpoint import Checkpoint
 from .errors import ExportError
+from .extras import EMOTION_TEXT, add_extras
 from .graph_file import write_graph
 from .graphs import MAX_SEQUENCES, Variant, cache_capacity, load_graphs
 from .layout import CheckpointFiles
@@ -40,10 +41,12 @@ def export(files: CheckpointFiles, destination: Path, target: Target, skip_if_cu
 
 
 def write_repository(source: Checkpoint, root: Path, target: Target) -> None:
-    graphs, variant = load_graphs(source, target)
+    graphs, variant = load_graphs(source)
     purpose = f"for {target.engine} on {target.device}, in {target.precision}"
     print(f"Exporting IndexTTS-{source.version} {purpose}", flush=True)
-    shutil.copytree(model_folders(), root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    left_out = shutil.ignore_patterns("__pycache__", *([] if source.files.qwen else [EMOTION_TEXT]))
+    shutil.copytree(model_folders(), root, dirs_exist_ok=True, ignore=left_out)
+    add_extras(source.files, root)
     (root / "voice_encoder" / "1").mkdir()  # Triton wants a version folder even for an ensemble.
     vocabulary = f"text_frontend/1/vocabulary.{source.tokenizer}"
     shutil.copyfile(source.paths["vocabulary"], root / vocabulary)
@@ -63,7 +66,8 @@ def write_repository(source: Checkpoint, root: Path, target: Target) -> None:
         device=target.device,
         text=TextFacts(source.tokenizer, vocabulary, max_tokens=source.gpt_size.text_positions - 2),
         talker=_talker_facts(source, variant),
-        s2mel=S2MelFacts(frames_per_code=variant.frames_per_code, vocoder_reach=source.bigvgan_size.reach),
+        s2mel=S2MelFacts(variant.frames_per_code, source.codec_size.codes, source.bigvgan_size.reach),
+        emotion_text=bool(source.files.qwen),
         graphs=written,
         files={
             str(path.relative_to(root)): path.stat().st_size
@@ -77,7 +81,7 @@ def write_repository(source: Checkpoint, root: Path, target: Target) -> None:
 def fingerprint(files: CheckpointFiles, target: Target) -> str:
     """Changes with the checkpoint's files, the target and the exporter's code."""
     digest = hashlib.sha256(repr(target).encode())
-    for path in files.paths.values():
+    for path in [*files.paths.values(), *files.qwen.values()]:
         status = path.stat()
         digest.update(f"{status.st_size}:{status.st_mtime_ns};".encode())
     for path in sorted(

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from indextts_runtime.manifest import MANIFEST_NAME, is_repository
 
 from .errors import ExportError
+from .extras import EMOTION_TEXT
 
 AT_FDCWD = -100
 RENAME_EXCHANGE = 2
@@ -69,7 +70,7 @@ def _keep_additions(old: Path, fresh: Path) -> None:
     """Models and notes that the user put beside ours carry over."""
     for entry in old.iterdir() if old.exists() else ():
         target = fresh / entry.name
-        if target.exists():
+        if target.exists() or entry.name == EMOTION_TEXT:
             continue
         if entry.is_dir() and not entry.is_symlink():
             shutil.copytree(entry, target, symlinks=True)

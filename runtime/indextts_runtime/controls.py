@@ -6,6 +6,9 @@ from .tensors import Tensors, float32, int32, int64, read_number
 
 MAX_SEED = 2**32 - 1
 MAX_INT32 = 2**31 - 1
+MAX_BEAMS = 4
+MAX_EMOTION = 1.2
+FASTEST, SLOWEST = 0.5, 2  # As duration factors.
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class Sampling:
     repetition_penalty: float = 10.0
     max_mel_tokens: int = 1500
     seed: int = 0
+    num_beams: int = 1
 
     @classmethod
     def read(cls, tensors: Tensors, max_codes: int) -> "Sampling":
@@ -28,10 +32,12 @@ class Sampling:
                 tensors, "max_mel_tokens", min(cls.max_mel_tokens, max_codes), 1, max_codes
             ),
             seed=read_number(tensors, "seed", cls.seed, 0, MAX_SEED),
+            num_beams=read_number(tensors, "num_beams", cls.num_beams, 1, MAX_BEAMS),
         )
 
     def tensors(self) -> Tensors:
         return {
+            "num_beams": int32(self.num_beams),
             "temperature": float32(self.temperature),
             "top_k": int32(self.top_k),
             "top_p": float32(self.top_p),
@@ -51,7 +57,7 @@ class Flow:
     @classmethod
     def read(cls, tensors: Tensors) -> "Flow":
         return cls(
-            duration_factor=read_number(tensors, "duration_factor", cls.duration_factor, 0.5, 2),
+            duration_factor=read_number(tensors, "duration_factor", cls.duration_factor, FASTEST, SLOWEST),
             diffusion_steps=read_number(tensors, "diffusion_steps", cls.diffusion_steps, 1, 200),
             cfg_rate=read_number(tensors, "cfg_rate", cls.cfg_rate, 0, 10),
             seed=read_number(tensors, "seed", cls.seed, 0, MAX_SEED),

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 PROTOTYPES = "tts/1/emotion_prototypes.npz"
+PROTOTYPE_STREAM = 2  # Keeps these draws apart from the sampler's and the flow noise.
 
 
 def from_clip(own: np.ndarray, other: np.ndarray, alpha: float) -> np.ndarray:
@@ -23,14 +24,26 @@ class EmotionPrototypes:
             self._styles = np.split(styles / lengths, edges)
             self._emotions = np.split(stored["emotions"], edges)
 
-    def blend(self, own: np.ndarray, style: np.ndarray, weights: Sequence[float], alpha: float) -> np.ndarray:
-        """Takes each emotion from the speaker most like `style`. The voice's own emotion fills the rest."""
-        if alpha != 1:
-            weights = [
-                int(weight * alpha * 10000) / 10000 for weight in weights
-            ]  # As the official code does.
+    def blend(
+        self,
+        own: np.ndarray,
+        style: np.ndarray,
+        weights: Sequence[float],
+        alpha: float,
+        seed: int | None = None,
+    ) -> np.ndarray:
+        """Takes each emotion from the speaker most like `style`, or with `seed` from a random one.
+
+        The voice's own emotion fills the rest.
+        """
+        if alpha != 1:  # Truncated as in the official code.
+            weights = [int(weight * alpha * 10000) / 10000 for weight in weights]
         shares = np.array(weights, np.float32)
-        nearest = [
-            rows[np.argmax(styles @ style)] for styles, rows in zip(self._styles, self._emotions, strict=True)
-        ]
-        return shares @ np.stack(nearest) + (np.float32(1) - shares.sum()) * own
+        if seed is None:
+            picks = [np.argmax(styles @ style) for styles in self._styles]
+        else:
+            picks = list(
+                np.random.RandomState([seed, 0, PROTOTYPE_STREAM]).randint(list(map(len, self._styles)))
+            )
+        chosen = [rows[pick] for rows, pick in zip(self._emotions, picks, strict=True)]
+        return shares @ np.stack(chosen) + (np.float32(1) - shares.sum()) * own

@@ -23,3 +23,7 @@ class Unavailable(RequestError):
 
 class Cancelled(RequestError):
     status = "CANCELLED"
+
+
+class TimedOut(RequestError):
+    status = "DEADLINE_EXCEEDED"

@@ -18,6 +18,6 @@ class KvCache:
     def view(self, first: int, count: int) -> dict[str, Buffer]:
         return {name: buffer[first : first + count] for name, buffer in self._buffers.items()}
 
-    def move(self, source: int, target: int, length: int) -> None:
+    def move(self, source: int, target: int, length: int, first: int = 0) -> None:
         for buffer in self._buffers.values():
-            buffer[target, :, :length] = buffer[source, :, :length]
+            buffer[target, :, first:length] = buffer[source, :, first:length]

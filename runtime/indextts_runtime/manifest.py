@@ -43,6 +43,7 @@ class TalkerFacts:
 @dataclass(frozen=True)
 class S2MelFacts:
     frames_per_code: int  # Semantic frames, of which there are 50 a second.
+    codebook: int  # Codes that have a sound.
     vocoder_reach: int  # Mel frames on either side that can change a sample.
 
 
@@ -59,6 +60,13 @@ class GraphFacts:
     replayable: bool
     weight_bytes: int
     tolerance: float  # Of the check against the outputs stored at export.
+
+    def shape_of(self, name: str) -> list[int | range]:
+        """What one row of an input may be, by the first profile."""
+        limits = self.limits[0]
+        return [
+            range(limits[n][0], limits[n][2] + 1) if isinstance(n, str) else n for n in self.inputs[name][1:]
+        ]
 
     def profile_for(self, shapes: Mapping[str, tuple[int, ...]]) -> int | None:
         """The first profile whose limits these inputs keep."""
@@ -86,6 +94,7 @@ class Manifest:
     text: TextFacts
     talker: TalkerFacts
     s2mel: S2MelFacts
+    emotion_text: bool  # Whether it has the `emotion_text` model.
     graphs: dict[str, GraphFacts]
     files: dict[str, int]  # Sizes in bytes.
 

@@ -5,24 +5,15 @@ import secrets
 from dataclasses import dataclass
 from urllib.parse import unquote_to_bytes
 
-from .controls import MAX_SEED, Flow, Sampling
+from . import emotion_text
+from .controls import MAX_EMOTION, MAX_SEED, Flow, Sampling
 from .errors import InvalidInput
 from .manifest import Manifest
 from .tensors import Tensors, int64, read_flag, read_number, read_string, shortest_decimal
 
 MAX_CLIP_BYTES = 25_000_000
-MAX_EMOTION = 1.2
-# Inputs of the contract that this release cannot honour, with the value that asks for nothing. They are
-# declared and refused, because the `generate` route would ignore an undeclared input in silence.
-UNSUPPORTED = {
-    "voice": (None, "send the clip as ref_audio"),
-    "emo_voice": (None, "send the clip as emo_audio"),
-    "emo_text": (None, "use emo_vector or emo_audio"),
-    "use_emo_text": (False, "use emo_vector or emo_audio"),
-    "use_random": (False, "it must be false"),
-    "target_seconds": (None, "use duration_factor"),
-    "num_beams": (1, "it must be 1"),
-}
+MAX_HOURS = 4  # Of audio. A gRPC message holds 2 GB, which is under 7 hours.
+MAX_TIMEOUT = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -31,20 +22,23 @@ class Request:
     lang: str
     text_normalization: bool
     max_text_tokens_per_segment: int
-    ref_audio: bytes | None
-    emo_audio: bytes | None
+    speaker: bytes | str | None  # A clip, or a registered voice's name.
+    emotion_clip: bytes | str | None
+    emo_text: str | None
     emo_vector: list[float] | None
     emo_alpha: float
+    use_random: bool
     sampling: Sampling
     flow: Flow
+    target_seconds: float | None
     interval_silence: int
     fade_ms: int
+    first_chunk_ms: int
+    stream_by_segment: bool
+    timeout_seconds: float  # 0 is no limit.
 
     @classmethod
     def read(cls, tensors: Tensors, manifest: Manifest) -> "Request":
-        for name, (neutral, advice) in UNSUPPORTED.items():
-            if name in tensors and tensors[name][0] != neutral:
-                raise InvalidInput(f"{name} is not supported by this release; {advice}")
         tensors = {"seed": int64(secrets.randbelow(MAX_SEED + 1)), **tensors}
         max_tokens = manifest.text.max_tokens
         return cls(
@@ -54,18 +48,46 @@ class Request:
             max_text_tokens_per_segment=read_number(
                 tensors, "max_text_tokens_per_segment", 120, 1, max_tokens
             ),
-            ref_audio=_read_clip(tensors, "ref_audio"),
-            emo_audio=_read_clip(tensors, "emo_audio"),
+            speaker=_read_clip_or_name(tensors, "ref_audio", "voice"),
+            emotion_clip=_read_clip_or_name(tensors, "emo_audio", "emo_voice"),
+            emo_text=_read_description(tensors, manifest),
             emo_vector=_read_emotions(tensors),
             emo_alpha=read_number(tensors, "emo_alpha", 1.0, 0, 1),
+            use_random=read_flag(tensors, "use_random", False),
             sampling=Sampling.read(tensors, manifest.talker.max_codes),
             flow=Flow.read(tensors),
+            target_seconds=read_number(tensors, "target_seconds", 0.0, 0.001, MAX_HOURS * 3600) or None,
             interval_silence=read_number(tensors, "interval_silence", 200, 0, 60_000),
             fade_ms=read_number(tensors, "fade_ms", 5, 0, 1000),
+            first_chunk_ms=read_number(tensors, "first_chunk_ms", 400, 50, 60_000),
+            stream_by_segment=read_flag(tensors, "stream_by_segment", False),
+            timeout_seconds=read_number(tensors, "timeout_seconds", 0.0, 0, MAX_TIMEOUT),
         )
 
 
-def _read_clip(tensors: Tensors, name: str) -> bytes | None:
+def _read_clip_or_name(tensors: Tensors, clip: str, name: str) -> bytes | str | None:
+    if clip in tensors and name in tensors:
+        raise InvalidInput(f"{name} takes the place of {clip}; send only one of them")
+    return read_string(tensors, name) if name in tensors else read_clip(tensors, clip)
+
+
+def _read_description(tensors: Tensors, manifest: Manifest) -> str | None:
+    name, description = "emo_text", read_string(tensors, "emo_text")
+    if len(description) > emotion_text.MAX_CHARACTERS:
+        raise InvalidInput(f"emo_text may have at most {emotion_text.MAX_CHARACTERS:,} characters")
+    if not description.strip():
+        if not read_flag(tensors, "use_emo_text", False):
+            return None
+        name, description = "use_emo_text", read_string(tensors, "text")
+    if not manifest.emotion_text:
+        raise InvalidInput(
+            f"{name} needs the Qwen emotion model, which this repository lacks. Use emo_vector, or add the "
+            'model: install the "emotion" extra and export again with --emotion-text'
+        )
+    return description
+
+
+def read_clip(tensors: Tensors, name: str) -> bytes | None:
     if name not in tensors:
         return None
     data: bytes = tensors[name][0]

@@ -1,20 +1,26 @@
 """Codes to mel: the code decoder, the length regulator and the flow solver."""
 
-from itertools import pairwise, product
+from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 
 from .audio.features import BANDS
+from .batcher import LEAST_FILL, REPLAYED_BATCHES, gather
 from .controls import Flow
 from .engines.base import Buffer, Engine, bucket
 from .repository import Repository
 from .tensors import Tensors, float32, int32
+from .timing import frame_count
 
-MEL_FRAMES_PER_SEMANTIC = 1.72
 # Past the last bucket a step takes so long that launching its kernels one by one costs nothing.
 PROMPT_BUCKETS = [256, 448, 640, 960, 1344]
 FRAME_BUCKETS = [*range(64, 512, 64), *range(512, 1024, 128), *range(1024, 2049, 256)]
 BRANCHES = 2
+# Frames in a batch, prompts and padding included. One long row keeps a CPU busy, so more only delay it.
+GPU_BATCH_FRAMES, CPU_BATCH_FRAMES = 6400, 1536
+MAX_BATCHED_LENGTH = 2048
+MAX_BEGUN = 16  # Each holds its conditioning on the device, however long it is overtaken.
 
 
 def frame_sources(semantic_frames: int, frames: int) -> np.ndarray:
@@ -32,47 +38,151 @@ def flow_noise(seed: int, segment: int, frames: int) -> np.ndarray:
     return np.random.RandomState([seed, segment]).standard_normal((frames, BANDS)).astype(np.float32)
 
 
+@dataclass(eq=False)
+class Passage:
+    """Codes that make `frames` frames, of which those from `first` on are wanted.
+
+    `spoken` is the mel just before `first`. The solver leads those frames straight from their noise to it,
+    which is how the model saw frames in training, and the new ones carry on from there.
+    """
+
+    codes: np.ndarray
+    latents: np.ndarray
+    voice: Tensors  # `prompt_mel`, `prompt_condition` and `style`.
+    flow: Flow
+    segment: int
+    frames: int
+    first: int = 0
+    spoken: np.ndarray = field(default_factory=lambda: np.zeros((0, BANDS), np.float32))
+    solution: "Solution | None" = None
+    result: np.ndarray | None = None
+
+    @property
+    def target(self) -> int:
+        return self.frames - self.first + len(self.spoken)
+
+    @property
+    def length(self) -> int:
+        return len(self.voice["prompt_mel"]) + self.target
+
+    @property
+    def mix(self) -> np.ndarray:
+        """Guidance pushes the velocity away from the unconditioned one."""
+        return float32(1 + self.flow.cfg_rate, -self.flow.cfg_rate) if self.flow.cfg_rate else float32(1)
+
+
+@dataclass
+class Solution:
+    """Where Euler's method has got to, from noise towards the mel."""
+
+    mel: Buffer
+    context: Buffer
+    times: np.ndarray  # Now, and those to come.
+    lead: tuple[Buffer, Buffer]  # The noise of the spoken frames, and the way from it to their mel.
+
+
 class S2Mel:
     def __init__(self, repository: Repository) -> None:
         self._frames_per_code = repository.manifest.s2mel.frames_per_code
         self._device, load = repository.device, repository.load
         self._decode, self._regulator = load("code_decoder"), load("length_regulator")
         self._context, self._step = load("flow_context"), load("flow_step")
+        self._width = int(repository.manifest.graphs["flow_step"].inputs["context"][-1])
+        self._batch_frames = GPU_BATCH_FRAMES if self._device.memory else CPU_BATCH_FRAMES
         if self._step.replays and repository.records_at_start:
-            width = int(repository.manifest.graphs["flow_step"].inputs["context"][-1])
-            for prompt, frames in product(reversed(PROMPT_BUCKETS), reversed(FRAME_BUCKETS)):
-                context = self._device.zeros((1, BRANCHES, prompt + frames, width), "float32")
-                self._integrate(np.zeros((frames, BANDS), np.float32), context, Flow(diffusion_steps=1))
+            self._record()
 
     def render(
         self, codes: np.ndarray, latents: np.ndarray, voice: Tensors, flow: Flow, segment: int
     ) -> np.ndarray:
-        """The segment's [frames, 80] mel. `voice` has `prompt_mel`, `prompt_condition` and `style`."""
-        frames = int(len(codes) * self._frames_per_code * MEL_FRAMES_PER_SEMANTIC * flow.duration_factor)
-        if not frames:
+        """A whole segment's [frames, 80] mel."""
+        frames = frame_count(len(codes) * self._frames_per_code, flow.duration_factor)
+        return self.solve(Passage(codes, latents, voice, flow, segment, frames))
+
+    def solve(self, passage: Passage) -> np.ndarray:
+        if passage.first == passage.frames:
             return np.zeros((0, BANDS), np.float32)
-        semantic = self._decode.run({"codes": codes[None], "latents": latents[None]})["semantic"]
-        inputs = {name: tensor[None] for name, tensor in voice.items()}
-        inputs["condition"] = regulate(self._regulator, semantic, frames)
-        return self._integrate(
-            flow_noise(flow.seed, segment, frames), self._context.run(inputs)["context"], flow
+        while passage.result is None:
+            self.step([passage])
+        return passage.result
+
+    def choose(self, waiting: list[Passage]) -> list[Passage]:
+        begun = [passage for passage in waiting if passage.solution]
+        return gather(begun if len(begun) >= MAX_BEGUN else waiting, self._fits, self._step.replays)
+
+    def step(self, batch: list[Passage]) -> None:
+        """One step for each. They need not be at the same one, nor have as many."""
+        solutions = [passage.solution or self._begin(passage) for passage in batch]
+        length, frames, replay = self._shape(batch)
+        inputs = {
+            "mel": self._stack([solution.mel for solution in solutions], frames),
+            "context": self._stack([solution.context for solution in solutions], length),
+            "time": float32(*(solution.times[0] for solution in solutions)),
+            "weights": np.stack(
+                [(s.times[1] - s.times[0]) * p.mix for s, p in zip(solutions, batch, strict=True)]
+            ),
+            "padding": int32(*(length - passage.length for passage in batch)),
+        }
+        mels = self._step.run(inputs, replay)["next_mel"]
+        for row, (passage, solution) in enumerate(zip(batch, solutions, strict=True)):
+            solution.mel, solution.times = mels[row, frames - passage.target :], solution.times[1:]
+            if held := len(passage.spoken):
+                solution.mel[:held] = solution.lead[0] + float(solution.times[0]) * solution.lead[1]
+            passage.solution = solution
+            if len(solution.times) == 1:
+                passage.solution, passage.result = None, self._device.to_host(solution.mel)[held:]
+
+    def _begin(self, passage: Passage) -> Solution:
+        skipped, held = passage.frames - passage.target, len(passage.spoken)
+        semantic = self._decode.run({"codes": passage.codes[None], "latents": passage.latents[None]})
+        inputs = {name: tensor[None] for name, tensor in passage.voice.items()}
+        inputs["condition"] = regulate(self._regulator, semantic["semantic"], passage.frames)[:, skipped:]
+        noise = flow_noise(passage.flow.seed, passage.segment, passage.frames)[skipped:]
+        mel, way = (self._device.concatenate([x], 0) for x in (noise, passage.spoken - noise[:held]))
+        return Solution(
+            mel=mel,
+            context=self._context.run(inputs)["context"][0, : len(passage.mix)],
+            times=np.linspace(0, 1, passage.flow.diffusion_steps + 1, dtype=np.float32),
+            lead=(mel[:held], way),
         )
 
-    def _integrate(self, noise: np.ndarray, context: Buffer, flow: Flow) -> np.ndarray:
-        """Euler's method from noise to mel, pushed away from the unconditioned velocity by `cfg_rate`."""
-        mix = float32(1 + flow.cfg_rate, -flow.cfg_rate) if flow.cfg_rate else float32(1)
-        frames, prompt = len(noise), context.shape[2] - len(noise)
-        mel, context = noise[None], context[:, : len(mix)]
-        replay = self._step.replays and frames <= FRAME_BUCKETS[-1] and len(mix) == BRANCHES
-        if replay:  # The padding goes at the two ends, so that prompt and target stay side by side.
-            before, after = bucket(prompt, PROMPT_BUCKETS) - prompt, bucket(frames, FRAME_BUCKETS) - frames
-            left, right = (
-                self._device.zeros((1, BRANCHES, n, context.shape[3]), "float32") for n in (before, after)
-            )
-            context = self._device.concatenate([left, context, right], axis=2)
-            mel = np.pad(mel, ((0, 0), (0, after), (0, 0)))
-        fixed = {"context": context, "prompt_frames": int32(prompt), "frames": int32(frames)}
-        for now, then in pairwise(np.linspace(0, 1, flow.diffusion_steps + 1, dtype=np.float32)):
-            step = {"mel": mel, "time": float32(now), "weights": (then - now) * mix[None]}
-            mel = self._step.run(step | fixed, replay)["next_mel"]
-        return self._device.to_host(mel)[0, :frames]
+    def _shape(self, batch: list[Passage]) -> tuple[int, int, bool]:
+        """The frames of a padded row and of its target, and whether there is a recording for them."""
+        length, frames = max(p.length for p in batch), max(p.target for p in batch)
+        if not self._step.replays or frames > FRAME_BUCKETS[-1] or len(batch[0].mix) != BRANCHES:
+            return length, frames, False
+        frames = bucket(frames, FRAME_BUCKETS)
+        return bucket(length - frames, PROMPT_BUCKETS) + frames, frames, True
+
+    def _fits(self, batch: list[Passage]) -> bool:
+        lengths = [passage.length for passage in batch]
+        alike = len({len(passage.mix) for passage in batch}) == 1 and min(lengths) >= LEAST_FILL * max(
+            lengths
+        )
+        return alike and self._has_room(len(batch), self._shape(batch)[0])
+
+    def _has_room(self, rows: int, length: int) -> bool:
+        return rows == 1 or (length <= MAX_BATCHED_LENGTH and rows * length <= self._batch_frames)
+
+    def _stack(self, rows: list[Buffer], frames: int) -> Buffer:
+        """Rows of [..., time, width] that end together, with zeros before the short ones."""
+        if len(rows) == 1 and rows[0].shape[-2] == frames:
+            return rows[0][None]
+        *outer, _, width = rows[0].shape
+        stacked = self._device.zeros((len(rows), *outer, frames, width), "float32")
+        for index, row in enumerate(rows):
+            stacked[index, ..., frames - row.shape[-2] :, :] = row
+        return stacked
+
+    def _record(self) -> None:
+        shapes = product(REPLAYED_BATCHES, PROMPT_BUCKETS, FRAME_BUCKETS)
+        for rows, prompt, frames in sorted(shapes, key=lambda shape: -shape[0] * (shape[1] + shape[2])):
+            if self._has_room(rows, prompt + frames):
+                inputs = {
+                    "mel": self._device.zeros((rows, frames, BANDS), "float32"),
+                    "context": self._device.zeros((rows, BRANCHES, prompt + frames, self._width), "float32"),
+                    "time": np.zeros(rows, np.float32),
+                    "weights": np.zeros((rows, BRANCHES), np.float32),
+                    "padding": np.zeros(rows, np.int32),
+                }
+                self._step.run(inputs, replay=True)

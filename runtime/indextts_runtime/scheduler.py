@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from .controls import MAX_INT32
 from .errors import Cancelled, Unavailable
 from .sequences import BatchDecoder, Progress, Prompt, Report
 
@@ -22,17 +23,24 @@ class Job:
 
     id: str
     waiting: deque[Prompt]
-    on_segment: Callable[[int, list[Progress]], None]
+    on_progress: Callable[[int, Progress], None]  # With the segment that it is of.
     on_end: Callable[[Exception | None], None]
     running: dict[int, int] = field(default_factory=dict)  # The segment of each sequence in the decoder.
+    # Any thread may set these two, and then call `wake`.
+    horizon: int = MAX_INT32  # The last segment that may start.
+    held: bool = False  # No step is taken for its sake, though it shares those taken for others.
+
+    @property
+    def can_start(self) -> bool:
+        return bool(self.waiting) and self.waiting[0].segment <= self.horizon
 
 
 class Scheduler:
     def __init__(self, decoder: BatchDecoder) -> None:
         self._decoder = decoder
         self._jobs: list[Job] = []  # Oldest first.
-        self._progress: dict[int, list[Progress]] = {}
-        self._free_slots = 1  # Until the decoder says.
+        self._owners: dict[int, Job] = {}  # Of the sequences in the decoder.
+        self._free_slots = 0  # Until the decoder says.
         self._steps = 1
         # Other threads touch only what follows.
         self._arrivals: deque[Job] = deque()
@@ -48,6 +56,9 @@ class Scheduler:
         self._drops.append(job_id)
         self._wake.set()
 
+    def wake(self) -> None:
+        self._wake.set()
+
     def stop(self) -> None:
         self._stopping = True
         self._wake.set()
@@ -61,27 +72,32 @@ class Scheduler:
             job.on_end(Unavailable("the server is stopping"))
 
     def turn(self) -> bool:
-        """Admits what fits and advances the batch once. Returns whether any work is left."""
-        dropped = {
-            self._drops.popleft() for _ in range(len(self._drops))
-        }  # First, as a drop follows its job.
+        """Admits what fits and advances the batch once. Returns whether it advanced."""
+        # Drops are read first, as a drop follows its job.
+        dropped = {self._drops.popleft() for _ in range(len(self._drops))}
         self._jobs += [self._arrivals.popleft() for _ in range(len(self._arrivals))]
         for job in [job for job in self._jobs if job.id in dropped]:
             self._fail(job, Cancelled("the job was dropped"))
         while admitted := self._next_to_admit():
             self._start(admitted)
-        if self._jobs:
+        wanted = bool(self._owners) and any(not j.held and (j.running or j.can_start) for j in self._jobs)
+        if wanted:
             self._advance()
-        return bool(self._jobs)
+        return wanted
 
     def _next_to_admit(self) -> Job | None:
-        """The job with the least in the batch. The last free slot is kept for a job with nothing in it."""
-        job = min((job for job in self._jobs if job.waiting), key=lambda job: len(job.running), default=None)
-        return job if job and self._free_slots > bool(job.running) else None
+        """The job with the least in the batch. The last free slot is kept for a job with nothing in it.
+
+        While that job waits for several slots, for its beams, no narrower one slips past it.
+        """
+        job = min((job for job in self._jobs if job.can_start), key=lambda j: len(j.running), default=None)
+        if job is None or not self._owners:
+            return job
+        return job if self._free_slots >= job.waiting[0].sampling.num_beams + bool(job.running) else None
 
     def _start(self, job: Job) -> None:
         prompt, sequence = job.waiting.popleft(), secrets.randbits(63)
-        job.running[sequence], self._progress[sequence] = prompt.segment, []
+        job.running[sequence], self._owners[sequence] = prompt.segment, job
         try:
             self._deliver(self._decoder.start(sequence, prompt))
         except Exception as error:
@@ -90,9 +106,9 @@ class Scheduler:
     def _advance(self) -> None:
         began = time.monotonic()
         try:
-            report = self._decoder.advance(list(self._progress), self._steps)
+            report = self._decoder.advance(list(self._owners), self._steps)
         except Exception as error:
-            for job in list(self._jobs):
+            for job in dict.fromkeys(self._owners.values()):
                 self._fail(job, error)
             return
         steps = max((len(progress.codes) for progress in report.progress), default=0)
@@ -103,10 +119,10 @@ class Scheduler:
     def _deliver(self, report: Report) -> None:
         self._free_slots = report.free_slots
         for progress in report.progress:
-            self._progress[progress.sequence].append(progress)
+            job = self._owners[progress.sequence]
+            job.on_progress(job.running[progress.sequence], progress)
             if progress.finish_reason:
-                job = next(job for job in self._jobs if progress.sequence in job.running)
-                job.on_segment(job.running.pop(progress.sequence), self._progress.pop(progress.sequence))
+                del job.running[progress.sequence], self._owners[progress.sequence]
                 if not job.running and not job.waiting:
                     self._jobs.remove(job)
                     job.on_end(None)
@@ -114,7 +130,7 @@ class Scheduler:
     def _fail(self, job: Job, error: Exception) -> None:
         self._jobs.remove(job)
         for sequence in job.running:
-            del self._progress[sequence]
+            del self._owners[sequence]
         try:
             self._free_slots = self._decoder.release(list(job.running)).free_slots
         except Unavailable:

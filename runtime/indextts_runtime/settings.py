@@ -7,6 +7,7 @@ from typing import Any
 from .errors import SetupError
 
 PREFIX = "INDEXTTS_"
+INNER_KEY = "INDEXTTS_INNER_KEY"  # `serve` draws it for each run.
 MEBIBYTE = 1 << 20
 
 
@@ -19,12 +20,19 @@ class Settings:
     voice_cache_mb: int = 256
     threads: int = 0  # For each engine. 0 is one for each core.
     default_voice: str = ""  # The path of a clip. Empty means the repository's own.
-    drain_seconds: int = 25  # How long SIGTERM waits for running requests.
+    voices_dir: str = ""  # Empty means the user's data folder.
+    glossary: str = ""  # The path of a file that adds to the exported one.
+    emotion_device: str = "cpu"  # For the Qwen model.
+    max_requests: int = 128  # That run at once in each of `tts` and `tts_stream`.
+    max_queue: int = 128  # That wait beside those.
+    timeout_seconds: int = 0  # For a request. 0 is no limit.
+    unread_mb: int = 2048  # Of answers that Triton holds because their callers have not read them.
+    drain_seconds: int = 600  # How long SIGTERM waits for running requests.
     triton_home: str = ""  # An installed Triton, such as /opt/tritonserver. Empty means the wheel's.
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            least = 1 if field.name in ("kv_cache_mb", "max_sequences") else 0
+            least = 1 if field.name in ("kv_cache_mb", "max_sequences", "max_requests", "unread_mb") else 0
             if field.type is int and getattr(self, field.name) < least:
                 raise SetupError(f"--{field.name.replace('_', '-')} must be at least {least}")
 

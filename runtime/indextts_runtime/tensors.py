@@ -52,5 +52,17 @@ def read_number(tensors: Tensors, name: str, default: Number, low: Number, high:
     return value
 
 
+def read_array(tensors: Tensors, name: str, *shape: int | range) -> np.ndarray:
+    """Finite numbers. Each axis has the length given, or one in the range given."""
+    array, allowed = tensors.get(name), [n if isinstance(n, range) else range(n, n + 1) for n in shape]
+    fits = (
+        array is not None and array.ndim == len(shape) and all(map(range.__contains__, allowed, array.shape))
+    )
+    if array is None or not fits or not np.isfinite(array).all():
+        axes = ", ".join(f"{n[0]} to {n[-1]}" if len(n) > 1 else str(n[0]) for n in allowed)
+        raise InvalidInput(f"{name} must be finite numbers of shape [{axes}]")
+    return array
+
+
 def read_flag(tensors: Tensors, name: str, default: bool) -> bool:
     return bool(tensors[name][0]) if name in tensors else default

@@ -3,8 +3,8 @@
 A sequence is the voice's prompt followed by the target frames. Only the target moves, so the last
 transformer layer and the head skip every prompt frame that cannot reach it.
 
-For an engine that pads to buckets, padding may come before the prompt and after the target. It is masked,
-so that the real frames get the result that they would get without it.
+Sequences of different lengths share a batch by ending together. All padding comes first and is masked, so
+the head's convolutions see each sequence's true end, and real frames get the result that they get alone.
 """
 
 from dataclasses import dataclass
@@ -44,11 +44,11 @@ def last(x: Tensor, frames: int) -> Tensor:
 
 @dataclass(frozen=True)
 class Places:
-    """Each frame's rotary angles, and whether it is real. `visible` is None where nothing is padded."""
+    """Each frame's rotary angles, and whether it is real."""
 
     cos: Tensor
     sin: Tensor
-    visible: Tensor | None
+    visible: Tensor
 
 
 class FlowContext(nn.Module):
@@ -134,30 +134,17 @@ class Transformer(nn.Module):
         self.layers = nn.ModuleList(TransformerLayer(size, i > self.middle) for i in range(size.layers))
         self.norm = TimedNorm(size.width)
 
-    def forward(self, x: Tensor, time: Tensor, wanted: int, real: tuple[Tensor, Tensor] | None) -> Tensor:
-        """`real` is where each sequence's real frames start and end, if there is padding."""
-        positions, visible = torch.arange(x.shape[1], device=x.device).expand(x.shape[0], -1), None
-        if real is not None:
-            start, end = (edge[:, None] for edge in real)
-            positions, visible = positions - start, (positions >= start) & (positions < end)
+    def forward(self, x: Tensor, time: Tensor, wanted: int, padding: Tensor) -> Tensor:
+        positions = torch.arange(x.shape[1], device=x.device) - padding[:, None]
         exponents = torch.arange(0, self.head_size, 2, device=x.device) / self.head_size
         angles = positions[:, :, None] * (1 / ROTARY_BASE**exponents)
-        places = Places(angles.cos(), angles.sin(), visible)
+        places = Places(angles.cos(), angles.sin(), positions >= 0)
         skips: list[Tensor] = []
         for index, layer in enumerate(self.layers):
             x = layer(x, skips, time, places, wanted if index == len(self.layers) - 1 else None)
             if index < self.middle:
                 skips.append(x)
         return self.norm(x, time)
-
-
-def reflect(x: Tensor, reach: int, lengths: Tensor | None) -> Tensor:
-    """Extends [batch, channels, time] at both ends by its mirror image. The right mirror is at `lengths`."""
-    if lengths is None:
-        return F.pad(x, (reach, reach), mode="reflect")
-    wanted = torch.arange(-reach, x.shape[2] + reach, device=x.device)
-    sources = torch.minimum(wanted.abs(), 2 * (lengths[:, None] - 1) - wanted).clamp(min=0)
-    return x.gather(2, sources[:, None].expand(-1, x.shape[1], -1))
 
 
 class WaveNet(nn.Module):
@@ -173,12 +160,12 @@ class WaveNet(nn.Module):
         # Each layer yields a residual and a share of the result. The last needs no residual.
         self.mixes = nn.ModuleList(nn.Conv1d(width, width * min(2, count - i), 1) for i in range(count))
 
-    def forward(self, x: Tensor, time: Tensor, lengths: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, time: Tensor) -> Tensor:
         x = x.transpose(1, 2)
         shifts = self.time(time)[:, :, None].chunk(len(self.gates), dim=1)
         shares = []
         for gate, mix, reach, shift in zip(self.gates, self.mixes, self.reaches, shifts, strict=True):
-            signal, opening = (gate(reflect(x, reach, lengths)) + shift).chunk(2, dim=1)
+            signal, opening = (gate(F.pad(x, (reach, reach), mode="reflect")) + shift).chunk(2, dim=1)
             *residual, share = mix(signal.tanh() * opening.sigmoid()).split(x.shape[1], dim=1)
             x = sum(residual, start=x)
             shares.append(share)
@@ -202,19 +189,15 @@ class FlowEstimator(nn.Module):
         self.to_mel = nn.Linear(size.width, size.mels)
         self.halo = sum(self.wavenet.reaches)
 
-    def forward(self, mel: Tensor, context: Tensor, time: Tensor, *counts: Tensor) -> Tensor:
+    def forward(self, mel: Tensor, context: Tensor, time: Tensor, padding: Tensor) -> Tensor:
         """The velocity of the target frames `mel`. The prompt must be at least as long as the halo."""
         _, frames, mels = mel.shape
-        real, lengths = None, None
-        if counts:
-            boundary = context.shape[1] - frames
-            real, lengths = (boundary - counts[0], boundary + counts[1]), self.halo + counts[1]
         embedded = self.time(time)
         moving = F.linear(mel, self.merge.weight[:, :mels].to(mel.dtype))
         x = context + F.pad(moving, (0, 0, context.shape[1] - frames, 0))
-        x = self.transformer(x, embedded, frames + self.halo, real)
+        x = self.transformer(x, embedded, frames + self.halo, padding)
         x = self.skip(torch.cat([x, F.pad(mel, (0, 0, self.halo, 0))], dim=2))
-        x = last(self.wavenet(self.wavenet_in(x), self.wavenet_time(time), lengths) + self.bypass(x), frames)
+        x = last(self.wavenet(self.wavenet_in(x), self.wavenet_time(time)) + self.bypass(x), frames)
         shift, scale = self.modulation(F.silu(embedded))[:, None].chunk(2, dim=2)
         return self.to_mel(self.project(self.norm(x) * (1 + scale) + shift))
 
@@ -227,17 +210,15 @@ class FlowStep(nn.Module):
         self.estimator = FlowEstimator(size)
 
     def forward(
-        self, mel: Tensor, context: Tensor, time: Tensor, weights: Tensor, *counts: Tensor
+        self, mel: Tensor, context: Tensor, time: Tensor, weights: Tensor, padding: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """`context` is [batch, branches, prompt + frames, width], and `weights` is [batch, branches].
+        """`context` is [batch, branches, padding + prompt + frames, width], and `weights` [batch, branches].
 
-        With padding, `counts` are the numbers of real frames in the prompt and in the target.
+        A target that is shorter than `mel` has zeros before it, as the prompt's frames do not move.
         """
         batch, branches = weights.shape
-        mels, times, *repeated = (
-            x[:, None].expand(batch, branches, *x.shape[1:]).flatten(0, 1) for x in (mel, time, *counts)
+        mels, times, paddings = (
+            x[:, None].expand(batch, branches, *x.shape[1:]).flatten(0, 1) for x in (mel, time, padding)
         )
-        velocity = self.estimator(mels, context.flatten(0, 1), times, *repeated).unflatten(
-            0, (batch, branches)
-        )
+        velocity = self.estimator(mels, context.flatten(0, 1), times, paddings).unflatten(0, weights.shape)
         return mel + (weights[:, :, None, None] * velocity).sum(1), velocity

@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from indextts_runtime.controls import MAX_BEAMS
+from indextts_runtime.search import DROPPED
+
 
 class Rank(nn.Module):
     """Sorts each row from best to worst. A module, so that an engine can swap in its own operator."""
@@ -34,17 +37,61 @@ class Sampler(nn.Module):
         top_p: Tensor,
         draw: Tensor,
     ) -> Tensor:
-        penalty = repetition_penalty[:, None]
-        scores = torch.where(seen, torch.where(logits > 0, logits / penalty, logits * penalty), logits)
-        scores, tokens = self.rank(torch.where(self.allowed, scores, -torch.inf))
-
-        ranks = torch.arange(scores.shape[1], device=scores.device)
-        weights = ((scores - scores[:, :1]) / temperature[:, None]).exp()
-        weights = torch.where(ranks < top_k[:, None], weights, 0)
-        running = weights.cumsum(1)
-        # A token stays while those before it hold less than top_p. The best one always stays.
-        stays = ((running - weights < top_p[:, None] * running[:, -1:]) & (weights > 0)) | (ranks == 0)
+        scores, tokens = self.rank(_penalised(logits, seen, repetition_penalty, self.allowed))
+        stays, running = _nucleus(scores, temperature, top_k, top_p, at_least=1)
         total = torch.where(stays, running, 0).amax(1, keepdim=True)
         # The pick moves past a token if the draw lies beyond it and the next token stays.
         passed = stays[:, 1:] & (running[:, :-1] <= draw[:, None] * total)
         return tokens.gather(1, passed.sum(1, keepdim=True))[:, 0].int()
+
+
+class BeamCandidates(nn.Module):
+    """Each beam's most promising next tokens, with their scores and the keys by which they compete.
+
+    Scores are log probabilities, penalised and not normalised again. A key is a score plus the `noise` of
+    its rank. With Gumbel noise, the largest keys over all beams are a draw without replacement.
+    """
+
+    def __init__(self, allowed: Tensor) -> None:
+        super().__init__()
+        self.allowed = nn.Buffer(allowed)
+        self.rank = Rank()
+
+    def forward(
+        self,
+        logits: Tensor,
+        seen: Tensor,
+        repetition_penalty: Tensor,
+        temperature: Tensor,
+        top_k: Tensor,
+        top_p: Tensor,
+        noise: Tensor,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        scores, tokens = self.rank(_penalised(logits.log_softmax(1), seen, repetition_penalty, self.allowed))
+        # Two stay, so that a beam can go on when the other is the stop token.
+        stays, _ = _nucleus(scores, temperature, top_k.clamp(min=2), top_p, at_least=2)
+        uncut = (top_p[:, None] >= 1) & (_ranks(scores) < top_k[:, None])  # However small their weights.
+        scores = torch.where(stays | uncut, scores / temperature[:, None], DROPPED)
+        keys, best = (scores + noise).topk(2 * MAX_BEAMS)
+        return tokens.gather(1, best).int(), scores.gather(1, best), keys
+
+
+def _penalised(scores: Tensor, seen: Tensor, penalty: Tensor, allowed: Tensor) -> Tensor:
+    repeated = torch.where(scores > 0, scores / penalty[:, None], scores * penalty[:, None])
+    return torch.where(allowed, torch.where(seen, repeated, scores), -torch.inf)
+
+
+def _ranks(scores: Tensor) -> Tensor:
+    return torch.arange(scores.shape[1], device=scores.device)
+
+
+def _nucleus(
+    ranked: Tensor, temperature: Tensor, top_k: Tensor, top_p: Tensor, at_least: int
+) -> tuple[Tensor, Tensor]:
+    """Which tokens top-k and top-p keep, and the running sum of the tokens' weights."""
+    weights = ((ranked - ranked[:, :1]) / temperature[:, None]).exp()
+    weights = torch.where(_ranks(ranked) < top_k[:, None], weights, 0)
+    running = weights.cumsum(1)
+    # A token stays while those before it hold less than top_p.
+    stays = (running - weights < top_p[:, None] * running[:, -1:]) & (weights > 0)
+    return stays | (_ranks(ranked) < at_least), running

@@ -1,4 +1,4 @@
 from indextts_runtime.models.bigvgan import BigVganModel
-from indextts_runtime.triton.adapter import one_at_a_time
+from indextts_runtime.triton.adapter import many_at_once
 
-TritonPythonModel = one_at_a_time(BigVganModel)
+TritonPythonModel = many_at_once(BigVganModel)

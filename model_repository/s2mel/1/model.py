@@ -1,4 +1,4 @@
 from indextts_runtime.models.s2mel import S2MelModel
-from indextts_runtime.triton.adapter import one_at_a_time
+from indextts_runtime.triton.adapter import many_at_once
 
-TritonPythonModel = one_at_a_time(S2MelModel)
+TritonPythonModel = many_at_once(S2MelModel)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .decode import MAX_SECONDS, decode
+from .decode import decode
 from .features import ENCODER_RATE, SAMPLE_RATE, encoder_inputs, mel_spectrogram
 from .resample import resample
 
@@ -14,5 +14,4 @@ def clip_features(data: bytes, name: str) -> tuple[dict[str, np.ndarray], list[s
     # The official code takes an emotion clip straight to 16 kHz, but a voice by way of 22,050 Hz.
     samples, rate = (clip.samples, clip.rate) if name == "emo_audio" else (at_model_rate, SAMPLE_RATE)
     features = encoder_inputs(resample(samples, rate, ENCODER_RATE))
-    warnings = [f"only the first {MAX_SECONDS} s of {name} were used"] if clip.was_cut else []
-    return features | {"prompt_mel": mel_spectrogram(at_model_rate)}, warnings
+    return features | {"prompt_mel": mel_spectrogram(at_model_rate)}, clip.warnings(name)

@@ -1,4 +1,5 @@
 from ..audio.clip import clip_features
+from ..request import read_clip
 from ..tensors import Tensors, read_string, strings
 from .base import Host
 
@@ -8,5 +9,7 @@ class AudioFeaturesModel:
         pass
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        features, warnings = clip_features(inputs["clip"][0], read_string(inputs, "input_name"))
+        features, warnings = clip_features(
+            read_clip(inputs, "clip") or b"", read_string(inputs, "input_name")
+        )
         return features | {"warnings": strings(*warnings)}

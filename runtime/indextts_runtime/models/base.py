@@ -1,8 +1,8 @@
 """What a model is given by the server, and the forms that a model can take."""
 
-from collections.abc import Callable
-from typing import Literal, Protocol
+from typing import Protocol
 
+from ..metrics import Metric
 from ..repository import Repository
 from ..tensors import Tensors
 
@@ -14,16 +14,17 @@ class Host(Protocol):
 
     def call(self, model: str, job: str, inputs: Tensors) -> Tensors: ...
 
-    def metric(
-        self, kind: Literal["COUNTER", "GAUGE"], name: str, description: str
-    ) -> Callable[[float], None]:
-        """Returns a function that adds to the metric."""
+    def record(self, metric: Metric, value: float, **labels: str) -> None:
+        """Adds to a counter, sets a gauge, or gives a histogram one observation."""
 
 
 class Reply(Protocol):
-    """Answers one request, from any thread. Exactly one call of `finish` or `fail` ends it."""
+    """Answers one request, from any thread. `finish` or `fail` ends it, and later calls do nothing."""
 
-    job: str
+    job: str  # Empty unless the caller is one of our models, so that no stray call can name a job.
+
+    def send(self, outputs: Tensors) -> None:
+        """One answer of several, from a decoupled model."""
 
     def finish(self, outputs: Tensors) -> None: ...
 

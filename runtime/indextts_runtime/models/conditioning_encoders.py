@@ -1,7 +1,7 @@
 import numpy as np
 
 from ..encoders import ConditioningEncoders
-from ..tensors import Tensors, read_string
+from ..tensors import Tensors, read_array, read_string
 from .base import Host
 
 # An ensemble waits for every output, so those that an emotion clip lacks are sent empty.
@@ -15,6 +15,14 @@ ABSENT = {
 class ConditioningEncodersModel:
     def __init__(self, host: Host) -> None:
         self._encoders = ConditioningEncoders(host.repository)
+        graphs = host.repository.manifest.graphs
+        self._shapes = {
+            "w2v_input": graphs["semantic_encoder"].shape_of("w2v_input"),
+            "fbank": graphs["style_encoder"].shape_of("fbank"),
+            "prompt_mel": graphs["flow_context"].shape_of("prompt_mel"),
+        }
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        return ABSENT | self._encoders.encode(inputs, read_string(inputs, "input_name") == "emo_audio")
+        clip = {name: read_array(inputs, name, *shape) for name, shape in self._shapes.items()}
+        clip["w2v_mask"] = read_array(inputs, "w2v_mask", len(clip["w2v_input"]))
+        return ABSENT | self._encoders.encode(clip, read_string(inputs, "input_name") == "emo_audio")

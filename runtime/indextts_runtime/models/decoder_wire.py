@@ -6,7 +6,7 @@ from ..controls import MAX_INT32, Sampling
 from ..errors import InvalidInput
 from ..manifest import Manifest
 from ..sequences import Progress, Prompt, Report
-from ..tensors import Tensors, int32, int64, read_number, read_strings, strings
+from ..tensors import Tensors, int32, int64, read_array, read_number, read_strings, strings
 
 
 def prompt_tensors(prompt: Prompt) -> Tensors:
@@ -23,18 +23,12 @@ def prompt_tensors(prompt: Prompt) -> Tensors:
 def read_prompt(tensors: Tensors, manifest: Manifest) -> Prompt:
     """Checks all that could make a sequence overrun its slot or spoil a step for its neighbours."""
     facts, ids = manifest.talker, tensors["text_ids"]
-    for name, shape in {
-        "speaker_latents": (facts.speaker_rows, facts.width),
-        "emotion": (facts.width,),
-    }.items():
-        if name not in tensors or tensors[name].shape != shape or not np.isfinite(tensors[name]).all():
-            raise InvalidInput(f"{name} must be finite numbers of shape {list(shape)}")
     most = manifest.text.max_tokens + 2
     if not 2 <= len(ids) <= most or ids.min() < 0 or ids.max() >= facts.text_ids:
         raise InvalidInput(f"text_ids must be 2 to {most} ids for each segment, each below {facts.text_ids}")
     return Prompt(
-        speaker_latents=tensors["speaker_latents"],
-        emotion=tensors["emotion"],
+        speaker_latents=read_array(tensors, "speaker_latents", facts.speaker_rows, facts.width),
+        emotion=read_array(tensors, "emotion", facts.width),
         text_ids=ids,
         language=read_number(tensors, "language", 0, 0, facts.languages - 1),
         segment=read_number(tensors, "segment", 0, 0, MAX_INT32),

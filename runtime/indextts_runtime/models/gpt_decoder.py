@@ -1,3 +1,4 @@
+from .. import metrics
 from ..decoder import Decoder
 from ..errors import InvalidInput
 from ..scheduler import MAX_STEPS_PER_CALL
@@ -9,19 +10,23 @@ from .decoder_wire import read_prompt, report_tensors
 
 class GptDecoderModel:
     def __init__(self, host: Host) -> None:
-        self._manifest = host.repository.manifest
+        self._host, self._manifest = host, host.repository.manifest
         self._decoder = Decoder(host.repository)
-        self._count_steps = host.metric(
-            "COUNTER", "indextts_decoder_steps_total", "Decoder steps, each for a whole batch"
-        )
-        self._count_sequences = host.metric(
-            "COUNTER",
-            "indextts_decoder_sequence_steps_total",
-            "Decoder steps, counted once for each sequence in the batch",
-        )
+        self._slots_used = 0
+        for metric, value in {
+            metrics.SLOTS: self._decoder.slots,
+            metrics.SLOTS_USED: 0,
+            metrics.STEPS: 0,
+            metrics.SEQUENCE_STEPS: 0,
+        }.items():
+            host.record(metric, value)
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        return report_tensors(self._act(inputs), self._manifest.talker.latent_width)
+        report = self._act(inputs)
+        if self._slots_used != (used := self._decoder.slots - report.free_slots):
+            self._slots_used = used
+            self._host.record(metrics.SLOTS_USED, used)
+        return report_tensors(report, self._manifest.talker.latent_width)
 
     def _act(self, inputs: Tensors) -> Report:
         decoder, sequences = self._decoder, inputs["sequences"].tolist()
@@ -33,6 +38,9 @@ class GptDecoderModel:
             return decoder.start(sequences[0], read_prompt(inputs, self._manifest))
         steps, stepped = decoder.steps_taken, decoder.sequences_stepped
         report = decoder.advance(sequences, read_number(inputs, "steps", 1, 1, MAX_STEPS_PER_CALL))
-        self._count_steps(decoder.steps_taken - steps)
-        self._count_sequences(decoder.sequences_stepped - stepped)
+        if steps := decoder.steps_taken - steps:
+            stepped = decoder.sequences_stepped - stepped
+            self._host.record(metrics.STEPS, steps)
+            self._host.record(metrics.SEQUENCE_STEPS, stepped)
+            self._host.record(metrics.BATCH, stepped / steps)
         return report

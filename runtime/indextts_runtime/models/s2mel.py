@@ -1,22 +1,47 @@
+import numpy as np
+
+from ..audio.features import BANDS
 from ..controls import MAX_INT32, Flow
 from ..errors import InvalidInput
-from ..s2mel import S2Mel
-from ..tensors import Tensors, read_number
+from ..s2mel import Passage, S2Mel
+from ..tensors import Tensors, read_array, read_number
+from ..timing import frame_count, most_frames
 from .base import Host
+from .batched import BatchedModel
 
 VOICE_INPUTS = ("prompt_mel", "prompt_condition", "style")
 
 
-class S2MelModel:
+class S2MelModel(BatchedModel[Passage]):
     def __init__(self, host: Host) -> None:
-        self._max_codes = host.repository.manifest.talker.max_codes
-        self._s2mel = S2Mel(host.repository)
+        self._manifest = host.repository.manifest
+        super().__init__(host, S2Mel(host.repository), self._passage, "mel")
 
-    def __call__(self, inputs: Tensors) -> Tensors:
-        if len(inputs["codes"]) > self._max_codes:
-            raise InvalidInput(f"codes may be at most {self._max_codes} long")
-        voice = {name: inputs[name] for name in VOICE_INPUTS}
-        segment = read_number(inputs, "segment", 0, 0, MAX_INT32)
-        return {
-            "mel": self._s2mel.render(inputs["codes"], inputs["latents"], voice, Flow.read(inputs), segment)
+    def _passage(self, inputs: Tensors) -> Passage:
+        talker, facts, flow = self._manifest.talker, self._manifest.s2mel, Flow.read(inputs)
+        codes = read_array(inputs, "codes", range(1, talker.max_codes + 1))
+        if codes.min() < 0 or codes.max() >= facts.codebook:
+            raise InvalidInput(f"codes must be between 0 and {facts.codebook - 1}")
+        inputs = {
+            "latents": np.zeros((len(codes), 0), np.float32),
+            "spoken": np.zeros((0, BANDS), np.float32),
+            **inputs,
         }
+        context = self._manifest.graphs["flow_context"]
+        voice = {name: read_array(inputs, name, *context.shape_of(name)) for name in VOICE_INPUTS}
+        if len(voice["prompt_condition"]) != len(voice["prompt_mel"]):
+            raise InvalidInput("prompt_condition must have as many frames as prompt_mel")
+        semantic = len(codes) * facts.frames_per_code
+        usual = max(1, frame_count(semantic, flow.duration_factor))
+        frames = read_number(inputs, "frames", usual, 1, most_frames(semantic))
+        first = read_number(inputs, "first", 0, 0, frames - 1)
+        return Passage(
+            codes=codes,
+            latents=read_array(inputs, "latents", len(codes), talker.latent_width),
+            voice=voice,
+            flow=flow,
+            segment=read_number(inputs, "segment", 0, 0, MAX_INT32),
+            frames=frames,
+            first=first,
+            spoken=read_array(inputs, "spoken", range(first + 1), BANDS),
+        )

@@ -1,164 +1,131 @@
-"""One request's way through the inner models."""
+"""One request's way through the inner models, from text to chunks of audio."""
 
 import json
-import time
-import uuid
-from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from .. import assembly, emotion
+from .. import timing
+from ..assembly import Track, pause_samples
 from ..audio.features import SAMPLE_RATE
-from ..errors import Cancelled, InvalidInput, RequestError
-from ..request import Request
-from ..settings import MEBIBYTE
-from ..tensors import Tensors, int32, read_string, read_strings, strings
-from ..voice_cache import with_cache
+from ..chunks import Chunker, Piece, whole
+from ..errors import InvalidInput
+from ..request import MAX_HOURS, Request
+from ..tensors import Tensors, int32, read_strings, strings
 from .base import Host
-from .s2mel import VOICE_INPUTS
+from .conditioning import Conditioner
+from .job import Job
+from .segments import Segment, Talk
 
-SAMPLE_VOICE = "tts/1/default_voice.wav"
-MAX_HOURS = 4  # A gRPC message holds 2 GB, which is under 7 hours.
+
+@dataclass(frozen=True)
+class Chunk:
+    """Joined end to end, a request's chunks give its audio, codes, warnings and segments."""
+
+    audio: np.ndarray
+    codes: np.ndarray
+    warnings: list[str]
+    segments: list[dict[str, Any]]  # Those that end in it.
+    facts: dict[str, Any]  # The rest of `details`.
+    speaking: dict[str, Any]  # The segment that it is part of.
+    is_last: bool
 
 
-class Stopwatch:
-    """Seconds that a request spent waiting for each stage."""
-
-    def __init__(self) -> None:
-        self.seconds: defaultdict[str, float] = defaultdict(float)
-
-    @contextmanager
-    def __call__(self, stage: str) -> Iterator[None]:
-        began = time.perf_counter()
-        yield
-        self.seconds[stage] += time.perf_counter() - began
+def outputs_of(chunks: list[Chunk], **more_details: Any) -> Tensors:
+    details = {
+        "warnings": [warning for chunk in chunks for warning in chunk.warnings],
+        "segments": [segment for chunk in chunks for segment in chunk.segments],
+    }
+    return {
+        "audio": np.concatenate([chunk.audio for chunk in chunks]),
+        "sample_rate": int32(SAMPLE_RATE),
+        "codes": np.concatenate([chunk.codes for chunk in chunks]),
+        "details": strings(json.dumps(chunks[-1].facts | details | more_details, ensure_ascii=False)),
+    }
 
 
 class Synthesizer:
     def __init__(self, host: Host) -> None:
-        root, settings = host.repository.root, host.repository.settings
-        self._host = host
-        self._default_voice = Path(settings.default_voice or root / SAMPLE_VOICE).read_bytes()
-        self._prototypes = emotion.EmotionPrototypes(root)
-        self._encode = with_cache(self._call_encoder, settings.voice_cache_mb * MEBIBYTE)
+        self._facts = host.repository.manifest.s2mel
+        self._conditioner = Conditioner(host)
 
-    def speak(self, request: Request, is_cancelled: Callable[[], bool]) -> Tensors:
-        job, timed = uuid.uuid4().hex, Stopwatch()
-        _stop_if(is_cancelled())
-        with timed("text"):
-            script = self._prepare_text(job, request)
-        with timed("voice"):
-            clip = self._default_voice if request.ref_audio is None else request.ref_audio
-            voice = self._encode(job, clip, "ref_audio")
-            feeling, emotion_warnings = self._blend_emotion(job, request, voice)
+    def chunks(self, job: Job, request: Request) -> Iterator[Chunk]:
+        script = job.call("text_frontend", _text_inputs(request))
+        given = self._conditioner.condition(job, request)
+        warnings = read_strings(script, "warnings") + given.warnings
+        facts: dict[str, Any] = {"seed": request.sampling.seed}
+        if request.emo_text is not None:
+            facts["emo_vector"] = given.emo_vector
+        texts = list(zip(read_strings(script, "typed"), read_strings(script, "spoken"), strict=True))
+        pauses = pause_samples(script["pauses"].tolist(), request.interval_silence)
+        _check_length(sum(pauses))
 
-        segments: dict[int, Tensors] = {}
-        count = len(script["text_lengths"])
-        samples = assembly.samples_in(request.interval_silence) * (count - 1)
+        # Beams have no codes, and a target no pace, until the end.
+        by_segment = request.stream_by_segment or request.sampling.num_beams > 1 or request.target_seconds
+        in_pieces = job.streams and not by_segment
         prompt = {name: script[name] for name in ("text_ids", "text_lengths", "language")}
-        prompt |= {
-            "speaker_latents": voice["speaker_latents"],
-            "emotion": feeling,
-            **request.sampling.tensors(),
-        }
-        # The talker goes on with the other segments while this thread renders the one that has ended.
-        with closing(self._talk(job, prompt)) as spoken:
-            for _ in range(count):
-                if samples > MAX_HOURS * 3600 * SAMPLE_RATE:
-                    raise InvalidInput(
-                        f"text and interval_silence may give at most {MAX_HOURS} hours of audio"
-                    )
-                with timed("talker"):
-                    segment = next(spoken)
-                _stop_if(is_cancelled())
-                audio = self._render(job, request, voice, segment, timed)
-                segments[int(segment["segment"][0])] = segment | {"audio": audio}
-                samples += len(audio)
+        prompt |= {"speaker_latents": given.voice["speaker_latents"], "emotion": given.emotion}
+        talk = Talk(job, prompt | request.sampling.tensors(), in_a_hurry=in_pieces)
+        segments = deque(Segment(job, talk, given.voice, request.flow, k) for k in range(len(texts)))
+        fitted: list[int] = []
+        if request.target_seconds:
+            semantic = [segment.decode() * self._facts.frames_per_code for segment in segments]
+            fitted, padding = timing.fit(semantic, sum(pauses), request.target_seconds, request.sampling.seed)
+            pauses[-1] += padding
+            facts["duration_factor"] = round(sum(fitted) / max(1, timing.frame_count(sum(semantic))), 3)
+            if request.flow.duration_factor != 1:
+                warnings.append("duration_factor is not used when target_seconds is given")
 
-        warnings = [*read_strings(script, "warnings"), *read_strings(voice, "warnings"), *emotion_warnings]
-        return _outputs(request, script, [segments[i] for i in range(count)], warnings, timed.seconds)
-
-    def _prepare_text(self, job: str, request: Request) -> Tensors:
-        inputs = {
-            "text": strings(request.text),
-            "lang": strings(request.lang),
-            "max_text_tokens_per_segment": int32(request.max_text_tokens_per_segment),
-            "text_normalization": np.array([request.text_normalization]),
-        }
-        return self._host.call("text_frontend", job, inputs)
-
-    def _call_encoder(self, job: str, clip: bytes, name: str) -> Tensors:
-        return self._host.call("voice_encoder", job, {"clip": strings(clip), "input_name": strings(name)})
-
-    def _blend_emotion(self, job: str, request: Request, voice: Tensors) -> tuple[np.ndarray, list[str]]:
-        own, alpha = voice["emotion"], request.emo_alpha
-        if request.emo_vector is not None:
-            warnings = [] if request.emo_audio is None else ["emo_audio is not used when emo_vector is given"]
-            return self._prototypes.blend(own, voice["style"], request.emo_vector, alpha), warnings
-        if request.emo_audio is not None:
-            other = self._encode(job, request.emo_audio, "emo_audio")
-            return emotion.from_clip(own, other["emotion"], alpha), read_strings(other, "warnings")
-        return own, []
-
-    def _talk(self, job: str, prompt: Tensors) -> Generator[Tensors, None, None]:
-        """Each segment's codes, as it ends. If closed early, tells the talker to drop the rest."""
-        left = len(prompt["text_lengths"])
-        try:
-            while left:
-                segment = self._host.call("talker", job, prompt)
-                left, prompt = left - 1, {"drop": np.array([False])}
-                yield segment
-        finally:
-            if left:
-                with suppress(RequestError):
-                    self._host.call("talker", job, {"drop": np.array([True])})
-
-    def _render(
-        self, job: str, request: Request, voice: Tensors, segment: Tensors, timed: Stopwatch
-    ) -> np.ndarray:
-        inputs = {name: voice[name] for name in VOICE_INPUTS} | request.flow.tensors()
-        inputs |= {
-            "codes": segment["codes"],
-            "segment": segment["segment"],
-            "latents": segment.pop("latents"),
-        }
-        with timed("s2mel"):
-            mel = self._host.call("s2mel", job, inputs)
-        with timed("vocoder"):
-            return self._host.call("bigvgan", job, mel)["audio"]
+        track = Track(pauses, request.fade_ms)
+        chunker = Chunker(self._facts, request.flow.duration_factor, request.first_chunk_ms)
+        for index, (typed, spoken) in enumerate(texts):
+            segment, sent_codes = segments.popleft(), 0  # Off the queue, so that its latents can be freed.
+            pieces: Iterable[Piece]
+            if in_pieces:
+                pieces = chunker.pieces(segment)
+            else:
+                codes = segment.decode()
+                usual = timing.frame_count(codes * self._facts.frames_per_code, request.flow.duration_factor)
+                pieces = [whole(segment, codes, fitted[index] if fitted else usual)]
+            described = {"text": typed, "spoken": spoken, "start": track.start}
+            for piece in pieces:
+                audio, ended = track.add(piece.audio, piece.ends_segment), []
+                _check_length(track.samples)
+                if piece.ends_segment:
+                    ended = [described | {"end": track.spans[-1][1], "finish_reason": segment.finish_reason}]
+                    warnings += _faults(index, ended[0], request)
+                facts["timings"] = {stage: round(seconds, 4) for stage, seconds in job.seconds.items()}
+                job.note_audio(len(audio))
+                yield Chunk(
+                    audio=audio,
+                    codes=segment.codes[sent_codes : piece.codes],
+                    warnings=warnings,
+                    segments=ended,
+                    facts=facts,
+                    speaking={"index": index, **described},
+                    is_last=piece.ends_segment and not segments,
+                )
+                sent_codes, warnings = piece.codes, []
 
 
-def _stop_if(cancelled: bool) -> None:
-    if cancelled:
-        raise Cancelled("the caller has left")
-
-
-def _outputs(
-    request: Request, script: Tensors, segments: list[Tensors], warnings: list[str], seconds: dict[str, float]
-) -> Tensors:
-    parts = [segment["audio"] for segment in segments]
-    audio, spans = assembly.join(parts, request.interval_silence, request.fade_ms)
-    described = []
-    rows = zip(segments, read_strings(script, "typed"), read_strings(script, "spoken"), spans, strict=True)
-    for index, (segment, typed, spoken, (start, end)) in enumerate(rows):
-        reason = read_string(segment, "finish_reason")
-        described.append(
-            {"text": typed, "spoken": spoken, "start": start, "end": end, "finish_reason": reason}
-        )
-        if reason == "length":
-            warnings.append(
-                f"segment {index} was cut off at max_mel_tokens ({request.sampling.max_mel_tokens})"
-            )
-        if start == end:
-            warnings.append(f"segment {index} has no sound; try another seed")
-    timings = {stage: round(value, 4) for stage, value in seconds.items()}
-    details = {"seed": request.sampling.seed, "warnings": warnings, "segments": described, "timings": timings}
+def _text_inputs(request: Request) -> Tensors:
     return {
-        "audio": audio,
-        "sample_rate": int32(SAMPLE_RATE),
-        "codes": np.concatenate([segment["codes"] for segment in segments]),
-        "details": strings(json.dumps(details, ensure_ascii=False)),
+        "text": strings(request.text),
+        "lang": strings(request.lang),
+        "max_text_tokens_per_segment": int32(request.max_text_tokens_per_segment),
+        "text_normalization": np.array([request.text_normalization]),
     }
+
+
+def _check_length(samples: int) -> None:
+    if samples > MAX_HOURS * 3600 * SAMPLE_RATE:
+        raise InvalidInput(f"text and interval_silence may give at most {MAX_HOURS} hours of audio")
+
+
+def _faults(index: int, segment: dict[str, Any], request: Request) -> list[str]:
+    cut = f"segment {index} was cut off at max_mel_tokens ({request.sampling.max_mel_tokens})"
+    mute = f"segment {index} has no sound; try another seed"
+    return [cut] * (segment["finish_reason"] == "length") + [mute] * (segment["start"] == segment["end"])

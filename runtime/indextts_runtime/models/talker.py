@@ -1,16 +1,22 @@
 import threading
-from collections import deque
+import uuid
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
-from ..errors import Cancelled, InvalidInput
+from .. import metrics
+from ..controls import MAX_INT32
+from ..errors import Cancelled, InvalidInput, Unavailable
 from ..scheduler import Job, Scheduler
 from ..sequences import Progress, Prompt, Report
-from ..tensors import Tensors, int32, int64, read_flag, strings
+from ..tensors import Tensors, int32, int64, read_flag, read_number, strings
 from .base import Host, Reply
 from .decoder_wire import prompt_tensors, read_prompt, read_report
 
 CLOSE_SECONDS = 2
+MAX_OUTSIDE_JOBS = 256
 
 
 class RemoteDecoder:
@@ -29,90 +35,114 @@ class RemoteDecoder:
         return self._call(sequences, {"release": np.array([True])})
 
     def _call(self, sequences: list[int], inputs: Tensors) -> Report:
-        return read_report(self._host.call("gpt_decoder", "", inputs | {"sequences": int64(*sequences)}))
+        return read_report(self._host.call("gpt_decoder", "batch", inputs | {"sequences": int64(*sequences)}))
 
 
+@dataclass
 class Mailbox:
-    """A job's finished segments, or its error, until the caller comes for them."""
+    """A job's codes, or its error, until the caller comes for them."""
 
-    def __init__(self, segments: int) -> None:
-        self.uncollected = segments
-        self.results: deque[Tensors | Exception] = deque()
-        self.callers: deque[Reply] = deque()
+    job: Job
+    segments: int
+    segment: int = 0  # The one that is being collected.
+    progress: defaultdict[int, list[Progress]] = field(default_factory=lambda: defaultdict(list))
+    error: Exception | None = None
+    caller: Reply | None = None
+    wanted: int = 0
+    then_hold: bool = False
 
 
 class TalkerModel:
-    """A call with a prompt starts a job. That call and each later one is answered with one segment.
+    """A call with a prompt starts a job. That call and each later one collects codes, segment by segment.
 
     This is not a decoupled model, because Triton 2.51 frees a decoupled BLS call's tensors without holding
     the interpreter's lock, which crashes the caller under load.
     """
 
     def __init__(self, host: Host) -> None:
-        self._manifest = host.repository.manifest
+        self._host, self._manifest = host, host.repository.manifest
         self._mailboxes: dict[str, Mailbox] = {}
         self._lock = threading.Lock()
         self._scheduler = Scheduler(RemoteDecoder(host))
         self._thread = threading.Thread(target=self._scheduler.run, name="scheduler", daemon=True)
         self._thread.start()
+        host.record(metrics.QUEUE, 0)
 
     def accept(self, inputs: Tensors, reply: Reply) -> None:
-        job = reply.job
-        if read_flag(inputs, "drop", False):
-            self._scheduler.drop(job)
-            self._post(job, Cancelled("the job was dropped"), last=True)
-            reply.finish({})
-            return
         with self._lock:
-            if "text_ids" in inputs:
-                self._start(job, self._prompts(inputs))
-            if job not in self._mailboxes:
-                raise InvalidInput("the request's id must be that of a job with segments left")
-            self._mailboxes[job].callers.append(reply)
-            self._deliver(job)
-
-    def _start(self, job: str, prompts: deque[Prompt]) -> None:
-        def on_segment(segment: int, parts: list[Progress]) -> None:
-            outputs = {
-                "segment": int32(segment),
-                "codes": np.concatenate([part.codes for part in parts]),
-                "latents": np.concatenate([part.latents for part in parts]),
-                "finish_reason": strings(parts[-1].finish_reason),
-            }
-            self._post(job, outputs)
-
-        def on_end(error: Exception | None) -> None:
-            if error:
-                self._post(job, error)
-
-        if job in self._mailboxes:
-            raise InvalidInput("the request's id must not be that of a running job")
-        self._mailboxes[job] = Mailbox(len(prompts))
-        self._scheduler.submit(Job(job, prompts, on_segment, on_end))
-
-    def _post(self, job: str, result: Tensors | Exception, last: bool = False) -> None:
-        """With `last`, nobody will come for the job again."""
-        with self._lock:
-            if job in self._mailboxes:
-                self._mailboxes[job].results.append(result)
-                self._deliver(job)
-            if last:
-                self._mailboxes.pop(job, None)
-
-    def _deliver(self, job: str) -> None:
-        mailbox = self._mailboxes[job]
-        while mailbox.results and mailbox.callers and mailbox.uncollected:
-            result, reply = mailbox.results.popleft(), mailbox.callers.popleft()
-            if isinstance(result, Exception):
-                mailbox.uncollected = 0
-                reply.fail(result)
+            if not reply.job:
+                self._accept_outsider(inputs, reply)
+            elif read_flag(inputs, "drop", False):
+                self._drop(reply.job)
+                reply.finish({})
             else:
-                mailbox.uncollected -= 1
-                reply.finish(result)
-        if not mailbox.uncollected:
-            del self._mailboxes[job]
-            for reply in mailbox.callers:
-                reply.fail(InvalidInput("the job has no segments left"))
+                self._collect(reply.job, inputs, reply)
+
+    def _accept_outsider(self, inputs: Tensors, reply: Reply) -> None:
+        """It may never come back, so its job must end with one answer."""
+        if len(inputs.get("text_lengths", ())) != 1 or inputs.keys() & {"drop", "wanted", "hold"}:
+            raise InvalidInput(
+                "text_lengths must name one segment, with no drop, wanted or hold; or call tts"
+            )
+        if len(self._mailboxes) >= MAX_OUTSIDE_JOBS:
+            raise Unavailable("the queue is full; try again shortly")
+        self._collect(uuid.uuid4().hex, inputs, reply)
+
+    def _collect(self, name: str, inputs: Tensors, reply: Reply) -> None:
+        wanted = read_number(inputs, "wanted", MAX_INT32, 1, MAX_INT32)
+        ahead = read_number(inputs, "ahead", 0, 0, MAX_INT32)
+        if is_new := "text_lengths" in inputs:
+            prompts = self._prompts(inputs)
+            job = Job(name, prompts, partial(self._on_progress, name), partial(self._on_end, name))
+            self._mailboxes[name] = Mailbox(job, len(prompts))
+            self._host.record(metrics.QUEUE, len(self._mailboxes))
+        if not (mailbox := self._mailboxes.get(name)):
+            raise Cancelled("the job was dropped")
+        mailbox.caller, mailbox.wanted, mailbox.then_hold = reply, wanted, read_flag(inputs, "hold", False)
+        mailbox.job.horizon, mailbox.job.held = mailbox.segment + ahead, False
+        self._deliver(mailbox)
+        if is_new:
+            self._scheduler.submit(mailbox.job)
+        self._scheduler.wake()
+
+    def _drop(self, name: str) -> None:
+        if mailbox := self._mailboxes.get(name):
+            self._scheduler.drop(name)
+            self._forget(mailbox)
+            if mailbox.caller:
+                mailbox.caller.fail(Cancelled("the job was dropped"))
+
+    def _on_progress(self, name: str, segment: int, progress: Progress) -> None:
+        with self._lock:
+            if (mailbox := self._mailboxes.get(name)) and (len(progress.codes) or progress.finish_reason):
+                mailbox.progress[segment].append(progress)
+                self._deliver(mailbox)
+
+    def _on_end(self, name: str, error: Exception | None) -> None:
+        with self._lock:
+            if error and (mailbox := self._mailboxes.get(name)):
+                mailbox.error = error
+                self._deliver(mailbox)
+
+    def _deliver(self, mailbox: Mailbox) -> None:
+        reply, parts = mailbox.caller, mailbox.progress[mailbox.segment]
+        reason = parts[-1].finish_reason if parts else ""
+        if reply and mailbox.error:
+            self._forget(mailbox)
+            reply.fail(mailbox.error)
+        elif reply and (reason or sum(len(part.codes) for part in parts) >= mailbox.wanted):
+            del mailbox.progress[mailbox.segment]
+            mailbox.caller, mailbox.job.held = None, mailbox.then_hold
+            mailbox.segment += bool(reason)
+            if mailbox.segment == mailbox.segments:
+                self._forget(mailbox)
+            codes, latents = zip(*((part.codes, part.latents) for part in parts), strict=True)
+            outputs = {"codes": np.concatenate(codes), "latents": np.concatenate(latents)}
+            reply.finish(outputs | {"finish_reason": strings(reason)})
+
+    def _forget(self, mailbox: Mailbox) -> None:
+        del self._mailboxes[mailbox.job.id]
+        self._host.record(metrics.QUEUE, len(self._mailboxes))
 
     def close(self) -> None:
         self._scheduler.stop()

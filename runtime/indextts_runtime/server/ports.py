@@ -14,6 +14,11 @@ class Ports:
     http: int = 8000
     grpc: int = 8001
     metrics: int = 8002
+    health: int = 0
+
+    def describe(self) -> str:
+        named = {"gRPC": self.grpc, "HTTP": self.http, "metrics": self.metrics, "health": self.health}
+        return ", ".join(f"{name} {self.address(port)}" for name, port in named.items())
 
     def address(self, port: int) -> str:
         """Where a client on this machine finds a port."""
@@ -24,7 +29,7 @@ class Ports:
         """Checks that each port is free before the models are loaded. Port 0 becomes a free one."""
         found = {}
         with ExitStack() as held:
-            for name in ("http", "grpc", "metrics"):
+            for name in ("http", "grpc", "metrics", "health"):
                 listener = held.enter_context(self._listen(name, getattr(self, name)))
                 found[name] = listener.getsockname()[1]
         return replace(self, **found)

@@ -12,13 +12,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from .. import gate
 from ..repository import Repository
+from ..settings import INNER_KEY
 from .installation import install_into
 from .ports import Ports
 
 SHARED_MEMORY = Path("/dev/shm")
 STOP_SECONDS = 5
-INNER_CALLS = 128  # At once, for each model. Triton's own limit is 32.
 # Triton logs these as errors when there is no GPU, or when it is asked to stop.
 HARMLESS = re.compile(rb"CudaDriverHelper has not been|unable to create stream for|^Signal \(15\) received")
 PR_SET_PDEATHSIG = 1
@@ -26,7 +27,9 @@ PR_SET_CHILD_SUBREAPER = 36
 
 
 @contextmanager
-def triton_process(repository: Repository, ports: Ports, verbose: bool) -> Iterator[subprocess.Popen[bytes]]:
+def triton_process(
+    repository: Repository, ports: Ports, verbose: bool
+) -> Iterator[tuple[subprocess.Popen[bytes], gate.Gate]]:
     prefix = f"indextts_{os.getpid()}_{uuid.uuid4().hex[:8]}_"
     prctl = ctypes.CDLL(None).prctl
     # Models' processes that outlive Triton become our children, so that we can wait for their end.
@@ -41,7 +44,8 @@ def triton_process(repository: Repository, ports: Ports, verbose: bool) -> Itera
             f"--model-repository={models}",
             f"--backend-directory={installation.backends}",
             f"--backend-config=python,shm-region-prefix-name={prefix}",
-            f"--backend-config=python,thread-pool-size={INNER_CALLS}",
+            # Each running request has one inner call open, and the watchdog another. Triton allows only 32.
+            f"--backend-config=python,thread-pool-size={repository.settings.max_requests + 8}",
             *_listening(ports),
             "--disable-auto-complete-config",
             # No tensor crosses between models on the GPU, so Triton needs no pools of its own.
@@ -56,6 +60,8 @@ def triton_process(repository: Repository, ports: Ports, verbose: bool) -> Itera
             **os.environ,
             **installation.environment,
             **repository.settings.to_environment(),
+            gate.VARIABLE: scratch,
+            INNER_KEY: uuid.uuid4().hex,
             # The idle threads of NumPy and torch would spin against the stage that is working.
             "OPENBLAS_NUM_THREADS": "1",
             "OMP_WAIT_POLICY": "passive",
@@ -72,7 +78,7 @@ def triton_process(repository: Repository, ports: Ports, verbose: bool) -> Itera
         relay = threading.Thread(target=_relay, args=(process.stdout,), daemon=True)
         try:
             relay.start()
-            yield process
+            yield process, gate.Gate(scratch)
         finally:
             _stop(process)
             for region in SHARED_MEMORY.glob(f"{prefix}*"):

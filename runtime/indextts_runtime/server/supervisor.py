@@ -1,31 +1,29 @@
-"""The serve command: starts Triton, warms it up, says when it is ready, and cleans up after it."""
+"""The serve command: starts Triton, says when it is ready, restarts it, drains it and cleans up after it."""
 
-import http.client
-import json
 import os
-import re
 import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 from types import FrameType
 
 from ..audio.decode import decode
 from ..errors import InvalidInput, SetupError
-from ..models.tts import PENDING_METRIC
+from ..gate import Closure, Gate
 from ..repository import Repository
-from . import preflight
+from ..settings import MEBIBYTE, Settings
+from ..text.glossary import read_glossary
+from . import local_client, preflight
+from .health import READY, Health, health_server
 from .ports import Ports
 from .process import triton_process
+from .watch import Watch
 
 STOP_SIGNALS = [signal.SIGINT, signal.SIGTERM]
 if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Respects nohup.
     STOP_SIGNALS.append(signal.SIGHUP)
 POLL_SECONDS = 0.1
-# Runs every model once, and leaves the default voice in the cache.
-WARM_UP = {"text": "Hello.", "max_mel_tokens": 3, "diffusion_steps": 1, "seed": 0}
 
 
 class Stop(BaseException):
@@ -33,44 +31,57 @@ class Stop(BaseException):
 
 
 def serve(repository: Repository, ports: Ports, verbose: bool = False) -> None:
-    """Returns when a signal has stopped the server."""
-    _check_default_voice(repository.settings.default_voice)
+    """Returns when a signal has stopped the server. If a start fails, also a later one, it raises."""
+    _check_files(repository.settings)
     ports = ports.claimed()
     _heed_signals()
     try:
-        _preflight(repository)
-        with triton_process(repository, ports, verbose) as process:
-            try:
-                _wait_until_loaded(process, ports)
-                _warm_up(ports)
-                _run(process, ports, repository.settings.drain_seconds)
-            finally:
-                _ignore_signals()
+        with health_server(ports) as health:
+            _preflight(repository)
+            while True:
+                _run_until_a_fault(repository, ports, health, verbose)
+                _heed_signals()
     except Stop:
         print("Stopped", flush=True)
 
 
-def _run(process: subprocess.Popen[bytes], ports: Ports, drain_seconds: int) -> None:
+def _run_until_a_fault(repository: Repository, ports: Ports, health: Health, verbose: bool) -> None:
+    with triton_process(repository, ports, verbose) as (process, gate):
+        try:
+            _wait_until_loaded(process, ports)
+            watch = Watch(process, gate, repository.settings.unread_mb * MEBIBYTE)
+            local_client.warm_up(ports)
+            fault = _watch(watch, gate, ports, health, repository.settings.drain_seconds)
+            health.state = "restarting"
+            print(f"error: {fault}; starting the server again", file=sys.stderr, flush=True)
+            process.kill()  # At once, so that the requests in flight get an error and do not hang.
+        finally:
+            _defer_signals()
+
+
+def _watch(watch: Watch, gate: Gate, ports: Ports, health: Health, drain_seconds: int) -> str:
     try:
-        grpc, http_, metrics = map(ports.address, (ports.grpc, ports.http, ports.metrics))
-        print(f"Ready. gRPC {grpc}, HTTP {http_}, metrics {metrics}", flush=True)
-        raise SetupError(f"tritonserver ended by itself, with status {process.wait()}")
+        health.state = READY
+        print(f"Ready. {ports.describe()}", flush=True)
+        while not (fault := watch.fault()):
+            health.state = "overloaded" if gate.closure() else READY
+            time.sleep(POLL_SECONDS)
+        return fault
     except Stop as stop:
+        health.state = "stopping"
         if stop.args[0] == signal.SIGTERM:
             _heed_signals()  # A second signal ends the wait.
-            _drain(ports, drain_seconds)
+            _drain(watch, gate, ports, drain_seconds)
         raise
 
 
-def _drain(ports: Ports, seconds: int) -> None:
-    """Triton would not wait, as it counts a request as done once `tts` has accepted it."""
+def _drain(watch: Watch, gate: Gate, ports: Ports, seconds: int) -> None:
+    """Triton would not wait, as it counts a request as done once an entry model has accepted it."""
+    gate.close(Closure.DRAINING)
     deadline = time.monotonic() + seconds
-    with suppress(OSError, http.client.HTTPException):
-        while time.monotonic() < deadline:
-            page = _request(ports.address(ports.metrics), "GET", "/metrics")[1].decode()
-            if not re.search(rf"^{PENDING_METRIC} [1-9]", page, re.MULTILINE):
-                return
-            time.sleep(POLL_SECONDS)
+    time.sleep(POLL_SECONDS)  # A request that has just passed the gate is counted by then.
+    while time.monotonic() < deadline and not watch.fault() and local_client.is_busy(ports):
+        time.sleep(POLL_SECONDS)
 
 
 def _preflight(repository: Repository) -> None:
@@ -81,57 +92,42 @@ def _preflight(repository: Repository) -> None:
         raise SetupError("the server was not started")
 
 
+_deferred: list[int] = []
+
+
 def _on_signal(number: int, frame: FrameType | None) -> None:
-    _ignore_signals()
+    _defer_signals()
     raise Stop(number)
 
 
 def _heed_signals() -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, _on_signal)
+    if _deferred:
+        _on_signal(_deferred.pop(), None)
 
 
-def _ignore_signals() -> None:
-    """A second Ctrl-C must not interrupt the clean-up."""
+def _defer_signals() -> None:
+    """A signal must not interrupt the clean-up, nor be lost if a restart follows."""
     for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+        signal.signal(number, lambda number, frame: _deferred.append(number))
 
 
-def _check_default_voice(path: str) -> None:
-    if path:
+def _check_files(settings: Settings) -> None:
+    if settings.glossary:
+        read_glossary(Path(settings.glossary))
+    if path := settings.default_voice:
         try:
             decode(Path(path).read_bytes(), f"--default-voice {path}")
         except InvalidInput as error:
             raise SetupError(str(error)) from None
+    if settings.voices_dir and Path(settings.voices_dir).is_file():
+        raise SetupError(f"--voices-dir {settings.voices_dir} must be a folder")
 
 
 def _wait_until_loaded(process: subprocess.Popen[bytes], ports: Ports) -> None:
     while process.poll() is None:
-        try:
-            if _request(ports.address(ports.http), "GET", "/v2/health/ready")[0] == http.HTTPStatus.OK:
-                return
-        except (OSError, http.client.HTTPException):
-            pass
+        if local_client.is_loaded(ports):
+            return
         time.sleep(POLL_SECONDS)
     raise SetupError(f"tritonserver could not start (status {process.returncode}); its messages are above")
-
-
-def _warm_up(ports: Ports) -> None:
-    try:
-        status, body = _request(
-            ports.address(ports.http), "POST", "/v2/models/tts/generate", json.dumps(WARM_UP)
-        )
-    except (OSError, http.client.HTTPException) as error:
-        raise SetupError(f"tritonserver did not answer its first request: {error}") from error
-    if status != http.HTTPStatus.OK:
-        raise SetupError(f"the first request failed: {body.decode(errors='replace')}")
-
-
-def _request(address: str, method: str, path: str, body: str | None = None) -> tuple[int, bytes]:
-    connection = http.client.HTTPConnection(address)  # Unlike urllib, it uses no proxy.
-    try:
-        connection.request(method, path, body)
-        response = connection.getresponse()
-        return response.status, response.read()
-    finally:
-        connection.close()

@@ -5,12 +5,13 @@ from typing import Any
 
 import triton_python_backend_utils as backend
 
+from ..errors import InvalidInput
 from ..models.base import Host, Service, Step
-from .host import TritonHost, TritonReply
-from .wire import error_response, from_triton, to_triton
+from .host import TritonHost, TritonReply, job_of
+from .wire import error_response, from_triton, has_text, to_triton
 
 
-def one_at_a_time(build: Callable[[Host], Step]) -> type:
+def one_at_a_time(build: Callable[[Host], Step], inner_only: bool = False) -> type:
     class TritonPythonModel:
         def initialize(self, arguments: dict[str, str]) -> None:
             self._host = TritonHost(arguments)
@@ -24,9 +25,11 @@ def one_at_a_time(build: Callable[[Host], Step]) -> type:
 
         def _answer(self, request: Any) -> Any:
             try:
+                if inner_only and not job_of(request):
+                    raise InvalidInput("this model holds other requests' state, so only talker may call it")
                 return backend.InferenceResponse(to_triton(self._step(from_triton(request.inputs()))))
             except Exception as error:
-                return error_response(error)
+                return error_response(error, has_text(request))
 
     return TritonPythonModel
 

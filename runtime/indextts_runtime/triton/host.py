@@ -1,16 +1,25 @@
 """Triton's services, behind the `Host` and `Reply` interfaces."""
 
+import os
 import threading
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import triton_python_backend_utils as backend
 
+from ..metrics import Metric
 from ..repository import Repository
-from ..settings import Settings
+from ..settings import INNER_KEY, Settings
 from ..tensors import Tensors
-from .wire import error_response, outputs_of, to_triton
+from .wire import error_response, has_text, outputs_of, to_triton
+
+# Our own calls have ids that start with this. Callers outside do not know it.
+INNER = f"inner-{os.environ.get(INNER_KEY, '')}-"
+CHANGES = {"COUNTER": "increment", "GAUGE": "set", "HISTOGRAM": "observe"}
+
+
+def job_of(request: Any) -> str:
+    return str(request.request_id()).partition(INNER)[2]
 
 
 class TritonHost:
@@ -18,53 +27,74 @@ class TritonHost:
         # Triton calls the model's own folder its repository.
         root = Path(arguments["model_repository"]).parent
         self.repository = Repository.open(root, Settings.from_environment(), arguments["model_name"])
-        self._metrics: dict[str, tuple[Any, Any]] = {}  # With its family, which must outlive it.
+        self._families: dict[Metric, Any] = {}
+        self._series: dict[tuple[str, ...], Any] = {}
+        self._closed = False
         self._metrics_lock = threading.Lock()
 
     def call(self, model: str, job: str, inputs: Tensors) -> Tensors:
         request = backend.InferenceRequest(
             model_name=model,
-            request_id=job,
+            request_id=INNER + job,
             inputs=to_triton(inputs),
             requested_output_names=[],
             preferred_memory=backend.PreferredMemory(backend.TRITONSERVER_MEMORY_CPU, 0),
         )
-        return outputs_of(request.exec())
+        return outputs_of(request.exec(), INNER + job)
 
-    def metric(self, kind: str, name: str, description: str) -> Callable[[float], None]:
-        family = backend.MetricFamily(
-            name=name, description=description, kind=getattr(backend.MetricFamily, kind)
-        )
-        self._metrics[name] = family, family.Metric(labels={})
+    def record(self, metric: Metric, value: float, **labels: str) -> None:
+        with self._metrics_lock:  # Two threads that change a metric at once crash the process.
+            if not self._closed:
+                getattr(self._find(metric, labels), CHANGES[metric.kind])(value)
 
-        def add(amount: float) -> None:
-            with self._metrics_lock:  # Two threads that change a metric at once crash the process.
-                if name in self._metrics:
-                    self._metrics[name][1].increment(amount)
-
-        return add
+    def _find(self, metric: Metric, labels: dict[str, str]) -> Any:
+        if metric not in self._families:
+            kind = getattr(backend.MetricFamily, metric.kind)
+            self._families[metric] = backend.MetricFamily(metric.name, metric.description, kind)
+        if (key := (metric.name, *labels.values())) not in self._series:
+            buckets = {"buckets": list(map(float, metric.buckets))} if metric.buckets else {}
+            labels = {"model": self.repository.model, **labels}
+            self._series[key] = self._families[metric].Metric(labels=labels, **buckets)
+        return self._series[key]
 
     def close(self) -> None:
-        """A metric that is still there when the process ends crashes it."""
+        """A metric that is still there when the process ends crashes it, as does one without its family."""
         with self._metrics_lock:
-            self._metrics.clear()
+            self._closed = True
+            self._series.clear()
+            self._families.clear()
 
 
 class TritonReply:
     def __init__(self, request: Any) -> None:
-        self.job: str = request.request_id()
+        self.job = job_of(request)
+        self._private = has_text(request)
         self._sender = request.get_response_sender()
+        self._lock = threading.Lock()  # Any use of a sender after its last answer crashes the process.
+
+    def send(self, outputs: Tensors) -> None:
+        self._send(outputs, 0)
 
     def finish(self, outputs: Tensors) -> None:
-        # Held until the end, or Triton would free those not asked for without the interpreter's lock.
-        tensors = to_triton(outputs)
-        self._end(backend.InferenceResponse(tensors))
+        self._send(outputs, backend.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
 
     def fail(self, error: Exception) -> None:
-        self._end(error_response(error))
+        self._send(error, backend.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
 
     def is_cancelled(self) -> bool:
-        return bool(self._sender.is_cancelled())
+        with self._lock:
+            return self._sender is not None and bool(self._sender.is_cancelled())
 
-    def _end(self, response: Any) -> None:
-        self._sender.send(response, flags=backend.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+    def _send(self, answer: Tensors | Exception, final: int) -> None:
+        with self._lock:
+            if (sender := self._sender) is None:
+                return
+            if isinstance(answer, Exception):
+                response = error_response(answer, self._private)
+            else:
+                # Held until the end, or Triton would free those not asked for without the interpreter's lock.
+                tensors = to_triton(answer)
+                response = backend.InferenceResponse(tensors)
+            if final:
+                self._sender = None
+            sender.send(response, flags=final)

@@ -2,11 +2,12 @@
 
 import logging
 import re
+import traceback
 from typing import Any
 
 import triton_python_backend_utils as backend
 
-from ..errors import Cancelled, InvalidInput, RequestError, Unavailable
+from ..errors import Cancelled, InvalidInput, RequestError, TimedOut, Unavailable
 from ..tensors import Tensors
 
 # By name, because the backend fills in its module only after it has imported the model.
@@ -14,6 +15,7 @@ CODES = {
     InvalidInput: "INVALID_ARG",
     Unavailable: "UNAVAILABLE",
     Cancelled: "CANCELLED",
+    TimedOut: "CANCELLED",  # Triton has no code of its own for it.
     RequestError: "INTERNAL",
 }
 BY_STATUS = {kind.status: kind for kind in CODES}
@@ -30,19 +32,25 @@ def from_triton(tensors: list[Any]) -> Tensors:
     return {tensor.name(): tensor.as_numpy().copy() for tensor in tensors}
 
 
-def error_response(error: Exception) -> Any:
+def has_text(request: Any) -> bool:
+    return any(tensor.as_numpy().dtype == object for tensor in request.inputs())
+
+
+def error_response(error: Exception, private: bool) -> Any:
+    """With `private`, the message may quote the caller's text or audio, so only the caller gets it."""
     if not isinstance(error, RequestError):
-        logging.error("a request failed", exc_info=error)
+        where = "".join(traceback.format_tb(error.__traceback__))
+        logging.error("a request failed:\n%s%s", where, type(error).__name__ if private else repr(error))
         error = RequestError(f"{type(error).__name__}: {error}")
     code = getattr(backend.TritonError, CODES[type(error)])
     # The status is in the message too, as streams and the `generate` routes lose the code.
     return backend.InferenceResponse(error=backend.TritonError(f"{error.status}: {error}", code))
 
 
-def outputs_of(response: Any) -> Tensors:
+def outputs_of(response: Any, request_id: str) -> Tensors:
     """An inner model's outputs. Its error is raised again as the kind that it was."""
     if response.has_error():
-        message = response.error().message()
+        message = response.error().message().replace(request_id, "")
         if message.endswith("Server not ready"):
             raise Unavailable("the server is stopping")
         match = STATUS_AND_MESSAGE.search(message)

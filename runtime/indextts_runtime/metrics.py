@@ -1,0 +1,32 @@
+"""The project's Prometheus metrics. Each also has the label `model`. docs/monitoring.md lists them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+SECONDS = (0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160)
+FACTORS = (0.01, 0.02, 0.03, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 2, 4, 8, 16, 32)
+SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+
+
+@dataclass(frozen=True)
+class Metric:
+    kind: Literal["COUNTER", "GAUGE", "HISTOGRAM"]
+    name: str
+    description: str
+    buckets: tuple[float, ...] = ()
+
+
+PENDING = Metric("GAUGE", "indextts_requests_pending", "Requests that are running or waiting")
+REQUESTS = Metric("COUNTER", "indextts_requests_total", "Requests that have ended, by status")
+AUDIO = Metric("COUNTER", "indextts_audio_seconds_total", "Audio made for requests that succeeded")
+FIRST_AUDIO = Metric("HISTOGRAM", "indextts_first_audio_seconds", "From arrival to the first audio", SECONDS)
+REAL_TIME = Metric("HISTOGRAM", "indextts_real_time_factor", "A request's time over its audio's", FACTORS)
+STAGE = Metric("HISTOGRAM", "indextts_stage_seconds", "A request's wait for each stage", SECONDS)
+BATCH = Metric("HISTOGRAM", "indextts_batch_size", "Rows in a stage's batch", SIZES)
+QUEUE = Metric("GAUGE", "indextts_queue_depth", "Jobs in a stage, running or waiting")
+SLOTS = Metric("GAUGE", "indextts_kv_slots", "Slots of the decoder's cache")
+SLOTS_USED = Metric("GAUGE", "indextts_kv_slots_used", "Slots of the decoder's cache that are in use")
+STEPS = Metric("COUNTER", "indextts_decoder_steps_total", "Decoder steps, each for a whole batch")
+SEQUENCE_STEPS = Metric("COUNTER", "indextts_decoder_sequence_steps_total", "Decoder steps, for each row")
+VOICE_LOOKUPS = Metric("COUNTER", "indextts_voice_cache_lookups_total", "Clips asked for, by result")
+VOICE_BYTES = Metric("GAUGE", "indextts_voice_cache_bytes", "Size of the cached clips' conditioning")

@@ -1,0 +1,35 @@
+import json
+
+from ..audio.decode import decode
+from ..errors import InvalidInput
+from ..request import read_clip
+from ..tensors import Tensors, read_string, strings
+from ..voice_store import VoiceStore
+from .base import Host
+
+MAX_DESCRIPTION = 1000
+
+
+class VoicesModel:
+    def __init__(self, host: Host) -> None:
+        self._store = VoiceStore.of(host.repository.settings)
+
+    def __call__(self, inputs: Tensors) -> Tensors:
+        match read_string(inputs, "action"):
+            case "list":
+                voices, warnings = self._store.entries()
+            case "register":
+                audio, description = read_clip(inputs, "audio"), read_string(inputs, "description")
+                if audio is None:
+                    raise InvalidInput("audio must be given to register a voice")
+                if len(description) > MAX_DESCRIPTION:
+                    raise InvalidInput(f"description may have at most {MAX_DESCRIPTION:,} characters")
+                clip = decode(audio, "audio")
+                seconds, warnings = len(clip.samples) / clip.rate, clip.warnings("audio")
+                voices = [self._store.register(read_string(inputs, "name"), audio, seconds, description)]
+            case "delete":
+                self._store.delete(read_string(inputs, "name"))
+                voices, warnings = [], []
+            case _:
+                raise InvalidInput("action must be register, list or delete")
+        return {"details": strings(json.dumps({"voices": voices, "warnings": warnings}, ensure_ascii=False))}

@@ -1,0 +1,53 @@
+"""Notices what Triton does not: a model's process that has died, and answers that nobody reads."""
+
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from ..gate import Closure, Gate
+
+BACKLOG_SECONDS = 30  # Then only a restart can get rid of the caller who has stopped reading.
+
+
+class Watch:
+    def __init__(self, process: subprocess.Popen[bytes], gate: Gate, unread_bytes: int) -> None:
+        self._process, self._gate, self._triton = process, gate, psutil.Process(process.pid)
+        self._models = {child: _model_of(child) for child in self._triton.children()}
+        self._ceiling = self._memory() + unread_bytes
+        self._last_within = time.monotonic()
+
+    def fault(self) -> str | None:
+        """Why the server must start again, if it must."""
+        if self._process.poll() is not None:
+            return f"tritonserver ended with status {self._process.returncode}"
+        for child, model in self._models.items():
+            if not _is_alive(child):
+                return f"the process of model '{model}' has ended"
+        if self._memory() <= self._ceiling:
+            self._gate.open(Closure.BACKLOG)
+            self._last_within = time.monotonic()
+            return None
+        self._gate.close(Closure.BACKLOG)
+        return Closure.BACKLOG.value if time.monotonic() - self._last_within > BACKLOG_SECONDS else None
+
+    def _memory(self) -> int:
+        """Triton's own process computes nothing, so it grows only by the messages that it holds."""
+        with suppress(psutil.Error):
+            memory = self._triton.memory_info()
+            return int(memory.rss - memory.shared)
+        return 0
+
+
+def _model_of(stub: psutil.Process) -> str:
+    with suppress(psutil.Error, IndexError):
+        return Path(stub.cmdline()[1]).parents[1].name
+    return "unknown"
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return bool(process.status() != psutil.STATUS_ZOMBIE)
+    return False

@@ -1,0 +1,35 @@
+"""How many mel frames a segment's codes become."""
+
+import math
+
+import numpy as np
+
+from .audio.features import MEL_HOP, SAMPLE_RATE
+from .controls import FASTEST, SLOWEST
+from .errors import InvalidInput
+
+MEL_FRAMES_PER_SEMANTIC = 1.72
+
+
+def frame_count(semantic_frames: int, duration_factor: float = 1.0) -> int:
+    return int(semantic_frames * MEL_FRAMES_PER_SEMANTIC * duration_factor)
+
+
+def most_frames(semantic_frames: int) -> int:
+    return frame_count(semantic_frames, SLOWEST) + 1  # `fit` may round a segment up.
+
+
+def fit(semantic_frames: list[int], silent_samples: int, seconds: float, seed: int) -> tuple[list[int], int]:
+    """Each segment's frames, all at one pace, and the samples of padding that make up exactly `seconds`."""
+    total = sum(semantic_frames)
+    frames, padding = divmod(round(seconds * SAMPLE_RATE) - silent_samples, MEL_HOP)
+    least, most = (frame_count(total, factor) for factor in (FASTEST, SLOWEST))
+    if not least <= frames <= most:
+        # Rounded inwards, so that both figures are accepted.
+        low = math.ceil((least * MEL_HOP + silent_samples) / SAMPLE_RATE * 1000) / 1000
+        high = math.floor(((most + 1) * MEL_HOP - 1 + silent_samples) / SAMPLE_RATE * 1000) / 1000
+        raise InvalidInput(
+            f"target_seconds must be between {low} and {high} for this text with seed {seed}, not {seconds}"
+        )
+    ends = np.cumsum([0, *semantic_frames]) * frames // max(total, 1)
+    return np.diff(ends).tolist(), padding
