@@ -9,6 +9,7 @@ import pickle
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 from filelock import FileLock
 
@@ -67,12 +68,17 @@ def write_or_link(graph, target, root):
     return replace(facts, limits=graph.limits(), replayable=target.replays(graph.name)), error
 
 
-def export_all(engine, precision, *names):
+def export_to(destination, files, engine="onnxruntime", precision="float32"):
     target = Target(engine, precision, "cuda" if engine == "tensorrt" else "cpu")
-    repository.write_graph = write_or_link
+    with mock.patch.object(repository, "write_graph", write_or_link):
+        repository.export(files, destination, target, skip_if_current=True)
+
+
+def export_all(engine, precision, *names):
     for name in names:
-        destination = location(name, engine, precision)
-        repository.export(layout.from_directory(checkpoint(name)), destination, target, skip_if_current=True)
+        export_to(
+            location(name, engine, precision), layout.from_directory(checkpoint(name)), engine, precision
+        )
 
 
 if __name__ == "__main__":

@@ -24,10 +24,11 @@ def wav(samples, rate=22050):
     return file.getvalue()
 
 
-def encode(samples, rate, container, codec):
+def encode(samples, rate, container, codec, bit_rate=None, **options):
     file = io.BytesIO()
-    with av.open(file, "w", format=container) as output:
+    with av.open(file, "w", format=container, options=options) as output:
         stream = output.add_stream(codec, rate=rate, layout="mono")
+        stream.bit_rate = bit_rate or stream.bit_rate or 0
         frame = av.AudioFrame.from_ndarray(samples[None].astype(np.float32), format="flt", layout="mono")
         frame.sample_rate = rate
         output.mux([*stream.encode(frame), *stream.encode(None)])

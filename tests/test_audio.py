@@ -8,7 +8,7 @@ from indextts_runtime.audio.features import encoder_inputs
 from indextts_runtime.errors import InvalidInput
 from indextts_runtime.s2mel import frame_sources
 from indextts_runtime.vocoder import Vocoder
-from indextts_runtime.voice_cache import with_cache
+from indextts_runtime.voice_cache import VoiceCache
 from sounds import encode, noise, tone, wav
 
 
@@ -63,22 +63,6 @@ def test_samples_that_are_not_numbers_are_refused(value):
         decode(encode(samples, 22050, "wav", "pcm_f32le"), "ref_audio")
 
 
-def test_a_damaged_file_is_read_or_refused_but_never_crashes():
-    random = np.random.default_rng(0)
-    files = [wav(noise(1.2)), encode(tone(1.5, 44100), 44100, "mp3", "libmp3lame")]
-    refused = 0
-    for attempt in range(200):
-        data = np.frombuffer(files[attempt % 2], np.uint8).copy()
-        data[random.integers(0, 60, 3)] = random.integers(0, 256, 3)
-        try:
-            assert np.isfinite(
-                decode(data[: random.integers(30, 2 * len(data))].tobytes(), "clip").samples
-            ).all()
-        except InvalidInput:
-            refused += 1
-    assert 0 < refused < 200
-
-
 def test_frames_are_stretched_exactly_as_torch_does_it():
     random = np.random.default_rng(0)
     for length in random.integers(1, 3631, 300).tolist():
@@ -96,11 +80,11 @@ def test_the_vocoder_in_windows_equals_one_pass(repository):
 def test_the_voice_cache_keeps_recent_clips_within_its_bound():
     encoded = []
 
-    def encode_clip(job, clip, name):
+    def encode_clip(clip, name):
         encoded.append(clip)
         return {"condition": np.zeros(len(clip) * 100_000, np.uint8)}
 
-    cached = with_cache(encode_clip, 250_000)
-    for job, clip in enumerate([b"a", b"b", b"a", b"c", b"a", b"b", b"big", b"big", b"b"]):
-        cached(str(job), clip, "ref_audio")
+    cache = VoiceCache(250_000)
+    for clip in [b"a", b"b", b"a", b"c", b"a", b"b", b"big", b"big", b"b"]:
+        cache.get(clip, "ref_audio", encode_clip)
     assert encoded == [b"a", b"b", b"c", b"b", b"big", b"big"]

@@ -1,6 +1,6 @@
 """The scheduler's policy, with a decoder that only counts."""
 
-from collections import deque
+from collections import Counter, deque
 
 import numpy as np
 
@@ -15,9 +15,11 @@ class CountingDecoder:
 
     def __init__(self, slots):
         self.slots, self.left, self.batches, self.broken = slots, {}, [], False
+        self.widths = {}
 
     def start(self, sequence, prompt):
-        assert len(self.left) < self.slots
+        self.widths[sequence] = prompt.sampling.num_beams
+        assert self.release([]).free_slots >= self.widths[sequence]
         if not prompt.sampling.max_mel_tokens:
             raise ValueError("bad prompt")
         self.left[sequence] = prompt.sampling.max_mel_tokens
@@ -31,7 +33,7 @@ class CountingDecoder:
 
     def release(self, sequences):
         self.left = {sequence: left for sequence, left in self.left.items() if sequence not in sequences}
-        return Report([], self.slots - len(self.left))
+        return Report([], self.slots - sum(map(self.widths.get, self.left)))
 
     def step(self, sequences):
         for sequence in sequences:
@@ -46,17 +48,22 @@ class Harness:
         self.scheduler = Scheduler(self.decoder)
         self.segments, self.ends = [], []
 
-    def submit(self, name, *lengths):
+    def submit(self, name, *lengths, beams=1):
         prompts = deque(
-            Prompt(None, None, None, 0, k, Sampling(max_mel_tokens=n)) for k, n in enumerate(lengths)
+            Prompt(None, None, None, 0, k, Sampling(max_mel_tokens=n, num_beams=beams))
+            for k, n in enumerate(lengths)
         )
 
-        def on_segment(segment, parts):
-            self.segments.append((name, segment, len(parts)))
+        codes = Counter()
 
-        self.scheduler.submit(
-            Job(name, prompts, on_segment, lambda error: self.ends.append((name, type(error))))
-        )
+        def on_progress(segment, progress):
+            codes[segment] += len(progress.codes)
+            if progress.finish_reason:
+                self.segments.append((name, segment, codes[segment]))
+
+        job = Job(name, prompts, on_progress, lambda error: self.ends.append((name, type(error))))
+        self.scheduler.submit(job)
+        return job
 
     def finish(self):
         while self.scheduler.turn():
@@ -110,3 +117,25 @@ def test_a_failed_step_ends_its_jobs_and_later_ones_run():
     harness.decoder.broken = False
     harness.submit("later", 5)
     assert harness.finish() == [("unlucky", RuntimeError), ("later", type(None))]
+
+
+def test_a_job_that_waits_for_several_slots_is_not_passed_by_narrow_ones():
+    harness = Harness(slots=4)
+    for name, length, beams in [("a", 3, 1), ("b", 6, 1), ("wide", 2, 4), ("c", 2, 1)]:
+        harness.submit(name, length, beams=beams)
+    assert [name for name, _ in harness.finish()] == ["a", "b", "wide", "c"]
+
+
+def test_a_held_job_takes_no_step_of_its_own_and_starts_nothing_past_its_horizon():
+    harness = Harness(slots=4)
+    held = harness.submit("held", 6, 2)
+    held.held, held.horizon = True, 0
+    assert not harness.scheduler.turn() and harness.decoder.batches == []
+
+    harness.submit("other", 3)
+    while harness.scheduler.turn():
+        pass
+    assert harness.decoder.batches == [2, 2]
+
+    held.held, held.horizon = False, 1
+    assert harness.finish() == [("other", type(None)), ("held", type(None))]

@@ -19,7 +19,7 @@ from indextts_runtime.server.installation import find_libpython
 from kit import KIT, clip
 from servers import COMMAND, FREE_PORTS, Server, run
 
-MODELS = 8  # Each Python model is a process.
+MODELS = 10  # Each Python model is a process.
 
 
 def shared_memory(process):
@@ -61,7 +61,9 @@ def test_a_signal_under_load_leaves_nothing_behind(exported, tmp_path, stop):
 
 def test_sigterm_lets_a_running_request_finish(exported):
     with Server(exported("tiny-2.5")) as running, ThreadPoolExecutor() as pool:
-        pending = pool.submit(running.speak, "Good morning. " * 4, max_text_tokens_per_segment=12)
+        pending = pool.submit(
+            running.speak, "Good morning. " * 4, max_text_tokens_per_segment=12, max_mel_tokens=9
+        )
         while not running.metric("indextts_requests_pending"):
             time.sleep(0.01)
         running.process.terminate()
@@ -94,12 +96,15 @@ def test_a_signal_while_loading_leaves_nothing_behind(exported, tmp_path):
     assert_nothing_left(process, children, tmp_path)
 
 
-def test_a_crash_of_triton_is_a_failure_and_is_cleaned_up(exported, tmp_path):
-    with Server(exported("tiny-2.5"), env=os.environ | {"TMPDIR": str(tmp_path)}) as running:
+def test_a_restart_that_fails_is_a_failure_and_is_cleaned_up(exported, tmp_path):
+    repository, scratch = shutil.copytree(exported("tiny-2.5"), tmp_path / "repository"), tmp_path / "scratch"
+    scratch.mkdir()
+    with Server(repository, env=os.environ | {"TMPDIR": str(scratch)}) as running:
         children = family(running.process)
+        (repository / "manifest.json").unlink()
         psutil.Process(running.process.pid).children()[0].kill()
-        assert running.process.wait(30) == 1
-    assert_nothing_left(running.process, children, tmp_path)
+        assert running.process.wait(60) == 1
+    assert_nothing_left(running.process, children, scratch)
 
 
 def test_the_server_listens_on_loopback_is_warm_and_has_no_torch(server):
@@ -107,7 +112,7 @@ def test_the_server_listens_on_loopback_is_warm_and_has_no_torch(server):
     processes = [psutil.Process(running.process.pid), *family(running.process)]
 
     listening = [c.laddr.ip for p in processes for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
-    assert len(listening) == 3 and {ip.removeprefix("::ffff:") for ip in listening} == {"127.0.0.1"}
+    assert len(listening) == 4 and {ip.removeprefix("::ffff:") for ip in listening} == {"127.0.0.1"}
     libraries = {Path(area.path).name for process in processes for area in process.memory_maps()}
     assert any("onnxruntime" in name for name in libraries)
     assert not any("torch" in name for name in libraries)
@@ -128,7 +133,7 @@ def test_a_moved_repository_serves_another_default_voice(exported, server, tmp_p
     np.testing.assert_array_equal(speech.audio, expected.audio)
 
 
-@pytest.mark.parametrize("port", ["http", "grpc", "metrics"])
+@pytest.mark.parametrize("port", ["http", "grpc", "metrics", "health"])
 def test_a_busy_port_is_explained(exported, port):
     with socket.create_server(("127.0.0.1", 0)) as holder:
         number = holder.getsockname()[1]
@@ -154,6 +159,8 @@ def test_a_missing_libpython_is_explained(tmp_path):
         (["--triton-home=/"], "must hold bin/tritonserver"),
         (["--threads=-1"], "--threads must be at least 0"),
         ([f"--default-voice={__file__}"], "test_serve.py cannot be decoded"),
+        ([f"--glossary={__file__}"], "the glossary"),
+        ([f"--voices-dir={__file__}"], "must be a folder"),
         (["--http-port=70000"], "--http-port 70000"),
     ],
 )

@@ -11,6 +11,7 @@ import tritonclient.grpc
 from tritonclient.utils import InferenceServerException
 
 from kit import TINY, clip, error
+from servers import wait_for
 from sounds import noise, wav
 
 QUICK = {"max_mel_tokens": 12, "diffusion_steps": 2}
@@ -155,15 +156,8 @@ def test_a_cancelled_request_stops_its_work(tts):
         while tts.calls("s2mel") == before:
             time.sleep(0.01)
         call.cancel()
-
-    def work():
-        return tts.calls("s2mel"), tts.metric("indextts_decoder_steps_total")
-
-    settled = None
-    while settled != (settled := work()):
-        time.sleep(1)
-    assert settled[0] - before < 100
-    assert tts.infer("gpt_decoder", {"sequences": [1], "release": True}).as_numpy("free_slots") == [32]
+    wait_for(tts.is_idle)
+    assert tts.calls("s2mel") - before < 100
 
 
 @pytest.mark.parametrize(
@@ -194,8 +188,13 @@ def test_a_cancelled_request_stops_its_work(tts):
         ({"cfg_rate": np.inf}, "cfg_rate must be between"),
         ({"fade_ms": -1}, "fade_ms must be between"),
         ({"seed": 2**32}, "seed must be between 0 and 4294967295"),
-        ({"voice": "ann"}, "voice is not supported"),
-        ({"num_beams": 3}, "num_beams is not supported"),
+        ({"voice": "ann"}, "voice must be a registered voice, and there is none called 'ann'"),
+        ({"voice": "ann", "ref_audio": b""}, "voice takes the place of ref_audio"),
+        ({"emo_voice": "ann"}, "emo_voice must be a registered voice"),
+        ({"emo_text": "a" * 1001}, "emo_text may have at most 1,000 characters"),
+        ({"target_seconds": 0}, "target_seconds must be between"),
+        ({"timeout_seconds": -1}, "timeout_seconds must be between"),
+        ({"num_beams": 5}, "num_beams must be between 1 and 4"),
         (
             {"text": "Good day. " * 500, "max_text_tokens_per_segment": 8, "interval_silence": 60_000},
             "text and interval_silence may give at most 4 hours",
@@ -212,18 +211,8 @@ def test_bad_input_is_refused_by_name(tts, inputs, message):
     assert len(tts.speak("Hello.", **FIXED).audio)
 
 
-def test_a_flood_is_turned_away_and_the_rest_are_answered(server):
-    tts, outcomes = server("tiny-2.0"), []
-    with tritonclient.grpc.InferenceServerClient(tts.grpc) as client:
-        # Too short to render, so they are quick, but slower than they arrive.
-        request = {"text": "Hi.", "max_mel_tokens": 1, "duration_factor": 0.5}
-        inputs = tts.tensors("tts", request)
-        for _ in range(1500):
-            client.async_infer("tts", inputs, lambda result, error: outcomes.append(error))
-        while len(outcomes) < 1500:
-            time.sleep(0.05)
-    refusals = [error for error in outcomes if error]
-    assert 0 < len(refusals) <= 1500 - 304
-    assert {(error.status(), error.message()) for error in refusals} == {
-        ("StatusCode.UNAVAILABLE", "UNAVAILABLE: the queue is full; try again shortly")
-    }
+@pytest.mark.parametrize("length", [7, 9])
+def test_an_emotion_vector_of_another_length_is_refused(tts, length):
+    with pytest.raises(InferenceServerException, match=r"'emo_vector'.*Expected \[8\]") as refusal:
+        tts.speak("Hello.", emo_vector=[0] * length)
+    assert refusal.value.status() == "StatusCode.INVALID_ARGUMENT"

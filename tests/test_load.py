@@ -1,0 +1,263 @@
+"""The server under load, with callers that leave, stall or go astray, and with models that die."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import grpc
+import numpy as np
+import pytest
+import tritonclient.grpc
+from tritonclient.grpc import service_pb2_grpc
+from tritonclient.grpc._utils import _get_inference_request
+from tritonclient.utils import InferenceServerException
+
+from kit import clip, load_cases
+from load import Call, assert_same
+from servers import Server, Speech, wait_for
+from soak import GROWTH, soak
+
+MODELS = [
+    "tts",
+    "tts_stream",
+    "voices",
+    "text_frontend",
+    "audio_features",
+    "conditioning_encoders",
+    "talker",
+    "gpt_decoder",
+    "s2mel",
+    "bigvgan",
+]
+SHORT = {"text": "Hello.", "ref_audio": clip("voice_a"), "seed": 1, "max_mel_tokens": 4, "diffusion_steps": 1}
+LONG = SHORT | {"text": "Good morning. " * 500, "max_text_tokens_per_segment": 12, "max_mel_tokens": 20}
+QUEUE = 8
+
+
+@pytest.fixture(scope="module")
+def small(exported, tmp_path_factory):
+    """A server with low limits, which these tests may harm."""
+    log = tmp_path_factory.mktemp("log") / "stderr"
+    limits = ["--max-requests=4", f"--max-queue={QUEUE}", "--unread-mb=60"]
+    with log.open("w") as file, Server(exported("tiny-2.0"), *limits, stderr=file) as running:
+        running.log = log
+        yield running
+
+
+def test_32_mixed_requests_at_once_give_the_survivors_their_results_alone(server):
+    running, calls = server("tiny-2.5"), [Call.draw(seed, voices=6) for seed in range(100, 132)]
+    assert len({(call.fate, call.streams) for call in calls}) == 6
+    alone = [call.make(running) if call.fate == "answered" else None for call in calls]
+
+    def batches():
+        return np.array(
+            [
+                [running.metric(f"indextts_batch_size_{part}", model=model) for part in ("sum", "count")]
+                for model in ("gpt_decoder", "s2mel", "bigvgan")
+            ]
+        )
+
+    before = batches()
+    with ThreadPoolExecutor(32) as pool:
+        together = list(pool.map(lambda call: call.make(running), calls))
+
+    for speech, expected in zip(together, alone, strict=True):
+        assert_same(speech, expected)
+    wait_for(running.is_idle)
+    rows, steps = (batches() - before).T
+    print(f"mean batch of the decoder, S2Mel and BigVGAN: {rows / steps}")
+    assert (rows > steps).all()
+
+
+def test_100_streams_run_at_once(server):
+    running, request = server("tiny-2.0"), SHORT | {"max_mel_tokens": 3}
+    expected, vocoder = Speech.join(running.stream(**request)), running.model_process("bigvgan")
+    rendered = running.calls("s2mel")
+    with ThreadPoolExecutor(100) as pool:
+        vocoder.suspend()  # So that none can end before all have got that far.
+        try:
+            streams = [pool.submit(lambda: Speech.join(running.stream(**request))) for _ in range(100)]
+            wait_for(lambda: running.calls("s2mel") == rendered + 100)
+            assert running.metric("indextts_requests_pending", model="tts_stream") == 100
+        finally:
+            vocoder.resume()
+    for stream in streams:
+        assert_same(stream.result(), expected)
+
+
+def test_a_short_soak(exported):
+    with Server(exported("tiny-2.5"), "--voice-cache-mb=1") as running:
+        before, after = soak(running, warm_up=100, requests=100, clients=16, voices=12)
+    assert after[0] <= GROWTH * before[0] and after[1] <= GROWTH * before[1]
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_a_flood_of_ten_times_the_queue_is_turned_away_at_once(small, streams):
+    expected, vocoder, outcomes = small.speak(**SHORT), small.model_process("bigvgan"), []
+    flood, admitted = 10 * (4 + QUEUE), 4 + QUEUE
+    wait_for(small.is_idle)
+    with tritonclient.grpc.InferenceServerClient(small.grpc) as client:
+        inputs, note = small.tensors("tts", SHORT), lambda result, error: outcomes.append(error or result)
+        client.start_stream(note)
+        vocoder.suspend()  # The refusals must not wait for any work to end.
+        try:
+            for _ in range(flood):
+                client.async_stream_infer("tts_stream", inputs) if streams else client.async_infer(
+                    "tts", inputs, note
+                )
+            wait_for(lambda: len(outcomes) == flood - admitted)
+        finally:
+            vocoder.resume()
+        wait_for(lambda: len(outcomes) == flood)
+    assert {error.message() for error in outcomes[:-admitted]} == {
+        "UNAVAILABLE: the queue is full; try again shortly"
+    }
+    assert streams or outcomes[0].status() == "StatusCode.UNAVAILABLE"
+    for result in outcomes[-admitted:]:
+        assert_same(Speech.read(result), expected)
+    assert_same(small.speak(**SHORT), expected)
+
+
+def test_a_request_that_times_out_in_the_queue_gives_up_its_place(small):
+    wait_for(small.is_idle)
+    streams = [small.stream(**LONG) for _ in range(4)]
+    assert all(len(next(stream).audio) for stream in streams)
+    with pytest.raises(InferenceServerException, match=r"^DEADLINE_EXCEEDED"):
+        next(small.stream(**SHORT, timeout_seconds=0.2))
+    wait_for(lambda: small.metric("indextts_requests_pending") == 4)
+    for stream in streams:
+        stream.close()
+    wait_for(small.is_idle)
+
+
+def zeros(*shape):
+    return np.zeros(shape, np.float32)
+
+
+VOICE = {"prompt_mel": zeros(90, 80), "prompt_condition": zeros(90, 42), "style": zeros(22)}
+PASSAGE = VOICE | {"codes": [1, 2], "latents": zeros(2, 72), "diffusion_steps": 1}
+PROMPT = {"speaker_latents": zeros(32, 72), "emotion": zeros(72), "text_ids": [0, 5, 1], "text_lengths": [3]}
+CLIP = {
+    "w2v_input": zeros(50, 160),
+    "w2v_mask": [True] * 50,
+    "fbank": zeros(100, 80),
+    "prompt_mel": zeros(90, 80),
+    "input_name": "ref_audio",
+}
+STRAY = [
+    ("gpt_decoder", {"sequences": [1], "release": True}, "this model holds other requests' state"),
+    ("talker", {"drop": True}, "text_lengths must name one segment"),
+    ("talker", PROMPT | {"hold": True}, "text_lengths must name one segment"),
+    ("talker", PROMPT | {"text_ids": [0, 9999, 1]}, "text_ids must be"),
+    ("talker", PROMPT | {"emotion": zeros(71)}, "emotion must be"),
+    ("s2mel", {"drop": True}, "drop is only"),
+    ("s2mel", {}, "codes must be"),
+    ("s2mel", PASSAGE | {"codes": [1, 149]}, "codes must be between 0 and 148"),
+    ("s2mel", PASSAGE | {"latents": zeros(3, 72)}, "latents must be"),
+    ("s2mel", PASSAGE | {"prompt_mel": zeros(5, 80)}, "prompt_mel must be"),
+    ("s2mel", PASSAGE | {"prompt_mel": zeros(91, 80)}, "prompt_condition must have"),
+    ("s2mel", PASSAGE | {"style": zeros(22) + np.nan}, "style must be finite"),
+    ("s2mel", PASSAGE | {"frames": 10**9}, "frames must be"),
+    ("s2mel", PASSAGE | {"spoken": zeros(2, 80)}, "spoken must be"),
+    ("bigvgan", {"mel": zeros(9000, 80)}, "mel must be"),
+    ("bigvgan", {"mel": zeros(5, 80), "first": 3, "end": 2}, "end must be"),
+    ("conditioning_encoders", CLIP | {"w2v_mask": [True]}, "w2v_mask must be"),
+    ("conditioning_encoders", CLIP | {"fbank": zeros(3, 80)}, "fbank must be"),
+    ("voice_encoder", {"clip": b"x", "input_name": "ref_audio"}, "ref_audio cannot be decoded"),
+    ("text_frontend", {"text": "Hi", "max_text_tokens_per_segment": -1}, "max_text_tokens_per_segment must"),
+]
+
+
+def test_stray_calls_to_the_inner_models_are_checked_and_disturb_nobody(server):
+    running, case = server("tiny-2.0"), load_cases("tiny-2.0")["two_segments"]
+    with ThreadPoolExecutor() as pool:
+        pending = pool.submit(running.speak, **case.inputs)
+        for model, inputs, message in STRAY:
+            with pytest.raises(InferenceServerException, match=f"INVALID_ARGUMENT: {message}"):
+                running.infer(model, inputs or {"seed": 1})
+        assert len(running.infer("talker", PROMPT | {"max_mel_tokens": 5}).as_numpy("codes")) == 5
+        assert running.infer("s2mel", PASSAGE | {"style": zeros(22) + 1e38}).as_numpy("mel").shape == (3, 80)
+        case.assert_matches(pending.result())
+    wait_for(running.is_idle)
+
+
+def test_a_reader_that_stalls_costs_bounded_memory(small):
+    """Long pauses make much audio quickly: 5 MB a chunk, and 1.2 GB in all."""
+    request = {"text": "Good morning. " * 230, "max_text_tokens_per_segment": 12, "interval_silence": 60_000}
+    triton = small.model_process("tts").parent()
+    before = triton.memory_info().rss
+    channel = grpc.insecure_channel(small.grpc)
+    message = _get_inference_request(
+        "tts_stream",
+        small.tensors("tts_stream", SHORT | request),
+        "",
+        "",
+        None,
+        0,
+        False,
+        False,
+        0,
+        None,
+        None,
+    )
+    unread = service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelStreamInfer(iter([message]))
+
+    wait_for(lambda: small.probe("/ready") == 503)
+    with pytest.raises(InferenceServerException, match="UNAVAILABLE: the server holds too many answers"):
+        small.speak(**SHORT)
+    time.sleep(1)
+    assert triton.memory_info().rss - before < (60 + 40) * 2**20
+
+    unread.cancel()
+    channel.close()
+    wait_for(lambda: small.probe("/ready") == 200 and small.is_idle())
+    assert triton.is_running() and len(small.speak(**SHORT).codes) == 4
+
+
+def test_neither_text_nor_audio_is_logged(small):
+    for inputs in [
+        {},
+        {"lang": "xyzzy"},
+        {"ref_audio": b"xyzzy"},
+        {"emo_voice": "xyzzy"},
+        {"emo_text": "xyzzy"},
+    ]:
+        with suppress(InferenceServerException):
+            small.speak(**SHORT | {"text": "Xyzzy costs $5 們."} | inputs)
+    assert "xyzzy" not in small.log.read_text().lower()
+
+
+@pytest.mark.parametrize("model", [*MODELS, "tritonserver"])
+def test_when_a_process_dies_requests_fail_and_the_server_comes_back(small, model):
+    case, stream = load_cases("tiny-2.0")["stop_token"], small.stream(**LONG)
+    with ThreadPoolExecutor() as pool:
+        whole = pool.submit(small.speak, **LONG)
+        next(stream)
+        rest = pool.submit(list, stream)
+        wait_for(lambda: small.metric("indextts_requests_pending") == 2)
+
+        (small.model_process(model) if model in MODELS else small.model_process("tts").parent()).kill()
+
+        assert all(isinstance(call.exception(30), InferenceServerException) for call in (whole, rest))
+    wait_for(lambda: small.probe("/ready") == 503)
+    assert small.probe("/live") == 200
+    small.wait_until_ready()
+    assert small.probe("/ready") == 200
+    case.assert_matches(small.speak(**case.inputs))
+
+
+def test_sigterm_turns_new_work_away_and_a_long_stream_survives_it_whole(small):
+    request = LONG | {"text": "Good morning. " * 25}
+    expected = Speech.join(small.stream(**request))
+    stream, vocoder = small.stream(**request), small.model_process("bigvgan")
+    first = next(stream)
+    vocoder.suspend()
+    small.process.terminate()
+
+    wait_for(lambda: small.probe("/ready") == 503)
+    with pytest.raises(InferenceServerException, match="UNAVAILABLE: the server is stopping"):
+        small.speak(**SHORT)
+    vocoder.resume()
+
+    assert_same(Speech.join([first, *stream]), expected)
+    assert small.process.wait(30) == 0
