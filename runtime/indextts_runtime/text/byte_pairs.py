@@ -1,4 +1,4 @@
-"""IndexTTS-2.5's tokens and segments, as the official code makes them without its normaliser.
+"""IndexTTS-2.5's tokens. `split` makes the segments as the official code does without its normaliser.
 
 The one difference is that typed text never becomes a control token. While the text is rewritten, the
 control tokens that we put in are lone surrogates, which no UTF-8 input can contain.
@@ -12,9 +12,11 @@ from pathlib import Path
 import tiktoken
 
 from ..errors import InvalidInput
-from .languages import HAN, ROW_CODES, TOKEN_CODES, guess_language
-from .punctuation import fold_punctuation
-from .tokenizer import Piece, Tokenized
+from .japanese import divide_words
+from .languages import ROW_CODES, TOKEN_CODES
+from .punctuation import fold_punctuation, fold_string
+from .readings import PHONEMES, PINYIN, READING, mark_reading
+from .tokenizer import Piece
 from .traced import TracedText
 
 GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -22,21 +24,22 @@ GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(
 CONTROL_TOKENS = 1673
 FIRST_LANGUAGE = 2
 FIRST_NUMBERED = FIRST_LANGUAGE + len(TOKEN_CODES) + 21
+MOST_UNMERGED = 16  # Tokens that text may gain, besides one for each new byte, when more is put after it.
 
 TRAINED = ("zh", "en", "ja", "es", "ar", "zhen")
 CASES = {"zh": str.lower, "en": str.lower, "ja": str.lower, "zhen": str.lower, "es": str.upper}
 
-PHONEMES, PINYIN, LANGUAGE = "\ud800", "\ud801", "\ud802"
+LANGUAGE = "\ud802"
 CONTROL = re.compile(f"([{PHONEMES}{PINYIN}{LANGUAGE}])")
-READING = re.compile(f"([{PHONEMES}{PINYIN}].*?[{PHONEMES}{PINYIN}])")
-ANNOTATION = re.compile(r"<([^|>\n]+)\|([^>\n]+)>")
-KANA = re.compile("[\u3040-\u309f]+|[\u30a0-\u30ff]+")
+# It also matches what is no annotation after all, so that no `<` inside that is tried again.
+ANNOTATION = re.compile(r"<([^|>\n]+)(?:\|([^>\n]*)(>)?)?")
 TYPED_TAG = re.compile(r"<\|[^|]+\|>")
 AFTER_PAUSE = re.compile(r"(?<=[,.!?])")
 
 
 class BytePairs:
     language_rows = len(ROW_CODES)
+    marks_readings = True
 
     def __init__(self, path: Path) -> None:
         rows = (line.split() for line in path.read_bytes().splitlines() if line.strip())
@@ -48,16 +51,34 @@ class BytePairs:
         )
         self._first_control = len(ranks)
         self.size = len(ranks) + CONTROL_TOKENS
+        # The talker drops id 0, which is a bare `!`. The mark has another token after a space.
+        self._exclamation = "！" if 0 in self._encoding.encode_ordinary(" !") else " !"
 
-    def split(self, text: TracedText, language: str, limit: int) -> Tokenized:
-        if language == "auto":
-            language = guess_language(text.text)
+    def choose_language(self, requested: str, guess: str, warnings: list[str]) -> tuple[str, int]:
+        language = guess if requested == "auto" else requested
         if language not in (*TRAINED, *ROW_CODES):
             raise InvalidInput(f"lang must be auto, {', '.join(TRAINED)} or another of the tokenizer's codes")
-        text = fold_punctuation(text).recase(CASES.get(language, str))
-        text = text.replace(ANNOTATION, _reading).replace(TYPED_TAG, lambda match: match[0].upper())
+        if language not in TRAINED:
+            warnings.append(f"the model was not trained on lang '{language}'")
+        return language, ROW_CODES.index(language if language in ROW_CODES else "common")
 
-        tag = f"{LANGUAGE} " if language in TOKEN_CODES else f"<|{language}|> "
+    def encode(self, text: str, language: str) -> list[int]:
+        parts = READING.split(fold_string(text).strip())
+        recase = CASES.get(language, str)
+        parts[::2] = [recase(part).replace(" !", "!").replace("!", self._exclamation) for part in parts[::2]]
+        return self._encode(_tag(language) + "".join(parts), language)
+
+    def lacking(self, text: str) -> str:
+        return ""  # Any character can be spelt in bytes.
+
+    def split(self, text: TracedText, language: str, limit: int, warnings: list[str]) -> list[Piece]:
+        text = fold_punctuation(text).recase(CASES.get(language, str))
+        text = text.replace(ANNOTATION, _reading)
+        if language == "ja":
+            text = divide_words(text, warnings)
+        text = text.replace(TYPED_TAG, lambda match: match[0].upper())
+
+        tag = _tag(language)
         budget = max(1, limit - len(self._encode(tag, language)))
         fits_whole = self._fits(text.text, budget)
         pieces, start = [], 0
@@ -65,8 +86,7 @@ class BytePairs:
             spoken = CONTROL.sub("", segment).strip()
             pieces.append(Piece(self._encode(tag + segment, language), spoken, text.origins[start]))
             start += len(segment)
-        row = ROW_CODES.index(language if language in ROW_CODES else "common")
-        return Tokenized(pieces, row, _warnings(language))
+        return pieces
 
     def _encode(self, text: str, language: str = "en") -> list[int]:
         ids: list[int] = []
@@ -92,24 +112,24 @@ class BytePairs:
                 yield from [phrase] if self._fits(phrase, budget) else self._pack(phrase, budget)
 
     def _pack(self, chunks: Iterable[str], budget: int) -> list[str]:
+        """Counting after every chunk would be quadratic in a segment, so it waits until the end is near."""
         packed: list[str] = []
+        room = 0  # Bytes that surely fit.
         for chunk in chunks:
-            if packed and self._fits(packed[-1] + chunk, budget):
-                packed[-1] += chunk
-            else:
-                packed.append(chunk)
+            room -= len(chunk.encode(errors="surrogatepass"))
+            if packed and room < 0:
+                spare = budget - len(self._encode(packed[-1] + chunk))
+                room = spare - MOST_UNMERGED
+                if spare < 0:
+                    packed.append("")
+            packed[-1:] = ["".join(packed[-1:]) + chunk]
         return packed
 
 
-def _reading(annotation: re.Match[str]) -> str:
-    word, reading = annotation[1], annotation[2].upper()
-    if KANA.fullmatch(reading):
-        return f" {reading} "
-    mark = PINYIN if HAN.search(word) else PHONEMES
-    return mark + reading + mark
+def _tag(language: str) -> str:
+    return f"{LANGUAGE} " if language in TOKEN_CODES else f"<|{language}|> "
 
 
-def _warnings(language: str) -> list[str]:
-    if language == "ja":
-        return ["Japanese is not divided into words for you; put spaces between them for the best result"]
-    return [] if language in TRAINED else [f"the model was not trained on lang '{language}'"]
+def _reading(attempt: re.Match[str]) -> str:
+    word, reading, closed = attempt.groups()
+    return mark_reading(word, reading) if reading and closed else attempt[0]

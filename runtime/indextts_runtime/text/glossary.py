@@ -39,6 +39,14 @@ def read_glossary(path: Path) -> Glossary:
     return glossary
 
 
+def merge_glossaries(base: Glossary, overrides: Glossary) -> Glossary:
+    """A term of `overrides` replaces that of `base` in any letter case."""
+    replaced = {term.lower() for term in overrides}
+    return {term: entry for term, entry in base.items() if term.lower() not in replaced} | overrides
+
+
 def _is_text(value: object) -> bool:
     """A YAML escape can spell a lone surrogate, which is no character."""
-    return isinstance(value, str) and bool(value.strip()) and not any("\ud800" <= c <= "\udfff" for c in value)
+    return (
+        isinstance(value, str) and bool(value.strip()) and not any("\ud800" <= c <= "\udfff" for c in value)
+    )

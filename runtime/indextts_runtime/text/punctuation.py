@@ -21,3 +21,7 @@ FOLDABLE = re.compile("|".join(map(re.escape, FOLDS)))
 
 def fold_punctuation(text: TracedText) -> TracedText:
     return text.replace(FOLDABLE, lambda match: FOLDS[match[0]])
+
+
+def fold_string(text: str) -> str:
+    return FOLDABLE.sub(lambda match: FOLDS[match[0]], text)

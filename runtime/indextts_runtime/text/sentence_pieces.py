@@ -1,18 +1,21 @@
-"""IndexTTS-2's tokens and segments, exactly as the official code makes them without its normaliser."""
+"""IndexTTS-2's tokens. `split` makes the segments as the official code does without its normaliser."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
 
 from ..errors import InvalidInput
-from .punctuation import fold_punctuation
-from .tokenizer import Piece, Tokenized
+from .punctuation import fold_punctuation, fold_string
+from .tokenizer import Piece, report_lacking
 from .traced import TracedText
 
 CJK = re.compile(
     "[\u1100-\u11ff\u2e80-\ua4cf\ua840-\ud7af\uf900-\ufaff\ufe30-\ufe4f\uff65-\uffdc\U00020000-\U0002ffff]"
 )
+AROUND_CJK = re.compile(f"({CJK.pattern})")
+ACCENTED = re.compile("[À-ɏḀ-ỿ]")
 WHITESPACE = re.compile(r"\s+")
 PAUSES = {",", "▁,", "-"}
 SENTENCE_ENDS = {".", "!", "?", "▁.", "▁?", "▁..."}
@@ -21,6 +24,7 @@ QUOTES = {"'", "▁'"}
 
 class SentencePieces:
     language_rows = 1
+    marks_readings = False
 
     def __init__(self, path: Path) -> None:
         self._model = SentencePieceProcessor(model_proto=path.read_bytes())
@@ -28,9 +32,21 @@ class SentencePieces:
         if not self.size:
             raise ValueError(f"{path} is empty")
 
-    def split(self, text: TracedText, language: str, limit: int) -> Tokenized:
-        if language not in ("auto", "zh", "en"):
+    def choose_language(self, requested: str, guess: str, warnings: list[str]) -> tuple[str, int]:
+        if requested not in ("auto", "zh", "en"):
             raise InvalidInput("lang must be auto, zh or en for IndexTTS-2")
+        if requested == "auto":
+            return "zh" if guess in ("zh", "ja") else "en", 0
+        return requested, 0
+
+    def encode(self, text: str, language: str) -> list[int]:
+        return self._model.encode(_as_trained(text))
+
+    def lacking(self, text: str) -> str:
+        encoded = self._model.encode_as_offset_mapping(_as_trained(text))
+        return self._unknown(encoded["pieces"], encoded["ids"])
+
+    def split(self, text: TracedText, language: str, limit: int, warnings: list[str]) -> list[Piece]:
         if len(text.text.strip()) > 1:
             text = fold_punctuation(text).replace(CJK, lambda match: f" {match[0]} ").recase(str.upper)
             text = text.replace(WHITESPACE, _tidy)
@@ -41,11 +57,17 @@ class SentencePieces:
             spoken = "".join(tokens[i] for i in segment).replace("▁", " ").strip()
             start = min(offsets[segment[0]][0], len(text.text) - 1)
             pieces.append(Piece([ids[i] for i in segment], spoken, text.origins[start]))
-        unknown = "".join(
-            token for token, id_ in zip(tokens, ids, strict=True) if self._model.is_unknown(id_)
-        )
-        lacking = " ".join(dict.fromkeys(unknown))
-        return Tokenized(pieces, warnings=[f"the vocabulary lacks: {lacking}"] if lacking else [])
+        report_lacking(self._unknown(tokens, ids), warnings)
+        return pieces
+
+    def _unknown(self, tokens: list[str], ids: list[int]) -> str:
+        return "".join(token for token, id_ in zip(tokens, ids, strict=True) if self._model.is_unknown(id_))
+
+
+def _as_trained(text: str) -> str:
+    """The vocabulary has no accents, and "cafe" is nearer to café than an unknown token is."""
+    text = ACCENTED.sub(lambda letter: unicodedata.normalize("NFD", letter[0])[0], fold_string(text))
+    return " ".join(" ".join(AROUND_CJK.split(text)).upper().split())
 
 
 def _tidy(gap: re.Match[str]) -> str:

@@ -1,0 +1,75 @@
+"""One plain form for each character, and none for those that make no sound."""
+
+import re
+import unicodedata
+from functools import cache
+from typing import Any
+
+from opencc import OpenCC
+
+from .languages import HAN
+from .traced import TracedText, rules
+
+PLAIN = {
+    **{mark: mark for mark in "，。！？；（）°ºª"},  # Unlike `,`, the wide comma is never part of a number.
+    **dict.fromkeys("\r\v\f\x85\u2028\u2029", "\n"),
+    **dict.fromkeys("\t™℠ℹ", " "),
+    **dict.fromkeys("´ʼ′", "'"),
+    **dict.fromkeys("‐‑", "-"),
+    **dict.fromkeys("〜∼", "~"),
+    "″": '"',
+    "№": "#",
+    "٫": ".",
+    "٬": ",",
+    "٪": "%",
+    "ـ": "",  # It only stretches an Arabic word.
+}
+INVISIBLE = re.compile("[\u034f\u115f\u1160\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+FIRST_EMOJI = "\U0001f000"
+HAN_RUN = re.compile(f"{HAN.pattern}+")
+
+
+def _plain(match: re.Match[str]) -> str:
+    character = match[0]
+    category = unicodedata.category(character)
+    if character in PLAIN:
+        return PLAIN[character]
+    if category in ("Cc", "Cf", "Me") or INVISIBLE.match(character):
+        return ""
+    if category == "Nd":
+        return str(unicodedata.decimal(character))
+    plain = unicodedata.normalize("NFKC", character).replace("⁄", "/")
+    if category == "No" and plain != character:  # ½ and ① must not run into a digit beside them.
+        return f" {plain} "
+    is_picture = category in ("So", "Sk") and (plain == character or character >= FIRST_EMOJI)
+    # Emoji newer than Python's tables are unassigned. Han characters that new lie above them.
+    is_unassigned = category in ("Co", "Cn") and not HAN.match(character)
+    return " " if is_picture or is_unassigned or category == "Zs" else plain
+
+
+CLEANING = rules(
+    (r"\r\n", "\n"),
+    ("[⁰¹²³⁴-⁹]+", lambda match: "^" + unicodedata.normalize("NFKC", match[0])),
+    (r"[^\n -~]", _plain),
+    (r"\w[\u0300-\u036f\u3099\u309a]{1,4}", lambda match: unicodedata.normalize("NFC", match[0])),
+)
+
+
+def clean_characters(text: TracedText) -> TracedText:
+    return text.apply(CLEANING)
+
+
+def simplify_chinese(text: TracedText) -> TracedText:
+    """IndexTTS-2's vocabulary lacks most traditional forms. OpenCC chooses by the word, as 乾 needs."""
+    simplified = HAN_RUN.sub(_simplify_run, text.text)
+    return TracedText(simplified.replace("妳", "你"), text.origins)
+
+
+def _simplify_run(run: re.Match[str]) -> str:
+    simplified: str = _converter().convert(run[0])
+    return simplified if len(simplified) == len(run[0]) else run[0]
+
+
+@cache
+def _converter() -> Any:
+    return OpenCC("t2s")

@@ -1,0 +1,50 @@
+"""The text normalisation grammars: wetext's, and NeMo's where that is installed."""
+
+import re
+from collections.abc import Callable
+from functools import cache, lru_cache
+
+from .nemo import NemoGrammars, NotReady
+
+# NeMo's Spanish takes tens of milliseconds for each expression, while every other request waits.
+MOST_NEMO_CALLS = {"es": 200, "ar": 20_000}
+
+
+class Grammars:
+    """One request's use of the grammars, and what its caller should know of it."""
+
+    def __init__(self, nemo: NemoGrammars, warnings: list[str]) -> None:
+        self._nemo = nemo
+        self._warnings = warnings
+        self._nemo_calls = 0
+
+    def read(self, language: str, expression: str) -> str | None:
+        grammar = self.load(language)
+        if grammar and language in MOST_NEMO_CALLS:
+            self._nemo_calls += 1
+            if self._nemo_calls > MOST_NEMO_CALLS[language]:
+                self._warnings.append("text has so many times and fractions that the last are read plainly")
+                return None
+        try:
+            words = grammar(expression) if grammar else ""
+        except (AssertionError, RuntimeError):  # How wetext says that nothing matched.
+            return None
+        return words if words and not re.search(r"[\d:/]", words) else None
+
+    def load(self, language: str) -> Callable[[str], str] | None:
+        if language not in MOST_NEMO_CALLS:
+            return _wetext(language)
+        try:
+            return self._nemo.get(language)
+        except NotReady as reason:
+            self._warnings.append(
+                f"times and fractions in lang '{language}' are read as plain numbers: {reason}"
+            )
+            return None
+
+
+@cache
+def _wetext(language: str) -> Callable[[str], str]:
+    from wetext import Normalizer  # Here, because the import reads every grammar.
+
+    return lru_cache(4096)(Normalizer(lang=language, operator="tn").normalize)
