@@ -1,5 +1,8 @@
 """What is said for each kind of written form."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from indextts_runtime.errors import InvalidInput
@@ -110,3 +113,11 @@ def test_version_2_takes_pinyin_or_the_plain_word():
 def test_markup_alone_has_nothing_to_speak(text):
     with pytest.raises(InvalidInput, match="nothing to speak"):
         said(text)
+
+
+def test_the_manuals_examples():
+    manual = (Path(__file__).parents[1] / "docs" / "text.md").read_text(encoding="utf-8")
+    table = manual.partition("## What is rewritten")[2].partition("## Pronunciation")[0]
+    examples = dict(re.findall(r"(?m)^\| [^|]+ \| `(.+)` \| (.+) \|$", table))
+    assert len(examples) == 10
+    assert {typed: said(typed) for typed in examples} == examples

@@ -1,6 +1,7 @@
 """Puts a glossary's readings in place of its terms."""
 
 import re
+from collections import defaultdict
 
 from .addresses import ADDRESS
 from .characters import clean_characters
@@ -9,6 +10,7 @@ from .traced import TracedText
 
 # Not `\w`: Chinese and Japanese have no spaces to tell where a word ends.
 WORD_CHARACTER = re.compile("[0-9A-Za-zÀ-ÖØ-öø-ɏ\u0400-\u04ff\u0621-\u064a]")
+OUTSIDE_WORD = f"(?!(?<={WORD_CHARACTER.pattern}){WORD_CHARACTER.pattern})"
 
 
 class Terms:
@@ -38,16 +40,13 @@ class Terms:
     def _pattern(self, language: str) -> re.Pattern[str] | None:
         """An address is matched too, so that no term is found inside it."""
         terms = [term for term, entry in self._exact.items() if entry.keys() & {language, ANY_LANGUAGE}]
-        choices = [_whole_word(term) for term in sorted(terms, key=len, reverse=True)]
-        return re.compile(f"(?i:{'|'.join(choices)})|{ADDRESS.pattern}") if terms else None
+        # Grouped by first letter, which makes a large glossary much quicker to search.
+        endings = defaultdict(list)
+        for term in sorted(terms, key=len, reverse=True):
+            endings[term[0].lower()[0]].append(r"\s+".join(map(re.escape, term[1:].split(" "))))
+        choices = "|".join(f"{re.escape(first)}(?:{'|'.join(rest)})" for first, rest in endings.items())
+        return re.compile(f"{OUTSIDE_WORD}(?i:{choices}){OUTSIDE_WORD}|{ADDRESS.pattern}") if terms else None
 
 
 def _clean(text: str) -> str:
     return " ".join(clean_characters(TracedText.typed(text)).text.split())
-
-
-def _whole_word(term: str) -> str:
-    """The first letter comes before the look behind, which makes a large glossary much quicker."""
-    before = f"(?<!{WORD_CHARACTER.pattern}.)" if WORD_CHARACTER.match(term[0]) else ""
-    after = f"(?!{WORD_CHARACTER.pattern})" if WORD_CHARACTER.match(term[-1]) else ""
-    return re.escape(term[0]) + before + r"\s+".join(map(re.escape, term[1:].split(" "))) + after
