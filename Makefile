@@ -9,6 +9,7 @@ MODEL ?=
 ENGINE ?=
 PRECISION ?=
 URL ?= 127.0.0.1:8001
+HTTP_URL ?= 127.0.0.1:8000
 REPOSITORY ?= build/repository
 
 TEXT ?= Hello! This sentence was spoken by IndexTTS, served on Triton.
@@ -32,7 +33,7 @@ path = "$$(printf %s "$$$(1)" | sed "s|^~/|$$HOME/|")"
 SPEAK := $(CLI) speak $(if $(VOICE),--voice=$(call path,VOICE)) --output=$(call path,OUT)
 
 .PHONY: speak demo export serve smoke test lint conformance check-install check-tensorrt gpu-check
-.PHONY: bench-stages bench-decoder lock install
+.PHONY: check-nemo soak perf bench-stages bench-decoder bench-stream lock install
 
 speak: export  ## Download, export, serve, and write OUT
 	@$(SPEAK) --repository=$(REPOSITORY) -- "$$TEXT"
@@ -42,10 +43,10 @@ demo: $(INSTALLED) | $(DEMO)/checkpoint  ## The same with no download, on random
 	@$(SPEAK) --repository=$(DEMO)/repository -- "$$TEXT"
 	@echo "The demo's weights are random, so its sound is noise and not speech. For speech: make speak"
 
-export: $(INSTALLED)  ## Write REPOSITORY, unless it is current
+export: $(INSTALLED)  ## Write REPOSITORY, unless it is current. EMOTION_TEXT=1 adds the Qwen model
 	@$(CLI) export $(if $(MODEL),--model=$(MODEL)) $(if $(CHECKPOINT),--checkpoint=$(call path,CHECKPOINT)) \
 		$(if $(ENGINE),--engine=$(ENGINE)) $(if $(PRECISION),--precision=$(PRECISION)) \
-		--out=$(REPOSITORY) --skip-if-current
+		$(if $(EMOTION_TEXT),--emotion-text) --out=$(REPOSITORY) --skip-if-current
 
 serve: export  ## Serve REPOSITORY until Ctrl-C
 	@$(CLI) serve --repository=$(REPOSITORY)
@@ -71,6 +72,16 @@ check-install: $(INSTALLED)  ## Install from a wheel and from a git URL, and use
 check-tensorrt: $(INSTALLED)  ## Build every graph with TensorRT-RTX, on the CPU. FULL=1 for the full size
 	$(BIN)/pytest tests/test_tensorrt.py tests/test_memory_plan.py -v -rP $(if $(FULL),-m full_tensorrt)
 
+check-nemo: $(INSTALLED)  ## Install the nemo extra, and test Spanish and Arabic with it
+	$(BIN)/pip install --constraint constraints.txt --editable ".[nemo]"
+	$(BIN)/pytest -m nemo -v
+
+soak: $(INSTALLED)  ## 5,000 mixed requests to a tiny model; nothing may hang or leak
+	$(BIN)/python tests/soak.py $(OPTIONS)
+
+perf: $(INSTALLED)  ## perf_analyzer against the running server at URL and HTTP_URL
+	$(BIN)/python -m bench.perf --grpc=$(URL) --http=$(HTTP_URL) $(OPTIONS)
+
 # A Python that already has torch is used as it is, so this also runs on a machine with no network.
 gpu-check:  ## Check and time each installed engine on the GPU. OPTIONS=--help lists the options
 	@python=$(BIN)/python; \
@@ -85,6 +96,9 @@ bench-stages: $(INSTALLED)  ## Time each stage of one request to REPOSITORY
 
 bench-decoder: $(INSTALLED)  ## Time a decoder step of REPOSITORY by position, capacity and batch
 	$(BIN)/python -m bench.decoder_step --repository=$(REPOSITORY)
+
+bench-stream: $(INSTALLED)  ## Time a stream from REPOSITORY beside the same request to tts
+	$(BIN)/python -m bench.stream --repository=$(REPOSITORY) $(if $(VOICE),--voice=$(call path,VOICE)) $(OPTIONS)
 
 lock: $(INSTALLED)  ## Pin the newest versions that pyproject.toml allows
 	$(PYTHON) -m venv --clear build/lock

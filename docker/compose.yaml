@@ -1,5 +1,6 @@
 # On a GPU:  docker compose up
 # On a CPU:  docker compose up triton-cpu
+# With a Grafana dashboard:  docker compose --profile monitoring up
 name: indextts-triton
 
 x-image: &image
@@ -21,6 +22,7 @@ x-export: &export
 x-source: &source
   INDEXTTS_MODEL: ${MODEL:-}
   INDEXTTS_CHECKPOINT: ${CHECKPOINT:+/checkpoint}
+  INDEXTTS_EMOTION_TEXT: ${EMOTION_TEXT:-0}
   HF_ENDPOINT: ${HF_ENDPOINT:-}
   HF_TOKEN: ${HF_TOKEN:-}
 
@@ -36,10 +38,10 @@ x-serve: &serve
   # The models exchange tensors through shared memory, and Docker's 64 MB is too little.
   shm_size: 4gb
   restart: unless-stopped
-  # 25 s for running requests, and then time to stop Triton.
-  stop_grace_period: 40s
+  # Up to 600 s for running requests, and then time to stop Triton.
+  stop_grace_period: 615s
   healthcheck:
-    test: [CMD, curl, --fail, --silent, --noproxy, "*", "http://127.0.0.1:8000/v2/health/ready"]
+    test: [CMD, curl, --fail, --silent, --noproxy, "*", "http://127.0.0.1:8003/ready"]
     interval: 10s
     timeout: 5s
     retries: 3
@@ -89,7 +91,34 @@ services:
     environment:
       INDEXTTS_REPOSITORY: repository-cpu
 
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    volumes:
+      - ./monitoring/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    depends_on: [prometheus]
+    ports:
+      - 127.0.0.1:${GRAFANA_PORT:-3000}:3000
+    environment:
+      # Anyone who reaches the port may look, and there is no account that could change anything.
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /dashboards/dashboard.json
+    volumes:
+      - ./monitoring/datasource.yml:/etc/grafana/provisioning/datasources/prometheus.yml:ro
+      - ./monitoring/dashboards.yml:/etc/grafana/provisioning/dashboards/indextts.yml:ro
+      - ./monitoring/dashboard.json:/dashboards/dashboard.json:ro
+
 volumes:
   data:
-    # A fixed name, so that the servers of several GPUs share one download and one export.
+    # A fixed name, so that the servers of several GPUs share the download, the export and the voices.
     name: indextts-triton-data

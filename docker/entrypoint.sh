@@ -14,6 +14,7 @@ export)
         --engine "${INDEXTTS_ENGINE:-tensorrt}" \
         --precision "${INDEXTTS_PRECISION:-float16}" \
         --device "${INDEXTTS_DEVICE:-cuda}" \
+        $([[ ${INDEXTTS_EMOTION_TEXT:-0} == 1 ]] && echo --emotion-text) \
         ${INDEXTTS_MODEL:+--model "$INDEXTTS_MODEL"} \
         ${INDEXTTS_CHECKPOINT:+--checkpoint "$INDEXTTS_CHECKPOINT"} "$@"
     ;;
@@ -28,7 +29,8 @@ serve)
         }
     fi
     # Every address inside the container, which publishes its ports on loopback alone.
-    exec indextts-triton serve --repository "$repository" --host "${INDEXTTS_HOST:-0.0.0.0}" "$@"
+    exec indextts-triton serve --repository "$repository" --host "${INDEXTTS_HOST:-0.0.0.0}" \
+        --health-port 8003 --voices-dir "${INDEXTTS_VOICES_DIR:-$data/voices}" "$@"
     ;;
 *)
     exec "$command" "$@"

@@ -10,7 +10,8 @@ dependencies)
     python3 -c '
 import sys, tomllib
 project = tomllib.load(sys.stdin.buffer)["project"]
-print(*project["dependencies"], *project["optional-dependencies"]["core"], sep="\n")
+extras = project["optional-dependencies"]
+print(*project["dependencies"], *extras["core"], *extras["emotion"], *extras["japanese"], sep="\n")
 ' <"$source/pyproject.toml" >"$environment/requirements.txt"
     # The image has the libraries of this TensorRT version, so only the bindings are missing.
     tensorrt=10.16.0.72

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-import tritonclient.grpc
 from tritonclient.utils import InferenceServerException
 
 from kit import error
@@ -74,7 +73,7 @@ class Call:
 
     def _abandon(self, server):
         answered = threading.Event()
-        with tritonclient.grpc.InferenceServerClient(server.grpc) as client:
+        with server.client() as client:
             if self.streams:
                 client.start_stream(lambda result, error: answered.set())
                 client.async_stream_infer("tts_stream", server.tensors("tts_stream", self.inputs))

@@ -16,7 +16,7 @@ import tritonclient.http
 from tritonclient.utils import triton_to_np_dtype
 
 COMMAND = [sys.executable, "-m", "indextts_client"]
-FREE_PORTS = ["--http-port=0", "--grpc-port=0", "--metrics-port=0"]
+FREE_PORTS = ["--http-port=0", "--grpc-port=0", "--metrics-port=0", "--health-port=0"]
 
 
 def run(*arguments, **options):
@@ -84,8 +84,17 @@ class Server:
             inputs.append(tensor.set_data_from_numpy(array))
         return inputs
 
+    def client(self):
+        """With a connection of its own. A shared one would wait out its back-off after a restart."""
+        options = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_receive_message_length", -1)]
+        return tritonclient.grpc.InferenceServerClient(self.grpc, channel_args=options)
+
     def infer(self, model, values, protocol="grpc"):
-        with getattr(tritonclient, protocol).InferenceServerClient(getattr(self, protocol)) as client:
+        with (
+            self.client()
+            if protocol == "grpc"
+            else tritonclient.http.InferenceServerClient(self.http) as client
+        ):
             patience = {"client_timeout": 300} if protocol == "grpc" else {}
             return client.infer(model, self.tensors(model, values, protocol), **patience)
 
@@ -95,7 +104,7 @@ class Server:
     def stream(self, text, **values):
         """Yields the chunks. Closing it early cancels the request."""
         answers, inputs = queue.Queue(), self.tensors("tts_stream", {"text": text, **values})
-        client = tritonclient.grpc.InferenceServerClient(self.grpc)
+        client = self.client()
         client.start_stream(lambda result, error: answers.put(error or result))
         try:
             client.async_stream_infer("tts_stream", inputs)

@@ -83,7 +83,7 @@ def test_hundreds_of_requests_at_once_are_all_answered(server):
     running = server("tiny-2.0")
     request = {"text": "Hi.", "max_mel_tokens": 1, "duration_factor": 0.5, "seed": 3}  # Too short to render.
     inputs, only_codes = running.tensors("tts", request), [tritonclient.grpc.InferRequestedOutput("codes")]
-    with tritonclient.grpc.InferenceServerClient(running.grpc) as client, ThreadPoolExecutor(200) as pool:
+    with running.client() as client, ThreadPoolExecutor(200) as pool:
 
         def codes(i):
             result = client.infer("tts", inputs, outputs=only_codes if i % 2 else None, client_timeout=60)

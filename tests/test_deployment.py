@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from indextts_runtime.models.tts import PENDING_METRIC
+from indextts_runtime import metrics
 from indextts_runtime.server.installation import install_into
 from indextts_runtime.settings import Settings
 from servers import Server
@@ -81,17 +82,21 @@ def test_compose_exports_and_then_serves(compose, folder):
 
 
 def test_compose_settings_reach_the_commands(compose, recorded, tmp_path):
-    services = compose(DOCKER, "--profile=cpu", CHECKPOINT="/my models", ENGINE="torch", MPS="1")
+    services = compose(
+        DOCKER, "--profile=cpu", CHECKPOINT="/my models", ENGINE="torch", MPS="1", EMOTION_TEXT="1"
+    )
 
     assert " ".join(recorded(services["export"])).endswith(
         "export --out /data/repository --skip-if-current --engine torch --precision float16 --device cuda "
-        "--checkpoint /checkpoint pipes="
+        "--emotion-text --checkpoint /checkpoint pipes="
     )
     assert services["export"]["volumes"][1]["source"] == "/my models"
     assert (
         recorded(services["export-cpu"])[3] == recorded(services["triton-cpu"])[3] == "/data/repository-cpu"
     )
     serve = recorded(services["triton"])
+    assert "--health-port 8003 --voices-dir /data/voices" in " ".join(serve)
+    assert services["triton"]["healthcheck"]["test"][-1].endswith(":8003/ready")
     assert (
         serve[:2] == ["nvidia-cuda-mps-control", "-d"]
         and serve[2] == serve[-1] == f"pipes={tmp_path}/mps-pipes"
@@ -119,7 +124,7 @@ def test_the_entry_script_skips_a_current_export_and_serves_it_on_an_installed_t
 
     assert b"is up to date" in subprocess.check_output([ENTRYPOINT, "export"], env=environment)
     with Server(None, command=[ENTRYPOINT], env=environment) as running:
-        assert [running.fetch("GET", f"/v2/health/{probe}")[0] for probe in ("live", "ready")] == [200, 200]
+        assert [running.probe(path) for path in ("/live", "/ready", "/other")] == [200, 200, 404]
         smoke = subprocess.check_output([sys.executable, "-m", "indextts_client.smoke", running.grpc])
         assert smoke.count(b"ok ") == 5
     assert running.process.returncode == 0
@@ -138,10 +143,33 @@ def test_the_manifests_fit_their_schemas_and_each_other():
     pod = specs["Deployment"]["template"]
     selectors = [specs["Service"]["selector"], specs["PodDisruptionBudget"]["selector"]["matchLabels"]]
     assert selectors == [pod["metadata"]["labels"]] * 2
-    assert specs["HorizontalPodAutoscaler"]["metrics"][0]["pods"]["metric"]["name"] == PENDING_METRIC
+    assert specs["HorizontalPodAutoscaler"]["metrics"][0]["pods"]["metric"]["name"] == metrics.PENDING.name
+    probes = [pod["spec"]["containers"][0][f"{kind}Probe"]["httpGet"] for kind in ("readiness", "liveness")]
+    assert probes == [{"path": path, "port": "health"} for path in ("/ready", "/live")]
+    assert pod["spec"]["terminationGracePeriodSeconds"] > 10 + Settings.drain_seconds + 5
 
     pod["spec"]["containers"][0]["readynessProbe"] = {}
     with pytest.raises(kubernetes_validate.ValidationError):
         kubernetes_validate.validate(
             next(r for r in resources if r["kind"] == "Deployment"), KUBERNETES, strict=True
         )
+
+
+def test_the_monitoring_profile_mounts_its_files(compose):
+    services = compose(DOCKER.parent, "--profile=monitoring")
+    mounted = {
+        Path(volume["source"]) for name in ("prometheus", "grafana") for volume in services[name]["volumes"]
+    }
+    assert mounted == set((DOCKER / "monitoring").iterdir())
+    assert [port["host_ip"] for port in services["grafana"]["ports"]] == ["127.0.0.1"]
+
+
+def test_the_server_has_every_metric_that_the_dashboard_and_the_docs_name(server):
+    running = server("tiny-2.5")
+    page = running.fetch("GET", "/metrics", address=running.metrics)[1].decode()
+    served = set(re.findall(r"^indextts_\w+", page, re.MULTILINE))
+    assert set(re.findall(r"indextts_\w+", (DOCKER / "monitoring/dashboard.json").read_text())) <= served
+    documented = re.findall(
+        r"^\| `(indextts_\w+)`", (DOCKER.parent / "docs/monitoring.md").read_text(), re.MULTILINE
+    )
+    assert set(documented) == set(re.findall(r"^# TYPE (indextts_\w+)", page, re.MULTILINE))

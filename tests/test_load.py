@@ -1,13 +1,11 @@
 """The server under load, with callers that leave, stall or go astray, and with models that die."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import grpc
 import numpy as np
 import pytest
-import tritonclient.grpc
 from tritonclient.grpc import service_pb2_grpc
 from tritonclient.grpc._utils import _get_inference_request
 from tritonclient.utils import InferenceServerException
@@ -38,7 +36,7 @@ QUEUE = 8
 def small(exported, tmp_path_factory):
     """A server with low limits, which these tests may harm."""
     log = tmp_path_factory.mktemp("log") / "stderr"
-    limits = ["--max-requests=4", f"--max-queue={QUEUE}", "--unread-mb=60"]
+    limits = ["--max-requests=4", f"--max-queue={QUEUE}", "--answer-buffer-mb=60"]
     with log.open("w") as file, Server(exported("tiny-2.0"), *limits, stderr=file) as running:
         running.log = log
         yield running
@@ -96,7 +94,7 @@ def test_a_flood_of_ten_times_the_queue_is_turned_away_at_once(small, streams):
     expected, vocoder, outcomes = small.speak(**SHORT), small.model_process("bigvgan"), []
     flood, admitted = 10 * (4 + QUEUE), 4 + QUEUE
     wait_for(small.is_idle)
-    with tritonclient.grpc.InferenceServerClient(small.grpc) as client:
+    with small.client() as client:
         inputs, note = small.tensors("tts", SHORT), lambda result, error: outcomes.append(error or result)
         client.start_stream(note)
         vocoder.suspend()  # The refusals must not wait for any work to end.
@@ -203,9 +201,11 @@ def test_a_reader_that_stalls_costs_bounded_memory(small):
     unread = service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelStreamInfer(iter([message]))
 
     wait_for(lambda: small.probe("/ready") == 503)
-    with pytest.raises(InferenceServerException, match="UNAVAILABLE: the server holds too many answers"):
+    with pytest.raises(
+        InferenceServerException, match="UNAVAILABLE: the server's buffer for answers is full"
+    ):
         small.speak(**SHORT)
-    time.sleep(1)
+    wait_for(small.is_idle)
     assert triton.memory_info().rss - before < (60 + 40) * 2**20
 
     unread.cancel()

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import tritonclient.grpc
 from tritonclient.utils import InferenceServerException
 
 from kit import TINY, clip, error
@@ -150,7 +149,7 @@ def test_a_long_clip_is_cut_and_the_caller_told_every_time(tts):
 
 def test_a_cancelled_request_stops_its_work(tts):
     before = tts.calls("s2mel")
-    with tritonclient.grpc.InferenceServerClient(tts.grpc) as client:
+    with tts.client() as client:
         inputs = tts.tensors("tts", {"text": "Good morning. " * 1000, "max_text_tokens_per_segment": 12})
         call = client.async_infer("tts", inputs, lambda result, error: None)
         while tts.calls("s2mel") == before:

@@ -89,7 +89,7 @@ def _add_serve(parser: argparse.ArgumentParser) -> None:
     add(
         "--timeout-seconds", type=int, metavar="N", help="longest that a request may take (default: no limit)"
     )
-    add("--unread-mb", type=int, metavar="N", help="bound of answers held for slow readers (default: 2048)")
+    add("--answer-buffer-mb", type=int, metavar="N", help="for answers that Triton holds (default: 2048)")
     add("--drain-seconds", type=int, metavar="N", help="how long SIGTERM waits for requests (default: 600)")
     add("--triton-home", metavar="DIR", help="an installed Triton (default: the nvidia-pytriton wheel's)")
     add("--verbose", action="store_true", help="show Triton's own log")

@@ -15,8 +15,8 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "8002"
     spec:
-      # 10 s to leave the Service, 25 s for running requests, and then time to stop Triton.
-      terminationGracePeriodSeconds: 50
+      # 10 s to leave the Service, up to 600 s for running requests, and then time to stop Triton.
+      terminationGracePeriodSeconds: 625
       automountServiceAccountToken: false
       # Kubernetes would otherwise set INDEXTTS_TRITON_* variables from the Service's name.
       enableServiceLinks: false
@@ -58,6 +58,8 @@ spec:
               containerPort: 8001
             - name: metrics
               containerPort: 8002
+            - name: health
+              containerPort: 8003
           resources:
             requests:
               cpu: "4"
@@ -67,20 +69,20 @@ spec:
           # An hour, because the first start on a kind of GPU builds TensorRT's plans.
           startupProbe:
             httpGet:
-              path: /v2/health/ready
-              port: http
+              path: /ready
+              port: health
             periodSeconds: 10
             failureThreshold: 360
           readinessProbe:
             httpGet:
-              path: /v2/health/ready
-              port: http
+              path: /ready
+              port: health
             periodSeconds: 5
             timeoutSeconds: 3
           livenessProbe:
             httpGet:
-              path: /v2/health/live
-              port: http
+              path: /live
+              port: health
             periodSeconds: 10
             timeoutSeconds: 5
           lifecycle:

@@ -1,4 +1,4 @@
-# Holds the download, the export and TensorRT's plans, so that only the first pod makes them.
+# Holds the download, the export and TensorRT's plans, so that only the first pod makes them, and the voices.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

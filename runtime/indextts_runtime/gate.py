@@ -9,7 +9,7 @@ VARIABLE = "INDEXTTS_GATE"
 
 class Closure(Enum):
     DRAINING = "the server is stopping"
-    BACKLOG = "the server holds too many answers that their callers have not read"
+    BACKLOG = "the server's buffer for answers is full; try again shortly"
 
 
 class Gate:

@@ -26,13 +26,15 @@ class Settings:
     max_requests: int = 128  # That run at once in each of `tts` and `tts_stream`.
     max_queue: int = 128  # That wait beside those.
     timeout_seconds: int = 0  # For a request. 0 is no limit.
-    unread_mb: int = 2048  # Of answers that Triton holds because their callers have not read them.
+    answer_buffer_mb: int = 2048  # For the answers that Triton holds.
     drain_seconds: int = 600  # How long SIGTERM waits for running requests.
     triton_home: str = ""  # An installed Triton, such as /opt/tritonserver. Empty means the wheel's.
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            least = 1 if field.name in ("kv_cache_mb", "max_sequences", "max_requests", "unread_mb") else 0
+            least = (
+                1 if field.name in ("kv_cache_mb", "max_sequences", "max_requests", "answer_buffer_mb") else 0
+            )
             if field.type is int and getattr(self, field.name) < least:
                 raise SetupError(f"--{field.name.replace('_', '-')} must be at least {least}")
 

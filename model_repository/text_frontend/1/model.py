@@ -1,4 +1,4 @@
 from indextts_runtime.models.text_frontend import TextFrontendModel
-from indextts_runtime.triton.adapter import one_at_a_time
+from indextts_runtime.triton.adapter import many_at_once
 
-TritonPythonModel = one_at_a_time(TextFrontendModel)
+TritonPythonModel = many_at_once(TextFrontendModel)

@@ -12,6 +12,7 @@ from ..audio.features import SAMPLE_RATE
 from ..errors import RequestError, Unavailable
 from ..gate import Closure, Gate
 from ..request import Request
+from ..settings import MEBIBYTE
 from ..tensors import Tensors
 from .base import Host, Reply
 from .job import Job
@@ -27,6 +28,7 @@ class TtsModel:
         self._host, self._settings = host, host.repository.settings
         self._synthesizer, self._gate = Synthesizer(host), Gate()
         self._workers = ThreadPoolExecutor(self._settings.max_requests, thread_name_prefix="request")
+        self._places = self._settings.max_requests + self._settings.max_queue
         self._jobs: dict[Job, Future[None]] = {}
         self._lock, self._closed = threading.Lock(), threading.Event()
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
@@ -46,7 +48,7 @@ class TtsModel:
     def _admit(self, inputs: Tensors, reply: Reply) -> None:
         if closure := self._gate.closure():
             raise Unavailable(closure.value)
-        if len(self._jobs) >= self._settings.max_requests + self._settings.max_queue:
+        if len(self._jobs) >= self._places:
             raise Unavailable("the queue is full; try again shortly")
         request = Request.read(inputs, self._host.repository.manifest)
         limits = filter(None, (request.timeout_seconds, self._settings.timeout_seconds))
@@ -101,11 +103,17 @@ class TtsModel:
 class TtsStreamModel(TtsModel):
     streams = True
 
+    @property
+    def _buffer_share(self) -> int:
+        return self._settings.answer_buffer_mb * MEBIBYTE // self._places
+
     def _answer(self, job: Job, request: Request) -> None:
         for number, chunk in enumerate(self._synthesizer.chunks(job, request)):
-            # Sending never blocks, so this is the only brake on a caller who has stopped reading.
-            while self._gate.is_closed(Closure.BACKLOG) and not job.error:
-                time.sleep(WATCH_SECONDS)
+            # Sending never blocks, and Triton keeps a stream's chunks until its end, read or not.
+            if job.samples * chunk.audio.itemsize > self._buffer_share and self._gate.is_closed(
+                Closure.BACKLOG
+            ):
+                raise Unavailable(Closure.BACKLOG.value)
             job.check()
             outputs = outputs_of([chunk], speaking=chunk.speaking) | {"is_last": np.array([chunk.is_last])}
             (job.reply.finish if chunk.is_last else job.reply.send)(outputs)

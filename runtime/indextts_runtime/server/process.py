@@ -51,6 +51,7 @@ def triton_process(
             # No tensor crosses between models on the GPU, so Triton needs no pools of its own.
             "--pinned-memory-pool-byte-size=0",
             "--cuda-memory-pool-byte-size=0:0",
+            "--grpc-infer-allocation-pool-size=0",  # A pooled call would keep its answers' memory for good.
             "--allow-gpu-metrics=false",
             f"--exit-timeout-secs={STOP_SECONDS}",
             f"--log-info={str(verbose).lower()}",
@@ -62,6 +63,8 @@ def triton_process(
             **repository.settings.to_environment(),
             gate.VARIABLE: scratch,
             INNER_KEY: uuid.uuid4().hex,
+            # So that a large message's memory goes back to the system, and the watch sees it go.
+            "MALLOC_MMAP_THRESHOLD_": str(128 << 10),
             # The idle threads of NumPy and torch would spin against the stage that is working.
             "OPENBLAS_NUM_THREADS": "1",
             "OMP_WAIT_POLICY": "passive",

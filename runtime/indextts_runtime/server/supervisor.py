@@ -49,7 +49,7 @@ def _run_until_a_fault(repository: Repository, ports: Ports, health: Health, ver
     with triton_process(repository, ports, verbose) as (process, gate):
         try:
             _wait_until_loaded(process, ports)
-            watch = Watch(process, gate, repository.settings.unread_mb * MEBIBYTE)
+            watch = Watch(process, gate, ports, repository.settings.answer_buffer_mb * MEBIBYTE)
             local_client.warm_up(ports)
             fault = _watch(watch, gate, ports, health, repository.settings.drain_seconds)
             health.state = "restarting"

@@ -8,16 +8,20 @@ from pathlib import Path
 import psutil
 
 from ..gate import Closure, Gate
+from .local_client import is_busy
+from .ports import Ports
 
-BACKLOG_SECONDS = 30  # Then only a restart can get rid of the caller who has stopped reading.
+# If the buffer stays full with no request running, only a restart can drop a caller who does not read.
+BACKLOG_SECONDS = 20
 
 
 class Watch:
-    def __init__(self, process: subprocess.Popen[bytes], gate: Gate, unread_bytes: int) -> None:
+    def __init__(self, process: subprocess.Popen[bytes], gate: Gate, ports: Ports, buffer_bytes: int) -> None:
         self._process, self._gate, self._triton = process, gate, psutil.Process(process.pid)
+        self._ports = ports
         self._models = {child: _model_of(child) for child in self._triton.children()}
-        self._ceiling = self._memory() + unread_bytes
-        self._last_within = time.monotonic()
+        self._ceiling = self._memory() + buffer_bytes
+        self._last_well = time.monotonic()
 
     def fault(self) -> str | None:
         """Why the server must start again, if it must."""
@@ -26,12 +30,13 @@ class Watch:
         for child, model in self._models.items():
             if not _is_alive(child):
                 return f"the process of model '{model}' has ended"
-        if self._memory() <= self._ceiling:
-            self._gate.open(Closure.BACKLOG)
-            self._last_within = time.monotonic()
-            return None
-        self._gate.close(Closure.BACKLOG)
-        return Closure.BACKLOG.value if time.monotonic() - self._last_within > BACKLOG_SECONDS else None
+        is_full = self._memory() > self._ceiling
+        (self._gate.close if is_full else self._gate.open)(Closure.BACKLOG)
+        if not is_full or is_busy(self._ports):
+            self._last_well = time.monotonic()
+        if time.monotonic() - self._last_well > BACKLOG_SECONDS:
+            return "a caller who has stopped reading fills --answer-buffer-mb"
+        return None
 
     def _memory(self) -> int:
         """Triton's own process computes nothing, so it grows only by the messages that it holds."""

@@ -1,6 +1,7 @@
 """Divides Japanese into words, as the text that IndexTTS-2.5 learnt from was."""
 
 import re
+import threading
 from functools import cache
 from typing import Any
 
@@ -17,6 +18,7 @@ PART = re.compile(
     f"(?P<spaces> +)|(?P<whole>[{MARKS}].*?[{MARKS}]|\0)"
     f"|(?:{OTHER}{{0,256}}+[\u3041-\u3096\u4e00-\u9fff])*+{OTHER}{{0,256}}"
 )
+TAGGING = threading.Lock()  # A tagger reuses its nodes.
 
 
 def divide_words(text: TracedText, warnings: list[str]) -> TracedText:
@@ -32,7 +34,9 @@ def divide_words(text: TracedText, warnings: list[str]) -> TracedText:
             after_word = False
             continue
         end = part.start()
-        for word in [part[0]] if part["whole"] else [node.surface for node in tagger(part[0])]:
+        with TAGGING:
+            words = [part[0]] if part["whole"] else [node.surface for node in tagger(part[0])]
+        for word in words:
             start = text.text.index(word, end)
             end = start + len(word)
             if after_word:

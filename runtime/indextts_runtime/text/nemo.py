@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
@@ -90,7 +91,13 @@ def _open(language: str, folder: Path) -> Callable[[str], str]:
     logging.getLogger("NeMo-text-processing").disabled = True  # It would log the text that it cannot read.
     from nemo_text_processing.text_normalization.normalize import Normalizer
 
-    return Normalizer(input_case="cased", lang=language, cache_dir=str(folder)).normalize
+    normalizer, lock = Normalizer(input_case="cased", lang=language, cache_dir=str(folder)), threading.Lock()
+
+    def normalize(text: str) -> str:
+        with lock:  # Its parser keeps state.
+            return str(normalizer.normalize(text))
+
+    return normalize
 
 
 if __name__ == "__main__":
