@@ -1,4 +1,4 @@
-"""Runs `perf_analyzer` against a running server: `tts` over HTTP and gRPC, `tts_stream`, and the inner models."""
+"""Runs `perf_analyzer` against a running server: `tts` both ways, `tts_stream`, and the inner models."""
 
 import argparse
 import base64
@@ -6,6 +6,7 @@ import csv
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -22,18 +23,26 @@ INNER = ["text_frontend", "voice_encoder", "talker", "s2mel", "bigvgan"]
 RUNS = [("tts", "http"), ("tts", "grpc"), ("tts_stream", "grpc"), *((model, "grpc") for model in INNER)]
 
 
-def requests_for(client: grpc.InferenceServerClient, codes: int, steps: int) -> dict[str, Arrays]:
-    """One request for each model. An inner model gets what the models before it made of the same text."""
+def requests_for(
+    client: grpc.InferenceServerClient, codes: int, steps: int
+) -> tuple[dict[str, Arrays], dict[str, float]]:
+    """One request for each model, and about how long it takes.
+
+    An inner model gets what the models before it made of the same text.
+    """
     known: dict[str, Any] = {"text": TEXT, "max_mel_tokens": codes, "diffusion_steps": steps, "seed": 0}
     requests = {model: as_arrays(client, model, known) for model in ("tts", "tts_stream")}
     known |= {
         "clip": b"data:;base64," + base64.b64encode(SAMPLE_VOICE.read_bytes()),
         "input_name": b"ref_audio",
     }
+    seconds = {}
     for model in INNER:
+        began = time.perf_counter()
         requests[model] = as_arrays(client, model, known)
         known |= {name: array for name, array in call(client, model, known).items() if array.size}
-    return requests
+        seconds[model] = time.perf_counter() - began
+    return requests, seconds | dict.fromkeys(("tts", "tts_stream"), sum(seconds.values()))
 
 
 def write_input(path: Path, request: Arrays) -> None:
@@ -49,7 +58,7 @@ def main() -> None:
     parser.add_argument("--grpc", default="127.0.0.1:8001")
     parser.add_argument("--http", default="127.0.0.1:8000")
     parser.add_argument("--concurrency", type=int, nargs="+", default=[1, 4])
-    parser.add_argument("--requests", type=int, default=8, help="for each row")
+    parser.add_argument("--seconds", type=float, default=15, help="about how long each row takes")
     parser.add_argument("--codes", type=int, default=125)
     parser.add_argument("--steps", type=int, default=25)
     parser.add_argument("--out", type=Path, default=Path("build/perf"))
@@ -58,7 +67,7 @@ def main() -> None:
     program, environment = find_perf_analyzer(arguments.out.resolve() / "bin")
     try:
         with grpc.InferenceServerClient(arguments.grpc) as client:
-            requests = requests_for(client, arguments.codes, arguments.steps)
+            requests, seconds = requests_for(client, arguments.codes, arguments.steps)
     except InferenceServerException as error:
         sys.exit(f"error: the server at {arguments.grpc} must be running (make serve): {error.message()}")
     arguments.out.mkdir(parents=True, exist_ok=True)
@@ -69,7 +78,8 @@ def main() -> None:
             report = arguments.out / f"{model}-{protocol}-{clients}.csv"
             command = [program, "-m", model, "-i", protocol, "-u", getattr(arguments, protocol)]
             command += ["--input-data", str(data), "--concurrency-range", str(clients), "-f", str(report)]
-            command += ["--request-count", str(max(arguments.requests, 2 * clients))]
+            # A count, because waiting for a steady rate takes hours on a CPU.
+            command += ["--request-count", str(max(int(arguments.seconds / seconds[model]), 2 * clients))]
             command += ["--streaming", "--async"] * (model == "tts_stream")
             with (log := report.with_suffix(".log")).open("w") as file:
                 print(*command, file=file, flush=True)

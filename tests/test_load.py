@@ -156,7 +156,7 @@ STRAY = [
     ("s2mel", PASSAGE | {"prompt_mel": zeros(91, 80)}, "prompt_condition must have"),
     ("s2mel", PASSAGE | {"style": zeros(22) + np.nan}, "style must be finite"),
     ("s2mel", PASSAGE | {"frames": 10**9}, "frames must be"),
-    ("s2mel", PASSAGE | {"spoken": zeros(2, 80)}, "spoken must be"),
+    ("s2mel", PASSAGE | {"spoken_mel": zeros(2, 80)}, "spoken_mel must be"),
     ("bigvgan", {"mel": zeros(9000, 80)}, "mel must be"),
     ("bigvgan", {"mel": zeros(5, 80), "first": 3, "end": 2}, "end must be"),
     ("conditioning_encoders", CLIP | {"w2v_mask": [True]}, "w2v_mask must be"),

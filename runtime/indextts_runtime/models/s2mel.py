@@ -24,7 +24,7 @@ class S2MelModel(BatchedModel[Passage]):
             raise InvalidInput(f"codes must be between 0 and {facts.codebook - 1}")
         inputs = {
             "latents": np.zeros((len(codes), 0), np.float32),
-            "spoken": np.zeros((0, BANDS), np.float32),
+            "spoken_mel": np.zeros((0, BANDS), np.float32),
             **inputs,
         }
         context = self._manifest.graphs["flow_context"]
@@ -43,5 +43,5 @@ class S2MelModel(BatchedModel[Passage]):
             segment=read_number(inputs, "segment", 0, 0, MAX_INT32),
             frames=frames,
             first=first,
-            spoken=read_array(inputs, "spoken", range(first + 1), BANDS),
+            spoken=read_array(inputs, "spoken_mel", range(first + 1), BANDS),
         )

@@ -54,7 +54,7 @@ class Segment:
             "latents": np.concatenate(self._latents)[:codes],
             "frames": int32(frames),
             "first": int32(first),
-            "spoken": spoken,
+            "spoken_mel": spoken,
         }
         return self._job.call("s2mel", inputs | self._fixed | self._job.lead(frames * MEL_HOP))["mel"]
 
