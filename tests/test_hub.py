@@ -19,6 +19,19 @@ FETCH = """
 from indextts_export.hub import Downloader
 print(Downloader().fetch("IndexTeam/IndexTTS-2.5", "gpt.pth"))
 """
+# The command line, spared the minutes of tracing graphs that other tests have traced.
+WITH_KEPT_GRAPHS = f"""
+import sys
+sys.path.append({str(Path(__file__).parent)!r})
+import exports, indextts_client.cli
+exports.repository.write_graph = exports.write_or_link
+indextts_client.cli.main()
+"""
+QWEN = """
+import json
+from indextts_export import layout
+print(json.dumps(layout.from_hub("2.5", with_qwen=True).qwen, default=str))
+"""
 LOCATE = """
 import json, pathlib, sys
 from indextts_export import layout
@@ -70,7 +83,7 @@ def test_export_resumes_a_download_that_was_cut_off_and_the_result_speaks(hub, e
     assert hub.sent[GPT] == len(hub.files[GPT]) // 2
 
     hub.cut = None
-    resumed = run("export", "--out", out, env=environment)
+    resumed = python(WITH_KEPT_GRAPHS, environment, "export", "--out", out)
 
     assert resumed.returncode == 0, resumed.stderr
     assert "gpt.pth: 100%" in resumed.stderr
@@ -80,6 +93,12 @@ def test_export_resumes_a_download_that_was_cut_off_and_the_result_speaks(hub, e
     case = load_cases("tiny-2.5")["plain"]
     with Server(out) as running:
         case.assert_matches(running.speak(**case.inputs))
+
+
+def test_the_qwen_model_is_downloaded_when_asked_for(hub, environment):
+    files = {name: name.encode() for name in layout.QWEN_FILES}
+    hub.files |= {f"IndexTeam/IndexTTS-2.5/qwen0.6bemo4-merge/{name}": data for name, data in files.items()}
+    assert located(python(QWEN, environment)) == files
 
 
 def test_version_2_is_downloaded_once_and_then_needs_no_hub(hub, environment, checkpoint):

@@ -114,6 +114,31 @@ def test_details_tie_the_audio_to_the_typed_text(server, name):
     assert "segment 1 was cut off at max_mel_tokens (12)" in speech.details["warnings"]
 
 
+@pytest.mark.parametrize(
+    ("text", "spoken"),
+    [
+        ("**Dr.** Vale paid $5 at 10:30 🎉", "Doctor Vale paid five dollars at ten thirty"),
+        ("我們3~5天到", "我们三到五天到"),
+        ("会議は3時です", "会議 は 三 時 です"),
+        ("¿Son 21 kg?", "veintiún kilogramos"),
+    ],
+)
+def test_text_is_normalised_by_default(tts, text, spoken):
+    (segment,) = tts.speak(text, **FIXED | {"max_mel_tokens": 2}).details["segments"]
+    assert segment["text"] == text and spoken in segment["spoken"]
+
+
+def test_a_short_text_is_prepared_while_a_long_one_is(tts):
+    times = " ".join(f"{minute // 60}:{minute % 60:02}," for minute in range(400))
+    accepted = tts.calls("text_frontend")
+    with ThreadPoolExecutor() as pool:
+        long = pool.submit(tts.infer, "text_frontend", {"text": times})
+        wait_for(lambda: tts.calls("text_frontend") > accepted)
+        assert tts.infer("text_frontend", {"text": "Hi."}).as_numpy("spoken") == [b"Hi."]
+        assert not long.done()
+    assert b"six thirty" in b" ".join(long.result().as_numpy("spoken"))
+
+
 def test_the_fade_touches_only_the_end(tts):
     plain, faded = (tts.speak("Good day.", **FIXED, fade_ms=ms).audio for ms in (0, 10))
     np.testing.assert_array_equal(faded[:-220], plain[:-220])

@@ -131,6 +131,8 @@ def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
             yield archive, header
     except FileNotFoundError:
         raise
+    except PermissionError as error:
+        raise RequestError(f"the voice in {path.name} cannot be read: {error.strerror}") from error
     except (OSError, zipfile.BadZipFile, KeyError, ValueError, TypeError) as error:
         raise RequestError(f"the voice in {path.name} cannot be read; register it again") from error
 

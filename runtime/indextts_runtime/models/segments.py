@@ -8,7 +8,9 @@ from ..tensors import Tensors, int32, read_string
 from .job import Job
 from .s2mel import VOICE_INPUTS
 
-SEGMENTS_AHEAD = 31  # That may decode before they are needed. It bounds what the talker holds for a job.
+# Segments that may decode before they are needed, which bounds what the talker holds for a job. A stream has
+# few, as reading their prompts would delay its next chunk.
+WHOLE_AHEAD, STREAM_AHEAD = 31, 2
 
 
 class Talk:
@@ -20,7 +22,8 @@ class Talk:
         self._next = prompt | ({"ahead": int32(0), "hold": np.array([True])} if in_a_hurry else {})
 
     def collect(self, wanted: int) -> Tensors:
-        inputs, self._next = {"wanted": int32(wanted), "ahead": int32(SEGMENTS_AHEAD)} | self._next, {}
+        ahead = STREAM_AHEAD if self._job.streams else WHOLE_AHEAD
+        inputs, self._next = {"wanted": int32(wanted), "ahead": int32(ahead)} | self._next, {}
         self._job.is_talking = True
         answer = self._job.call("talker", inputs)
         self._left -= bool(read_string(answer, "finish_reason"))

@@ -1,5 +1,7 @@
 """Makes the `TritonPythonModel` class that a model.py must define."""
 
+import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -34,9 +36,16 @@ def one_at_a_time(build: Callable[[Host], Step], inner_only: bool = False) -> ty
     return TritonPythonModel
 
 
+def _end_process(failure: threading.ExceptHookArgs) -> None:
+    """Without that thread the model's requests would hang. The supervisor notices a process's end."""
+    threading.__excepthook__(failure)
+    os._exit(1)
+
+
 def many_at_once(build: Callable[[Host], Service]) -> type:
     class TritonPythonModel:
         def initialize(self, arguments: dict[str, str]) -> None:
+            threading.excepthook = _end_process
             self._host = TritonHost(arguments)
             self._service = build(self._host)
 
