@@ -31,8 +31,8 @@ class Tap:
     def with_state(self, state):
         return Tap(self.owner, self.name, self.engine.with_state(state))
 
-    def run(self, inputs, replay=False):
-        outputs, owner = self.engine.run(inputs, replay), self.owner
+    def run(self, inputs, replay=False, last=False):
+        outputs, owner = self.engine.run(inputs, replay, last), self.owner
         if owner.noting:
             owner.seen[self.name].append({k: owner.device.to_host(v)[0].copy() for k, v in outputs.items()})
         forced = owner.forced[self.name].popleft() if owner.forced[self.name] else {}

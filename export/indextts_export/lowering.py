@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from .networks.attention import CachedAttention, FullAttention, Rotary
+from .networks.attention import CachedAttention, FullAttention, Rotary, join_heads, split_heads
 from .networks.bigvgan import SmoothSnake, smooth_snake
 from .networks.sampler import Rank
 from .target import Target
@@ -28,6 +29,15 @@ class TiledAttention(FullAttention):
             shape=query.shape,
             version=1,
         )
+
+
+class FullMaskAttention(FullAttention):
+    """The standard operator wants a row of the mask for each query."""
+
+    def forward(self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None = None) -> Tensor:
+        query, key, value = (split_heads(x, self.heads) for x in (query, key, value))
+        mask = None if visible is None else visible[:, None, None].expand(-1, -1, query.shape[2], -1)
+        return join_heads(F.scaled_dot_product_attention(query, key, value, mask))
 
 
 class GroupQueryAttention(CachedAttention):
@@ -93,6 +103,7 @@ class FoldedSnake(nn.Module):
 TORCH: Lowering = {SmoothSnake: FoldedSnake}
 STANDARD_ONNX: Lowering = {
     **TORCH,
+    FullAttention: lambda plain: FullMaskAttention(plain.heads),
     CachedAttention: lambda plain: ScatterAttention(plain.heads),
     Rotary: lambda plain: FusedRotary(plain.heads),
 }

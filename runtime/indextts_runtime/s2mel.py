@@ -123,7 +123,8 @@ class S2Mel:
             ),
             "padding": int32(*(length - passage.length for passage in batch)),
         }
-        mels = self._step.run(inputs, replay)["next_mel"]
+        last = any(len(solution.times) == 2 for solution in solutions)
+        mels = self._step.run(inputs, replay, last)["next_mel"]
         for row, (passage, solution) in enumerate(zip(batch, solutions, strict=True)):
             solution.mel, solution.times = mels[row, frames - passage.target :], solution.times[1:]
             if held := len(passage.spoken):

@@ -60,7 +60,8 @@ class Vocoder:
             real = stretch.mel[max(0, place[0]) : place[0] + size]
             row[max(0, -place[0]) :][: len(real)] = real
             places.append(place)
-        audio = self._device.to_host(self._bigvgan.run({"mel": mels}, size in self._buckets)["audio"])
+        outputs = self._bigvgan.run({"mel": mels}, replay=size in self._buckets, last=True)
+        audio = self._device.to_host(outputs["audio"])
         for samples, stretch, (first, end) in zip(audio, batch, places, strict=True):
             stretch.parts.append(samples[(stretch.done - first) * MEL_HOP : (end - first) * MEL_HOP])
             stretch.done = end

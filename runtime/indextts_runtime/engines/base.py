@@ -22,10 +22,13 @@ class Engine(Protocol):
 
     replays: bool  # Whether it pays to round shapes up to a few buckets, and to run those with `replay`.
 
-    def run(self, inputs: Mapping[str, Buffer | np.ndarray], replay: bool = False) -> dict[str, Buffer]:
+    def run(
+        self, inputs: Mapping[str, Buffer | np.ndarray], replay: bool = False, last: bool = False
+    ) -> dict[str, Buffer]:
         """Takes the inputs that the graph names and ignores the rest, so one caller serves both versions.
 
         With `replay`, the first run at a shape is captured as a CUDA graph, and later ones replay it.
+        `last` says that the next run may be far off or smaller, so working memory is better given back.
         """
 
     def with_state(self, state: Mapping[str, Buffer]) -> "Engine":

@@ -13,6 +13,10 @@ from ..manifest import GraphFacts
 from .base import Buffer, updated
 from .host_cpu import cpu_name, usable_cores
 
+# Without this, ONNX Runtime keeps the memory of the largest run that it has ever had.
+SHRINK = onnxruntime.RunOptions()
+SHRINK.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+
 
 def session_options(threads: int) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
@@ -44,11 +48,13 @@ class OnnxCpuEngine:
     def with_state(self, state: Mapping[str, Buffer]) -> "OnnxCpuEngine":
         return OnnxCpuEngine(self._session, self._facts, state)
 
-    def run(self, inputs: Mapping[str, Buffer], replay: bool = False) -> dict[str, Buffer]:
+    def run(
+        self, inputs: Mapping[str, Buffer], replay: bool = False, last: bool = False
+    ) -> dict[str, Buffer]:
         names = self._facts.outputs
         feed = {name: np.ascontiguousarray(inputs[name]) for name in self._facts.inputs}
         if not self._state:
-            return dict(zip(names, self._session.run(names, feed), strict=True))
+            return dict(zip(names, self._session.run(names, feed, SHRINK if last else None), strict=True))
         for name, array in feed.items():
             self._binding.bind_cpu_input(name, array)
         for name in names:

@@ -37,7 +37,9 @@ class BoundOnnxEngine:
     def with_state(self, state: Mapping[str, Buffer]) -> "BoundOnnxEngine":
         return BoundOnnxEngine(self._session, self._facts, self._memory, state)
 
-    def run(self, inputs: Mapping[str, Buffer], replay: bool = False) -> dict[str, Buffer]:
+    def run(
+        self, inputs: Mapping[str, Buffer], replay: bool = False, last: bool = False
+    ) -> dict[str, Buffer]:
         tensors = {name: self._memory.upload(inputs[name]) for name in self._facts.inputs}
         for name, tensor in tensors.items():
             self._binding.bind_input(name, *self._address(tensor))

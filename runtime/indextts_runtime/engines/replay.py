@@ -74,7 +74,9 @@ class ReplayingEngine:
         return bound
 
     @torch.no_grad()
-    def run(self, inputs: Mapping[str, Buffer], replay: bool = False) -> dict[str, Buffer]:
+    def run(
+        self, inputs: Mapping[str, Buffer], replay: bool = False, last: bool = False
+    ) -> dict[str, Buffer]:
         tensors = {name: as_tensor(inputs[name]) for name in self._inputs}
         if not replay:
             uploaded = {name: self._memory.upload(tensor) for name, tensor in tensors.items()}

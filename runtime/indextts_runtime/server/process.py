@@ -65,6 +65,7 @@ def triton_process(
             INNER_KEY: uuid.uuid4().hex,
             # So that a large message's memory goes back to the system, and the watch sees it go.
             "MALLOC_MMAP_THRESHOLD_": str(128 << 10),
+            "MALLOC_ARENA_MAX": "2",  # With a heap for each thread, memory creeps up as each one peaks.
             # The idle threads of NumPy and torch would spin against the stage that is working.
             "OPENBLAS_NUM_THREADS": "1",
             "OMP_WAIT_POLICY": "passive",
