@@ -6,6 +6,7 @@ They stay in `build/tests` between runs, and are exported again when they are st
 import hashlib
 import importlib.util
 import pickle
+import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -56,7 +57,7 @@ def identity(graph, target):
     return digest.hexdigest()[:24]
 
 
-def write_or_link(graph, target, root):
+def write_or_copy(graph, target, root):
     """Tracing is slow, so each graph is traced once."""
     kept = BUILD / "graphs" / identity(graph, target)
     with FileLock(kept.with_suffix(".lock")):
@@ -64,13 +65,13 @@ def write_or_link(graph, target, root):
             (kept / "facts.pickle").write_bytes(pickle.dumps(write_graph(graph, target, kept)))
     facts, error = pickle.loads((kept / "facts.pickle").read_bytes())
     for file in (kept / facts.path).parent.iterdir():
-        (root / file.relative_to(kept)).hardlink_to(file)
+        shutil.copyfile(file, root / file.relative_to(kept))
     return replace(facts, limits=graph.limits(), replayable=target.replays(graph.name)), error
 
 
 def export_to(destination, files, engine="onnxruntime", precision="float32"):
     target = Target(engine, precision, "cuda" if engine == "tensorrt" else "cpu")
-    with mock.patch.object(repository, "write_graph", write_or_link):
+    with mock.patch.object(repository, "write_graph", write_or_copy):
         repository.export(files, destination, target, skip_if_current=True)
 
 

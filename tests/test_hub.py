@@ -24,7 +24,7 @@ WITH_KEPT_GRAPHS = f"""
 import sys
 sys.path.append({str(Path(__file__).parent)!r})
 import exports, indextts_client.cli
-exports.repository.write_graph = exports.write_or_link
+exports.repository.write_graph = exports.write_or_copy
 indextts_client.cli.main()
 """
 QWEN = """

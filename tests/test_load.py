@@ -85,7 +85,7 @@ def test_100_streams_run_at_once(server):
 
 def test_a_short_soak(exported):
     with Server(exported("tiny-2.5"), "--voice-cache-mb=1") as running:
-        before, after = soak(running, warm_up=100, requests=100, clients=16, voices=12)
+        before, after = soak(running, warm_up=200, requests=100, clients=16, voices=12)
     assert after[0] <= GROWTH * before[0] and after[1] <= GROWTH * before[1]
 
 

@@ -15,6 +15,7 @@ from .target import Target
 
 Lowering = Mapping[type[nn.Module], Callable[[Any], nn.Module]]
 TENSORRT_TOP_K = 3072  # It allows no K above 3840.
+HIDDEN = -3e4  # Added to a score. It is finite in float16.
 
 
 class TiledAttention(FullAttention):
@@ -32,11 +33,14 @@ class TiledAttention(FullAttention):
 
 
 class FullMaskAttention(FullAttention):
-    """The standard operator wants a row of the mask for each query."""
+    """The standard operator wants a mask with a row for each query. A boolean one crashes TensorRT-RTX."""
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None = None) -> Tensor:
         query, key, value = (split_heads(x, self.heads) for x in (query, key, value))
-        mask = None if visible is None else visible[:, None, None].expand(-1, -1, query.shape[2], -1)
+        mask = None
+        if visible is not None:
+            mask = torch.where(visible, 0.0, HIDDEN).to(query.dtype)
+            mask = mask[:, None, None].expand(-1, -1, query.shape[2], -1)
         return join_heads(F.scaled_dot_product_attention(query, key, value, mask))
 
 
