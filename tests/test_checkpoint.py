@@ -20,7 +20,7 @@ BIGVGAN = "hf_cache/bigvgan/bigvgan_generator.pt"
 
 
 def weights(directory):
-    graphs, _ = load_graphs(Checkpoint(layout.from_directory(directory)), Target())
+    graphs, _ = load_graphs(Checkpoint(layout.from_directory(directory)))
     return {
         f"{graph.name}.{key}": value for graph in graphs for key, value in graph.network.state_dict().items()
     }

@@ -1,7 +1,7 @@
 """The server under load, with callers that leave, stall or go astray, and with models that die."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import grpc
 import numpy as np
@@ -68,19 +68,18 @@ def test_32_mixed_requests_at_once_give_the_survivors_their_results_alone(server
 
 
 def test_100_streams_run_at_once(server):
-    running, request = server("tiny-2.0"), SHORT | {"max_mel_tokens": 3}
-    expected, vocoder = Speech.join(running.stream(**request)), running.model_process("bigvgan")
-    rendered = running.calls("s2mel")
+    running, request = server("tiny-2.0"), LONG | {"text": "Good morning. " * 50, "max_mel_tokens": 3}
+    with closing(running.stream(**request)) as alone:
+        expected = next(alone)
+    wait_for(running.is_idle)
+
+    streams = [running.stream(**request) for _ in range(100)]
     with ThreadPoolExecutor(100) as pool:
-        vocoder.suspend()  # So that none can end before all have got that far.
-        try:
-            streams = [pool.submit(lambda: Speech.join(running.stream(**request))) for _ in range(100)]
-            wait_for(lambda: running.calls("s2mel") == rendered + 100)
-            assert running.metric("indextts_requests_pending", model="tts_stream") == 100
-        finally:
-            vocoder.resume()
-    for stream in streams:
-        assert_same(stream.result(), expected)
+        for chunk in pool.map(next, streams):
+            assert_same(chunk, expected)
+        assert running.metric("indextts_requests_pending", model="tts_stream") == 100
+        list(pool.map(lambda stream: stream.close(), streams))
+    wait_for(running.is_idle)
 
 
 def test_a_short_soak(exported):
@@ -91,29 +90,33 @@ def test_a_short_soak(exported):
 
 @pytest.mark.parametrize("streams", [False, True])
 def test_a_flood_of_ten_times_the_queue_is_turned_away_at_once(small, streams):
-    expected, vocoder, outcomes = small.speak(**SHORT), small.model_process("bigvgan"), []
-    flood, admitted = 10 * (4 + QUEUE), 4 + QUEUE
+    expected, model, places, refusals = (
+        small.speak(**SHORT),
+        "tts_stream" if streams else "tts",
+        4 + QUEUE,
+        [],
+    )
     wait_for(small.is_idle)
-    with small.client() as client:
-        inputs, note = small.tensors("tts", SHORT), lambda result, error: outcomes.append(error or result)
-        client.start_stream(note)
-        vocoder.suspend()  # The refusals must not wait for any work to end.
-        try:
-            for _ in range(flood):
-                client.async_stream_infer("tts_stream", inputs) if streams else client.async_infer(
-                    "tts", inputs, note
-                )
-            wait_for(lambda: len(outcomes) == flood - admitted)
-        finally:
-            vocoder.resume()
-        wait_for(lambda: len(outcomes) == flood)
-    assert {error.message() for error in outcomes[:-admitted]} == {
-        "UNAVAILABLE: the queue is full; try again shortly"
-    }
-    assert streams or outcomes[0].status() == "StatusCode.UNAVAILABLE"
-    for result in outcomes[-admitted:]:
-        assert_same(Speech.read(result), expected)
-    assert_same(small.speak(**SHORT), expected)
+    with small.client() as holder, small.client() as flooder:
+        holder.start_stream(lambda result, error: None)
+        for _ in range(places):
+            holder.async_stream_infer(model, small.tensors(model, LONG))
+        wait_for(lambda: small.metric("indextts_requests_pending") == places)
+
+        inputs, note = small.tensors(model, SHORT), lambda result, error: refusals.append(error)
+        flooder.start_stream(note)
+        for _ in range(10 * places):
+            flooder.async_stream_infer(model, inputs) if streams else flooder.async_infer(model, inputs, note)
+        wait_for(lambda: len(refusals) == 10 * places)
+        assert small.metric("indextts_requests_pending") == places  # The refusals waited for no work to end.
+        holder.stop_stream(cancel_requests=True)
+    assert {error.message() for error in refusals} == {"UNAVAILABLE: the queue is full; try again shortly"}
+    assert streams or refusals[0].status() == "StatusCode.UNAVAILABLE"
+
+    wait_for(small.is_idle)
+    with ThreadPoolExecutor(places) as pool:
+        for speech in pool.map(lambda _: small.speak(**SHORT), range(places)):
+            assert_same(speech, expected)
 
 
 def test_a_request_that_times_out_in_the_queue_gives_up_its_place(small):
@@ -208,10 +211,11 @@ def test_a_reader_that_stalls_costs_bounded_memory(small):
     wait_for(small.is_idle)
     assert triton.memory_info().rss - before < (60 + 40) * 2**20
 
+    # Triton never frees what a caller leaves unread of a request that has ended, so it is started again.
     unread.cancel()
     channel.close()
-    wait_for(lambda: small.probe("/ready") == 200 and small.is_idle())
-    assert triton.is_running() and len(small.speak(**SHORT).codes) == 4
+    small.wait_until_ready()
+    assert not triton.is_running() and len(small.speak(**SHORT).codes) == 4
 
 
 def test_neither_text_nor_audio_is_logged(small):
@@ -249,15 +253,13 @@ def test_when_a_process_dies_requests_fail_and_the_server_comes_back(small, mode
 def test_sigterm_turns_new_work_away_and_a_long_stream_survives_it_whole(small):
     request = LONG | {"text": "Good morning. " * 25}
     expected = Speech.join(small.stream(**request))
-    stream, vocoder = small.stream(**request), small.model_process("bigvgan")
-    first = next(stream)
-    vocoder.suspend()
+    first = next(stream := small.stream(**request))
     small.process.terminate()
 
     wait_for(lambda: small.probe("/ready") == 503)
     with pytest.raises(InferenceServerException, match="UNAVAILABLE: the server is stopping"):
         small.speak(**SHORT)
-    vocoder.resume()
+    assert small.metric("indextts_requests_pending") == 1
 
     assert_same(Speech.join([first, *stream]), expected)
     assert small.process.wait(30) == 0

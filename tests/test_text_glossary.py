@@ -92,6 +92,6 @@ def test_the_model_prefers_the_servers_glossary_to_the_exported_one(write, tmp_p
         settings=Settings(glossary=str(write(b"sql: squirrel"))),
     )
     model = TextFrontendModel(SimpleNamespace(repository=repository))
-    outputs = model({"text": strings('SQL<break time="1s"/>GUI')})
+    outputs = model._prepare({"text": strings('SQL<break time="1s"/>GUI')})
     assert read_strings(outputs, "spoken") == ["squirrel", "gooey"]
     assert outputs["pauses"].tolist() == [-1, 1000, -1]

@@ -14,7 +14,7 @@ REQUEST = {
     "text": '<break time="100ms"/>Is the coffee ready?<break time="0.4s"/>Nothing is better. '
     "We walked along the river.",
     "ref_audio": clip("voice_a"),
-    "max_text_tokens_per_segment": 22,
+    "max_text_tokens_per_segment": 18,
     "max_mel_tokens": 14,
     "diffusion_steps": 1,
     "seed": 3,

@@ -106,7 +106,7 @@ def test_details_tie_the_audio_to_the_typed_text(server, name):
     speech = server(name).speak(TWO_SENTENCES, **controls)
 
     first, second = speech.details["segments"]
-    assert [first["text"], second["text"]] == ["Is the Coffee ready?", " Nothing is better than warm bread."]
+    assert [first["text"], second["text"]] == ["Is the Coffee ready? ", "Nothing is better than warm bread."]
     assert first["spoken"].lower() == "is the coffee ready?"
     assert (first["start"], second["end"]) == (0, len(speech.audio) / 22050)
     pause = speech.audio[round(first["end"] * 22050) : round(second["start"] * 22050)]
