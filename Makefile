@@ -8,6 +8,7 @@ EXTRA ?= $(if $(wildcard $(VENV)/.installed-gpu),gpu,server)
 MODEL ?=
 ENGINE ?=
 PRECISION ?=
+PRESET ?=
 URL ?= 127.0.0.1:8001
 HTTP_URL ?= 127.0.0.1:8000
 REPOSITORY ?= build/repository
@@ -46,7 +47,7 @@ demo: $(INSTALLED) | $(DEMO)/checkpoint  ## The same with no download, on random
 export: $(INSTALLED)  ## Write REPOSITORY, unless it is current. EMOTION_TEXT=1 adds the Qwen model
 	@$(CLI) export $(if $(MODEL),--model=$(MODEL)) $(if $(CHECKPOINT),--checkpoint=$(call path,CHECKPOINT)) \
 		$(if $(ENGINE),--engine=$(ENGINE)) $(if $(PRECISION),--precision=$(PRECISION)) \
-		$(if $(EMOTION_TEXT),--emotion-text) --out=$(REPOSITORY) --skip-if-current
+		$(if $(PRESET),--preset=$(PRESET)) $(if $(EMOTION_TEXT),--emotion-text) --out=$(REPOSITORY) --skip-if-current
 
 serve: export  ## Serve REPOSITORY until Ctrl-C
 	@$(CLI) serve --repository=$(REPOSITORY)

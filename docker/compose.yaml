@@ -55,6 +55,7 @@ services:
       <<: *source
       INDEXTTS_ENGINE: ${ENGINE:-tensorrt}
       INDEXTTS_PRECISION: ${PRECISION:-float16}
+      INDEXTTS_PRESET: ${PRESET:-exact}
 
   triton:
     <<: *serve
@@ -81,6 +82,7 @@ services:
       INDEXTTS_ENGINE: onnxruntime
       INDEXTTS_PRECISION: float32
       INDEXTTS_DEVICE: cpu
+      INDEXTTS_PRESET: ${PRESET:-exact}
 
   triton-cpu:
     <<: *serve

@@ -13,6 +13,7 @@ export)
     exec indextts-triton export --out "$repository" --skip-if-current \
         --engine "${INDEXTTS_ENGINE:-tensorrt}" \
         --precision "${INDEXTTS_PRECISION:-float16}" \
+        --preset "${INDEXTTS_PRESET:-exact}" \
         --device "${INDEXTTS_DEVICE:-cuda}" \
         $([[ ${INDEXTTS_EMOTION_TEXT:-0} == 1 ]] && echo --emotion-text) \
         ${INDEXTTS_MODEL:+--model "$INDEXTTS_MODEL"} \

@@ -68,13 +68,13 @@ def checkpoint_copy(checkpoint, tmp_path):
 @pytest.fixture(scope="session")
 def exported():
     @cache
-    def make(engine, precision, *names):
-        with FileLock(exports.BUILD / f"{engine}-{precision}.lock"):
-            subprocess.run([sys.executable, exports.__file__, engine, precision, *names], check=True)
+    def make(engine, precision, preset, *names):
+        with FileLock(exports.BUILD / f"{engine}-{precision}-{preset}.lock"):
+            subprocess.run([sys.executable, exports.__file__, engine, precision, preset, *names], check=True)
 
-    def get(name, engine="onnxruntime", precision="float32"):
-        make(engine, precision, *(TINY if name in TINY else [name]))
-        return exports.location(name, engine, precision)
+    def get(name, engine="onnxruntime", precision="float32", preset="exact"):
+        make(engine, precision, preset, *(TINY if name in TINY else [name]))
+        return exports.location(name, engine, precision, preset)
 
     return get
 

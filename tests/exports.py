@@ -1,4 +1,4 @@
-"""Makes the checkpoints and repositories that tests use: `python exports.py ENGINE PRECISION NAME...`
+"""Makes the checkpoints and repositories that tests use: `python exports.py ENGINE PRECISION PRESET NAME...`
 
 They stay in `build/tests` between runs, and are exported again when they are stale.
 """
@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from indextts_export import layout, repository
 from indextts_export.graph_file import write_graph
+from indextts_export.int8 import quantizes
 from indextts_export.lowering import lower, lowering_for
 from indextts_export.synthetic import write_checkpoint
 from indextts_export.target import Target
@@ -24,7 +25,7 @@ from kit import KIT
 BUILD = Path(__file__).parents[1] / "build" / "tests"
 EXPORTERS = {
     f"indextts_export.{name}"
-    for name in ("graph_file", "lowering", "onnx_export", "precision", "stencils", "networks.attention")
+    for name in "graph_file int8 lowering onnx_export precision stencils winograd networks.attention".split()  # noqa: SIM905
 }
 
 
@@ -38,16 +39,17 @@ def checkpoint(name):
     return directory
 
 
-def location(name, engine, precision):
-    return BUILD / f"{name}-{engine}-{precision}"
+def location(name, engine, precision, preset="exact"):
+    return BUILD / f"{name}-{engine}-{precision}-{preset}"
 
 
 def identity(graph, target):
     """All that a graph's files depend on. Most are alike in both versions, and for several engines."""
     network = lower(graph.network, lowering_for(target))
     precision = "float32" if graph.always_float32 else target.precision
+    rewrites = target.is_int8 and quantizes(network), target.is_onnx_cpu and graph.convolves_much
     digest = hashlib.sha256(
-        f"{graph.name}{network}{graph.state}{precision}{target.engine == 'torch'}".encode()
+        f"{graph.name}{network}{graph.state}{precision}{target.engine == 'torch'}{rewrites}".encode()
     )
     for tensor in [*network.state_dict().values(), *graph.example(2).values()]:
         digest.update(tensor.contiguous().numpy())
@@ -69,17 +71,16 @@ def write_or_copy(graph, target, root):
     return replace(facts, limits=graph.limits(), replayable=target.replays(graph.name)), error
 
 
-def export_to(destination, files, engine="onnxruntime", precision="float32"):
-    target = Target(engine, precision, "cuda" if engine == "tensorrt" else "cpu")
+def export_to(destination, files, engine="onnxruntime", precision="float32", preset="exact"):
+    target = Target(engine, precision, "cuda" if engine == "tensorrt" else "cpu", preset)
     with mock.patch.object(repository, "write_graph", write_or_copy):
         repository.export(files, destination, target, skip_if_current=True)
 
 
-def export_all(engine, precision, *names):
+def export_all(engine, precision, preset, *names):
     for name in names:
-        export_to(
-            location(name, engine, precision), layout.from_directory(checkpoint(name)), engine, precision
-        )
+        files = layout.from_directory(checkpoint(name))
+        export_to(location(name, engine, precision, preset), files, engine, precision, preset)
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ def main():
     for name, default in {"warm-up": 500, "requests": 5000, "clients": 16, "voices": 200}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     arguments = parser.parse_args()
-    exports.export_all("onnxruntime", "float32", "tiny-2.5")
+    exports.export_all("onnxruntime", "float32", "exact", "tiny-2.5")
     root = exports.location("tiny-2.5", "onnxruntime", "float32")
     # The voices outnumber the cache, so it evicts throughout.
     with (

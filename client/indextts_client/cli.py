@@ -51,6 +51,12 @@ def _add_export(parser: argparse.ArgumentParser) -> None:
     add("--engine", choices=["onnxruntime", "tensorrt", "torch"], default="onnxruntime", help=DEFAULT)
     add("--precision", choices=["float32", "float16", "bfloat16"], default="float32", help=DEFAULT)
     add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="where it is to run " + DEFAULT)
+    add(
+        "--preset",
+        choices=["exact", "int8", "fast"],
+        default="exact",
+        help="int8 has 8-bit weights, for a CPU; fast also takes fewer flow steps " + DEFAULT,
+    )
     add("--emotion-text", action="store_true", help="add the Qwen model, for emo_text (1.2 GB)")
     add(
         "--skip-if-current",

@@ -16,7 +16,7 @@ def export(arguments: Namespace) -> None:
         from indextts_export.target import Target
     version = {"2": "2.0"}.get(arguments.model, arguments.model)
     try:
-        target = Target.choose(arguments.engine, arguments.precision, arguments.device)
+        target = Target.choose(arguments.engine, arguments.precision, arguments.device, arguments.preset)
         staging.check_destination(arguments.out)  # Before a download of several gigabytes.
         if arguments.emotion_text and not find_spec("transformers"):
             raise CommandError(

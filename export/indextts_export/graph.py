@@ -65,6 +65,7 @@ class Graph:
     state: Mapping[str, Shape] = field(default_factory=dict)
     profiles: tuple[Mapping[str, Limits], ...] = ({},)  # Each narrows the limits of some axes.
     always_float32: bool = False  # For a network that is small, or that takes discrete decisions.
+    convolves_much: bool = False  # So that faster convolutions are worth their larger weights.
 
     def example(self, index: int) -> dict[str, Tensor]:
         """Seeded inputs: index 0 is traced, and 1 and 2 are checked."""

@@ -16,6 +16,7 @@ from indextts_runtime.manifest import GraphFacts
 
 from .errors import ExportError
 from .graph import Axis, Graph, named, sized
+from .int8 import quantize, quantizes
 from .lowering import lower, lowering_for
 from .precision import narrow
 from .target import Target
@@ -23,9 +24,9 @@ from .target import Target
 # Relative L2. In float32, rounding gives about 1e-6, and a wrong shape or operator 1e-2 or more.
 EXPORT_TOLERANCE = 2e-4
 DEVICE_TOLERANCE = 1e-3  # A GPU's convolutions round more.
-# How far half precision may stray depends on the weights, so it is measured, and this much more is allowed.
-HALF_MARGIN = 4
-HALF_LIMIT = 0.5  # Past this a check could no longer tell rounding from a fault.
+# How far half precision and int8 may stray depends on the weights, so it is measured, and more is allowed.
+ROUNDING_MARGIN = 4
+ROUNDING_LIMIT = 0.5  # Past this a check could no longer tell rounding from a fault.
 
 
 def write_graph(graph: Graph, target: Target, root: Path) -> tuple[GraphFacts, float | None]:
@@ -34,13 +35,20 @@ def write_graph(graph: Graph, target: Target, root: Path) -> tuple[GraphFacts, f
     trials = _trials(graph, graph.network)
     if not all(np.isfinite(array).all() for trial in trials for array in trial.outputs.values()):
         raise ExportError(f"graph '{graph.name}' gives NaN or infinity; its weights are damaged")
-    tolerance = _half_tolerance(graph, precision, trials) if precision != "float32" else None
 
-    network = narrow(lower(graph.network, lowering_for(target)), precision)
+    network, tolerance = narrow(lower(graph.network, lowering_for(target)), precision), None
+    if precision != "float32":
+        least = torch.finfo(getattr(torch, precision)).eps
+        tolerance = _tolerance(
+            graph, narrow(graph.network, precision, imitate=True), precision, trials, least
+        )
+    elif target.is_int8 and quantizes(network):
+        tolerance = _tolerance(graph, quantize(graph.network, imitate=True), "int8", trials, DEVICE_TOLERANCE)
+        network = quantize(network)
     path = Path(graph.models[0], "1", graph.name + (".pt2" if target.engine == "torch" else ".onnx"))
     (root / path).parent.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings(action="ignore"):  # Notices about torch's own internals.
-        _save(graph, network, precision, root / path)
+        _save(graph, network, replace(target, precision=precision), root / path)
     facts = GraphFacts(
         path=str(path),
         models=graph.models,
@@ -78,18 +86,18 @@ def _trials(graph: Graph, network: nn.Module) -> list[Trial]:
     return trials
 
 
-def _half_tolerance(graph: Graph, precision: str, exact: list[Trial]) -> float:
-    rounded = _trials(graph, narrow(graph.network, precision, imitate=True))
-    pairs = zip(rounded, exact, strict=True)
+def _tolerance(graph: Graph, rounded: nn.Module, precision: str, exact: list[Trial], least: float) -> float:
+    pairs = zip(_trials(graph, rounded), exact, strict=True)
     error = float(
         np.max([relative_error(a.outputs[name], b.outputs[name]) for a, b in pairs for name in graph.outputs])
     )
-    if not error < HALF_LIMIT / 2:
+    if not error < ROUNDING_LIMIT / 2:
         found = f"changes it by {error:.0%}" if math.isfinite(error) else "overflows"
+        option = "--preset" if precision == "int8" else "--precision"
         raise ExportError(
-            f"graph '{graph.name}' cannot run in {precision}, which {found}; try another --precision"
+            f"graph '{graph.name}' cannot run in {precision}, which {found}; try another {option}"
         )
-    return min(max(HALF_MARGIN * error, torch.finfo(getattr(torch, precision)).eps), HALF_LIMIT)
+    return min(max(ROUNDING_MARGIN * error, least), ROUNDING_LIMIT)
 
 
 def _trace(graph: Graph, network: nn.Module, precision: str) -> torch.export.ExportedProgram:
@@ -106,9 +114,9 @@ def _trace(graph: Graph, network: nn.Module, precision: str) -> torch.export.Exp
     return program
 
 
-def _save(graph: Graph, network: nn.Module, precision: str, path: Path) -> None:
+def _save(graph: Graph, network: nn.Module, target: Target, path: Path) -> None:
     if path.suffix == ".pt2":
-        program = _trace(graph, network, precision)
+        program = _trace(graph, network, target.precision)
         _slim(program)
         torch.export.save(program, path)
         return
@@ -116,7 +124,8 @@ def _save(graph: Graph, network: nn.Module, precision: str, path: Path) -> None:
     from .stencils import Stencils
 
     stencils = Stencils()
-    write_onnx(graph, _trace(graph, stencils.apply(network), precision), stencils, path)
+    program = _trace(graph, stencils.apply(network), target.precision)
+    write_onnx(graph, program, stencils, path, fast_convolutions=target.is_onnx_cpu and graph.convolves_much)
 
 
 def _slim(program: torch.export.ExportedProgram) -> None:

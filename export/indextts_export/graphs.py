@@ -233,14 +233,23 @@ def s2mel_graphs(source: Checkpoint, variant: Variant) -> list[Graph]:
     return [
         Graph("length_regulator", S2MEL + ENCODERS, regulator, stretch, ["condition"], always_float32=True),
         Graph("flow_context", S2MEL, context, conditions, ["context"], always_float32=True),
-        Graph("flow_step", S2MEL, step, state, ["next_mel", "velocity"], profiles=(alone, batched)),
+        Graph(
+            "flow_step",
+            S2MEL,
+            step,
+            state,
+            ["next_mel", "velocity"],
+            profiles=(alone, batched),
+            convolves_much=True,
+        ),
     ]
 
 
 def vocoder_graph(source: Checkpoint) -> Graph:
     table = names.bigvgan(len(source.bigvgan_size.block_kernels))
     vocoder = load(partial(BigVgan, source.bigvgan_size), (source.bigvgan, table))
-    return Graph("bigvgan", ["bigvgan"], vocoder, {"mel": between(-9, 0, REQUESTS, WINDOW, BANDS)}, ["audio"])
+    mel = {"mel": between(-9, 0, REQUESTS, WINDOW, BANDS)}
+    return Graph("bigvgan", ["bigvgan"], vocoder, mel, ["audio"], convolves_much=True)
 
 
 def load_graphs(source: Checkpoint) -> tuple[list[Graph], Variant]:

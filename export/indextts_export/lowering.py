@@ -120,7 +120,7 @@ ONNX_RUNTIME: Lowering = {
 
 
 def lowering_for(target: Target) -> Lowering:
-    if target == Target("onnxruntime", "float32", "cuda"):
+    if (target.engine, target.precision, target.device) == ("onnxruntime", "float32", "cuda"):
         return STANDARD_ONNX  # On a GPU, GroupQueryAttention has no float32 kernel.
     return {"onnxruntime": ONNX_RUNTIME, "tensorrt": TENSORRT, "torch": TORCH}[target.engine]
 

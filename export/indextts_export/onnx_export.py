@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import torch
 from onnxscript import ir, optimizer
@@ -10,11 +11,18 @@ from indextts_runtime.engines.base import updated
 
 from .graph import Graph
 from .stencils import DOMAIN, Stencils
+from .winograd import rewrite_convolutions
 
 OPSET = 24
 
 
-def write_onnx(graph: Graph, program: torch.export.ExportedProgram, stencils: Stencils, path: Path) -> None:
+def write_onnx(
+    graph: Graph,
+    program: torch.export.ExportedProgram,
+    stencils: Stencils,
+    path: Path,
+    fast_convolutions: bool,
+) -> None:
     """The weights go beside the graph, in `<path>.data`."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     onnx = _convert(program, [*graph.inputs, *graph.state], [*graph.outputs, *map(updated, graph.state)])
@@ -26,6 +34,9 @@ def write_onnx(graph: Graph, program: torch.export.ExportedProgram, stencils: St
     for node in onnx.model.graph:
         node.metadata_props.clear()
     _mask_only_batches(onnx.model.graph)
+    if fast_convolutions:
+        rewrite_convolutions(onnx.model.graph)
+        _convolve_as_images(onnx.model.graph)
     onnx.save(path, external_data=True)
 
 
@@ -42,6 +53,27 @@ def _convert(
     )
     assert onnx is not None
     return onnx
+
+
+def _convolve_as_images(graph: ir.Graph) -> None:
+    """ONNX Runtime has its fastest kernels only for two dimensions."""
+    height = ir.node("Constant", [], {"value_ints": [2]})
+    graph.insert_before(graph[0], height)
+    for node in [node for node in graph if node.op_type == "Conv"]:
+        weight, attributes = node.inputs[1], node.attributes
+        if not weight or weight.const_value is None or len(weight.const_value.shape) != 3:
+            continue
+        before, after = attributes.get_ints("pads", [0, 0])
+        tall = {name: [1, *attributes.get_ints(name, [1])] for name in ("dilations", "strides")}
+        tape = ir.tape.Tape()
+        images = [tape.op("Unsqueeze", [x, *height.outputs]) for x in node.inputs[:2]]
+        settings: dict[str, Any] = {
+            **tall,
+            "pads": [0, before, 0, after],
+            "group": attributes.get_int("group", 1),
+        }
+        result = tape.op("Squeeze", [tape.op("Conv", [*images, *node.inputs[2:]], settings), *height.outputs])
+        ir.convenience.replace_nodes_and_values(graph, node, [node], tape.nodes, node.outputs, [result])
 
 
 def _mask_only_batches(graph: ir.Graph) -> None:

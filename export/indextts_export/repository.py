@@ -42,7 +42,7 @@ def export(files: CheckpointFiles, destination: Path, target: Target, skip_if_cu
 
 def write_repository(source: Checkpoint, root: Path, target: Target) -> None:
     graphs, variant = load_graphs(source)
-    purpose = f"for {target.engine} on {target.device}, in {target.precision}"
+    purpose = f"for {target.engine} on {target.device}, in {target.precision}, preset {target.preset}"
     print(f"Exporting IndexTTS-{source.version} {purpose}", flush=True)
     left_out = shutil.ignore_patterns("__pycache__", *([] if source.files.qwen else [EMOTION_TEXT]))
     shutil.copytree(model_folders(), root, dirs_exist_ok=True, ignore=left_out)
@@ -64,9 +64,12 @@ def write_repository(source: Checkpoint, root: Path, target: Target) -> None:
         engine=target.engine,
         precision=target.precision,
         device=target.device,
+        preset=target.preset,
         text=TextFacts(source.tokenizer, vocabulary, max_tokens=source.gpt_size.text_positions - 2),
         talker=_talker_facts(source, variant),
-        s2mel=S2MelFacts(variant.frames_per_code, source.codec_size.codes, source.bigvgan_size.reach),
+        s2mel=S2MelFacts(
+            variant.frames_per_code, source.codec_size.codes, source.bigvgan_size.reach, *target.solver
+        ),
         emotion_text=bool(source.files.qwen),
         graphs=written,
         files={

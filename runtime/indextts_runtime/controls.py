@@ -55,10 +55,10 @@ class Flow:
     seed: int = 0
 
     @classmethod
-    def read(cls, tensors: Tensors) -> "Flow":
+    def read(cls, tensors: Tensors, usual_steps: int) -> "Flow":
         return cls(
             duration_factor=read_number(tensors, "duration_factor", cls.duration_factor, FASTEST, SLOWEST),
-            diffusion_steps=read_number(tensors, "diffusion_steps", cls.diffusion_steps, 1, 200),
+            diffusion_steps=read_number(tensors, "diffusion_steps", usual_steps, 1, 200),
             cfg_rate=read_number(tensors, "cfg_rate", cls.cfg_rate, 0, 10),
             seed=read_number(tensors, "seed", cls.seed, 0, MAX_SEED),
         )

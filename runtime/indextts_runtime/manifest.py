@@ -45,6 +45,8 @@ class S2MelFacts:
     frames_per_code: int  # Semantic frames, of which there are 50 a second.
     codebook: int  # Codes that have a sound.
     vocoder_reach: int  # Mel frames on either side that can change a sample.
+    steps: int  # Of the flow solver, where a request does not say.
+    guide_every: int  # Of so many steps, the first measures the guidance and the others reuse it.
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,7 @@ class Manifest:
     engine: str
     precision: str
     device: str  # Where it runs unless `serve` is told otherwise.
+    preset: str
     text: TextFacts
     talker: TalkerFacts
     s2mel: S2MelFacts

@@ -55,7 +55,7 @@ class Request:
             emo_alpha=read_number(tensors, "emo_alpha", 1.0, 0, 1),
             use_random=read_flag(tensors, "use_random", False),
             sampling=Sampling.read(tensors, manifest.talker.max_codes),
-            flow=Flow.read(tensors),
+            flow=Flow.read(tensors, manifest.s2mel.steps),
             target_seconds=read_number(tensors, "target_seconds", 0.0, 0.001, MAX_HOURS * 3600) or None,
             interval_silence=read_number(tensors, "interval_silence", 200, 0, 60_000),
             fade_ms=read_number(tensors, "fade_ms", 5, 0, 1000),

@@ -66,9 +66,14 @@ class Passage:
         return len(self.voice["prompt_mel"]) + self.target
 
     @property
+    def is_guided(self) -> bool:
+        """Whether the next step also runs the unconditioned branch."""
+        return bool(self.flow.cfg_rate) and not (self.solution and self.solution.reuses)
+
+    @property
     def mix(self) -> np.ndarray:
         """Guidance pushes the velocity away from the unconditioned one."""
-        return float32(1 + self.flow.cfg_rate, -self.flow.cfg_rate) if self.flow.cfg_rate else float32(1)
+        return float32(1 + self.flow.cfg_rate, -self.flow.cfg_rate) if self.is_guided else float32(1)
 
 
 @dataclass
@@ -79,11 +84,15 @@ class Solution:
     context: Buffer
     times: np.ndarray  # Now, and those to come.
     lead: tuple[Buffer, Buffer]  # The noise of the spoken frames, and the way from it to their mel.
+    guidance: Buffer = None  # What it last added to the velocity.
+    reuses: int = 0  # Steps that are yet to add the same, and so save a branch.
 
 
 class S2Mel:
     def __init__(self, repository: Repository) -> None:
         self._frames_per_code = repository.manifest.s2mel.frames_per_code
+        self._guide_every = repository.manifest.s2mel.guide_every
+        self._replayed_branches = [BRANCHES, 1] if self._guide_every > 1 else [BRANCHES]
         self._device, load = repository.device, repository.load
         self._decode, self._regulator = load("code_decoder"), load("length_regulator")
         self._context, self._step = load("flow_context"), load("flow_step")
@@ -114,9 +123,10 @@ class S2Mel:
         """One step for each. They need not be at the same one, nor have as many."""
         solutions = [passage.solution or self._begin(passage) for passage in batch]
         length, frames, replay = self._shape(batch)
+        branches = len(batch[0].mix)
         inputs = {
             "mel": self._stack([solution.mel for solution in solutions], frames),
-            "context": self._stack([solution.context for solution in solutions], length),
+            "context": self._stack([solution.context[:branches] for solution in solutions], length),
             "time": float32(*(solution.times[0] for solution in solutions)),
             "weights": np.stack(
                 [(s.times[1] - s.times[0]) * p.mix for s, p in zip(solutions, batch, strict=True)]
@@ -124,9 +134,17 @@ class S2Mel:
             "padding": int32(*(length - passage.length for passage in batch)),
         }
         last = any(len(solution.times) == 2 for solution in solutions)
-        mels = self._step.run(inputs, replay, last)["next_mel"]
+        outputs = self._step.run(inputs, replay, last)
         for row, (passage, solution) in enumerate(zip(batch, solutions, strict=True)):
-            solution.mel, solution.times = mels[row, frames - passage.target :], solution.times[1:]
+            solution.mel = outputs["next_mel"][row, frames - passage.target :]
+            if solution.reuses:
+                solution.mel += float(solution.times[1] - solution.times[0]) * solution.guidance
+                solution.reuses -= 1
+            elif branches > 1 and self._guide_every > 1:
+                conditioned, free = outputs["velocity"][row, :, frames - passage.target :]
+                solution.guidance = passage.flow.cfg_rate * (conditioned - free)
+                solution.reuses = self._guide_every - 1
+            solution.times = solution.times[1:]
             if held := len(passage.spoken):
                 solution.mel[:held] = solution.lead[0] + float(solution.times[0]) * solution.lead[1]
             passage.solution = solution
@@ -150,7 +168,8 @@ class S2Mel:
     def _shape(self, batch: list[Passage]) -> tuple[int, int, bool]:
         """The frames of a padded row and of its target, and whether there is a recording for them."""
         length, frames = max(p.length for p in batch), max(p.target for p in batch)
-        if not self._step.replays or frames > FRAME_BUCKETS[-1] or len(batch[0].mix) != BRANCHES:
+        recorded = frames <= FRAME_BUCKETS[-1] and len(batch[0].mix) in self._replayed_branches
+        if not (self._step.replays and recorded):
             return length, frames, False
         frames = bucket(frames, FRAME_BUCKETS)
         return bucket(length - frames, PROMPT_BUCKETS) + frames, frames, True
@@ -176,14 +195,14 @@ class S2Mel:
         return stacked
 
     def _record(self) -> None:
-        shapes = product(REPLAYED_BATCHES, PROMPT_BUCKETS, FRAME_BUCKETS)
-        for rows, prompt, frames in sorted(shapes, key=lambda shape: -shape[0] * (shape[1] + shape[2])):
+        shapes = product(REPLAYED_BATCHES, self._replayed_branches, PROMPT_BUCKETS, FRAME_BUCKETS)
+        for rows, branches, prompt, frames in sorted(shapes, key=lambda x: -x[0] * x[1] * (x[2] + x[3])):
             if self._has_room(rows, prompt + frames):
                 inputs = {
                     "mel": self._device.zeros((rows, frames, BANDS), "float32"),
-                    "context": self._device.zeros((rows, BRANCHES, prompt + frames, self._width), "float32"),
+                    "context": self._device.zeros((rows, branches, prompt + frames, self._width), "float32"),
                     "time": np.zeros(rows, np.float32),
-                    "weights": np.zeros((rows, BRANCHES), np.float32),
+                    "weights": np.zeros((rows, branches), np.float32),
                     "padding": np.zeros(rows, np.int32),
                 }
                 self._step.run(inputs, replay=True)

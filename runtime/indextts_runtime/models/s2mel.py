@@ -18,7 +18,8 @@ class S2MelModel(BatchedModel[Passage]):
         super().__init__(host, S2Mel(host.repository), self._passage, "mel")
 
     def _passage(self, inputs: Tensors) -> Passage:
-        talker, facts, flow = self._manifest.talker, self._manifest.s2mel, Flow.read(inputs)
+        talker, facts = self._manifest.talker, self._manifest.s2mel
+        flow = Flow.read(inputs, facts.steps)
         codes = read_array(inputs, "codes", range(1, talker.max_codes + 1))
         if codes.min() < 0 or codes.max() >= facts.codebook:
             raise InvalidInput(f"codes must be between 0 and {facts.codebook - 1}")
