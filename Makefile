@@ -33,8 +33,8 @@ DEMO := build/demo
 path = "$$(printf %s "$$$(1)" | sed "s|^~/|$$HOME/|")"
 SPEAK := $(CLI) speak $(if $(VOICE),--voice=$(call path,VOICE)) --output=$(call path,OUT)
 
-.PHONY: speak demo export serve smoke test lint conformance check-install check-tensorrt gpu-check
-.PHONY: check-nemo soak perf bench-stages bench-decoder bench-stream lock install
+.PHONY: speak demo export serve smoke test lint conformance check-presets check-install check-tensorrt gpu-check
+.PHONY: check-nemo soak perf bench bench-overhead bench-int8 bench-decoder bench-stream lock install
 
 speak: export  ## Download, export, serve, and write OUT
 	@$(SPEAK) --repository=$(REPOSITORY) -- "$$TEXT"
@@ -67,6 +67,9 @@ lint: $(INSTALLED)
 conformance: $(INSTALLED)  ## The full-size checkpoints against their recordings
 	$(BIN)/pytest -m full -v -rP
 
+check-presets: $(INSTALLED)  ## Measure each preset's error against the full-size recordings
+	$(BIN)/pytest -m full_presets -v -rP
+
 check-install: $(INSTALLED)  ## Install from a wheel and from a git URL, and use each
 	$(BIN)/pytest -m install -v
 
@@ -92,8 +95,16 @@ gpu-check:  ## Check and time each installed engine on the GPU. OPTIONS=--help l
 	PYTHONPATH=export:runtime $$python tests/gpu_check.py \
 		$(if $(ENGINE),--engine $(ENGINE)) $(if $(PRECISION),--precision $(PRECISION)) $(OPTIONS)
 
-bench-stages: $(INSTALLED)  ## Time each stage of one request to REPOSITORY
-	$(BIN)/python -m bench.stages --repository=$(REPOSITORY) $(if $(VOICE),--voice=$(call path,VOICE))
+# With OPTIONS=--no-triton, a Python that already has torch will do here too.
+bench: $(if $(findstring --no-triton,$(OPTIONS)),,$(INSTALLED))  ## Time each preset beside the official code
+	PYTHONPATH=export:runtime $$([ -x $(BIN)/python ] && echo $(BIN)/python || echo python3) -m bench.compare \
+		$(if $(ENGINE),--engine=$(ENGINE)) $(if $(PRECISION),--precision=$(PRECISION)) $(OPTIONS)
+
+bench-overhead: $(INSTALLED)  ## Time what Triton and Python add to the engines, on the tiny model
+	$(BIN)/python -m bench.overhead $(OPTIONS)
+
+bench-int8: $(INSTALLED)  ## Compare forms of int8 on a trained GPT-2, which it downloads
+	$(BIN)/python -m bench.int8_forms
 
 bench-decoder: $(INSTALLED)  ## Time a decoder step of REPOSITORY by position, capacity and batch
 	$(BIN)/python -m bench.decoder_step --repository=$(REPOSITORY)

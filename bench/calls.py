@@ -1,6 +1,7 @@
 """Calls any of the server's models with plain values."""
 
-from collections.abc import Mapping
+import queue
+from collections.abc import Generator, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,5 +28,26 @@ def as_inputs(arrays: Arrays) -> list[grpc.InferInput]:
 
 
 def call(client: grpc.InferenceServerClient, model: str, values: Mapping[str, Any]) -> Arrays:
-    result = client.infer(model, as_inputs(as_arrays(client, model, values)))
+    return _outputs(client.infer(model, as_inputs(as_arrays(client, model, values))))
+
+
+def stream(
+    client: grpc.InferenceServerClient, model: str, values: Mapping[str, Any]
+) -> Generator[Arrays, None, None]:
+    """Each answer as it comes. Closing it cancels the request."""
+    arrivals: queue.Queue[Any] = queue.Queue()
+    inputs = as_inputs(as_arrays(client, model, values))
+    client.start_stream(lambda result, error: arrivals.put(error or result))
+    try:
+        client.async_stream_infer(model, inputs)
+        while not isinstance(answer := arrivals.get(), Exception):
+            yield (outputs := _outputs(answer))
+            if outputs.get("is_last", [True])[0]:
+                return
+        raise answer
+    finally:
+        client.stop_stream(cancel_requests=True)
+
+
+def _outputs(result: grpc.InferResult) -> Arrays:
     return {output.name: result.as_numpy(output.name) for output in result.get_response().outputs}

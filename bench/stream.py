@@ -1,7 +1,6 @@
 """Times a stream beside the same request to `tts`, through the real server. The two take turns."""
 
 import argparse
-import queue
 import statistics
 import time
 from pathlib import Path
@@ -14,7 +13,8 @@ from indextts_client.local_server import local_server
 from indextts_runtime.audio.features import SAMPLE_RATE
 from indextts_runtime.manifest import Manifest
 
-from .calls import as_arrays, as_inputs, call
+from .calls import call, stream
+from .standard import voice
 
 TEXT = (
     b"The morning train left the station on time, and nobody on board was surprised when it reached "
@@ -31,37 +31,26 @@ def answers(
     client: grpc.InferenceServerClient, model: str, values: dict[str, Any]
 ) -> list[tuple[float, float]]:
     """When each answer came, and the seconds of audio in it."""
-    arrivals: queue.Queue[tuple[float, Any]] = queue.Queue()
-    inputs, timeline = as_inputs(as_arrays(client, model, values)), []
-    client.start_stream(lambda result, error: arrivals.put((time.perf_counter(), error or result)))
     began = time.perf_counter()
-    client.async_stream_infer(model, inputs)
-    while True:
-        moment, answer = arrivals.get()
-        if isinstance(answer, Exception):
-            raise answer
-        timeline.append((moment - began, len(answer.as_numpy("audio")) / SAMPLE_RATE))
-        if model == "tts" or answer.as_numpy("is_last")[0]:
-            client.stop_stream()
-            return timeline
+    return [
+        (time.perf_counter() - began, len(x["audio"]) / SAMPLE_RATE) for x in stream(client, model, values)
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repository", type=Path, required=True)
-    parser.add_argument("--voice", type=Path, help="(default: the server's)")
+    parser.add_argument("--voice", type=Path, help="(default: the standard one, of 5 s)")
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
 
     codes = SEMANTIC_FRAMES // Manifest.load(arguments.repository).s2mel.frames_per_code
-    request = {"text": TEXT, "max_mel_tokens": codes, "seed": 0}
-    if arguments.voice:
-        request["ref_audio"] = arguments.voice.read_bytes()
+    clip = (arguments.voice or Path(voice())).read_bytes()
+    request = {"text": TEXT, "ref_audio": clip, "max_mel_tokens": codes, "seed": 0}
     rows: dict[str, list[tuple[float, ...]]] = {"tts": [], "tts_stream": []}
     with local_server(arguments.repository) as url, grpc.InferenceServerClient(url) as client:
-        call(
-            client, "tts", quick := request | {"max_mel_tokens": 2, "diffusion_steps": 1}
-        )  # Caches the voice.
+        quick = request | {"max_mel_tokens": 2, "diffusion_steps": 1}  # Caches the voice.
+        call(client, "tts", quick)
         answers(client, "tts_stream", quick)
         for _ in range(arguments.runs):
             for model, runs in rows.items():
@@ -74,11 +63,11 @@ def main() -> None:
                     flush=True,
                 )
 
-    whole, stream = (
+    whole, streamed = (
         [statistics.median(column) for column in zip(*runs, strict=True)] for runs in rows.values()
     )
     print(f"Seconds, median of {arguments.runs}       tts  tts_stream   ratio")
-    for name, one, other in zip(["first audio", "last audio", "CPU time"], whole, stream, strict=True):
+    for name, one, other in zip(["first audio", "last audio", "CPU time"], whole, streamed, strict=True):
         print(f"{name:22}{one:8.2f}{other:12.2f}{other / one:8.2f}")
 
 

@@ -153,7 +153,7 @@ class Run:
         stages, decoder = self.stages, self.stages.decoder
         self.note(f"seg{k}.prefill", stages.device.to_host(decoder.prompt_rows(prompt))[0])
         stops = self.case.observed["segments"][k]["ended_by"] == "stop_token"
-        if stages.manifest.precision != "float32":
+        if (stages.manifest.precision, stages.manifest.preset) != ("float32", "exact"):
             picks = [*self.recorded[f"seg{k}.codes"], *[stages.manifest.talker.stop_code] * stops]
             stages.forced["sampler"].extend({"code": np.array(code, np.int32)} for code in picks)
         stages.seen["gpt"] = []
@@ -178,7 +178,11 @@ class Run:
         self.force("code_decoder", "semantic", f"seg{k}.semantic")
         self.force("length_regulator", "condition", f"seg{k}.condition")
         self.stages.seen["flow_step"] = []
-        flow = Flow(duration_factor=self.inputs.get("duration_factor", 1.0), seed=self.inputs["seed"])
+        flow = Flow(
+            self.inputs.get("duration_factor", 1.0),
+            self.stages.manifest.s2mel.steps,
+            seed=self.inputs["seed"],
+        )
         mel = self.stages.s2mel.render(codes, latents, voice, flow, k)
         self.note(f"seg{k}.semantic", self.latest("code_decoder", "semantic"))
         self.note(f"seg{k}.condition", self.latest("length_regulator", "condition"))

@@ -1,0 +1,171 @@
+"""What the benchmark times: this server through its public API, or a program behind a driver."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from indextts_export import layout
+from indextts_export.checkpoint import Checkpoint
+from indextts_export.repository import fingerprint, write_repository
+from indextts_export.staging import staged
+from indextts_export.target import Target
+from indextts_runtime.audio.features import SAMPLE_RATE
+from indextts_runtime.manifest import Manifest, is_repository
+
+from .memory import MemoryWatch
+from .standard import CODES, WORK, Order
+
+DRIVERS = Path(__file__).parent / "drivers"
+PEERS = {"indextts25-inference": ("0.2.0", "official"), "windextts": ("0.5.0", "windextts_peer")}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seconds: float
+    audio_seconds: float  # Of all clients.
+    stages: dict[str, float]
+
+
+class Contender:
+    """A process that is started at once, and is ready when it prints a line that starts with "Ready"."""
+
+    manifest: Manifest | None = None  # A peer has none.
+
+    def __init__(self, name: str, command: list[str]) -> None:
+        print(f"Starting {name}", flush=True)
+        self.name, began = name, time.perf_counter()
+        environment = os.environ | {"HF_HUB_OFFLINE": "1"}
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+        )
+        self.memory = MemoryWatch(psutil.Process(self.process.pid))
+        self.ready = self.line_with("Ready")
+        self.start_seconds = time.perf_counter() - began
+
+    def line_with(self, start: str) -> str:
+        assert self.process.stdout
+        for line in self.process.stdout:
+            if line.startswith(start):
+                return str(line)
+        sys.exit(f"error: {self.name} ended with status {self.process.wait()}")
+
+    def close(self) -> None:
+        self.memory.stop()
+        self.process.terminate()
+        self.process.communicate()
+
+    def time(self, order: Order) -> Outcome:
+        began = time.perf_counter()
+        samples, stages = self.speak(order)
+        return Outcome(time.perf_counter() - began, samples / SAMPLE_RATE, stages)
+
+    def speak(self, order: Order) -> tuple[int, dict[str, float]]:
+        """The samples made, and the seconds of each stage."""
+        print(json.dumps(asdict(order)), file=self.process.stdin, flush=True)
+        answer = json.loads(self.line_with("Done ").removeprefix("Done "))
+        return answer["samples"], answer["stages"]
+
+
+class Served(Contender):
+    def __init__(self, name: str, repository: Path) -> None:
+        from tritonclient import grpc  # Here, because a machine without Triton lacks its client too.
+
+        ports = [f"--{kind}-port=0" for kind in ("http", "grpc", "metrics")]
+        serve = ["-m", "indextts_client", "serve", f"--repository={repository}", "--drain-seconds=0"]
+        super().__init__(name, [sys.executable, *serve, *ports])
+        self.manifest = Manifest.load(repository)
+        self.client = grpc.InferenceServerClient(re.findall(r"gRPC (\S+),", self.ready)[0])
+
+    def speak(self, order: Order) -> tuple[int, dict[str, float]]:
+        from .calls import call, stream
+
+        request: dict[str, Any] = {
+            "text": '<break time="200ms"/>'.join([order.text] * order.sentences).encode(),
+            "ref_audio": Path(order.voice).read_bytes(),
+            "max_mel_tokens": order.codes,
+            "seed": 0,
+            **({"diffusion_steps": order.steps} if order.steps else {}),
+        }
+        if order.first_audio:
+            with closing(stream(self.client, "tts_stream", request)) as chunks:
+                return len(next(chunks)["audio"]), {}
+        with ThreadPoolExecutor(order.clients) as pool:
+            answers = list(pool.map(lambda _: call(self.client, "tts", request), range(order.clients)))
+        return sum(len(answer["audio"]) for answer in answers), json.loads(answers[0]["details"][0])[
+            "timings"
+        ]
+
+    def codes_per_second(self, sequences: int) -> float:
+        """Of the `talker` model alone. A reward for repeating keeps the stop code away."""
+        from .calls import call
+
+        assert self.manifest
+        facts = self.manifest.talker
+        prompt = {
+            "speaker_latents": np.ones((facts.speaker_rows, facts.width)),
+            "emotion": np.ones(facts.width),
+            "text_ids": np.arange(20),
+            "text_lengths": 20,
+            "max_mel_tokens": CODES,
+            "repetition_penalty": 0.01,
+        }
+        began = time.perf_counter()
+        with ThreadPoolExecutor(sequences) as pool:
+            answers = list(
+                pool.map(lambda k: call(self.client, "talker", prompt | {"seed": k}), range(sequences))
+            )
+        return sum(len(answer["codes"]) for answer in answers) / (time.perf_counter() - began)
+
+
+def without_triton(name: str, repository: Path) -> Contender:
+    contender = Contender(name, [sys.executable, "-m", "bench.drivers.engines", str(repository)])
+    contender.manifest = Manifest.load(repository)
+    return contender
+
+
+def peer_python(package: str) -> Path:
+    """Installs a peer in an environment of its own, with the same torch as ours."""
+    folder, pinned = WORK / "peers" / package, f"{package}=={PEERS[package][0]}"
+    if not (mark := folder / pinned).exists():
+        print(f"Installing {pinned} in {folder}", flush=True)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        torch = f"torch=={version('torch').partition('+')[0]}"
+        subprocess.run([folder / "bin/pip", "install", "--quiet", pinned, torch], check=True)
+        mark.touch()
+    return folder / "bin/python"
+
+
+def peer(package: str, python: Path, checkpoint: Path, target: Target) -> Contender:
+    driver = DRIVERS / f"{PEERS[package][1]}.py"
+    return Contender(package, [str(python), str(driver), str(checkpoint), target.device, target.precision])
+
+
+def exported(checkpoint: Path, target: Target) -> Path:
+    root = WORK / f"{checkpoint.name}-{target.engine}-{target.precision}-{target.preset}"
+    files = layout.from_directory(checkpoint)
+    if not is_repository(root) or Manifest.load(root).origin != fingerprint(files, target):
+        # In a process of its own, which gives its memory back.
+        process = get_context("spawn").Process(target=_export, args=(files, root, target))
+        process.start()
+        process.join()
+        if process.exitcode:
+            sys.exit(f"error: {root} was not exported")
+    return root
+
+
+def _export(files: layout.CheckpointFiles, root: Path, target: Target) -> None:
+    with staged(root) as staging:
+        write_repository(Checkpoint(files), staging, target)

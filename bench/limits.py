@@ -1,0 +1,75 @@
+"""What the hardware can do at best, and how much of that each stage reaches."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from indextts_export import layout
+from indextts_export.checkpoint import Checkpoint
+from indextts_export.networks.bigvgan import BigVgan
+from indextts_export.networks.flow import FlowStep
+from indextts_export.target import Target
+from indextts_runtime.audio.features import MEL_HOP, SAMPLE_RATE
+from indextts_runtime.manifest import Manifest
+from indextts_runtime.timing import frame_count
+
+from .standard import CODES, VOICE_SECONDS
+
+TRIES = 10
+
+
+@dataclass(frozen=True)
+class Limits:
+    flops: float  # Per second, in matrix products.
+    bandwidth: float  # Bytes read per second.
+
+    @classmethod
+    def measure(cls, target: Target) -> "Limits":
+        ones = partial(torch.ones, dtype=getattr(torch, target.precision), device=target.device)
+        side = 2048 if target.device == "cpu" else 8192
+        square, large, row = ones(side, side), ones(1 << 16, 4096), ones(4096)
+
+        def seconds(a: torch.Tensor, b: torch.Tensor) -> float:
+            """On a CPU, NumPy's library may be the faster."""
+            ways: list[Callable[[], object]] = [lambda: (a @ b).flatten()[0].item()]
+            if (target.device, target.precision) == ("cpu", "float32"):
+                ways.append(lambda: a.numpy() @ b.numpy())
+            return min(_seconds(way) for way in ways for _ in range(TRIES))
+
+        return cls(2 * side**3 / seconds(square, square), large.nbytes / seconds(large, row))
+
+    def least_seconds(self, checkpoint: Path, manifest: Manifest) -> dict[str, float]:
+        """For the standard request. The talker must read its weights, and the others must multiply."""
+        source, facts = Checkpoint(layout.from_directory(checkpoint)), manifest.s2mel
+        frames, prompt = frame_count(CODES * facts.frames_per_code), VOICE_SECONDS * SAMPLE_RATE // MEL_HOP
+        with torch.device("meta"):
+            mel, context = (
+                torch.empty(1, frames, 80),
+                torch.empty(1, 1, prompt + frames, source.flow_size.width),
+            )
+            others = torch.empty(1), torch.empty(1, 1), torch.zeros(1, dtype=torch.int32)
+            branch = _flops(FlowStep(source.flow_size), mel, context, *others)
+            vocoder = _flops(BigVgan(source.bigvgan_size), mel)
+        return {
+            "talker": CODES * manifest.graphs["gpt"].weight_bytes / self.bandwidth,
+            "s2mel": (facts.steps + math.ceil(facts.steps / facts.guide_every)) * branch / self.flops,
+            "vocoder": vocoder / self.flops,
+        }
+
+
+def _seconds(action: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def _flops(network: torch.nn.Module, *inputs: torch.Tensor) -> int:
+    with FlopCounterMode(display=False) as counter:
+        network(*inputs)
+    return int(counter.get_total_flops())

@@ -1,0 +1,50 @@
+"""The standard request: a 5 s voice, 125 codes and one beam."""
+
+import wave
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from indextts_export.repository import model_folders
+from indextts_export.synthetic import write_checkpoint
+from indextts_runtime.audio.features import SAMPLE_RATE
+
+TEXT = "The morning train left the station on time, and nobody on board was surprised."
+CODES = 125
+VOICE_SECONDS = 5
+WORK = Path("build/bench")
+MANIFESTS = Path(__file__).parents[1] / "tests/data/conformance/manifests"
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to speak. Random weights seldom stop, so each sentence is cut off at `codes`."""
+
+    voice: str
+    text: str = TEXT
+    codes: int = CODES
+    steps: int = 0  # 0 is the contender's own.
+    sentences: int = 1
+    clients: int = 1
+    first_audio: bool = False  # Stream, and stop at the first chunk.
+
+
+def voice(number: int = 0) -> str:
+    """The path of a clip. Each number gives other samples, which no cache has seen."""
+    with wave.open(str(model_folders() / "tts/1/default_voice.wav")) as sample:
+        samples = np.frombuffer(sample.readframes(sample.getnframes()), "<i2")
+    path = WORK / f"voice-{number}.wav"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with wave.open(str(path), "wb") as clip:
+        clip.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+        clip.writeframes(np.resize(np.roll(samples, number), VOICE_SECONDS * SAMPLE_RATE).tobytes())
+    return str(path.resolve())
+
+
+def synthetic_checkpoint(name: str) -> Path:
+    if not (directory := WORK / name).exists():
+        print(f"Writing {directory}", flush=True)
+        write_checkpoint(MANIFESTS / f"{name}.json", partial := WORK / f"{name}.partial")
+        partial.rename(directory)
+    return directory
