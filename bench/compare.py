@@ -74,7 +74,7 @@ def main() -> None:
         ours = [running.enter_context(closing(start(*item))) for item in roots.items()]
         for contender in rivals + ours:
             report.add("start-up, s", contender.name, contender.start_seconds)
-            report.add("peak memory at start-up, GiB", contender.name, contender.memory.take_peak())
+            report.add("peak memory at start-up, GiB", contender.name, contender.start_memory)
             contender.time(replace(standard, codes=2, steps=1))  # Caches the voice.
 
         for run in range(1 if options.quick else options.runs):

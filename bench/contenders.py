@@ -29,7 +29,11 @@ from .memory import MemoryWatch
 from .standard import CODES, WORK, Order
 
 DRIVERS = Path(__file__).parent / "drivers"
-PEERS = {"indextts25-inference": ("0.2.0", "official"), "windextts": ("0.5.0", "windextts_peer")}
+# Each peer's driver, and what to install. With transformers 5 the first loses its KV cache, and its speed.
+PEERS = {
+    "indextts25-inference": ("official", ["indextts25-inference==0.2.0", "transformers==4.52.1"]),
+    "windextts": ("windextts_peer", ["windextts==0.5.0"]),
+}
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ class Contender:
         self.memory = MemoryWatch(psutil.Process(self.process.pid))
         self.ready = self.line_with("Ready")
         self.start_seconds = time.perf_counter() - began
+        self.start_memory = self.memory.take_peak()
 
     def line_with(self, start: str) -> str:
         assert self.process.stdout
@@ -138,18 +143,18 @@ def without_triton(name: str, repository: Path) -> Contender:
 
 def peer_python(package: str) -> Path:
     """Installs a peer in an environment of its own, with the same torch as ours."""
-    folder, pinned = WORK / "peers" / package, f"{package}=={PEERS[package][0]}"
-    if not (mark := folder / pinned).exists():
-        print(f"Installing {pinned} in {folder}", flush=True)
+    folder = WORK / "peers" / package
+    pins = [*PEERS[package][1], f"torch=={version('torch').partition('+')[0]}"]
+    if not (mark := folder / " ".join(pins)).exists():
+        print(f"Installing {package} in {folder}", flush=True)
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        torch = f"torch=={version('torch').partition('+')[0]}"
-        subprocess.run([folder / "bin/pip", "install", "--quiet", pinned, torch], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *pins], check=True)
         mark.touch()
     return folder / "bin/python"
 
 
 def peer(package: str, python: Path, checkpoint: Path, target: Target) -> Contender:
-    driver = DRIVERS / f"{PEERS[package][1]}.py"
+    driver = DRIVERS / f"{PEERS[package][0]}.py"
     return Contender(package, [str(python), str(driver), str(checkpoint), target.device, target.precision])
 
 

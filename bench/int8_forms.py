@@ -5,7 +5,7 @@ The talker has the same architecture. Each form is imitated in torch, with the t
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
+from pydoc_data.topics import topics
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +17,7 @@ from indextts_export.int8 import BlockLinear, RowLinear, scaled
 from indextts_export.lowering import lower
 
 MODEL = "openai-community/gpt2"
-TEXT = Path(__file__).parents[1] / "docs/architecture.md"
+TEXT = topics["execmodel"]  # English prose that comes with Python.
 TOKENS = 1000
 
 
@@ -63,7 +63,9 @@ def as_linear(layer: Conv1D) -> nn.Linear:
 
 @torch.no_grad()
 def main() -> None:
-    tokens = AutoTokenizer.from_pretrained(MODEL).encode(TEXT.read_text("utf-8")[: 6 * TOKENS])[:TOKENS]
+    tokens = AutoTokenizer.from_pretrained(MODEL).encode(
+        " ".join(TEXT.split()), max_length=TOKENS, truncation=True
+    )
     model = AutoModelForCausalLM.from_pretrained(MODEL).eval()
     body = lower(model.transformer, {Conv1D: as_linear})
 

@@ -30,28 +30,28 @@ def test_a_preset_stays_near_the_recordings(repository, name, preset):
     assert worst["mel"] < LIMITS[preset] and worst["waveform"] < LIMITS[preset]
 
 
-def test_fast_reuses_the_guidance_of_the_step_before(repository):
+def test_fast_reuses_the_guidance_for_two_more_steps(repository):
     stages = Stages(repository("tiny-2.5", "onnxruntime", "float32", "fast"))
     stages.noting, random = True, np.random.default_rng(0)
     shapes = {"prompt_mel": (90, 80), "prompt_condition": (90, 42), "style": (22,)}
     voice = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
-    flow = Flow(diffusion_steps=3, cfg_rate=2, seed=4)
+    flow = Flow(diffusion_steps=4, cfg_rate=2, seed=4)
 
     mel = stages.s2mel.solve(Passage(np.int32([1, 2, 3]), np.zeros((3, 0), np.float32), voice, flow, 0, 10))
 
-    first, (second,), third = (step["velocity"] for step in stages.seen["flow_step"])
-    moved = first[0] + second + third[0] + 2 * (2 * (first[0] - first[1]) + third[0] - third[1])
-    assert error(mel, np.random.RandomState([4, 0]).standard_normal((10, 80)) + moved / 3) < 1e-6
+    first, (second,), (third,), last = (step["velocity"] for step in stages.seen["flow_step"])
+    moved = first[0] + second + third + last[0] + 2 * (3 * (first[0] - first[1]) + last[0] - last[1])
+    assert error(mel, np.random.RandomState([4, 0]).standard_normal((10, 80)) + moved / 4) < 1e-6
 
 
-def test_fast_is_served_with_ten_steps_unless_a_request_says_otherwise(exported):
+def test_fast_is_served_with_nine_steps_unless_a_request_says_otherwise(exported):
     request = {"text": "Good day.", "ref_audio": clip("voice_a"), "max_mel_tokens": 30, "seed": 1}
     with Server(exported("tiny-2.5", preset="fast")) as running:
-        usual, ten, more = (
-            running.speak(**request, **steps) for steps in ({}, *({"diffusion_steps": n} for n in (10, 25)))
+        usual, nine, more = (
+            running.speak(**request, **steps) for steps in ({}, *({"diffusion_steps": n} for n in (9, 25)))
         )
         streamed = Speech.join(running.stream(**request))
-    np.testing.assert_array_equal(usual.audio, ten.audio)
+    np.testing.assert_array_equal(usual.audio, nine.audio)
     assert 0 < error(usual.audio, more.audio) < LIMITS["fast"]
     assert streamed.codes.tolist() == usual.codes.tolist() and len(streamed.audio) == len(usual.audio)
 
@@ -75,4 +75,4 @@ def test_int8_is_for_a_cpu_and_elsewhere_fast_only_takes_fewer_steps(target):
     with pytest.raises(ExportError, match="--preset int8 is for --engine onnxruntime"):
         Target.choose(*target, "int8")
     fast = Target.choose(*target, "fast")
-    assert not fast.is_int8 and fast.solver == (10, 2)
+    assert not fast.is_int8 and fast.solver == (9, 3)

@@ -23,7 +23,7 @@ CONTROLS = [
     Control("max_mel_tokens", "INT32", "most codes in a segment (default: 1500)"),
     Control("max_text_tokens_per_segment", "INT32", "(default: 120)"),
     Control("interval_silence", "INT32", "milliseconds between segments (default: 200)"),
-    Control("diffusion_steps", "INT32", "fewer are faster (default: 25, or 10 with the fast preset)"),
+    Control("diffusion_steps", "INT32", "fewer are faster (default: 25, or 9 with the fast preset)"),
     Control("cfg_rate", "FP32", "guidance of the flow model (default: 0.7)"),
     Control("fade_ms", "INT32", "fade at each segment's end (default: 5)"),
     Control("timeout_seconds", "FP32", "give up after this long (default: no limit)"),

@@ -16,11 +16,16 @@ class ConditioningEncoders:
     def encode(self, clip: Tensors, emotion_only: bool) -> Tensors:
         """Takes what `audio.clip.clip_features` gives."""
         known = {name: tensor[None] for name, tensor in clip.items()}
-        known |= self._semantic.run(known)
-        results = self._emotion.run(known)
+        # New voices are rare, and their working memory is large, so each run gives it back.
+        known |= self._semantic.run(known, last=True)
+        results = self._emotion.run(known, last=True)
         if not emotion_only:
-            results |= self._style.run(known)
+            results |= self._style.run(known, last=True)
             results |= self._latents.run(known | results)
-            semantic = self._quantizer.run(known)["semantic"] if self._quantizer else known["w2v_features"]
+            semantic = (
+                self._quantizer.run(known, last=True)["semantic"]
+                if self._quantizer
+                else known["w2v_features"]
+            )
             results["prompt_condition"] = regulate(self._regulator, semantic, len(clip["prompt_mel"]))
         return {name: self._device.to_host(buffer)[0] for name, buffer in results.items()}
