@@ -2,6 +2,7 @@
 
 import queue
 from collections.abc import Generator, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,14 @@ Arrays = dict[str, np.ndarray]
 
 def as_arrays(client: grpc.InferenceServerClient, model: str, values: Mapping[str, Any]) -> Arrays:
     """Those of `values` that the model takes, in its types."""
+    types = _input_types(client, model)
+    return {name: np.array(values[name], types[name], ndmin=1) for name in types if name in values}
+
+
+@cache
+def _input_types(client: grpc.InferenceServerClient, model: str) -> dict[str, Any]:
     return {
-        tensor.name: np.array(values[tensor.name], triton_to_np_dtype(tensor.datatype), ndmin=1)
-        for tensor in client.get_model_metadata(model).inputs
-        if tensor.name in values
+        tensor.name: triton_to_np_dtype(tensor.datatype) for tensor in client.get_model_metadata(model).inputs
     }
 
 

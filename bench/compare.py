@@ -13,10 +13,19 @@ from indextts_export.errors import ExportError
 from indextts_export.target import Target
 from indextts_runtime.engines.host_cpu import cpu_name, usable_cores
 
-from .contenders import PEERS, Contender, Served, exported, peer, peer_python, without_triton
+from .contenders import (
+    PEERS,
+    Contender,
+    Served,
+    exported,
+    peer,
+    peer_python,
+    synthetic_checkpoint,
+    without_triton,
+)
 from .limits import Limits
 from .report import STAGES, WHOLE, Report
-from .standard import WORK, Order, synthetic_checkpoint, voice
+from .standard import WORK, Order, voice
 
 PRESETS = ["exact", "int8", "fast"]
 USUAL_STEPS = 25

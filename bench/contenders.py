@@ -21,12 +21,13 @@ from indextts_export import layout
 from indextts_export.checkpoint import Checkpoint
 from indextts_export.repository import fingerprint, write_repository
 from indextts_export.staging import staged
+from indextts_export.synthetic import write_checkpoint
 from indextts_export.target import Target
 from indextts_runtime.audio.features import SAMPLE_RATE
 from indextts_runtime.manifest import Manifest, is_repository
 
 from .memory import MemoryWatch
-from .standard import CODES, WORK, Order
+from .standard import CODES, KEEP_TALKING, ROOT, WORK, Order
 
 DRIVERS = Path(__file__).parent / "drivers"
 # Each peer's driver, and what to install. With transformers 5 the first loses its KV cache, and its speed.
@@ -101,6 +102,7 @@ class Served(Contender):
             "text": '<break time="200ms"/>'.join([order.text] * order.sentences).encode(),
             "ref_audio": Path(order.voice).read_bytes(),
             "max_mel_tokens": order.codes,
+            "repetition_penalty": KEEP_TALKING,
             "seed": 0,
             **({"diffusion_steps": order.steps} if order.steps else {}),
         }
@@ -114,7 +116,7 @@ class Served(Contender):
         ]
 
     def codes_per_second(self, sequences: int) -> float:
-        """Of the `talker` model alone. A reward for repeating keeps the stop code away."""
+        """Of the `talker` model alone."""
         from .calls import call
 
         assert self.manifest
@@ -125,7 +127,7 @@ class Served(Contender):
             "text_ids": np.arange(20),
             "text_lengths": 20,
             "max_mel_tokens": CODES,
-            "repetition_penalty": 0.01,
+            "repetition_penalty": KEEP_TALKING,
         }
         began = time.perf_counter()
         with ThreadPoolExecutor(sequences) as pool:
@@ -156,6 +158,16 @@ def peer_python(package: str) -> Path:
 def peer(package: str, python: Path, checkpoint: Path, target: Target) -> Contender:
     driver = DRIVERS / f"{PEERS[package][0]}.py"
     return Contender(package, [str(python), str(driver), str(checkpoint), target.device, target.precision])
+
+
+def synthetic_checkpoint(name: str) -> Path:
+    if not (directory := WORK / name).exists():
+        print(f"Writing {directory}", flush=True)
+        write_checkpoint(
+            ROOT / f"tests/data/conformance/manifests/{name}.json", partial := WORK / f"{name}.partial"
+        )
+        partial.rename(directory)
+    return directory
 
 
 def exported(checkpoint: Path, target: Target) -> Path:

@@ -1,42 +1,49 @@
 """What Triton, BLS and Python add to the engines' own time, for the standard request on the tiny model."""
 
 import argparse
+import re
 import statistics
 import sys
+import time
 from contextlib import closing
+from http.client import HTTPConnection
 
 from indextts_export.target import Target
+from indextts_runtime.metrics import ENGINE, ENGINE_REPORT_SECONDS
 
 from .compare import SPEECH_SECONDS
-from .contenders import Served, exported, without_triton
-from .standard import CODES, Order, synthetic_checkpoint, voice
+from .contenders import Served, exported, synthetic_checkpoint
+from .standard import CODES, Order, voice
+
+
+def engine_seconds(served: Served) -> float:
+    time.sleep(1.5 * ENGINE_REPORT_SECONDS)
+    with closing(HTTPConnection(re.findall(r"metrics (\S+),", served.ready)[0])) as connection:
+        connection.request("GET", "/metrics")
+        page = connection.getresponse().read().decode()
+    return sum(map(float, re.findall(rf"^{ENGINE.name}\S* (\S+)$", page, re.MULTILINE)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=30)
+    parser.add_argument("--runs", type=int, default=9)
     runs = parser.parse_args().runs
 
-    root, order = exported(synthetic_checkpoint("tiny-2.5"), Target()), Order(voice())
-    with closing(Served("Triton", root)) as served, closing(without_triton("the engines", root)) as bare:
-        pairs = [(served.time(order), bare.time(order)) for _ in range(1 + runs)][1:]
-    if min(outcome.audio_seconds for pair in pairs for outcome in pair) < SPEECH_SECONDS:
-        sys.exit("error: the talker stopped early")
+    root, order, times = exported(synthetic_checkpoint("tiny-2.5"), Target()), Order(voice()), []
+    with closing(Served("Triton", root)) as served:
+        served.time(order)
+        before = engine_seconds(served)
+        for _ in range(runs):
+            outcome, after = served.time(order), engine_seconds(served)
+            if outcome.audio_seconds < SPEECH_SECONDS:
+                sys.exit("error: the talker stopped early")
+            times.append((outcome.seconds, after - before, (outcome.seconds - after + before) / CODES))
+            before = after
 
-    rows = {
-        "through Triton, ms": [1000 * a.seconds for a, _ in pairs],
-        "in one process, ms": [1000 * b.seconds for _, b in pairs],
-        "in the engines, ms": [1000 * b.stages["engines"] for _, b in pairs],
-        "added for each code, ms": [1000 * (a.seconds - b.stages["engines"]) / CODES for a, b in pairs],
-        **{
-            f"Triton adds to {stage}, ms": [1000 * (a.stages[stage] - b.stages[stage]) for a, b in pairs]
-            for stage in ("talker", "s2mel", "vocoder")
-        },
-    }
-    print(f"Median and quartiles of {runs}")
-    for name, values in rows.items():
-        low, middle, high = statistics.quantiles(values)
-        print(f"{name:30}{middle:9.2f}  ({low:.2f} to {high:.2f})")
+    print(f"Milliseconds, as the median and range of {runs}")
+    for column, name in enumerate(["whole", "in the engines", "added for each code"]):
+        values = [1000 * row[column] for row in times]
+        print(f"{name:20}{statistics.median(values):9.2f}  ({min(values):.2f} to {max(values):.2f})")
 
 
 if __name__ == "__main__":

@@ -6,15 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from indextts_export.repository import model_folders
-from indextts_export.synthetic import write_checkpoint
 from indextts_runtime.audio.features import SAMPLE_RATE
 
 TEXT = "The morning train left the station on time, and nobody on board was surprised."
 CODES = 125
 VOICE_SECONDS = 5
+KEEP_TALKING = 0.01  # As `repetition_penalty`: a reward for repeating keeps the stop code away.
 WORK = Path("build/bench")
-MANIFESTS = Path(__file__).parents[1] / "tests/data/conformance/manifests"
+ROOT = Path(__file__).parents[1]
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Order:
 
 def voice(number: int = 0) -> str:
     """The path of a clip. Each number gives other samples, which no cache has seen."""
-    with wave.open(str(model_folders() / "tts/1/default_voice.wav")) as sample:
+    with wave.open(str(ROOT / "model_repository/tts/1/default_voice.wav")) as sample:
         samples = np.frombuffer(sample.readframes(sample.getnframes()), "<i2")
     path = WORK / f"voice-{number}.wav"
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -40,11 +39,3 @@ def voice(number: int = 0) -> str:
         clip.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
         clip.writeframes(np.resize(np.roll(samples, number), VOICE_SECONDS * SAMPLE_RATE).tobytes())
     return str(path.resolve())
-
-
-def synthetic_checkpoint(name: str) -> Path:
-    if not (directory := WORK / name).exists():
-        print(f"Writing {directory}", flush=True)
-        write_checkpoint(MANIFESTS / f"{name}.json", partial := WORK / f"{name}.partial")
-        partial.rename(directory)
-    return directory

@@ -15,7 +15,7 @@ import yaml
 from indextts_runtime import metrics
 from indextts_runtime.server.installation import install_into
 from indextts_runtime.settings import Settings
-from servers import Server
+from servers import Server, wait_for
 
 DOCKER = Path(__file__).parents[1] / "docker"
 ENTRYPOINT = DOCKER / "entrypoint.sh"
@@ -166,6 +166,7 @@ def test_the_monitoring_profile_mounts_its_files(compose):
 
 def test_the_server_has_every_metric_that_the_dashboard_and_the_docs_name(server):
     running = server("tiny-2.5")
+    wait_for(lambda: running.metric("indextts_engine_seconds_total", model="s2mel") > 0)
     page = running.fetch("GET", "/metrics", address=running.metrics)[1].decode()
     served = set(re.findall(r"^indextts_\w+", page, re.MULTILINE))
     assert set(re.findall(r"indextts_\w+", (DOCKER / "monitoring/dashboard.json").read_text())) <= served

@@ -5,7 +5,7 @@ import sys
 import time
 import wave
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -20,13 +20,14 @@ from indextts_runtime.chunks import Chunker
 from indextts_runtime.controls import Flow, Sampling
 from indextts_runtime.decoder import Decoder
 from indextts_runtime.encoders import ConditioningEncoders
-from indextts_runtime.engines.base import Buffer, Engine
 from indextts_runtime.repository import Repository
 from indextts_runtime.s2mel import Passage, S2Mel
 from indextts_runtime.sequences import Progress, Prompt
 from indextts_runtime.tensors import Tensors
 from indextts_runtime.timing import frame_count
 from indextts_runtime.vocoder import Stretch, Vocoder
+
+from ..standard import KEEP_TALKING
 
 TEXT_IDS = np.arange(20, dtype=np.int32)
 FIRST_CHUNK_MS = 400
@@ -38,27 +39,6 @@ def timed(name: str) -> Iterator[None]:
     began = time.perf_counter()
     yield
     seconds[name] += time.perf_counter() - began
-
-
-class TimedEngine:
-    """On a GPU a run returns before its work is done, so there this counts only the launches."""
-
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self.replays = engine, engine.replays
-
-    def with_state(self, state: Mapping[str, Buffer]) -> "TimedEngine":
-        return TimedEngine(self._engine.with_state(state))
-
-    def run(
-        self, inputs: Mapping[str, Buffer], replay: bool = False, last: bool = False
-    ) -> dict[str, Buffer]:
-        with timed("engines"):
-            return self._engine.run(inputs, replay, last)
-
-
-class TimedRepository(Repository):
-    def load(self, graph: str) -> Engine:
-        return TimedEngine(super().load(graph))
 
 
 class Pipeline:
@@ -104,8 +84,7 @@ class Segment:
     def __init__(self, pipeline: Pipeline, order: dict[str, Any], number: int) -> None:
         self._pipeline, self._number, self._voice = pipeline, number, pipeline.voice(order["voice"])
         self._flow = Flow(diffusion_steps=order["steps"] or pipeline.facts.steps)
-        # A reward for repeating keeps the stop code away.
-        sampling = Sampling(max_mel_tokens=order["codes"], repetition_penalty=0.01)
+        sampling = Sampling(max_mel_tokens=order["codes"], repetition_penalty=KEEP_TALKING)
         prompt = Prompt(self._voice["speaker_latents"], self._voice["emotion"], TEXT_IDS, 0, 0, sampling)
         self._parts: list[Progress] = pipeline.decoder.start(number, prompt).progress
 
@@ -137,7 +116,7 @@ def finish(stage: Stage[W], works: list[W]) -> list[np.ndarray]:
 
 
 def main(root: str) -> None:
-    pipeline = Pipeline(TimedRepository.open(Path(root)))
+    pipeline = Pipeline(Repository.open(Path(root)))
     print("Ready", flush=True)
     for order in map(json.loads, sys.stdin):
         seconds.clear()

@@ -30,3 +30,5 @@ STEPS = Metric("COUNTER", "indextts_decoder_steps_total", "Decoder steps, each f
 SEQUENCE_STEPS = Metric("COUNTER", "indextts_decoder_sequence_steps_total", "Decoder steps, for each row")
 VOICE_LOOKUPS = Metric("COUNTER", "indextts_voice_cache_lookups_total", "Clips asked for, by result")
 VOICE_BYTES = Metric("GAUGE", "indextts_voice_cache_bytes", "Size of the cached clips' conditioning")
+ENGINE = Metric("COUNTER", "indextts_engine_seconds_total", "Time inside the engines")
+ENGINE_REPORT_SECONDS = 0.5  # To record a metric takes a message to Triton, which a step should not wait for.

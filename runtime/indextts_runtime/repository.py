@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from .engines.base import Device, Engine
 from .engines.choose import open_device
@@ -19,7 +20,7 @@ class Repository:
     model: str = ""  # The Triton model that this process runs, whose share of the GPU it keeps to.
 
     @classmethod
-    def open(cls, root: Path, settings: Settings | None = None, model: str = "") -> "Repository":
+    def open(cls, root: Path, settings: Settings | None = None, model: str = "") -> Self:
         return cls(root, Manifest.load(root), settings or Settings(), model)
 
     @cached_property

@@ -14,7 +14,7 @@ from .sequences import BatchDecoder, Progress, Prompt, Report
 
 # A call to the decoder has a fixed cost, so quick steps share one. A newcomer waits for it to end.
 CALL_SECONDS = 0.02
-MAX_STEPS_PER_CALL = 16
+MAX_STEPS_PER_CALL = 64
 
 
 @dataclass(eq=False)

@@ -2,12 +2,14 @@
 
 import os
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
 import triton_python_backend_utils as backend
 
-from ..metrics import Metric
+from ..engine_clock import Clock, ClockedRepository
+from ..metrics import ENGINE, ENGINE_REPORT_SECONDS, Metric
 from ..repository import Repository
 from ..settings import INNER_KEY, Settings
 from ..tensors import Tensors
@@ -26,11 +28,13 @@ class TritonHost:
     def __init__(self, arguments: dict[str, str]) -> None:
         # Triton calls the model's own folder its repository.
         root = Path(arguments["model_repository"]).parent
-        self.repository = Repository.open(root, Settings.from_environment(), arguments["model_name"])
+        repository = ClockedRepository.open(root, Settings.from_environment(), arguments["model_name"])
+        self.repository: Repository = repository
         self._families: dict[Metric, Any] = {}
         self._series: dict[tuple[str, ...], Any] = {}
         self._closed = False
         self._metrics_lock = threading.Lock()
+        threading.Thread(target=self._report, args=(repository.clock,), name="clock", daemon=True).start()
 
     def call(self, model: str, job: str, inputs: Tensors) -> Tensors:
         request = backend.InferenceRequest(
@@ -46,6 +50,14 @@ class TritonHost:
         with self._metrics_lock:  # Two threads that change a metric at once crash the process.
             if not self._closed:
                 getattr(self._find(metric, labels), CHANGES[metric.kind])(value)
+
+    def _report(self, clock: Clock) -> None:
+        reported = 0.0
+        while not self._closed:
+            time.sleep(ENGINE_REPORT_SECONDS)
+            if (seconds := clock.seconds) > reported:
+                self.record(ENGINE, seconds - reported)
+                reported = seconds
 
     def _find(self, metric: Metric, labels: dict[str, str]) -> Any:
         if metric not in self._families:
