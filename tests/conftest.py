@@ -21,6 +21,11 @@ from kit import FULL, TINY, load_cases
 from servers import Server
 
 collect_ignore = [] if platform.machine() == "x86_64" else ["test_tensorrt.py"]  # No TensorRT-RTX there.
+GROUPS = {
+    **dict.fromkeys(["test_tensorrt", "test_checkpoint"], "tensorrt"),
+    **dict.fromkeys(["test_torch_engine", "test_stage_batches"], "torch"),
+    "test_presets": "presets",
+}
 
 
 def threads(name):
@@ -42,10 +47,9 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Two groups of about equal length, one for each core. Each shares its exports and servers."""
+    """A group shares its exports and servers. The workers take the groups in turn, the largest first."""
     for item in items:
-        other_engine = item.path.name in ("test_tensorrt.py", "test_torch_engine.py")
-        item.add_marker(pytest.mark.xdist_group("engines" if other_engine else "default"))
+        item.add_marker(pytest.mark.xdist_group(GROUPS.get(item.path.stem, "default")))
 
 
 @pytest.fixture(scope="session", autouse=True)
