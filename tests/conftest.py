@@ -21,11 +21,8 @@ from kit import FULL, TINY, load_cases
 from servers import Server
 
 collect_ignore = [] if platform.machine() == "x86_64" else ["test_tensorrt.py"]  # No TensorRT-RTX there.
-GROUPS = {
-    **dict.fromkeys(["test_tensorrt", "test_checkpoint"], "tensorrt"),
-    **dict.fromkeys(["test_torch_engine", "test_stage_batches"], "torch"),
-    "test_presets": "presets",
-}
+# Files that need no server, or exports of their own. They balance the rest on the second core.
+SECOND_CORE = ("test_tensorrt", "test_checkpoint", "test_torch_engine", "test_stage_batches", "test_export")
 
 
 def threads(name):
@@ -47,9 +44,9 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A group shares its exports and servers. The workers take the groups in turn, the largest first."""
+    """Two groups of about equal length, one for each core. Each shares its exports and servers."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(GROUPS.get(item.path.stem, "default")))
+        item.add_marker(pytest.mark.xdist_group("second" if item.path.stem in SECOND_CORE else "first"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -57,6 +57,7 @@ class Server:
         self.process = subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, **popen)
         self._datatypes = {}
         self.wait_until_ready()
+        wait_for(self.is_idle)  # The warm-up's answer is sent just before its request stops being counted.
 
     def wait_until_ready(self):
         for line in self.process.stdout:

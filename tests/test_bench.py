@@ -15,6 +15,7 @@ from bench.standard import Order, voice
 from indextts_runtime.manifest import Manifest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [Served, without_triton])
 def test_both_ways_do_the_work_that_is_ordered(exported, request, monkeypatch, start):
     monkeypatch.chdir(request.config.rootpath)

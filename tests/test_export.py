@@ -8,7 +8,7 @@ import subprocess
 import pytest
 import torch
 
-from indextts_export import staging
+from indextts_export import int8, staging
 from indextts_export.errors import ExportError
 from indextts_export.graph import Axis, Graph, floats
 from indextts_export.graph_file import write_graph
@@ -123,6 +123,16 @@ def test_the_check_catches_a_length_baked_into_a_graph(tmp_path, engine):
     assert write_graph(graph_of(Mean()), Target(engine), tmp_path)[1] < 1e-6
     with pytest.raises(ExportError, match="graph 'toy' differs from its network"):
         write_graph(graph_of(MeanOfTheTracedLength()), Target(engine), tmp_path)
+
+
+@pytest.mark.parametrize("form", [int8.BlockLinear, int8.RowLinear])
+def test_each_form_of_int8_rounds_a_little_and_saves_memory(tmp_path, monkeypatch, form):
+    monkeypatch.setitem(int8.FORMS, torch.nn.Sequential, form)
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Linear(8, 200), torch.nn.Linear(200, 200))
+    facts, error = write_graph(graph_of(network), Target(preset="int8"), tmp_path)
+    assert 1e-3 < error < 0.02
+    assert facts.weight_bytes < sum(weight.nbytes for weight in network.parameters()) / 2
 
 
 def test_weights_that_overflow_float16_are_refused_in_it_and_pass_in_bfloat16(tmp_path):

@@ -231,7 +231,13 @@ def test_neither_text_nor_audio_is_logged(small):
     assert "xyzzy" not in small.log.read_text().lower()
 
 
-@pytest.mark.parametrize("model", [*MODELS, "tritonserver"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        pytest.param(name, marks=[] if name in ("tts", "gpt_decoder", "tritonserver") else pytest.mark.slow)
+        for name in [*MODELS, "tritonserver"]
+    ],
+)
 def test_when_a_process_dies_requests_fail_and_the_server_comes_back(small, model):
     case, stream = load_cases("tiny-2.0")["stop_token"], small.stream(**LONG)
     with ThreadPoolExecutor() as pool:

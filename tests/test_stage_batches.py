@@ -12,7 +12,7 @@ from indextts_runtime.s2mel import Passage, S2Mel
 from indextts_runtime.vocoder import Stretch, Vocoder
 from kit import error
 
-engines = pytest.mark.parametrize("engine", ["onnxruntime", "torch"])
+engines = pytest.mark.parametrize("engine", ["onnxruntime", pytest.param("torch", marks=pytest.mark.slow)])
 
 
 def run_all(stage, works):

@@ -19,6 +19,8 @@ from stages import Stages
 from test_batching import assert_same_alone_and_together
 from test_decoder import finish, prompt
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def stages(repository):

@@ -41,7 +41,7 @@ class Target:
     @property
     def solver(self) -> tuple[int, int]:
         """The flow solver's usual number of steps, and how many of them share one measure of guidance."""
-        return (9, 3) if self.preset == "fast" else (25, 1)
+        return (11, 4) if self.preset == "fast" else (25, 1)
 
     def replays(self, graph: str) -> bool:
         """TensorRT launches kernels cheaply, so only the decoder's short steps are worth recording."""
