@@ -76,7 +76,8 @@ def test_compose_exports_and_then_serves(compose, folder):
         assert [(port["host_ip"], port["target"]) for port in triton["ports"]] == [
             ("127.0.0.1", 8000 + i) for i in range(3)
         ]
-        assert int(triton["stop_grace_period"].removesuffix("s")) > Settings.drain_seconds + 5
+        minutes, seconds = re.fullmatch(r"(?:(\d+)m)?(\d+)s", triton["stop_grace_period"]).groups("0")
+        assert 60 * int(minutes) + int(seconds) > Settings.drain_seconds + 5
         assert Path(triton["build"]["context"], triton["build"]["dockerfile"]) == DOCKER / "Dockerfile"
         assert ("deploy" in triton) == (not suffix)
 
@@ -87,8 +88,8 @@ def test_compose_settings_reach_the_commands(compose, recorded, tmp_path):
     )
 
     assert " ".join(recorded(services["export"])).endswith(
-        "export --out /data/repository --skip-if-current --engine torch --precision float16 --device cuda "
-        "--emotion-text --checkpoint /checkpoint pipes="
+        "export --out /data/repository --skip-if-current --engine torch --precision float16 "
+        "--preset exact --device cuda --emotion-text --checkpoint /checkpoint pipes="
     )
     assert services["export"]["volumes"][1]["source"] == "/my models"
     assert (

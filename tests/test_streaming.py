@@ -160,6 +160,7 @@ def test_audio_comes_while_the_talker_is_decoding_and_leaving_stops_every_stage(
     stream.close()
 
     wait_for(running.is_idle)
+    running.speak("Hi.", max_mel_tokens=2, diffusion_steps=1)  # Waits out the steps that had already begun.
     work = running.metric("indextts_batch_size_count")
     time.sleep(0.3)
     assert running.metric("indextts_batch_size_count") == work and running.metric(STEPS) - steps < 1500
