@@ -35,7 +35,7 @@ def test_export_serve_and_speak_work_from_an_install(request, checkpoint, tmp_pa
     address = (
         request.getfixturevalue("wheel").as_uri()
         if source == "wheel"
-        else f"git+{request.config.rootpath.as_uri()}"
+        else f"git+file://localhost{request.config.rootpath}"  # Older pips need the host.
     )
     pip, command = tmp_path / "venv/bin/pip", tmp_path / "venv/bin/indextts-triton"
     export = [command, "export", "--checkpoint", checkpoint(name), "--out", "repository"]

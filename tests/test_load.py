@@ -211,11 +211,14 @@ def test_a_reader_that_stalls_costs_bounded_memory(small):
     wait_for(small.is_idle)
     assert triton.memory_info().rss - before < (60 + 40) * 2**20
 
-    # Triton never frees what a caller leaves unread of a request that has ended, so it is started again.
+    # Triton may keep what a caller leaves unread of a request that has ended. It is then started again.
     unread.cancel()
     channel.close()
-    small.wait_until_ready()
-    assert not triton.is_running() and len(small.speak(**SHORT).codes) == 4
+    wait_for(lambda: small.probe("/ready") == 200, seconds=120)
+    if not triton.is_running():
+        small.wait_until_ready()
+    assert small.model_process("tts").parent().memory_info().rss - before < 60 * 2**20
+    assert len(small.speak(**SHORT).codes) == 4
 
 
 def test_neither_text_nor_audio_is_logged(small):
