@@ -46,8 +46,9 @@ def test_a_signal_under_load_leaves_nothing_behind(exported, tmp_path, stop):
         mapped = {area.path for child in children for area in child.memory_maps() if "/dev/shm/" in area.path}
         assert mapped == set(map(str, shared_memory(running.process)))
         assert len(children) > MODELS and len(shared_memory(running.process)) >= MODELS
+        warm_up = running.calls("s2mel")
         long = pool.submit(running.speak, "Good morning. " * 1000, max_text_tokens_per_segment=12)
-        while running.calls("s2mel") < 2:
+        while running.calls("s2mel") < warm_up + 2:
             time.sleep(0.01)
 
         running.process.send_signal(stop)
