@@ -17,7 +17,7 @@ from tritonclient.utils import InferenceServerException
 from indextts_runtime.errors import SetupError
 from indextts_runtime.server.installation import find_libpython
 from kit import KIT, clip
-from servers import COMMAND, FREE_PORTS, Server, run
+from servers import COMMAND, FREE_PORTS, Server, run, wait_for
 
 MODELS = 10  # Each Python model is a process.
 
@@ -48,8 +48,7 @@ def test_a_signal_under_load_leaves_nothing_behind(exported, tmp_path, stop):
         assert len(children) > MODELS and len(shared_memory(running.process)) >= MODELS
         warm_up = running.calls("s2mel")
         long = pool.submit(running.speak, "Good morning. " * 1000, max_text_tokens_per_segment=12)
-        while running.calls("s2mel") < warm_up + 2:
-            time.sleep(0.01)
+        wait_for(lambda: running.calls("s2mel") >= warm_up + 2)
 
         running.process.send_signal(stop)
         time.sleep(0.1)
@@ -65,8 +64,7 @@ def test_sigterm_lets_a_running_request_finish(exported):
         pending = pool.submit(
             running.speak, "Good morning. " * 4, max_text_tokens_per_segment=12, max_mel_tokens=9
         )
-        while not running.metric("indextts_requests_pending"):
-            time.sleep(0.01)
+        wait_for(lambda: running.metric("indextts_requests_pending"))
         running.process.terminate()
         assert not pending.done()
         assert len(pending.result().details["segments"]) == 4
