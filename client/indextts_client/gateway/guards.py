@@ -26,9 +26,9 @@ SAFETY_HEADERS = {
 
 @dataclass(frozen=True)
 class Rules:
-    api_key: str = ""
-    hosts: Sequence[str] = ()  # Public names by which the gateway is reached.
-    max_body: int = 40_000_000
+    api_key: str  # Empty for none.
+    hosts: Sequence[str]  # Public names by which the gateway is reached.
+    max_body: int  # In bytes.
 
 
 class Admission:

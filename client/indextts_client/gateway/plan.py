@@ -136,7 +136,7 @@ class Account:
 
 
 def _extra_controls(options: Options) -> dict[str, Any]:
-    """The client checks their names and types."""
+    """The client checks their types. A name is checked here, so that the error can point to its field."""
     extra = {name: value for name, value in options.extra_params.items() if value is not None}
     if unknown := set(extra) - set(DATATYPES):
         name = min(unknown)

@@ -10,7 +10,7 @@ from ..results import Voice
 from .errors import ApiError
 
 router = APIRouter(prefix="/v1/audio/voices")
-Field = Annotated[str, Form()]
+FormField = Annotated[str, Form()]
 
 
 @router.get("")
@@ -23,10 +23,10 @@ async def list_voices(request: Request) -> dict[str, Any]:
 async def upload_voice(
     request: Request,
     audio_sample: UploadFile,
-    name: Field,
-    consent: Field,
-    ref_text: Field = "",
-    speaker_description: Field = "",
+    name: FormField,
+    consent: FormField,
+    ref_text: FormField = "",
+    speaker_description: FormField = "",
 ) -> dict[str, Any]:
     if name.strip() in (".", ".."):  # No address could name it, to delete it.
         raise ApiError(400, "name cannot be . or ..", "invalid_value", "name")

@@ -10,7 +10,7 @@ from ..commands.arguments import controls_of, output_format
 from ..controls import CLIP_OF
 from ..errors import CommandError
 from ..text_files import read_text
-from .directions import check_keys, directed, whole_number, words
+from .directions import check_keys, directed, string_at, whole_number
 from .progress import Journal
 from .rows import Problems, json_rows
 from .utterances import Utterance
@@ -66,15 +66,15 @@ def _text(values: dict[str, Any], folder: Path, encoding: str | None) -> str:
     if ("text" in values) == ("text_file" in values):
         raise CommandError("give exactly one of text and text_file")
     if "text" in values:
-        return words(values, "text")
-    return read_text(folder / words(values, "text_file"), encoding).strip()
+        return string_at(values, "text")
+    return read_text(folder / string_at(values, "text_file"), encoding).strip()
 
 
 def _output(values: dict[str, Any], number: int, folder: Path, arguments: Namespace) -> Path:
     if not (arguments.output_dir or arguments.concat):
         if "output" not in values:
             raise CommandError("give an output, or use --output-dir or --concat")
-        return folder / words(values, "output")
+        return folder / string_at(values, "output")
     if "output" in values:
         raise CommandError("output cannot be given with --output-dir or --concat")
     if arguments.concat:

@@ -8,7 +8,7 @@ from ..commands.arguments import controls_of, warn
 from ..controls import has_words
 from ..errors import CommandError
 from .cues import Cue, read_cues
-from .directions import check_keys, directed, words
+from .directions import check_keys, directed, string_at
 from .rows import Problems, Row, csv_rows, json_rows
 from .utterances import Utterance
 
@@ -17,7 +17,7 @@ from .utterances import Utterance
 class Part(Utterance):
     cue: Cue
     retake: bool
-    has_own_seed: bool  # From the sheet. A retake never stands in for such a cue.
+    has_own_seed: bool  # From the sheet. It is in the fingerprint, so that a kept retake is not reused.
     fingerprint: str = ""
 
     @property
@@ -39,7 +39,7 @@ def read_parts(arguments: Namespace) -> tuple[list[Part], float]:
     for cue in cues:
         row = rows.get(cue.place, Row(cue.place, {}))
         with problems.at(row.place):
-            text = words(row.values, "text") if "text" in row.values else cue.text
+            text = string_at(row.values, "text") if "text" in row.values else cue.text
             controls = directed(row.values, defaults, (arguments.sheet or arguments.file).parent)
             if cue.place in retakes and "seed" in row.values:
                 raise CommandError(f"cue {cue.name} has its seed here; change that in place of --retake")

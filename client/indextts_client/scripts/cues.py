@@ -3,7 +3,7 @@
 import html
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import CommandError
@@ -33,7 +33,7 @@ class Cue:
     place: str
     start: float
     end: float
-    lines: list[str] = field(default_factory=list)
+    lines: list[str]
 
     @property
     def text(self) -> str:

@@ -9,8 +9,8 @@ from ..commands.arguments import clip_or_name
 from ..controls import EMOTION_SOURCES, EMOTIONS, FASTEST, SEEDS, SLOWEST
 from ..errors import CommandError
 
-SOURCES = ("emotion_audio", "emotion_text", "emotion_vector")
-KEYS = ("voice", *SOURCES, "emotion_weight", "seed", "lang", "duration_factor")
+EMOTION_KEYS = ("emotion_audio", "emotion_text", "emotion_vector")
+KEYS = ("voice", *EMOTION_KEYS, "emotion_weight", "seed", "lang", "duration_factor")
 MOST_EMOTION = 0.8  # In all.
 
 
@@ -28,26 +28,26 @@ def directed(values: dict[str, Any], defaults: dict[str, Any], folder: Path) -> 
     controls = dict(defaults)
     if "voice" in values:
         controls = _without(controls, "voice", "ref_audio") | clip_or_name(
-            "voice", words(values, "voice"), folder
+            "voice", string_at(values, "voice"), folder
         )
-    if sources := [key for key in SOURCES if key in values]:
+    if sources := [key for key in EMOTION_KEYS if key in values]:
         if len(sources) > 1:
             raise CommandError(f"give only one of {' and '.join(sources)}")
         controls = _without(controls, *EMOTION_SOURCES) | _emotion(values, sources[0], folder)
     if "emotion_weight" in values:
         if not set(EMOTION_SOURCES) & set(controls):
-            raise CommandError(f"emotion_weight needs one of {', '.join(SOURCES)}")
+            raise CommandError(f"emotion_weight needs one of {', '.join(EMOTION_KEYS)}")
         controls["emo_alpha"] = number(values["emotion_weight"], "emotion_weight", 0, 1)
     if "duration_factor" in values:
         controls["duration_factor"] = number(values["duration_factor"], "duration_factor", FASTEST, SLOWEST)
     if "seed" in values:
         controls["seed"] = whole_number(values["seed"], "seed", SEEDS - 1)
     if "lang" in values:
-        controls["lang"] = words(values, "lang")
+        controls["lang"] = string_at(values, "lang")
     return controls
 
 
-def words(values: dict[str, Any], key: str) -> str:
+def string_at(values: dict[str, Any], key: str) -> str:
     if not isinstance(values[key], str) or not values[key].strip():
         raise CommandError(f"{key} must be a string that is not empty")
     if "\0" in values[key]:
@@ -75,9 +75,9 @@ def whole_number(value: Any, key: str, high: int) -> int:
 
 def _emotion(values: dict[str, Any], source: str, folder: Path) -> dict[str, Any]:
     if source == "emotion_audio":
-        return clip_or_name("emo_voice", words(values, source), folder)
+        return clip_or_name("emo_voice", string_at(values, source), folder)
     if source == "emotion_text":
-        return {"emo_text": words(values, source)}
+        return {"emo_text": string_at(values, source)}
     given = values[source].strip("[] ").split(",") if isinstance(values[source], str) else values[source]
     if not isinstance(given, list) or len(given) != len(EMOTIONS):
         raise CommandError(f"emotion_vector must be {len(EMOTIONS)} numbers: {', '.join(EMOTIONS)}")

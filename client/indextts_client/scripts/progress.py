@@ -58,7 +58,7 @@ class Journal:
         self._folders: dict[Path, dict[tuple[str, str], set[str]]] = {}
 
     def origins(self, path: Path) -> set[str]:
-        """The fingerprints that gave this file's present content. None if it is absent or another's."""
+        """The fingerprints that gave this file's present content. Empty if it is absent or another's."""
         if not path.is_file():
             return set()
         if path.parent not in self._folders:
