@@ -1,7 +1,6 @@
 """The training speech: each word once in each of two Piper voices, and clips of those voices."""
 
 import json
-import wave
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,8 @@ from piper import PiperVoice, SynthesisConfig
 from piper.config import PiperConfig
 from piper.patch_voice_with_alignment import add_alignment_output
 
+from indextts_client.audio.formats import AudioFormat
+from indextts_client.audio.writer import encode
 from indextts_runtime.audio.features import SAMPLE_RATE
 
 from .corpus import CODE_SAMPLES, VOICES, WORDS
@@ -81,6 +82,4 @@ def record(path: Path, seed: int) -> None:
 
 
 def write_wav(path: Path, samples: np.ndarray) -> None:
-    with wave.open(str(path), "wb") as file:
-        file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
-        file.writeframes((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
+    path.write_bytes(encode(samples, SAMPLE_RATE, AudioFormat("wav")))

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from indextts_export.lowering import lower
 from indextts_export.networks.bigvgan import BigVgan, BigVganSize, SmoothSnake
-from indextts_runtime.audio.features import BANDS, MEL_HOP, MEL_WINDOW, _slaney_filters
+from indextts_runtime.audio.features import BANDS, MEL_HOP, MEL_WINDOW, slaney_filters
 
 from .corpus import Corpus
 from .loop import Run
@@ -23,7 +23,7 @@ SIZE = BigVganSize(
     final_bias=False,
     final_tanh=False,
 )
-FILTERS = torch.tensor(_slaney_filters(), dtype=torch.float32)
+FILTERS = torch.tensor(slaney_filters(), dtype=torch.float32)
 NOISE_FLOOR = 3e-4  # Digital silence would be far from all else on a log scale.
 MEL_MEAN, MEL_SPREAD = -6, 2.5
 

@@ -22,7 +22,7 @@ def mel_spectrogram(samples: np.ndarray) -> np.ndarray:
     padded = np.pad(samples.astype(np.float64), (MEL_WINDOW - MEL_HOP) // 2, mode="reflect")
     frames = sliding_window_view(padded, MEL_WINDOW)[::MEL_HOP] * np.hanning(MEL_WINDOW + 1)[:-1]
     magnitude = np.sqrt(np.abs(np.fft.rfft(frames)) ** 2 + 1e-9)
-    return np.log(np.maximum(magnitude @ _slaney_filters(), 1e-5)).astype(np.float32)
+    return np.log(np.maximum(magnitude @ slaney_filters(), 1e-5)).astype(np.float32)
 
 
 def encoder_inputs(samples: np.ndarray) -> dict[str, np.ndarray]:
@@ -65,7 +65,7 @@ def _kaldi_filters() -> np.ndarray:
 
 
 @cache
-def _slaney_filters() -> np.ndarray:
+def slaney_filters() -> np.ndarray:
     """Slaney's scale is linear up to 1 kHz, which is mel 15, and logarithmic above. Bands have equal area."""
     log_step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(SAMPLE_RATE / 2 / 1000) / log_step, BANDS + 2)
