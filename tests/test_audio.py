@@ -1,3 +1,5 @@
+"""Clips in the runtime: decoding, features and their cache. Also frame stretching and vocoder windows."""
+
 import numpy as np
 import pytest
 import torch

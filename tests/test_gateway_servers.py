@@ -3,6 +3,7 @@
 import shutil
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import httpx2
@@ -55,11 +56,12 @@ def test_stopping_one_of_two_servers_fails_only_the_requests_on_it(server, expor
 
 
 def test_without_a_server_it_says_so(no_server):
-    with Gateway(f"--url={no_server}") as gateway:
+    with Gateway(f"--url={no_server}") as gateway, ThreadPoolExecutor() as pool:
+        health = pool.submit(gateway.http.get, "/health")  # Side by side, as each waits out the retries.
         answer = gateway.speak()
         assert (answer.status_code, answer.headers["retry-after"]) == (503, "1")
         assert answer.json()["error"]["type"] == "server_error"
-        assert gateway.http.get("/health").status_code == 503
+        assert health.result().status_code == 503
 
 
 def test_serve_runs_a_gateway_which_drains_with_it_also_on_a_repository_without_notes(exported, tmp_path):

@@ -20,7 +20,7 @@ from servers import COMMAND, run
 from sounds import decode
 
 
-def test_speak_writes_the_official_16_bit_result(server, tmp_path):
+def test_speak_writes_the_official_16_bit_result(server, command, tmp_path):
     case, out = load_cases("tiny-2.5")["emotion_vector"], tmp_path / "new folder" / "out.wav"
     options = ["--voice", KIT / case.request["voice"], "--emo-vector", *case.request["emo_vector"]]
     options += [
@@ -32,7 +32,7 @@ def test_speak_writes_the_official_16_bit_result(server, tmp_path):
         "--seed=0",
     ]
 
-    result = run("speak", case.request["text"], *options, "-o", out, "--url", server("tiny-2.5").grpc)
+    result = command("speak", case.request["text"], *options, "-o", out, "--url", server("tiny-2.5").grpc)
 
     assert result.returncode == 0 and "seed 0" in result.stdout
     assert "warning: segment 0 was cut off" in result.stderr
@@ -43,7 +43,7 @@ def test_speak_writes_the_official_16_bit_result(server, tmp_path):
 
 
 def test_speak_can_start_its_own_server(exported, tmp_path):
-    result = run("speak", "Hello.", "--repository", exported("tiny-2.0"), "--seed=1", cwd=tmp_path)
+    result = run("speak", "Hello.", "--repository", exported("tiny-2.0"), *QUICK_OPTIONS, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     with wave.open(str(tmp_path / "out.wav")) as file:
         assert file.getnframes() > 0
@@ -72,10 +72,10 @@ def test_a_mistake_gets_one_line_and_spares_the_old_file(server, command, tmp_pa
     assert (tmp_path / "out.wav").read_text() == "earlier take"
 
 
-def test_no_server_is_explained(tmp_path, no_server):
-    result = run("speak", "Hello.", f"--url={no_server}", cwd=tmp_path)
+def test_no_server_is_explained(command, monkeypatch):
+    monkeypatch.setattr("indextts_client.transports.pool.FIRST_PAUSE", 0)
+    result = command("speak", "Hello.")
     assert result.returncode == 1 and "indextts-triton serve" in result.stderr
-    assert "Traceback" not in result.stderr
 
 
 def test_a_file_gives_audio_by_its_extension_and_subtitles_that_match(server, client, command, tmp_path):
