@@ -19,12 +19,13 @@ import psutil
 
 from indextts_export import layout
 from indextts_export.checkpoint import Checkpoint
-from indextts_export.repository import fingerprint, write_repository
+from indextts_export.part import fingerprint, is_current
+from indextts_export.repository import write_repository
 from indextts_export.staging import staged
 from indextts_export.synthetic import write_checkpoint
 from indextts_export.target import Target
 from indextts_runtime.audio.features import SAMPLE_RATE
-from indextts_runtime.manifest import Manifest, is_repository
+from indextts_runtime.manifest import Manifest
 
 from .memory import MemoryWatch
 from .standard import CODES, KEEP_TALKING, ROOT, WORK, Order
@@ -173,7 +174,7 @@ def synthetic_checkpoint(name: str) -> Path:
 def exported(checkpoint: Path, target: Target) -> Path:
     root = WORK / f"{checkpoint.name}-{target.engine}-{target.precision}-{target.preset}"
     files = layout.from_directory(checkpoint)
-    if not is_repository(root) or Manifest.load(root).origin != fingerprint(files, target):
+    if not is_current(root, fingerprint(files, target)):
         # In a process of its own, which gives its memory back.
         process = get_context("spawn").Process(target=_export, args=(files, root, target))
         process.start()

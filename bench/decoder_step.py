@@ -38,10 +38,9 @@ def open_for_any_capacity(repository: Repository) -> Engine:
 
 
 def bind(repository: Repository, gpt: Engine, setting: Setting) -> Engine:
-    manifest = replace(
-        repository.manifest, talker=replace(repository.manifest.talker, capacity=setting.capacity)
-    )
-    cache = KvCache(repository.device, manifest, setting.slots)
+    facts = repository.manifest.graphs["gpt"]
+    state = {name: [*shape[:2], setting.capacity, shape[3]] for name, shape in facts.state.items()}
+    cache = KvCache(repository.device, replace(facts, state=state), setting.slots)
     view = cache.view(0, setting.batch)
     for buffer in view.values():
         buffer[:, :, : setting.position] = 0.1  # Pages that were never written would cost nothing to read.

@@ -32,7 +32,7 @@ SECOND_CORE += ("test_hub", "test_pocket", "test_evaluate", "test_audio_output",
 
 def threads(name):
     """A tiny model gains nothing from a second thread, and the other core has tests of its own."""
-    return 0 if name in FULL else 1
+    return 0 if "full" in name else 1
 
 
 def pytest_generate_tests(metafunc):
@@ -100,7 +100,7 @@ def server(exported):
 
     def get(name, engine="onnxruntime"):
         if (name, engine) not in running:
-            if name in FULL:  # There is memory for one full-size server.
+            if "full" in name:  # There is memory for one full-size server.
                 stop_all()
             running[name, engine] = Server(exported(name, engine), f"--threads={threads(name)}")
         return running[name, engine]

@@ -15,7 +15,8 @@ from unittest import mock
 
 from filelock import FileLock
 
-from indextts_export import layout, repository
+from indextts_export import layout, part, repository
+from indextts_export.companions import CHATTERBOX, PERSONAPLEX
 from indextts_export.graph_file import write_graph
 from indextts_export.int8 import quantizes
 from indextts_export.lowering import lower, lowering_for
@@ -24,6 +25,12 @@ from indextts_export.target import Target
 from kit import KIT
 
 BUILD = Path(__file__).parents[1] / "build" / "tests"
+COMPANIONS = {
+    "flow_encoder": (CHATTERBOX, {}),
+    "depformer_tiny": (PERSONAPLEX, {"heads": 2}),
+    "depformer_tiny_8step": (PERSONAPLEX, {"heads": 2}),
+    "depformer_full": (PERSONAPLEX, {}),
+}
 EXPORTERS = {
     f"indextts_export.{name}"
     for name in "graph_file int8 lowering onnx_export precision stencils winograd networks.attention".split()  # noqa: SIM905
@@ -49,12 +56,11 @@ def identity(graph, target):
     network = lower(graph.network, lowering_for(target))
     precision = "float32" if graph.always_float32 else target.precision
     rewrites = target.is_int8 and quantizes(network), target.is_onnx_cpu and graph.convolves_much
-    digest = hashlib.sha256(
-        f"{graph.name}{network}{graph.state}{precision}{target.engine == 'torch'}{rewrites}".encode()
-    )
+    form = graph.name, graph.models, network, graph.state, precision, target.engine == "torch", rewrites
+    digest = hashlib.sha256(repr(form).encode())
     for tensor in [*network.state_dict().values(), *graph.example(2).values()]:
         digest.update(tensor.contiguous().numpy())
-    modules = {type(part).__module__ for part in [*graph.network.modules(), *network.modules()]} | EXPORTERS
+    modules = {type(each).__module__ for each in [*graph.network.modules(), *network.modules()]} | EXPORTERS
     for name in sorted(name for name in modules if name.startswith("indextts_")):
         digest.update(Path(importlib.util.find_spec(name).origin).read_bytes())
     return digest.hexdigest()[:24]
@@ -69,19 +75,32 @@ def write_or_copy(graph, target, root):
     facts, error = pickle.loads((kept / "facts.pickle").read_bytes())
     for file in (kept / facts.path).parent.iterdir():
         shutil.copyfile(file, root / file.relative_to(kept))
-    return replace(facts, limits=graph.limits(), replayable=target.replays(graph.name)), error
+    return replace(facts, limits=graph.limits(), replayable=target.replays(graph)), error
 
 
-def export_to(destination, files, engine="onnxruntime", precision="float32", preset="exact"):
-    target = Target(engine, precision, "cuda" if engine == "tensorrt" else "cpu", preset)
-    with mock.patch.object(repository, "write_graph", write_or_copy):
-        repository.export(files, destination, target, skip_if_current=True)
+def target_of(engine="onnxruntime", precision="float32", preset="exact"):
+    return Target(engine, precision, "cuda" if engine == "tensorrt" else "cpu", preset)
+
+
+def export_to(destination, files, *target):
+    with mock.patch.object(part, "write_graph", write_or_copy):
+        repository.export(files, destination, target_of(*target), skip_if_current=True)
+
+
+def add_companion(destination, name, *target):
+    recipe, options = COMPANIONS[name]
+    writer = write_graph if name == "depformer_full" else write_or_copy  # A copy of that takes 6 GB.
+    with mock.patch.object(part, "write_graph", writer):
+        recipe.export(recipe.locate(checkpoint(name)), destination, target_of(*target), True, **options)
 
 
 def export_all(engine, precision, preset, *names):
     for name in names:
-        files = layout.from_directory(checkpoint(name))
-        export_to(location(name, engine, precision, preset), files, engine, precision, preset)
+        destination = location(name, engine, precision, preset)
+        if name in COMPANIONS:
+            add_companion(destination, name, engine, precision, preset)
+        else:
+            export_to(destination, layout.from_directory(checkpoint(name)), engine, precision, preset)
 
 
 if __name__ == "__main__":

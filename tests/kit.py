@@ -39,6 +39,11 @@ CHAINED = {
 HALF = {"float16": 16 * 2**-10, "bfloat16": 16 * 2**-7}
 
 
+# The companions' limits are on the largest absolute difference, of `mu` and of `logits`.
+MU = {"float32": 2e-4, "float16": 0.03, "bfloat16": 0.15}
+LOGITS = {"float32": 2e-4, "float16": 0.03, "bfloat16": 0.3}
+
+
 def limit(name, precision="float32", alone=True):
     if precision != "float32":
         return HALF[precision]
@@ -94,6 +99,13 @@ class Case:
     @property
     def codes(self):
         return np.concatenate([self.recorded[f"seg{k}.codes"] for k in range(len(self.observed["segments"]))])
+
+
+def recordings(checkpoint):
+    """A companion's cases, by name."""
+    return {
+        path.stem: dict(np.load(path)) for path in sorted((KIT / "recordings" / checkpoint).glob("*.npz"))
+    }
 
 
 def load_cases(checkpoint, beams=False):

@@ -31,6 +31,7 @@ class StandInHub(ThreadingHTTPServer):
         self.sent = {}  # Bytes of each file, over all requests.
         self.cut = None  # A file of which the second half never comes.
         self.garbled = None
+        self.token = None  # With one, every repository is gated.
         self.honours_ranges = True
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -44,6 +45,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         """Like the real hub, it describes a file and sends the caller to a store on another host name."""
         name = re.sub("/resolve/[^/]+", "", self.path[1:])
+        if self.server.token and self.headers.get("Authorization") != f"Bearer {self.server.token}":
+            return self.answer(401, {"X-Error-Code": "GatedRepo", "Content-Length": 0})
         if name not in self.server.files:
             return self.answer(404, {"X-Error-Code": "EntryNotFound", "Content-Length": 0})
         content = self.server.files[name]

@@ -125,11 +125,11 @@ def test_the_check_catches_a_length_baked_into_a_graph(tmp_path, engine):
         write_graph(graph_of(MeanOfTheTracedLength()), Target(engine), tmp_path)
 
 
-@pytest.mark.parametrize("form", [int8.BlockLinear, int8.RowLinear])
-def test_each_form_of_int8_rounds_a_little_and_saves_memory(tmp_path, monkeypatch, form):
-    monkeypatch.setitem(int8.FORMS, torch.nn.Sequential, form)
+@pytest.mark.parametrize("form", int8.FORMS)
+def test_each_form_of_int8_rounds_a_little_and_saves_memory(tmp_path, form):
     torch.manual_seed(0)
     network = torch.nn.Sequential(torch.nn.Linear(8, 200), torch.nn.Linear(200, 200))
+    network.int8_form = form
     facts, error = write_graph(graph_of(network), Target(preset="int8"), tmp_path)
     assert 1e-3 < error < 0.02
     assert facts.weight_bytes < sum(weight.nbytes for weight in network.parameters()) / 2

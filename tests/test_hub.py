@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from companions import Direct, assert_matches, row_of
 from indextts_export import layout
-from kit import load_cases
+from kit import load_cases, recordings
 from servers import Server, run
 from stand_in_hub import StandInHub
 
@@ -24,7 +25,7 @@ WITH_KEPT_GRAPHS = f"""
 import sys
 sys.path.append({str(Path(__file__).parent)!r})
 import exports, indextts_client.cli
-exports.repository.write_graph = exports.write_or_copy
+exports.part.write_graph = exports.write_or_copy
 indextts_client.cli.main()
 """
 QWEN = """
@@ -93,6 +94,22 @@ def test_export_resumes_a_download_that_was_cut_off_and_the_result_speaks(hub, e
     case = load_cases("tiny-2.5")["plain"]
     with Server(out) as running:
         case.assert_matches(running.speak(**case.inputs))
+
+
+def test_a_gated_model_says_what_to_do_and_then_downloads(hub, environment, checkpoint, tmp_path):
+    weights = checkpoint("depformer_tiny") / "model.safetensors"
+    hub.files["nvidia/personaplex-7b-v1/model.safetensors"], hub.token = weights.read_bytes(), "accepted"
+    arguments = "export", "--model=personaplex", "--heads=2", f"--out={tmp_path / 'repository'}"
+
+    refusal = python(WITH_KEPT_GRAPHS, environment, *arguments).stderr
+    assert "It is gated. Accept its licence at https://huggingface.co/nvidia/personaplex-7b-v1" in refusal
+    assert "HF_TOKEN" in refusal and "Traceback" not in refusal
+
+    result = python(WITH_KEPT_GRAPHS, environment | {"HF_TOKEN": "accepted"}, *arguments)
+    assert result.returncode == 0, result.stderr
+    assert list(hub.sent) == ["nvidia/personaplex-7b-v1/model.safetensors"]
+    case = recordings("depformer_tiny")["none"]
+    assert_matches(Direct(tmp_path / "repository").run([row_of(case)])[0], case)
 
 
 def test_the_qwen_model_is_downloaded_when_asked_for(hub, environment):

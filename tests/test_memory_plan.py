@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from indextts_runtime.errors import SetupError
-from indextts_runtime.manifest import Manifest
+from indextts_runtime.manifest import CompanionManifest, Manifest
 from indextts_runtime.memory_plan import CONTEXT, plan_memory
 from indextts_runtime.settings import MEBIBYTE, Settings
 
@@ -40,6 +40,20 @@ def test_everything_together_keeps_to_the_bound(manifest, card, setting, slots):
     total = 5 * CONTEXT + sum(plan.weights.values()) + sum(plan.others.values())
     assert plan.slots == slots
     assert 0 <= (setting * MEBIBYTE or card) - total < MEBIBYTE
+
+
+def test_a_companion_shares_the_card_or_has_it_alone(manifest):
+    graph = replace(manifest.graphs["s2mel"], models=["extra"], weight_bytes=300 * MEBIBYTE)
+    target = "torch", "float16", "cuda", "exact"
+    extra = CompanionManifest("extra", "", *target, {"extra": graph}, {}, sizes={}, workspace_mb=200)
+
+    plan = plan_memory(manifest, Settings(), SMALL_CARD + 300 * MEBIBYTE, [extra])
+    assert plan == plan_memory(extra, Settings(), SMALL_CARD + 300 * MEBIBYTE, [manifest])
+    total = 6 * CONTEXT + sum(plan.weights.values()) + sum(plan.others.values())
+    assert plan.slots == 1 and 0 <= SMALL_CARD + 300 * MEBIBYTE - total < MEBIBYTE
+    assert plan_memory(extra, Settings(), SMALL_CARD).others == {"extra": 6700 * MEBIBYTE}
+    with pytest.raises(SetupError, match="needs 1300 MB"):
+        plan_memory(extra, Settings(device_memory_mb=1299), SMALL_CARD)
 
 
 def test_a_card_that_is_too_small_is_refused_with_the_figures(manifest):

@@ -9,19 +9,22 @@ import pytest
 import tensorrt_rtx_bindings as trt
 import torch
 
+from companions import Direct, assert_matches, forced
 from indextts_export.lowering import RankInRounds
 from indextts_runtime.engines.base import updated
 from indextts_runtime.engines.onnx_cpu import OnnxCpu
 from indextts_runtime.engines.tensorrt_plan import PlanBuilder
 from indextts_runtime.errors import SetupError
 from indextts_runtime.kv_cache import KvCache
-from indextts_runtime.manifest import Manifest
-from kit import FULL, TINY, load_cases
+from indextts_runtime.manifest import Manifest, load_manifests
+from kit import FULL, TINY, load_cases, recordings
 from stages import Stages
 from stand_ins import BoundOnCpu, PlansOnCpu, on_device
 
 precisions = pytest.mark.parametrize("precision", ["float32", "float16"])
-CHECKPOINTS = [*TINY, *(pytest.param(name, marks=pytest.mark.full_tensorrt) for name in FULL)]
+FULL_SIZE = pytest.mark.full_tensorrt
+CHECKPOINTS = [*TINY, *(pytest.param(name, marks=FULL_SIZE) for name in FULL)]
+COMPANIONS = ["flow_encoder", "depformer_tiny"]
 # Without a GPU it logs an error for each timing cache that it is offered. A failed build still raises.
 LOGGER = trt.Logger(trt.Logger.INTERNAL_ERROR)
 ONE_THREAD = partial(OnnxCpu, threads=1)
@@ -43,12 +46,13 @@ def built():
 
 
 @precisions
-@pytest.mark.parametrize("name", CHECKPOINTS)
+@pytest.mark.parametrize("name", [*CHECKPOINTS, *COMPANIONS, pytest.param("depformer_full", marks=FULL_SIZE)])
 def test_tensorrt_builds_every_graph(exported, built, tmp_path, name, precision):
     root = exported(name, "tensorrt", precision)
-    for graph, facts in Manifest.load(root).graphs.items():
-        # The versions share BigVGAN and w2v-BERT, whose builds are the slowest.
-        identity = ((root / facts.path).read_bytes(), str(facts.limits))
+    for graph, facts in load_manifests(root)[0].graphs.items():
+        # The versions share BigVGAN and w2v-BERT, and the depformer's steps differ only in their weights.
+        nodes = onnx.load(root / facts.path, load_external_data=False).graph
+        identity = str([*nodes.node, *(weight.dims for weight in nodes.initializer), facts.limits])
         if identity in built:
             continue
         folder = (tmp_path / facts.path).parent
@@ -66,6 +70,15 @@ def test_tensorrt_builds_every_graph(exported, built, tmp_path, name, precision)
 def test_the_graphs_match_the_recording_in_onnx_runtime(stages, tiny_case, precision):
     on_cpu = stages(tiny_case.checkpoint, precision, ONE_THREAD)
     assert on_cpu.faults(tiny_case, alone=precision != "float32")[1] == {}
+
+
+@precisions
+@pytest.mark.parametrize("name", COMPANIONS)
+def test_the_companions_graphs_match_their_recordings_in_the_engines_own_code(exported, name, precision):
+    cases = list(recordings(name).values())
+    model = Direct(exported(name, "tensorrt", precision), PlansOnCpu())
+    for outputs, case in zip(model.run([*map(forced, cases)]), cases, strict=True):
+        print(f"{assert_matches(outputs, case, precision):.1e}")
 
 
 @pytest.mark.parametrize("device", [PlansOnCpu, BoundOnCpu])
@@ -88,7 +101,7 @@ def test_the_cache_goes_in_and_comes_out_in_the_same_memory(exported, precision)
     assert {(a.name, b.name) for a, b in pairs} == {(name, updated(name)) for name in facts.state}
     assert len(pairs) == 6 and all(a.is_network_input and b.is_network_output for a, b in pairs)
 
-    cache = KvCache(repository.device, repository.manifest, slots=3)
+    cache = KvCache(repository.device, facts, slots=3)
     step = {
         "rows": np.ones((2, 1, 72), np.float32),
         "lengths": np.int32([4, 9]),

@@ -96,6 +96,13 @@ class AsyncClient:
 
         return await self._call(ask, self._timeout)
 
+    async def has_model(self, model: str) -> bool:
+        return await self._call(lambda server: server.has_model(model), self._timeout)
+
+    async def infer(self, model: str, inputs: Tensors, outputs: Sequence[str] = ()) -> Tensors:
+        """Calls any model with NumPy arrays, by name. Without `outputs`, it returns all."""
+        return await self._call(lambda server: server.infer(model, inputs, outputs), self._timeout)
+
     async def close(self) -> None:
         for server in self._servers:
             await server.close()

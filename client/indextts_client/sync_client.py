@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar, Unpack
 
 from .async_client import DEFAULT_URL, AsyncClient, AsyncStream
 from .controls import Clip, Controls
+from .inputs import Tensors
 from .results import ServerInfo, Speech, Voice
 from .transports.base import Tls
 
@@ -71,6 +72,12 @@ class Client:
 
     def info(self) -> ServerInfo:
         return _wait_for(self._client.info())
+
+    def has_model(self, model: str) -> bool:
+        return _wait_for(self._client.has_model(model))
+
+    def infer(self, model: str, inputs: Tensors, outputs: Sequence[str] = ()) -> Tensors:
+        return _wait_for(self._client.infer(model, inputs, outputs))
 
     def close(self) -> None:
         _wait_for(self._client.close())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -66,6 +67,10 @@ class Graph:
     profiles: tuple[Mapping[str, Limits], ...] = ({},)  # Each narrows the limits of some axes.
     always_float32: bool = False  # For a network that is small, or that takes discrete decisions.
     convolves_much: bool = False  # So that faster convolutions are worth their larger weights.
+    # Whether its caller rounds shapes to buckets for CUDA graphs: "always" suits a short step.
+    replay: Literal["never", "in torch", "always"] = "never"
+    # Graphs that share this store differ only in their weights, so those of one shape are traced once.
+    traces: dict[str, Any] | None = None
 
     def example(self, index: int) -> dict[str, Tensor]:
         """Seeded inputs: index 0 is traced, and 1 and 2 are checked."""

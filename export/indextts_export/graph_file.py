@@ -57,7 +57,7 @@ def write_graph(graph: Graph, target: Target, root: Path) -> tuple[GraphFacts, f
         state={name: named(shape) for name, shape in graph.state.items()},
         outputs=graph.outputs,
         limits=graph.limits(),
-        replayable=target.replays(graph.name),
+        replayable=target.replays(graph),
         weight_bytes=sum(tensor.nbytes for tensor in network.state_dict().values()),
         tolerance=tolerance or DEVICE_TOLERANCE,
     )
@@ -120,12 +120,15 @@ def _save(graph: Graph, network: nn.Module, target: Target, path: Path) -> None:
         _slim(program)
         torch.export.save(program, path)
         return
-    from .onnx_export import write_onnx  # Here, because a torch export needs no ONNX package.
+    from .onnx_export import to_onnx, write_onnx  # Here, because a torch export needs no ONNX package.
     from .stencils import Stencils
 
     stencils = Stencils()
-    program = _trace(graph, stencils.apply(network), target.precision)
-    write_onnx(graph, program, stencils, path, fast_convolutions=target.is_onnx_cpu and graph.convolves_much)
+    network, traces = stencils.apply(network), {} if graph.traces is None else graph.traces
+    weights = network.state_dict()
+    if (form := f"{target}{[weight.shape for weight in weights.values()]}") not in traces:
+        traces[form] = to_onnx(graph, _trace(graph, network, target.precision), stencils)
+    write_onnx(traces[form], weights, path, fast_convolutions=target.is_onnx_cpu and graph.convolves_much)
 
 
 def _slim(program: torch.export.ExportedProgram) -> None:

@@ -148,7 +148,26 @@ def gpt_graph(source: Checkpoint, variant: Variant) -> Graph:
     prompt = (2, 48, _longest_prompt(source, variant))
     prefill = {"sequences": (1, 1, 1), "rows": prompt, "span": prompt}
     gpt = load(partial(Gpt, size), (source.gpt, names.GPT))
-    return Graph("gpt", DECODER, gpt, inputs, ["logits", "latent"], state=cache, profiles=({}, prefill))
+    return Graph(
+        "gpt", DECODER, gpt, inputs, ["logits", "latent"], cache, profiles=({}, prefill), replay="always"
+    )
+
+
+def _choice(codes: int, rows: Axis) -> dict[str, Input]:
+    return {
+        "logits": floats(rows, codes),
+        "seen": flags(0.1, rows, codes),
+        "repetition_penalty": between(1, 10, rows),
+        "temperature": between(0.5, 1.5, rows),
+        "top_k": integers(5, 50, rows),
+        "top_p": between(0.5, 1, rows),
+    }
+
+
+def sampler_graph(models: list[str], allowed: torch.Tensor, rows: Axis) -> Graph:
+    inputs = _choice(len(allowed), rows) | {"draw": between(0, 1, rows)}
+    sampler = Sampler(allowed).eval()
+    return Graph("sampler", models, sampler, inputs, ["code"], always_float32=True, replay="always")
 
 
 def talker_graphs(source: Checkpoint, variant: Variant) -> list[Graph]:
@@ -165,33 +184,23 @@ def talker_graphs(source: Checkpoint, variant: Variant) -> list[Graph]:
         "code": integers(0, size.codes, SEQUENCES),
         "position": integers(0, size.code_positions, SEQUENCES),
     }
-    choice = {
-        "logits": floats(SEQUENCES, size.codes),
-        "seen": flags(0.1, SEQUENCES, size.codes),
-        "repetition_penalty": between(1, 10, SEQUENCES),
-        "temperature": between(0.5, 1.5, SEQUENCES),
-        "top_k": integers(5, 50, SEQUENCES),
-        "top_p": between(0.5, 1, SEQUENCES),
-    }
-    draw = {"draw": between(0, 1, SEQUENCES)}
     noise = {"noise": floats(SEQUENCES, size.codes), "top_p": between(0.99, 1.01, SEQUENCES)}
     noise["top_k"] = integers(20, 50, SEQUENCES)  # So that the checks keep a full list of candidates.
     # The start code, like any other outside the codebook, has no sound.
     ids = torch.arange(size.codes)
     allowed = (ids < source.codec_size.codes) & (ids != source.start_code) | (ids == source.stop_code)
-    sampler, beams = Sampler(allowed).eval(), BeamCandidates(allowed).eval()
     prompt_embedder = load(partial(PromptEmbedder, size), (source.gpt, variant.prompt_names))
     code_embedder = load(partial(CodeEmbedder, size), (source.gpt, names.CODE_EMBEDDER))
     return [
         Graph("prompt_embedder", DECODER, prompt_embedder, prompt, ["rows"]),
-        Graph("code_embedder", DECODER, code_embedder, code, ["rows"]),
+        Graph("code_embedder", DECODER, code_embedder, code, ["rows"], replay="always"),
         gpt_graph(source, variant),
-        Graph("sampler", DECODER, sampler, choice | draw, ["code"], always_float32=True),
+        sampler_graph(DECODER, allowed, SEQUENCES),
         Graph(
             "beam_candidates",
             DECODER,
-            beams,
-            choice | noise,
+            BeamCandidates(allowed).eval(),
+            _choice(size.codes, SEQUENCES) | noise,
             ["codes", "scores", "keys"],
             always_float32=True,
         ),
@@ -241,6 +250,7 @@ def s2mel_graphs(source: Checkpoint, variant: Variant) -> list[Graph]:
             ["next_mel", "velocity"],
             profiles=(alone, batched),
             convolves_much=True,
+            replay="in torch",
         ),
     ]
 
@@ -249,7 +259,7 @@ def vocoder_graph(source: Checkpoint) -> Graph:
     table = names.bigvgan(len(source.bigvgan_size.block_kernels))
     vocoder = load(partial(BigVgan, source.bigvgan_size), (source.bigvgan, table))
     mel = {"mel": between(-9, 0, REQUESTS, WINDOW, BANDS)}
-    return Graph("bigvgan", ["bigvgan"], vocoder, mel, ["audio"], convolves_much=True)
+    return Graph("bigvgan", ["bigvgan"], vocoder, mel, ["audio"], convolves_much=True, replay="in torch")
 
 
 def load_graphs(source: Checkpoint) -> tuple[list[Graph], Variant]:

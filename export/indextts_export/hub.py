@@ -20,7 +20,7 @@ from huggingface_hub import (
     hf_hub_url,
     try_to_load_from_cache,
 )
-from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
+from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, OfflineModeIsEnabled
 from huggingface_hub.file_download import repo_folder_name
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
 from tqdm import tqdm
@@ -32,13 +32,22 @@ METADATA_SECONDS = 30
 
 
 class DownloadError(ExportError):
-    def __init__(self, repository: str, name: str, cause: str) -> None:
-        self.reason = f"{name} of {repository} cannot be downloaded from {constants.ENDPOINT} ({cause})"
-        super().__init__(
-            f"{self.reason}.\n"
+    def __init__(self, repository: str, name: str, cause: Exception) -> None:
+        source = f"{constants.ENDPOINT} ({_describe(cause)})"
+        self.reason = f"{name} of {repository} cannot be downloaded from {source}"
+        advice = (
             "Run again to resume, set HF_ENDPOINT to a mirror, or give the files with --checkpoint DIR.\n"
             "`make demo` tries the server with no download."
         )
+        # A mirror may refuse a gated file without saying why.
+        if isinstance(cause, HfHubHTTPError) and cause.response.status_code in (401, 403):
+            verdict = "It is gated." if isinstance(cause, GatedRepoError) else "It may be gated."
+            advice = (
+                f"{verdict} Accept its licence at https://huggingface.co/{repository}, "
+                "and run again with HF_TOKEN set to an access token of that account.\n"
+                "Or give the files with --checkpoint DIR. `make demo` tries the server with no download."
+            )
+        super().__init__(f"{self.reason}.\n{advice}")
 
 
 def cached(repository: str, name: str, cache: Path | None = None) -> Path | None:
@@ -61,19 +70,19 @@ class Downloader:
             self._unreachable = True
             if path := cached(repository, name):
                 return path
-            raise DownloadError(repository, name, _describe(error)) from error
+            raise DownloadError(repository, name, error) from error
         if not (
             metadata.commit_hash
             and metadata.size is not None
             and re.fullmatch(r"[\w-]+", metadata.etag or "")
         ):
-            raise DownloadError(repository, name, "the answer is not a hub's")
+            raise DownloadError(repository, name, OSError("the answer is not a hub's"))
         try:
             if not isinstance(try_to_load_from_cache(repository, name, revision=metadata.commit_hash), str):
                 _download_blob(repository, name, metadata)
             return Path(hf_hub_download(repository, name))
         except (httpx2.HTTPError, OSError) as error:
-            raise DownloadError(repository, name, _describe(error)) from error
+            raise DownloadError(repository, name, error) from error
 
 
 def _describe(error: Exception) -> str:

@@ -4,17 +4,11 @@ Activations are rounded at run time with scales of their own row, never of the w
 result does not depend on its neighbours, and one large value does not drown the rest.
 """
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .lowering import lower
-from .networks.conditioner import Conformer
-from .networks.flow import TimedNorm, TransformerLayer
-from .networks.gpt import GptLayer
-from .networks.w2v_bert import W2vBertLayer
+from .lowering import map_children
 
 BLOCK = 64
 MIDDLE = 128  # The zero of unsigned bytes.
@@ -94,23 +88,17 @@ class RowLinear(nn.Module):
         return product if self.bias is None else product + self.bias
 
 
-# The rest stays float: embeddings, the talker's head, the flow model's modulations and head, and the vocoder.
-FORMS = {
-    GptLayer: BlockLinear,
-    W2vBertLayer: BlockLinear,
-    Conformer: BlockLinear,
-    TransformerLayer: RowLinear,
-}
+# A module asks for one of these with its `int8_form`, which holds for the linear layers inside it.
+FORMS = {"blocks": BlockLinear, "rows": RowLinear}
 
 
 def quantizes(network: nn.Module) -> bool:
-    return any(type(module) in FORMS for module in network.modules())
+    return any(getattr(module, "int8_form", None) for module in network.modules())
 
 
-def quantize(network: nn.Module, imitate: bool = False) -> nn.Module:
+def quantize(network: nn.Module, imitate: bool = False, form: str | None = None) -> nn.Module:
     """With `imitate`, values are rounded the same way but computed by torch."""
-
-    def converter(form: Callable[[nn.Linear, bool], nn.Module]) -> Callable[[nn.Module], nn.Module]:
-        return lambda layer: lower(layer, {TimedNorm: lambda x: x, nn.Linear: lambda x: form(x, imitate)})
-
-    return lower(network, {kind: converter(form) for kind, form in FORMS.items()})
+    form = getattr(network, "int8_form", form)
+    if form and isinstance(network, nn.Linear):
+        return FORMS[form](network, imitate).eval()
+    return map_children(network, lambda child: quantize(child, imitate, form))

@@ -1,5 +1,6 @@
 """Which files a checkpoint consists of, and where they are: in a model directory or on the hub."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -79,6 +80,9 @@ class CheckpointFiles:
     version: str
     paths: dict[str, Path]
     qwen: dict[str, Path] = field(default_factory=dict)  # By name. Empty without emotion from text.
+
+    def __iter__(self) -> Iterator[Path]:
+        return iter([*self.paths.values(), *self.qwen.values()])
 
 
 def from_hub(version: str, with_qwen: bool = False) -> CheckpointFiles:

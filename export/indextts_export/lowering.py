@@ -8,14 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .networks.attention import CachedAttention, FullAttention, Rotary, join_heads, split_heads
+from .networks.attention import HIDDEN, CachedAttention, FullAttention, Rotary, join_heads, split_heads
 from .networks.bigvgan import SmoothSnake, smooth_snake
 from .networks.sampler import Rank
 from .target import Target
 
 Lowering = Mapping[type[nn.Module], Callable[[Any], nn.Module]]
 TENSORRT_TOP_K = 3072  # It allows no K above 3840.
-HIDDEN = -3e4  # Added to a score. It is finite in float16.
 
 
 class TiledAttention(FullAttention):
@@ -44,25 +43,6 @@ class FullMaskAttention(FullAttention):
         return join_heads(F.scaled_dot_product_attention(query, key, value, mask))
 
 
-class GroupQueryAttention(CachedAttention):
-    """ONNX Runtime's operator appends to a bound cache in place, and reads only each sequence's length."""
-
-    def forward(
-        self, qkv: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, span: Tensor
-    ) -> tuple[Tensor, ...]:
-        batch, rows, width = qkv.shape
-        longest = torch.scalar_tensor(span.shape[0], dtype=torch.int32)  # From a shape, so it is on the host.
-        outputs = torch.onnx.ops.symbolic_multi_out(
-            "com.microsoft::GroupQueryAttention",
-            (qkv, None, None, keys, values, lengths - 1, longest),
-            {"num_heads": self.heads, "kv_num_heads": self.heads},
-            dtypes=[qkv.dtype] * 3,
-            shapes=[(batch, rows, width // 3), keys.shape, values.shape],
-            version=1,
-        )
-        return tuple(outputs)
-
-
 class ScatterAttention(CachedAttention):
     """Writes with TensorScatter, whose output TensorRT requires to be its input's memory."""
 
@@ -75,6 +55,27 @@ class ScatterAttention(CachedAttention):
             shape=cache.shape,
             version=24,
         )
+
+
+class GroupQueryAttention(ScatterAttention):
+    """ONNX Runtime's operator appends to a bound cache in place, and reads only each sequence's length."""
+
+    def forward(
+        self, qkv: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, span: Tensor
+    ) -> tuple[Tensor, ...]:
+        if keys.shape[3] % 8:  # It refuses any other head size.
+            return super().forward(qkv, keys, values, lengths, span)
+        batch, rows, width = qkv.shape
+        longest = torch.scalar_tensor(span.shape[0], dtype=torch.int32)  # From a shape, so it is on the host.
+        outputs = torch.onnx.ops.symbolic_multi_out(
+            "com.microsoft::GroupQueryAttention",
+            (qkv, None, None, keys, values, lengths - 1, longest),
+            {"num_heads": self.heads, "kv_num_heads": self.heads},
+            dtypes=[qkv.dtype] * 3,
+            shapes=[(batch, rows, width // 3), keys.shape, values.shape],
+            version=1,
+        )
+        return tuple(outputs)
 
 
 class FusedRotary(Rotary):
@@ -95,6 +96,8 @@ class RankInRounds(nn.Module):
 
 class FoldedSnake(nn.Module):
     """Computes the activation's constants once, and not at each run."""
+
+    is_repeated = True
 
     def __init__(self, plain: SmoothSnake) -> None:
         super().__init__()
@@ -130,6 +133,10 @@ def lower(network: nn.Module, lowering: Lowering) -> nn.Module:
     for kind, replace in lowering.items():
         if isinstance(network, kind):
             return replace(network).eval()
+    return map_children(network, lambda child: lower(child, lowering))
+
+
+def map_children(network: nn.Module, change: Callable[[nn.Module], nn.Module]) -> nn.Module:
     twin = copy.copy(network)
-    twin._modules = {name: lower(child, lowering) for name, child in network.named_children()}
+    twin._modules = {name: change(child) for name, child in network.named_children()}
     return twin

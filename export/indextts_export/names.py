@@ -75,6 +75,14 @@ CAMPPLUS: Table = {
     "style_norm": "xvector.dense.nonlinear.batchnorm",
 }
 
+POSITION_LAYER = {
+    **under("attention.", "self_attn.", _ATTENTION),
+    "attention.norm": "norm_mha",
+    "attention.position": "self_attn.linear_pos",
+    "attention.content_bias": "self_attn.pos_bias_u",
+    "attention.position_bias": "self_attn.pos_bias_v",
+    **_feed_forward("feed_forward", "norm_ff", "feed_forward.w_1", "feed_forward.w_2"),
+}
 _CONFORMER = {
     "subsample.conv": "embed.conv.0",
     "subsample.project": "embed.out.0",
@@ -84,15 +92,10 @@ _CONFORMER = {
         "layers.#.",
         "encoders.{}.",
         {
-            **under("attention.", "self_attn.", _ATTENTION),
-            "attention.norm": "norm_mha",
-            "attention.position": "self_attn.linear_pos",
-            "attention.content_bias": "self_attn.pos_bias_u",
-            "attention.position_bias": "self_attn.pos_bias_v",
+            **POSITION_LAYER,
             **under("convolution.", "conv_module.", _CONVOLUTION),
             "convolution.norm": "norm_conv",
             "convolution.inner_norm": "conv_module.norm",
-            **_feed_forward("feed_forward", "norm_ff", "feed_forward.w_1", "feed_forward.w_2"),
             "norm": "norm_final",
         },
     ),

@@ -1,6 +1,7 @@
 """Writes a traced program as ONNX."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,33 +17,37 @@ from .winograd import rewrite_convolutions
 OPSET = 24
 
 
-def write_onnx(
-    graph: Graph,
-    program: torch.export.ExportedProgram,
-    stencils: Stencils,
-    path: Path,
-    fast_convolutions: bool,
-) -> None:
-    """The weights go beside the graph, in `<path>.data`."""
+def to_onnx(graph: Graph, program: torch.export.ExportedProgram, stencils: Stencils) -> ir.Model:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    onnx = _convert(program, [*graph.inputs, *graph.state], [*graph.outputs, *map(updated, graph.state)])
-    stencils.define(onnx.model, lambda body: _convert(body).model)
-    optimizer.inline(onnx.model)
-    onnx.model.opset_imports.pop(DOMAIN, None)
-    optimizer.fold_constants(onnx.model)
-    optimizer.remove_unused_nodes(onnx.model)
-    for node in onnx.model.graph:
+    model = _convert(program, [*graph.inputs, *graph.state], [*graph.outputs, *map(updated, graph.state)])
+    stencils.define(model, _convert)
+    optimizer.inline(model)
+    model.opset_imports.pop(DOMAIN, None)
+    return model
+
+
+def write_onnx(
+    traced: ir.Model, weights: Mapping[str, torch.Tensor], path: Path, fast_convolutions: bool
+) -> None:
+    """`weights` replace those that it was traced with. They go beside the graph, in `<path>.data`."""
+    model = traced.clone()
+    for name, value in model.graph.initializers.items():
+        if name in weights:
+            value.const_value = ir.tensor(weights[name], name=name)
+    optimizer.fold_constants(model)
+    optimizer.remove_unused_nodes(model)
+    for node in model.graph:
         node.metadata_props.clear()
-    _mask_only_batches(onnx.model.graph)
+    _mask_only_batches(model.graph)
     if fast_convolutions:
-        rewrite_convolutions(onnx.model.graph)
-        _convolve_as_images(onnx.model.graph)
-    onnx.save(path, external_data=True)
+        rewrite_convolutions(model.graph)
+        _convolve_as_images(model.graph)
+    ir.save(model, path, external_data=f"{path.name}.data")
 
 
 def _convert(
     program: torch.export.ExportedProgram, inputs: list[str] | None = None, outputs: list[str] | None = None
-) -> torch.onnx.ONNXProgram:
+) -> ir.Model:
     onnx = torch.onnx.export(
         program,
         input_names=inputs,
@@ -52,7 +57,7 @@ def _convert(
         verbose=False,
     )
     assert onnx is not None
-    return onnx
+    return onnx.model
 
 
 def _convolve_as_images(graph: ir.Graph) -> None:

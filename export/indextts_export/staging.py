@@ -3,16 +3,15 @@
 import ctypes
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from indextts_runtime.manifest import MANIFEST_NAME, is_repository
+from indextts_runtime.manifest import is_repository, manifest_paths
 
 from .errors import ExportError
-from .extras import EMOTION_TEXT
 
 AT_FDCWD = -100
 RENAME_EXCHANGE = 2
@@ -28,8 +27,11 @@ def check_destination(destination: Path) -> None:
 
 
 @contextmanager
-def staged(destination: Path) -> Iterator[Path]:
-    """Yields an empty folder. If the block ends without error, that folder replaces `destination`."""
+def staged(destination: Path, without: Collection[str] = ()) -> Iterator[Path]:
+    """Yields an empty folder. If the block ends without error, that folder replaces `destination`.
+
+    What the block did not write carries over, other parts and the user's additions alike, except `without`.
+    """
     destination = destination.resolve()
     check_destination(destination)
     destination.parent.mkdir(parents=True, exist_ok=True)
@@ -45,7 +47,7 @@ def staged(destination: Path) -> Iterator[Path]:
         shutil.rmtree(fresh, ignore_errors=True)
         fresh.mkdir()
         yield fresh
-        _keep_additions(destination, fresh)
+        _carry_over(destination, fresh, without)
         _flush(fresh)
         _replace(fresh, destination, previous)
     finally:
@@ -62,20 +64,28 @@ def _restore(previous: Path, destination: Path) -> None:
 
 
 def _discard(repository: Path) -> None:
-    (repository / MANIFEST_NAME).unlink(missing_ok=True)  # First, so that the rest never looks complete.
+    for manifest in manifest_paths(repository):
+        manifest.unlink()  # First, so that the rest never looks complete.
     shutil.rmtree(repository, ignore_errors=True)
 
 
-def _keep_additions(old: Path, fresh: Path) -> None:
-    """Models and notes that the user put beside ours carry over."""
+def _carry_over(old: Path, fresh: Path, without: Collection[str]) -> None:
     for entry in old.iterdir() if old.exists() else ():
         target = fresh / entry.name
-        if target.exists() or entry.name == EMOTION_TEXT:
+        if target.exists() or entry.name in without:
             continue
         if entry.is_dir() and not entry.is_symlink():
-            shutil.copytree(entry, target, symlinks=True)
+            shutil.copytree(entry, target, symlinks=True, copy_function=_link)
         else:
-            shutil.copy2(entry, target, follow_symlinks=False)
+            _link(entry, target)
+
+
+def _link(source: str | Path, target: str | Path) -> None:
+    """A second name for the same file, where that can be had, costs neither time nor space."""
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except OSError:
+        shutil.copy2(source, target, follow_symlinks=False)
 
 
 def _flush(folder: Path) -> None:

@@ -1,4 +1,8 @@
-"""Traces a layer that a network repeats only once, as an ONNX function. Tracing is most of export's time."""
+"""Traces a layer that a network repeats only once, as an ONNX function. Tracing is most of export's time.
+
+Such a layer says `is_repeated`. It gives one tensor of its first argument's shape, and two with weights of
+the same shapes must be alike.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,12 +11,9 @@ import torch
 from onnxscript import ir
 from torch import Tensor, nn
 
-from .lowering import FoldedSnake, lower
-from .networks.w2v_bert import W2vBertLayer
+from .lowering import map_children
 
 DOMAIN = "indextts"
-# Each gives one tensor of its first argument's shape, and two with weights of the same shapes are alike.
-REPEATED = (FoldedSnake, W2vBertLayer)
 
 
 class WeightsAsArguments(nn.Module):
@@ -50,7 +51,9 @@ class Stencils:
 
     def apply(self, network: nn.Module) -> nn.Module:
         """A copy of the network in which each repeated layer is one call of a function."""
-        return lower(network, dict.fromkeys(REPEATED, lambda layer: Call(layer, self._name_of)))
+        if getattr(network, "is_repeated", False):
+            return Call(network, self._name_of).eval()
+        return map_children(network, self.apply)
 
     def define(self, model: ir.Model, convert: Callable[[torch.export.ExportedProgram], ir.Model]) -> None:
         """Adds the functions that the model calls."""

@@ -59,6 +59,8 @@ def _tensor(file: str, row: list[Any], constants: dict[str, list[float]], seed: 
             for start in range(0, values.size if spread else 0, CHUNK):
                 part = values[start : start + CHUNK]
                 part[:] = center + spread * random.uniform(-1.0, 1.0, part.size)
+    if dtype == "bfloat16":  # NumPy has none.
+        return torch.from_numpy(values.reshape(shape)).bfloat16()
     return torch.from_numpy(values.astype(dtype, copy=False).reshape(shape))
 
 
@@ -77,7 +79,7 @@ def _nest(entries: dict[str, Any]) -> Any:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Write a synthetic IndexTTS checkpoint.")
+    parser = argparse.ArgumentParser(description="Write a synthetic checkpoint.")
     parser.add_argument("manifest", type=Path)
     parser.add_argument("directory", type=Path, help="must be new or empty")
     parser.add_argument("--seed", type=int, default=0)

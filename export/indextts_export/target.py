@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from .errors import ExportError
+from .graph import Graph
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,9 @@ class Target:
         """The flow solver's usual number of steps, and how many of them share one measure of guidance."""
         return (11, 4) if self.preset == "fast" else (25, 1)
 
-    def replays(self, graph: str) -> bool:
-        """TensorRT launches kernels cheaply, so only the decoder's short steps are worth recording."""
-        decoder = ("code_embedder", "gpt", "sampler")
-        return graph in {"tensorrt": decoder, "torch": (*decoder, "flow_step", "bigvgan")}.get(
-            self.engine, ()
-        )
+    def replays(self, graph: Graph) -> bool:
+        """TensorRT launches kernels cheaply, so only short steps are worth recording there."""
+        return graph.replay in {"tensorrt": ["always"], "torch": ["always", "in torch"]}.get(self.engine, [])
 
 
 def _has_gpu(engine: str) -> bool:

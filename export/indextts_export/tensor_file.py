@@ -1,13 +1,14 @@
 """Reads a file of weights without running any code from it."""
 
 import pickle
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -32,9 +33,10 @@ class Placeholder:
 class TensorFile:
     """A file's tensors by name. A `/` in a name is one level of nested dictionaries."""
 
-    def __init__(self, path: Path, strip: str = "") -> None:
+    def __init__(self, path: Path, strip: str = "", only: tuple[str, ...] = ()) -> None:
+        """With `only`, of a safetensors file just the tensors whose names start so are read."""
         self.path = path
-        self._tensors = {name.removeprefix(strip): tensor for name, tensor in _flatten(_read(path))}
+        self._tensors = {name.removeprefix(strip): tensor for name, tensor in _flatten(_read(path, only))}
 
     def __contains__(self, name: str) -> bool:
         return name in self._tensors or f"{name}_v" in self._tensors
@@ -58,14 +60,25 @@ class TensorFile:
     def shaped(self, name: str, shape: tuple[int, ...]) -> Tensor:
         """The tensor, which must have this shape. A convolution of kernel 1 counts as a matrix."""
         stored = f"{name}_v" if f"{name}_v" in self._tensors else name
-        found = tuple(self[stored].shape) if stored in self._tensors else tuple(self[name].shape)
+        found = self._shape(name)
         if found != shape and not (len(shape) == 2 and found == (*shape, 1)):
             raise self.misshapen(stored, str(list(shape)))
         return self[name].reshape(shape)
 
+    def rows(self, name: str, shape: tuple[int, ...], part: int, parts: int) -> Tensor:
+        """One of the tensors of this shape that the stored one stacks."""
+        if self._shape(name) != (whole := (parts * shape[0], *shape[1:])):
+            raise self.misshapen(name, str(list(whole)))
+        return self._tensors[name].chunk(parts)[part].to(torch.float32, copy=True)
+
+    def count(self, prefix: str) -> int:
+        """How many layers are numbered after this prefix."""
+        numbers = (re.match(re.escape(prefix) + r"(\d+)\.", name) for name in self)
+        return max((int(found[1]) + 1 for found in numbers if found), default=0)
+
     def size(self, name: str, axis: int = 0) -> int:
         """For the dimensions that no configuration file states."""
-        shape = self[name].shape
+        shape = self._shape(name)
         if len(shape) <= axis or not shape[axis]:
             raise self.misshapen(name, f"a length along axis {axis}")
         return shape[axis]
@@ -74,9 +87,16 @@ class TensorFile:
         found = list(self._tensors[name].shape)
         return ExportError(f"{self.path}: tensor '{name}' has shape {found}, expected {expected}")
 
+    def _shape(self, name: str) -> tuple[int, ...]:
+        return tuple((self._tensors[name] if name in self._tensors else self[name]).shape)
 
-def _read(path: Path) -> Any:
+
+def _read(path: Path, only: tuple[str, ...]) -> Any:
     try:
+        if path.suffix == ".safetensors" and only:
+            # Not mapped, as the system refuses to map a file that is larger than its memory.
+            with safe_open(path, "pt", backend="pread") as file:
+                return {name: file.get_tensor(name) for name in file.offset_keys() if name.startswith(only)}
         if path.suffix == ".safetensors":
             return load_file(path)
         if not zipfile.is_zipfile(path):

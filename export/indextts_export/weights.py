@@ -1,6 +1,7 @@
 """Fills a network from a checkpoint, by a table of names."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
@@ -13,10 +14,19 @@ class Transposed(str):
     """The name of a linear layer whose matrix is stored [in, out]."""
 
 
+@dataclass(frozen=True)
+class Rows:
+    """One of several equal parts that a stored tensor stacks along its rows."""
+
+    name: str
+    part: int
+    parts: int
+
+
 # A table maps the path of a module or tensor in our network to its name in the checkpoint. The longest
 # path wins. `#` stands for an index, which fills the next `{}` or is passed to the function. None means
 # that this version lacks the tensor, which is then zero.
-Table = Mapping[str, str | Callable[..., str] | None]
+Table = Mapping[str, str | Rows | Callable[..., str] | None]
 Network = TypeVar("Network", bound=nn.Module)
 
 
@@ -42,6 +52,8 @@ def _find(key: str, shape: tuple[int, ...], sources: tuple[tuple[TensorFile, Tab
             entry = table[path]
             if entry is None:
                 return torch.zeros(shape)
+            if isinstance(entry, Rows):
+                return file.rows(entry.name.format(*indices), shape, entry.part, entry.parts)
             name = ".".join([entry(*indices) if callable(entry) else entry.format(*indices), *parts[end:]])
             if isinstance(entry, Transposed) and len(shape) == 2:
                 return file.shaped(name, shape[::-1]).T

@@ -31,7 +31,7 @@ class Decoder:
         self._gpt, self._sampler = load("gpt"), load("sampler")
         self._beam_candidates = load("beam_candidates")
         self.slots = repository.memory_plan.slots
-        self._cache = KvCache(self._device, manifest, self.slots)
+        self._cache = KvCache(self._device, manifest.graphs["gpt"], self.slots)
         self._bound: dict[tuple[int, int], Engine] = {}
         self._sequences: dict[int, Search] = {}
         self._live: list[Beam] = []  # By slot.

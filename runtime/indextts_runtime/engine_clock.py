@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from .engines.base import Buffer, Engine
-from .repository import Repository
 
 
 @dataclass
@@ -29,11 +28,3 @@ class ClockedEngine:
         outputs = self._engine.run(inputs, replay, last)
         self._clock.seconds += time.perf_counter() - began
         return outputs
-
-
-@dataclass(frozen=True)
-class ClockedRepository(Repository):
-    clock: Clock = field(default_factory=Clock)
-
-    def load(self, graph: str) -> Engine:
-        return ClockedEngine(super().load(graph), self.clock)

@@ -1,18 +1,17 @@
-"""The decoder's keys and values: one slot for each sequence, allocated once."""
+"""A decoder's keys and values: one slot for each sequence, allocated once."""
 
 from .engines.base import Buffer, Device
-from .manifest import Manifest
+from .manifest import GraphFacts
 
 
 class KvCache:
     """Buffers of [slots, heads, capacity, head size]. A run of neighbouring slots is a view, not a copy."""
 
-    def __init__(self, device: Device, manifest: Manifest, slots: int) -> None:
-        talker = manifest.talker
-        shape = (slots, talker.heads, talker.capacity, talker.width // talker.heads)
+    def __init__(self, device: Device, graph: GraphFacts, slots: int) -> None:
         self.slots = slots
         self._buffers = {
-            name: device.zeros(shape, manifest.precision) for name in manifest.graphs["gpt"].state
+            name: device.zeros((slots, *map(int, shape[1:])), graph.precision)
+            for name, shape in graph.state.items()
         }
 
     def view(self, first: int, count: int) -> dict[str, Buffer]:

@@ -1,13 +1,18 @@
-"""All that the runtime knows of a checkpoint. Export writes it last, so it marks a complete repository."""
+"""All that the runtime knows of a checkpoint. Export writes it last, so it marks a complete part.
+
+A repository has one or more parts, each exported by itself: IndexTTS, and companions.
+"""
 
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import ClassVar, Self
 
 from .errors import SetupError
 
 MANIFEST_NAME = "manifest.json"
+COMPANION_NAME = "companion.json"
 FORMAT = "indextts-triton repository"
 FORMAT_VERSION = 1
 
@@ -85,8 +90,11 @@ class GraphFacts:
 
 
 @dataclass(frozen=True)
-class Manifest:
-    """Paths are relative to the repository, so that it can be moved."""
+class PartManifest:
+    """Describes graphs that were exported together. Paths are relative to the repository, so it can move."""
+
+    FORMAT: ClassVar[str]
+    SECTIONS: ClassVar[Mapping[str, type]] = {}
 
     model: str
     origin: str
@@ -94,47 +102,111 @@ class Manifest:
     precision: str
     device: str  # Where it runs unless `serve` is told otherwise.
     preset: str
-    text: TextFacts
-    talker: TalkerFacts
-    s2mel: S2MelFacts
-    emotion_text: bool  # Whether it has the `emotion_text` model.
     graphs: dict[str, GraphFacts]
     files: dict[str, int]  # Sizes in bytes.
 
-    def save(self, root: Path) -> None:
-        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
-        (root / MANIFEST_NAME).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+    @property
+    def title(self) -> str:
+        return self.model
+
+    def _write(self, path: Path) -> None:
+        content = {"format": self.FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
+        path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
     @classmethod
-    def load(cls, root: Path) -> "Manifest":
+    def _read(cls, root: Path, path: Path) -> Self:
         """Also checks that every file is there at its full size, as after an interrupted copy it is not."""
-        if not is_repository(root):
+        if not _has_format(path, cls.FORMAT):
             raise SetupError(
-                f"{root} is not an exported repository: it has no valid {MANIFEST_NAME}. "
+                f"{root} is not an exported repository: it has no valid {path.relative_to(root)}. "
                 f"Make one with `indextts-triton export --out {root}`."
             )
-        content = json.loads((root / MANIFEST_NAME).read_bytes())
+        content = json.loads(path.read_bytes())
         del content["format"]
         if (found := content.pop("format_version", None)) != FORMAT_VERSION:
             raise SetupError(
-                f"{root} has format version {found}, and this release reads version {FORMAT_VERSION}. "
+                f"{path.parent} has format version {found}, and this release reads version {FORMAT_VERSION}. "
                 "Upgrade indextts-triton, or export again."
             )
         try:
-            sections = {"text": TextFacts, "talker": TalkerFacts, "s2mel": S2MelFacts}
             content["graphs"] = {name: GraphFacts(**facts) for name, facts in content["graphs"].items()}
-            manifest = cls(**content | {name: facts(**content[name]) for name, facts in sections.items()})
+            manifest = cls(**content | {name: facts(**content[name]) for name, facts in cls.SECTIONS.items()})
         except (KeyError, TypeError) as error:
-            raise SetupError(f"{root / MANIFEST_NAME} is damaged ({error}). Export again.") from error
+            raise SetupError(f"{path} is damaged ({error}). Export again.") from error
         for name, size in manifest.files.items():
             if not (root / name).is_file() or (root / name).stat().st_size != size:
                 raise SetupError(f"{root / name} is missing or has the wrong size. Copy or export it again.")
         return manifest
 
 
+@dataclass(frozen=True)
+class Manifest(PartManifest):
+    """IndexTTS, whose `model` is its version."""
+
+    FORMAT = FORMAT
+    SECTIONS: ClassVar[Mapping[str, type]] = {"text": TextFacts, "talker": TalkerFacts, "s2mel": S2MelFacts}
+
+    text: TextFacts
+    talker: TalkerFacts
+    s2mel: S2MelFacts
+    emotion_text: bool  # Whether it has the `emotion_text` model.
+
+    @property
+    def title(self) -> str:
+        return f"IndexTTS-{self.model}"
+
+    def save(self, root: Path) -> None:
+        self._write(root / MANIFEST_NAME)
+
+    @classmethod
+    def load(cls, root: Path) -> Self:
+        return cls._read(root, root / MANIFEST_NAME)
+
+
+@dataclass(frozen=True)
+class CompanionManifest(PartManifest):
+    """A Triton model from another system. Its folder holds all of it, this manifest too."""
+
+    FORMAT = "indextts-triton companion"
+
+    sizes: dict[str, int]  # Those that the graphs' shapes do not tell.
+    workspace_mb: int  # Working memory on a GPU.
+
+    def save(self, root: Path) -> None:
+        self._write(root / self.model / COMPANION_NAME)
+
+    @classmethod
+    def load(cls, root: Path, model: str) -> Self:
+        return cls._read(root, root / model / COMPANION_NAME)
+
+
+def manifest_paths(root: Path) -> list[Path]:
+    """Of every part that is there, IndexTTS first."""
+    own = [root / MANIFEST_NAME] if has_indextts(root) else []
+    companions = sorted(root.glob(f"*/{COMPANION_NAME}"))
+    return own + [path for path in companions if _has_format(path, CompanionManifest.FORMAT)]
+
+
+def load_manifest(root: Path, path: Path) -> PartManifest:
+    return Manifest.load(root) if path.parent == root else CompanionManifest.load(root, path.parent.name)
+
+
+def load_manifests(root: Path) -> list[PartManifest]:
+    paths = manifest_paths(root) or [root / MANIFEST_NAME]  # With none, loading says what to do.
+    return [load_manifest(root, path) for path in paths]
+
+
+def has_indextts(root: Path) -> bool:
+    return _has_format(root / MANIFEST_NAME, FORMAT)
+
+
 def is_repository(root: Path) -> bool:
+    return bool(manifest_paths(root))
+
+
+def _has_format(path: Path, name: str) -> bool:
     try:
-        content = json.loads((root / MANIFEST_NAME).read_bytes())
+        content = json.loads(path.read_bytes())
     except (OSError, ValueError):
         return False
-    return isinstance(content, dict) and content.get("format") == FORMAT
+    return isinstance(content, dict) and content.get("format") == name

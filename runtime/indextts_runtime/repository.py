@@ -5,36 +5,40 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from .engine_clock import Clock, ClockedEngine
 from .engines.base import Device, Engine
 from .engines.choose import open_device
-from .manifest import Manifest
+from .manifest import CompanionManifest, Manifest, PartManifest, load_manifests
 from .memory_plan import MemoryPlan, plan_memory
 from .settings import Settings
 
 
 @dataclass(frozen=True)
-class Repository:
+class Part:
+    """Graphs that were exported together, and the device that runs them."""
+
     root: Path
-    manifest: Manifest
+    manifest: PartManifest
     settings: Settings
     model: str = ""  # The Triton model that this process runs, whose share of the GPU it keeps to.
-
-    @classmethod
-    def open(cls, root: Path, settings: Settings | None = None, model: str = "") -> Self:
-        return cls(root, Manifest.load(root), settings or Settings(), model)
+    clock: Clock | None = None
 
     @cached_property
     def device(self) -> Device:
         """Opened on first use, so that a model without a graph never touches the GPU."""
         device = open_device(self.manifest, self.settings)
-        plan = plan_memory(self.manifest, self.settings, device.memory)
+        plan = self._plan(device.memory)
         if self.model in plan.others:
             device.limit(plan.weights[self.model], plan.others[self.model])
         return device
 
     @property
+    def is_indextts(self) -> bool:
+        return isinstance(self.manifest, Manifest)
+
+    @property
     def memory_plan(self) -> MemoryPlan:
-        return plan_memory(self.manifest, self.settings, self.device.memory)
+        return self._plan(self.device.memory)
 
     @property
     def records_at_start(self) -> bool:
@@ -43,4 +47,33 @@ class Repository:
 
     def load(self, graph: str) -> Engine:
         facts = self.manifest.graphs[graph]
-        return self.device.open(self.root / facts.path, facts)
+        engine = self.device.open(self.root / facts.path, facts)
+        return ClockedEngine(engine, self.clock) if self.clock else engine
+
+    def _plan(self, card: int) -> MemoryPlan:
+        neighbours = [
+            other
+            for other in (load_manifests(self.root) if card else [])
+            if other.model != self.manifest.model and (self.settings.device or other.device) != "cpu"
+        ]
+        return plan_memory(self.manifest, self.settings, card, neighbours)
+
+
+@dataclass(frozen=True)
+class Repository(Part):
+    """IndexTTS."""
+
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, root: Path, settings: Settings | None = None) -> Self:
+        return cls(root, Manifest.load(root), settings or Settings())
+
+
+@dataclass(frozen=True)
+class Companion(Part):
+    manifest: CompanionManifest
+
+
+def open_parts(root: Path, settings: Settings) -> list[Part]:
+    return [Part(root, manifest, settings) for manifest in load_manifests(root)]

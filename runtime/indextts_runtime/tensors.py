@@ -55,13 +55,21 @@ def read_number(tensors: Tensors, name: str, default: Number, low: Number, high:
 def read_array(tensors: Tensors, name: str, *shape: int | range) -> np.ndarray:
     """Finite numbers. Each axis has the length given, or one in the range given."""
     array, allowed = tensors.get(name), [n if isinstance(n, range) else range(n, n + 1) for n in shape]
-    fits = (
-        array is not None and array.ndim == len(shape) and all(map(range.__contains__, allowed, array.shape))
-    )
-    if array is None or not fits or not np.isfinite(array).all():
-        axes = ", ".join(f"{n[0]} to {n[-1]}" if len(n) > 1 else str(n[0]) for n in allowed)
-        raise InvalidInput(f"{name} must be finite numbers of shape [{axes}]")
-    return array
+    if array is None:
+        fault = "it is missing"
+    elif array.ndim != len(shape) or not all(map(range.__contains__, allowed, array.shape)):
+        fault = f"it has shape {list(array.shape)}"
+    elif not np.isfinite(array).all():
+        fault = "it holds NaN or infinity"
+    else:
+        return array
+    axes = ", ".join(f"{n[0]} to {n[-1]}" if len(n) > 1 else str(n[0]) for n in allowed)
+    raise InvalidInput(f"{name} must be finite numbers of shape [{axes}]; {fault}")
+
+
+def check_range(values: np.ndarray, name: str, low: float, high: float) -> None:
+    if len(outside := values[(values < low) | (values > high)]):
+        raise InvalidInput(f"{name} must be between {low} and {high}, not {outside[0]}")
 
 
 def read_flag(tensors: Tensors, name: str, default: bool) -> bool:

@@ -10,6 +10,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
+from ..companions import MODELS
 from ..errors import CommandError, IndexTTSError
 from ..sync_client import Client
 from ..transports.base import Tls
@@ -79,7 +80,7 @@ def _repository(root: Path | None) -> Iterator[Finding]:
         yield NOTE, "not checked; name one with --repository"
         return
     try:
-        yield OK, handover.describe_repository(root)
+        yield from ((OK, part) for part in handover.describe_repository(root))
     except CommandError as error:
         yield FAILED, str(error)
 
@@ -87,6 +88,10 @@ def _repository(root: Path | None) -> Iterator[Finding]:
 def _server(url: str, tls: Tls | None) -> Iterator[Finding]:
     try:
         with Client(url, timeout=ANSWER_SECONDS, retries=0, tls=tls) as client:
+            if companions := [model for model in MODELS if client.has_model(model)]:
+                yield OK, f"{url} serves {' and '.join(companions)}"
+                if not client.has_model("tts"):
+                    return
             info, voices = client.info(), client.voices()
             emotion = f"{'with' if info.emotion_text else 'without'} emotion from text"
             yield OK, f"Triton {info.triton_version} at {url}, {emotion}; named voices: {len(voices)}"

@@ -7,37 +7,55 @@ from dataclasses import fields, replace
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from ..errors import CommandError
 from ..local_server import local_gateway
 
+if TYPE_CHECKING:
+    from indextts_export.target import Target
+
 
 def export(arguments: Namespace) -> None:
     with _server_extra():
-        from indextts_export import layout, repository, staging
+        from indextts_export import staging
+        from indextts_export.companions import COMPANIONS
         from indextts_export.errors import ExportError
         from indextts_export.target import Target
-    version = {"2": "2.0"}.get(arguments.model, arguments.model)
+    if arguments.heads and arguments.model != "personaplex":
+        raise CommandError("--heads is only for --model personaplex")
+    if arguments.emotion_text and arguments.model in COMPANIONS:
+        raise CommandError("--emotion-text is only for IndexTTS")
     try:
         target = Target.choose(arguments.engine, arguments.precision, arguments.device, arguments.preset)
         staging.check_destination(arguments.out)  # Before a download of several gigabytes.
-        if arguments.emotion_text and not find_spec("transformers"):
-            raise CommandError(
-                '--emotion-text needs the emotion extra. In a checkout: pip install ".[emotion]"'
-            )
-        if arguments.checkpoint:
-            files = layout.from_directory(arguments.checkpoint, version, arguments.emotion_text)
+        if recipe := COMPANIONS.get(arguments.model):
+            options = {"heads": arguments.heads} if arguments.heads else {}
+            path = recipe.locate(arguments.checkpoint)
+            recipe.export(path, arguments.out, target, arguments.skip_if_current, **options)
         else:
-            files = layout.from_hub(version or "2.5", arguments.emotion_text)
-        repository.export(files, arguments.out, target, arguments.skip_if_current)
+            _export_indextts(arguments, target)
     except ExportError as error:
         raise CommandError(str(error)) from error
+
+
+def _export_indextts(arguments: Namespace, target: "Target") -> None:
+    with _server_extra():
+        from indextts_export import layout, repository
+    version = {"2": "2.0"}.get(arguments.model, arguments.model)
+    if arguments.emotion_text and not find_spec("transformers"):
+        raise CommandError('--emotion-text needs the emotion extra. In a checkout: pip install ".[emotion]"')
+    if arguments.checkpoint:
+        files = layout.from_directory(arguments.checkpoint, version, arguments.emotion_text)
+    else:
+        files = layout.from_hub(version or "2.5", arguments.emotion_text)
+    repository.export(files, arguments.out, target, arguments.skip_if_current)
 
 
 def serve(arguments: Namespace) -> None:
     with _server_extra():
         from indextts_runtime.errors import SetupError
-        from indextts_runtime.repository import Repository
+        from indextts_runtime.repository import open_parts
         from indextts_runtime.server import supervisor
         from indextts_runtime.server.ports import Ports
         from indextts_runtime.settings import Settings
@@ -51,9 +69,12 @@ def serve(arguments: Namespace) -> None:
             arguments.metrics_port,
             arguments.health_port,
         )
-        repository, ports = Repository.open(arguments.repository, settings), ports.claimed()
-        with local_gateway(ports.address(ports.grpc), arguments) if arguments.gateway else nullcontext():
-            supervisor.serve(repository, ports, arguments.verbose)
+        parts, ports = open_parts(arguments.repository, settings), ports.claimed()
+        has_gateway = arguments.gateway and any(part.is_indextts for part in parts)
+        if arguments.gateway and not has_gateway:
+            print("No gateway is started, as this repository does not hold IndexTTS", flush=True)
+        with local_gateway(ports.address(ports.grpc), arguments) if has_gateway else nullcontext():
+            supervisor.serve(arguments.repository, settings, ports, arguments.verbose)
     except SetupError as error:
         raise CommandError(str(error)) from error
 
@@ -70,22 +91,22 @@ def find_triton() -> Path:
         raise CommandError(str(error)) from error
 
 
-def describe_repository(root: Path) -> str:
-    """Checks its files, opens its device and plans its memory, as `serve` does first."""
+def describe_repository(root: Path) -> Iterator[str]:
+    """Checks each part's files, opens its device and plans its memory, as `serve` does first."""
     with _server_extra():
         from indextts_runtime.errors import SetupError
-        from indextts_runtime.repository import Repository
+        from indextts_runtime.repository import open_parts
         from indextts_runtime.settings import Settings
 
         try:
-            repository = Repository.open(root, Settings.from_environment())
-            facts, slots = repository.manifest, repository.memory_plan.slots
+            for part in open_parts(root, Settings.from_environment()):
+                facts, slots = part.manifest, part.memory_plan.slots
+                yield (
+                    f"{facts.title}, {facts.engine}, {facts.precision}, preset {facts.preset}, "
+                    f"on {part.device.name}" + f", with room for {slots} segments at once" * part.is_indextts
+                )
         except SetupError as error:
             raise CommandError(str(error)) from error
-    return (
-        f"IndexTTS-{facts.model}, {facts.engine}, {facts.precision}, preset {facts.preset}, "
-        f"on {repository.device.name}, with room for {slots} segments at once"
-    )
 
 
 @contextmanager

@@ -10,7 +10,11 @@ from .options import DEFAULT, add_connection, later, positive
 
 def add_export(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", choices=["2.5", "2", "2.0"], help="(default: what --checkpoint holds, or 2.5)")
+    add(
+        "--model",
+        choices=["2.5", "2", "2.0", "chatterbox", "personaplex"],
+        help="a version of IndexTTS, or a companion to add (default: the IndexTTS in --checkpoint, or 2.5)",
+    )
     add("--checkpoint", type=Path, metavar="DIR", help="an official model directory (default: download it)")
     add(
         "--out", type=Path, metavar="REPOSITORY", required=True, help="replaced only once the export is whole"
@@ -25,6 +29,7 @@ def add_export(parser: argparse.ArgumentParser) -> None:
         help="int8 has 8-bit weights, for a CPU; fast also takes fewer flow steps " + DEFAULT,
     )
     add("--emotion-text", action="store_true", help="add the Qwen model, for emo_text (1.2 GB)")
+    add("--heads", type=positive, metavar="N", help="of personaplex, whose file does not say (default: 16)")
     add(
         "--skip-if-current",
         action="store_true",

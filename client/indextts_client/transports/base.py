@@ -1,7 +1,7 @@
 """What the transports share."""
 
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, Protocol
@@ -27,7 +27,7 @@ class Tls:
 class Transport(Protocol):
     url: str
 
-    async def infer(self, model: str, inputs: Tensors) -> Tensors: ...
+    async def infer(self, model: str, inputs: Tensors, outputs: Sequence[str] = ()) -> Tensors: ...
 
     def stream(self, model: str, inputs: Tensors) -> AsyncGenerator[Tensors, None]: ...
 

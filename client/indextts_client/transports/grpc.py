@@ -1,7 +1,7 @@
 """gRPC, over which leaving a call also stops the server's work."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -38,10 +38,11 @@ class GrpcTransport:
             channel_args=[*CHANNEL, ("grpc.enable_http_proxy", int(not address.startswith(LOOPBACK)))],
         )
 
-    async def infer(self, model: str, inputs: Tensors) -> Tensors:
+    async def infer(self, model: str, inputs: Tensors, outputs: Sequence[str] = ()) -> Tensors:
         with self._named_errors():
             tensors = triton_inputs(aio.InferInput, inputs)
-            return _outputs(await self._client.infer(model, tensors, headers=self._headers))
+            wanted = [aio.InferRequestedOutput(name) for name in outputs] or None
+            return _outputs(await self._client.infer(model, tensors, outputs=wanted, headers=self._headers))
 
     async def stream(self, model: str, inputs: Tensors) -> AsyncGenerator[Tensors, None]:
         """On a gRPC stream of its own, because cancelling one cancels every request on it."""

@@ -3,7 +3,7 @@
 import base64
 import json
 import ssl
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -44,10 +44,11 @@ class HttpTransport:
             address, conn_limit=0, conn_timeout=None, ssl=tls is not None, ssl_context=self._context
         )
 
-    async def infer(self, model: str, inputs: Tensors) -> Tensors:
+    async def infer(self, model: str, inputs: Tensors, outputs: Sequence[str] = ()) -> Tensors:
         with self._named_errors():
             tensors = triton_inputs(aio.InferInput, inputs)
-            result = await self._client.infer(model, tensors, headers=dict(self._headers))
+            wanted = [aio.InferRequestedOutput(name) for name in outputs] or None
+            result = await self._client.infer(model, tensors, outputs=wanted, headers=dict(self._headers))
         return {
             output["name"]: result.as_numpy(output["name"]) for output in result.get_response()["outputs"]
         }

@@ -30,10 +30,10 @@ class ConditionerSize:
 class PositionAttention(nn.Module):
     """Scores keys by content and by absolute position: the model was trained with no relative shift."""
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, eps: float = 1e-5) -> None:
         super().__init__()
         self.heads = heads
-        self.norm = nn.LayerNorm(width)
+        self.norm = nn.LayerNorm(width, eps=eps)
         self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
         self.position = nn.Linear(width, width, bias=False)
         self.content_bias = nn.Parameter(torch.zeros(heads, width // heads))
@@ -88,6 +88,8 @@ class Subsampling(nn.Module):
 
 
 class Conformer(nn.Module):
+    int8_form = "blocks"
+
     def __init__(self, size: ConditionerSize) -> None:
         super().__init__()
         self.scale = size.width**0.5

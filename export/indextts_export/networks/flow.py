@@ -85,6 +85,8 @@ class TimeEmbedding(nn.Module):
 
 
 class TimedNorm(nn.Module):
+    int8_form = None  # It runs on one row, and its error would reach every frame.
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.norm = nn.RMSNorm(width, eps=1e-5)
@@ -96,6 +98,8 @@ class TimedNorm(nn.Module):
 
 
 class TransformerLayer(nn.Module):
+    int8_form = "rows"
+
     def __init__(self, size: FlowSize, takes_skip: bool) -> None:
         super().__init__()
         self.skip = nn.Linear(2 * size.width, size.width) if takes_skip else None

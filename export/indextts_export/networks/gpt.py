@@ -52,6 +52,8 @@ class CodeEmbedder(nn.Module):
 
 
 class GptLayer(nn.Module):
+    int8_form = "blocks"
+
     def __init__(self, size: GptSize) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(size.width)

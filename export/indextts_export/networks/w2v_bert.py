@@ -58,6 +58,9 @@ class CausalConvolution(nn.Module):
 
 
 class W2vBertLayer(nn.Module):
+    int8_form = "blocks"
+    is_repeated = True
+
     def __init__(self, size: W2vBertSize) -> None:
         super().__init__()
         self.before = FeedForward(size.width, size.inner, nn.SiLU(), size.eps)

@@ -3,12 +3,12 @@
 import re
 
 from ..errors import SetupError
-from ..manifest import Manifest
+from ..manifest import PartManifest
 from ..settings import Settings
 from .base import Device
 
 
-def open_device(manifest: Manifest, settings: Settings) -> Device:
+def open_device(manifest: PartManifest, settings: Settings) -> Device:
     place = settings.device or manifest.device
     if not re.fullmatch(r"cpu|cuda(:\d+)?", place):
         raise SetupError(f"--device must be cpu, cuda or cuda:N, not {place!r}")

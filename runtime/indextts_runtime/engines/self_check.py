@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..kv_cache import KvCache
 from ..manifest import GraphFacts
 from ..tensors import Tensors
 from .base import Device, Engine
@@ -47,14 +48,10 @@ def largest_error(
     device: Device, engine: Engine, facts: GraphFacts, trials: list[Trial], replay: bool = False
 ) -> float:
     """Relative L2, over all outputs. The trials run in order on one state, which starts as zeros."""
-    slots = max(trial.batch for trial in trials)
-    state = {
-        name: device.zeros((slots, *map(int, shape[1:])), facts.precision)
-        for name, shape in facts.state.items()
-    }
+    cache = KvCache(device, facts, slots=max(trial.batch for trial in trials))
     errors = []
     for trial in trials:
-        bound = engine.with_state({name: buffer[: trial.batch] for name, buffer in state.items()})
+        bound = engine.with_state(cache.view(0, trial.batch))
         actual = bound.run(trial.inputs, replay)
         errors += [
             relative_error(device.to_host(actual[name]), array) for name, array in trial.outputs.items()

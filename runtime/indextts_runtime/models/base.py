@@ -1,16 +1,23 @@
 """What a model is given by the server, and the forms that a model can take."""
 
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from ..metrics import Metric
-from ..repository import Repository
+from ..repository import Companion, Repository
 from ..tensors import Tensors
+
+Row = TypeVar("Row")
 
 
 class Host(Protocol):
     """The server, as one model sees it. `job` ties an inner call to the request that caused it."""
 
-    repository: Repository
+    @property
+    def repository(self) -> Repository: ...
+
+    @property
+    def companion(self) -> Companion:
+        """In place of `repository`, for a model that is no part of IndexTTS."""
 
     def call(self, model: str, job: str, inputs: Tensors) -> Tensors: ...
 
@@ -45,3 +52,12 @@ class Service(Protocol):
     def accept(self, inputs: Tensors, reply: Reply) -> None: ...
 
     def close(self) -> None: ...
+
+
+class RowModel(Protocol[Row]):
+    """A model that Triton batches. It sees the rows of all requests, without their batch axis."""
+
+    def read(self, inputs: Tensors, wanted: set[str]) -> Row:
+        """Checks one row. `wanted` names the outputs that its request asks for."""
+
+    def run(self, rows: list[Row]) -> list[Tensors]: ...

@@ -9,23 +9,21 @@ from pathlib import Path
 
 from ..engines.self_check import largest_error, load_trials
 from ..errors import SetupError
-from ..repository import Repository
+from ..repository import Part, open_parts
 from ..settings import Settings
 
 CHECKED = "checked-on.txt"
 
 
-def check_engines(repository: Repository) -> None:
+def check_engines(part: Part) -> None:
     """Only at the first start on a device. Opening a TensorRT graph is also what builds its plan."""
-    device, record = repository.device, repository.root / CHECKED
-    line = (
-        f"{repository.manifest.origin} {device.name}"  # The record outlives a new export to the same place.
-    )
+    device, record = part.device, part.root / CHECKED
+    line = f"{part.manifest.origin} {device.name}"  # The record outlives a new export to the same place.
     if record.exists() and line in record.read_text(encoding="utf-8").splitlines():
         return
-    print(f"First start on {device.name}: checking each graph", flush=True)
-    for name, facts in repository.manifest.graphs.items():
-        engine, trials = repository.load(name), load_trials(repository.root / facts.path, facts)
+    print(f"First start on {device.name}: checking each graph of {part.manifest.title}", flush=True)
+    for name, facts in part.manifest.graphs.items():
+        engine, trials = part.load(name), load_trials(part.root / facts.path, facts)
         for replay in {False, engine.replays}:
             error = largest_error(device, engine, facts, trials, replay)
             if not error <= facts.tolerance:
@@ -40,13 +38,13 @@ def check_engines(repository: Repository) -> None:
 
 def main() -> None:
     try:
-        repository = Repository.open(Path(sys.argv[1]), Settings.from_environment())
-        check_engines(repository)
+        for part in open_parts(Path(sys.argv[1]), Settings.from_environment()):
+            check_engines(part)
+            print(f"Loading {part.manifest.title} in {part.manifest.precision} on {part.device.name}")
+            if part.is_indextts:
+                print(f"The decoder's cache has room for {part.memory_plan.slots} segments at once")
     except SetupError as error:
         sys.exit(f"error: {error}")
-    manifest, slots = repository.manifest, repository.memory_plan.slots
-    print(f"Loading IndexTTS-{manifest.model} in {manifest.precision} on {repository.device.name}")
-    print(f"The decoder's cache has room for {slots} segments at once")
 
 
 if __name__ == "__main__":

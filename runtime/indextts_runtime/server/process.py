@@ -13,8 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .. import gate
-from ..repository import Repository
-from ..settings import INNER_KEY
+from ..settings import INNER_KEY, Settings
 from .installation import install_into
 from .ports import Ports
 
@@ -28,24 +27,24 @@ PR_SET_CHILD_SUBREAPER = 36
 
 @contextmanager
 def triton_process(
-    repository: Repository, ports: Ports, verbose: bool
+    root: Path, settings: Settings, ports: Ports, verbose: bool
 ) -> Iterator[tuple[subprocess.Popen[bytes], gate.Gate]]:
     prefix = f"indextts_{os.getpid()}_{uuid.uuid4().hex[:8]}_"
     prctl = ctypes.CDLL(None).prctl
     # Models' processes that outlive Triton become our children, so that we can wait for their end.
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with tempfile.TemporaryDirectory(prefix="indextts-triton-") as scratch:
-        installation = install_into(Path(scratch), repository.settings.triton_home)
+        installation = install_into(Path(scratch), settings.triton_home)
         # The backend starts its processes through a shell, without quoting, so it gets a harmless path.
         models = Path(scratch, "models")
-        models.symlink_to(repository.root.resolve())
+        models.symlink_to(root.resolve())
         command = [
             str(installation.executable),
             f"--model-repository={models}",
             f"--backend-directory={installation.backends}",
             f"--backend-config=python,shm-region-prefix-name={prefix}",
             # Each running request has one inner call open, and the watchdog another. Triton allows only 32.
-            f"--backend-config=python,thread-pool-size={repository.settings.max_requests + 8}",
+            f"--backend-config=python,thread-pool-size={settings.max_requests + 8}",
             *_listening(ports),
             "--disable-auto-complete-config",
             # No tensor crosses between models on the GPU, so Triton needs no pools of its own.
@@ -60,7 +59,7 @@ def triton_process(
         environment = {
             **os.environ,
             **installation.environment,
-            **repository.settings.to_environment(),
+            **settings.to_environment(),
             gate.VARIABLE: scratch,
             INNER_KEY: uuid.uuid4().hex,
             # So that a large message's memory goes back to the system, and the watch sees it go.

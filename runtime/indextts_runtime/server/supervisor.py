@@ -11,7 +11,7 @@ from types import FrameType
 from ..audio.decode import decode
 from ..errors import InvalidInput, SetupError
 from ..gate import Closure, Gate
-from ..repository import Repository
+from ..manifest import has_indextts
 from ..settings import MEBIBYTE, Settings
 from ..text.glossary import read_glossary
 from . import local_client, preflight
@@ -30,28 +30,29 @@ class Stop(BaseException):
     """A signal, whose number this holds, has asked the server to stop."""
 
 
-def serve(repository: Repository, ports: Ports, verbose: bool = False) -> None:
+def serve(root: Path, settings: Settings, ports: Ports, verbose: bool = False) -> None:
     """Returns when a signal has stopped the server. If a start fails, also a later one, it raises."""
-    _check_files(repository.settings)
+    _check_files(settings)
     ports = ports.claimed()
     _heed_signals()
     try:
         with health_server(ports) as health:
-            _preflight(repository)
+            _preflight(root, settings)
             while True:
-                _run_until_a_fault(repository, ports, health, verbose)
+                _run_until_a_fault(root, settings, ports, health, verbose)
                 _heed_signals()
     except Stop:
         print("Stopped", flush=True)
 
 
-def _run_until_a_fault(repository: Repository, ports: Ports, health: Health, verbose: bool) -> None:
-    with triton_process(repository, ports, verbose) as (process, gate):
+def _run_until_a_fault(root: Path, settings: Settings, ports: Ports, health: Health, verbose: bool) -> None:
+    with triton_process(root, settings, ports, verbose) as (process, gate):
         try:
             _wait_until_loaded(process, ports)
-            watch = Watch(process, gate, ports, repository.settings.answer_buffer_mb * MEBIBYTE)
-            local_client.warm_up(ports)
-            fault = _watch(watch, gate, ports, health, repository.settings.drain_seconds)
+            watch = Watch(process, gate, ports, settings.answer_buffer_mb * MEBIBYTE)
+            if has_indextts(root):  # A companion warms up as it loads.
+                local_client.warm_up(ports)
+            fault = _watch(watch, gate, ports, health, settings.drain_seconds)
             health.state = "restarting"
             print(f"error: {fault}; starting the server again", file=sys.stderr, flush=True)
             process.kill()  # At once, so that the requests in flight get an error and do not hang.
@@ -84,9 +85,9 @@ def _drain(watch: Watch, gate: Gate, ports: Ports, seconds: int) -> None:
         time.sleep(POLL_SECONDS)
 
 
-def _preflight(repository: Repository) -> None:
-    command = [sys.executable, "-P", "-m", preflight.__name__, str(repository.root)]
-    environment = os.environ | repository.settings.to_environment()
+def _preflight(root: Path, settings: Settings) -> None:
+    command = [sys.executable, "-P", "-m", preflight.__name__, str(root)]
+    environment = os.environ | settings.to_environment()
     # In a session of its own, so that Ctrl-C reaches only us. `run` kills it when we are stopped.
     if subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, start_new_session=True).returncode:
         raise SetupError("the server was not started")

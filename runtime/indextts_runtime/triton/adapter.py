@@ -8,7 +8,8 @@ from typing import Any
 import triton_python_backend_utils as backend
 
 from ..errors import InvalidInput
-from ..models.base import Host, Service, Step
+from ..models.base import Host, RowModel, Service, Step
+from ..models.rows import RowServer
 from .host import TritonHost, TritonReply, job_of
 from .wire import error_response, from_triton, has_text, to_triton
 
@@ -32,6 +33,27 @@ def one_at_a_time(build: Callable[[Host], Step], inner_only: bool = False) -> ty
                 return backend.InferenceResponse(to_triton(self._step(from_triton(request.inputs()))))
             except Exception as error:
                 return error_response(error, has_text(request))
+
+    return TritonPythonModel
+
+
+def in_batches(build: Callable[[Host], RowModel[Any]]) -> type:
+    class TritonPythonModel:
+        def initialize(self, arguments: dict[str, str]) -> None:
+            self._host = TritonHost(arguments)
+            self._server = RowServer(self._host, build(self._host))
+
+        def execute(self, requests: list[Any]) -> list[Any]:
+            calls = [(from_triton(each.inputs()), set(each.requested_output_names())) for each in requests]
+            return [
+                error_response(answer, private=False)
+                if isinstance(answer, Exception)
+                else backend.InferenceResponse(to_triton(answer))
+                for answer in self._server.answer(calls)
+            ]
+
+        def finalize(self) -> None:
+            self._host.close()
 
     return TritonPythonModel
 

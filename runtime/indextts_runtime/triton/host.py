@@ -3,14 +3,16 @@
 import os
 import threading
 import time
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import triton_python_backend_utils as backend
 
-from ..engine_clock import Clock, ClockedRepository
+from ..engine_clock import Clock
+from ..manifest import CompanionManifest, Manifest
 from ..metrics import ENGINE, ENGINE_REPORT_SECONDS, Metric
-from ..repository import Repository
+from ..repository import Companion, Repository
 from ..settings import INNER_KEY, Settings
 from ..tensors import Tensors
 from .wire import error_response, has_text, outputs_of, to_triton
@@ -27,14 +29,22 @@ def job_of(request: Any) -> str:
 class TritonHost:
     def __init__(self, arguments: dict[str, str]) -> None:
         # Triton calls the model's own folder its repository.
-        root = Path(arguments["model_repository"]).parent
-        repository = ClockedRepository.open(root, Settings.from_environment(), arguments["model_name"])
-        self.repository: Repository = repository
+        self._root, self._model = Path(arguments["model_repository"]).parent, arguments["model_name"]
+        self._settings, self._clock = Settings.from_environment(), Clock()
         self._families: dict[Metric, Any] = {}
         self._series: dict[tuple[str, ...], Any] = {}
         self._closed = False
         self._metrics_lock = threading.Lock()
-        threading.Thread(target=self._report, args=(repository.clock,), name="clock", daemon=True).start()
+        threading.Thread(target=self._report, name="clock", daemon=True).start()
+
+    @cached_property
+    def repository(self) -> Repository:
+        return Repository(self._root, Manifest.load(self._root), self._settings, self._model, self._clock)
+
+    @cached_property
+    def companion(self) -> Companion:
+        manifest = CompanionManifest.load(self._root, self._model)
+        return Companion(self._root, manifest, self._settings, self._model, self._clock)
 
     def call(self, model: str, job: str, inputs: Tensors) -> Tensors:
         request = backend.InferenceRequest(
@@ -51,11 +61,11 @@ class TritonHost:
             if not self._closed:
                 getattr(self._find(metric, labels), CHANGES[metric.kind])(value)
 
-    def _report(self, clock: Clock) -> None:
+    def _report(self) -> None:
         reported = 0.0
         while not self._closed:
             time.sleep(ENGINE_REPORT_SECONDS)
-            if (seconds := clock.seconds) > reported:
+            if (seconds := self._clock.seconds) > reported:
                 self.record(ENGINE, seconds - reported)
                 reported = seconds
 
@@ -65,7 +75,7 @@ class TritonHost:
             self._families[metric] = backend.MetricFamily(metric.name, metric.description, kind)
         if (key := (metric.name, *labels.values())) not in self._series:
             buckets = {"buckets": list(map(float, metric.buckets))} if metric.buckets else {}
-            labels = {"model": self.repository.model, **labels}
+            labels = {"model": self._model, **labels}
             self._series[key] = self._families[metric].Metric(labels=labels, **buckets)
         return self._series[key]
 

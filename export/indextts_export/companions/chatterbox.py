@@ -1,0 +1,75 @@
+"""Chatterbox's flow encoder: its tensors' official names, and its graph."""
+
+from functools import partial
+
+import torch
+
+from indextts_runtime.batcher import MAX_BATCH
+from indextts_runtime.models.chatterbox_flow_encoder import GRAPH, MAX_BATCHED_TOKENS, MAX_TOKENS
+
+from ..errors import ExportError
+from ..graph import Axis, Graph, Input, floats, integers
+from ..names import POSITION_LAYER, under
+from ..networks.flow_encoder import FlowEncoder, FlowEncoderSize
+from ..tensor_file import TensorFile
+from ..weights import Table, load
+from .recipe import Recipe
+
+MODEL = "chatterbox_flow_encoder"
+NAMES: Table = {
+    "tokens": "flow.input_embedding",
+    "speaker": "flow.spk_embed_affine_layer",
+    "mu": "flow.encoder_proj",
+    **under(
+        "",
+        "flow.encoder.",
+        {
+            "token_entry.project": "embed.out.0",
+            "token_entry.norm": "embed.out.1",
+            "ahead": "pre_lookahead_layer.conv1",
+            "behind": "pre_lookahead_layer.conv2",
+            **under("token_layers.#.", "encoders.{}.", POSITION_LAYER),
+            "smooth": "up_layer.conv",
+            "frame_entry.project": "up_embed.out.0",
+            "frame_entry.norm": "up_embed.out.1",
+            **under("frame_layers.#.", "up_encoders.{}.", POSITION_LAYER),
+            "norm": "after_norm",
+        },
+    ),
+}
+
+
+def load_encoder(file: TensorFile) -> FlowEncoder:
+    """Every release of Chatterbox has the same dimensions, so none is taken from the file."""
+    size = FlowEncoderSize()
+    for stack, layers in {"encoders": size.token_layers, "up_encoders": size.frame_layers}.items():
+        if file.count(f"flow.encoder.{stack}.") > layers:
+            raise ExportError(
+                f"{file.path}: 'flow.encoder.{stack}' has more than Chatterbox's {layers} layers"
+            )
+    return load(partial(FlowEncoder, size), (file, NAMES))
+
+
+def load_graphs(file: TensorFile) -> tuple[list[Graph], dict[str, int]]:
+    size = FlowEncoderSize()
+    requests = Axis("requests", (2, 1, 3), (1, 1, 1))
+    tokens = Axis("tokens", (9, 1, 14), (1, 375, MAX_TOKENS))
+    lengths = {2: [9, 4], 1: [1], 3: [14, 1, 10]}
+    inputs = {
+        "tokens": integers(0, size.tokens, requests, tokens),
+        "lengths": Input((requests,), lambda shape, _: torch.tensor(lengths[shape[0]], dtype=torch.int32)),
+        "speaker_embedding": floats(requests, size.speaker),
+    }
+    batched = {"requests": (1, 4, MAX_BATCH), "tokens": (1, 375, MAX_BATCHED_TOKENS)}
+    graph = Graph(GRAPH, [MODEL], load_encoder(file), inputs, ["mu", "speaker"], profiles=({}, batched))
+    return [graph], {"tokens": size.tokens}
+
+
+CHATTERBOX = Recipe(
+    model=MODEL,
+    repository="ResembleAI/chatterbox",
+    files=("s3gen.safetensors", "s3gen_meanflow.safetensors", "s3gen.pt"),
+    prefixes=("flow.input_embedding.", "flow.spk_embed_affine_layer.", "flow.encoder"),
+    load=load_graphs,
+    workspace_mb=3300,  # Attention's scores for the longest row, three times over.
+)
