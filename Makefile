@@ -37,7 +37,7 @@ path = "$$(printf %s "$$$(1)" | sed "s|^~/|$$HOME/|")"
 SPEAK := $(CLI) speak $(if $(VOICE),--voice=$(call path,VOICE)) --output=$(call path,OUT)
 
 .PHONY: speak demo export serve smoke test test-slow lint conformance check-presets check-install check-tensorrt gpu-check
-.PHONY: check-nemo soak perf bench bench-overhead bench-int8 bench-decoder bench-stream pocket lock install
+.PHONY: check-chatterbox check-nemo soak perf bench bench-overhead bench-int8 bench-decoder bench-stream pocket lock install
 
 speak: export  ## Download, export, serve, and write OUT
 	@$(SPEAK) --repository=$(REPOSITORY) -- "$$TEXT"
@@ -81,7 +81,10 @@ check-install: $(INSTALLED)  ## Install from a wheel and from a git URL, and use
 	$(BIN)/pytest -m install -v
 
 check-tensorrt: $(INSTALLED)  ## Build every graph with TensorRT-RTX, on the CPU. FULL=1 for the full size
-	$(BIN)/pytest tests/test_tensorrt.py tests/test_memory_plan.py -v -rP $(if $(FULL),-m full_tensorrt)
+	$(BIN)/pytest tests/test_tensorrt.py tests/test_memory_plan.py -v -rP -m '$(if $(FULL),,not )full_tensorrt'
+
+check-chatterbox: $(INSTALLED)  ## Run the adapter inside chatterbox-tts, which gets an environment of its own
+	$(BIN)/pytest -m chatterbox -v -rP
 
 check-nemo: $(INSTALLED)  ## Install the nemo extra, and test Spanish and Arabic with it
 	$(BIN)/pip install --constraint constraints.txt --editable ".[nemo]"

@@ -27,6 +27,7 @@ from .limits import Limits
 from .report import STAGES, WHOLE, Report
 from .standard import WORK, Order, voice
 
+MODELS = ["indextts", "chatterbox", "personaplex"]
 PRESETS = ["exact", "int8", "fast"]
 USUAL_STEPS = 25
 SPEECH_SECONDS = 4.9  # At least, or the talker has stopped early and the work is not the same.
@@ -35,6 +36,9 @@ SPEECH_SECONDS = 4.9  # At least, or the talker has stopped early and the work i
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
+    add(
+        "--models", nargs="+", choices=MODELS, help="(default: all, or with --quick or --no-triton the first)"
+    )
     add("--checkpoint", type=Path, help="of IndexTTS-2.5, with its hf_cache (default: a synthetic one)")
     add("--engine", default="onnxruntime")
     add("--precision", default="float32")
@@ -61,13 +65,11 @@ def main() -> None:
         targets = [Target.choose(target.engine, target.precision, target.device, name) for name in presets]
     except ExportError as error:
         sys.exit(f"error: {error}")
-    on_gpu = target.device == "cuda"
-    peers = options.peers if options.peers is not None else [] if options.quick else list(PEERS)[: 1 + on_gpu]
-    checkpoint = options.checkpoint or synthetic_checkpoint("full-2.5")
-    roots = {target.preset: exported(checkpoint, target) for target in targets}
-    pythons = {name: peer_python(name) for name in peers}
+    models = options.models or MODELS[: 1 if options.quick or options.no_triton else None]
+    if options.no_triton and models != MODELS[:1]:
+        sys.exit("error: --no-triton is only for --models indextts")
 
-    limits = Limits.measure(target)
+    limits, on_gpu = Limits.measure(target), target.device == "cuda"
     report = Report(
         {
             "hardware": torch.cuda.get_device_name() if on_gpu else f"{cpu_name()}, {usable_cores()} cores",
@@ -76,6 +78,24 @@ def main() -> None:
             "memory bandwidth, GB/s": round(limits.bandwidth / 1e9),
         }
     )
+    for model in models:
+        if model == "indextts":
+            time_indextts(report, options, targets, limits)
+        else:
+            from .companions import TIMERS  # Here, because a machine without Triton lacks its client too.
+
+            # Where it changes a companion at all, `fast` is `int8`.
+            distinct = [each for each in targets if each.preset != "fast"] or targets
+            TIMERS[model](report, distinct, 1 if options.quick else options.runs)
+    report.write(options.out)
+
+
+def time_indextts(report: Report, options: argparse.Namespace, targets: list[Target], limits: Limits) -> None:
+    target, on_gpu = targets[0], targets[0].device == "cuda"
+    peers = options.peers if options.peers is not None else [] if options.quick else list(PEERS)[: 1 + on_gpu]
+    checkpoint = options.checkpoint or synthetic_checkpoint("full-2.5")
+    roots = {each.preset: exported(checkpoint, each) for each in targets}
+    pythons = {name: peer_python(name) for name in peers}
     standard = Order(voice())
     with ExitStack() as running:
         rivals = [running.enter_context(closing(peer(*item, checkpoint, target))) for item in pythons.items()]
@@ -100,10 +120,9 @@ def main() -> None:
                 share = least / report.median(f"{stage}, s", contender.name)
                 report.add(f"{stage}, % of the limit", contender.name, 100 * share)
 
-        loaded = [] if options.quick else presets if options.loaded is None else options.loaded
+        loaded = [] if options.quick else roots if options.loaded is None else options.loaded
         for contender in [each for each in ours if each.name in loaded] * options.load_runs:
             time_load(report, contender, standard, options.clients or [4, 16, 64][: 2 + on_gpu])
-    report.write(options.out)
 
 
 def time_one_request(report: Report, contender: Contender, standard: Order) -> None:

@@ -25,7 +25,7 @@ from indextts_export.staging import staged
 from indextts_export.synthetic import write_checkpoint
 from indextts_export.target import Target
 from indextts_runtime.audio.features import SAMPLE_RATE
-from indextts_runtime.manifest import Manifest
+from indextts_runtime.manifest import Manifest, has_indextts
 
 from .memory import MemoryWatch
 from .standard import CODES, KEEP_TALKING, ROOT, WORK, Order
@@ -93,8 +93,9 @@ class Served(Contender):
         ports = [f"--{kind}-port=0" for kind in ("http", "grpc", "metrics")]
         serve = ["-m", "indextts_client", "serve", f"--repository={repository}", "--drain-seconds=0"]
         super().__init__(name, [sys.executable, *serve, *ports])
-        self.manifest = Manifest.load(repository)
-        self.client = grpc.InferenceServerClient(re.findall(r"gRPC (\S+),", self.ready)[0])
+        self.manifest = Manifest.load(repository) if has_indextts(repository) else None
+        self.address = re.findall(r"gRPC (\S+),", self.ready)[0]
+        self.client = grpc.InferenceServerClient(self.address)
 
     def speak(self, order: Order) -> tuple[int, dict[str, float]]:
         from .calls import call, stream

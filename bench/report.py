@@ -25,15 +25,16 @@ class Report:
 
     def write(self, stem: Path) -> None:
         content = json.dumps({**self.facts, "figures": self.figures}, indent=2)
+        stem.parent.mkdir(parents=True, exist_ok=True)
         stem.with_suffix(".json").write_text(content + "\n", encoding="utf-8")
         print("", *(f"{key}: {value}" for key, value in self.facts.items()), "", self._table(), "", sep="\n")
         print(f"Wrote {stem}.json")
-        if find_spec("matplotlib"):
+        if WHOLE in self.figures and find_spec("matplotlib"):
             self._draw(stem.with_suffix(".svg"))
             print(f"Wrote {stem}.svg")
 
     def _table(self) -> str:
-        names = list(self.figures[WHOLE])
+        names = list(dict.fromkeys(name for values in self.figures.values() for name in values))
         rows = [["Median (range)", *names], ["---", *["--:"] * len(names)]]
         rows += [[row, *(_cell(values.get(name)) for name in names)] for row, values in self.figures.items()]
         return "\n".join(f"| {' | '.join(row)} |" for row in rows)

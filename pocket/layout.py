@@ -18,7 +18,7 @@ from indextts_export.networks.bigvgan import BigVgan
 from indextts_export.networks.campplus import CamPlus
 from indextts_export.networks.conditioner import ConditionerSize, EmotionEncoder
 from indextts_export.networks.w2v_bert import SemanticEncoder
-from indextts_export.synthetic import _nest
+from indextts_export.synthetic import nest
 from indextts_export.tensor_file import TensorFile
 from indextts_export.weights import Table, load
 
@@ -88,7 +88,7 @@ def write_checkpoint(
 
     pickled = {
         "gpt": dict(gpt),
-        "s2mel": _nest(s2mel),
+        "s2mel": nest(s2mel),
         "codec": {"model": dict(codec)},
         "w2v_statistics": dict(statistics),
         "campplus": dict(campplus),

@@ -10,9 +10,14 @@ import pytest
 from bench.compare import compare
 from bench.contenders import Served, without_triton
 from bench.limits import Limits
+from bench.plain_torch import PlainDepformer, PlainEncoder
 from bench.report import STAGES, WHOLE, Report
 from bench.standard import Order, voice
+from companions import assert_matches, request_of, row_of
+from indextts_export.target import Target
+from indextts_export.tensor_file import TensorFile
 from indextts_runtime.manifest import Manifest
+from kit import recordings
 
 
 @pytest.mark.slow
@@ -27,6 +32,17 @@ def test_both_ways_do_the_work_that_is_ordered(exported, request, monkeypatch, s
         assert contender.speak(replace(order, sentences=2))[0] in (2 * samples, 2 * samples + 4410)
         assert 0.35 < contender.time(replace(order, first_audio=True)).audio_seconds < 0.45
         assert contender.memory.take_peak() > 0.05
+
+
+def test_plain_pytorch_does_the_companions_whole_work(checkpoint):
+    case = recordings("flow_encoder")["len7"]
+    encoder = PlainEncoder(TensorFile(checkpoint("flow_encoder") / "s3gen.safetensors"), Target())
+    assert_matches({name: x[0] for name, x in encoder(request_of(row_of(case))).items()}, case)
+    case = recordings("depformer_tiny")["none"]
+    depformer = PlainDepformer(
+        TensorFile(checkpoint("depformer_tiny") / "model.safetensors"), Target(), heads=2
+    )
+    assert_matches({"frame": depformer(request_of(row_of(case)), top_k=1)["frame"][0]}, case)
 
 
 def test_speeds_are_compared_run_by_run_and_written(tmp_path):

@@ -3,6 +3,8 @@
 import queue
 import shutil
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from types import SimpleNamespace
@@ -238,6 +240,17 @@ def test_the_chatterbox_adapter_gives_the_decoder_what_the_local_encoder_would(c
     assert seen["mask"].sum(dim=2).tolist() == [[120], [100]] and seen["meanflow"]
     assert seen["cond"].shape == (2, 80, 120) and seen["cond"][1, 0].tolist() == [1] * 40 + [0] * 80
     torch.testing.assert_close(mel, 2 * seen["mu"][:, :, 40:])
+
+
+@pytest.mark.chatterbox
+def test_the_adapter_gives_the_same_mel_inside_chatterbox_tts(running, checkpoint, request):
+    root, environment = request.config.rootpath, exports.BUILD / "chatterbox-tts"
+    subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+    subprocess.run([environment / "bin/pip", "install", "--quiet", "chatterbox-tts==0.1.7", root], check=True)
+    script = root / "tests/inside_chatterbox.py"
+    subprocess.run(
+        [environment / "bin/python", "-P", script, checkpoint("flow_encoder"), running.grpc], check=True
+    )
 
 
 def test_the_personaplex_adapter_replaces_the_step_in_every_streaming_state(client):

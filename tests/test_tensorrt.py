@@ -24,7 +24,7 @@ from stand_ins import BoundOnCpu, PlansOnCpu, on_device
 precisions = pytest.mark.parametrize("precision", ["float32", "float16"])
 FULL_SIZE = pytest.mark.full_tensorrt
 CHECKPOINTS = [*TINY, *(pytest.param(name, marks=FULL_SIZE) for name in FULL)]
-COMPANIONS = ["flow_encoder", "depformer_tiny"]
+COMPANIONS = [pytest.param(name, marks=pytest.mark.slow) for name in ("flow_encoder", "depformer_tiny")]
 # Without a GPU it logs an error for each timing cache that it is offered. A failed build still raises.
 LOGGER = trt.Logger(trt.Logger.INTERNAL_ERROR)
 ONE_THREAD = partial(OnnxCpu, threads=1)

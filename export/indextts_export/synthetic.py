@@ -29,7 +29,7 @@ def write_checkpoint(manifest_path: Path, directory: Path, seed: int = 0) -> Non
         tensors = {row[0]: _tensor(file, row, manifest["constants"], seed) for row in spec.get("tensors", [])}
         match spec["format"]:
             case "torch":
-                torch.save(_nest(tensors | spec.get("extra", {})), path)
+                torch.save(nest(tensors | spec.get("extra", {})), path)
             case "safetensors":
                 save_file(tensors, path, metadata={"format": "pt"})
             case "yaml":
@@ -64,7 +64,7 @@ def _tensor(file: str, row: list[Any], constants: dict[str, list[float]], seed: 
     return torch.from_numpy(values.astype(dtype, copy=False).reshape(shape))
 
 
-def _nest(entries: dict[str, Any]) -> Any:
+def nest(entries: dict[str, Any]) -> Any:
     """Turns `a/b/c` names into nested dictionaries. The empty name is a bare tensor."""
     if "" in entries:
         return entries[""]
