@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from indextts_client.companions import DEPFORMER, FLOW_ENCODER
+from indextts_export.companions import CHATTERBOX, PERSONAPLEX
 from indextts_runtime.manifest import load_manifests
 from indextts_runtime.models.chatterbox_flow_encoder import FlowEncoderModel
 from indextts_runtime.models.personaplex_depformer import DepformerModel
@@ -10,6 +10,14 @@ from indextts_runtime.repository import Companion
 from indextts_runtime.settings import Settings
 from kit import LOGITS, MU
 
+FLOW_ENCODER, DEPFORMER = "chatterbox_flow_encoder", "personaplex_depformer"
+# Each checkpoint, with its options for export.
+COMPANIONS = {
+    "flow_encoder": (CHATTERBOX, {}),
+    "depformer_tiny": (PERSONAPLEX, {"heads": 2}),
+    "depformer_tiny_8step": (PERSONAPLEX, {"heads": 2}),
+    "depformer_full": (PERSONAPLEX, {}),
+}
 TYPES = {"do_sample": bool, "temperature": np.float32, "top_k": np.int32, "seed": np.int64}
 ENCODER_INPUTS = ["tokens", "speaker_embedding"]
 DEPFORMER_INPUTS = ["text_token", "transformer_hidden", "audio_target", "audio_provided"]
@@ -53,9 +61,9 @@ def assert_matches(outputs, case, precision="float32"):
         found, limit = max(difference(outputs[name], case[name]) for name in ("mu", "speaker")), MU[precision]
     else:
         frame, logits = causal(case)
-        assert difference(outputs["frame"], frame) == 0
+        assert difference(outputs["frame"], frame) == 0, "the codes differ"
         found, limit = difference(outputs["logits"], logits) if "logits" in outputs else 0, LOGITS[precision]
-    assert found <= limit
+    assert found <= limit, f"it differs by {found:.1e}, and may by {limit:.1e}"
     return found
 
 
@@ -69,15 +77,12 @@ def forced(case):
 class Direct:
     """A companion's model, called without a server."""
 
-    def __init__(self, root, device=None):
+    def __init__(self, root, device=None, settings=None):
         (manifest,) = load_manifests(root)
-        self.companion = Companion(root, manifest, Settings(threads=1))
+        self.companion = Companion(root, manifest, settings or Settings(threads=1))
         if device:
             vars(self.companion)["device"] = device
         self.model = {FLOW_ENCODER: FlowEncoderModel, DEPFORMER: DepformerModel}[manifest.model](self)
-
-    def record(self, metric, value):
-        pass
 
     def run(self, rows, wanted=("logits",)):
         return self.model.run([self.model.read(row, set(wanted)) for row in rows])

@@ -28,6 +28,7 @@ collect_ignore = [] if platform.machine() == "x86_64" else ["test_tensorrt.py"] 
 # Files that need no server, or exports of their own. They balance the rest on the second core.
 SECOND_CORE = ("test_tensorrt", "test_checkpoint", "test_torch_engine", "test_stage_batches", "test_export")
 SECOND_CORE += ("test_hub", "test_pocket", "test_evaluate", "test_audio_output", "test_text_files")
+SECOND_CORE += ("test_companion_export", "test_companions")
 
 
 def threads(name):

@@ -3,7 +3,6 @@
 They stay in `build/tests` between runs, and are exported again when they are stale.
 """
 
-import gc
 import hashlib
 import importlib.util
 import pickle
@@ -15,8 +14,8 @@ from unittest import mock
 
 from filelock import FileLock
 
+from companions import COMPANIONS
 from indextts_export import layout, part, repository
-from indextts_export.companions import CHATTERBOX, PERSONAPLEX
 from indextts_export.graph_file import write_graph
 from indextts_export.int8 import quantizes
 from indextts_export.lowering import lower, lowering_for
@@ -25,12 +24,6 @@ from indextts_export.target import Target
 from kit import KIT
 
 BUILD = Path(__file__).parents[1] / "build" / "tests"
-COMPANIONS = {
-    "flow_encoder": (CHATTERBOX, {}),
-    "depformer_tiny": (PERSONAPLEX, {"heads": 2}),
-    "depformer_tiny_8step": (PERSONAPLEX, {"heads": 2}),
-    "depformer_full": (PERSONAPLEX, {}),
-}
 EXPORTERS = {
     f"indextts_export.{name}"
     for name in "graph_file int8 lowering onnx_export precision stencils winograd networks.attention".split()  # noqa: SIM905
@@ -104,5 +97,4 @@ def export_all(engine, precision, preset, *names):
 
 
 if __name__ == "__main__":
-    gc.set_threshold(200_000)  # Tracing makes millions of objects, and frees few.
     export_all(*sys.argv[1:])

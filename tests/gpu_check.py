@@ -12,14 +12,15 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
+from companions import COMPANIONS, Direct, assert_matches, forced, row_of
 from indextts_export import layout
 from indextts_export.checkpoint import Checkpoint
-from indextts_export.errors import ExportError
 from indextts_export.repository import write_repository
 from indextts_export.synthetic import write_checkpoint
 from indextts_export.target import Target
@@ -35,7 +36,7 @@ from indextts_runtime.s2mel import S2Mel
 from indextts_runtime.sequences import Prompt
 from indextts_runtime.server.preflight import check_engines
 from indextts_runtime.settings import Settings
-from kit import FULL, KIT, TINY, clip, limit, load_cases
+from kit import FULL, KIT, TINY, clip, limit, load_cases, recordings
 from stages import Stages, read_wav
 
 SPAWN = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
@@ -45,6 +46,7 @@ ENGINE_MODULES = {
     "tensorrt": ["tensorrt", "tensorrt_bindings"],
 }
 EXPORT_MEMORY = 12 << 30  # Of one full-size export.
+USUAL = ["tiny-2.0", "full-2.5", "flow_encoder", "depformer_tiny"]
 CODES = 125
 STEPS = 24
 
@@ -62,11 +64,29 @@ def installed_engines(device):
 
 def export(checkpoint, root, target):
     with redirect_stdout(io.StringIO()):  # Several run at once, so their progress would be a jumble.
-        write_repository(Checkpoint(layout.from_directory(checkpoint)), root, target)
+        if checkpoint.name in COMPANIONS:
+            recipe, options = COMPANIONS[checkpoint.name]
+            recipe.export(recipe.locate(checkpoint), root, target, **options)
+        else:
+            write_repository(Checkpoint(layout.from_directory(checkpoint)), root, target)
+
+
+def check_companion(name, root, device):
+    model, cases = Direct(root, settings=Settings(device=device)), recordings(name)
+    check_engines(model.companion)
+    precision, lines = model.companion.manifest.precision, [f"on {model.companion.device.name}"]
+    rows = [(row_of if precision == "float32" else forced)(case) for case in cases.values()]
+    for (label, case), row, together in zip(cases.items(), rows, model.run(rows), strict=True):
+        found = max(assert_matches(outputs, case, precision) for outputs in (together, *model.run([row])))
+        milliseconds = 1000 * median_seconds(partial(model.run, [row], wanted=()), runs=3)
+        lines.append(f"ok     {label:23}largest difference {found:.1e}{milliseconds:10.2f} ms")
+    return lines, True
 
 
 def check(name, root, device, runs):
     """Returns the lines of the report, and whether all passed."""
+    if name in COMPANIONS:
+        return check_companion(name, root, device)
     repository = Repository.open(root, replace(Settings.from_environment(), device=device, max_sequences=8))
     try:
         plan_memory(repository.manifest, repository.settings, TorchMemory(device, "").memory)
@@ -168,7 +188,7 @@ def main():
     parser.add_argument(
         "--precision", nargs="+", default=["float32", "float16"], choices=["float32", "float16", "bfloat16"]
     )
-    parser.add_argument("--checkpoint", nargs="+", choices=TINY + FULL, default=["tiny-2.0", "full-2.5"])
+    parser.add_argument("--checkpoint", nargs="+", choices=[*TINY, *FULL, *COMPANIONS], default=USUAL)
     parser.add_argument("--device", default="cuda", help="cuda, cuda:N, or cpu to try the check itself")
     parser.add_argument("--runs", type=int, default=3, help="of each stage at full size; 0 skips the timing")
     arguments = parser.parse_args()
@@ -200,7 +220,7 @@ def main():
                 exports[key].result()
                 with ProcessPoolExecutor(1, SPAWN) as pool:
                     lines, passed = pool.submit(check, key[0], root, device, arguments.runs).result()
-            except (ExportError, SetupError, AssertionError, RuntimeError) as error:
+            except Exception as error:  # One repository's failure must not hide the others' results.
                 lines, passed = [f"FAILED {type(error).__name__}: {error}"], False
             print(*(f"  {line}" for line in lines), sep="\n", flush=True)
             failures += not passed

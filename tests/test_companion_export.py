@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import exports
-from companions import DEPFORMER, Direct, assert_matches, causal, forced, row_of
+from companions import COMPANIONS, DEPFORMER, Direct, assert_matches, causal, forced, row_of
 from indextts_export.companions import personaplex
 from indextts_export.errors import ExportError
 from indextts_export.networks.attention import CachedAttention
@@ -28,7 +28,7 @@ QKV = "depformer.layers.1.self_attn.in_proj_weight"
 
 def load_changed(name, folder, changes):
     """Each change is a new shape for a tensor, or None to drop it."""
-    recipe, options = exports.COMPANIONS[name]
+    recipe, options = COMPANIONS[name]
     tensors = load_file(recipe.locate(exports.checkpoint(name)))
     tensors |= {key: shape and torch.ones(shape) for key, shape in changes.items()}
     save_file({key: x for key, x in tensors.items() if x is not None}, path := folder / recipe.files[0])

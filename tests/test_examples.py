@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+import exports
 from indextts_client.cli import build_parser
 from kit import clip
 from servers import Server
@@ -34,6 +35,7 @@ NEED_OTHER_MACHINERY = {"docker", "kubectl", "python", "perf_analyzer"}
 def running(exported, tmp_path_factory):
     """It defaults to a second of audio and one solver step, so the examples are quick as they are."""
     root = shutil.copytree(exported("tiny-2.5"), tmp_path_factory.mktemp("examples") / "repository")
+    exports.add_companion(root, "flow_encoder")
     manifest = json.loads((root / "manifest.json").read_text())
     manifest["talker"]["max_codes"], manifest["s2mel"]["steps"] = 25, 1
     (root / "manifest.json").write_text(json.dumps(manifest))

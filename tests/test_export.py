@@ -121,6 +121,7 @@ def graph_of(network):
 @pytest.mark.parametrize("engine", ["onnxruntime", "tensorrt", "torch"])
 def test_the_check_catches_a_length_baked_into_a_graph(tmp_path, engine):
     assert write_graph(graph_of(Mean()), Target(engine), tmp_path)[1] < 1e-6
+    assert not any(__file__.encode() in content for content in contents(tmp_path).values())
     with pytest.raises(ExportError, match="graph 'toy' differs from its network"):
         write_graph(graph_of(MeanOfTheTracedLength()), Target(engine), tmp_path)
 

@@ -52,6 +52,13 @@ def test_it_passes_a_right_engine_and_fails_a_wrong_one(exported, tmp_path, monk
         gpu_check.check("tiny-2.5", root, "cpu", runs=0)
 
 
+def test_it_checks_a_companion(exported, tmp_path):
+    root = shutil.copytree(exported("depformer_tiny"), tmp_path / "repository")
+    assert len(gpu_check.check("depformer_tiny", root, "cpu", runs=0)[0]) == 7
+    with pytest.raises(AssertionError):
+        gpu_check.check("depformer_tiny_8step", root, "cpu", runs=0)
+
+
 def test_it_times_the_decoder_beside_another_process(repository):
     times = dict(gpu_check.time_stages(Stages(repository("tiny-2.5")), "cpu", runs=1))
     assert {"new voice", "decoder step, 1 at once", "s2mel", "vocoder", "decoder step, beside S2Mel"} < set(

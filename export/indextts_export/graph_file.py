@@ -1,7 +1,10 @@
 """Writes one graph for a target, checks it against its torch network, and stores that check for servers."""
 
+import gc
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,7 +50,7 @@ def write_graph(graph: Graph, target: Target, root: Path) -> tuple[GraphFacts, f
         network = quantize(network)
     path = Path(graph.models[0], "1", graph.name + (".pt2" if target.engine == "torch" else ".onnx"))
     (root / path).parent.mkdir(parents=True, exist_ok=True)
-    with warnings.catch_warnings(action="ignore"):  # Notices about torch's own internals.
+    with _tracing():
         _save(graph, network, replace(target, precision=precision), root / path)
     facts = GraphFacts(
         path=str(path),
@@ -100,6 +103,18 @@ def _tolerance(graph: Graph, rounded: nn.Module, precision: str, exact: list[Tri
     return min(max(ROUNDING_MARGIN * error, least), ROUNDING_LIMIT)
 
 
+@contextmanager
+def _tracing() -> Iterator[None]:
+    torch.fx.config.do_not_emit_stack_traces = True  # They are slow to take, and hold this machine's paths.
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)  # Tracing makes millions of objects, and frees few.
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Notices about torch's own internals.
+            yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def _trace(graph: Graph, network: nn.Module, precision: str) -> torch.export.ExportedProgram:
     # Tracing reads no values, so the state's pages are never touched.
     state = [torch.empty(sized(shape, 0), dtype=getattr(torch, precision)) for shape in graph.state.values()]
@@ -108,10 +123,7 @@ def _trace(graph: Graph, network: nn.Module, precision: str) -> torch.export.Exp
     shapes = [*(spec.shape for spec in graph.inputs.values()), *graph.state.values()]
     for tensor, shape in zip(example, shapes, strict=True):
         dynamic[tensor] = {i: torch.export.Dim.DYNAMIC for i, n in enumerate(shape) if isinstance(n, Axis)}
-    program = torch.export.export(network, example, dynamic_shapes=dynamic.dynamic_shapes(network, example))
-    for node in program.graph.nodes:
-        node.meta.pop("stack_trace", None)  # It has the paths of this machine in it.
-    return program
+    return torch.export.export(network, example, dynamic_shapes=dynamic.dynamic_shapes(network, example))
 
 
 def _save(graph: Graph, network: nn.Module, target: Target, path: Path) -> None:

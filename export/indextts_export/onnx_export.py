@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 from onnxscript import ir, optimizer
+from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from indextts_runtime.engines.base import updated
 
@@ -15,6 +17,8 @@ from .stencils import DOMAIN, Stencils
 from .winograd import rewrite_convolutions
 
 OPSET = 24
+# torch would compile its library of operators again for each graph, which takes a second.
+ONNXRegistry.from_torchlib = staticmethod(cache(ONNXRegistry.from_torchlib))  # type: ignore[method-assign]
 
 
 def to_onnx(graph: Graph, program: torch.export.ExportedProgram, stencils: Stencils) -> ir.Model:

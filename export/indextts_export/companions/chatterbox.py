@@ -71,5 +71,5 @@ CHATTERBOX = Recipe(
     files=("s3gen.safetensors", "s3gen_meanflow.safetensors", "s3gen.pt"),
     prefixes=("flow.input_embedding.", "flow.spk_embed_affine_layer.", "flow.encoder"),
     load=load_graphs,
-    workspace_mb=3300,  # Attention's scores for the longest row, three times over.
+    workspace_mb=3500,  # The longest row takes 3,200 on a CPU.
 )
