@@ -4,12 +4,14 @@ import os
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["INDEXTTS_THREADS"] = "1"  # For the servers that tests start by themselves.
 
+import io
 import platform
 import shutil
 import socket
 import subprocess
 import sys
 import warnings
+from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 
@@ -33,7 +35,7 @@ SECOND_CORE += ("test_companion_export", "test_companions")
 
 def threads(name):
     """A tiny model gains nothing from a second thread, and the other core has tests of its own."""
-    return 0 if "full" in name else 1
+    return 0 if name in FULL else 1
 
 
 def pytest_generate_tests(metafunc):
@@ -76,8 +78,14 @@ def checkpoint_copy(checkpoint, tmp_path):
 def exported():
     @cache
     def make(engine, precision, preset, *names):
-        with FileLock(exports.BUILD / f"{engine}-{precision}-{preset}.lock"):
-            subprocess.run([sys.executable, exports.__file__, engine, precision, preset, *names], check=True)
+        with FileLock(exports.BUILD / f"{names[0]}-{engine}-{precision}-{preset}.lock"):
+            if "full" in names[0]:  # In a process of its own, which gives its memory back.
+                subprocess.run(
+                    [sys.executable, exports.__file__, engine, precision, preset, *names], check=True
+                )
+            else:
+                with redirect_stdout(io.StringIO()):  # A test may be reading what is printed.
+                    exports.export_all(engine, precision, preset, *names)
 
     def get(name, engine="onnxruntime", precision="float32", preset="exact"):
         make(engine, precision, preset, *(TINY if name in TINY else [name]))
@@ -101,7 +109,7 @@ def server(exported):
 
     def get(name, engine="onnxruntime"):
         if (name, engine) not in running:
-            if "full" in name:  # There is memory for one full-size server.
+            if name in FULL:  # There is memory for one full-size server.
                 stop_all()
             running[name, engine] = Server(exported(name, engine), f"--threads={threads(name)}")
         return running[name, engine]

@@ -6,6 +6,7 @@ import queue
 import re
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ import tritonclient.http
 from tritonclient.utils import triton_to_np_dtype
 
 COMMAND = [sys.executable, "-m", "indextts_client"]
+READY = re.compile(r"Ready\. gRPC (\S+), HTTP (\S+), metrics (\S+), health (\S+)\n")
 FREE_PORTS = ["--http-port=0", "--grpc-port=0", "--metrics-port=0", "--health-port=0"]
 
 
@@ -60,12 +62,17 @@ class Server:
         wait_for(self.is_idle)  # The warm-up's answer is sent just before its request stops being counted.
 
     def wait_until_ready(self):
-        for line in self.process.stdout:
-            if line.startswith("Gateway at "):
-                self.gateway = line.split()[-1]
-            if ready := re.fullmatch(r"Ready\. gRPC (\S+), HTTP (\S+), metrics (\S+), health (\S+)\n", line):
-                self.grpc, self.http, self.metrics, self.health = ready.groups()
-                return
+        patience = threading.Timer(600, self.process.terminate)  # So that a test fails, and does not hang.
+        patience.start()
+        try:
+            for line in self.process.stdout:
+                if line.startswith("Gateway at "):
+                    self.gateway = line.split()[-1]
+                if ready := READY.fullmatch(line):
+                    self.grpc, self.http, self.metrics, self.health = ready.groups()
+                    return
+        finally:
+            patience.cancel()
         raise AssertionError(f"serve ended with status {self.process.wait()}")
 
     def __enter__(self):

@@ -76,7 +76,7 @@ def test_the_recording_matches_alone_and_in_a_batch_with_other_requests(server, 
 def test_greedy_beams_equal_a_search_that_reads_every_beam_afresh(repository, seed, width, penalty):
     tiny = replace(repository("tiny-2.0"), settings=Settings(max_sequences=6, threads=1))
     decoder, embed = Decoder(tiny), tiny.load("code_embedder")
-    gpt = tiny.load("gpt").with_state(KvCache(tiny.device, tiny.manifest, 1).view(0, 1))
+    gpt = tiny.load("gpt").with_state(KvCache(tiny.device, tiny.manifest.graphs["gpt"], 1).view(0, 1))
     asked = prompt(seed, num_beams=width, temperature=0, repetition_penalty=penalty, max_mel_tokens=25)
 
     def read(codes):

@@ -1,12 +1,12 @@
 """Chatterbox's flow encoder and PersonaPlex's depformer, through the real server."""
 
+import os
 import queue
 import shutil
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -27,14 +27,25 @@ from servers import Server, wait_for
 
 UTTERANCES, FRAMES = recordings("flow_encoder"), recordings("depformer_tiny")
 CASES = {FLOW_ENCODER: UTTERANCES, DEPFORMER: FRAMES}
+OWN_FILES = shutil.ignore_patterns("config.pbtxt", "checked-on.txt", "__pycache__")
+
+
+def patient(root, *sources):
+    """A repository of these companions, whose batches wait a moment for all that a test sends at once."""
+    for source in sources:
+        shutil.copytree(source, root, dirs_exist_ok=True, copy_function=os.symlink, ignore=OWN_FILES)
+        for config in source.glob("*/config.pbtxt"):
+            delayed = "dynamic_batching { max_queue_delay_microseconds: 100000"
+            (root / config.relative_to(source)).write_text(
+                config.read_text().replace("dynamic_batching {", delayed)
+            )
+    return root
 
 
 @pytest.fixture(scope="module")
 def both(exported, tmp_path_factory):
-    """One repository with the two of them, and no IndexTTS."""
-    root = shutil.copytree(exported("flow_encoder"), tmp_path_factory.mktemp("companions") / "repository")
-    exports.add_companion(root, "depformer_tiny")
-    return root
+    """It has no IndexTTS."""
+    return patient(tmp_path_factory.mktemp("both"), exported("flow_encoder"), exported("depformer_tiny"))
 
 
 @pytest.fixture(scope="module")
@@ -54,26 +65,18 @@ def infer(client, model, row, *outputs):
 
 
 def at_once(server, model, requests):
-    """Each request is a row and its outputs. The model is paused while they arrive, so that they share."""
-    process, answers = server.model_process(model), [queue.Queue() for _ in requests]
-    before = server.metric("nv_inference_exec_count", model=model)
+    """Each request is a row and its outputs. They must turn out to share batches."""
+    answers, before = [queue.Queue() for _ in requests], server.metric("nv_inference_exec_count", model=model)
     with server.client() as client:
-        process.suspend()
-        try:
-            for (row, outputs), answer in zip(requests, answers, strict=True):
-                client.async_infer(
-                    model,
-                    triton_inputs(tritonclient.grpc.InferInput, request_of(row)),
-                    lambda result, error, answer=answer: answer.put(error or result),
-                    outputs=[tritonclient.grpc.InferRequestedOutput(name) for name in outputs],
-                )
-            pending = "nv_inference_pending_request_count"
-            with suppress(AssertionError):  # More than one may have gone into the first batch.
-                wait_for(lambda: server.metric(pending, model=model) >= len(requests) - 1, seconds=1)
-        finally:
-            process.resume()
+        for (row, outputs), answer in zip(requests, answers, strict=True):
+            client.async_infer(
+                model,
+                triton_inputs(tritonclient.grpc.InferInput, request_of(row)),
+                lambda result, error, answer=answer: answer.put(error or result),
+                outputs=[tritonclient.grpc.InferRequestedOutput(name) for name in outputs],
+            )
         results = [answer.get(timeout=120) for answer in answers]
-    assert server.metric("nv_inference_exec_count", model=model) - before <= 3
+    assert server.metric("nv_inference_exec_count", model=model) - before <= len(requests) // 2
     return [
         each
         if isinstance(each, Exception)
@@ -87,6 +90,7 @@ def check_alone_and_together(server, model, cases):
     with Client(server.grpc) as client:
         errors = [assert_matches(infer(client, model, row_of(case)), case) for case in cases.values()]
     mixed = [(case, wants) for wants in ([], ["frame"] * (model == DEPFORMER)) for case in cases.values()]
+    mixed *= 2 if len(cases) == 1 else 1  # So that one late request does not fail the test.
     answers = at_once(server, model, [(row_of(case), wants) for case, wants in mixed])
     for answer, (case, wants) in zip(answers, mixed, strict=True):
         errors.append(assert_matches(answer, case))
@@ -103,10 +107,11 @@ def test_every_recording_matches_alone_and_in_a_mixed_batch(running, model, coun
 @pytest.mark.parametrize(
     "name", ["depformer_tiny_8step", pytest.param("depformer_full", marks=pytest.mark.full)]
 )
-def test_the_other_depformers_match(server, name):
+def test_the_other_depformers_match(exported, tmp_path, name):
     cases = recordings(name)
     assert cases
-    check_alone_and_together(server(name), DEPFORMER, cases)
+    with Server(patient(tmp_path, exported(name)), "--threads=0") as server:
+        check_alone_and_together(server, DEPFORMER, cases)
 
 
 def test_a_request_of_several_rows_works_over_http(running):
@@ -303,13 +308,11 @@ def test_sigterm_lets_a_running_batch_finish(running, client):
     """The last test of this server."""
     case = UTTERANCES["len333"]
     with ThreadPoolExecutor() as pool:
-        call = pool.submit(client.infer, FLOW_ENCODER, request_of(*[row_of(case)] * 2))
+        call = pool.submit(client.infer, FLOW_ENCODER, request_of(*[row_of(case)] * 4))
         wait_for(lambda: running.metric("indextts_requests_pending"))
-        running.model_process(FLOW_ENCODER).suspend()
         running.process.send_signal(signal.SIGTERM)
         wait_for(lambda: running.probe("/ready") == 503)
         with Client(running.grpc, retries=0) as late, pytest.raises(Unavailable, match="stopping"):
             wait_for(lambda: not infer(late, DEPFORMER, row_of(FRAMES["all"])))
-        running.model_process(FLOW_ENCODER).resume()
         assert_matches({name: batch[1] for name, batch in call.result().items()}, case)
     assert running.process.wait(30) == 0

@@ -34,7 +34,7 @@ def finish(decoder, number, progress):
 
 
 def test_a_step_writes_one_position_of_its_own_slots_in_place(tiny):
-    cache = KvCache(tiny.device, tiny.manifest, slots=3)
+    cache = KvCache(tiny.device, tiny.manifest.graphs["gpt"], slots=3)
     gpt = tiny.load("gpt").with_state(cache.view(1, 2))
     rows = np.random.default_rng(0).standard_normal((2, 1, 72), np.float32)
 

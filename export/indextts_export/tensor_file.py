@@ -60,7 +60,7 @@ class TensorFile:
     def shaped(self, name: str, shape: tuple[int, ...]) -> Tensor:
         """The tensor, which must have this shape. A convolution of kernel 1 counts as a matrix."""
         stored = f"{name}_v" if f"{name}_v" in self._tensors else name
-        found = self._shape(name)
+        found = self._shape(stored)
         if found != shape and not (len(shape) == 2 and found == (*shape, 1)):
             raise self.misshapen(stored, str(list(shape)))
         return self[name].reshape(shape)

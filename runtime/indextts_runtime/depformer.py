@@ -43,10 +43,8 @@ class Depformer:
         self._device, self._sampler = part.device, part.load("sampler")
         first = part.manifest.graphs[step_graph(0)]
         self.hidden_width, self.codes = int(first.inputs["hidden"][1]), part.manifest.sizes["codes"]
-        graphs, cache = (
-            [part.load(step_graph(s)) for s in range(STREAMS)],
-            KvCache(self._device, first, MAX_FRAMES),
-        )
+        graphs = [part.load(step_graph(stream)) for stream in range(STREAMS)]
+        cache = KvCache(self._device, first, MAX_FRAMES)
         self._replay = graphs[0].replays
         self._sizes = BATCH_BUCKETS if self._replay else list(range(1, MAX_FRAMES + 1))
         self._steps = {
