@@ -36,7 +36,7 @@ DEMO := build/demo
 path = "$$(printf %s "$$$(1)" | sed "s|^~/|$$HOME/|")"
 SPEAK := $(CLI) speak $(if $(VOICE),--voice=$(call path,VOICE)) --output=$(call path,OUT)
 
-.PHONY: speak demo export serve smoke test test-slow lint conformance check-presets check-install check-tensorrt gpu-check
+.PHONY: speak demo export serve smoke test pytest test-slow lint conformance check-presets check-install check-tensorrt gpu-check
 .PHONY: check-chatterbox check-nemo soak perf bench bench-overhead bench-int8 bench-decoder bench-stream pocket lock install
 
 speak: export  ## Download, export, serve, and write OUT
@@ -59,7 +59,9 @@ serve: export  ## Serve REPOSITORY, with the gateway and its web page, until Ctr
 smoke: $(INSTALLED)  ## Check the running server whose gRPC address is URL
 	@$(BIN)/python -m indextts_client.smoke $(URL)
 
-test: lint  ## Lint, then the tests on the tiny checkpoints
+test: lint pytest  ## Lint, and the tests on the tiny checkpoints
+
+pytest: $(INSTALLED)
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup
 
 test-slow: $(INSTALLED)  ## Those that CI has no time for: the torch engine, the presets, and more crashes

@@ -27,10 +27,15 @@ from kit import FULL, TINY, load_cases
 from servers import Server
 
 collect_ignore = [] if platform.machine() == "x86_64" else ["test_tensorrt.py"]  # No TensorRT-RTX there.
-# Files that need no server, or exports of their own. They balance the rest on the second core.
-SECOND_CORE = ("test_tensorrt", "test_checkpoint", "test_torch_engine", "test_stage_batches", "test_export")
-SECOND_CORE += ("test_hub", "test_pocket", "test_evaluate", "test_audio_output", "test_text_files")
-SECOND_CORE += ("test_companion_export", "test_companions")
+# Files that need few of the shared servers, or none. They balance the rest on the second core.
+SECOND_CORE = {
+    f"test_{name}"
+    for names in (
+        "audio_output checkpoint companion_export companions evaluate export gateway_servers hub pocket",
+        "stage_batches tensorrt text text_files text_hard_inputs text_segments torch_engine winograd",
+    )
+    for name in names.split()
+}
 
 
 def threads(name):

@@ -36,7 +36,7 @@ def assert_nothing_left(process, children, scratch):
     assert list(scratch.iterdir()) == []
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
 def test_a_signal_under_load_leaves_nothing_behind(exported, tmp_path, stop):
     with (
         Server(exported("tiny-2.5"), env=os.environ | {"TMPDIR": str(tmp_path)}) as running,
@@ -59,6 +59,7 @@ def test_a_signal_under_load_leaves_nothing_behind(exported, tmp_path, stop):
     assert_nothing_left(running.process, children, tmp_path)
 
 
+@pytest.mark.slow  # CI has the same for a stream, in test_load.py.
 def test_sigterm_lets_a_running_request_finish(exported):
     with Server(exported("tiny-2.5")) as running, ThreadPoolExecutor() as pool:
         pending = pool.submit(
