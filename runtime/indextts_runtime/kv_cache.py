@@ -10,7 +10,7 @@ class KvCache:
     def __init__(self, device: Device, graph: GraphFacts, slots: int) -> None:
         self.slots = slots
         self._buffers = {
-            name: device.zeros((slots, *map(int, shape[1:])), graph.precision)
+            name: device.zeros((slots, *map(int, shape[1:])), graph.state_precision(name))
             for name, shape in graph.state.items()
         }
 

@@ -5,7 +5,7 @@ A repository has one or more parts, each exported by itself: IndexTTS, and compa
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -14,7 +14,9 @@ from .errors import SetupError
 MANIFEST_NAME = "manifest.json"
 COMPANION_NAME = "companion.json"
 FORMAT = "indextts-triton repository"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Version 2 only added fields, and their defaults say what version 1 meant.
+READABLE_VERSIONS = (1, 2)
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,12 @@ class GraphFacts:
     replayable: bool
     weight_bytes: int
     tolerance: float  # Of the check against the outputs stored at export.
+    # The layers that stay in float32 whatever `precision` and the preset say, each with the reason.
+    float32_layers: dict[str, str] = field(default_factory=dict)
+    float32_state: list[str] = field(default_factory=list)  # The KV cache of such layers.
+
+    def state_precision(self, name: str) -> str:
+        return "float32" if name in self.float32_state else self.precision
 
     def shape_of(self, name: str) -> list[int | range]:
         """What one row of an input may be, by the first profile."""
@@ -123,10 +131,10 @@ class PartManifest:
             )
         content = json.loads(path.read_bytes())
         del content["format"]
-        if (found := content.pop("format_version", None)) != FORMAT_VERSION:
+        if (found := content.pop("format_version", None)) not in READABLE_VERSIONS:
             raise SetupError(
-                f"{path.parent} has format version {found}, and this release reads version {FORMAT_VERSION}. "
-                "Upgrade indextts-triton, or export again."
+                f"{path.parent} has format version {found}, and this release reads versions up to "
+                f"{FORMAT_VERSION}. Upgrade indextts-triton, or export again."
             )
         try:
             content["graphs"] = {name: GraphFacts(**facts) for name, facts in content["graphs"].items()}
