@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from indextts_export.companions import chatterbox, personaplex
-from indextts_export.precision import narrow
+from indextts_export.rounding import narrow
 from indextts_export.target import Target
 from indextts_export.tensor_file import TensorFile
 from indextts_runtime.depformer import STREAMS

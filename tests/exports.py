@@ -5,20 +5,15 @@ They stay in `build/tests` between runs, and are exported again when they are st
 
 import hashlib
 import importlib.util
-import pickle
-import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
 from filelock import FileLock
 
 from companions import COMPANIONS
-from indextts_export import layout, part, repository
-from indextts_export.graph_file import write_graph
-from indextts_export.int8 import quantizes
-from indextts_export.lowering import lower, lowering_for
+from indextts_export import graph_file, layout, repository
+from indextts_export.graph_file import trace_to_onnx, traced_weights
 from indextts_export.synthetic import write_checkpoint
 from indextts_export.target import Target
 from kit import KIT
@@ -26,7 +21,7 @@ from kit import KIT
 BUILD = Path(__file__).parents[1] / "build" / "tests"
 EXPORTERS = {
     f"indextts_export.{name}"
-    for name in "graph_file int8 lowering onnx_export precision stencils winograd networks.attention".split()  # noqa: SIM905
+    for name in "int8 onnx_export precision stencils networks.attention".split()  # noqa: SIM905
 }
 
 
@@ -44,31 +39,45 @@ def location(name, engine, precision, preset="exact"):
     return BUILD / f"{name}-{engine}-{precision}-{preset}"
 
 
-def identity(graph, target):
-    """All that a graph's files depend on. Most are alike in both versions, and for several engines."""
-    network = lower(graph.network, lowering_for(target))
-    precision = "float32" if graph.always_float32 else target.precision
-    rewrites = target.is_int8 and quantizes(network), target.is_onnx_cpu and graph.convolves_much
-    form = graph.name, graph.models, network, graph.state, precision, target.engine == "torch", rewrites
+def identity(graph, network, facts):
+    """All that a trace depends on. Most traces are alike in both versions, and for several engines."""
+    weights = [(name, x.shape, x.dtype) for name, x in network.state_dict().items()]
+    layers = [
+        (
+            type(layer),
+            {name: x for name, x in vars(layer).items() if name[0] != "_"},
+            bool(layer._forward_hooks),
+        )
+        for layer in network.modules()
+    ]
+    examples = [x.shape for x in graph.example(0).values()]
+    form = facts.inputs, facts.state, facts.outputs, facts.float32_state, examples, weights, layers
     digest = hashlib.sha256(repr(form).encode())
-    for tensor in [*network.state_dict().values(), *graph.example(2).values()]:
-        digest.update(tensor.contiguous().numpy())
     modules = {type(each).__module__ for each in [*graph.network.modules(), *network.modules()]} | EXPORTERS
     for name in sorted(name for name in modules if name.startswith("indextts_")):
         digest.update(Path(importlib.util.find_spec(name).origin).read_bytes())
     return digest.hexdigest()[:24]
 
 
-def write_or_copy(graph, target, root):
-    """Tracing is slow, so each graph is traced once."""
-    kept = BUILD / "graphs" / identity(graph, target)
+def trace_once(graph, network, facts):
+    """Tracing is slow, so each trace is kept, without the weights that export puts into it."""
+    from onnxscript import ir
+
+    kept = BUILD / "traces" / f"{identity(graph, network, facts)}.onnx"
     with FileLock(kept.with_suffix(".lock")):
-        if not (kept / "facts.pickle").exists():
-            (kept / "facts.pickle").write_bytes(pickle.dumps(write_graph(graph, target, kept)))
-    facts, error = pickle.loads((kept / "facts.pickle").read_bytes())
-    for file in (kept / facts.path).parent.iterdir():
-        shutil.copyfile(file, root / file.relative_to(kept))
-    return replace(facts, limits=graph.limits(), replayable=target.replays(graph)), error
+        if not kept.exists():
+            model = trace_to_onnx(graph, network, facts)
+            for name in traced_weights(network).keys() & model.graph.initializers.keys():
+                value = model.graph.initializers[name]
+                shape = value.const_value.shape
+                value.const_value = ir.ExternalTensor("absent", 0, 0, value.dtype, shape=shape, name=name)
+            ir.save(model, partial := kept.with_suffix(".partial"), format="protobuf")
+            partial.rename(kept)
+    return ir.load(kept)
+
+
+def keeping_traces():
+    return mock.patch.object(graph_file, "trace_to_onnx", trace_once)
 
 
 def target_of(engine="onnxruntime", precision="float32", preset="exact"):
@@ -76,14 +85,13 @@ def target_of(engine="onnxruntime", precision="float32", preset="exact"):
 
 
 def export_to(destination, files, *target):
-    with mock.patch.object(part, "write_graph", write_or_copy):
+    with keeping_traces():
         repository.export(files, destination, target_of(*target), skip_if_current=True)
 
 
 def add_companion(destination, name, *target):
     recipe, options = COMPANIONS[name]
-    writer = write_graph if name == "depformer_full" else write_or_copy  # A copy of that takes 6 GB.
-    with mock.patch.object(part, "write_graph", writer):
+    with keeping_traces():
         recipe.export(recipe.locate(checkpoint(name)), destination, target_of(*target), True, **options)
 
 

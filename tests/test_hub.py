@@ -25,7 +25,7 @@ WITH_KEPT_GRAPHS = f"""
 import sys
 sys.path.append({str(Path(__file__).parent)!r})
 import exports, indextts_client.cli
-exports.part.write_graph = exports.write_or_copy
+exports.keeping_traces().start()
 indextts_client.cli.main()
 """
 QWEN = """

@@ -16,7 +16,7 @@ from .checkpoint import Checkpoint
 from .graph import Axis, Graph, Input, between, flags, floats, integers
 from .networks.bigvgan import BigVgan
 from .networks.campplus import CamPlus
-from .networks.codec import LatentCodeDecoder, ReferenceQuantizer, UpsamplingCodeDecoder
+from .networks.codec import LatentCodeDecoder, QuantizerNearTies, ReferenceQuantizer, UpsamplingCodeDecoder
 from .networks.conditioner import Conditioner, EmotionEncoder, StyleLatent
 from .networks.flow import FlowContext, FlowStep
 from .networks.gpt import CodeEmbedder, Gpt, PromptEmbedder
@@ -69,7 +69,15 @@ def version_2_0(source: Checkpoint) -> Variant:
     }
     graphs = [
         Graph("speaker_latents", ENCODERS, speaker, features, ["speaker_latents"]),
-        Graph("quantizer", ENCODERS, quantizer, features, ["codes", "semantic"], always_float32=True),
+        Graph(
+            "quantizer",
+            ENCODERS,
+            quantizer,
+            features,
+            ["codes", "semantic"],
+            always_float32=True,
+            near_ties=QuantizerNearTies(quantizer),
+        ),
         Graph("code_decoder", S2MEL, decoder, codes, ["semantic"]),
     ]
     rows = source.speaker_size.latents

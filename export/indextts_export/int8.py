@@ -8,8 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .lowering import map_children
-
 BLOCK = 64
 MIDDLE = 128  # The zero of unsigned bytes.
 TINY = 1e-12  # Keeps a row of zeros from being divided by zero.
@@ -33,15 +31,16 @@ class BlockLinear(nn.Module):
     """Each block of a row has its own scale, which confines an outlier. For stages that memory limits."""
 
     def __init__(self, plain: nn.Linear, imitate: bool) -> None:
+        """With `imitate`, values are rounded the same way but computed by torch."""
         super().__init__()
-        weight, scales = scaled(_blocks(plain.weight), 127)
-        self.weight, self.scales = _frozen((weight + MIDDLE).to(torch.uint8)), _frozen(scales[..., 0])
+        weight, scales = scaled(_blocks(plain.weight.contiguous()), 127)
+        self.weight = _frozen((weight * scales).flatten(1) if imitate else (weight + MIDDLE).to(torch.uint8))
+        self.scales = _frozen(scales[..., 0])
         self.bias, self.imitate = plain.bias, imitate
 
     def forward(self, x: Tensor) -> Tensor:
         if self.imitate:
-            weight = (self.weight.float() - MIDDLE) * self.scales[..., None]
-            return F.linear(torch.mul(*scaled(_blocks(x), 127)).flatten(-2), weight.flatten(1), self.bias)
+            return F.linear(torch.mul(*scaled(_blocks(x), 127)).flatten(-2), self.weight, self.bias)
         width = self.weight.shape[0]
         product = torch.onnx.ops.symbolic(
             "com.microsoft::MatMulNBits",
@@ -92,13 +91,12 @@ class RowLinear(nn.Module):
 FORMS = {"blocks": BlockLinear, "rows": RowLinear}
 
 
-def quantizes(network: nn.Module) -> bool:
-    return any(getattr(module, "int8_form", None) for module in network.modules())
-
-
-def quantize(network: nn.Module, imitate: bool = False, form: str | None = None) -> nn.Module:
-    """With `imitate`, values are rounded the same way but computed by torch."""
-    form = getattr(network, "int8_form", form)
-    if form and isinstance(network, nn.Linear):
-        return FORMS[form](network, imitate).eval()
-    return map_children(network, lambda child: quantize(child, imitate, form))
+def int8_layers(network: nn.Module) -> dict[str, str]:
+    """The form of each linear layer that may have 8-bit weights, by the layer's name."""
+    forms: dict[str, str | None] = {}
+    layers = {}
+    for name, module in network.named_modules():
+        form = forms[name] = getattr(module, "int8_form", forms.get(name.rpartition(".")[0]))
+        if form and isinstance(module, nn.Linear):
+            layers[name] = form
+    return layers

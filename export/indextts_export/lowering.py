@@ -8,12 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .networks.attention import HIDDEN, CachedAttention, FullAttention, Rotary, join_heads, split_heads
+from .networks.attention import CachedAttention, FullAttention, Rotary, join_heads, split_heads
 from .networks.bigvgan import SmoothSnake, smooth_snake
 from .networks.sampler import Rank
 from .target import Target
 
 Lowering = Mapping[type[nn.Module], Callable[[Any], nn.Module]]
+HIDDEN = -3e4
 TENSORRT_TOP_K = 3072  # It allows no K above 3840.
 
 
@@ -24,7 +25,7 @@ class TiledAttention(FullAttention):
         return torch.onnx.ops.symbolic(
             "com.microsoft::MultiHeadAttention",
             (query, key, value) if visible is None else (query, key, value, None, visible.int()),
-            {"num_heads": self.heads},
+            {"num_heads": self.heads, "mask_filter_value": -torch.inf},
             dtype=query.dtype,
             shape=query.shape,
             version=1,

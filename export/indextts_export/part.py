@@ -1,18 +1,22 @@
 """What exporting any part of a repository takes, be it IndexTTS or a companion."""
 
 import hashlib
+import textwrap
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from indextts_runtime.errors import SetupError
-from indextts_runtime.manifest import load_manifest, manifest_paths
+from indextts_runtime.manifest import GraphFacts, load_manifest, manifest_paths
 
 from .graph import Graph
 from .graph_file import write_graph
+from .limits import LIMITS
+from .mixed_precision import ACCURACY, RANGE
+from .rounding import format_of
 from .target import Target
 
 PACKAGE = Path(__file__).parent
@@ -24,10 +28,13 @@ def model_folders() -> Path:
     return packaged if packaged.is_dir() else PACKAGE.parents[1] / "model_repository"
 
 
-def write_part(title: str, graphs: list[Graph], target: Target, root: Path) -> dict[str, Any]:
-    """Writes the graphs beside the files that `root` holds already. Returns what every manifest says."""
+def announce(title: str, target: Target) -> None:
     purpose = f"for {target.engine} on {target.device}, in {target.precision}, preset {target.preset}"
     print(f"Exporting {title} {purpose}", flush=True)
+
+
+def write_part(graphs: list[Graph], target: Target, root: Path) -> dict[str, Any]:
+    """Writes the graphs beside the files that `root` holds already. Returns what every manifest says."""
     written = {}
     for number, graph in enumerate(graphs, 1):
         print(f"  [{number:2}/{len(graphs)}] {graph.name:17}", end="", flush=True)
@@ -35,6 +42,8 @@ def write_part(title: str, graphs: list[Graph], target: Target, root: Path) -> d
         written[graph.name], error = write_graph(graph, target, root)
         outcome = "to be checked on the GPU" if error is None else f"differs from its network by {error:.0e}"
         print(f"{time.monotonic() - began:4.0f} s, {outcome}", flush=True)
+        for note in _notes(written[graph.name], LIMITS[format_of(graph, target)].graph):
+            print(textwrap.fill(note, 110, initial_indent=" " * 10, subsequent_indent=" " * 12), flush=True)
     files = {
         str(path.relative_to(root)): path.stat().st_size
         for path in sorted(root.rglob("*"))
@@ -42,6 +51,15 @@ def write_part(title: str, graphs: list[Graph], target: Target, root: Path) -> d
         if path.is_file() and path.suffix not in (".pbtxt", ".py", ".wav")
     }
     return asdict(target) | {"graphs": written, "files": files}
+
+
+def _notes(facts: GraphFacts, usual_tolerance: float) -> Iterator[str]:
+    """What these weights needed that tame ones do not."""
+    for reason, why in {RANGE: "they could overflow", ACCURACY: "rounding them costs too much"}.items():
+        if layers := [name for name, found in facts.float32_layers.items() if found == reason]:
+            yield f"These layers stay in float32, because {why}: {', '.join(layers)}"
+    if facts.tolerance > usual_tolerance:
+        yield f"These weights amplify float32's own rounding, so the check allows {facts.tolerance:.1e}"
 
 
 def fingerprint(sources: Iterable[Path], target: Target, **options: int) -> str:

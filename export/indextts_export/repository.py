@@ -1,6 +1,7 @@
 """Exports IndexTTS: from a checkpoint's files to its models in a repository."""
 
 import shutil
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +9,16 @@ import numpy as np
 from indextts_runtime import emotion
 from indextts_runtime.manifest import Manifest, S2MelFacts, TalkerFacts, TextFacts
 
+from .calibration import Calibration
 from .checkpoint import Checkpoint
 from .companions import COMPANIONS
 from .errors import ExportError
 from .extras import EMOTION_TEXT, add_extras
+from .graph_file import cpu_device, describe
 from .graphs import MAX_SEQUENCES, Variant, cache_capacity, load_graphs
 from .layout import CheckpointFiles
-from .part import fingerprint, is_current, model_folders, write_part
+from .part import announce, fingerprint, is_current, model_folders, write_part
+from .rehearsal import LANGUAGE, SENTENCE, Rehearsal
 from .staging import staged
 from .target import Target
 
@@ -24,14 +28,48 @@ def export(files: CheckpointFiles, destination: Path, target: Target, skip_if_cu
         print(f"{destination} is up to date")
         return
     with staged(destination, without=[EMOTION_TEXT]) as root:
-        source = Checkpoint(files)
-        _check_vocabulary(source)
-        write_repository(source, root, target)
+        write_repository(Checkpoint(files), root, target)
     print(f"Wrote {destination}")
 
 
-def write_repository(source: Checkpoint, root: Path, target: Target) -> None:
+def write_repository(
+    source: Checkpoint, root: Path, target: Target, text_ids: list[int] | None = None
+) -> None:
+    """`text_ids` replace the rehearsal's sentence, for a machine that lacks the tokenizer's package."""
+    ids, language_row = (text_ids, 0) if text_ids else _tokenize_sentence(source)
     graphs, variant = load_graphs(source)
+    vocabulary = _write_model_folders(source, root)
+    manifest = Manifest(
+        model=source.version,
+        origin=fingerprint(source.files, target),
+        **asdict(target),
+        graphs={graph.name: describe(graph, target) for graph in graphs},
+        files={},
+        text=TextFacts(source.tokenizer, vocabulary, max_tokens=source.gpt_size.text_positions - 2),
+        talker=_talker_facts(source, variant),
+        s2mel=S2MelFacts(
+            variant.frames_per_code, source.codec_size.codes, source.bigvgan_size.reach, *target.solver
+        ),
+        emotion_text=bool(source.files.qwen),
+    )
+
+    announce(manifest.title, target)
+    print("  Rehearsing a sentence in the sample voice, with the float32 networks", flush=True)
+    calibration = Calibration(Rehearsal(root, manifest, ids, language_row), graphs, target)
+    if target.number_format == "float32":
+        written = write_part(calibration.graphs, target, root)
+        cost = calibration.check_engine(cpu_device(target))
+    else:
+        print(f"  Finding the layers that cannot afford {target.number_format}", flush=True)
+        cost = calibration.fit_precision()
+        written = write_part(calibration.graphs, target, root)
+    figures = ", ".join(f"{name} {error:.1e}" for name, error in cost.items())
+    print(f"  End to end, this export differs from the float32 networks by: {figures}", flush=True)
+    replace(manifest, **written, cost=cost).save(root)
+
+
+def _write_model_folders(source: Checkpoint, root: Path) -> str:
+    """All but the graphs and the manifest. Returns the vocabulary's path."""
     others = [recipe.model for recipe in COMPANIONS.values()] + ([] if source.files.qwen else [EMOTION_TEXT])
     left_out = shutil.ignore_patterns("__pycache__", *others)
     shutil.copytree(model_folders(), root, dirs_exist_ok=True, ignore=left_out)
@@ -40,21 +78,13 @@ def write_repository(source: Checkpoint, root: Path, target: Target) -> None:
     vocabulary = f"text_frontend/1/vocabulary.{source.tokenizer}"
     shutil.copyfile(source.paths["vocabulary"], root / vocabulary)
     np.savez(root / emotion.PROTOTYPES, **source.emotion_prototypes())
-    Manifest(
-        model=source.version,
-        origin=fingerprint(source.files, target),
-        **write_part(f"IndexTTS-{source.version}", graphs, target, root),
-        text=TextFacts(source.tokenizer, vocabulary, max_tokens=source.gpt_size.text_positions - 2),
-        talker=_talker_facts(source, variant),
-        s2mel=S2MelFacts(
-            variant.frames_per_code, source.codec_size.codes, source.bigvgan_size.reach, *target.solver
-        ),
-        emotion_text=bool(source.files.qwen),
-    ).save(root)
+    return vocabulary
 
 
-def _check_vocabulary(source: Checkpoint) -> None:
-    from indextts_runtime.text.frontend import TOKENIZERS  # Here, because the GPU check has no tokenizers.
+def _tokenize_sentence(source: Checkpoint) -> tuple[list[int], int]:
+    """The rehearsal's text ids and language row. A vocabulary that does not fit the talker is refused."""
+    # Here, because the GPU check may have no tokenizers.
+    from indextts_runtime.text.frontend import TOKENIZERS, ScriptWriter
 
     path, size = source.paths["vocabulary"], source.gpt_size
     try:
@@ -66,6 +96,9 @@ def _check_vocabulary(source: Checkpoint) -> None:
     if tokenizer.language_rows > size.languages:
         source.gpt.size("lang_embedding.weight")  # Says so if it is missing altogether.
         raise source.gpt.misshapen("lang_embedding.weight", f"{tokenizer.language_rows} rows or more")
+    most = size.text_positions - 2
+    script = ScriptWriter(tokenizer, most, {}).prepare(SENTENCE, LANGUAGE, most, normalize=False)
+    return script.segments[0].ids, script.language_row
 
 
 def _talker_facts(source: Checkpoint, variant: Variant) -> TalkerFacts:

@@ -1,7 +1,7 @@
 """Traces a layer that a network repeats only once, as an ONNX function. Tracing is most of export's time.
 
 Such a layer says `is_repeated`. It gives one tensor of its first argument's shape, and two with weights of
-the same shapes must be alike.
+the same shapes and types must be alike.
 """
 
 from collections.abc import Callable
@@ -66,7 +66,7 @@ class Stencils:
             model.functions[function.identifier()] = function
 
     def _name_of(self, layer: nn.Module, inputs: tuple[Tensor, ...]) -> str:
-        key = f"{type(layer)}{[tuple(weight.shape) for weight in layer.parameters()]}"
+        key = f"{type(layer)}{[(weight.shape, weight.dtype) for weight in layer.parameters()]}"
         if key not in self._found:
             self._found[key] = Stencil(
                 name=f"{type(layer).__name__}{len(self._found)}",

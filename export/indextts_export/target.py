@@ -40,6 +40,11 @@ class Target:
         return self.preset != "exact" and self.is_onnx_cpu
 
     @property
+    def number_format(self) -> str:
+        """The narrowest that any layer uses."""
+        return "int8" if self.is_int8 else self.precision
+
+    @property
     def solver(self) -> tuple[int, int]:
         """The flow solver's usual number of steps, and how many of them share one measure of guidance."""
         return (11, 4) if self.preset == "fast" else (25, 1)

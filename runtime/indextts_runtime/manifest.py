@@ -158,6 +158,8 @@ class Manifest(PartManifest):
     talker: TalkerFacts
     s2mel: S2MelFacts
     emotion_text: bool  # Whether it has the `emotion_text` model.
+    # The relative error that the precision and the preset gave in export's rehearsal, by what was compared.
+    cost: dict[str, float] = field(default_factory=dict)
 
     @property
     def title(self) -> str:

@@ -9,7 +9,8 @@ from indextts_runtime.manifest import CompanionManifest
 
 from ..errors import ExportError
 from ..graph import Graph
-from ..part import fingerprint, is_current, model_folders, write_part
+from ..mixed_precision import choose_float32_layers
+from ..part import announce, fingerprint, is_current, model_folders, write_part
 from ..staging import staged
 from ..target import Target
 from ..tensor_file import TensorFile
@@ -48,7 +49,8 @@ class Recipe:
             graphs, sizes = self.load(TensorFile(path, only=self.prefixes), **options)
             caches = shutil.ignore_patterns("__pycache__")
             shutil.copytree(model_folders() / self.model, root / self.model, ignore=caches)
-            written = write_part(self.model, graphs, target, root)
+            announce(self.model, target)
+            written = write_part([choose_float32_layers(graph, target) for graph in graphs], target, root)
             CompanionManifest(
                 self.model, origin, **written, sizes=sizes, workspace_mb=self.workspace_mb
             ).save(root)

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-HIDDEN = -3e4  # Added to a score. It is finite in float16.
+# It replaces a hidden key's score. Any number that was added instead could be outgrown by trained scores.
+LOWEST_SCORE = torch.finfo(torch.float32).min
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
@@ -15,9 +16,16 @@ def join_heads(x: Tensor) -> Tensor:
     return x.transpose(1, 2).flatten(2)
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
+def hide(scores: Tensor, visible: Tensor) -> Tensor:
+    """Masks float32 scores of [batch, heads, queries, keys] by `visible`, [batch, keys]."""
+    return torch.where(visible[:, None, None], scores, LOWEST_SCORE)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, visible: Tensor | None = None) -> Tensor:
     """Attention over split heads, with `bias` added to the scores before they are scaled."""
     scores = (query @ key.transpose(2, 3) + bias) * query.shape[-1] ** -0.5
+    if visible is not None:
+        scores = hide(scores, visible)
     return join_heads(scores.softmax(-1) @ value)
 
 

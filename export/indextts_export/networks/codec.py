@@ -10,6 +10,8 @@ from torch.nn import functional as F
 from .layers import FeedForward, TimeConv
 
 EPS = 1e-6
+NEAR_TIE = 3e-4  # Of the best score.
+MOST_TIED = 8
 
 
 @dataclass(frozen=True)
@@ -65,10 +67,28 @@ class ReferenceQuantizer(nn.Module):
         self.narrow = nn.Linear(size.features, size.code_width)
         self.codebook = Codebook(size)
 
-    def forward(self, w2v_features: Tensor) -> tuple[Tensor, Tensor]:
+    def scores(self, w2v_features: Tensor) -> Tensor:
         directions = F.normalize(self.codebook.entries.weight, dim=-1)
-        codes = F.linear(self.narrow(self.encoder(w2v_features)), directions).argmax(-1)
+        return F.linear(self.narrow(self.encoder(w2v_features)), directions)
+
+    def forward(self, w2v_features: Tensor) -> tuple[Tensor, Tensor]:
+        codes = self.scores(w2v_features).argmax(-1)
         return codes.int(), self.codebook(codes)
+
+
+class QuantizerNearTies(nn.Module):
+    """Every `semantic` that a sound engine may give, along a new first axis: rounding decides a near-tie."""
+
+    def __init__(self, quantizer: ReferenceQuantizer) -> None:
+        super().__init__()
+        self.quantizer = quantizer
+
+    def forward(self, w2v_features: Tensor) -> dict[str, Tensor]:
+        scores, codes = self.quantizer.scores(w2v_features).topk(MOST_TIED)
+        is_tied = scores[..., :1] - scores <= NEAR_TIE * scores[..., :1].abs()
+        return {
+            "semantic": self.quantizer.codebook(torch.where(is_tied, codes, codes[..., :1]).movedim(-1, 0))
+        }
 
 
 class LatentCodeDecoder(nn.Module):

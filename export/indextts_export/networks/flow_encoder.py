@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .attention import HIDDEN, join_heads, split_heads
+from .attention import hide, join_heads, split_heads
 from .conditioner import PositionAttention
 from .layers import FeedForward, TimeConv
 
@@ -28,13 +28,14 @@ class FlowEncoderSize:
 class RelativeAttention(PositionAttention):
     """Scores keys by content and by their distance from the query."""
 
-    def forward(self, x: Tensor, distances: Tensor, mask: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, x: Tensor, distances: Tensor, visible: Tensor) -> Tensor:  # type: ignore[override]
         x = self.norm(x)
         query, key, value = (split_heads(part(x), self.heads) for part in (self.query, self.key, self.value))
         places, scale = split_heads(self.position(distances), self.heads), query.shape[-1] ** -0.5
         by_content = (scale * (query + self.content_bias[:, None])) @ key.transpose(2, 3)
         by_distance = (scale * (query + self.position_bias[:, None])) @ places.transpose(2, 3)
-        return self.out(join_heads((by_content + _by_key(by_distance) + mask).softmax(-1) @ value))
+        scores = hide(by_content + _by_key(by_distance), visible)
+        return self.out(join_heads(scores.softmax(-1) @ value))
 
 
 def _by_key(scores: Tensor) -> Tensor:
@@ -55,8 +56,8 @@ class RelativeLayer(nn.Module):
         self.attention = RelativeAttention(size.width, size.heads, LAYER_EPS)
         self.feed_forward = FeedForward(size.width, size.inner, nn.SiLU(), LAYER_EPS)
 
-    def forward(self, x: Tensor, distances: Tensor, mask: Tensor) -> Tensor:
-        x = x + self.attention(x, distances, mask)
+    def forward(self, x: Tensor, distances: Tensor, visible: Tensor) -> Tensor:
+        x = x + self.attention(x, distances, visible)
         return x + self.feed_forward(x)
 
 
@@ -66,9 +67,8 @@ class Stack(nn.ModuleList):
         rates = 10000 ** (torch.arange(0, width, 2, device=x.device) / -width)
         angles = (length - torch.arange(2 * length, device=x.device))[:, None] * rates
         distances = torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)[None]
-        mask = torch.where(visible, 0.0, HIDDEN)[:, None, None]
         for layer in self:
-            x = layer(x, distances, mask)
+            x = layer(x, distances, visible)
         return x
 
 

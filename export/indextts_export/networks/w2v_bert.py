@@ -10,7 +10,6 @@ from .attention import attend, split_heads
 from .layers import FeedForward, TimeConv
 
 LAYERS = 17
-MASKED = -1e4  # Large enough to vanish in the softmax, small enough for half precision.
 
 
 @dataclass(frozen=True)
@@ -33,12 +32,12 @@ class DistanceAttention(nn.Module):
         self.query, self.key, self.value, self.out = (nn.Linear(size.width, size.width) for _ in range(4))
         self.distances = nn.Linear(size.width // size.heads, size.left + size.right + 1, bias=False)
 
-    def forward(self, x: Tensor, distance: Tensor, key_bias: Tensor) -> Tensor:
+    def forward(self, x: Tensor, distance: Tensor, mask: Tensor) -> Tensor:
         x = self.norm(x)
         query, key, value = (split_heads(part(x), self.heads) for part in (self.query, self.key, self.value))
         # Scoring each distance once and looking it up avoids a [time, time, head size] tensor.
-        bias = self.distances(query).gather(-1, distance) + key_bias
-        return self.out(attend(query, key, value, bias))
+        bias = self.distances(query).gather(-1, distance)
+        return self.out(attend(query, key, value, bias, mask))
 
 
 class CausalConvolution(nn.Module):
@@ -69,9 +68,9 @@ class W2vBertLayer(nn.Module):
         self.after = FeedForward(size.width, size.inner, nn.SiLU(), size.eps)
         self.norm = nn.LayerNorm(size.width, eps=size.eps)
 
-    def forward(self, x: Tensor, keep: Tensor, distance: Tensor, key_bias: Tensor) -> Tensor:
+    def forward(self, x: Tensor, keep: Tensor, distance: Tensor, mask: Tensor) -> Tensor:
         x = x + 0.5 * self.before(x)
-        x = x + self.attention(x, distance, key_bias)
+        x = x + self.attention(x, distance, mask)
         x = x + self.convolution(x, keep)
         return self.norm(x + 0.5 * self.after(x))
 
@@ -87,13 +86,12 @@ class W2vBert(nn.Module):
     def forward(self, frames: Tensor, mask: Tensor) -> Tensor:
         batch, time, _ = frames.shape
         keep = mask[:, :, None].to(frames.dtype)
-        key_bias = (1 - keep[:, None, None, :, 0]) * MASKED
         position = torch.arange(time, device=frames.device)
         distance = (position - position[:, None]).clamp(-self.size.left, self.size.right) + self.size.left
         distance = distance.expand(batch, self.size.heads, time, time)
         x = self.project(self.norm(frames)) * keep
         for layer in self.layers:
-            x = layer(x, keep, distance, key_bias)
+            x = layer(x, keep, distance, mask)
         return x
 
 

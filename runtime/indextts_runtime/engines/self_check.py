@@ -1,5 +1,6 @@
 """Compares an engine with what the torch network computed at export."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from .base import Device, Engine
 @dataclass(frozen=True)
 class Trial:
     inputs: Tensors
-    outputs: Tensors
+    outputs: Tensors  # One with an extra first axis lists the answers of a near-tie, and each is right.
 
     @property
     def batch(self) -> int:
@@ -36,12 +37,12 @@ def save_trials(graph: Path, trials: list[Trial]) -> None:
 
 def load_trials(graph: Path, facts: GraphFacts) -> list[Trial]:
     with np.load(trials_path(graph)) as stored:
-        return [
-            Trial(
-                *({name: stored[f"{i}/{name}"] for name in names} for names in (facts.inputs, facts.outputs))
-            )
-            for i in sorted({key.partition("/")[0] for key in stored})
-        ]
+
+        def arrays(number: str, names: Iterable[str]) -> Tensors:
+            return {name: stored[f"{number}/{name}"] for name in names if f"{number}/{name}" in stored}
+
+        numbers = sorted({key.partition("/")[0] for key in stored}, key=int)
+        return [Trial(arrays(number, facts.inputs), arrays(number, facts.outputs)) for number in numbers]
 
 
 def largest_error(
@@ -60,9 +61,18 @@ def largest_error(
 
 
 def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
+    if actual.shape == expected.shape[1:]:
+        nearest = np.abs(expected - actual).sum(-1, keepdims=True).argmin(0, keepdims=True)
+        expected = np.take_along_axis(expected, nearest, 0)[0]
     if actual.shape != expected.shape:
         return np.inf
     if np.issubdtype(expected.dtype, np.integer):
         return float(np.mean(actual != expected))
     expected = expected.astype(np.float64)
     return float(np.linalg.norm(actual - expected) / (np.linalg.norm(expected) + 1e-30))
+
+
+def what_to_try(engine: str, precision: str) -> str:
+    """Advice for someone whose export has failed a check."""
+    other = f"--engine {'onnxruntime' if engine == 'torch' else 'torch'}"
+    return f"Export again with {other}{'' if precision == 'float32' else ', or with --precision float32'}."

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from ..engines.self_check import largest_error, load_trials
+from ..engines.self_check import largest_error, load_trials, what_to_try
 from ..errors import SetupError
 from ..repository import Part, open_parts
 from ..settings import Settings
@@ -30,7 +30,8 @@ def check_engines(part: Part) -> None:
                 raise SetupError(
                     f"graph '{name}' gives wrong results on {device.name}: it is {error:.1e} from "
                     f"the outputs stored at export, and may be {facts.tolerance:.1e}. "
-                    "Try another --engine or --precision."
+                    f"{what_to_try(part.manifest.engine, part.manifest.precision)} "
+                    "`make gpu-check` writes a report to attach to a bug."
                 )
     with suppress(OSError), record.open("a", encoding="utf-8") as file:  # If read-only, each start checks.
         print(line, file=file)

@@ -1,0 +1,51 @@
+"""Puts a network's layers into a narrow number format: float16, bfloat16 or int8."""
+
+from collections.abc import Collection, Mapping
+
+from torch import nn
+
+from .graph import Graph
+from .int8 import FORMS, int8_layers
+from .lowering import map_children
+from .precision import half_layer, product_layers
+from .target import Target
+
+
+def narrow_layers(network: nn.Module, number_format: str) -> list[str]:
+    """The names of the layers that can take this format."""
+    if number_format == "float32":
+        return []
+    return list(int8_layers(network) if number_format == "int8" else product_layers(network, number_format))
+
+
+def format_of(graph: Graph, target: Target) -> str:
+    can_round = not graph.always_float32 and narrow_layers(graph.network, target.number_format)
+    return target.number_format if can_round else "float32"
+
+
+def rounded_layers(
+    network: nn.Module, number_format: str, but: Collection[str] = (), imitate: bool = False
+) -> dict[str, nn.Module]:
+    """With `imitate`, they round the same way but compute in float32 with torch, on any CPU."""
+    names = [name for name in narrow_layers(network, number_format) if name not in but]
+    if number_format == "int8":
+        forms = int8_layers(network)
+        return {name: FORMS[forms[name]](network.get_submodule(name), imitate).eval() for name in names}
+    return {name: half_layer(network.get_submodule(name), number_format, imitate) for name in names}
+
+
+def narrow(
+    network: nn.Module, number_format: str, but: Collection[str] = (), imitate: bool = False
+) -> nn.Module:
+    """A copy of the network in that format. The layers that `but` names stay in float32."""
+    return with_layers(network, rounded_layers(network, number_format, but, imitate))
+
+
+def with_layers(network: nn.Module, layers: Mapping[str, nn.Module]) -> nn.Module:
+    """A copy of the network with the named layers replaced. It shares the weights of the others."""
+    replacements = {network.get_submodule(name): layer for name, layer in layers.items()}
+
+    def replace(module: nn.Module) -> nn.Module:
+        return replacements[module] if module in replacements else map_children(module, replace)
+
+    return replace(network)
