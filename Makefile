@@ -37,7 +37,7 @@ path = "$$(printf %s "$$$(1)" | sed "s|^~/|$$HOME/|")"
 SPEAK := $(CLI) speak $(if $(VOICE),--voice=$(call path,VOICE)) --output=$(call path,OUT)
 
 .PHONY: speak demo export serve smoke test pytest test-slow lint conformance check-presets check-install check-tensorrt gpu-check
-.PHONY: check-chatterbox check-nemo soak perf bench bench-overhead bench-int8 bench-decoder bench-stream pocket lock install
+.PHONY: check-trained check-chatterbox check-nemo soak perf bench bench-overhead bench-int8 bench-decoder bench-stream pocket lock install
 
 speak: export  ## Download, export, serve, and write OUT
 	@$(SPEAK) --repository=$(REPOSITORY) -- "$$TEXT"
@@ -78,6 +78,9 @@ conformance: $(INSTALLED)  ## The full-size checkpoints against their recordings
 
 check-presets: $(INSTALLED)  ## Measure each preset's error against the full-size recordings
 	$(BIN)/pytest -m full_presets -v -rP
+
+check-trained: $(INSTALLED)  ## Export the real w2v-BERT and GPT-2, which it downloads, in each number format
+	$(BIN)/pytest -m trained -v -rP
 
 check-install: $(INSTALLED)  ## Install from a wheel and from a git URL, and use each
 	$(BIN)/pytest -m install -v

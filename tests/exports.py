@@ -5,12 +5,14 @@ They stay in `build/tests` between runs, and are exported again when they are st
 
 import hashlib
 import importlib.util
+import shutil
 import sys
 from pathlib import Path
 from unittest import mock
 
 from filelock import FileLock
 
+import hostile
 from companions import COMPANIONS
 from indextts_export import graph_file, layout, repository
 from indextts_export.graph_file import trace_to_onnx, traced_weights
@@ -19,6 +21,7 @@ from indextts_export.target import Target
 from kit import KIT
 
 BUILD = Path(__file__).parents[1] / "build" / "tests"
+DERIVED = hostile.HOSTILE | hostile.HOSTILE_COMPANIONS
 EXPORTERS = {
     f"indextts_export.{name}"
     for name in "int8 onnx_export precision stencils networks.attention".split()  # noqa: SIM905
@@ -26,6 +29,8 @@ EXPORTERS = {
 
 
 def checkpoint(name):
+    if name in DERIVED:
+        return derived_checkpoint(name)
     directory = BUILD / "checkpoints" / name
     with FileLock(BUILD / "checkpoints.lock"):
         if not directory.exists():
@@ -33,6 +38,22 @@ def checkpoint(name):
             write_checkpoint(KIT / "manifests" / f"{name}.json", partial)
             partial.rename(directory)
     return directory
+
+
+def derived_checkpoint(name):
+    base, edits = DERIVED[name]
+    version = hashlib.sha256(Path(hostile.__file__).read_bytes()).hexdigest()[:8]
+    source, directory = checkpoint(base), BUILD / "checkpoints" / f"{name}-{version}"
+    with FileLock(BUILD / "checkpoints.lock"):
+        if not directory.exists():
+            shutil.rmtree(partial := directory.with_name(f"{name}.partial"), ignore_errors=True)
+            hostile.derive(source, partial, edits)
+            partial.rename(directory)
+    return directory
+
+
+def base_of(name):
+    return DERIVED[name][0] if name in DERIVED else name
 
 
 def location(name, engine, precision, preset="exact"):
@@ -90,7 +111,7 @@ def export_to(destination, files, *target):
 
 
 def add_companion(destination, name, *target):
-    recipe, options = COMPANIONS[name]
+    recipe, options = COMPANIONS[base_of(name)]
     with keeping_traces():
         recipe.export(recipe.locate(checkpoint(name)), destination, target_of(*target), True, **options)
 
@@ -98,7 +119,7 @@ def add_companion(destination, name, *target):
 def export_all(engine, precision, preset, *names):
     for name in names:
         destination = location(name, engine, precision, preset)
-        if name in COMPANIONS:
+        if base_of(name) in COMPANIONS:
             add_companion(destination, name, engine, precision, preset)
         else:
             export_to(destination, layout.from_directory(checkpoint(name)), engine, precision, preset)

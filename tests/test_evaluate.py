@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import sounds
+from hub_models import whisper_folder
 from indextts_client.errors import CommandError
 from indextts_client.evaluation import options, waveform
 from indextts_client.evaluation.cases import Case, read_cases
@@ -19,7 +20,6 @@ from indextts_client.evaluation.settings import read_settings
 from indextts_client.evaluation.speakers import speaker_model
 from indextts_client.evaluation.takes import Take, read_clip
 from indextts_client.evaluation.words import Listener, language_of
-from whisper_model import whisper_folder
 
 VOICES = Path(__file__).parents[1] / "pocket" / "voices"
 JOHN, LJSPEECH = VOICES / "john.wav", VOICES / "ljspeech.wav"

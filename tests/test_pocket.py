@@ -8,10 +8,10 @@ import pytest
 from filelock import FileLock
 
 import exports
+from hub_models import whisper_folder
 from indextts_client.evaluation.waveform import has_click
 from indextts_export import layout
 from servers import Server, Speech, run
-from whisper_model import whisper_folder
 
 POCKET = Path(__file__).parents[1] / "pocket"
 VOICES = {name: POCKET / "voices" / f"{name}.wav" for name in ("john", "ljspeech")}

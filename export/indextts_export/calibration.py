@@ -12,7 +12,7 @@ from indextts_runtime.engines.self_check import relative_error, what_to_try
 from .check_inputs import cut_checks
 from .errors import ExportError
 from .graph import Graph
-from .graphs import DECODER, ENCODERS
+from .graphs import DECODER, ENCODERS, VOCODER
 from .limits import limits_of
 from .mixed_precision import choose_float32_layers, watching_peaks
 from .network_device import NetworkDevice
@@ -69,7 +69,9 @@ class Calibration:
         """Chooses each graph's float32 layers. Returns the cost, with the narrow format imitated."""
         to_blame = self.graphs
         for share in SHARES:
-            chosen = {graph.name: choose_float32_layers(graph, self._target, share) for graph in to_blame}
+            # A share of 0 leaves nothing rounded, so the last round is always within the limit.
+            retried = to_blame if share else self.graphs
+            chosen = {graph.name: choose_float32_layers(graph, self._target, share) for graph in retried}
             self.graphs = [chosen.get(graph.name, graph) for graph in self.graphs]
             performance = self._imitate()
             errors = differences(performance, self._expected)
@@ -105,12 +107,13 @@ class Calibration:
         return self._rehearsal.perform(device, self._exact)
 
     def _may_have_caused(self, graph: Graph, errors: dict[str, float]) -> bool:
-        """Later stages read the encoders, and with the codes forced only IndexTTS-2's read the talker."""
-        is_later_wrong = max(errors["mel"], errors["spectrum"]) > self._limit
-        if graph.models == DECODER:
-            needs_latents = self._rehearsal.manifest.talker.needs_latents
-            return errors["logits"] > self._limit or (needs_latents and is_later_wrong)
-        return graph.models == ENCODERS or is_later_wrong
+        """Whether the graph feeds the first result that is over the limit."""
+        first = next(name for name in LIMITED if errors[name] > self._limit)
+        if graph.models == DECODER:  # With the codes forced, only IndexTTS-2's mel depends on the talker.
+            return first == "logits" or self._rehearsal.manifest.talker.needs_latents
+        if graph.models == VOCODER:
+            return first == "spectrum"
+        return graph.models == ENCODERS or first != "logits"
 
     def _judge_in_float64(self, performance: Performance) -> tuple[dict[str, float], dict[str, float]]:
         """The errors and their limits, when it may be the float32 networks that are off. This is slow."""

@@ -25,7 +25,7 @@ from .networks.sampler import BeamCandidates, Sampler
 from .networks.w2v_bert import SemanticEncoder
 from .weights import Table, load
 
-ENCODERS, DECODER, S2MEL = ["conditioning_encoders"], ["gpt_decoder"], ["s2mel"]
+ENCODERS, DECODER, S2MEL, VOCODER = ["conditioning_encoders"], ["gpt_decoder"], ["s2mel"], ["bigvgan"]
 MAX_SEQUENCES = 64
 
 # The decoder, the flow step and the vocoder are served in batches. Clips last 1 to 15 s, and usually 5.
@@ -103,30 +103,28 @@ def version_2_5(source: Checkpoint) -> Variant:
 VARIANTS = {"2.0": version_2_0, "2.5": version_2_5}
 
 
-def voice_graphs(source: Checkpoint) -> list[Graph]:
-    w2v = source.w2v_size
+def semantic_graph(source: Checkpoint) -> Graph:
     semantic = load(
-        partial(SemanticEncoder, w2v),
+        partial(SemanticEncoder, source.w2v_size),
         (source.w2v, names.W2V_BERT),
         (source.w2v_statistics, names.W2V_STATISTICS),
     )
+    frames = {"w2v_input": floats(BATCH, CLIP, source.w2v_size.input), "w2v_mask": flags(0.95, BATCH, CLIP)}
+    return Graph("semantic_encoder", ENCODERS, semantic, frames, ["w2v_features"])
+
+
+def voice_graphs(source: Checkpoint) -> list[Graph]:
     style = load(partial(CamPlus, source.campplus_size), (source.campplus, names.CAMPPLUS))
     emotion = load(
         partial(EmotionEncoder, source.emotion_size, source.gpt_size.width),
         (source.gpt, names.EMOTION_ENCODER),
     )
-    frames = {"w2v_input": floats(BATCH, CLIP, w2v.input), "w2v_mask": flags(0.95, BATCH, CLIP)}
+    features = {"w2v_features": floats(BATCH, CLIP, source.w2v_size.width)}
     fbank = {"fbank": floats(BATCH, FBANK, BANDS)}
     return [
-        Graph("semantic_encoder", ENCODERS, semantic, frames, ["w2v_features"]),
+        semantic_graph(source),
         Graph("style_encoder", ENCODERS, style, fbank, ["style"], always_float32=True),
-        Graph(
-            "emotion_encoder",
-            ENCODERS,
-            emotion,
-            {"w2v_features": floats(BATCH, CLIP, w2v.width)},
-            ["emotion"],
-        ),
+        Graph("emotion_encoder", ENCODERS, emotion, features, ["emotion"]),
     ]
 
 
@@ -267,7 +265,7 @@ def vocoder_graph(source: Checkpoint) -> Graph:
     table = names.bigvgan(len(source.bigvgan_size.block_kernels))
     vocoder = load(partial(BigVgan, source.bigvgan_size), (source.bigvgan, table))
     mel = {"mel": between(-9, 0, REQUESTS, WINDOW, BANDS)}
-    return Graph("bigvgan", ["bigvgan"], vocoder, mel, ["audio"], convolves_much=True, replay="in torch")
+    return Graph("bigvgan", VOCODER, vocoder, mel, ["audio"], convolves_much=True, replay="in torch")
 
 
 def load_graphs(source: Checkpoint) -> tuple[list[Graph], Variant]:

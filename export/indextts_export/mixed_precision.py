@@ -27,6 +27,8 @@ def choose_float32_layers(graph: Graph, target: Target, share: float = 1) -> Gra
     number_format = format_of(graph, target)
     if number_format == "float32":
         return graph
+    if not share:
+        return all_in_float32(graph, target)
     with watching_peaks(graph.network) as peaks:
         exact = run(graph, graph.network)
     too_large = _near_overflow(graph, peaks) if number_format == "float16" else []

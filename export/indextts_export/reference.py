@@ -20,9 +20,10 @@ from .errors import ExportError
 from .graph import Graph
 from .precision import product_layers
 
-# Another engine sums in another order. Noise of a few float32 steps at each layer stands in for that.
-JITTER = 1e-6
-JITTERED_RUNS = 2
+# Another engine sums in another order. Noise of two float32 steps at each layer stands in for that.
+JITTER = 2 * torch.finfo(torch.float32).eps
+# A sensitive network's error often comes from one near-tie, so it varies, and needs several runs to be seen.
+JITTERED_RUNS, SENSITIVE_ABOVE = 5, 1e-5
 NOISE_MARGIN = 4
 
 
@@ -30,13 +31,15 @@ def expected_results(graph: Graph) -> tuple[list[Trial], float]:
     """The graph's checks, and the error that they must allow for float32's own rounding."""
     inputs = graph.check_inputs()
     exact = run(graph, in_float64(graph.near_ties or graph.network), torch.float64)
-    runs = [run(graph, graph.network)]
-    for outputs in runs[0]:
+    plain = run(graph, graph.network)
+    for outputs in plain:
         require_finite(graph.name, outputs)
+    noise = largest_difference(plain, exact)
     for seed in range(JITTERED_RUNS):
         with jittered(graph.network, seed):
-            runs.append(run(graph, graph.network))
-    noise = max(largest_difference(outputs, exact) for outputs in runs)
+            noise = max(noise, largest_difference(run(graph, graph.network), exact))
+        if noise <= SENSITIVE_ABOVE:
+            break
     return list(map(Trial, inputs, exact)), NOISE_MARGIN * noise
 
 

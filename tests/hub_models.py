@@ -1,4 +1,4 @@
-"""Downloads the Whisper that tests listen with."""
+"""Downloads the trained models that tests use: `python hub_models.py REPOSITORY FILE...`"""
 
 import os
 import subprocess
@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-MODEL = "openai/whisper-tiny"
-FILES = [
+WHISPER_FILES = [
     "config.json",
     "generation_config.json",
     "model.safetensors",
@@ -21,20 +20,24 @@ FILES = [
 
 
 @cache
-def _download():
+def _download(*arguments):
     """In another process, because this one's hub library has been told that it is offline."""
     online = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
-    return subprocess.run([sys.executable, __file__], env=online, capture_output=True, text=True)
+    return subprocess.run([sys.executable, __file__, *arguments], env=online, capture_output=True, text=True)
+
+
+def model_folder(repository, *files):
+    if (result := _download(repository, *files)).returncode:
+        pytest.skip(f"{repository} cannot be downloaded: {result.stderr.strip().splitlines()[-1]}")
+    return result.stdout.strip()
 
 
 def whisper_folder():
-    if (result := _download()).returncode:
-        pytest.skip(f"{MODEL} cannot be downloaded: {result.stderr.strip().splitlines()[-1]}")
-    return result.stdout.strip()
+    return model_folder("openai/whisper-tiny", *WHISPER_FILES)
 
 
 if __name__ == "__main__":
     from huggingface_hub import hf_hub_download
 
-    paths = [Path(hf_hub_download(MODEL, name)) for name in FILES]
+    paths = [Path(hf_hub_download(sys.argv[1], name)) for name in sys.argv[2:]]
     print(paths[0].parent)
