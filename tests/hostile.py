@@ -135,17 +135,17 @@ def sharp_scores(weights):
         scale(attention, "linear_k", 500)
     for kind in ("", "emo_"):
         perceiver = weights(GPT, f"{kind}perceiver_encoder.layers.0.0.")
-        perceiver["to_q.weight"] *= 2e5
+        perceiver["to_q.weight"] *= 6e5
     gpt = weights(GPT, "gpt.h.1.attn.")
-    gpt["c_attn.weight"][:, : 2 * len(gpt["c_attn.weight"])] *= 400
+    gpt["c_attn.weight"][:, : 2 * len(gpt["c_attn.weight"])] *= 500
     qkv = weights.flow_layer(0)["attention.wqkv.weight"]
-    qkv[: 2 * qkv.shape[1]] *= 400
+    qkv[: 2 * qkv.shape[1]] *= 500
 
 
 def _offset(query, key, heads):
     """Makes the last channel of each head add 1e6 to all its scores, or in every other head -1e6."""
     size = len(query) // heads
-    amount = (1e6 * size**0.5) ** 0.5
+    amount = (1.01e6 * size**0.5) ** 0.5
     query[size - 1 :: size] = amount
     key[size - 1 :: size] = amount * (-1) ** torch.arange(1, heads + 1)
 
@@ -213,7 +213,7 @@ def flow_encoder_scores(weights):
 def depformer_scores(weights):
     layer = weights(PERSONAPLEX, "depformer.layers.0.self_attn.")
     steps, outputs = layer["in_proj_weight"].unflatten(0, (16, 3, -1)), layer["out_proj.weight"]
-    steps[:, :2] *= 512
+    steps[:, :2] *= 1024
     steps[:, 2] *= PAST_FLOAT16
     outputs /= PAST_FLOAT16
 

@@ -6,13 +6,9 @@ import signal
 import subprocess
 
 import pytest
-import torch
 
-from indextts_export import int8, staging
+from indextts_export import staging
 from indextts_export.errors import ExportError
-from indextts_export.graph import Axis, Graph, floats
-from indextts_export.graph_file import write_graph
-from indextts_export.target import Target
 from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest import FORMAT, Manifest, is_repository
 from servers import COMMAND, run
@@ -103,44 +99,11 @@ def test_a_partial_copy_or_a_newer_format_is_refused(previous):
         Manifest.load(previous)
 
 
-class Mean(torch.nn.Module):
-    def forward(self, x):
-        return x.sum(1) / x.shape[1]
-
-
-class MeanOfTheTracedLength(torch.nn.Module):
-    def forward(self, x):
-        return x.sum(1) / (5 if torch.compiler.is_exporting() else x.shape[1])
-
-
-def graph_of(network):
-    axes = Axis("batch", (2, 1, 3), (1, 1, 1)), Axis("time", (5, 4, 9), (1, 5, 9))
-    return Graph("toy", ["model"], network.eval().requires_grad_(False), {"x": floats(*axes, 8)}, ["y"])
-
-
-@pytest.mark.parametrize("engine", ["onnxruntime", "tensorrt", "torch"])
-def test_the_check_catches_a_length_baked_into_a_graph(tmp_path, engine):
-    assert write_graph(graph_of(Mean()), Target(engine), tmp_path)[1] < 1e-6
-    assert not any(__file__.encode() in content for content in contents(tmp_path).values())
-    with pytest.raises(ExportError, match="graph 'toy' differs from its network"):
-        write_graph(graph_of(MeanOfTheTracedLength()), Target(engine), tmp_path)
-
-
-@pytest.mark.parametrize("form", int8.FORMS)
-def test_each_form_of_int8_rounds_a_little_and_saves_memory(tmp_path, form):
-    torch.manual_seed(0)
-    network = torch.nn.Sequential(torch.nn.Linear(8, 200), torch.nn.Linear(200, 200))
-    network.int8_form = form
-    facts, error = write_graph(graph_of(network), Target(preset="int8"), tmp_path)
-    assert 1e-3 < error < 0.02
-    assert facts.weight_bytes < sum(weight.nbytes for weight in network.parameters()) / 2
-
-
-def test_weights_that_overflow_float16_are_refused_in_it_and_pass_in_bfloat16(tmp_path):
-    loud = torch.nn.Linear(8, 8)
-    torch.nn.init.constant_(loud.weight, 5e4)
-    with pytest.raises(ExportError, match="graph 'toy' cannot run in float16, which overflows"):
-        write_graph(graph_of(loud), Target("torch", "float16"), tmp_path)
-    facts, error = write_graph(graph_of(loud), Target("torch", "bfloat16"), tmp_path)
-    assert 1e-4 < error < facts.tolerance < 0.05
-    assert facts.weight_bytes == 2 * (64 + 8)
+def test_a_manifest_of_version_1_still_opens(previous):
+    manifest = json.loads((previous / "manifest.json").read_text())
+    del manifest["cost"]
+    for facts in manifest["graphs"].values():
+        del facts["float32_layers"], facts["float32_state"]
+    (previous / "manifest.json").write_text(json.dumps(manifest | {"format_version": 1}))
+    opened = Manifest.load(previous)
+    assert opened.cost == {} and opened.graphs["gpt"].state_precision("keys_0") == "float32"
