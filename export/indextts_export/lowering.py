@@ -6,76 +6,22 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from .networks.attention import HIDDEN, CachedAttention, FullAttention, Rotary, join_heads, split_heads
+from .networks.attention import CachedAttention, FullAttention, Rotary
 from .networks.bigvgan import SmoothSnake, smooth_snake
 from .networks.sampler import Rank
+from .onnx_attention import (
+    CudaGroupQueryAttention,
+    CudaMultiHeadAttention,
+    GroupQueryAttention,
+    MultiHeadAttention,
+    ScatterAttention,
+    TensorRtAttention,
+)
 from .target import Target
 
 Lowering = Mapping[type[nn.Module], Callable[[Any], nn.Module]]
 TENSORRT_TOP_K = 3072  # It allows no K above 3840.
-
-
-class TiledAttention(FullAttention):
-    """Unlike the standard operator on a CPU, this never holds all scores: 12 GB for the longest segment."""
-
-    def forward(self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None = None) -> Tensor:
-        return torch.onnx.ops.symbolic(
-            "com.microsoft::MultiHeadAttention",
-            (query, key, value) if visible is None else (query, key, value, None, visible.int()),
-            {"num_heads": self.heads},
-            dtype=query.dtype,
-            shape=query.shape,
-            version=1,
-        )
-
-
-class FullMaskAttention(FullAttention):
-    """The standard operator wants a mask with a row for each query. A boolean one crashes TensorRT-RTX."""
-
-    def forward(self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None = None) -> Tensor:
-        query, key, value = (split_heads(x, self.heads) for x in (query, key, value))
-        mask = None
-        if visible is not None:
-            mask = torch.where(visible, 0.0, HIDDEN).to(query.dtype)
-            mask = mask[:, None, None].expand(-1, -1, query.shape[2], -1)
-        return join_heads(F.scaled_dot_product_attention(query, key, value, mask))
-
-
-class ScatterAttention(CachedAttention):
-    """Writes with TensorScatter, whose output TensorRT requires to be its input's memory."""
-
-    def write(self, cache: Tensor, new: Tensor, start: Tensor) -> Tensor:
-        return torch.onnx.ops.symbolic(
-            "::TensorScatter",
-            (cache, new, start.long()),
-            {"axis": -2, "mode": "linear"},
-            dtype=cache.dtype,
-            shape=cache.shape,
-            version=24,
-        )
-
-
-class GroupQueryAttention(ScatterAttention):
-    """ONNX Runtime's operator appends to a bound cache in place, and reads only each sequence's length."""
-
-    def forward(
-        self, qkv: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, span: Tensor
-    ) -> tuple[Tensor, ...]:
-        if keys.shape[3] % 8:  # It refuses any other head size.
-            return super().forward(qkv, keys, values, lengths, span)
-        batch, rows, width = qkv.shape
-        longest = torch.scalar_tensor(span.shape[0], dtype=torch.int32)  # From a shape, so it is on the host.
-        outputs = torch.onnx.ops.symbolic_multi_out(
-            "com.microsoft::GroupQueryAttention",
-            (qkv, None, None, keys, values, lengths - 1, longest),
-            {"num_heads": self.heads, "kv_num_heads": self.heads},
-            dtypes=[qkv.dtype] * 3,
-            shapes=[(batch, rows, width // 3), keys.shape, values.shape],
-            version=1,
-        )
-        return tuple(outputs)
 
 
 class FusedRotary(Rotary):
@@ -108,24 +54,29 @@ class FoldedSnake(nn.Module):
 
 
 TORCH: Lowering = {SmoothSnake: FoldedSnake}
-STANDARD_ONNX: Lowering = {
-    **TORCH,
-    FullAttention: lambda plain: FullMaskAttention(plain.heads),
+ONNX: Lowering = {**TORCH, Rotary: lambda plain: FusedRotary(plain.heads)}
+TENSORRT: Lowering = {
+    **ONNX,
+    FullAttention: lambda plain: TensorRtAttention(plain.heads),
     CachedAttention: lambda plain: ScatterAttention(plain.heads),
-    Rotary: lambda plain: FusedRotary(plain.heads),
+    Rank: lambda _: RankInRounds(),
 }
-TENSORRT: Lowering = {**STANDARD_ONNX, Rank: lambda _: RankInRounds()}
-ONNX_RUNTIME: Lowering = {
-    **STANDARD_ONNX,
-    FullAttention: lambda plain: TiledAttention(plain.heads),
+ONNX_RUNTIME_CPU: Lowering = {
+    **ONNX,
+    FullAttention: lambda plain: MultiHeadAttention(plain.heads),
     CachedAttention: lambda plain: GroupQueryAttention(plain.heads),
+}
+ONNX_RUNTIME_CUDA: Lowering = {
+    **ONNX,
+    FullAttention: lambda plain: CudaMultiHeadAttention(plain.heads),
+    CachedAttention: lambda plain: CudaGroupQueryAttention(plain.heads),
 }
 
 
 def lowering_for(target: Target) -> Lowering:
-    if (target.engine, target.precision, target.device) == ("onnxruntime", "float32", "cuda"):
-        return STANDARD_ONNX  # On a GPU, GroupQueryAttention has no float32 kernel.
-    return {"onnxruntime": ONNX_RUNTIME, "tensorrt": TENSORRT, "torch": TORCH}[target.engine]
+    if target.engine == "onnxruntime":
+        return ONNX_RUNTIME_CPU if target.device == "cpu" else ONNX_RUNTIME_CUDA
+    return {"tensorrt": TENSORRT, "torch": TORCH}[target.engine]
 
 
 def lower(network: nn.Module, lowering: Lowering) -> nn.Module:

@@ -13,6 +13,7 @@ from torch.onnx._internal.exporter._registration import ONNXRegistry
 from indextts_runtime.engines.base import updated
 
 from .graph import Graph
+from .onnx_attention import IF_BATCH
 from .stencils import DOMAIN, Stencils
 from .winograd import rewrite_convolutions
 
@@ -42,7 +43,7 @@ def write_onnx(
     optimizer.remove_unused_nodes(model)
     for node in model.graph:
         node.metadata_props.clear()
-    _mask_only_batches(model.graph)
+    _branch_on_batch(model.graph)
     if fast_convolutions:
         rewrite_convolutions(model.graph)
         _convolve_as_images(model.graph)
@@ -85,20 +86,30 @@ def _convolve_as_images(graph: ir.Graph) -> None:
         ir.convenience.replace_nodes_and_values(graph, node, [node], tape.nodes, node.outputs, [result])
 
 
-def _mask_only_batches(graph: ir.Graph) -> None:
-    """A mask turns ONNX Runtime's tiled attention off, so a sequence alone, never padded, goes without."""
-    masked = [node for node in graph if node.op_type == "MultiHeadAttention" and len(node.inputs) > 3]
-    if not masked:
+def _branch_on_batch(graph: ir.Graph) -> None:
+    """Turns each IfBatch into an If, so that only the chosen form of attention is computed."""
+    choices = [node for node in graph if node.op_type == IF_BATCH]
+    if not choices:
         return
     size = ir.node("Shape", [graph.inputs[0]], {"end": 1})
     one = ir.node("Constant", [], {"value_ints": [1]})
     is_batch = ir.node("Greater", [*size.outputs, *one.outputs])
     graph.insert_before(graph[0], [size, one, is_batch])
-    for node in masked:
+    for node in choices:
         branches = {}
-        for branch, inputs in {"then_branch": node.inputs, "else_branch": node.inputs[:3]}.items():
-            result = ir.Value(name=f"{node.name}_{branch}", type=node.outputs[0].type)
-            twin = ir.Node(node.domain, node.op_type, inputs, [*node.attributes.values()], outputs=[result])
-            branches[branch] = ir.Graph([], [result], nodes=[twin], name=result.name)
+        for branch, result in zip(("then_branch", "else_branch"), node.inputs, strict=True):
+            assert result is not None
+            graph.remove(nodes := _needed_only_for(graph, result))
+            branches[branch] = ir.Graph([], [result], nodes=nodes, name=f"{node.name}_{branch}")
         choice = ir.node("If", is_batch.outputs, branches)
         ir.convenience.replace_nodes_and_values(graph, node, [node], [choice], node.outputs, choice.outputs)
+
+
+def _needed_only_for(graph: ir.Graph, result: ir.Value) -> list[ir.Node]:
+    """The node that gives `result`, and those before it that nothing else reads, in the graph's order."""
+    found: list[ir.Node] = []
+    for node in reversed(graph):
+        readers = node.successors()
+        if node is result.producer() or (readers and all(reader in found for reader in readers)):
+            found.append(node)
+    return found[::-1]
