@@ -9,15 +9,20 @@ import pytest
 import tensorrt_rtx_bindings as trt
 import torch
 
+from built_plans import TARGET, build
 from companions import Direct, assert_matches, forced
 from indextts_export.lowering import RankInRounds
+from indextts_export.target import Target
 from indextts_runtime.engines.base import updated
 from indextts_runtime.engines.onnx_cpu import OnnxCpu
 from indextts_runtime.engines.tensorrt_plan import PlanBuilder
 from indextts_runtime.errors import SetupError
 from indextts_runtime.kv_cache import KvCache
 from indextts_runtime.manifest import Manifest, load_manifests
+from indextts_runtime.memory_plan import WORKSPACE_MB
+from indextts_runtime.settings import MEBIBYTE
 from kit import FULL, TINY, load_cases, recordings
+from small_graphs import full_graph, talker_graph, write
 from stages import Stages
 from stand_ins import BoundOnCpu, PlansOnCpu, on_device
 
@@ -28,7 +33,6 @@ COMPANIONS = [pytest.param(name, marks=pytest.mark.slow) for name in ("flow_enco
 # Without a GPU it logs an error for each timing cache that it is offered. A failed build still raises.
 LOGGER = trt.Logger(trt.Logger.INTERNAL_ERROR)
 ONE_THREAD = partial(OnnxCpu, threads=1)
-TARGET = f"Any RTX card, TensorRT-RTX {trt.__version__}"
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +49,49 @@ def built():
     return set()
 
 
+def assert_reads_the_cache_in_place(result, layers):
+    """In a step, the kernel that attends takes the cache itself, and no kernel takes a slice of it."""
+    reads = [
+        {name for name in kernel.inputs if name.startswith("new_")} for kernel in result.named("_mha", 0)
+    ]
+    assert [len(names) for names in reads] == [2] * layers
+    assert not [kernel.name for kernel in result.named("Slic", 0) if set(kernel.inputs) & set().union(*reads)]
+    assert max(result.scratch) < WORKSPACE_MB["gpt_decoder"] * MEBIBYTE
+
+
+def build_small(graph, precision, root):
+    facts = write(graph, Target("tensorrt", precision, "cuda"), root)
+    return build(root / facts.path, facts)
+
+
+@pytest.mark.parametrize(
+    ("precision", "masked", "queries"),
+    [
+        pytest.param("float16", True, (1, 430, 2048), id="flow"),
+        pytest.param("bfloat16", True, (1, 430, 2048), id="flow-bfloat16"),
+        pytest.param("float16", False, (32, 32, 32), id="speaker-perceiver"),
+        pytest.param("float16", False, (1, 1, 1), id="emotion-perceiver"),
+    ],
+)
+def test_full_attention_is_fused_and_accumulates_in_float32(tmp_path, precision, masked, queries):
+    result = build_small(full_graph(precision, 8, 64, masked, queries), precision, tmp_path)
+    assert len(result.named("_mha")) == 1
+    assert result.attention_accumulators() == {"float"}
+
+
+@pytest.fixture(scope="module", params=["float16", "bfloat16", "float32"])
+def talker_plan(request, tmp_path_factory):
+    return build_small(talker_graph(request.param), request.param, tmp_path_factory.mktemp("talker"))
+
+
+def test_the_talker_accumulates_in_float32(talker_plan):
+    assert talker_plan.attention_accumulators() == {"float"}
+
+
+def test_a_step_of_the_talker_does_not_copy_the_cache(talker_plan):
+    assert_reads_the_cache_in_place(talker_plan, layers=2)
+
+
 @precisions
 @pytest.mark.parametrize("name", [*CHECKPOINTS, *COMPANIONS, pytest.param("depformer_full", marks=FULL_SIZE)])
 def test_tensorrt_builds_every_graph(exported, built, tmp_path, name, precision):
@@ -59,9 +106,17 @@ def test_tensorrt_builds_every_graph(exported, built, tmp_path, name, precision)
         folder.mkdir(parents=True)
         for file in (root / facts.path).parent.glob(f"{graph}.onnx*"):
             shutil.copy(file, folder)
-        plan = PlanBuilder(trt, LOGGER, TARGET).plan(tmp_path / facts.path, facts)
-        print(f"{graph}: {len(plan) / 1e6:.1f} MB")
-        assert len(plan) > facts.weight_bytes / 2
+        result = build(tmp_path / facts.path, facts)
+        scratch = ", ".join(f"{size / MEBIBYTE:.0f}" for size in result.scratch)
+        print(f"{graph}: {len(result.plan) / 1e6:.1f} MB, and scratch of {scratch} MiB")
+        assert len(result.plan) > facts.weight_bytes / 2
+        operators = {node.op_type for node in nodes.node}
+        if operators & {"Attention", "Softmax"}:
+            assert result.attention_accumulators() == {"float"}, graph
+        if "Attention" in operators and facts.precision != "float32":
+            assert result.named("_mha"), graph
+        if graph == "gpt" and name in FULL:  # The tiny heads are of a size that has no fused kernel.
+            assert_reads_the_cache_in_place(result, layers=len(facts.state) // 2)
         built.add(identity)
         shutil.rmtree(folder)
 
@@ -125,8 +180,9 @@ def test_half_precision_is_kept_from_all_that_could_overflow(exported):
         }
         narrow |= {node.op_type for node in graph.node if halves & set(node.output)}
         assert not halves & set(facts.outputs)
-    assert {"MatMul", "Conv", "Attention", "TensorScatter"} <= narrow
+    assert {"MatMul", "Conv", "TensorScatter"} <= narrow
     assert not narrow & {
+        "Attention",
         "LayerNormalization",
         "RMSNormalization",
         "GroupNormalization",

@@ -68,6 +68,8 @@ class PlanBuilder:
         network, _parser = self.parse(builder, graph)
         config = builder.create_builder_config()
         config.clear_flag(trt.BuilderFlag.TF32)
+        # So that a verbose log lists every kernel, with the types of its tensors.
+        config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
         for limits in facts.limits:
             profile = builder.create_optimization_profile()
             for name, shape in (facts.inputs | facts.state).items():
