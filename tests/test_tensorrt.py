@@ -79,6 +79,12 @@ def test_full_attention_is_fused_and_accumulates_in_float32(tmp_path, precision,
     assert result.attention_accumulators() == {"float"}
 
 
+def test_a_padding_mask_takes_no_row_for_each_query(tmp_path):
+    graph = full_graph("float16", 1, 64)
+    sizes = graph.limits()[0]
+    assert build_small(graph, "float16", tmp_path).scratch[0] < sizes["queries"][2] * sizes["keys"][2]
+
+
 @pytest.fixture(scope="module", params=["float16", "bfloat16", "float32"])
 def talker_plan(request, tmp_path_factory):
     return build_small(talker_graph(request.param), request.param, tmp_path_factory.mktemp("talker"))

@@ -55,11 +55,21 @@ class PlanBuilder:
             errors = "\n".join(str(parser.get_error(i)) for i in range(parser.num_errors))
             raise SetupError(f"TensorRT cannot parse {graph}:\n{errors}")
 
-        for layer in map(network.get_layer, range(network.num_layers)):
+        layers = [network.get_layer(i) for i in range(network.num_layers)]
+        # ONNX Runtime, which checks these graphs, wants a padding mask repeated for each query. TensorRT
+        # broadcasts one row itself, and would otherwise hold every layer's copy at once.
+        single_rows = {
+            layer.get_output(0).name: layer.get_input(0)
+            for layer in layers
+            if layer.type == trt.LayerType.SLICE and tuple(layer.get_input(0).shape)[1:-1] == (1, 1)
+        }
+        for layer in layers:
             if layer.type == trt.LayerType.ATTENTION_INPUT:
                 # A fused kernel is used where there is one. Without this, the build would fail elsewhere.
                 layer.__class__ = trt.IAttentionInputLayer
                 layer.attention.decomposable = True
+                if (mask := layer.attention.mask) is not None and mask.name in single_rows:
+                    layer.attention.mask = single_rows[mask.name]
         return network, parser
 
     def _build(self, graph: Path, facts: GraphFacts, timing_file: Path) -> bytes:
