@@ -21,7 +21,6 @@ from .onnx_attention import (
 from .target import Target
 
 Lowering = Mapping[type[nn.Module], Callable[[Any], nn.Module]]
-HIDDEN = -3e4
 TENSORRT_TOP_K = 3072  # It allows no K above 3840.
 
 
