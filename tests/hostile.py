@@ -18,6 +18,7 @@ QUANTIZER = "hf_cache/semantic_codec_model.safetensors"
 CHATTERBOX, PERSONAPLEX = "s3gen.safetensors", "model.safetensors"
 PAST_FLOAT16 = 2.0**16
 OUTLIER = 2.0**9
+SUBNORMAL_BITS = 7000  # About 1e-41. As a float it could be flushed to zero on its way in.
 
 
 class Weights:
@@ -185,10 +186,10 @@ def dead_channels(weights):
     """Zeros, and the subnormal numbers that weight decay leaves on its way there."""
     flow, gpt = weights.flow_layer(2), weights(GPT, "gpt.h.2.")
     flow["feed_forward.w1.weight"][:64] = 0
-    flow["feed_forward.w2.weight"][:, 64:128] = 1e-41
+    flow["feed_forward.w2.weight"].view(torch.int32)[:, 64:128] = SUBNORMAL_BITS
     flow["attention.wo.weight"][:] = 0
     scale(gpt, "ln_2", 0, slice(64))
-    gpt["mlp.c_fc.weight"][:, :64] = 1e-41
+    gpt["mlp.c_fc.weight"].view(torch.int32)[:, :64] = SUBNORMAL_BITS
     scale(weights(W2V, "encoder.layers.2."), "conv_module.pointwise_conv1", 0)
     scale(weights(BIGVGAN, "resblocks.1."), "convs1.1", 0, slice(40))
     scale(weights(CAMPPLUS), "xvector.out_nonlinear.batchnorm", 0, slice(4))

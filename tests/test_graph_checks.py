@@ -1,5 +1,8 @@
 """One graph's checks, and the layers that it keeps in float32, on toy networks."""
 
+import pickle
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -121,6 +124,40 @@ def test_an_engine_that_rounds_worse_than_was_foreseen_gets_float32_layers(tmp_p
 def test_a_sound_export_is_not_refused_for_the_rounding_of_float32(tmp_path):
     facts, error = write_graph(graph_of(Cancelling(1e4)), Target(), tmp_path)
     assert 2e-4 < error < facts.tolerance < 0.03
+
+
+class NormAfterAnOffset(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.norm = nn.Linear(256, 256), nn.LayerNorm(256)
+        nn.init.constant_(self.layer.bias, 1000)
+
+    def forward(self, x):
+        return self.norm(x + self.layer(x))
+
+
+def test_a_norm_ignores_an_offset_that_all_channels_share(tmp_path):
+    assert write_graph(graph_of(NormAfterAnOffset(), 256), Target(), tmp_path)[1] < 1e-4
+
+
+FLUSHES = """
+import pickle, sys
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+from indextts_runtime.engines.onnx_cpu import OnnxCpu
+x = np.full((3, 40, 8), 2e-38, np.float32)
+engine = OnnxCpu(2).open(*pickle.load(sys.stdin.buffer))
+print(ThreadPoolExecutor().submit(engine.run, {"x": x}).result()["y"].view(np.int32).max())
+"""
+
+
+def test_a_worker_thread_computes_with_no_subnormal_numbers(tmp_path):
+    """In a process of its own, as a thread keeps the setting once anything has made it."""
+    network = chain(1)
+    network[0].weight[:] = 0.01
+    facts, _ = write_graph(graph_of(network), Target(), tmp_path)
+    graph = pickle.dumps((tmp_path / facts.path, facts))
+    assert int(subprocess.check_output([sys.executable, "-c", FLUSHES], input=graph)) == 0
 
 
 def test_convolutions_are_left_plain_where_winograds_method_rounds_too_much(tmp_path, capsys):

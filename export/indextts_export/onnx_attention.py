@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .networks.attention import CachedAttention, FullAttention, join_heads, split_heads
+from .networks.attention import LOWEST_SCORE, CachedAttention, FullAttention, join_heads, split_heads
 
-LOWEST = torch.finfo(torch.float32).min
 ALIGNMENT = 8  # Fused kernels load this many elements at a time.
 # Gives its first input for a batch of requests, and its second for one. `write_onnx` makes it an If.
 IF_BATCH = "IfBatch"
@@ -52,7 +51,7 @@ class MultiHeadAttention(FullAttention):
         return torch.onnx.ops.symbolic(
             "com.microsoft::MultiHeadAttention",
             (query, *others),
-            {"num_heads": self.heads, "mask_filter_value": LOWEST},  # The default is only -10,000.
+            {"num_heads": self.heads, "mask_filter_value": LOWEST_SCORE},  # The default is only -10,000.
             dtype=query.dtype,
             shape=query.shape,
             version=1,
@@ -107,7 +106,7 @@ class ScatterAttention(CachedAttention):
         read_keys, read_values = (cache.narrow(2, 0, span.shape[0]).float() for cache in (keys, values))
         positions = start[:, None] + torch.arange(qkv.shape[1], dtype=start.dtype)
         scores = query.float() @ read_keys.transpose(2, 3) * query.shape[3] ** -0.5
-        weights = torch.where(span <= positions[:, None, :, None], scores, LOWEST).softmax(-1)
+        weights = torch.where(span <= positions[:, None, :, None], scores, LOWEST_SCORE).softmax(-1)
         return join_heads((weights @ read_values).to(qkv.dtype)), keys, values
 
     def write(self, cache: Tensor, new: Tensor, start: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from indextts_runtime import emotion
 from indextts_runtime.manifest import Manifest, S2MelFacts, TalkerFacts, TextFacts
@@ -36,6 +37,8 @@ def write_repository(
     source: Checkpoint, root: Path, target: Target, text_ids: list[int] | None = None
 ) -> None:
     """`text_ids` replace the rehearsal's sentence, for a machine that lacks the tokenizer's package."""
+    # Trained weights give subnormal numbers, which are slow. Only threads that start later inherit this.
+    torch.set_flush_denormal(True)
     ids, language_row = (text_ids, 0) if text_ids else _tokenize_sentence(source)
     graphs, variant = load_graphs(source)
     vocabulary = _write_model_folders(source, root)

@@ -24,6 +24,11 @@ def session_options(threads: int) -> onnxruntime.SessionOptions:
     options.intra_op_num_threads = threads or usable_cores()
     # Several stages share the cores, so an idle pool must not spin.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Subnormal numbers slow a CPU down tenfold or more. Sharp attention makes them, and dead weights hold
+    # them. This also holds for the thread that opens the first graph, and for those that it starts later.
+    options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    # This fused norm finds the variance in one pass, which fails where all channels share a large offset.
+    options.add_session_config_entry("optimization.disable_specified_optimizers", "SkipLayerNormFusion")
     options.enable_mem_pattern = False  # It plans for one shape, and no two requests have the same.
     options.log_severity_level = 3
     return options
