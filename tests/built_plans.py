@@ -8,6 +8,7 @@ import tensorrt_rtx_bindings as trt
 from indextts_runtime.engines.tensorrt_plan import PlanBuilder
 
 TARGET = f"Any RTX card, TensorRT-RTX {trt.__version__}"
+KERNEL_LINE = r"^Name: (\w+), LayerType: \w+, Inputs: (.*?), Constants: .*?, Outputs: (.*?), TacticName"
 # The products of bfloat16 have no other accumulator than float32.
 TILE_ACCUMULATORS = {"fp16": "half", "fp32": "float", "bf16": "float"}
 
@@ -26,6 +27,7 @@ class Kernel:
     name: str
     profile: int
     inputs: dict[str, str]  # Each one's type.
+    outputs: list[str]
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,10 @@ class BuiltPlan:
         scores = re.findall(rb"FMAReduce<[^\n]*, __myln_(\w+), \d+>::fma", self.plan)
         values = re.findall(rb"FMA<[^\n]*, __myln_(\w+), \d+>::fma", self.plan)
         assert (scores and values) or not self.named("_gemv_mha")
-        unfused = {kind.lower() for kernel in self.named("SubExpSum") for kind in kernel.inputs.values()}
+        # A softmax also adds w2v-BERT's position bias, which is an ordinary projection of one input.
+        projections = {name for kernel in self.kernels if len(kernel.inputs) == 1 for name in kernel.outputs}
+        softmax_inputs = [item for kernel in self.named("SubExpSum") for item in kernel.inputs.items()]
+        unfused = {kind.lower() for name, kind in softmax_inputs if name not in projections}
         return (
             {TILE_ACCUMULATORS[name.decode()] for name in tiled}
             | {name.decode() for name in scores + values}
@@ -58,9 +63,9 @@ def build(graph, facts):
     plan = PlanBuilder(trt, log, TARGET).plan(graph, facts)
     text = "\n".join(log.lines)
     kernels, profile = [], 0
-    for name, inputs in re.findall(r"^Name: (\w+), LayerType: \w+, Inputs: (.*?), Constants: ", text, re.M):
+    for name, inputs, outputs in re.findall(KERNEL_LINE, text, re.M):
         if tag := re.search(r"\[profile (\d+)\]", inputs):  # Only the graph's own inputs are tagged.
             profile = int(tag[1])
         types = dict(re.findall(r"Name: (\w+).*?Datatype: (\w+)", inputs))
-        kernels.append(Kernel(name, profile, types))
+        kernels.append(Kernel(name, profile, types, re.findall(r"Name: (\w+)", outputs)))
     return BuiltPlan(plan, kernels, [int(size) for size in re.findall(r"Max Scratch Memory: (\d+)", text)])

@@ -80,9 +80,11 @@ def test_full_attention_is_fused_and_accumulates_in_float32(tmp_path, precision,
 
 
 def test_a_padding_mask_takes_no_row_for_each_query(tmp_path):
-    graph = full_graph("float16", 1, 64)
-    sizes = graph.limits()[0]
-    assert build_small(graph, "float16", tmp_path).scratch[0] < sizes["queries"][2] * sizes["keys"][2]
+    graph = full_graph("float16", 8, 64)
+    batch, queries, keys = (graph.limits()[0][axis][2] for axis in ("batch", "queries", "keys"))
+    in_and_out = 2 * (queries + keys) * 8 * 64  # Elements, which the kernel needs in its own layout.
+    scratch = build_small(graph, "float16", tmp_path).scratch[0]
+    assert scratch < 2 * batch * (in_and_out + queries * keys / 2)
 
 
 @pytest.fixture(scope="module", params=["float16", "bfloat16", "float32"])

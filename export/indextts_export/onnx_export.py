@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from onnxscript import ir, optimizer
+from onnxscript.ir.passes.common import CommonSubexpressionEliminationPass
 from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from indextts_runtime.engines.base import updated
@@ -44,6 +45,9 @@ def write_onnx(
     for node in model.graph:
         node.metadata_props.clear()
     _branch_on_batch(model.graph)
+    if any(node.op_type == "Attention" for node in model.graph):
+        # Each layer traces its own copy of the mask, and TensorRT would run several kernels to prepare each.
+        CommonSubexpressionEliminationPass()(model)
     if fast_convolutions:
         rewrite_convolutions(model.graph)
         _convolve_as_images(model.graph)
