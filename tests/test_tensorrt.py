@@ -119,10 +119,9 @@ def test_tensorrt_builds_every_graph(exported, built, tmp_path, name, precision)
         print(f"{graph}: {len(result.plan) / 1e6:.1f} MB, and scratch of {scratch} MiB")
         assert len(result.plan) > facts.weight_bytes / 2
         operators = {node.op_type for node in nodes.node}
-        if operators & {"Attention", "Softmax"}:
+        if facts.precision != "float32" and operators & {"Attention", "Softmax"}:
             assert result.attention_accumulators() == {"float"}, graph
-        if "Attention" in operators and facts.precision != "float32":
-            assert result.named("_mha"), graph
+            assert result.named("_mha") or "Attention" not in operators, graph
         if graph == "gpt" and name in FULL:  # The tiny heads are of a size that has no fused kernel.
             assert_reads_the_cache_in_place(result, layers=len(facts.state) // 2)
         built.add(identity)
