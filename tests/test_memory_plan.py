@@ -4,36 +4,34 @@ from dataclasses import replace
 
 import pytest
 
+from doubles import full_size
 from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest import CompanionManifest, Manifest
-from indextts_runtime.memory_plan import CONTEXT, plan_memory
+from indextts_runtime.memory_plan import CONTEXT, LARGE, SMALL, plan_memory, slot_bytes
 from indextts_runtime.settings import MEBIBYTE, Settings
 
-WEIGHTS_MB = {"conditioning_encoders": 1143, "gpt_decoder": 1095, "s2mel": 245, "bigvgan": 217}
 SMALL_CARD = 7800 * MEBIBYTE  # What CUDA reports of a card of 8 GB.
 
 
 @pytest.fixture
-def manifest(repository):
-    tiny = repository("tiny-2.5").manifest
-    graphs = {
-        model: replace(tiny.graphs["gpt"], models=[model], weight_bytes=size * MEBIBYTE)
-        for model, size in WEIGHTS_MB.items()
-    }
-    return replace(
-        tiny, precision="float16", graphs=graphs, talker=replace(tiny.talker, width=1280, layers=24)
-    )
+def manifest(tmp_path):
+    full_size.write_repository(tmp_path, "full-2.5", "tensorrt")
+    return Manifest.load(tmp_path)
+
+
+def weights_mb(manifest):
+    weights = plan_memory(manifest, Settings(), 0).weights
+    return {model: size / MEBIBYTE for model, size in weights.items()}
 
 
 @pytest.mark.full_tensorrt
-def test_the_weights_assumed_here_are_those_of_a_real_export(exported):
-    manifest = Manifest.load(exported("full-2.5", "tensorrt", "float16"))
-    weights = plan_memory(manifest, Settings(), SMALL_CARD).weights
-    assert {model: round(size / MEBIBYTE) for model, size in weights.items()} == WEIGHTS_MB
+def test_the_weights_assumed_here_are_those_of_a_real_export(exported, manifest):
+    real = Manifest.load(exported("full-2.5", "tensorrt", "float16"))
+    assert weights_mb(real) == pytest.approx(weights_mb(manifest), abs=0.5)
 
 
 @pytest.mark.parametrize(
-    ("card", "setting", "slots"), [(SMALL_CARD, 0, 3), (10 * SMALL_CARD, 0, 17), (10 * SMALL_CARD, 7200, 1)]
+    ("card", "setting", "slots"), [(SMALL_CARD, 0, 2), (10 * SMALL_CARD, 0, 17), (10 * SMALL_CARD, 7400, 1)]
 )
 def test_everything_together_keeps_to_the_bound(manifest, card, setting, slots):
     plan = plan_memory(manifest, Settings(device_memory_mb=setting), card)
@@ -43,17 +41,33 @@ def test_everything_together_keeps_to_the_bound(manifest, card, setting, slots):
 
 
 def test_a_companion_shares_the_card_or_has_it_alone(manifest):
-    graph = replace(manifest.graphs["s2mel"], models=["extra"], weight_bytes=300 * MEBIBYTE)
+    graph = replace(manifest.graphs["flow_step"], models=["extra"], weight_bytes=300 * MEBIBYTE)
     target = "torch", "float16", "cuda", "exact"
     extra = CompanionManifest("extra", "", *target, {"extra": graph}, {}, sizes={}, workspace_mb=200)
 
-    plan = plan_memory(manifest, Settings(), SMALL_CARD + 300 * MEBIBYTE, [extra])
-    assert plan == plan_memory(extra, Settings(), SMALL_CARD + 300 * MEBIBYTE, [manifest])
+    card = SMALL_CARD + 500 * MEBIBYTE
+    plan = plan_memory(manifest, Settings(), card, [extra])
+    assert plan == plan_memory(extra, Settings(), card, [manifest])
     total = 6 * CONTEXT + sum(plan.weights.values()) + sum(plan.others.values())
-    assert plan.slots == 1 and 0 <= SMALL_CARD + 300 * MEBIBYTE - total < MEBIBYTE
+    assert plan.slots == 1 and 0 <= card - total < MEBIBYTE
     assert plan_memory(extra, Settings(), SMALL_CARD).others == {"extra": 6700 * MEBIBYTE}
     with pytest.raises(SetupError, match="needs 1300 MB"):
         plan_memory(extra, Settings(device_memory_mb=1299), SMALL_CARD)
+
+
+def test_large_batches_wait_for_eight_slots_or_all_that_are_asked_for(manifest):
+    def plan(megabytes, **settings):
+        found = plan_memory(manifest, Settings(**settings), megabytes * MEBIBYTE)
+        return found.workload, found.slots
+
+    assert [plan(9900), plan(9900, max_sequences=3), plan(11900)] == [(SMALL, 9), (LARGE, 3), (LARGE, 10)]
+
+
+def test_a_slot_counts_each_layer_s_own_precision(manifest):
+    gpt = replace(manifest.graphs["gpt"], float32_state=["keys_3", "values_3"])
+    mixed = replace(manifest, graphs=manifest.graphs | {"gpt": gpt})
+    assert slot_bytes(manifest) == 24 * 2 * 2432 * 1280 * 2
+    assert slot_bytes(mixed) == (23 * 2 + 4) * 2 * 2432 * 1280
 
 
 def test_a_card_that_is_too_small_is_refused_with_the_figures(manifest):

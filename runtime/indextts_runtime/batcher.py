@@ -78,14 +78,17 @@ class Batcher(Generic[W]):
         except Exception as error:
             if len(batch) == 1:
                 self._end(batch[0], error)
-            else:  # Alone, only the one at fault fails.
-                for task in batch:
-                    self._step([task])
+                return
+        else:
+            self._on_batch(len(batch))
+            for task in batch:
+                if task.work.result is not None:
+                    self._end(task, task.work.result)
             return
-        self._on_batch(len(batch))
+        # Alone, only the one at fault fails. This is outside the handler, because the error's traceback holds
+        # the failed batch's buffers, and memory may be just what ran out.
         for task in batch:
-            if task.work.result is not None:
-                self._end(task, task.work.result)
+            self._step([task])
 
     def _end(self, task: Task[W], outcome: np.ndarray | Exception) -> None:
         with self._changed:

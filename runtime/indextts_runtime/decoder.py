@@ -140,7 +140,12 @@ class Decoder:
         inputs["logits"] = self._device.concatenate([scored["logits"][row : row + 1] for row in rows], axis=0)
         inputs["noise"] = np.stack([search.noise() for _ in rows])
         candidates = {name: self._device.to_host(x) for name, x in self._beam_candidates.run(inputs).items()}
-        for fork in search.select(candidates, [scored["latent"][row : row + 1] for row in rows]):
+        latents = [scored["latent"][row : row + 1] for row in rows]
+        if (
+            self._facts.needs_latents
+        ):  # They are kept until the search ends, and a view keeps its whole batch.
+            latents = [self._device.concatenate([latent], axis=0) for latent in latents]
+        for fork in search.select(candidates, latents):
             slot = self._live.index(fork.loser)
             self._cache.move(self._live.index(fork.parent), slot, fork.parent.length, fork.first)
             self._live[slot] = fork.child

@@ -9,6 +9,7 @@ class KvCache:
 
     def __init__(self, device: Device, graph: GraphFacts, slots: int) -> None:
         self.slots = slots
+        self._enter = getattr(device, "enter", lambda: None)  # Only a GPU ties work to a thread's stream.
         self._buffers = {
             name: device.zeros((slots, *map(int, shape[1:])), graph.state_precision(name))
             for name, shape in graph.state.items()
@@ -18,5 +19,6 @@ class KvCache:
         return {name: buffer[first : first + count] for name, buffer in self._buffers.items()}
 
     def move(self, source: int, target: int, length: int, first: int = 0) -> None:
+        self._enter()  # Releasing a sequence moves a slot before the thread has run any engine.
         for buffer in self._buffers.values():
             buffer[target, :, first:length] = buffer[source, :, first:length]

@@ -1,5 +1,6 @@
 """Divides memory among the models. Every process works out the same plan, so none has to ask another."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,9 +10,47 @@ from .settings import MEBIBYTE, Settings
 
 # An estimate for a CUDA context with the kernels that we load. Triton's own process has one too.
 CONTEXT = 400 * MEBIBYTE
-# Working memory of each GPU process. docs/gpu.md says where the figures come from.
-WORKSPACE_MB = {"conditioning_encoders": 500, "gpt_decoder": 150, "s2mel": 1000, "bigvgan": 450}
-FLOAT32_WORKSPACE_MB = WORKSPACE_MB | {"conditioning_encoders": 900}
+# Working memory, here and in the workloads. docs/gpu.md says where the figures come from.
+DECODER_MB, ENCODERS_MB, FLOAT32_ENCODERS_MB = 200, 550, 950
+# These hold the encoders' largest tensor. It is the only large one that half precision makes smaller.
+CONFORMERS = ("emotion_encoder", "speaker_latents")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The most that S2Mel and BigVGAN take on at once, in mel frames, and the working memory that it needs.
+
+    There are only two, so that a small change to the settings does not rebuild TensorRT's plans.
+    """
+
+    vocoder_frames: int  # In a batch.
+    flow_batch_frames: int  # In a batch of several rows, prompts and padding included.
+    flow_recorded_frames: int  # In a row that has a CUDA graph, whose memory serves nothing else.
+    flow_row_frames: int | None  # In a segment with its prompt. None allows the longest possible.
+    flow_begun_frames: int | None  # No passage begins while those that have begun hold this many.
+    bigvgan_mb: int
+    s2mel_mb: int
+
+
+LARGE = Workload(
+    vocoder_frames=1024,
+    flow_batch_frames=6400,
+    flow_recorded_frames=6400,
+    flow_row_frames=None,
+    flow_begun_frames=32768,
+    bigvgan_mb=750,
+    s2mel_mb=2600,
+)
+SMALL = Workload(
+    vocoder_frames=512,
+    flow_batch_frames=2048,
+    flow_recorded_frames=2048,
+    flow_row_frames=6500,  # The longest segment at the default settings, 60 s, beside the longest clip.
+    flow_begun_frames=8192,
+    bigvgan_mb=400,
+    s2mel_mb=1200,
+)
+SLOTS_BEFORE_LARGE = 8  # With fewer, memory gains more as KV cache than as larger batches.
 
 
 @dataclass(frozen=True)
@@ -19,12 +58,16 @@ class MemoryPlan:
     slots: int  # Of the KV cache, or 0 without IndexTTS.
     weights: dict[str, int]  # Bytes, by model.
     others: dict[str, int]  # Bytes of working memory and cache, by model. Empty on a CPU.
+    workload: Workload = LARGE
 
 
 def slot_bytes(manifest: Manifest) -> int:
     """A slot can hold the longest sequence, so none is ever evicted half way."""
-    talker = manifest.talker
-    return 2 * talker.layers * talker.capacity * talker.width * (4 if manifest.precision == "float32" else 2)
+    gpt = manifest.graphs["gpt"]
+    return sum(
+        math.prod(map(int, shape[1:])) * (4 if gpt.state_precision(name) == "float32" else 2)
+        for name, shape in gpt.state.items()
+    )
 
 
 def plan_memory(
@@ -33,28 +76,32 @@ def plan_memory(
     """`card` is the GPU's memory in bytes, or 0 on a CPU. `neighbours` are the other parts that use it."""
     parts = [manifest, *neighbours]
     speech = next((part for part in parts if isinstance(part, Manifest)), None)
-    slot, slots = (slot_bytes(speech), _most_slots(speech, settings)) if speech else (0, 0)
-    workspace = {model: size * MEBIBYTE for part in parts for model, size in _workspace_mb(part).items()}
+    sequence, slots = (_sequence_bytes(speech), _most_slots(speech, settings)) if speech else (0, 0)
     graphs = [graph for part in parts for graph in part.graphs.values()]
     weights = {
-        model: sum(graph.weight_bytes for graph in graphs if model in graph.models) for model in workspace
+        model: sum(graph.weight_bytes for graph in graphs if model in graph.models)
+        for model in _workspace(parts, LARGE)
     }
     if not card:
         return MemoryPlan(slots, weights, {})
 
-    fixed = (len(workspace) + 1) * CONTEXT + sum(weights.values()) + sum(workspace.values())
     budget = min(settings.device_memory_mb * MEBIBYTE or card, card)
-    if budget < fixed + slot:
+    free = budget - (len(weights) + 1) * CONTEXT - sum(weights.values())
+    large = sum(_workspace(parts, LARGE).values()) + min(slots, SLOTS_BEFORE_LARGE) * sequence
+    workload = LARGE if large <= free else SMALL
+    workspace = _workspace(parts, workload)
+    free -= sum(workspace.values())
+    if free < sequence:
         raise SetupError(
-            f"this repository needs {_mebibytes(fixed + slot)} MB on the GPU, "
+            f"this repository needs {_mebibytes(budget - free + sequence)} MB on the GPU, "
             f"and may use {_mebibytes(budget)}. "
             "Raise --device-memory-mb, or export with --precision float16."
         )
     if speech:
-        slots = min(slots, (budget - fixed) // slot)
-        workspace["gpt_decoder"] += slots * slot
-    spare = (budget - fixed - slots * slot) // len(workspace)
-    return MemoryPlan(slots, weights, {model: size + spare for model, size in workspace.items()})
+        slots = min(slots, free // sequence)
+        workspace["gpt_decoder"] += slots * sequence
+    spare = (free - slots * sequence) // len(workspace)
+    return MemoryPlan(slots, weights, {model: size + spare for model, size in workspace.items()}, workload)
 
 
 def _most_slots(manifest: Manifest, settings: Settings) -> int:
@@ -65,10 +112,30 @@ def _most_slots(manifest: Manifest, settings: Settings) -> int:
     return slots
 
 
-def _workspace_mb(part: PartManifest) -> dict[str, int]:
-    if isinstance(part, CompanionManifest):
-        return {part.model: part.workspace_mb}
-    return FLOAT32_WORKSPACE_MB if part.precision == "float32" else WORKSPACE_MB
+def _sequence_bytes(manifest: Manifest) -> int:
+    """Its slot, the float32 copy of one layer's keys and values that attention may make, and its latents."""
+    talker = manifest.talker
+    floats = 2 * talker.capacity * talker.width + talker.max_codes * talker.latent_width
+    return slot_bytes(manifest) + 4 * floats
+
+
+def _workspace(parts: Sequence[PartManifest], workload: Workload) -> dict[str, int]:
+    """Bytes, by model."""
+    sizes = {}
+    for part in parts:
+        if isinstance(part, CompanionManifest):
+            sizes[part.model] = part.workspace_mb
+            continue
+        is_wide = part.precision == "float32" or any(
+            graph.float32_layers for name, graph in part.graphs.items() if name in CONFORMERS
+        )
+        sizes |= {
+            "conditioning_encoders": FLOAT32_ENCODERS_MB if is_wide else ENCODERS_MB,
+            "gpt_decoder": DECODER_MB,
+            "s2mel": workload.s2mel_mb,
+            "bigvgan": workload.bigvgan_mb,
+        }
+    return {model: size * MEBIBYTE for model, size in sizes.items()}
 
 
 def _mebibytes(size: int) -> int:

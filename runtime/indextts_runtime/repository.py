@@ -8,8 +8,9 @@ from typing import Self
 from .engine_clock import Clock, ClockedEngine
 from .engines.base import Device, Engine
 from .engines.choose import open_device
-from .manifest import CompanionManifest, Manifest, PartManifest, load_manifests
+from .manifest import CompanionManifest, GraphFacts, Manifest, PartManifest, load_manifests
 from .memory_plan import MemoryPlan, plan_memory
+from .profiles import served_facts
 from .settings import Settings
 
 
@@ -45,8 +46,15 @@ class Part:
         """On a CPU it would only delay the start, as there is nothing to record."""
         return bool(self.device.memory)
 
-    def load(self, graph: str) -> Engine:
+    def facts(self, graph: str) -> GraphFacts:
+        """As the device is to open it. On a GPU its limits are only what the memory plan serves."""
         facts = self.manifest.graphs[graph]
+        if not (self.is_indextts and self.device.memory):
+            return facts
+        return served_facts(graph, facts, self.memory_plan)
+
+    def load(self, graph: str) -> Engine:
+        facts = self.facts(graph)
         engine = self.device.open(self.root / facts.path, facts)
         return ClockedEngine(engine, self.clock) if self.clock else engine
 

@@ -1,14 +1,16 @@
 """Codes to mel: the code decoder, the length regulator and the flow solver."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
 
-from .audio.features import BANDS
+from .audio.features import BANDS, MEL_HOP, SAMPLE_RATE
 from .batcher import LEAST_FILL, REPLAYED_BATCHES, gather
 from .controls import Flow
 from .engines.base import Buffer, Engine, bucket
+from .errors import InvalidInput
+from .memory_plan import LARGE
 from .repository import Repository
 from .tensors import Tensors, float32, int32
 from .timing import frame_count
@@ -17,8 +19,8 @@ from .timing import frame_count
 PROMPT_BUCKETS = [256, 448, 640, 960, 1344]
 FRAME_BUCKETS = [*range(64, 512, 64), *range(512, 1024, 128), *range(1024, 2049, 256)]
 BRANCHES = 2
-# Frames in a batch, prompts and padding included. One long row keeps a CPU busy, so more only delay it.
-GPU_BATCH_FRAMES, CPU_BATCH_FRAMES = 6400, 1536
+# One long row keeps a CPU busy, so more only delay it.
+CPU_WORKLOAD = replace(LARGE, flow_batch_frames=1536, flow_begun_frames=None)
 MAX_BATCHED_LENGTH = 2048
 MAX_BEGUN = 16  # Each holds its conditioning on the device, however long it is overtaken.
 
@@ -97,7 +99,7 @@ class S2Mel:
         self._decode, self._regulator = load("code_decoder"), load("length_regulator")
         self._context, self._step = load("flow_context"), load("flow_step")
         self._width = int(repository.manifest.graphs["flow_step"].inputs["context"][-1])
-        self._batch_frames = GPU_BATCH_FRAMES if self._device.memory else CPU_BATCH_FRAMES
+        self._workload = repository.memory_plan.workload if self._device.memory else CPU_WORKLOAD
         if self._step.replays and repository.records_at_start:
             self._record()
 
@@ -117,7 +119,9 @@ class S2Mel:
 
     def choose(self, waiting: list[Passage]) -> list[Passage]:
         begun = [passage for passage in waiting if passage.solution]
-        return gather(begun if len(begun) >= MAX_BEGUN else waiting, self._fits, self._step.replays)
+        held, most = sum(passage.length for passage in begun), self._workload.flow_begun_frames
+        is_full = len(begun) >= MAX_BEGUN or (most is not None and held >= most)
+        return gather(begun if is_full else waiting, self._fits, self._step.replays)
 
     def step(self, batch: list[Passage]) -> None:
         """One step for each. They need not be at the same one, nor have as many."""
@@ -135,23 +139,36 @@ class S2Mel:
         }
         last = any(len(solution.times) == 2 for solution in solutions)
         outputs = self._step.run(inputs, replay, last)
-        for row, (passage, solution) in enumerate(zip(batch, solutions, strict=True)):
-            solution.mel = outputs["next_mel"][row, frames - passage.target :]
-            if solution.reuses:
-                solution.mel += float(solution.times[1] - solution.times[0]) * solution.guidance
-                solution.reuses -= 1
-            elif branches > 1 and self._guide_every > 1:
-                conditioned, free = outputs["velocity"][row, :, frames - passage.target :]
-                solution.guidance = passage.flow.cfg_rate * (conditioned - free)
-                solution.reuses = self._guide_every - 1
-            solution.times = solution.times[1:]
-            if held := len(passage.spoken):
-                solution.mel[:held] = solution.lead[0] + float(solution.times[0]) * solution.lead[1]
-            passage.solution = solution
-            if len(solution.times) == 1:
-                passage.solution, passage.result = None, self._device.to_host(solution.mel)[held:]
+        moved = [self._move(batch[row], solution, outputs, row) for row, solution in enumerate(solutions)]
+        mels = [self._device.to_host(each.mel) if len(each.times) == 1 else None for each in moved]
+        # Nothing changes until here, so a batch that runs out of memory can be tried again.
+        for passage, solution, mel in zip(batch, moved, mels, strict=True):
+            if mel is None:
+                passage.solution = solution
+            else:
+                passage.solution, passage.result = None, mel[len(passage.spoken) :]
+
+    def _move(self, passage: Passage, before: Solution, outputs: dict[str, Buffer], row: int) -> Solution:
+        after = replace(before, mel=outputs["next_mel"][row, -passage.target :], times=before.times[1:])
+        if before.reuses:
+            after.mel += float(before.times[1] - before.times[0]) * before.guidance
+            after.reuses -= 1
+        elif passage.is_guided and self._guide_every > 1:
+            conditioned, free = outputs["velocity"][row, :, -passage.target :]
+            after.guidance = passage.flow.cfg_rate * (conditioned - free)
+            after.reuses = self._guide_every - 1
+        if held := len(passage.spoken):
+            after.mel[:held] = after.lead[0] + float(after.times[0]) * after.lead[1]
+        return after
 
     def _begin(self, passage: Passage) -> Solution:
+        if (most := self._workload.flow_row_frames) is not None and passage.length > most:
+            asked, allowed = (frames * MEL_HOP / SAMPLE_RATE for frames in (passage.length, most))
+            raise InvalidInput(
+                f"a segment and its voice's clip last {asked:.1f} s together, and this server's GPU memory "
+                f"allows {allowed:.1f} s. Use shorter segments, or serve with more --device-memory-mb or "
+                "fewer --max-sequences"
+            )
         skipped, held = passage.frames - passage.target, len(passage.spoken)
         semantic = self._decode.run({"codes": passage.codes[None], "latents": passage.latents[None]})
         inputs = {name: tensor[None] for name, tensor in passage.voice.items()}
@@ -168,11 +185,15 @@ class S2Mel:
     def _shape(self, batch: list[Passage]) -> tuple[int, int, bool]:
         """The frames of a padded row and of its target, and whether there is a recording for them."""
         length, frames = max(p.length for p in batch), max(p.target for p in batch)
-        recorded = frames <= FRAME_BUCKETS[-1] and len(batch[0].mix) in self._replayed_branches
-        if not (self._step.replays and recorded):
-            return length, frames, False
-        frames = bucket(frames, FRAME_BUCKETS)
-        return bucket(length - frames, PROMPT_BUCKETS) + frames, frames, True
+        padded_frames = bucket(frames, FRAME_BUCKETS)
+        padded_length = bucket(length - padded_frames, PROMPT_BUCKETS) + padded_frames
+        recorded = (
+            self._step.replays
+            and frames <= FRAME_BUCKETS[-1]
+            and padded_length <= self._workload.flow_recorded_frames
+            and len(batch[0].mix) in self._replayed_branches
+        )
+        return (padded_length, padded_frames, True) if recorded else (length, frames, False)
 
     def _fits(self, batch: list[Passage]) -> bool:
         lengths = [passage.length for passage in batch]
@@ -182,7 +203,8 @@ class S2Mel:
         return alike and self._has_room(len(batch), self._shape(batch)[0])
 
     def _has_room(self, rows: int, length: int) -> bool:
-        return rows == 1 or (length <= MAX_BATCHED_LENGTH and rows * length <= self._batch_frames)
+        most = self._workload.flow_batch_frames
+        return rows == 1 or (length <= MAX_BATCHED_LENGTH and rows * length <= most)
 
     def _stack(self, rows: list[Buffer], frames: int) -> Buffer:
         """Rows of [..., time, width] that end together, with zeros before the short ones."""
@@ -197,7 +219,10 @@ class S2Mel:
     def _record(self) -> None:
         shapes = product(REPLAYED_BATCHES, self._replayed_branches, PROMPT_BUCKETS, FRAME_BUCKETS)
         for rows, branches, prompt, frames in sorted(shapes, key=lambda x: -x[0] * x[1] * (x[2] + x[3])):
-            if self._has_room(rows, prompt + frames):
+            if (
+                self._has_room(rows, prompt + frames)
+                and prompt + frames <= self._workload.flow_recorded_frames
+            ):
                 inputs = {
                     "mel": self._device.zeros((rows, frames, BANDS), "float32"),
                     "context": self._device.zeros((rows, branches, prompt + frames, self._width), "float32"),

@@ -11,10 +11,11 @@ import numpy as np
 from .audio.features import BANDS, MEL_HOP
 from .batcher import LEAST_FILL, REPLAYED_BATCHES, gather
 from .engines.base import bucket
+from .memory_plan import LARGE
 from .repository import Repository
 
 # BigVGAN's late stages hold 50 kB for each frame, many times over, so this bounds a whole batch.
-MAX_WINDOW = 1024
+MAX_WINDOW = LARGE.vocoder_frames
 WINDOW_STEP = 64
 
 
@@ -33,6 +34,8 @@ class Vocoder:
     def __init__(self, repository: Repository, max_window: int = MAX_WINDOW) -> None:
         self._device = repository.device
         self._bigvgan = repository.load("bigvgan")
+        if self._device.memory:
+            max_window = min(max_window, repository.memory_plan.workload.vocoder_frames)
         self._reach, self._max_window = repository.manifest.s2mel.vocoder_reach, max_window
         replayed = range(max_window, 2 * self._reach, -WINDOW_STEP) if self._bigvgan.replays else []
         self._buckets = sorted(replayed)

@@ -45,7 +45,7 @@ class BoundOnnxEngine:
             self._binding.bind_input(name, *self._address(tensor))
         self._bind_outputs()
         if self._memory.memory:  # The session has a stream of its own, and waits for it before it returns.
-            torch.cuda.current_stream().synchronize()
+            torch.cuda.current_stream(self._memory.place).synchronize()
         self._session.run_with_iobinding(self._binding)
         values = self._binding.get_outputs_as_ortvaluevector()
         return {
@@ -77,6 +77,7 @@ class OnnxCuda(TorchMemory):
         self._working_memory = others
 
     def open(self, path: Path, facts: GraphFacts) -> BoundOnnxEngine:
+        self.enter()
         settings = {
             "device_id": self.place.index,
             "use_tf32": 0,  # So that float32 means float32.

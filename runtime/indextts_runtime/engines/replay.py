@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor
@@ -18,7 +19,7 @@ Launch = Callable[[], Tensors]
 Bind = Callable[[Tensors, bool], Launch]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Recording:
     inputs: Tensors
     outputs: Tensors
@@ -28,10 +29,8 @@ class Recording:
     def replay(self) -> None:
         if self.graph is not None:
             self.graph.replay()
-            return
-        # A CPU has no graphs. It runs again on the same memory, which exercises all else.
-        for name, tensor in self.launch().items():
-            self.outputs[name].copy_(tensor)
+        else:  # A CPU has no graphs. It runs again on the same memory, which exercises all else.
+            _copy(self.launch(), self.outputs)
 
 
 class Recorder:
@@ -39,7 +38,8 @@ class Recorder:
 
     def __init__(self, place: torch.device) -> None:
         self._place = place
-        self._pool: Any = torch.cuda.graph_pool_handle() if place.type == "cuda" else None
+        self._pool: Any = None
+        self._recordings: WeakSet[Recording] = WeakSet()
         self._storage: dict[tuple[str, torch.dtype], Tensor] = {}
 
     def stand_in(self, name: str, value: Tensor) -> Tensor:
@@ -50,13 +50,27 @@ class Recorder:
         return self._storage[key][: value.numel()].view(value.shape).copy_(value)
 
     def record(self, inputs: Tensors, launch: Launch) -> Recording:
-        outputs = launch()  # Libraries do their one-time work now, as it cannot be recorded.
+        # This first run lets the libraries do their one-time work, which cannot be recorded. The outputs get
+        # shared storage too. In the pool, hundreds of recordings would each hold their own.
+        outputs = {name: self.stand_in(f"output {name}", tensor) for name, tensor in launch().items()}
         if self._place.type != "cuda":
             return Recording(inputs, outputs, launch, None)
+        # A pool dies with its last graph, and torch aborts a capture into a dead one. This list keeps the
+        # living from being collected until the new graph has joined them.
+        living = list(self._recordings)
+        if not living:
+            self._pool = torch.cuda.graph_pool_handle()
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, pool=self._pool, capture_error_mode="thread_local"):
-            outputs = launch()
-        return Recording(inputs, outputs, launch, graph)
+            _copy(launch(), outputs)
+        recording = Recording(inputs, outputs, launch, graph)
+        self._recordings.add(recording)
+        return recording
+
+
+def _copy(sources: Tensors, targets: Tensors) -> None:
+    for name, tensor in sources.items():
+        targets[name].copy_(tensor, non_blocking=True)
 
 
 class ReplayingEngine:
@@ -77,6 +91,7 @@ class ReplayingEngine:
     def run(
         self, inputs: Mapping[str, Buffer], replay: bool = False, last: bool = False
     ) -> dict[str, Buffer]:
+        self._memory.enter()
         tensors = {name: as_tensor(inputs[name]) for name in self._inputs}
         if not replay:
             uploaded = {name: self._memory.upload(tensor) for name, tensor in tensors.items()}
@@ -86,9 +101,7 @@ class ReplayingEngine:
             lasting = {name: self._recorder.stand_in(name, tensor) for name, tensor in tensors.items()}
             self._recordings[shapes] = self._recorder.record(lasting, self._bind(lasting | self._state, True))
         recording = self._recordings[shapes]
-        for name, tensor in tensors.items():
-            recording.inputs[name].copy_(tensor, non_blocking=True)
+        _copy(tensors, recording.inputs)
         recording.replay()
-        return {
-            name: tensor.clone() for name, tensor in recording.outputs.items()
-        }  # The next run reuses them.
+        # The next run of any graph may overwrite the recording's outputs.
+        return {name: tensor.clone() for name, tensor in recording.outputs.items()}

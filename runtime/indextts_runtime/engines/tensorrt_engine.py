@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from ..errors import SetupError
+from ..errors import InvalidInput, SetupError
 from ..manifest import GraphFacts
 from .base import updated
 from .replay import Launch, Recorder, ReplayingEngine, Tensors
 from .tensorrt_plan import PlanBuilder
-from .torch_memory import TorchMemory
+from .torch_memory import ALIGNMENT, TorchMemory, is_aligned
 
 OUTPUT_TYPES = {"FLOAT": torch.float32, "INT32": torch.int32}
 
@@ -41,8 +41,7 @@ class Plan:
     def bind(self, tensors: Tensors, lasting: bool) -> Launch:
         profile = self._facts.profile_for({name: tuple(tensor.shape) for name, tensor in tensors.items()})
         if profile is None:
-            shapes = {name: list(tensors[name].shape) for name in self._facts.inputs}
-            raise ValueError(f"{self._facts.path} was not built for {shapes}")
+            raise self._refusal(tensors)
         # A CUDA graph depends on the context that it was recorded from, which must then never change.
         context = self._new_context(profile) if lasting else self._shared_context(profile)
         for name, tensor in tensors.items():
@@ -50,6 +49,10 @@ class Plan:
         outputs = {name: self._output(context, name) for name in self._facts.outputs}
         in_place = {updated(name): tensors[name] for name in self._facts.state}
         for name, tensor in (tensors | outputs | in_place).items():
+            if not is_aligned(tensor):  # Only state can be, as it cannot be copied.
+                raise SetupError(
+                    f"TensorRT needs each slot of '{name}' to be a multiple of {ALIGNMENT} bytes"
+                )
             _check(context.set_tensor_address(name, tensor.data_ptr()), f"the address of {name}")
         scratch = self._scratch(context.update_device_memory_size_for_shapes(), lasting)
         context.set_device_memory(scratch.data_ptr(), scratch.numel())
@@ -59,6 +62,21 @@ class Plan:
             return outputs
 
         return launch
+
+    def _refusal(self, tensors: Tensors) -> InvalidInput:
+        lengths = {
+            axis: length
+            for name, shape in self._facts.inputs.items()
+            for axis, length in zip(shape, tensors[name].shape, strict=True)
+            if isinstance(axis, str)
+        }
+        asked = ", ".join(f"{axis} {length}" for axis, length in lengths.items())
+        built = "; or ".join(
+            ", ".join(f"{axis} {limits[axis][0]} to {limits[axis][2]}" for axis in lengths)
+            for limits in self._facts.limits
+        )
+        graph = Path(self._facts.path).stem
+        return InvalidInput(f"'{graph}' cannot run with {asked}. On this server its plan takes {built}")
 
     def _new_context(self, profile: int) -> Any:
         context = self._engine.create_execution_context(
@@ -86,7 +104,7 @@ class Plan:
         return scratch
 
     def _stream(self) -> int:
-        return torch.cuda.current_stream().cuda_stream if self._place.type == "cuda" else 0
+        return torch.cuda.current_stream(self._place).cuda_stream if self._place.type == "cuda" else 0
 
 
 def _check(succeeded: bool, what: str) -> None:
@@ -104,6 +122,7 @@ class TensorRtDevice(TorchMemory):
         self._recorder = Recorder(self.place)
 
     def open(self, path: Path, facts: GraphFacts) -> ReplayingEngine:
+        self.enter()  # A plan is built for, and loaded on, the thread's current card.
         engine = self._runtime.deserialize_cuda_engine(self._builder.plan(path, facts))
         if engine is None:
             raise SetupError(f"TensorRT cannot load the plan of {path}. Delete the .plan files beside it.")

@@ -7,20 +7,34 @@ from ..errors import SetupError
 from .base import Buffer
 from .host_cpu import cpu_name
 
+ALIGNMENT = 256  # TensorRT requires every address to be a multiple of this many bytes.
+
 
 class TorchMemory:
     def __init__(self, place: str, library: str) -> None:
         self.place = torch.device(place)
         self.memory, hardware = 0, cpu_name()
+        self._stream: torch.cuda.Stream | None = None
         if self.place.type == "cuda":
             self.place = torch.device("cuda", self.place.index or 0)
             _require_gpu(self.place.index)
             torch.cuda.set_device(self.place)
             # TensorRT adds synchronisations of its own on the default stream.
-            torch.cuda.set_stream(torch.cuda.Stream())
+            self._stream = torch.cuda.Stream()
+            self.enter()
             card = torch.cuda.get_device_properties(self.place)
             self.memory, hardware = card.total_memory, f"{card.name} (sm_{card.major}{card.minor})"
         self.name = f"{hardware}, {library}"
+
+    def enter(self) -> None:
+        """Moves the calling thread to this card and stream. Everything that starts GPU work calls it first.
+
+        torch keeps both for each thread, and a new thread has card 0 and the default stream. The move lasts,
+        so whatever the caller then does to buffers is in order with the engines' work.
+        """
+        if self._stream is not None:
+            torch.cuda.set_device(self.place)
+            torch.cuda.set_stream(self._stream)
 
     def limit(self, weights: int, others: int) -> None:
         """The weights are not counted, as they are in the engine's own memory and not in torch's."""
@@ -28,16 +42,31 @@ class TorchMemory:
             torch.cuda.set_per_process_memory_fraction(min(1.0, others / self.memory), self.place)
 
     def upload(self, value: Buffer | np.ndarray) -> torch.Tensor:
-        return as_tensor(value).to(self.place, non_blocking=True).contiguous()
+        """A dense and aligned tensor on this device. It is a copy only where that is needed."""
+        self.enter()
+        tensor = self._moved(value).contiguous()
+        return tensor if is_aligned(tensor) else tensor.clone()
 
     def zeros(self, shape: tuple[int, ...], precision: str) -> torch.Tensor:
+        self.enter()
         return torch.zeros(shape, dtype=getattr(torch, precision), device=self.place)
 
     def concatenate(self, buffers: list[Buffer], axis: int) -> torch.Tensor:
-        return torch.cat([self.upload(buffer) for buffer in buffers], axis)
+        self.enter()
+        return torch.cat([self._moved(buffer) for buffer in buffers], axis)
 
     def to_host(self, buffer: torch.Tensor) -> np.ndarray:
+        self.enter()
         return buffer.cpu().numpy()
+
+    def _moved(self, value: Buffer | np.ndarray) -> torch.Tensor:
+        # CUDA has read pageable memory by the time the call returns, so the array may then change or go.
+        return as_tensor(value).to(self.place, non_blocking=True)
+
+
+def is_aligned(tensor: torch.Tensor) -> bool:
+    """Every allocation on a GPU is aligned, so only a view's offset can spoil that."""
+    return tensor.storage_offset() * tensor.element_size() % ALIGNMENT == 0
 
 
 def as_tensor(value: Buffer | np.ndarray) -> torch.Tensor:

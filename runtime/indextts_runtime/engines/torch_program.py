@@ -17,15 +17,19 @@ class TorchDevice(TorchMemory):
         super().__init__(place, f"PyTorch {torch.__version__}")
         self._recorder = Recorder(self.place)
         torch.set_num_threads(threads or usable_cores())
-        torch.backends.cudnn.allow_tf32 = (
-            False  # So that float32 means float32. It is off for products already.
-        )
+        products = torch.backends.cuda.matmul
+        # So that float32 means float32.
+        torch.backends.cudnn.allow_tf32 = products.allow_tf32 = False
+        # cuBLAS would otherwise sum the parts of a long product in half precision, where they can overflow.
+        products.allow_fp16_reduced_precision_reduction = False
+        products.allow_bf16_reduced_precision_reduction = False
         torch.backends.cuda.enable_cudnn_sdp(False)  # It would compile a kernel for each new prompt length.
 
     def limit(self, weights: int, others: int) -> None:
         super().limit(0, weights + others)
 
     def open(self, path: Path, facts: GraphFacts) -> ReplayingEngine:
+        self.enter()
         with warnings.catch_warnings(action="ignore"):  # Notices about torch's own internals.
             # The guards would refuse a length of 1, which tracing sets aside. Export checks that it works.
             module = move_to_device_pass(torch.export.load(path), self.place).module(check_guards=False)
