@@ -1,16 +1,18 @@
 """Each GPU process starts, and serves its largest work, within its share of a card. The card is a double."""
 
+import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from doubles import full_size
 from gpu_processes import LONGEST_PROMPT, clip, gpu_process, on_new_thread, passage, prompt, serve, zeros
 from indextts_runtime.decoder import Decoder
 from indextts_runtime.depformer import MAX_FRAMES, STREAMS, Depformer, Frame
 from indextts_runtime.encoders import ConditioningEncoders
-from indextts_runtime.errors import InvalidInput
+from indextts_runtime.errors import InvalidInput, SetupError
+from indextts_runtime.memory_plan import plan_memory
 from indextts_runtime.models.chatterbox_flow_encoder import MAX_TOKENS, FlowEncoderModel, Utterance
 from indextts_runtime.s2mel import S2Mel
 from indextts_runtime.settings import MEBIBYTE
@@ -42,7 +44,7 @@ def fill_the_cache(repository):
 def solve_passages(repository):
     stage, manifest = S2Mel(repository), repository.manifest
     longest = min(DEFAULT_SEGMENT, longest_segment(manifest))
-    if repository.device.memory > 10_000 * MEBIBYTE:
+    if repository.memory_plan.others["s2mel"] > 2000 * MEBIBYTE:  # With less, longer ones are refused.
         longest = longest_segment(manifest)
     # Full batches, recorded and not, and then segments that overtake one another until no more may begin.
     shapes = [(448, 350, 0.7), (256, 160, 0.7), (640, 900, 0.7), (256, 590, 0), (448, 1150, 0)]
@@ -70,11 +72,20 @@ slow = pytest.mark.slow
 engines = pytest.mark.parametrize("engine", ["torch", "tensorrt"])
 
 
+def with_least_memory(part):
+    with pytest.raises(SetupError) as refusal:
+        plan_memory(part.manifest, part.settings, card=1)
+    least = int(re.search(r"needs (\d+) MB", str(refusal.value))[1])
+    return replace(part, settings=replace(part.settings, device_memory_mb=least))
+
+
 def assert_keeps_to_its_share(root, model, engine, card, **options):
     with gpu_process(root, model, engine, card, **options) as (cuda, repository):
         WORK[model](repository)
     allocator, weights = cuda.allocators[0], repository.memory_plan.weights[model] * (engine == "torch")
-    print(f"{(allocator.peak - weights) // MEBIBYTE} of {(allocator.limit - weights) // MEBIBYTE} MiB")
+    print(
+        f"{model}: {(allocator.peak - weights) // MEBIBYTE} of {(allocator.limit - weights) // MEBIBYTE} MiB"
+    )
     # A batch that finds no memory is tried again row by row, so success alone does not show this.
     assert allocator.refusals == 0 and allocator.limit < cuda.card_bytes
 
@@ -98,8 +109,8 @@ def test_a_process_keeps_to_its_share(tmp_path, model, engine, card):
         pytest.param(12, {"target": ("float16", "fast")}, id="fast-on-12"),
         pytest.param(12, {"target": ("float32",)}, id="float32-on-12"),
         pytest.param(24, {"target": ("float32",)}, id="float32-on-24"),
-        pytest.param(24, {"device_memory_mb": 7400}, id="one-slot"),
-        pytest.param(24, {"device_memory_mb": 11280}, id="least-for-large-batches"),
+        pytest.param(24, {"device_memory_mb": 7410}, id="one-slot"),
+        pytest.param(24, {"device_memory_mb": 11330}, id="least-for-large-batches"),
         pytest.param(12, {"target": ("float16", "exact", WIDE)}, id="float32-layers"),
     ],
 )
@@ -110,9 +121,8 @@ def test_so_it_does_with_other_repositories_and_settings(tmp_path, model, engine
 @slow
 @engines
 def test_the_flow_encoder_keeps_to_its_working_memory(tmp_path, engine):
-    options = {"name": "flow_encoder", "device_memory_mb": 4400}
-    with gpu_process(tmp_path, "chatterbox_flow_encoder", engine, **options) as (cuda, part):
-        model = FlowEncoderModel(SimpleNamespace(companion=part))
+    with gpu_process(tmp_path, "chatterbox_flow_encoder", engine, name="flow_encoder") as (cuda, part):
+        model = FlowEncoderModel(SimpleNamespace(companion=with_least_memory(part)))
         for lengths in ([512] * 8, [1500], [MAX_TOKENS], [400] * 8):
             assert model.run([Utterance(np.zeros(length, np.int32), zeros(192)) for length in lengths])
     assert cuda.allocators[0].refusals == 0
@@ -121,11 +131,8 @@ def test_the_flow_encoder_keeps_to_its_working_memory(tmp_path, engine):
 @slow
 @engines
 def test_the_depformer_keeps_to_its_working_memory(tmp_path, engine):
-    weights = sum(sum(each.weights) for each in full_size.networks("depformer_full", "float16").values())
-    least = 801 + weights // MEBIBYTE + full_size.recipe("depformer_full").workspace_mb
-    options = {"name": "depformer_full", "device_memory_mb": least}
-    with gpu_process(tmp_path, "personaplex_depformer", engine, **options) as (cuda, part):
-        depformer, none = Depformer(part), np.zeros(STREAMS, np.int32)
+    with gpu_process(tmp_path, "personaplex_depformer", engine, name="depformer_full") as (cuda, part):
+        depformer, none = Depformer(with_least_memory(part)), np.zeros(STREAMS, np.int32)
         hidden = zeros(depformer.hidden_width)
         frames = [Frame(0, hidden, none, none > 0, 1, 1, zeros(STREAMS), True) for _ in range(MAX_FRAMES)]
         assert len(on_new_thread(depformer.run, frames)) == MAX_FRAMES

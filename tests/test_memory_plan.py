@@ -31,7 +31,7 @@ def test_the_weights_assumed_here_are_those_of_a_real_export(exported, manifest)
 
 
 @pytest.mark.parametrize(
-    ("card", "setting", "slots"), [(SMALL_CARD, 0, 2), (10 * SMALL_CARD, 0, 17), (10 * SMALL_CARD, 7400, 1)]
+    ("card", "setting", "slots"), [(SMALL_CARD, 0, 2), (10 * SMALL_CARD, 0, 17), (10 * SMALL_CARD, 7450, 1)]
 )
 def test_everything_together_keeps_to_the_bound(manifest, card, setting, slots):
     plan = plan_memory(manifest, Settings(device_memory_mb=setting), card)
@@ -42,10 +42,10 @@ def test_everything_together_keeps_to_the_bound(manifest, card, setting, slots):
 
 def test_a_companion_shares_the_card_or_has_it_alone(manifest):
     graph = replace(manifest.graphs["flow_step"], models=["extra"], weight_bytes=300 * MEBIBYTE)
-    target = "torch", "float16", "cuda", "exact"
+    target = "tensorrt", "float16", "cuda", "exact"
     extra = CompanionManifest("extra", "", *target, {"extra": graph}, {}, sizes={}, workspace_mb=200)
 
-    card = SMALL_CARD + 500 * MEBIBYTE
+    card = SMALL_CARD + 600 * MEBIBYTE
     plan = plan_memory(manifest, Settings(), card, [extra])
     assert plan == plan_memory(extra, Settings(), card, [manifest])
     total = 6 * CONTEXT + sum(plan.weights.values()) + sum(plan.others.values())
@@ -60,7 +60,7 @@ def test_large_batches_wait_for_eight_slots_or_all_that_are_asked_for(manifest):
         found = plan_memory(manifest, Settings(**settings), megabytes * MEBIBYTE)
         return found.workload, found.slots
 
-    assert [plan(9900), plan(9900, max_sequences=3), plan(11900)] == [(SMALL, 9), (LARGE, 3), (LARGE, 10)]
+    assert [plan(9900), plan(9900, max_sequences=3), plan(11900)] == [(SMALL, 9), (LARGE, 3), (LARGE, 9)]
 
 
 def test_a_slot_counts_each_layer_s_own_precision(manifest):

@@ -1,6 +1,7 @@
 """TensorRT's optimisation profiles take all that the stages send, and little more. The card is a double."""
 
 import math
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,10 @@ import pytest
 from doubles import libraries
 from gpu_processes import LONGEST_PROMPT, gpu_process, passage, serve, zeros
 from indextts_runtime.decoder import Decoder
+from indextts_runtime.engines.tensorrt_plan import PlanBuilder
 from indextts_runtime.errors import InvalidInput
+from indextts_runtime.manifest import Manifest
+from indextts_runtime.profiles import served_facts
 from indextts_runtime.s2mel import S2Mel
 from indextts_runtime.settings import Settings
 from indextts_runtime.vocoder import Stretch, Vocoder
@@ -109,7 +113,7 @@ def test_the_decoder_s_profile_follows_its_slots(tmp_path, built, card, setting)
 
 
 def test_the_least_memory_still_admits_the_checks_at_first_start(tmp_path, built):
-    with gpu_process(tmp_path, "", "tensorrt", 8, max_sequences=1, device_memory_mb=7400) as (_, repository):
+    with gpu_process(tmp_path, "", "tensorrt", 8, max_sequences=1, device_memory_mb=7450) as (_, repository):
         for graph in ("gpt", "flow_step", "bigvgan"):
             repository.load(graph)
     for sequences, rows in [(1, 9), (1, 160), (2, 1), (3, 1)]:
@@ -140,3 +144,16 @@ def test_a_shape_that_no_profile_takes_is_refused_with_the_limits(tmp_path):
         wanted = r"'bigvgan' cannot run with requests 2, frames 2000.*requests 2 to 3, frames 1 to 256"
         with pytest.raises(InvalidInput, match=wanted):
             repository.load("bigvgan").run({"mel": zeros(2, 2000, 80)})
+
+
+@pytest.mark.slow
+@cards
+def test_tensorrt_builds_the_narrowed_profiles(exported, tmp_path, card):
+    trt = pytest.importorskip("tensorrt_rtx_bindings")
+    with gpu_process(tmp_path, "", "tensorrt", card) as (_, repository):
+        plan = repository.memory_plan
+    root = shutil.copytree(exported("tiny-2.0", "tensorrt"), tmp_path / "tiny")
+    builder = PlanBuilder(trt, trt.Logger(trt.Logger.INTERNAL_ERROR), "Any RTX card, TensorRT-RTX")
+    for graph in ("gpt", "flow_step", "bigvgan"):
+        facts = served_facts(graph, Manifest.load(root).graphs[graph], plan)
+        assert len(builder.plan(root / facts.path, facts)) > facts.weight_bytes / 2

@@ -11,7 +11,7 @@ from .settings import MEBIBYTE, Settings
 # An estimate for a CUDA context with the kernels that we load. Triton's own process has one too.
 CONTEXT = 400 * MEBIBYTE
 # Working memory, here and in the workloads. docs/gpu.md says where the figures come from.
-DECODER_MB, ENCODERS_MB, FLOAT32_ENCODERS_MB = 200, 550, 950
+DECODER_MB, ENCODERS_MB, FLOAT32_ENCODERS_MB = 250, 550, 950
 # These hold the encoders' largest tensor. It is the only large one that half precision makes smaller.
 CONFORMERS = ("emotion_encoder", "speaker_latents")
 
@@ -124,7 +124,7 @@ def _workspace(parts: Sequence[PartManifest], workload: Workload) -> dict[str, i
     sizes = {}
     for part in parts:
         if isinstance(part, CompanionManifest):
-            sizes[part.model] = part.workspace_mb
+            sizes[part.model] = part.workspace_mb + _rounding_mb(part)
             continue
         is_wide = part.precision == "float32" or any(
             graph.float32_layers for name, graph in part.graphs.items() if name in CONFORMERS
@@ -136,6 +136,12 @@ def _workspace(parts: Sequence[PartManifest], workload: Workload) -> dict[str, i
             "bigvgan": workload.bigvgan_mb,
         }
     return {model: size * MEBIBYTE for model, size in sizes.items()}
+
+
+def _rounding_mb(part: CompanionManifest) -> int:
+    """What torch's allocator loses by packing weights into its blocks. IndexTTS's figures include it."""
+    weights = sum(graph.weight_bytes for graph in part.graphs.values())
+    return _mebibytes(weights // 10) if part.engine == "torch" else 0
 
 
 def _mebibytes(size: int) -> int:
