@@ -12,8 +12,8 @@ from .settings import MEBIBYTE, Settings
 CONTEXT = 400 * MEBIBYTE
 # Working memory, here and in the workloads. docs/gpu.md says where the figures come from.
 DECODER_MB, ENCODERS_MB, FLOAT32_ENCODERS_MB = 250, 550, 950
-# These hold the encoders' largest tensor. It is the only large one that half precision makes smaller.
-CONFORMERS = ("emotion_encoder", "speaker_latents")
+# This layer of a conformer holds the encoders' largest tensor. Every other peak is in float32 anyway.
+LARGEST_LAYER = ".subsample"
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def _workspace(parts: Sequence[PartManifest], workload: Workload) -> dict[str, i
             sizes[part.model] = part.workspace_mb + _rounding_mb(part)
             continue
         is_wide = part.precision == "float32" or any(
-            graph.float32_layers for name, graph in part.graphs.items() if name in CONFORMERS
+            layer.endswith(LARGEST_LAYER) for graph in part.graphs.values() for layer in graph.float32_layers
         )
         sizes |= {
             "conditioning_encoders": FLOAT32_ENCODERS_MB if is_wide else ENCODERS_MB,

@@ -15,8 +15,9 @@ from indextts_export.companions import COMPANIONS
 from indextts_export.graph import named
 from indextts_export.graphs import load_graphs
 from indextts_export.lowering import lower, lowering_for
-from indextts_export.precision import narrow
+from indextts_export.precision import product_layers
 from indextts_export.repository import _talker_facts
+from indextts_export.rounding import narrow
 from indextts_export.target import Target
 from indextts_runtime.manifest import CompanionManifest, GraphFacts, Manifest, S2MelFacts, TextFacts
 from kit import KIT
@@ -70,7 +71,8 @@ def write_repository(root, name, engine, precision="float16", preset="exact", wi
     for graph in wide:
         found = found | {graph: networks(name, "float32")[graph]}
         facts = found[graph].facts(target)
-        kept = {"float32_layers": {"": "all of them"}, "float32_state": list(facts.state)}
+        layers = dict.fromkeys(product_layers(found[graph].graph.network), "it overflows")
+        kept = {"float32_layers": layers, "float32_state": list(facts.state)}
         graphs[graph] = replace(facts, precision=precision, **kept)
     common = vars(target) | {"origin": "", "graphs": graphs, "files": {}}
     if name in RECIPES:
