@@ -107,7 +107,7 @@ gpu-check:  ## Check and time each installed engine on the GPU. OPTIONS=--help l
 	if [ ! -x $$python ]; then \
 		if python3 -c 'import torch' 2>/dev/null; then python=python3; else $(MAKE) install EXTRA=gpu || exit; fi; \
 	fi; \
-	PYTHONPATH=export:runtime $$python tests/gpu_check.py \
+	PYTHONPATH=tests:export:runtime$${PYTHONPATH:+:$$PYTHONPATH} exec $$python -m gpu_check \
 		$(if $(ENGINE),--engine $(ENGINE)) $(if $(PRECISION),--precision $(PRECISION)) $(OPTIONS)
 
 # With OPTIONS=--no-triton, a Python that already has torch will do here too.

@@ -1,0 +1,106 @@
+"""Runs the parts in order, one at a time so that each has the whole GPU, and later exports beside them."""
+
+import argparse
+import os
+import shutil
+import signal
+import time
+from pathlib import Path
+
+from indextts_runtime.engines.host_cpu import usable_cores
+
+from .assignment import Assignment
+from .builds import Build
+from .child import Child
+from .processes import how_it_ended
+from .report import Report
+from .verdicts import FAILED, NO_DEVICE, PASSED, SKIPPED
+
+# What a full-size export takes, with its checkpoint.
+EXPORT_CORES, EXPORT_MEMORY, EXPORT_DISK = 4, 12 << 30, 12 << 30
+
+
+class NoDevice(Exception):
+    pass
+
+
+def spare_exports() -> int:
+    """How many exports fit beside a check, which takes as much as two."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return max(0, min(usable_cores() // EXPORT_CORES, memory // EXPORT_MEMORY) - 2)
+
+
+class Run:
+    def __init__(self, options: argparse.Namespace, work: Path, report: Report) -> None:
+        work.mkdir(parents=True, exist_ok=True)
+        self._options, self._work, self._report = options, work, report
+        self._ahead: dict[Build, Child] = {}
+        self._outcomes: list[tuple[str, str]] = []  # Each a verdict, and the part that it is of.
+
+    def check(self, parts: list[tuple[Build, str]]) -> bool:
+        """Whether nothing failed."""
+        builds = list(dict.fromkeys(build for build, _ in parts))
+        try:
+            self._run_part(builds[0], "card")
+            for index, build in enumerate(builds):
+                later = builds[index + 1 :]
+                self._export_ahead(later)
+                self._check_build(build, [kind for each, kind in parts if each == build])
+                if not self._options.work:
+                    self._delete(build, later)
+        finally:
+            for child in self._ahead.values():
+                child.kill()
+        self._report.write("\nSummary")
+        for verdict, part in self._outcomes:
+            self._report.write(f"  {verdict:8}{part}")
+        verdicts = [verdict for verdict, _ in self._outcomes]
+        self._report.write(
+            f"{verdicts.count('FAILED')} of {len(verdicts)} parts failed, {verdicts.count('skipped')} skipped"
+        )
+        return "FAILED" not in verdicts
+
+    def _check_build(self, build: Build, kinds: list[str]) -> None:
+        # Every part needs the export, which returns at once if the work folder has it.
+        for kind in dict.fromkeys(["export", *kinds]):
+            status = self._run_part(build, kind)
+            if status == SKIPPED or (status != PASSED and kind == "export"):
+                return
+
+    def _run_part(self, build: Build, kind: str) -> int:
+        title, began = kind if kind == "card" else f"{build.name} {kind}", time.monotonic()
+        self._report.write(f"\n{title}")
+        child = self._ahead.pop(build, None) or Child(kind, self._assignment(build), self._report)
+        paused = list(self._ahead.values()) if kind == "timing" else []  # They would slow what is timed.
+        try:
+            for export in paused:
+                export.signal(signal.SIGSTOP)
+            status = child.wait()
+        except BaseException:
+            child.kill()
+            raise
+        for export in paused:
+            export.signal(signal.SIGCONT)
+        if status == NO_DEVICE and kind == "card":
+            raise NoDevice(child.last_line)
+        if status not in (PASSED, FAILED, SKIPPED):
+            self._report.write(f"  FAILED the process ended with {how_it_ended(status)}")
+        verdict = {PASSED: "ok", SKIPPED: "skipped"}.get(status, "FAILED")
+        self._outcomes.append((verdict, f"{title}, {time.monotonic() - began:.0f} s"))
+        return status
+
+    def _export_ahead(self, later: list[Build]) -> None:
+        for build in later[: max(0, self._options.exports_ahead)]:
+            # The export whose turn it is needs room too.
+            has_room = shutil.disk_usage(self._work).free > (len(self._ahead) + 2) * EXPORT_DISK
+            if has_room and build not in self._ahead:
+                self._ahead[build] = Child("export", self._assignment(build), self._report, ahead=True)
+
+    def _delete(self, build: Build, later: list[Build]) -> None:
+        shutil.rmtree(build.repository(self._work), ignore_errors=True)
+        # Only a synthetic checkpoint is ours to delete.
+        if build.has_recordings and all(other.checkpoint != build.checkpoint for other in later):
+            shutil.rmtree(build.weights(self._work), ignore_errors=True)
+
+    def _assignment(self, build: Build) -> Assignment:
+        return Assignment(build, self._work, self._options.device, self._options.runs, self._options.timeout)
