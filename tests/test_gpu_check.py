@@ -110,7 +110,7 @@ def sabotage(root, model, code):
 
 
 def test_it_reports_before_the_export_ends_and_an_interruption_leaves_the_report(tmp_path):
-    options = ["--engine=torch", "--precision=float16", "--device=cpu", "--checkpoint=tiny-2.5"]
+    options = ["--engine=torch", "--precision=float16", "--device=cpu", "--checkpoint=depformer_tiny"]
     environment = bare_environment(tmp_path) | {"HF_TOKEN": "hf_private"}
     command = make(*options, f"--report={tmp_path}/report.txt")
     with subprocess.Popen(
@@ -118,9 +118,9 @@ def test_it_reports_before_the_export_ends_and_an_interruption_leaves_the_report
     ) as run:
         try:
             first = next(line for line in run.stdout if re.search(r"\bok\b|FAILED", line))
-            assert "ok" in first.split() and not list(tmp_path.rglob("manifest.json"))
+            assert "ok" in first.split() and not list(tmp_path.rglob("companion.json"))
             graph = next(line for line in run.stdout if re.search(r"\[ *1/\d+\]|FAILED", line))
-            assert "FAILED" not in graph and not list(tmp_path.rglob("manifest.json"))
+            assert "FAILED" not in graph and not list(tmp_path.rglob("companion.json"))
             assert graph in (tmp_path / "report.txt").read_text()
         finally:
             os.killpg(run.pid, signal.SIGINT)
@@ -156,7 +156,9 @@ def test_a_part_uses_the_kept_export_and_adds_its_tracebacks_to_the_report(kept,
     sabotage(assignment.root, "personaplex_depformer", "raise SystemError('a bug')")
     report.write_text("an earlier part\n")
     options = ["--checkpoint=depformer_tiny", "--part=serving", f"--work={assignment.work}"]
-    result = gpu_check(*ONNX_FLOAT32, *options, f"--report={report}")
+    result = gpu_check(
+        *ONNX_FLOAT32, *options, f"--report={report}", env=bare_environment(tmp_path, but=["onnxruntime"])
+    )
     assert result.returncode and report.read_text() == "an earlier part\n" + result.stdout
     for expected in (
         "is up to date",

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from indextts_runtime.repository import Repository
 from indextts_runtime.settings import Settings
 
 from .builds import Build
@@ -30,3 +31,7 @@ class Assignment:
             default_voice="",
             glossary="",
         )
+
+    def open(self) -> Repository:
+        """Every part uses the same settings, so that TensorRT builds its plans once."""
+        return Repository.open(self.root, self.settings)

@@ -60,7 +60,7 @@ class Child:
             if silence >= HEARTBEAT_SECONDS:
                 self._report.write("         still working")
         self.kill()
-        return self._process.returncode
+        return self._process.wait()
 
     def signal(self, number: int) -> None:
         with suppress(ProcessLookupError):
@@ -74,6 +74,17 @@ class Child:
     def _read(self) -> None:
         assert self._process.stdout
         with self._process.stdout as pipe:
-            for line in pipe:
-                self.last_line, self._last_heard = line.decode(errors="replace").rstrip(), time.monotonic()
-                self._report.write(self._prefix + self.last_line)
+            unfinished = b""
+            while chunk := os.read(
+                pipe.fileno(), 1 << 16
+            ):  # A progress bar ends no line, but is not silence.
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                self._last_heard = time.monotonic()
+                for line in lines:
+                    self._write(line)
+        if unfinished:
+            self._write(unfinished)
+
+    def _write(self, line: bytes) -> None:
+        self.last_line = line.decode(errors="replace").rstrip().rpartition("\r")[2]
+        self._report.write(self._prefix + self.last_line)

@@ -11,15 +11,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from indextts_export.checkpoint import Checkpoint
-from indextts_export.limits import limits_of
 from indextts_export.network_device import open_networks
-from indextts_export.target import Target
 from indextts_runtime import metrics
-from indextts_runtime.audio.features import MEL_WINDOW, SAMPLE_RATE, mel_spectrogram
+from indextts_runtime.audio.features import SAMPLE_RATE
 from indextts_runtime.controls import Flow
 from indextts_runtime.engines.self_check import relative_error
 from indextts_runtime.manifest import Manifest
-from indextts_runtime.repository import Repository
 from indextts_runtime.tensors import Tensors, int32
 from kit import Case, clip, limit
 
@@ -29,6 +26,7 @@ from .checkpoints import checkpoint_files
 from .code_audit import Take, impossible_steps, takes_of
 from .forced_decoder import ForcedDecoder
 from .network_reference import NetworkModels
+from .tolerances import limit_for, spectrum_error
 from .transport.server import Call, Exchange, Server
 from .verdicts import Verdicts
 from .workload import Order
@@ -54,7 +52,7 @@ class SpeechLoad:
             manifest,
             verdicts,
         )
-        self._limits = limits_of(Target(manifest.engine, manifest.precision))
+        self._chain_limit = limit_for(manifest)
         self._calls: dict[str, list[Exchange]] = {}  # Those made under load, by model.
         self._takes: dict[str, list[Take]] = {}  # By order.
 
@@ -79,21 +77,19 @@ class SpeechLoad:
 
     def check_against_reference(self) -> None:
         assignment = self._assignment
-        engine = ForcedDecoder(
-            Repository.open(assignment.root, replace(assignment.settings, max_sequences=1))
-        )
+        engine = ForcedDecoder(assignment.open())
         if assignment.build.has_recordings:  # The stages part holds this decoder to the recordings.
-            self._audit_codes(engine, "the decoder alone")
+            self._audit_codes(engine, "the decoder alone", limit_for(self._manifest, "gpt_decoder"))
             return
         source = Checkpoint(checkpoint_files(assignment.build, assignment.work))
         networks = open_networks(source, assignment.root)
         reference = ForcedDecoder(networks)
-        self._audit_codes(reference, "the float32 network")
+        self._audit_codes(reference, "the float32 network", self._chain_limit)
         errors = [
             relative_error(*(each.logits([take.prompt], take.picks[None]) for each in (engine, reference)))
             for take, *_ in self._takes.values()
         ]
-        self._verdicts.within("logits against the float32 network", errors, self._limits.end_to_end)
+        self._verdicts.within("logits against the float32 network", errors, self._chain_limit)
         with closing(NetworkModels(networks)) as models:
             for model, calls in self._calls.items():
                 self._compare_with_network(model, calls[:: -(-len(calls) // NETWORK_CALLS)], models)
@@ -139,9 +135,7 @@ class SpeechLoad:
         # The prompts are those of the run alone, so an answer that went to the wrong request fails the audit.
         self._takes[order.name] = [replace(a, picks=b.picks) for a, b in zip(own, served[0], strict=True)]
         if np.array_equal(together.codes, alone.codes):
-            self._verdicts.within(
-                subject, [_audio_error(together.audio, alone.audio)], self._limits.end_to_end
-            )
+            self._verdicts.within(subject, [spectrum_error(together.audio, alone.audio)], self._chain_limit)
         else:
             self._verdicts.note(f"{subject}: the codes differ, so the audit of the codes decides")
         if order.model == "tts_stream":
@@ -163,7 +157,7 @@ class SpeechLoad:
             else:
                 self._verdicts.judge(False, subject, "the codes differ")
         elif has_same_codes and not self._quantises_voices:
-            self._verdicts.within(subject, [_audio_error(speech.audio, recorded)], self._limits.end_to_end)
+            self._verdicts.within(subject, [spectrum_error(speech.audio, recorded)], self._chain_limit)
         else:
             self._verdicts.note(f"{subject}: rounding may flip its codes, so it is compared model by model")
 
@@ -171,10 +165,6 @@ class SpeechLoad:
     def _quantises_voices(self) -> bool:
         """IndexTTS-2 turns a voice into codes too, and rounding can flip those like any other."""
         return "quantizer" in self._manifest.graphs
-
-    def _limit_of(self, model: str) -> float:
-        """The vocoder is one graph, and the other models are chains of them."""
-        return self._limits.graph if model == "bigvgan" else self._limits.end_to_end
 
     def _infer_at_once(self, model: str, requests: list[Tensors]) -> list[Tensors]:
         calls = [self._server.submit(model, inputs) for inputs in requests]
@@ -191,7 +181,9 @@ class SpeechLoad:
                 relative_error(each[name], alone[name]) for each in (call.outputs, batched) for name in alone
             ]
         self._verdicts.within(
-            f"{model}, {len(calls)} calls in batches against each alone", errors, self._limit_of(model)
+            f"{model}, {len(calls)} calls in batches against each alone",
+            errors,
+            limit_for(self._manifest, model),
         )
 
     def _feed_recordings(self, cases: list[Case]) -> None:
@@ -223,12 +215,12 @@ class SpeechLoad:
         used = self._server.models["gpt_decoder"].metrics[metrics.SLOTS_USED.name]
         self._verdicts.judge(used[-1] == 0, "the decoder's cache", f"{used[-1]:.0f} slots are still in use")
 
-    def _audit_codes(self, reference: ForcedDecoder, title: str) -> None:
+    def _audit_codes(self, reference: ForcedDecoder, title: str, allowed: float) -> None:
         for name, takes in self._takes.items():
             faults = []
             for take in takes:
                 logits = reference.logits([take.prompt], take.picks[None])[0]
-                steps = impossible_steps(take, logits, self._manifest, self._limits.graph)
+                steps = impossible_steps(take, logits, self._manifest, allowed)
                 faults += [f"{step} of segment {take.prompt.segment}" for step in steps]
             count = sum(len(take.picks) for take in takes)
             finding = f"{count - len(faults)} of {count} follow from the logits of {title}"
@@ -245,12 +237,4 @@ class SpeechLoad:
             if name not in left_out
         ]
         subject = f"{model}, {len(calls)} calls under load against the float32 network"
-        self._verdicts.within(subject, errors, self._limit_of(model))
-
-
-def _audio_error(actual: np.ndarray, expected: np.ndarray) -> float:
-    """Of the log-mel spectrograms, because a tiny change of the mel shifts a trained vocoder's phase."""
-    if actual.shape != expected.shape:
-        return np.inf
-    padded = (np.pad(audio, (0, max(0, MEL_WINDOW - len(audio)))) for audio in (actual, expected))
-    return relative_error(*map(mel_spectrogram, padded))
+        self._verdicts.within(subject, errors, limit_for(self._manifest, model))

@@ -1,17 +1,13 @@
 """Each stage by itself, on one thread: the conformance cases, and the decoder's logits in a batch."""
 
 import gc
-from dataclasses import replace
 
 import numpy as np
 
-from indextts_export.limits import limits_of
-from indextts_export.target import Target
 from indextts_runtime.audio.features import ENCODER_RATE, SAMPLE_RATE, encoder_inputs, mel_spectrogram
 from indextts_runtime.audio.resample import resample
 from indextts_runtime.controls import Sampling
 from indextts_runtime.engines.self_check import relative_error
-from indextts_runtime.repository import Repository
 from indextts_runtime.sequences import Prompt
 from indextts_runtime.tensors import Tensors
 from kit import Case, clip, limit, load_cases
@@ -19,9 +15,9 @@ from stages import Stages, read_wav
 
 from ..assignment import Assignment
 from ..forced_decoder import ForcedDecoder
+from ..tolerances import limit_for
 from ..verdicts import Verdicts
 
-SLOTS = 8
 # Of very different lengths, and five of them, so that both the rows and the batch are padded.
 TEXT_LENGTHS = [40, 3, 17, 29, 8]
 STEPS = 12
@@ -29,7 +25,7 @@ STEPS = 12
 
 def check(assignment: Assignment, verdicts: Verdicts) -> None:
     build = assignment.build
-    stages = open_stages(assignment)
+    stages = Stages(assignment.open())
     for case in load_cases(build.checkpoint).values() if build.has_recordings else []:
         for alone in [True, False] if build.precision == "float32" else [True]:
             _check_case(stages, case, alone, verdicts)
@@ -39,26 +35,18 @@ def check(assignment: Assignment, verdicts: Verdicts) -> None:
     _check_batch(assignment, voice, verdicts)
 
 
-def open_stages(assignment: Assignment) -> Stages:
-    return Stages(_open(assignment))
-
-
 def voice_features(samples: np.ndarray) -> Tensors:
     return encoder_inputs(resample(samples, SAMPLE_RATE, ENCODER_RATE)) | {
         "prompt_mel": mel_spectrogram(samples)
     }
 
 
-def _open(assignment: Assignment) -> Repository:
-    return Repository.open(assignment.root, replace(assignment.settings, max_sequences=SLOTS))
-
-
 def _check_case(stages: Stages, case: Case, alone: bool, verdicts: Verdicts) -> None:
     subject, precision = f"{case.name}, {'stage by stage' if alone else 'chained'}", stages.manifest.precision
     try:
         errors, faults = stages.faults(case, alone)
-    except AssertionError as error:  # The codes differ, which must not hide the other cases.
-        verdicts.judge(False, subject, str(error) or "the segment ends for another reason than recorded")
+    except AssertionError as failure:  # The codes differ, which must not hide the other cases.
+        verdicts.judge(False, subject, str(failure) or "the segment ends for another reason than recorded")
         return
     found = [
         f"{kind} {max(error for name, error in errors.items() if name.endswith(kind)):.1e}"
@@ -72,7 +60,7 @@ def _check_case(stages: Stages, case: Case, alone: bool, verdicts: Verdicts) -> 
 
 
 def _check_batch(assignment: Assignment, voice: Tensors, verdicts: Verdicts) -> None:
-    decoder, random = ForcedDecoder(_open(assignment)), np.random.default_rng(0)
+    decoder, random = ForcedDecoder(assignment.open()), np.random.default_rng(0)
     manifest = decoder.manifest
     texts = [
         random.integers(2, manifest.talker.text_ids, min(length, manifest.text.max_tokens), np.int32)
@@ -88,5 +76,5 @@ def _check_batch(assignment: Assignment, voice: Tensors, verdicts: Verdicts) -> 
         relative_error(together[row], decoder.logits([prompt], picks[row : row + 1])[0])
         for row, prompt in enumerate(prompts)
     ]
-    allowed = limits_of(Target(manifest.engine, manifest.precision)).graph
+    allowed = limit_for(manifest, "gpt_decoder")
     verdicts.within(f"logits of {len(prompts)} sequences at once against each alone", errors, allowed)

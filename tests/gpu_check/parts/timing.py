@@ -18,7 +18,7 @@ from stages import Stages, read_wav
 from ..assignment import Assignment
 from ..stopwatch import median_seconds
 from ..verdicts import Verdicts
-from .stages import open_stages, voice_features
+from .stages import voice_features
 
 SPAWN = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
 VOICE_SECONDS, CODES, FRAMES = 5, 125, 430
@@ -30,7 +30,7 @@ class UnrecordedRepository(Repository):
 
 
 def check(assignment: Assignment, verdicts: Verdicts) -> None:
-    for stage, seconds in time_stages(open_stages(assignment), assignment.runs):
+    for stage, seconds in time_stages(Stages(assignment.open()), assignment.runs):
         verdicts.note(f"{stage:36}{1000 * seconds:10.2f} ms")
 
 
@@ -54,7 +54,7 @@ def time_stages(stages: Stages, runs: int) -> Iterator[tuple[str, float]]:
 
     yield "new voice", median_seconds(lambda: stages.encoders.encode(features, False), runs)
     yield "prefill", median_seconds(lambda: (decoder.start(0, prompt), decoder.release([0])), runs)
-    for batch in sorted({1, decoder.slots}):
+    for batch in sorted({1, min(8, decoder.slots), decoder.slots}):
         yield f"decoder step, {batch} at once", step_seconds(batch)
     yield "s2mel", median_seconds(lambda: stages.s2mel.render(*segment), runs)
     mel = np.random.default_rng(0).uniform(-9, 0, (FRAMES, BANDS)).astype(np.float32)
