@@ -148,6 +148,7 @@ from indextts_runtime.engines.onnx_cpu import OnnxCpu
 x = np.full((3, 40, 8), 2e-38, np.float32)
 engine = OnnxCpu(2).open(*pickle.load(sys.stdin.buffer))
 print(ThreadPoolExecutor().submit(engine.run, {"x": x}).result()["y"].view(np.int32).max())
+np.finfo(np.float64)
 """
 
 
@@ -157,7 +158,7 @@ def test_a_worker_thread_computes_with_no_subnormal_numbers(tmp_path):
     network[0].weight[:] = 0.01
     facts, _ = write_graph(graph_of(network), Target(), tmp_path)
     graph = pickle.dumps((tmp_path / facts.path, facts))
-    assert int(subprocess.check_output([sys.executable, "-c", FLUSHES], input=graph)) == 0
+    assert int(subprocess.check_output([sys.executable, "-Werror::UserWarning", "-c", FLUSHES], input=graph)) == 0
 
 
 def test_convolutions_are_left_plain_where_winograds_method_rounds_too_much(tmp_path, capsys):

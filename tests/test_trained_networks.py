@@ -26,6 +26,7 @@ from indextts_export.limits import CPU_FLOAT32_LIMIT, limits_of
 from indextts_export.mixed_precision import choose_float32_layers
 from indextts_export.networks.gpt import GptSize
 from indextts_export.reference import offset_free_error
+from indextts_export.rounding import narrow_layers
 from indextts_export.target import Target
 from indextts_export.tensor_file import TensorFile
 from indextts_runtime.audio.clip import clip_features
@@ -49,9 +50,8 @@ def export(tmp_path):
         with exports.keeping_traces():
             facts, error = write_graph(choose_float32_layers(graph, target), target, tmp_path / "repository")
         print(f"at export: {error:.1e}; in float32: {dict(Counter(facts.float32_layers.values()))}")
-        # A narrow format that kept most of its weights wide would pass any limit, and save nothing.
-        plain_bytes = sum(weight.nbytes for weight in graph.network.parameters())
-        assert target.number_format == "float32" or facts.weight_bytes < 0.65 * plain_bytes
+        # A narrow format that kept most of its layers wide would pass any limit, and save nothing.
+        assert len(facts.float32_layers) <= len(narrow_layers(graph.network, target.number_format)) / 8
         device = cpu_device(target)
         return device, device.open(tmp_path / "repository" / facts.path, facts), facts
 

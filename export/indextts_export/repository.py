@@ -5,9 +5,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from indextts_runtime import emotion
+from indextts_runtime.engines.torch_memory import flush_subnormals
 from indextts_runtime.manifest import Manifest, S2MelFacts, TalkerFacts, TextFacts
 
 from .calibration import Calibration
@@ -37,8 +37,7 @@ def write_repository(
     source: Checkpoint, root: Path, target: Target, text_ids: list[int] | None = None
 ) -> None:
     """`text_ids` replace the rehearsal's sentence, for a machine that lacks the tokenizer's package."""
-    # Trained weights give subnormal numbers, which are slow. Only threads that start later inherit this.
-    torch.set_flush_denormal(True)
+    flush_subnormals()  # Before torch starts its threads, which inherit it.
     ids, language_row = (text_ids, 0) if text_ids else _tokenize_sentence(source)
     graphs, variant = load_graphs(source)
     vocabulary = _write_model_folders(source, root)

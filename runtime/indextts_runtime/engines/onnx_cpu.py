@@ -11,7 +11,7 @@ import onnxruntime
 
 from ..manifest import GraphFacts
 from .base import Buffer, updated
-from .host_cpu import cpu_name, usable_cores
+from .host_cpu import cpu_name, prepare_to_flush_subnormals, usable_cores
 
 # Without this, ONNX Runtime keeps the memory of the largest run that it has ever had.
 SHRINK = onnxruntime.RunOptions()
@@ -24,8 +24,7 @@ def session_options(threads: int) -> onnxruntime.SessionOptions:
     options.intra_op_num_threads = threads or usable_cores()
     # Several stages share the cores, so an idle pool must not spin.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # Subnormal numbers slow a CPU down tenfold or more. Sharp attention makes them, and dead weights hold
-    # them. This also holds for the thread that opens the first graph, and for those that it starts later.
+    prepare_to_flush_subnormals()
     options.add_session_config_entry("session.set_denormal_as_zero", "1")
     # This fused norm finds the variance in one pass, which fails where all channels share a large offset.
     options.add_session_config_entry("optimization.disable_specified_optimizers", "SkipLayerNormFusion")

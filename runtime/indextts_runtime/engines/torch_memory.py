@@ -5,7 +5,7 @@ import torch
 
 from ..errors import SetupError
 from .base import Buffer
-from .host_cpu import cpu_name
+from .host_cpu import cpu_name, prepare_to_flush_subnormals
 
 ALIGNMENT = 256  # TensorRT requires every address to be a multiple of this many bytes.
 
@@ -67,6 +67,11 @@ class TorchMemory:
 def is_aligned(tensor: torch.Tensor) -> bool:
     """Every allocation on a GPU is aligned, so only a view's offset can spoil that."""
     return tensor.storage_offset() * tensor.element_size() % ALIGNMENT == 0
+
+
+def flush_subnormals() -> None:
+    prepare_to_flush_subnormals()
+    torch.set_flush_denormal(True)
 
 
 def as_tensor(value: Buffer | np.ndarray) -> torch.Tensor:

@@ -9,13 +9,14 @@ from torch.export.passes import move_to_device_pass
 from ..manifest import GraphFacts
 from .host_cpu import usable_cores
 from .replay import Launch, Recorder, ReplayingEngine, Tensors
-from .torch_memory import TorchMemory
+from .torch_memory import TorchMemory, flush_subnormals
 
 
 class TorchDevice(TorchMemory):
     def __init__(self, place: str, threads: int = 0) -> None:
         super().__init__(place, f"PyTorch {torch.__version__}")
         self._recorder = Recorder(self.place)
+        flush_subnormals()
         torch.set_num_threads(threads or usable_cores())
         products = torch.backends.cuda.matmul
         # So that float32 means float32.
@@ -23,7 +24,8 @@ class TorchDevice(TorchMemory):
         # cuBLAS would otherwise sum the parts of a long product in half precision, where they can overflow.
         products.allow_fp16_reduced_precision_reduction = False
         products.allow_bf16_reduced_precision_reduction = False
-        torch.backends.cuda.enable_cudnn_sdp(False)  # It would compile a kernel for each new prompt length.
+        # It would compile a kernel for each new prompt length, and some versions mask with only -65,504.
+        torch.backends.cuda.enable_cudnn_sdp(False)
 
     def limit(self, weights: int, others: int) -> None:
         super().limit(0, weights + others)
