@@ -11,7 +11,8 @@ from .settings import MEBIBYTE, Settings
 # An estimate for a CUDA context with the kernels that we load. Triton's own process has one too.
 CONTEXT = 400 * MEBIBYTE
 # Working memory, here and in the workloads. docs/gpu.md says where the figures come from.
-DECODER_MB, ENCODERS_MB, FLOAT32_ENCODERS_MB = 250, 550, 950
+WORKSPACE_MB = {"conditioning_encoders": 550, "gpt_decoder": 250}
+FLOAT32_WORKSPACE_MB = WORKSPACE_MB | {"conditioning_encoders": 950}
 # This layer of a conformer holds the encoders' largest tensor. Every other peak is in float32 anyway.
 LARGEST_LAYER = ".subsample"
 
@@ -129,12 +130,8 @@ def _workspace(parts: Sequence[PartManifest], workload: Workload) -> dict[str, i
         is_wide = part.precision == "float32" or any(
             layer.endswith(LARGEST_LAYER) for graph in part.graphs.values() for layer in graph.float32_layers
         )
-        sizes |= {
-            "conditioning_encoders": FLOAT32_ENCODERS_MB if is_wide else ENCODERS_MB,
-            "gpt_decoder": DECODER_MB,
-            "s2mel": workload.s2mel_mb,
-            "bigvgan": workload.bigvgan_mb,
-        }
+        sizes |= FLOAT32_WORKSPACE_MB if is_wide else WORKSPACE_MB
+        sizes |= {"s2mel": workload.s2mel_mb, "bigvgan": workload.bigvgan_mb}
     return {model: size * MEBIBYTE for model, size in sizes.items()}
 
 
