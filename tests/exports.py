@@ -24,7 +24,7 @@ BUILD = Path(__file__).parents[1] / "build" / "tests"
 DERIVED = hostile.HOSTILE | hostile.HOSTILE_COMPANIONS
 EXPORTERS = {
     f"indextts_export.{name}"
-    for name in "int8 onnx_export precision stencils networks.attention".split()  # noqa: SIM905
+    for name in "int8 onnx_export precision stencils networks.attention onnx_attention".split()  # noqa: SIM905
 }
 
 

@@ -158,7 +158,10 @@ def test_a_worker_thread_computes_with_no_subnormal_numbers(tmp_path):
     network[0].weight[:] = 0.01
     facts, _ = write_graph(graph_of(network), Target(), tmp_path)
     graph = pickle.dumps((tmp_path / facts.path, facts))
-    assert int(subprocess.check_output([sys.executable, "-Werror::UserWarning", "-c", FLUSHES], input=graph)) == 0
+    assert (
+        int(subprocess.check_output([sys.executable, "-Werror::UserWarning", "-c", FLUSHES], input=graph))
+        == 0
+    )
 
 
 def test_convolutions_are_left_plain_where_winograds_method_rounds_too_much(tmp_path, capsys):

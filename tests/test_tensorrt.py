@@ -19,7 +19,6 @@ from indextts_runtime.engines.tensorrt_plan import PlanBuilder
 from indextts_runtime.errors import SetupError
 from indextts_runtime.kv_cache import KvCache
 from indextts_runtime.manifest import Manifest, load_manifests
-from indextts_runtime.memory_plan import WORKSPACE_MB
 from indextts_runtime.settings import MEBIBYTE
 from kit import FULL, TINY, load_cases, recordings
 from small_graphs import full_graph, talker_graph, write
@@ -56,7 +55,7 @@ def assert_reads_the_cache_in_place(result, layers):
     ]
     assert [len(names) for names in reads] == [2] * layers
     assert not [kernel.name for kernel in result.named("Slic", 0) if set(kernel.inputs) & set().union(*reads)]
-    assert max(result.scratch) < WORKSPACE_MB["gpt_decoder"] * MEBIBYTE
+    assert max(result.scratch) < 150 * MEBIBYTE
 
 
 def build_small(graph, precision, root):

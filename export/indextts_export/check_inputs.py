@@ -9,9 +9,9 @@ from indextts_runtime.tensors import Tensors, int32
 
 from .graph import Axis, Graph
 
-MOST_PREFILL_ROWS, DECODE_STEPS = 128, 4
-FLOW_PROMPT_FRAMES, FLOW_FRAMES, FLOW_PADDING = 96, 64, (0, 20, 40)
-VOCODER_FRAMES = 40
+MOST_PREFILL_ROWS, DECODE_STEPS = 128, 3
+FLOW_PROMPT_FRAMES, FLOW_FRAMES, FLOW_PADDING = 88, 40, (0, 20, 40)
+VOCODER_FRAMES = 32
 
 
 def cut_checks(graph: Graph, calls: list[Tensors]) -> list[Tensors]:

@@ -23,11 +23,11 @@ from indextts_runtime.vocoder import Vocoder
 
 from .network_device import RepositoryOnDevice
 
-SENTENCE, LANGUAGE = "Hello, this is my voice.", "en"
+SENTENCE, LANGUAGE = "This is my voice.", "en"
 SAMPLE_VOICE = "tts/1/default_voice.wav"
 # These two keep the rehearsal short. The voice has an odd number of frames, so w2v-BERT masks its last.
-VOICE_SECONDS = 3.01
-MOST_SEMANTIC_FRAMES = 80
+VOICE_SECONDS = 2.01
+MOST_SEMANTIC_FRAMES = 64
 LEAST_CODES = 20  # A talker that would stop sooner is made to go on, as the checks need some speech.
 
 

@@ -4,6 +4,7 @@
 """
 
 import sys
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,7 +19,9 @@ CHECKED = "checked-on.txt"
 def check_engines(part: Part) -> None:
     """Only at the first start on a device. Opening a TensorRT graph is also what builds its plan."""
     device, record = part.device, part.root / CHECKED
-    line = f"{part.manifest.origin} {device.name}"  # The record outlives a new export to the same place.
+    # The record outlives a new export to the same place, and other limits give TensorRT another plan.
+    limits = zlib.crc32(repr([part.facts(name).limits for name in part.manifest.graphs]).encode())
+    line = f"{part.manifest.origin} {limits:08x} {device.name}"
     if record.exists() and line in record.read_text(encoding="utf-8").splitlines():
         return
     print(f"First start on {device.name}: checking each graph of {part.manifest.title}", flush=True)
