@@ -19,7 +19,9 @@ from indextts_runtime.engines.tensorrt_plan import PlanBuilder
 from indextts_runtime.errors import SetupError
 from indextts_runtime.kv_cache import KvCache
 from indextts_runtime.manifest import Manifest, load_manifests
-from indextts_runtime.settings import MEBIBYTE
+from indextts_runtime.memory_plan import plan_memory
+from indextts_runtime.profiles import served_facts
+from indextts_runtime.settings import MEBIBYTE, Settings
 from kit import FULL, TINY, load_cases, recordings
 from small_graphs import full_graph, talker_graph, write
 from stages import Stages
@@ -103,7 +105,10 @@ def test_a_step_of_the_talker_does_not_copy_the_cache(talker_plan):
 @pytest.mark.parametrize("name", [*CHECKPOINTS, *COMPANIONS, pytest.param("depformer_full", marks=FULL_SIZE)])
 def test_tensorrt_builds_every_graph(exported, built, tmp_path, name, precision):
     root = exported(name, "tensorrt", precision)
-    for graph, facts in load_manifests(root)[0].graphs.items():
+    manifest = load_manifests(root)[0]
+    for graph, facts in manifest.graphs.items():
+        if name in FULL and precision == "float16":  # With the profiles that a card of 24 GB gets.
+            facts = served_facts(graph, facts, plan_memory(manifest, Settings(), 24_000 * MEBIBYTE))
         # The versions share BigVGAN and w2v-BERT, and the depformer's steps differ only in their weights.
         nodes = onnx.load(root / facts.path, load_external_data=False).graph
         identity = str([*nodes.node, *(weight.dims for weight in nodes.initializer), facts.limits])
