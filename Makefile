@@ -86,7 +86,7 @@ check-install: $(INSTALLED)  ## Install from a wheel and from a git URL, and use
 	$(BIN)/pytest -m install -v
 
 check-tensorrt: $(INSTALLED)  ## Build every graph with TensorRT-RTX, on the CPU. FULL=1 for the full size
-	$(BIN)/pytest tests/test_tensorrt.py tests/test_memory_plan.py -v -rP -m '$(if $(FULL),,not )full_tensorrt'
+	$(BIN)/pytest tests/runtime/engines/test_tensorrt.py tests/runtime/repository/test_memory_plan.py -v -rP -m '$(if $(FULL),,not )full_tensorrt'
 
 check-chatterbox: $(INSTALLED)  ## Run the adapter inside chatterbox-tts, which gets an environment of its own
 	$(BIN)/pytest -m chatterbox -v -rP
@@ -96,7 +96,7 @@ check-nemo: $(INSTALLED)  ## Install the nemo extra, and test Spanish and Arabic
 	$(BIN)/pytest -m nemo -v
 
 soak: $(INSTALLED)  ## 5,000 mixed requests to a tiny model; nothing may hang or leak
-	$(BIN)/python tests/soak.py $(OPTIONS)
+	$(BIN)/python -m tools.soak $(OPTIONS)
 
 perf: $(INSTALLED)  ## perf_analyzer against the running server at URL and HTTP_URL
 	$(BIN)/python -m bench.perf --grpc=$(URL) --http=$(HTTP_URL) $(OPTIONS)
@@ -107,7 +107,7 @@ gpu-check:  ## Check and time each installed engine on the GPU. OPTIONS=--help l
 	if [ ! -x $$python ]; then \
 		if python3 -c 'import torch' 2>/dev/null; then python=python3; else $(MAKE) install EXTRA=gpu || exit; fi; \
 	fi; \
-	PYTHONPATH=tests:export:runtime$${PYTHONPATH:+:$$PYTHONPATH} exec $$python -m gpu_check \
+	PYTHONPATH=.:export:runtime$${PYTHONPATH:+:$$PYTHONPATH} exec $$python -m tools.gpu_check \
 		$(if $(ENGINE),--engine $(ENGINE)) $(if $(PRECISION),--precision $(PRECISION)) $(OPTIONS)
 
 # With OPTIONS=--no-triton, a Python that already has torch will do here too.

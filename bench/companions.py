@@ -12,10 +12,10 @@ from functools import partial
 import numpy as np
 
 from indextts_client import Client
+from indextts_export.checkpoint.tensor_file import TensorFile
 from indextts_export.companions import COMPANIONS
-from indextts_export.target import Target
-from indextts_export.tensor_file import TensorFile
-from indextts_runtime.depformer import STREAMS
+from indextts_export.graphs.target import Target
+from indextts_runtime.companions.depformer import STREAMS
 from indextts_runtime.tensors import Tensors
 
 from .contenders import Served, synthetic_checkpoint

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from indextts_export.errors import ExportError
-from indextts_export.target import Target
+from indextts_export.graphs.target import Target
 from indextts_runtime.engines.host_cpu import cpu_name, usable_cores
 
 from .contenders import (

@@ -17,15 +17,17 @@ from typing import Any
 import numpy as np
 import psutil
 
-from indextts_export import layout
-from indextts_export.checkpoint import Checkpoint
-from indextts_export.part import fingerprint, is_current
-from indextts_export.repository import write_repository
-from indextts_export.staging import staged
+from indextts_export.checkpoint import locate
+from indextts_export.checkpoint.files import CheckpointFiles
+from indextts_export.checkpoint.reader import Checkpoint
+from indextts_export.graphs.target import Target
+from indextts_export.repository.indextts import write_repository
+from indextts_export.repository.part import fingerprint, is_current
+from indextts_export.repository.staging import staged
 from indextts_export.synthetic import write_checkpoint
-from indextts_export.target import Target
 from indextts_runtime.audio.features import SAMPLE_RATE
-from indextts_runtime.manifest import Manifest, has_indextts
+from indextts_runtime.manifest.discovery import has_indextts
+from indextts_runtime.manifest.manifests import Manifest
 
 from .memory import MemoryWatch
 from .standard import CODES, KEEP_TALKING, ROOT, WORK, Order
@@ -122,10 +124,10 @@ class Served(Contender):
         from .calls import call
 
         assert self.manifest
-        facts = self.manifest.talker
+        spec = self.manifest.talker
         prompt = {
-            "speaker_latents": np.ones((facts.speaker_rows, facts.width)),
-            "emotion": np.ones(facts.width),
+            "speaker_latents": np.ones((spec.speaker_rows, spec.width)),
+            "emotion": np.ones(spec.width),
             "text_ids": np.arange(20),
             "text_lengths": 20,
             "max_mel_tokens": CODES,
@@ -174,7 +176,7 @@ def synthetic_checkpoint(name: str) -> Path:
 
 def exported(checkpoint: Path, target: Target) -> Path:
     root = WORK / f"{checkpoint.name}-{target.engine}-{target.precision}-{target.preset}"
-    files = layout.from_directory(checkpoint)
+    files = locate.from_directory(checkpoint)
     if not is_current(root, fingerprint(files, target)):
         # In a process of its own, which gives its memory back.
         process = get_context("spawn").Process(target=_export, args=(files, root, target))
@@ -185,6 +187,6 @@ def exported(checkpoint: Path, target: Target) -> Path:
     return root
 
 
-def _export(files: layout.CheckpointFiles, root: Path, target: Target) -> None:
+def _export(files: CheckpointFiles, root: Path, target: Target) -> None:
     with staged(root) as staging:
         write_repository(Checkpoint(files), staging, target)

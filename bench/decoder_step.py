@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from indextts_runtime.engines.base import Engine, updated
-from indextts_runtime.kv_cache import KvCache
-from indextts_runtime.repository import Repository
+from indextts_runtime.engines.interface import Engine, updated
+from indextts_runtime.engines.kv_cache import KvCache
+from indextts_runtime.repository.parts import Repository
 
 
 @dataclass(frozen=True)
@@ -25,22 +25,22 @@ class Setting:
 
 def open_for_any_capacity(repository: Repository) -> Engine:
     """Export fixes the capacity, for TensorRT's sake. This opens the same graph with that axis left free."""
-    facts = repository.manifest.graphs["gpt"]
-    path = repository.root / facts.path
+    spec = repository.manifest.graphs["gpt"]
+    path = repository.root / spec.path
     model = onnx.load(path, load_external_data=False)
     del model.graph.value_info[:]
     for tensor in [*model.graph.input, *model.graph.output]:
-        if tensor.name.removeprefix(updated("")) in facts.state:
+        if tensor.name.removeprefix(updated("")) in spec.state:
             tensor.type.tensor_type.shape.dim[2].dim_param = "capacity"
     with tempfile.NamedTemporaryFile(dir=path.parent) as copy:  # Beside the weights that it refers to.
         Path(copy.name).write_bytes(model.SerializeToString())
-        return repository.device.open(Path(copy.name), facts)
+        return repository.device.open(Path(copy.name), spec)
 
 
 def bind(repository: Repository, gpt: Engine, setting: Setting) -> Engine:
-    facts = repository.manifest.graphs["gpt"]
-    state = {name: [*shape[:2], setting.capacity, shape[3]] for name, shape in facts.state.items()}
-    cache = KvCache(repository.device, replace(facts, state=state), setting.slots)
+    spec = repository.manifest.graphs["gpt"]
+    state = {name: [*shape[:2], setting.capacity, shape[3]] for name, shape in spec.state.items()}
+    cache = KvCache(repository.device, replace(spec, state=state), setting.slots)
     view = cache.view(0, setting.batch)
     for buffer in view.values():
         buffer[:, :, : setting.position] = 0.1  # Pages that were never written would cost nothing to read.

@@ -13,8 +13,8 @@ from torch.nn import functional as F
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.pytorch_utils import Conv1D
 
-from indextts_export.int8 import BlockLinear, RowLinear, scaled
-from indextts_export.lowering import lower
+from indextts_export.passes.int8 import BlockLinear, RowLinear, scaled
+from indextts_export.passes.lowering import lower
 
 MODEL = "openai-community/gpt2"
 TEXT = topics["execmodel"]  # English prose that comes with Python.
@@ -49,8 +49,8 @@ class Rounded(nn.Module):
 FORMS: dict[str, Callable[[nn.Linear], nn.Module]] = {
     "plain dynamic: one scale for each tensor": partial(Rounded, by_tensor, by_range),
     "weights by channel, inputs by tensor": partial(Rounded, by_row, by_range),
-    "weights by channel, inputs by row (the flow model's)": partial(RowLinear, imitate=True),
-    "both by blocks of 64 (the talker's)": partial(BlockLinear, imitate=True),
+    "weights by channel, inputs by row (the flow model's)": partial(RowLinear, simulate=True),
+    "both by blocks of 64 (the talker's)": partial(BlockLinear, simulate=True),
     "weights alone, by channel": partial(Rounded, by_row, torch.clone),
 }
 

@@ -10,14 +10,14 @@ from pathlib import Path
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from indextts_export import layout
-from indextts_export.checkpoint import Checkpoint
+from indextts_export.checkpoint import locate
+from indextts_export.checkpoint.reader import Checkpoint
+from indextts_export.graphs.target import Target
 from indextts_export.networks.bigvgan import BigVgan
 from indextts_export.networks.flow import FlowStep
-from indextts_export.target import Target
+from indextts_runtime.acoustic.timing import frame_count
 from indextts_runtime.audio.features import MEL_HOP, SAMPLE_RATE
-from indextts_runtime.manifest import Manifest
-from indextts_runtime.timing import frame_count
+from indextts_runtime.manifest.manifests import Manifest
 
 from .standard import CODES, VOICE_SECONDS
 
@@ -46,8 +46,8 @@ class Limits:
 
     def least_seconds(self, checkpoint: Path, manifest: Manifest) -> dict[str, float]:
         """For the standard request. The talker must read its weights, and the others must multiply."""
-        source, facts = Checkpoint(layout.from_directory(checkpoint)), manifest.s2mel
-        frames, prompt = frame_count(CODES * facts.frames_per_code), VOICE_SECONDS * SAMPLE_RATE // MEL_HOP
+        source, spec = Checkpoint(locate.from_directory(checkpoint)), manifest.s2mel
+        frames, prompt = frame_count(CODES * spec.frames_per_code), VOICE_SECONDS * SAMPLE_RATE // MEL_HOP
         with torch.device("meta"):
             mel, context = (
                 torch.empty(1, frames, 80),
@@ -58,7 +58,7 @@ class Limits:
             vocoder = _flops(BigVgan(source.bigvgan_size), mel)
         return {
             "talker": CODES * manifest.graphs["gpt"].weight_bytes / self.bandwidth,
-            "s2mel": (facts.steps + math.ceil(facts.steps / facts.guide_every)) * branch / self.flops,
+            "s2mel": (spec.steps + math.ceil(spec.steps / spec.guide_every)) * branch / self.flops,
             "vocoder": vocoder / self.flops,
         }
 

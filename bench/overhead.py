@@ -8,7 +8,7 @@ import time
 from contextlib import closing
 from http.client import HTTPConnection
 
-from indextts_export.target import Target
+from indextts_export.graphs.target import Target
 from indextts_runtime.metrics import ENGINE, ENGINE_REPORT_SECONDS
 
 from .compare import SPEECH_SECONDS

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
+from indextts_export.checkpoint.tensor_file import TensorFile
 from indextts_export.companions import chatterbox, personaplex
-from indextts_export.rounding import narrow
-from indextts_export.target import Target
-from indextts_export.tensor_file import TensorFile
-from indextts_runtime.depformer import STREAMS
+from indextts_export.graphs.target import Target
+from indextts_export.passes.number_formats import cast_to_format
+from indextts_runtime.companions.depformer import STREAMS
 from indextts_runtime.tensors import Tensors
 
 TEMPERATURE, TOP_K = 0.8, 250
@@ -16,7 +16,7 @@ TEMPERATURE, TOP_K = 0.8, 250
 class PlainEncoder:
     def __init__(self, file: TensorFile, target: Target) -> None:
         self._device = target.device
-        self._network = narrow(chatterbox.load_encoder(file), target.precision).to(target.device)
+        self._network = cast_to_format(chatterbox.load_encoder(file), target.precision).to(target.device)
 
     @torch.inference_mode()
     def __call__(self, request: Tensors) -> Tensors:
@@ -29,7 +29,7 @@ class PlainDepformer:
     def __init__(self, file: TensorFile, target: Target, heads: int = personaplex.HEADS) -> None:
         self._target, self.size = target, personaplex.measure(file, heads)
         steps = personaplex.load_steps(file, self.size)
-        self._steps = [narrow(step, target.precision).to(target.device) for step in steps]
+        self._steps = [cast_to_format(step, target.precision).to(target.device) for step in steps]
 
     @torch.inference_mode()
     def __call__(self, request: Tensors, top_k: int = TOP_K) -> Tensors:

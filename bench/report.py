@@ -12,8 +12,8 @@ WHOLE = "whole, s"
 
 
 class Report:
-    def __init__(self, facts: dict[str, Any]) -> None:
-        self.facts = facts
+    def __init__(self, spec: dict[str, Any]) -> None:
+        self.spec = spec
         self.figures: defaultdict[str, dict[str, list[float]]] = defaultdict(dict)  # By row, then contender.
 
     def add(self, row: str, contender: str, value: float) -> None:
@@ -24,10 +24,10 @@ class Report:
         return median(self.figures[row][contender])
 
     def write(self, stem: Path) -> None:
-        content = json.dumps({**self.facts, "figures": self.figures}, indent=2)
+        content = json.dumps({**self.spec, "figures": self.figures}, indent=2)
         stem.parent.mkdir(parents=True, exist_ok=True)
         stem.with_suffix(".json").write_text(content + "\n", encoding="utf-8")
-        print("", *(f"{key}: {value}" for key, value in self.facts.items()), "", self._table(), "", sep="\n")
+        print("", *(f"{key}: {value}" for key, value in self.spec.items()), "", self._table(), "", sep="\n")
         print(f"Wrote {stem}.json")
         if WHOLE in self.figures and find_spec("matplotlib"):
             self._draw(stem.with_suffix(".svg"))
@@ -53,7 +53,7 @@ class Report:
             widths = [median(self.figures[f"{stage}, s"].get(name, [0.0])) for name in names]
             axes.barh(names, widths, left=starts, label=stage)
             starts = [start + width for start, width in zip(starts, widths, strict=True)]
-        axes.set(xlabel="Seconds for 5 s of speech", title=self.facts["hardware"])
+        axes.set(xlabel="Seconds for 5 s of speech", title=self.spec["hardware"])
         axes.spines[["top", "right"]].set_visible(False)
         axes.invert_yaxis()
         axes.legend(frameon=False, loc="lower right")

@@ -11,7 +11,7 @@ from tritonclient import grpc
 
 from indextts_client.local_server import local_server
 from indextts_runtime.audio.features import SAMPLE_RATE
-from indextts_runtime.manifest import Manifest
+from indextts_runtime.manifest.manifests import Manifest
 
 from .calls import call, stream
 from .standard import voice

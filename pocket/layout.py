@@ -12,18 +12,18 @@ import yaml
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from indextts_export import names
-from indextts_export.layout import FILES, BorrowedFile
+from indextts_export.checkpoint import names
+from indextts_export.checkpoint.files import FILES, BorrowedFile
+from indextts_export.checkpoint.tensor_file import TensorFile
+from indextts_export.checkpoint.weights import Table, load
 from indextts_export.networks.bigvgan import BigVgan
 from indextts_export.networks.campplus import CamPlus
 from indextts_export.networks.conditioner import ConditionerSize, EmotionEncoder
 from indextts_export.networks.w2v_bert import SemanticEncoder
 from indextts_export.synthetic import nest
-from indextts_export.tensor_file import TensorFile
-from indextts_export.weights import Table, load
 
 from .corpus import SERVED_TOKENS, TOKENS
-from .s2mel import FLOW, REGULATOR_LAYERS, W2V, Content, Flow
+from .s2mel import FLOW, REGULATOR_LAYERS, W2V, Content, FlowParams
 from .style import STYLE
 from .talker import MAX_CODES, Talker
 from .vocoder import SIZE as VOCODER
@@ -53,7 +53,7 @@ def write_checkpoint(
     style: CamPlus,
     talker: Talker,
     content: Content,
-    flow: Flow,
+    flow: FlowParams,
     vocoder: BigVgan,
 ) -> None:
     # It has no emotions, so the encoder is random, and too faint for the talker to notice.

@@ -8,17 +8,17 @@ from torch.nn import functional as F
 from indextts_export.networks.codec import CodecSize, UpsamplingCodeDecoder
 from indextts_export.networks.flow import (
     TIME_FREQUENCIES,
+    AdaptiveRMSNorm,
     FlowContext,
     FlowSize,
     FlowStep,
-    TimedNorm,
     TimeEmbedding,
 )
 from indextts_export.networks.regulator import LengthRegulator
 from indextts_export.networks.w2v_bert import SemanticEncoder, W2vBertSize
+from indextts_runtime.acoustic.regulator import frame_sources
 from indextts_runtime.audio.features import BANDS, ENCODER_RATE, SAMPLE_RATE, encoder_inputs, mel_spectrogram
 from indextts_runtime.audio.resample import resample
-from indextts_runtime.s2mel import frame_sources
 
 from .corpus import VOICES, Corpus
 from .loop import Run
@@ -64,7 +64,7 @@ class Content(nn.Module):
         return self.regulator(semantic, sources.expand(len(semantic), -1))
 
 
-class Flow(nn.Module):
+class FlowParams(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.context, self.step = FlowContext(FLOW), FlowStep(FLOW)
@@ -72,7 +72,7 @@ class Flow(nn.Module):
         for module in self.modules():
             if isinstance(module, TimeEmbedding):  # Slower than the official ones, so quicker to learn.
                 module.frequencies.requires_grad_(False).copy_(torch.logspace(-1.5, -3.5, TIME_FREQUENCIES))
-            elif isinstance(module, TimedNorm):
+            elif isinstance(module, AdaptiveRMSNorm):
                 nn.init.ones_(module.modulation.bias[: FLOW.width])
 
 
@@ -107,8 +107,8 @@ def voice_prompts(corpus: Corpus, content: Content, w2v: SemanticEncoder) -> Ten
     return torch.cat(prompts)
 
 
-def train_flow(corpus: Corpus, content: Content, w2v: SemanticEncoder, run: Run) -> Flow:
-    flow, prompts = Flow(), voice_prompts(corpus, content, w2v)
+def train_flow(corpus: Corpus, content: Content, w2v: SemanticEncoder, run: Run) -> FlowParams:
+    flow, prompts = FlowParams(), voice_prompts(corpus, content, w2v)
 
     def loss_of(random: np.random.Generator) -> Tensor:
         codes, mel = examples(corpus, random, 12)

@@ -6,7 +6,7 @@ import numpy as np
 
 from indextts_client.evaluation.cases import read_cases
 from indextts_runtime.text.byte_pairs import BytePairs
-from indextts_runtime.text.frontend import ScriptWriter
+from indextts_runtime.text.frontend import TextPreparer
 
 from .corpus import SERVED_TOKENS, Corpus
 from .speech import write_wav
@@ -16,7 +16,7 @@ SENTENCES = Path(__file__).with_name("sentences.lst")
 
 def write_sources(corpus: Corpus, checkpoint: Path, folder: Path) -> None:
     """Also writes `sentences.lst` again, with each line's recording."""
-    writer = ScriptWriter(
+    writer = TextPreparer(
         BytePairs(checkpoint / "multilingual_zh_ja_yue_char_del.tiktoken"), SERVED_TOKENS, {}
     )
     folder.mkdir(exist_ok=True)

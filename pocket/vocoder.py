@@ -5,8 +5,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from indextts_export.lowering import lower
-from indextts_export.networks.bigvgan import BigVgan, BigVganSize, SmoothSnake
+from indextts_export.networks.bigvgan import AntiAliasedSnake, BigVgan, BigVganSize
+from indextts_export.passes.lowering import lower
 from indextts_runtime.audio.features import BANDS, MEL_HOP, MEL_WINDOW, slaney_filters
 
 from .corpus import Corpus
@@ -40,9 +40,9 @@ def log_mel(samples: Tensor, hop: int = MEL_HOP) -> Tensor:
 
 
 class PlainSnake(nn.Module):
-    """What `SmoothSnake` computes when its filters let all through, at a fraction of the cost."""
+    """What `AntiAliasedSnake` computes when its filters let all through, at a fraction of the cost."""
 
-    def __init__(self, smooth: SmoothSnake) -> None:
+    def __init__(self, smooth: AntiAliasedSnake) -> None:
         super().__init__()
         smooth.up_filter.data[..., 5], smooth.down_filter.data[..., 5] = 0.5, 1
         self.frequency, self.damping = smooth.frequency, smooth.damping
@@ -57,7 +57,7 @@ def train_vocoder(corpus: Corpus, run: Run) -> BigVgan:
     vocoder.enter.weight.data /= MEL_SPREAD
     vocoder.enter.bias.data -= MEL_MEAN * vocoder.enter.weight.data.sum((1, 2))  # type: ignore[union-attr]
     vocoder.leave.weight.data /= 10
-    quick = lower(vocoder, {SmoothSnake: PlainSnake})
+    quick = lower(vocoder, {AntiAliasedSnake: PlainSnake})
 
     def loss_of(random: np.random.Generator) -> Tensor:
         start = random.integers(MEL_HOP)

@@ -18,15 +18,18 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-import exports
-from gateways import Gateway
 from indextts_client import Client, cli
-from indextts_runtime.repository import Repository
+from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
-from kit import FULL, TINY, load_cases
-from servers import Server
+from tests.support import exports
+from tests.support.gateways import Gateway
+from tests.support.kit import FULL, TINY, load_cases
+from tests.support.paths import CHECKOUT
+from tests.support.servers import Server
 
-collect_ignore = [] if platform.machine() == "x86_64" else ["test_tensorrt.py"]  # No TensorRT-RTX there.
+collect_ignore = (
+    [] if platform.machine() == "x86_64" else ["runtime/engines/test_tensorrt.py"]
+)  # No TensorRT-RTX there.
 # Files that need few of the shared servers, or none. They balance the rest on the second core.
 SECOND_CORE = {
     f"test_{name}"
@@ -86,7 +89,9 @@ def exported():
         with FileLock(exports.BUILD / f"{names[0]}-{engine}-{precision}-{preset}.lock"):
             if "full" in names[0]:  # In a process of its own, which gives its memory back.
                 subprocess.run(
-                    [sys.executable, exports.__file__, engine, precision, preset, *names], check=True
+                    [sys.executable, "-m", exports.__name__, engine, precision, preset, *names],
+                    cwd=CHECKOUT,
+                    check=True,
                 )
             else:
                 with redirect_stdout(io.StringIO()):  # A test may be reading what is printed.

@@ -13,19 +13,20 @@ from typing import Any
 
 import numpy as np
 
+from indextts_runtime.acoustic.mel_request import MelRequest
+from indextts_runtime.acoustic.s2mel import S2Mel
+from indextts_runtime.acoustic.timing import frame_count
+from indextts_runtime.acoustic.vocoder import Vocoder, VocoderRequest
 from indextts_runtime.audio.features import ENCODER_RATE, SAMPLE_RATE, encoder_inputs, mel_spectrogram
 from indextts_runtime.audio.resample import resample
-from indextts_runtime.batcher import Stage, W
-from indextts_runtime.chunks import Chunker
-from indextts_runtime.controls import Flow, Sampling
-from indextts_runtime.decoder import Decoder
-from indextts_runtime.encoders import ConditioningEncoders
-from indextts_runtime.repository import Repository
-from indextts_runtime.s2mel import Passage, S2Mel
-from indextts_runtime.sequences import Progress, Prompt
+from indextts_runtime.hosting.batcher import Stage, W
+from indextts_runtime.inputs.params import FlowParams, SamplingParams
+from indextts_runtime.pipeline.chunking import Chunker
+from indextts_runtime.repository.parts import Repository
+from indextts_runtime.talker.decoder import Decoder
+from indextts_runtime.talker.sequences import Prompt, SequenceOutput
 from indextts_runtime.tensors import Tensors
-from indextts_runtime.timing import frame_count
-from indextts_runtime.vocoder import Stretch, Vocoder
+from indextts_runtime.voices.encoders import ConditioningEncoders
 
 from ..standard import KEEP_TALKING
 
@@ -43,7 +44,7 @@ def timed(name: str) -> Iterator[None]:
 
 class Pipeline:
     def __init__(self, repository: Repository) -> None:
-        self.facts = repository.manifest.s2mel
+        self.spec = repository.manifest.s2mel
         self.decoder, self.s2mel, self.vocoder = Decoder(repository), S2Mel(repository), Vocoder(repository)
         self._encoders = ConditioningEncoders(repository)
         self.voice = cache(self._encode)
@@ -52,7 +53,7 @@ class Pipeline:
         count, slots = order["clients"] * order["sentences"], self.decoder.slots
         if order["first_audio"]:
             segment = Segment(self, order, 0)
-            piece = next(Chunker(self.facts, 1.0, FIRST_CHUNK_MS).pieces(segment))
+            piece = next(Chunker(self.spec, 1.0, FIRST_CHUNK_MS).pieces(segment))
             self.decoder.release([0])
             return len(piece.audio)
         return sum(self._speak_together(order, min(slots, count - done)) for done in range(0, count, slots))
@@ -63,10 +64,10 @@ class Pipeline:
             segments = [Segment(self, order, number) for number in range(count)]
             codes = [segment.decode(order["codes"]) for segment in segments]
         with timed("s2mel"):
-            frames = [frame_count(n * self.facts.frames_per_code) for n in codes]
+            frames = [frame_count(n * self.spec.frames_per_code) for n in codes]
             mels = finish(self.s2mel, list(map(Segment.passage, segments, codes, frames)))
         with timed("vocoder"):
-            return sum(map(len, finish(self.vocoder, [Stretch(mel, 0, len(mel)) for mel in mels])))
+            return sum(map(len, finish(self.vocoder, [VocoderRequest(mel, 0, len(mel)) for mel in mels])))
 
     def _encode(self, path: str) -> Tensors:
         with wave.open(path) as clip:
@@ -83,24 +84,24 @@ class Segment:
 
     def __init__(self, pipeline: Pipeline, order: dict[str, Any], number: int) -> None:
         self._pipeline, self._number, self._voice = pipeline, number, pipeline.voice(order["voice"])
-        self._flow = Flow(diffusion_steps=order["steps"] or pipeline.facts.steps)
-        sampling = Sampling(max_mel_tokens=order["codes"], repetition_penalty=KEEP_TALKING)
+        self._flow = FlowParams(diffusion_steps=order["steps"] or pipeline.spec.steps)
+        sampling = SamplingParams(max_mel_tokens=order["codes"], repetition_penalty=KEEP_TALKING)
         prompt = Prompt(self._voice["speaker_latents"], self._voice["emotion"], TEXT_IDS, 0, 0, sampling)
-        self._parts: list[Progress] = pipeline.decoder.start(number, prompt).progress
+        self._parts: list[SequenceOutput] = pipeline.decoder.prefill(number, prompt).progress
 
     def decode(self, at_least: int) -> int:
         while (count := sum(len(part.codes) for part in self._parts)) < at_least:
             if self._parts[-1].finish_reason:
                 break
-            self._parts += self._pipeline.decoder.advance([self._number], at_least - count).progress
+            self._parts += self._pipeline.decoder.decode([self._number], at_least - count).progress
         return count
 
-    def passage(self, codes: int, frames: int, **chunk: Any) -> Passage:
+    def passage(self, codes: int, frames: int, **chunk: Any) -> MelRequest:
         spoken, latents = (
             np.concatenate(x)[:codes] for x in zip(*((p.codes, p.latents) for p in self._parts), strict=True)
         )
         voice = {name: self._voice[name] for name in ("prompt_mel", "prompt_condition", "style")}
-        return Passage(spoken, latents, voice, self._flow, 0, frames, **chunk)
+        return MelRequest(spoken, latents, voice, self._flow, 0, frames, **chunk)
 
     def mel(self, codes: int, frames: int, first: int, spoken: np.ndarray) -> np.ndarray:
         return self._pipeline.s2mel.solve(self.passage(codes, frames, first=first, spoken=spoken))

@@ -7,25 +7,25 @@ from pathlib import Path
 VARIABLE = "INDEXTTS_GATE"
 
 
-class Closure(Enum):
+class ClosedReason(Enum):
     DRAINING = "the server is stopping"
     BACKLOG = "the server's buffer for answers is full; try again shortly"
 
 
-class Gate:
+class AdmissionGate:
     """With no folder, as under a `tritonserver` that `serve` did not start, it is always open."""
 
     def __init__(self, folder: str = "") -> None:
         self.folder = folder or os.environ.get(VARIABLE, "")
 
-    def is_closed(self, reason: Closure) -> bool:
+    def is_closed(self, reason: ClosedReason) -> bool:
         return bool(self.folder) and Path(self.folder, reason.name).exists()
 
-    def closure(self) -> Closure | None:
-        return next(filter(self.is_closed, Closure), None)
+    def closure(self) -> ClosedReason | None:
+        return next(filter(self.is_closed, ClosedReason), None)
 
-    def close(self, reason: Closure) -> None:
+    def close(self, reason: ClosedReason) -> None:
         Path(self.folder, reason.name).touch()
 
-    def open(self, reason: Closure) -> None:
+    def open(self, reason: ClosedReason) -> None:
         Path(self.folder, reason.name).unlink(missing_ok=True)

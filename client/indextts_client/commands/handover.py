@@ -13,15 +13,15 @@ from ..errors import CommandError
 from ..local_server import local_gateway
 
 if TYPE_CHECKING:
-    from indextts_export.target import Target
+    from indextts_export.graphs.target import Target
 
 
 def export(arguments: Namespace) -> None:
     with _server_extra():
-        from indextts_export import staging
         from indextts_export.companions import COMPANIONS
         from indextts_export.errors import ExportError
-        from indextts_export.target import Target
+        from indextts_export.graphs.target import Target
+        from indextts_export.repository import staging
     if arguments.heads and arguments.model != "personaplex":
         raise CommandError("--heads is only for --model personaplex")
     if arguments.emotion_text and arguments.model in COMPANIONS:
@@ -41,21 +41,22 @@ def export(arguments: Namespace) -> None:
 
 def _export_indextts(arguments: Namespace, target: "Target") -> None:
     with _server_extra():
-        from indextts_export import layout, repository
+        from indextts_export.checkpoint import locate
+        from indextts_export.repository import indextts
     version = {"2": "2.0"}.get(arguments.model, arguments.model)
     if arguments.emotion_text and not find_spec("transformers"):
         raise CommandError('--emotion-text needs the emotion extra. In a checkout: pip install ".[emotion]"')
     if arguments.checkpoint:
-        files = layout.from_directory(arguments.checkpoint, version, arguments.emotion_text)
+        files = locate.from_directory(arguments.checkpoint, version, arguments.emotion_text)
     else:
-        files = layout.from_hub(version or "2.5", arguments.emotion_text)
-    repository.export(files, arguments.out, target, arguments.skip_if_current)
+        files = locate.from_hub(version or "2.5", arguments.emotion_text)
+    indextts.export(files, arguments.out, target, arguments.skip_if_current)
 
 
 def serve(arguments: Namespace) -> None:
     with _server_extra():
         from indextts_runtime.errors import SetupError
-        from indextts_runtime.repository import open_parts
+        from indextts_runtime.repository.parts import open_parts
         from indextts_runtime.server import supervisor
         from indextts_runtime.server.ports import Ports
         from indextts_runtime.settings import Settings
@@ -95,7 +96,7 @@ def describe_repository(root: Path) -> Iterator[str]:
     """Checks each part's files, opens its device and plans its memory, as `serve` does first."""
     with _server_extra():
         from indextts_runtime.errors import SetupError
-        from indextts_runtime.repository import open_parts
+        from indextts_runtime.repository.parts import open_parts
         from indextts_runtime.settings import Settings
 
         try:

@@ -4,18 +4,21 @@ from functools import partial
 
 import torch
 
-from indextts_runtime.batcher import MAX_BATCH
-from indextts_runtime.models.chatterbox_flow_encoder import GRAPH, MAX_BATCHED_TOKENS, MAX_TOKENS
+from indextts_runtime.companions.flow_encoder import GRAPH
 
+from ..checkpoint.names import POSITION_LAYER, under
+from ..checkpoint.tensor_file import TensorFile
+from ..checkpoint.weights import Table, load
 from ..errors import ExportError
-from ..graph import Axis, Graph, Input, floats, integers
-from ..names import POSITION_LAYER, under
+from ..graphs.graph import Axis, Graph, Input, floats, integers
 from ..networks.flow_encoder import FlowEncoder, FlowEncoderSize
-from ..tensor_file import TensorFile
-from ..weights import Table, load
 from .recipe import Recipe
 
 MODEL = "chatterbox_flow_encoder"
+# The runtime reads these from the graph's profiles in the manifest. Attention's scores grow with the square
+# of the length, so a full batch needs half as much memory as the longest row does alone.
+MAX_TOKENS = 2048
+MAX_BATCH, MAX_BATCHED_TOKENS = 8, 512
 NAMES: Table = {
     "tokens": "flow.input_embedding",
     "speaker": "flow.spk_embed_affine_layer",

@@ -5,19 +5,20 @@ from functools import partial
 
 import torch
 
-from indextts_runtime.depformer import MAX_FRAMES, STREAMS, step_graph
+from indextts_runtime.companions.depformer import STREAMS, step_graph
 
+from ..checkpoint.tensor_file import TensorFile
+from ..checkpoint.weights import Rows, Table, load
 from ..errors import ExportError
-from ..graph import Axis, Graph, Input, flags, floats, integers
-from ..graphs import sampler_graph
+from ..graphs.graph import Axis, Graph, Input, flags, floats, integers
+from ..graphs.indextts import sampler_graph
 from ..networks.depformer import DepformerSize, DepformerStep
-from ..tensor_file import TensorFile
-from ..weights import Rows, Table, load
 from .recipe import Recipe
 
 MODEL = "personaplex_depformer"
 HEADS = 16  # No shape tells it.
 FIRST_QKV = "depformer.layers.0.self_attn.in_proj_weight"
+MAX_FRAMES = 32  # In a batch. The runtime reads it from the graphs' profiles in the manifest.
 FRAMES = Axis("frames", (3, 1, 2), (1, 8, MAX_FRAMES))
 
 

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from indextts_runtime.manifest import CompanionManifest
+from indextts_runtime.manifest.manifests import CompanionManifest
 
+from ..checkpoint.tensor_file import TensorFile
+from ..checks.mixed_precision import choose_float32_layers
 from ..errors import ExportError
-from ..graph import Graph
-from ..mixed_precision import choose_float32_layers
-from ..part import announce, fingerprint, is_current, model_folders, write_part
-from ..staging import staged
-from ..target import Target
-from ..tensor_file import TensorFile
+from ..graphs.graph import Graph
+from ..graphs.target import Target
+from ..repository.part import announce, fingerprint, is_current, model_folders, write_part
+from ..repository.staging import staged
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Recipe:
 
     def locate(self, checkpoint: Path | None) -> Path:
         if checkpoint is None:
-            from ..hub import Downloader
+            from ..checkpoint.hub import Downloader
 
             return Downloader().fetch(self.repository, self.files[0])
         for path in [checkpoint, *(checkpoint / name for name in self.files)]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 FILTER_TAPS = 12
-ACTIVATION_REACH = 6  # Samples on either side that one activation reads.
+ACTIVATION_RECEPTIVE_FIELD = 6  # Samples on either side that one activation reads.
 OUTER_KERNEL = 7
 
 
@@ -25,19 +25,19 @@ class BigVganSize:
     final_tanh: bool
 
     @property
-    def reach(self) -> int:
+    def receptive_field(self) -> int:
         """Mel frames on either side that can change a sample."""
         block = max(
-            sum(2 * ACTIVATION_REACH + (dilation + 1) * (kernel // 2) for dilation in dilations)
+            sum(2 * ACTIVATION_RECEPTIVE_FIELD + (dilation + 1) * (kernel // 2) for dilation in dilations)
             for kernel, dilations in zip(self.block_kernels, self.block_dilations, strict=True)
         )
-        reach = ACTIVATION_REACH + OUTER_KERNEL // 2
+        receptive_field = ACTIVATION_RECEPTIVE_FIELD + OUTER_KERNEL // 2
         for rate, kernel in reversed(list(zip(self.rates, self.upsample_kernels, strict=True))):
-            reach = math.ceil((reach + block + kernel) / rate)
-        return reach + OUTER_KERNEL // 2
+            receptive_field = math.ceil((receptive_field + block + kernel) / rate)
+        return receptive_field + OUTER_KERNEL // 2
 
 
-class SmoothSnake(nn.Module):
+class AntiAliasedSnake(nn.Module):
     """x + sin²(ax) / b at twice the sample rate, between two low-pass filters.
 
     The doubled signal is kept as its even and odd samples. That replaces a transposed and a strided
@@ -63,10 +63,10 @@ class SmoothSnake(nn.Module):
         return frequency[:, None], gain[:, None], up_even, up_odd, down[..., 1::2], down[..., ::2]
 
     def forward(self, x: Tensor) -> Tensor:
-        return smooth_snake(x, *self.constants())
+        return anti_aliased_snake(x, *self.constants())
 
 
-def smooth_snake(
+def anti_aliased_snake(
     x: Tensor,
     frequency: Tensor,
     gain: Tensor,
@@ -89,9 +89,9 @@ def smooth_snake(
 class Residual(nn.Module):
     def __init__(self, width: int, kernel: int, dilation: int, log_scale: bool) -> None:
         super().__init__()
-        self.first_snake = SmoothSnake(width, log_scale)
+        self.first_snake = AntiAliasedSnake(width, log_scale)
         self.first = nn.Conv1d(width, width, kernel, dilation=dilation, padding=dilation * (kernel // 2))
-        self.second_snake = SmoothSnake(width, log_scale)
+        self.second_snake = AntiAliasedSnake(width, log_scale)
         self.second = nn.Conv1d(width, width, kernel, padding=kernel // 2)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -123,7 +123,7 @@ class BigVgan(nn.Module):
         width = size.width >> len(size.rates)
         self.enter = nn.Conv1d(size.mels, size.width, OUTER_KERNEL, padding=OUTER_KERNEL // 2)
         self.stages = nn.Sequential(*(Stage(size, index) for index in range(len(size.rates))))
-        self.snake = SmoothSnake(width, size.log_scale)
+        self.snake = AntiAliasedSnake(width, size.log_scale)
         self.leave = nn.Conv1d(width, 1, OUTER_KERNEL, padding=OUTER_KERNEL // 2, bias=size.final_bias)
         self.limit = nn.Tanh() if size.final_tanh else nn.Hardtanh()
 

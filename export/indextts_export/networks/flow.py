@@ -84,7 +84,7 @@ class TimeEmbedding(nn.Module):
         return self.down(F.silu(self.up(torch.cat([angles.cos(), angles.sin()], dim=1))))
 
 
-class TimedNorm(nn.Module):
+class AdaptiveRMSNorm(nn.Module):
     int8_form = None  # It runs on one row, and its error would reach every frame.
 
     def __init__(self, width: int) -> None:
@@ -97,18 +97,18 @@ class TimedNorm(nn.Module):
         return self.norm(x) * scale + shift
 
 
-class TransformerLayer(nn.Module):
+class DiTBlock(nn.Module):
     int8_form = "rows"
 
     def __init__(self, size: FlowSize, takes_skip: bool) -> None:
         super().__init__()
         self.skip = nn.Linear(2 * size.width, size.width) if takes_skip else None
-        self.attention_norm = TimedNorm(size.width)
+        self.attention_norm = AdaptiveRMSNorm(size.width)
         self.qkv = nn.Linear(size.width, 3 * size.width, bias=False)
         self.rotary = Rotary(size.heads)
         self.attention = FullAttention(size.heads)
         self.out = nn.Linear(size.width, size.width, bias=False)
-        self.feed_forward_norm = TimedNorm(size.width)
+        self.feed_forward_norm = AdaptiveRMSNorm(size.width)
         self.gate = nn.Linear(size.width, size.inner, bias=False)
         self.up = nn.Linear(size.width, size.inner, bias=False)
         self.down = nn.Linear(size.inner, size.width, bias=False)
@@ -128,15 +128,15 @@ class TransformerLayer(nn.Module):
         return x + self.down(F.silu(self.gate(hidden)) * self.up(hidden))
 
 
-class Transformer(nn.Module):
+class DiT(nn.Module):
     """U-shaped: each layer of the second half also takes the output of its mirror image in the first."""
 
     def __init__(self, size: FlowSize) -> None:
         super().__init__()
         self.middle = size.layers // 2
         self.head_size = size.width // size.heads
-        self.layers = nn.ModuleList(TransformerLayer(size, i > self.middle) for i in range(size.layers))
-        self.norm = TimedNorm(size.width)
+        self.layers = nn.ModuleList(DiTBlock(size, i > self.middle) for i in range(size.layers))
+        self.norm = AdaptiveRMSNorm(size.width)
 
     def forward(self, x: Tensor, time: Tensor, wanted: int, padding: Tensor) -> Tensor:
         positions = torch.arange(x.shape[1], device=x.device) - padding[:, None]
@@ -181,7 +181,7 @@ class FlowEstimator(nn.Module):
         super().__init__()
         self.merge = nn.Linear(size.merged, size.width, bias=False)
         self.time = TimeEmbedding(size.width)
-        self.transformer = Transformer(size)
+        self.transformer = DiT(size)
         self.skip = nn.Linear(size.width + size.mels, size.width)
         self.wavenet_time = TimeEmbedding(size.width)
         self.wavenet_in = nn.Linear(size.width, size.width)

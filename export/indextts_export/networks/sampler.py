@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from indextts_runtime.controls import MAX_BEAMS
-from indextts_runtime.search import DROPPED
+from indextts_runtime.talker.search import DROPPED
 
 
 class Rank(nn.Module):
@@ -52,8 +51,9 @@ class BeamCandidates(nn.Module):
     its rank. With Gumbel noise, the largest keys over all beams are a draw without replacement.
     """
 
-    def __init__(self, allowed: Tensor) -> None:
+    def __init__(self, allowed: Tensor, max_beams: int) -> None:
         super().__init__()
+        self.max_beams = max_beams
         self.allowed = nn.Buffer(allowed)
         self.rank = Rank()
 
@@ -72,7 +72,7 @@ class BeamCandidates(nn.Module):
         stays, _ = _nucleus(scores, temperature, top_k.clamp(min=2), top_p, at_least=2)
         uncut = (top_p[:, None] >= 1) & (_ranks(scores) < top_k[:, None])  # However small their weights.
         scores = torch.where(stays | uncut, scores / temperature[:, None], DROPPED)
-        keys, best = (scores + noise).topk(2 * MAX_BEAMS)
+        keys, best = (scores + noise).topk(2 * self.max_beams)
         return tokens.gather(1, best).int(), scores.gather(1, best), keys
 
 

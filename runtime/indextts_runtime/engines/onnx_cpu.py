@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from ..manifest import GraphFacts
-from .base import Buffer, updated
+from ..manifest.specs import GraphSpec
 from .host_cpu import cpu_name, prepare_to_flush_subnormals, usable_cores
+from .interface import Buffer, updated
 
 # Without this, ONNX Runtime keeps the memory of the largest run that it has ever had.
 SHRINK = onnxruntime.RunOptions()
@@ -37,12 +37,12 @@ class OnnxCpuEngine:
     replays = False
 
     def __init__(
-        self, session: onnxruntime.InferenceSession, facts: GraphFacts, state: Mapping[str, np.ndarray]
+        self, session: onnxruntime.InferenceSession, spec: GraphSpec, state: Mapping[str, np.ndarray]
     ) -> None:
-        self._session, self._facts = session, facts
+        self._session, self._spec = session, spec
         self._state = state  # The binding holds only addresses, so this keeps the memory alive.
         self._binding = session.io_binding()
-        for name in facts.outputs:
+        for name in spec.outputs:
             self._binding.bind_output(name)
         for name, buffer in state.items():
             place = ("cpu", 0, buffer.dtype, buffer.shape, buffer.ctypes.data)
@@ -50,15 +50,17 @@ class OnnxCpuEngine:
             self._binding.bind_output(updated(name), *place)
 
     def with_state(self, state: Mapping[str, Buffer]) -> "OnnxCpuEngine":
-        return OnnxCpuEngine(self._session, self._facts, state)
+        return OnnxCpuEngine(self._session, self._spec, state)
 
     def run(
-        self, inputs: Mapping[str, Buffer], replay: bool = False, last: bool = False
+        self, inputs: Mapping[str, Buffer], replay: bool = False, release_memory: bool = False
     ) -> dict[str, Buffer]:
-        names = self._facts.outputs
-        feed = {name: np.ascontiguousarray(inputs[name]) for name in self._facts.inputs}
+        names = self._spec.outputs
+        feed = {name: np.ascontiguousarray(inputs[name]) for name in self._spec.inputs}
         if not self._state:
-            return dict(zip(names, self._session.run(names, feed, SHRINK if last else None), strict=True))
+            return dict(
+                zip(names, self._session.run(names, feed, SHRINK if release_memory else None), strict=True)
+            )
         for name, array in feed.items():
             self._binding.bind_cpu_input(name, array)
         for name in names:
@@ -75,10 +77,10 @@ class OnnxCpu:
         self.name = f"{cpu_name()}, ONNX Runtime {onnxruntime.__version__}"
         self._threads = threads
 
-    def open(self, path: Path, facts: GraphFacts) -> OnnxCpuEngine:
+    def open(self, path: Path, spec: GraphSpec) -> OnnxCpuEngine:
         options = session_options(self._threads)
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-        return OnnxCpuEngine(session, facts, {})
+        return OnnxCpuEngine(session, spec, {})
 
     def limit(self, weights: int, others: int) -> None:
         """There is no GPU memory to bound."""

@@ -7,8 +7,8 @@ import onnxruntime
 import torch
 
 from ..errors import SetupError
-from ..manifest import GraphFacts
-from .base import Buffer, updated
+from ..manifest.specs import GraphSpec
+from .interface import Buffer, updated
 from .onnx_cpu import session_options
 from .torch_memory import TorchMemory
 
@@ -22,11 +22,11 @@ class BoundOnnxEngine:
     def __init__(
         self,
         session: onnxruntime.InferenceSession,
-        facts: GraphFacts,
+        spec: GraphSpec,
         memory: TorchMemory,
         state: Mapping[str, Buffer],
     ) -> None:
-        self._session, self._facts, self._memory, self._state = session, facts, memory, state
+        self._session, self._spec, self._memory, self._state = session, spec, memory, state
         self._place = (memory.place.type, memory.place.index or 0)
         self._binding = session.io_binding()
         self._bind_outputs()  # Before the state, so that they come first in the results.
@@ -35,12 +35,12 @@ class BoundOnnxEngine:
             self._binding.bind_output(updated(name), *self._address(buffer))
 
     def with_state(self, state: Mapping[str, Buffer]) -> "BoundOnnxEngine":
-        return BoundOnnxEngine(self._session, self._facts, self._memory, state)
+        return BoundOnnxEngine(self._session, self._spec, self._memory, state)
 
     def run(
-        self, inputs: Mapping[str, Buffer], replay: bool = False, last: bool = False
+        self, inputs: Mapping[str, Buffer], replay: bool = False, release_memory: bool = False
     ) -> dict[str, Buffer]:
-        tensors = {name: self._memory.upload(inputs[name]) for name in self._facts.inputs}
+        tensors = {name: self._memory.upload(inputs[name]) for name in self._spec.inputs}
         for name, tensor in tensors.items():
             self._binding.bind_input(name, *self._address(tensor))
         self._bind_outputs()
@@ -49,12 +49,12 @@ class BoundOnnxEngine:
         self._session.run_with_iobinding(self._binding)
         values = self._binding.get_outputs_as_ortvaluevector()
         return {
-            name: torch.from_dlpack(values.dlpack_at(index)) for index, name in enumerate(self._facts.outputs)
+            name: torch.from_dlpack(values.dlpack_at(index)) for index, name in enumerate(self._spec.outputs)
         }
 
     def _bind_outputs(self) -> None:
         """For each run, or the last one's memory and shape would be reused."""
-        for name in self._facts.outputs:
+        for name in self._spec.outputs:
             self._binding.bind_output(name, *self._place)
 
     def _address(self, tensor: torch.Tensor) -> tuple[object, ...]:
@@ -76,7 +76,7 @@ class OnnxCuda(TorchMemory):
         super().limit(weights, others)
         self._working_memory = others
 
-    def open(self, path: Path, facts: GraphFacts) -> BoundOnnxEngine:
+    def open(self, path: Path, spec: GraphSpec) -> BoundOnnxEngine:
         self.enter()
         settings = {
             "device_id": self.place.index,
@@ -84,7 +84,7 @@ class OnnxCuda(TorchMemory):
             "cudnn_conv_algo_search": "HEURISTIC",  # The default times every algorithm at every new length.
             "cudnn_conv_use_max_workspace": 0,
             "arena_extend_strategy": "kSameAsRequested",
-            "gpu_mem_limit": facts.weight_bytes + self._working_memory,
+            "gpu_mem_limit": spec.weight_bytes + self._working_memory,
         }
         providers = [(PROVIDER, settings)]
         session = onnxruntime.InferenceSession(
@@ -93,4 +93,4 @@ class OnnxCuda(TorchMemory):
         # If the provider fails to load, ONNX Runtime only logs it, and makes a session for the CPU.
         if PROVIDER not in session.get_providers():
             raise SetupError("a GPU was asked for, but ONNX Runtime's CUDA provider did not load; see above")
-        return BoundOnnxEngine(session, facts, self, {})
+        return BoundOnnxEngine(session, spec, self, {})

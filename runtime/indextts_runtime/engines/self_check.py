@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..kv_cache import KvCache
-from ..manifest import GraphFacts
+from ..manifest.specs import GraphSpec
 from ..tensors import Tensors
-from .base import Device, Engine
+from .interface import Device, Engine
+from .kv_cache import KvCache
 
 
 @dataclass(frozen=True)
-class Trial:
+class ReferenceCase:
     inputs: Tensors
     outputs: Tensors  # One with an extra first axis lists the answers of a near-tie, and each is right.
 
@@ -22,40 +22,42 @@ class Trial:
         return len(next(iter(self.inputs.values())))
 
 
-def trials_path(graph: Path) -> Path:
+def reference_cases_path(graph: Path) -> Path:
     return graph.with_suffix(".trials.npz")
 
 
-def save_trials(graph: Path, trials: list[Trial]) -> None:
+def save_reference_cases(graph: Path, cases: list[ReferenceCase]) -> None:
     arrays = {
         f"{i}/{name}": array
-        for i, trial in enumerate(trials)
-        for name, array in (trial.inputs | trial.outputs).items()
+        for i, case in enumerate(cases)
+        for name, array in (case.inputs | case.outputs).items()
     }
-    np.savez(trials_path(graph), **arrays)
+    np.savez(reference_cases_path(graph), **arrays)
 
 
-def load_trials(graph: Path, facts: GraphFacts) -> list[Trial]:
-    with np.load(trials_path(graph)) as stored:
+def load_reference_cases(graph: Path, spec: GraphSpec) -> list[ReferenceCase]:
+    with np.load(reference_cases_path(graph)) as stored:
 
         def arrays(number: str, names: Iterable[str]) -> Tensors:
             return {name: stored[f"{number}/{name}"] for name in names if f"{number}/{name}" in stored}
 
         numbers = sorted({key.partition("/")[0] for key in stored}, key=int)
-        return [Trial(arrays(number, facts.inputs), arrays(number, facts.outputs)) for number in numbers]
+        return [
+            ReferenceCase(arrays(number, spec.inputs), arrays(number, spec.outputs)) for number in numbers
+        ]
 
 
 def largest_error(
-    device: Device, engine: Engine, facts: GraphFacts, trials: list[Trial], replay: bool = False
+    device: Device, engine: Engine, spec: GraphSpec, cases: list[ReferenceCase], replay: bool = False
 ) -> float:
     """Relative L2, over all outputs. The trials run in order on one state, which starts as zeros."""
-    cache = KvCache(device, facts, slots=max(trial.batch for trial in trials))
+    cache = KvCache(device, spec, slots=max(case.batch for case in cases))
     errors = []
-    for trial in trials:
-        bound = engine.with_state(cache.view(0, trial.batch))
-        actual = bound.run(trial.inputs, replay)
+    for case in cases:
+        bound = engine.with_state(cache.view(0, case.batch))
+        actual = bound.run(case.inputs, replay)
         errors += [
-            relative_error(device.to_host(actual[name]), array) for name, array in trial.outputs.items()
+            relative_error(device.to_host(actual[name]), array) for name, array in case.outputs.items()
         ]
     return float(np.max(errors))  # Unlike Python's max, this does not lose a NaN.
 

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from ..errors import InvalidInput, SetupError
-from ..manifest import GraphFacts
-from .base import updated
-from .replay import Launch, Recorder, ReplayingEngine, Tensors
+from ..manifest.specs import GraphSpec
+from .cuda_graphs import CudaGraphCapturer, CudaGraphEngine, Launch, Tensors
+from .interface import updated
 from .tensorrt_plan import PlanBuilder
 from .torch_memory import ALIGNMENT, TorchMemory, is_aligned
 
@@ -30,24 +30,24 @@ def import_tensorrt() -> Any:
 class Plan:
     """One deserialised engine, and its execution contexts."""
 
-    def __init__(self, trt: Any, engine: Any, facts: GraphFacts, place: torch.device) -> None:
-        self._trt, self._engine, self._facts, self._place = trt, engine, facts, place
+    def __init__(self, trt: Any, engine: Any, spec: GraphSpec, place: torch.device) -> None:
+        self._trt, self._engine, self._spec, self._place = trt, engine, spec, place
         self._contexts: dict[int, Any] = {}  # By profile, for runs that are not recorded.
         self._recorded_scratch = torch.empty(0, dtype=torch.uint8, device=place)
-        for name in facts.state:
+        for name in spec.state:
             if engine.get_aliased_input_tensor(updated(name)) != name:
                 raise SetupError(f"TensorRT would copy '{name}' at each step instead of updating it in place")
 
     def bind(self, tensors: Tensors, lasting: bool) -> Launch:
-        profile = self._facts.profile_for({name: tuple(tensor.shape) for name, tensor in tensors.items()})
+        profile = self._spec.profile_for({name: tuple(tensor.shape) for name, tensor in tensors.items()})
         if profile is None:
             raise self._refusal(tensors)
         # A CUDA graph depends on the context that it was recorded from, which must then never change.
         context = self._new_context(profile) if lasting else self._shared_context(profile)
         for name, tensor in tensors.items():
             _check(context.set_input_shape(name, tuple(tensor.shape)), f"the shape of {name}")
-        outputs = {name: self._output(context, name) for name in self._facts.outputs}
-        in_place = {updated(name): tensors[name] for name in self._facts.state}
+        outputs = {name: self._output(context, name) for name in self._spec.outputs}
+        in_place = {updated(name): tensors[name] for name in self._spec.state}
         for name, tensor in (tensors | outputs | in_place).items():
             if not is_aligned(tensor):  # Only state can be, as it cannot be copied.
                 raise SetupError(
@@ -66,16 +66,16 @@ class Plan:
     def _refusal(self, tensors: Tensors) -> InvalidInput:
         lengths = {
             axis: length
-            for name, shape in self._facts.inputs.items()
+            for name, shape in self._spec.inputs.items()
             for axis, length in zip(shape, tensors[name].shape, strict=True)
             if isinstance(axis, str)
         }
         asked = ", ".join(f"{axis} {length}" for axis, length in lengths.items())
         built = "; or ".join(
             ", ".join(f"{axis} {limits[axis][0]} to {limits[axis][2]}" for axis in lengths)
-            for limits in self._facts.limits
+            for limits in self._spec.limits
         )
-        graph = Path(self._facts.path).stem
+        graph = Path(self._spec.path).stem
         return InvalidInput(f"'{graph}' cannot run with {asked}. On this server its plan takes {built}")
 
     def _new_context(self, profile: int) -> Any:
@@ -119,11 +119,11 @@ class TensorRtDevice(TorchMemory):
         self._logger = trt.Logger(trt.Logger.WARNING)
         self._builder = PlanBuilder(trt, self._logger, self.name)
         self._runtime = trt.Runtime(self._logger)  # It must outlive its engines.
-        self._recorder = Recorder(self.place)
+        self._capturer = CudaGraphCapturer(self.place)
 
-    def open(self, path: Path, facts: GraphFacts) -> ReplayingEngine:
+    def open(self, path: Path, spec: GraphSpec) -> CudaGraphEngine:
         self.enter()  # A plan is built for, and loaded on, the thread's current card.
-        engine = self._runtime.deserialize_cuda_engine(self._builder.plan(path, facts))
+        engine = self._runtime.deserialize_cuda_engine(self._builder.plan(path, spec))
         if engine is None:
             raise SetupError(f"TensorRT cannot load the plan of {path}. Delete the .plan files beside it.")
-        return ReplayingEngine(Plan(self._trt, engine, facts, self.place).bind, facts, self, self._recorder)
+        return CudaGraphEngine(Plan(self._trt, engine, spec, self.place).bind, spec, self, self._capturer)

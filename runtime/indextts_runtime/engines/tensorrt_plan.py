@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock
 
 from ..errors import SetupError
-from ..manifest import GraphFacts
+from ..manifest.specs import GraphSpec
 
 LENGTH_BYTES = 4
 
@@ -22,12 +22,12 @@ class PlanBuilder:
         """`target` names the GPU and the TensorRT version. A plan works on no other."""
         self._trt, self._logger, self._target = trt, logger, target
 
-    def plan(self, graph: Path, facts: GraphFacts) -> bytes:
+    def plan(self, graph: Path, spec: GraphSpec) -> bytes:
         """The stored plan if it was built for this target from this graph, or else a new one."""
         # One file for each kind of GPU, so that different cards can share a repository.
         slug = re.sub(r"\W+", "-", self._target.partition(",")[0]).strip("-").lower()
         path = graph.with_suffix(f".{slug}.plan")
-        record = {"built_for": self._target, "graph_bytes": graph.stat().st_size, "limits": facts.limits}
+        record = {"built_for": self._target, "graph_bytes": graph.stat().st_size, "limits": spec.limits}
         if (plan := _read(path, record)) is not None:
             return plan
         try:
@@ -35,7 +35,7 @@ class PlanBuilder:
             with FileLock(graph.parents[2] / "tensorrt.lock"):
                 if (plan := _read(path, record)) is None:
                     print(f"Building {graph.stem} for {self._target}", flush=True)
-                    plan = self._build(graph, facts, graph.parents[2] / f"timing.{slug}.cache")
+                    plan = self._build(graph, spec, graph.parents[2] / f"timing.{slug}.cache")
                     header = json.dumps(record | {"plan_bytes": len(plan)}).encode()
                     _replace(path, len(header).to_bytes(LENGTH_BYTES), header, plan)
         except OSError as error:
@@ -72,7 +72,7 @@ class PlanBuilder:
                     layer.attention.mask = single_rows[mask.name]
         return network, parser
 
-    def _build(self, graph: Path, facts: GraphFacts, timing_file: Path) -> bytes:
+    def _build(self, graph: Path, spec: GraphSpec, timing_file: Path) -> bytes:
         trt = self._trt
         builder = trt.Builder(self._logger)
         network, _parser = self.parse(builder, graph)
@@ -80,9 +80,9 @@ class PlanBuilder:
         config.clear_flag(trt.BuilderFlag.TF32)
         # So that a verbose log lists every kernel, with the types of its tensors.
         config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
-        for limits in facts.limits:
+        for limits in spec.limits:
             profile = builder.create_optimization_profile()
-            for name, shape in (facts.inputs | facts.state).items():
+            for name, shape in (spec.inputs | spec.state).items():
                 profile.set_shape(
                     name, *([limits[n][i] if isinstance(n, str) else n for n in shape] for i in range(3))
                 )

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from ..errors import SetupError
-from .base import Buffer
 from .host_cpu import cpu_name, prepare_to_flush_subnormals
+from .interface import Buffer
 
 ALIGNMENT = 256  # TensorRT requires every address to be a multiple of this many bytes.
 

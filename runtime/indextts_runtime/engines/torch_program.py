@@ -6,16 +6,16 @@ from pathlib import Path
 import torch
 from torch.export.passes import move_to_device_pass
 
-from ..manifest import GraphFacts
+from ..manifest.specs import GraphSpec
+from .cuda_graphs import CudaGraphCapturer, CudaGraphEngine, Launch, Tensors
 from .host_cpu import usable_cores
-from .replay import Launch, Recorder, ReplayingEngine, Tensors
 from .torch_memory import TorchMemory, flush_subnormals
 
 
 class TorchDevice(TorchMemory):
     def __init__(self, place: str, threads: int = 0) -> None:
         super().__init__(place, f"PyTorch {torch.__version__}")
-        self._recorder = Recorder(self.place)
+        self._capturer = CudaGraphCapturer(self.place)
         flush_subnormals()
         torch.set_num_threads(threads or usable_cores())
         products = torch.backends.cuda.matmul
@@ -30,21 +30,21 @@ class TorchDevice(TorchMemory):
     def limit(self, weights: int, others: int) -> None:
         super().limit(0, weights + others)
 
-    def open(self, path: Path, facts: GraphFacts) -> ReplayingEngine:
+    def open(self, path: Path, spec: GraphSpec) -> CudaGraphEngine:
         self.enter()
         with warnings.catch_warnings(action="ignore"):  # Notices about torch's own internals.
             # The guards would refuse a length of 1, which tracing sets aside. Export checks that it works.
             module = move_to_device_pass(torch.export.load(path), self.place).module(check_guards=False)
 
         def bind(tensors: Tensors, lasting: bool) -> Launch:
-            arguments = [tensors[name] for name in [*facts.inputs, *facts.state]]
+            arguments = [tensors[name] for name in [*spec.inputs, *spec.state]]
 
             def launch() -> Tensors:
                 result = module.forward(*arguments)
                 return dict(
-                    zip(facts.outputs, result if isinstance(result, tuple) else [result], strict=False)
+                    zip(spec.outputs, result if isinstance(result, tuple) else [result], strict=False)
                 )
 
             return launch
 
-        return ReplayingEngine(bind, facts, self, self._recorder)
+        return CudaGraphEngine(bind, spec, self, self._capturer)

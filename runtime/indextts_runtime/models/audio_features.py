@@ -1,7 +1,7 @@
 from ..audio.clip import clip_features
-from ..request import read_clip
+from ..hosting.interfaces import Host
+from ..inputs.clips import read_clip
 from ..tensors import Tensors, read_string, strings
-from .base import Host
 
 
 class AudioFeaturesModel:

@@ -1,8 +1,8 @@
 import numpy as np
 
-from ..encoders import ConditioningEncoders
+from ..hosting.interfaces import Host
 from ..tensors import Tensors, read_array, read_string
-from .base import Host
+from ..voices.encoders import ConditioningEncoders
 
 # An ensemble waits for every output, so those that an emotion clip lacks are sent empty.
 ABSENT = {

@@ -1,9 +1,10 @@
 from functools import cached_property, lru_cache
 
-from ..emotion_text import MAX_CHARACTERS, QWEN, EmotionReader
+from ..emotion.from_text import QWEN, EmotionReader
 from ..errors import InvalidInput, RequestError, SetupError
+from ..hosting.interfaces import Host
+from ..inputs.params import MAX_EMO_TEXT_CHARACTERS
 from ..tensors import Tensors, float32, read_string
-from .base import Host
 
 CACHED_DESCRIPTIONS = 1024
 
@@ -21,8 +22,8 @@ class EmotionTextModel:
 
     def __call__(self, inputs: Tensors) -> Tensors:
         description = read_string(inputs, "emo_text")
-        if len(description) > MAX_CHARACTERS:
-            raise InvalidInput(f"emo_text may have at most {MAX_CHARACTERS:,} characters")
+        if len(description) > MAX_EMO_TEXT_CHARACTERS:
+            raise InvalidInput(f"emo_text may have at most {MAX_EMO_TEXT_CHARACTERS:,} characters")
         try:
             return {"emo_vector": float32(*self._weights(description))}
         except SetupError as error:

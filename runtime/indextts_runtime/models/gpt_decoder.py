@@ -1,11 +1,11 @@
 from .. import metrics
-from ..decoder import Decoder
 from ..errors import InvalidInput
-from ..scheduler import MAX_STEPS_PER_CALL
-from ..sequences import Report
+from ..hosting.interfaces import Host
+from ..talker.decoder import Decoder
+from ..talker.scheduler import MAX_STEPS_PER_CALL
+from ..talker.sequences import DecoderOutput
+from ..talker.wire import read_prompt, report_tensors
 from ..tensors import Tensors, read_flag, read_number
-from .base import Host
-from .decoder_wire import read_prompt, report_tensors
 
 
 class GptDecoderModel:
@@ -28,16 +28,16 @@ class GptDecoderModel:
             self._host.record(metrics.SLOTS_USED, used)
         return report_tensors(report, self._manifest.talker.latent_width)
 
-    def _act(self, inputs: Tensors) -> Report:
+    def _act(self, inputs: Tensors) -> DecoderOutput:
         decoder, sequences = self._decoder, inputs["sequences"].tolist()
         if read_flag(inputs, "release", False):
             return decoder.release(sequences)
         if "text_ids" in inputs:
             if len(sequences) != 1:
                 raise InvalidInput("sequences must be one id when a prompt is given")
-            return decoder.start(sequences[0], read_prompt(inputs, self._manifest))
+            return decoder.prefill(sequences[0], read_prompt(inputs, self._manifest))
         steps, stepped = decoder.steps_taken, decoder.sequences_stepped
-        report = decoder.advance(sequences, read_number(inputs, "steps", 1, 1, MAX_STEPS_PER_CALL))
+        report = decoder.decode(sequences, read_number(inputs, "steps", 1, 1, MAX_STEPS_PER_CALL))
         if steps := decoder.steps_taken - steps:
             stepped = decoder.sequences_stepped - stepped
             self._host.record(metrics.STEPS, steps)

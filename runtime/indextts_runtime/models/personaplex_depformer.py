@@ -2,11 +2,11 @@ import secrets
 
 import numpy as np
 
-from ..controls import MAX_INT32, MAX_SEED
-from ..depformer import STREAMS, Depformer, Frame
-from ..search import GREEDY_BELOW
+from ..companions.depformer import STREAMS, Depformer, Frame
+from ..hosting.interfaces import Host
+from ..inputs.params import MAX_INT32, MAX_SEED
+from ..talker.search import GREEDY_BELOW
 from ..tensors import Tensors, check_range, read_array, read_flag, read_number
-from .base import Host
 
 NO_TOKEN = -1  # It is embedded as zeros.
 MAX_HIDDEN = 65504  # The largest float16. A real hidden state is normalised, and far smaller.

@@ -1,28 +1,27 @@
 import numpy as np
 
+from ..acoustic.mel_request import VOICE_INPUTS, MelRequest
+from ..acoustic.s2mel import S2Mel
+from ..acoustic.timing import frame_count, most_frames
 from ..audio.features import BANDS
-from ..controls import MAX_INT32, Flow
 from ..errors import InvalidInput
-from ..s2mel import Passage, S2Mel
+from ..hosting.interfaces import Host
+from ..hosting.queued_model import QueuedModel
+from ..inputs.params import MAX_INT32, FlowParams
 from ..tensors import Tensors, read_array, read_number
-from ..timing import frame_count, most_frames
-from .base import Host
-from .batched import BatchedModel
-
-VOICE_INPUTS = ("prompt_mel", "prompt_condition", "style")
 
 
-class S2MelModel(BatchedModel[Passage]):
+class S2MelModel(QueuedModel[MelRequest]):
     def __init__(self, host: Host) -> None:
         self._manifest = host.repository.manifest
-        super().__init__(host, S2Mel(host.repository), self._passage, "mel")
+        super().__init__(host, S2Mel(host.repository), self._read_request, "mel")
 
-    def _passage(self, inputs: Tensors) -> Passage:
-        talker, facts = self._manifest.talker, self._manifest.s2mel
-        flow = Flow.read(inputs, facts.steps)
+    def _read_request(self, inputs: Tensors) -> MelRequest:
+        talker, spec = self._manifest.talker, self._manifest.s2mel
+        flow = FlowParams.read(inputs, self._manifest)
         codes = read_array(inputs, "codes", range(1, talker.max_codes + 1))
-        if codes.min() < 0 or codes.max() >= facts.codebook:
-            raise InvalidInput(f"codes must be between 0 and {facts.codebook - 1}")
+        if codes.min() < 0 or codes.max() >= spec.codebook:
+            raise InvalidInput(f"codes must be between 0 and {spec.codebook - 1}")
         inputs = {
             "latents": np.zeros((len(codes), 0), np.float32),
             "spoken_mel": np.zeros((0, BANDS), np.float32),
@@ -32,11 +31,13 @@ class S2MelModel(BatchedModel[Passage]):
         voice = {name: read_array(inputs, name, *context.shape_of(name)) for name in VOICE_INPUTS}
         if len(voice["prompt_condition"]) != len(voice["prompt_mel"]):
             raise InvalidInput("prompt_condition must have as many frames as prompt_mel")
-        semantic = len(codes) * facts.frames_per_code
+        semantic = len(codes) * spec.frames_per_code
         usual = max(1, frame_count(semantic, flow.duration_factor))
-        frames = read_number(inputs, "frames", usual, 1, most_frames(semantic))
+        frames = read_number(
+            inputs, "frames", usual, 1, most_frames(semantic, self._manifest.limits.max_duration_factor)
+        )
         first = read_number(inputs, "first", 0, 0, frames - 1)
-        return Passage(
+        return MelRequest(
             codes=codes,
             latents=read_array(inputs, "latents", len(codes), talker.latent_width),
             voice=voice,

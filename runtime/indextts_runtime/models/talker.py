@@ -7,45 +7,27 @@ from functools import partial
 import numpy as np
 
 from .. import metrics
-from ..controls import MAX_INT32
 from ..errors import Cancelled, InvalidInput, Unavailable
-from ..scheduler import Job, Scheduler
-from ..sequences import Progress, Prompt, Report
-from ..tensors import Tensors, int32, int64, read_flag, read_number, strings
-from .base import Host, Reply
-from .decoder_wire import prompt_tensors, read_prompt, read_report
+from ..hosting.interfaces import Host, Reply
+from ..inputs.params import MAX_INT32
+from ..talker.remote_decoder import RemoteDecoder
+from ..talker.scheduler import Scheduler, SequenceGroup
+from ..talker.sequences import Prompt, SequenceOutput
+from ..talker.wire import read_prompt
+from ..tensors import Tensors, int32, read_flag, read_number, strings
 
 CLOSE_SECONDS = 2
 MAX_OUTSIDE_JOBS = 256
-
-
-class RemoteDecoder:
-    """The `gpt_decoder` model. A step serves many jobs, so its calls name sequences and not a job."""
-
-    def __init__(self, host: Host) -> None:
-        self._host = host
-
-    def start(self, sequence: int, prompt: Prompt) -> Report:
-        return self._call([sequence], prompt_tensors(prompt))
-
-    def advance(self, sequences: list[int], steps: int) -> Report:
-        return self._call(sequences, {"steps": int32(steps)})
-
-    def release(self, sequences: list[int]) -> Report:
-        return self._call(sequences, {"release": np.array([True])})
-
-    def _call(self, sequences: list[int], inputs: Tensors) -> Report:
-        return read_report(self._host.call("gpt_decoder", "batch", inputs | {"sequences": int64(*sequences)}))
 
 
 @dataclass
 class Mailbox:
     """A job's codes, or its error, until the caller comes for them."""
 
-    job: Job
+    job: SequenceGroup
     segments: int
     segment: int = 0  # The one that is being collected.
-    progress: defaultdict[int, list[Progress]] = field(default_factory=lambda: defaultdict(list))
+    progress: defaultdict[int, list[SequenceOutput]] = field(default_factory=lambda: defaultdict(list))
     error: Exception | None = None
     caller: Reply | None = None
     wanted: int = 0
@@ -93,7 +75,7 @@ class TalkerModel:
         ahead = read_number(inputs, "ahead", 0, 0, MAX_INT32)
         if is_new := "text_lengths" in inputs:
             prompts = self._prompts(inputs)
-            job = Job(name, prompts, partial(self._on_progress, name), partial(self._on_end, name))
+            job = SequenceGroup(name, prompts, partial(self._on_progress, name), partial(self._on_end, name))
             self._mailboxes[name] = Mailbox(job, len(prompts))
             self._host.record(metrics.QUEUE, len(self._mailboxes))
         if not (mailbox := self._mailboxes.get(name)):
@@ -112,7 +94,7 @@ class TalkerModel:
             if mailbox.caller:
                 mailbox.caller.fail(Cancelled("the job was dropped"))
 
-    def _on_progress(self, name: str, segment: int, progress: Progress) -> None:
+    def _on_progress(self, name: str, segment: int, progress: SequenceOutput) -> None:
         with self._lock:
             if (mailbox := self._mailboxes.get(name)) and (len(progress.codes) or progress.finish_reason):
                 mailbox.progress[segment].append(progress)

@@ -5,9 +5,9 @@ from itertools import chain
 import numpy as np
 
 from ..errors import Unavailable
+from ..hosting.interfaces import Host, Reply
 from ..tensors import Tensors, int32, read_flag, read_number, read_string, strings
 from ..text.frontend import TextFrontend
-from .base import Host, Reply
 
 LONG_TEXT_BYTES = 2000
 MAX_OUTSIDE_CALLS = 256

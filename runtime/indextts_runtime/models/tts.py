@@ -10,13 +10,13 @@ import numpy as np
 from .. import metrics
 from ..audio.features import SAMPLE_RATE
 from ..errors import RequestError, Unavailable
-from ..gate import Closure, Gate
-from ..request import Request
+from ..gate import AdmissionGate, ClosedReason
+from ..hosting.interfaces import Host, Reply
+from ..inputs.request import Request
+from ..pipeline.context import RequestContext
+from ..pipeline.synthesis import Synthesizer, outputs_of
 from ..settings import MEBIBYTE
 from ..tensors import Tensors
-from .base import Host, Reply
-from .job import Job
-from .synthesis import Synthesizer, outputs_of
 
 WATCH_SECONDS = 0.1
 
@@ -26,10 +26,10 @@ class TtsModel:
 
     def __init__(self, host: Host) -> None:
         self._host, self._settings = host, host.repository.settings
-        self._synthesizer, self._gate = Synthesizer(host), Gate()
+        self._synthesizer, self._gate = Synthesizer(host), AdmissionGate()
         self._workers = ThreadPoolExecutor(self._settings.max_requests, thread_name_prefix="request")
         self._places = self._settings.max_requests + self._settings.max_queue
-        self._jobs: dict[Job, Future[None]] = {}
+        self._jobs: dict[RequestContext, Future[None]] = {}
         self._lock, self._closed = threading.Lock(), threading.Event()
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
         host.record(metrics.PENDING, 0)
@@ -52,12 +52,12 @@ class TtsModel:
             raise Unavailable("the queue is full; try again shortly")
         request = Request.read(inputs, self._host.repository.manifest)
         limits = filter(None, (request.timeout_seconds, self._settings.timeout_seconds))
-        job = Job(self._host, reply, self.streams, min(limits, default=0))
+        job = RequestContext(self._host, reply, self.streams, min(limits, default=0))
         with self._lock:
             self._jobs[job] = self._workers.submit(self._run, job, request)
             self._host.record(metrics.PENDING, len(self._jobs))
 
-    def _run(self, job: Job, request: Request) -> None:
+    def _run(self, job: RequestContext, request: Request) -> None:
         status = "OK"
         try:
             self._answer(job, request)
@@ -70,20 +70,20 @@ class TtsModel:
         finally:
             self._leave(job, status)
 
-    def _answer(self, job: Job, request: Request) -> None:
+    def _answer(self, job: RequestContext, request: Request) -> None:
         outputs = outputs_of(list(self._synthesizer.chunks(job, request)))
         job.check()
         job.reply.finish(outputs)
         self._host.record(metrics.FIRST_AUDIO, time.monotonic() - job.arrived)
 
-    def _record_success(self, job: Job) -> None:
+    def _record_success(self, job: RequestContext) -> None:
         if audio := job.samples / SAMPLE_RATE:
             self._host.record(metrics.REAL_TIME, (time.monotonic() - job.arrived) / audio)
             self._host.record(metrics.AUDIO, audio)
         for stage, seconds in job.seconds.items():
             self._host.record(metrics.STAGE, seconds, stage=stage)
 
-    def _leave(self, job: Job, status: str) -> None:
+    def _leave(self, job: RequestContext, status: str) -> None:
         self._host.record(metrics.REQUESTS, 1, status=status)
         with self._lock:
             del self._jobs[job]
@@ -107,13 +107,13 @@ class TtsStreamModel(TtsModel):
     def _buffer_share(self) -> int:
         return self._settings.answer_buffer_mb * MEBIBYTE // self._places
 
-    def _answer(self, job: Job, request: Request) -> None:
+    def _answer(self, job: RequestContext, request: Request) -> None:
         for number, chunk in enumerate(self._synthesizer.chunks(job, request)):
             # Sending never blocks, and Triton keeps a stream's chunks until its end, read or not.
             if job.samples * chunk.audio.itemsize > self._buffer_share and self._gate.is_closed(
-                Closure.BACKLOG
+                ClosedReason.BACKLOG
             ):
-                raise Unavailable(Closure.BACKLOG.value)
+                raise Unavailable(ClosedReason.BACKLOG.value)
             job.check()
             outputs = outputs_of([chunk], speaking=chunk.speaking) | {"is_last": np.array([chunk.is_last])}
             (job.reply.finish if chunk.is_last else job.reply.send)(outputs)

@@ -3,10 +3,10 @@ from contextlib import suppress
 
 from ..audio.decode import decode
 from ..errors import InvalidInput
-from ..request import read_clip
+from ..hosting.interfaces import Host
+from ..inputs.clips import read_clip
 from ..tensors import Tensors, read_string, strings
-from ..voice_store import VoiceStore
-from .base import Host
+from ..voices.store import VoiceStore
 
 MAX_DESCRIPTION = 1000
 MAX_NOTES = 10_000

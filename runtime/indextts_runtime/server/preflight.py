@@ -8,9 +8,9 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from ..engines.self_check import largest_error, load_trials, what_to_try
+from ..engines.self_check import largest_error, load_reference_cases, what_to_try
 from ..errors import SetupError
-from ..repository import Part, open_parts
+from ..repository.parts import Part, open_parts
 from ..settings import Settings
 
 CHECKED = "checked-on.txt"
@@ -20,19 +20,19 @@ def check_engines(part: Part) -> None:
     """Only at the first start on a device. Opening a TensorRT graph is also what builds its plan."""
     device, record = part.device, part.root / CHECKED
     # The record outlives a new export to the same place, and other limits give TensorRT another plan.
-    limits = zlib.crc32(repr([part.facts(name).limits for name in part.manifest.graphs]).encode())
+    limits = zlib.crc32(repr([part.spec(name).limits for name in part.manifest.graphs]).encode())
     line = f"{part.manifest.origin} {limits:08x} {device.name}"
     if record.exists() and line in record.read_text(encoding="utf-8").splitlines():
         return
     print(f"First start on {device.name}: checking each graph of {part.manifest.title}", flush=True)
-    for name, facts in part.manifest.graphs.items():
-        engine, trials = part.load(name), load_trials(part.root / facts.path, facts)
+    for name, spec in part.manifest.graphs.items():
+        engine, cases = part.load(name), load_reference_cases(part.root / spec.path, spec)
         for replay in {False, engine.replays}:
-            error = largest_error(device, engine, facts, trials, replay)
-            if not error <= facts.tolerance:
+            error = largest_error(device, engine, spec, cases, replay)
+            if not error <= spec.tolerance:
                 raise SetupError(
                     f"graph '{name}' gives wrong results on {device.name}: it is {error:.1e} from "
-                    f"the outputs stored at export, and may be {facts.tolerance:.1e}. "
+                    f"the outputs stored at export, and may be {spec.tolerance:.1e}. "
                     f"{what_to_try(part.manifest.engine, part.manifest.precision)} "
                     "`make gpu-check` writes a report to attach to a bug."
                 )

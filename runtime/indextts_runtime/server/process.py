@@ -28,7 +28,7 @@ PR_SET_CHILD_SUBREAPER = 36
 @contextmanager
 def triton_process(
     root: Path, settings: Settings, ports: Ports, verbose: bool
-) -> Iterator[tuple[subprocess.Popen[bytes], gate.Gate]]:
+) -> Iterator[tuple[subprocess.Popen[bytes], gate.AdmissionGate]]:
     prefix = f"indextts_{os.getpid()}_{uuid.uuid4().hex[:8]}_"
     prctl = ctypes.CDLL(None).prctl
     # Models' processes that outlive Triton become our children, so that we can wait for their end.
@@ -81,7 +81,7 @@ def triton_process(
         relay = threading.Thread(target=_relay, args=(process.stdout,), daemon=True)
         try:
             relay.start()
-            yield process, gate.Gate(scratch)
+            yield process, gate.AdmissionGate(scratch)
         finally:
             _stop(process)
             for region in SHARED_MEMORY.glob(f"{prefix}*"):

@@ -10,8 +10,8 @@ from types import FrameType
 
 from ..audio.decode import decode
 from ..errors import InvalidInput, SetupError
-from ..gate import Closure, Gate
-from ..manifest import has_indextts
+from ..gate import AdmissionGate, ClosedReason
+from ..manifest.discovery import has_indextts
 from ..settings import MEBIBYTE, Settings
 from ..text.glossary import read_glossary
 from . import local_client, preflight
@@ -60,7 +60,7 @@ def _run_until_a_fault(root: Path, settings: Settings, ports: Ports, health: Hea
             _defer_signals()
 
 
-def _watch(watch: Watch, gate: Gate, ports: Ports, health: Health, drain_seconds: int) -> str:
+def _watch(watch: Watch, gate: AdmissionGate, ports: Ports, health: Health, drain_seconds: int) -> str:
     try:
         health.state = READY
         print(f"Ready. {ports.describe()}", flush=True)
@@ -76,9 +76,9 @@ def _watch(watch: Watch, gate: Gate, ports: Ports, health: Health, drain_seconds
         raise
 
 
-def _drain(watch: Watch, gate: Gate, ports: Ports, seconds: int) -> None:
+def _drain(watch: Watch, gate: AdmissionGate, ports: Ports, seconds: int) -> None:
     """Triton would not wait, as it counts a request as done once an entry model has accepted it."""
-    gate.close(Closure.DRAINING)
+    gate.close(ClosedReason.DRAINING)
     deadline = time.monotonic() + seconds
     time.sleep(POLL_SECONDS)  # A request that has just passed the gate is counted by then.
     while time.monotonic() < deadline and not watch.fault() and local_client.is_busy(ports):

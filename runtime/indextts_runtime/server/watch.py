@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from ..gate import Closure, Gate
+from ..gate import AdmissionGate, ClosedReason
 from .local_client import is_busy
 from .ports import Ports
 
@@ -16,7 +16,9 @@ BACKLOG_SECONDS = 20
 
 
 class Watch:
-    def __init__(self, process: subprocess.Popen[bytes], gate: Gate, ports: Ports, buffer_bytes: int) -> None:
+    def __init__(
+        self, process: subprocess.Popen[bytes], gate: AdmissionGate, ports: Ports, buffer_bytes: int
+    ) -> None:
         self._process, self._gate, self._triton = process, gate, psutil.Process(process.pid)
         self._ports = ports
         self._models = {child: _model_of(child) for child in self._triton.children()}
@@ -31,7 +33,7 @@ class Watch:
             if not _is_alive(child):
                 return f"the process of model '{model}' has ended"
         is_full = self._memory() > self._ceiling
-        (self._gate.close if is_full else self._gate.open)(Closure.BACKLOG)
+        (self._gate.close if is_full else self._gate.open)(ClosedReason.BACKLOG)
         if not is_full or is_busy(self._ports):
             self._last_well = time.monotonic()
         if time.monotonic() - self._last_well > BACKLOG_SECONDS:

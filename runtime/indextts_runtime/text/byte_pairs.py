@@ -16,7 +16,7 @@ from .japanese import divide_words
 from .languages import ROW_CODES, TOKEN_CODES
 from .punctuation import fold_punctuation, fold_string
 from .readings import PHONEMES, PINYIN, READING, mark_reading
-from .tokenizer import Piece
+from .tokenizer import TokenSpan
 from .traced import TracedText
 
 GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -71,7 +71,7 @@ class BytePairs:
     def lacking(self, text: str) -> str:
         return ""  # Any character can be spelt in bytes.
 
-    def split(self, text: TracedText, language: str, limit: int, warnings: list[str]) -> list[Piece]:
+    def split(self, text: TracedText, language: str, limit: int, warnings: list[str]) -> list[TokenSpan]:
         text = fold_punctuation(text).recase(CASES.get(language, str))
         text = text.replace(ANNOTATION, _reading)
         if language == "ja":
@@ -84,7 +84,7 @@ class BytePairs:
         pieces, start = [], 0
         for segment in [text.text] if fits_whole else self._pack(self._chunks(text.text, budget), budget):
             spoken = CONTROL.sub("", segment).strip()
-            pieces.append(Piece(self._encode(tag + segment, language), spoken, text.origins[start]))
+            pieces.append(TokenSpan(self._encode(tag + segment, language), spoken, text.origins[start]))
             start += len(segment)
         return pieces
 

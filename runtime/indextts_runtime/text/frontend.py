@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import InvalidInput
-from ..repository import Repository
+from ..repository.parts import Repository
 from .breaks import NO_BREAK, split_at_breaks
 from .byte_pairs import BytePairs
 from .characters import clean_characters
@@ -18,7 +18,7 @@ from .punctuation import fold_string
 from .readings import without_marks
 from .segments import SOUND, cut
 from .sentence_pieces import SentencePieces
-from .tokenizer import Piece, Tokenizer, report_lacking
+from .tokenizer import Tokenizer, TokenSpan, report_lacking
 from .traced import TracedText
 
 MAX_CHARACTERS = 20_000
@@ -32,27 +32,27 @@ NOTHING_TO_SPEAK = "text has nothing to speak; it must hold a letter or a digit"
 
 
 @dataclass(frozen=True)
-class Segment:
+class TextSegment:
     text: str  # As typed. A request's segments join up to its whole text.
     spoken: str
     ids: list[int]  # Between the start and stop ids, ready for the talker.
 
 
 @dataclass(frozen=True)
-class Script:
-    segments: list[Segment]
+class PreparedText:
+    segments: list[TextSegment]
     language_row: int
     warnings: list[str]
     pauses: list[int]  # Milliseconds before each segment, and after the last. NO_BREAK where none was typed.
 
 
-class ScriptWriter:
+class TextPreparer:
     def __init__(self, tokenizer: Tokenizer, max_tokens: int, glossary: Glossary) -> None:
         self._tokenizer = tokenizer
         self._max_tokens = max_tokens
         self._normalizer = Normalizer(glossary, tokenizer.marks_readings)
 
-    def prepare(self, text: str, language: str, limit: int, normalize: bool) -> Script:
+    def prepare(self, text: str, language: str, limit: int, normalize: bool) -> PreparedText:
         if len(text) > MAX_CHARACTERS:
             raise InvalidInput(f"text may have at most {MAX_CHARACTERS:,} characters; this has {len(text):,}")
         if SURROGATE.search(text):
@@ -83,13 +83,13 @@ class ScriptWriter:
         segments = [
             self._segment(piece, text[slice(*span)]) for piece, span in zip(pieces, spans, strict=True)
         ]
-        return Script(segments, row, list(dict.fromkeys(warnings)), pauses)
+        return PreparedText(segments, row, list(dict.fromkeys(warnings)), pauses)
 
     def _normalized(
         self, passages: list[tuple[TracedText, int]], language: str, limit: int, warnings: list[str]
-    ) -> tuple[list[Piece], list[int]]:
+    ) -> tuple[list[TokenSpan], list[int]]:
         texts = self._normalizer.normalize([passage for passage, _ in passages], language, warnings)
-        pieces: list[Piece] = []
+        pieces: list[TokenSpan] = []
         pauses = [NO_BREAK]
         for text, (typed, pause) in zip(texts, passages, strict=True):
             if any(character.isalnum() for character in text.text):
@@ -101,7 +101,7 @@ class ScriptWriter:
         report_lacking("".join(self._tokenizer.lacking(text.text) for text in texts), warnings)
         return pieces, pauses
 
-    def _pieces(self, text: TracedText, typed: TracedText, language: str, limit: int) -> list[Piece]:
+    def _pieces(self, text: TracedText, typed: TracedText, language: str, limit: int) -> list[TokenSpan]:
         tag = len(self._tokenizer.encode("", language))
 
         def count(part: str) -> int:
@@ -112,7 +112,7 @@ class ScriptWriter:
         for start, end in cut(text, count, max(1, limit - tag)):
             part = text.text[start:end]
             pieces.append(
-                Piece(self._tokenizer.encode(part, language), without_marks(fold_string(part)), origin)
+                TokenSpan(self._tokenizer.encode(part, language), without_marks(fold_string(part)), origin)
             )
             # An expression that had to be cut is typed text of the segment in which it starts.
             last_sound = next(at for at in reversed(range(start, end)) if SOUND.match(text.text, at))
@@ -120,23 +120,23 @@ class ScriptWriter:
             origin = text.origins[following] if following < len(text.origins) else typed.origins[-1] + 1
         return pieces
 
-    def _segment(self, piece: Piece, typed: str) -> Segment:
+    def _segment(self, piece: TokenSpan, typed: str) -> TextSegment:
         # The official talker drops the two marks from the text, where in 2.5 they are `!` and `"`.
         ids = [id_ for id_ in piece.ids if id_ not in (START_ID, STOP_ID)]
         if len(ids) > self._max_tokens:
             raise InvalidInput(f"text has a <word|reading> of more than {self._max_tokens} tokens")
-        return Segment(typed, piece.spoken, [START_ID, *ids, STOP_ID])
+        return TextSegment(typed, piece.spoken, [START_ID, *ids, STOP_ID])
 
 
-class TextFrontend(ScriptWriter):
+class TextFrontend(TextPreparer):
     """With an exported repository's vocabulary and glossaries."""
 
     def __init__(self, repository: Repository) -> None:
-        facts = repository.manifest.text
+        spec = repository.manifest.text
         exported, setting = repository.root / EXPORTED_GLOSSARY, repository.settings.glossary
         glossary = merge_glossaries(
             read_glossary(exported) if exported.exists() else {},
             read_glossary(Path(setting)) if setting else {},
         )
-        tokenizer = TOKENIZERS[facts.tokenizer](repository.root / facts.vocabulary)
-        super().__init__(tokenizer, facts.max_tokens, glossary)
+        tokenizer = TOKENIZERS[spec.tokenizer](repository.root / spec.vocabulary)
+        super().__init__(tokenizer, spec.max_tokens, glossary)

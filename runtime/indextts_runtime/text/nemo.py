@@ -64,8 +64,8 @@ def cache_folder() -> Path:
         try:
             parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             # Another user's files could make the server say anything.
-            facts = parent.lstat()
-            if facts.st_uid in (os.getuid(), 0) and not facts.st_mode & 0o022:
+            spec = parent.lstat()
+            if spec.st_uid in (os.getuid(), 0) and not spec.st_mode & 0o022:
                 (parent / name).mkdir(exist_ok=True)
                 return parent / name
         except OSError:

@@ -8,7 +8,7 @@ from sentencepiece import SentencePieceProcessor
 
 from ..errors import InvalidInput
 from .punctuation import fold_punctuation, fold_string
-from .tokenizer import Piece, report_lacking
+from .tokenizer import TokenSpan, report_lacking
 from .traced import TracedText
 
 CJK = re.compile(
@@ -46,7 +46,7 @@ class SentencePieces:
         encoded = self._model.encode_as_offset_mapping(_as_trained(text))
         return self._unknown(encoded["pieces"], encoded["ids"])
 
-    def split(self, text: TracedText, language: str, limit: int, warnings: list[str]) -> list[Piece]:
+    def split(self, text: TracedText, language: str, limit: int, warnings: list[str]) -> list[TokenSpan]:
         if len(text.text.strip()) > 1:
             text = fold_punctuation(text).replace(CJK, lambda match: f" {match[0]} ").recase(str.upper)
             text = text.replace(WHITESPACE, _tidy)
@@ -56,7 +56,7 @@ class SentencePieces:
         for segment in _pack(_phrases(tokens, limit), limit):
             spoken = "".join(tokens[i] for i in segment).replace("▁", " ").strip()
             start = min(offsets[segment[0]][0], len(text.text) - 1)
-            pieces.append(Piece([ids[i] for i in segment], spoken, text.origins[start]))
+            pieces.append(TokenSpan([ids[i] for i in segment], spoken, text.origins[start]))
         report_lacking(self._unknown(tokens, ids), warnings)
         return pieces
 

@@ -7,7 +7,7 @@ from .traced import TracedText
 
 
 @dataclass(frozen=True)
-class Piece:
+class TokenSpan:
     """The tokens of one segment."""
 
     ids: list[int]
@@ -23,7 +23,7 @@ class Tokenizer(Protocol):
     def choose_language(self, requested: str, guess: str, warnings: list[str]) -> tuple[str, int]:
         """The language's code, and its row of the language embedding. `requested` may be `auto`."""
 
-    def split(self, text: TracedText, language: str, limit: int, warnings: list[str]) -> list[Piece]:
+    def split(self, text: TracedText, language: str, limit: int, warnings: list[str]) -> list[TokenSpan]:
         """The official segments of text that is not normalised, of about `limit` tokens at most."""
 
     def encode(self, text: str, language: str) -> list[int]:

@@ -8,8 +8,8 @@ from typing import Any
 import triton_python_backend_utils as backend
 
 from ..errors import InvalidInput
-from ..models.base import Host, RowModel, Service, Step
-from ..models.rows import RowServer
+from ..hosting.dynamic_batch import DynamicBatchRunner
+from ..hosting.interfaces import DynamicBatchModel, Host, Service, Step
 from .host import TritonHost, TritonReply, job_of
 from .wire import error_response, from_triton, has_text, to_triton
 
@@ -37,11 +37,11 @@ def one_at_a_time(build: Callable[[Host], Step], inner_only: bool = False) -> ty
     return TritonPythonModel
 
 
-def in_batches(build: Callable[[Host], RowModel[Any]]) -> type:
+def in_batches(build: Callable[[Host], DynamicBatchModel[Any]]) -> type:
     class TritonPythonModel:
         def initialize(self, arguments: dict[str, str]) -> None:
             self._host = TritonHost(arguments)
-            self._server = RowServer(self._host, build(self._host))
+            self._server = DynamicBatchRunner(self._host, build(self._host))
 
         def execute(self, requests: list[Any]) -> list[Any]:
             calls = [(from_triton(each.inputs()), set(each.requested_output_names())) for each in requests]

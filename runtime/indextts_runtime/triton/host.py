@@ -9,10 +9,10 @@ from typing import Any
 
 import triton_python_backend_utils as backend
 
-from ..engine_clock import Clock
-from ..manifest import CompanionManifest, Manifest
+from ..engines.clock import Clock
+from ..manifest.manifests import CompanionManifest, Manifest
 from ..metrics import ENGINE, ENGINE_REPORT_SECONDS, Metric
-from ..repository import Companion, Repository
+from ..repository.parts import Companion, Repository
 from ..settings import INNER_KEY, Settings
 from ..tensors import Tensors
 from .wire import error_response, has_text, outputs_of, to_triton

@@ -1,0 +1,81 @@
+"""Lists the files that a checkpoint of each IndexTTS version consists of."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+MODELS = {"2.5": "IndexTeam/IndexTTS-2.5", "2.0": "IndexTeam/IndexTTS-2"}
+W2V_BERT = "facebook/w2v-bert-2.0"
+BIGVGAN = "nvidia/bigvgan_v2_22khz_80band_256x"
+QWEN_FOLDER = "qwen0.6bemo4-merge"
+QWEN_FILES = [
+    "added_tokens.json",
+    "chat_template.jinja",
+    "config.json",
+    "generation_config.json",
+    "merges.txt",
+    "model.safetensors",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "vocab.json",
+]
+GLOSSARY = "glossary.yaml"
+
+
+@dataclass(frozen=True)
+class OwnFile:
+    """A file of the IndexTTS repository. `setting` is the key by which config.yaml may rename it."""
+
+    name: str
+    setting: str | None = None
+
+
+@dataclass(frozen=True)
+class BorrowedFile:
+    """A file of another repository, which the official code keeps at `path` under `hf_cache/`."""
+
+    path: str
+    repository: str
+    name: str
+
+
+CONFIG = OwnFile("config.yaml")
+GPT = OwnFile("gpt.pth", "gpt_checkpoint")
+COMMON_FILES: dict[str, OwnFile | BorrowedFile] = {
+    "config": CONFIG,
+    "gpt": GPT,
+    "s2mel": OwnFile("s2mel.pth", "s2mel_checkpoint"),
+    "w2v_statistics": OwnFile("wav2vec2bert_stats.pt", "w2v_stat"),
+    "prototype_styles": OwnFile("feat1.pt", "spk_matrix"),
+    "prototype_emotions": OwnFile("feat2.pt", "emo_matrix"),
+    "w2v_config": BorrowedFile("w2v-bert-2.0/config.json", W2V_BERT, "config.json"),
+    "w2v": BorrowedFile("w2v-bert-2.0/model.safetensors", W2V_BERT, "model.safetensors"),
+    "campplus": BorrowedFile("campplus_cn_common.bin", "funasr/campplus", "campplus_cn_common.bin"),
+    "bigvgan_config": BorrowedFile("bigvgan/config.json", BIGVGAN, "config.json"),
+    "bigvgan": BorrowedFile("bigvgan/bigvgan_generator.pt", BIGVGAN, "bigvgan_generator.pt"),
+}
+FILES = {
+    "2.5": {
+        "vocabulary": OwnFile("multilingual_zh_ja_yue_char_del.tiktoken"),
+        "codec": OwnFile("codec.pth"),
+        **COMMON_FILES,
+    },
+    "2.0": {
+        "vocabulary": OwnFile("bpe.model", "dataset.bpe_model"),
+        "codec": BorrowedFile(
+            "semantic_codec_model.safetensors", "amphion/MaskGCT", "semantic_codec/model.safetensors"
+        ),
+        **COMMON_FILES,
+    },
+}
+
+
+@dataclass(frozen=True)
+class CheckpointFiles:
+    version: str
+    paths: dict[str, Path]
+    qwen: dict[str, Path] = field(default_factory=dict)  # By name. Empty without emotion from text.
+
+    def __iter__(self) -> Iterator[Path]:
+        return iter([*self.paths.values(), *self.qwen.values()])

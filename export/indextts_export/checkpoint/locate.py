@@ -1,0 +1,102 @@
+"""Which files a checkpoint consists of, and where they are: in a model directory or on the hub."""
+
+from pathlib import Path
+
+from ..errors import ExportError
+from .config_file import ConfigFile
+from .files import (
+    CONFIG,
+    FILES,
+    GLOSSARY,
+    GPT,
+    MODELS,
+    QWEN_FILES,
+    QWEN_FOLDER,
+    BorrowedFile,
+    CheckpointFiles,
+    OwnFile,
+)
+from .tensor_file import TensorFile
+
+
+def from_hub(version: str, with_qwen: bool = False) -> CheckpointFiles:
+    from . import hub  # Only when needed, as the GPU check runs where its packages are not installed.
+
+    downloader = hub.Downloader()
+    paths = {
+        role: downloader.fetch(
+            file.repository if isinstance(file, BorrowedFile) else MODELS[version], file.name
+        )
+        for role, file in FILES[version].items()
+    }
+    qwen = {
+        name: downloader.fetch(MODELS[version], f"{QWEN_FOLDER}/{name}") for name in QWEN_FILES if with_qwen
+    }
+    return CheckpointFiles(version, paths, qwen)
+
+
+def from_directory(
+    directory: Path, expected_version: str | None = None, with_qwen: bool = False
+) -> CheckpointFiles:
+    if not (directory / CONFIG.name).is_file():
+        raise ExportError(f"{directory} is not an IndexTTS model directory: it has no {CONFIG.name}")
+    config = ConfigFile(directory / CONFIG.name)
+    version = detect_version(TensorFile(_own_path(directory, config, GPT), strip="model/"))
+    if expected_version not in (None, version):
+        raise ExportError(f"{directory} holds IndexTTS-{version}, but --model asks for {expected_version}")
+    files = FILES[version].items()
+    paths = {role: _own_path(directory, config, file) for role, file in files if isinstance(file, OwnFile)}
+    for role, file in files:
+        if isinstance(file, BorrowedFile):
+            paths[role] = _borrowed_path(directory / "hf_cache", file)
+    if (directory / GLOSSARY).is_file():
+        paths["glossary"] = directory / GLOSSARY
+    return CheckpointFiles(version, paths, _qwen_files(directory / QWEN_FOLDER) if with_qwen else {})
+
+
+def _qwen_files(folder: Path) -> dict[str, Path]:
+    if not (folder / "config.json").is_file():
+        raise ExportError(f"--emotion-text needs {folder}, which comes with the official weights")
+    return {path.name: path for path in sorted(folder.iterdir()) if path.is_file()}
+
+
+def detect_version(gpt: TensorFile) -> str:
+    """Goes by the tensors, because an early 2.5 config.yaml says `version: 2.0`."""
+    modules = {name.split(".")[0] for name in gpt}
+    if modules & {"spk_emb_proj", "lang_embedding"}:
+        return "2.5"
+    if modules & {"speed_emb", "emo_perceiver_encoder"}:
+        return "2.0"
+    raise ExportError(
+        f"{gpt.path} is neither IndexTTS-2.5 nor IndexTTS-2: it has no 'spk_emb_proj.weight' "
+        "and no 'speed_emb.weight'"
+    )
+
+
+def _own_path(directory: Path, config: ConfigFile, file: OwnFile) -> Path:
+    named = Path(str(config.get(file.setting, file.name))) if file.setting else Path(file.name)
+    candidates = [directory / named]
+    if named.is_absolute():  # An early config.yaml has paths of the machine that trained the model.
+        candidates += [directory / named.name, directory / file.name]
+    for path in candidates:
+        try:
+            if path.is_file():
+                return path
+        except PermissionError:
+            continue
+    raise ExportError(f"{candidates[-1]} is missing")
+
+
+def _borrowed_path(cache: Path, file: BorrowedFile) -> Path:
+    if (cache / file.path).is_file():
+        return cache / file.path
+    from . import hub
+
+    # Older releases of the official code kept a hub cache in the same folder.
+    if cached := hub.cached(file.repository, file.name, cache):
+        return cached
+    print(f"{cache / file.path} is absent; using {file.name} of {file.repository}, as the official code does")
+    try:
+        return hub.Downloader().fetch(file.repository, file.name)
+    except hub.DownloadError as error:
+        raise ExportError(f"{cache / file.path} is missing, and {error.reason}") from error

@@ -1,0 +1,211 @@
+"""Opens a checkpoint's files, and works out the size of each network."""
+
+from functools import cached_property
+
+import numpy as np
+
+from indextts_runtime.audio import features
+
+from ..errors import ExportError
+from ..networks.bigvgan import BigVganSize
+from ..networks.campplus import DILATIONS, CamPlusSize
+from ..networks.codec import CodecSize
+from ..networks.conditioner import ConditionerSize
+from ..networks.flow import FlowSize
+from ..networks.gpt import GptSize
+from ..networks.w2v_bert import W2vBertSize
+from .config_file import ConfigFile
+from .files import CheckpointFiles
+from .tensor_file import TensorFile
+
+SUPPORTED = {
+    "gpt.start_text_token": 0,
+    "gpt.stop_text_token": 1,
+    "gpt.condition_type": "conformer_perceiver",
+    "gpt.condition_module.input_layer": "conv2d2",
+    "gpt.emo_condition_module.input_layer": "conv2d2",
+    "s2mel.preprocess_params.sr": features.SAMPLE_RATE,
+    "s2mel.preprocess_params.spect_params.n_fft": features.MEL_WINDOW,
+    "s2mel.preprocess_params.spect_params.win_length": features.MEL_WINDOW,
+    "s2mel.preprocess_params.spect_params.hop_length": features.MEL_HOP,
+    "s2mel.preprocess_params.spect_params.n_mels": features.BANDS,
+    "s2mel.preprocess_params.spect_params.fmin": 0,
+    "s2mel.length_regulator.is_discrete": False,
+    "s2mel.length_regulator.vector_quantize": False,
+    "s2mel.length_regulator.f0_condition": False,
+    "s2mel.DiT.final_layer_type": "wavenet",
+    "s2mel.DiT.style_condition": True,
+    "s2mel.DiT.long_skip_connection": True,
+    "s2mel.DiT.uvit_skip_connection": True,
+    "s2mel.DiT.is_causal": False,
+    "s2mel.DiT.time_as_token": False,
+    "s2mel.DiT.style_as_token": False,
+    "s2mel.DiT.zero_prompt_speech_token": False,
+}
+SUPPORTED_W2V = {"position_embeddings_type": "relative_key", "hidden_act": "swish"}
+SUPPORTED_BIGVGAN = {
+    "resblock": "1",
+    "activation": "snakebeta",
+    "num_mels": features.BANDS,
+    "hop_size": features.MEL_HOP,
+    "sampling_rate": features.SAMPLE_RATE,
+}
+
+
+class Checkpoint:
+    """Sizes come from the configuration where it states them, so that a wrong tensor is the one refused."""
+
+    def __init__(self, files: CheckpointFiles) -> None:
+        self.files, self.version, self.paths = files, files.version, files.paths
+        self.tokenizer = {"2.0": "sentencepiece", "2.5": "tiktoken"}[self.version]
+        self.config = ConfigFile(self.paths["config"])
+        self.w2v_config = ConfigFile(self.paths["w2v_config"])
+        self.bigvgan_config = ConfigFile(self.paths["bigvgan_config"])
+        self.config.require(SUPPORTED)
+        self.w2v_config.require(SUPPORTED_W2V)
+        self.bigvgan_config.require(SUPPORTED_BIGVGAN)
+        if self.config.get("s2mel.preprocess_params.spect_params.fmax", None) not in (None, "None"):
+            raise ExportError(f"{self.config.path}: only a mel with 'fmax: None' is supported")
+
+        self.gpt = TensorFile(self.paths["gpt"], strip="model/")
+        self.s2mel = TensorFile(self.paths["s2mel"])
+        self.codec = TensorFile(self.paths["codec"], strip="model/")
+        self.w2v = TensorFile(self.paths["w2v"])
+        self.w2v_statistics = TensorFile(self.paths["w2v_statistics"])
+        self.campplus = TensorFile(self.paths["campplus"])
+        self.bigvgan = TensorFile(self.paths["bigvgan"], strip="generator/")
+
+        self.style_width = self.config.count("s2mel.style_encoder.dim")
+        self.max_codes = self.config.count("gpt.max_mel_tokens")
+        self.start_code = self.config.count("gpt.start_mel_token")
+        self.stop_code = self.config.count("gpt.stop_mel_token")
+
+    @cached_property
+    def gpt_size(self) -> GptSize:
+        setting = self.config.count
+        return GptSize(
+            width=setting("gpt.model_dim"),
+            heads=setting("gpt.heads"),
+            layers=setting("gpt.layers"),
+            # Fine-tunes grow these two tables, and do not always say so in config.yaml.
+            text_ids=self.gpt.size("text_embedding.weight"),
+            languages=self.gpt.size("lang_embedding.weight") if "lang_embedding.weight" in self.gpt else 1,
+            text_positions=setting("gpt.max_text_tokens") + 2,
+            codes=setting("gpt.number_mel_codes"),
+            code_positions=self.max_codes + 3,
+        )
+
+    @cached_property
+    def w2v_size(self) -> W2vBertSize:
+        setting = self.w2v_config.count
+        return W2vBertSize(
+            input=2 * features.BANDS,
+            width=setting("hidden_size"),
+            inner=setting("intermediate_size"),
+            heads=setting("num_attention_heads"),
+            kernel=setting("conv_depthwise_kernel_size"),
+            left=setting("left_max_position_embeddings"),
+            right=setting("right_max_position_embeddings"),
+            eps=self.w2v_config.get("layer_norm_eps"),
+        )
+
+    @cached_property
+    def campplus_size(self) -> CamPlusSize:
+        def layers(block: int) -> int:
+            found = {
+                name.split(".")[2] for name in self.campplus if name.startswith(f"xvector.block{block}.")
+            }
+            return max((int(layer.removeprefix("tdnnd")) for layer in found), default=1)
+
+        local = "xvector.block1.tdnnd1.cam_layer.linear_local.weight"
+        return CamPlusSize(
+            head=self.campplus.size("head.conv1.weight"),
+            stem=self.campplus.size("xvector.tdnn.linear.weight"),
+            growth=self.campplus.size(local),
+            bottleneck=self.campplus.size(local, 1),
+            layers=tuple(layers(block + 1) for block in range(len(DILATIONS))),
+            style=self.style_width,
+        )
+
+    @cached_property
+    def speaker_size(self) -> ConditionerSize:
+        latents = self.config.get("gpt.condition_num_latent", 32)
+        return self._conditioner_size("gpt.condition_module", latents, self.gpt_size.width)
+
+    @cached_property
+    def emotion_size(self) -> ConditionerSize:
+        width = self.gpt.size("emo_perceiver_encoder.latents", 1)
+        return self._conditioner_size("gpt.emo_condition_module", 1, width)
+
+    def _conditioner_size(self, section: str, latents: int, latent_width: int) -> ConditionerSize:
+        setting = self.config.count
+        return ConditionerSize(
+            features=self.w2v_size.width,
+            width=setting(f"{section}.output_size"),
+            inner=setting(f"{section}.linear_units"),
+            heads=setting(f"{section}.attention_heads"),
+            layers=setting(f"{section}.num_blocks"),
+            latents=latents,
+            latent_width=latent_width,
+            latent_inner=latent_width * setting(f"{section}.perceiver_mult") * 2 // 3,
+        )
+
+    @cached_property
+    def codec_size(self) -> CodecSize:
+        setting = self.config.count
+        return CodecSize(
+            features=self.w2v_size.width,
+            codes=setting("semantic_codec.codebook_size"),
+            code_width=setting("semantic_codec.codebook_dim"),
+            width=setting("semantic_codec.vocos_dim"),
+            inner=setting("semantic_codec.vocos_intermediate_dim"),
+            layers=setting("semantic_codec.vocos_num_layers"),
+        )
+
+    @cached_property
+    def latent_widths(self) -> list[int]:
+        """Input widths of the three layers that take a talker state to the codec's space."""
+        return [self.gpt_size.width, *(self.s2mel.size(f"net/gpt_layer/{i}.weight") for i in range(2))]
+
+    @cached_property
+    def regulator_layers(self) -> int:
+        return len(self.config.get("s2mel.length_regulator.sampling_ratios"))
+
+    @cached_property
+    def flow_size(self) -> FlowSize:
+        setting = self.config.count
+        width = setting("s2mel.DiT.hidden_dim")
+        return FlowSize(
+            mels=features.BANDS,
+            condition=setting("s2mel.length_regulator.channels"),
+            style=self.style_width,
+            width=width,
+            inner=-(-(8 * width // 3) // 256) * 256,  # 8/3 of the width, rounded up to a multiple of 256.
+            heads=setting("s2mel.DiT.num_heads"),
+            layers=setting("s2mel.DiT.depth"),
+            wavenet_layers=setting("s2mel.wavenet.num_layers"),
+            wavenet_kernel=setting("s2mel.wavenet.kernel_size"),
+            wavenet_dilation=setting("s2mel.wavenet.dilation_rate"),
+        )
+
+    @cached_property
+    def bigvgan_size(self) -> BigVganSize:
+        setting = self.bigvgan_config.get
+        return BigVganSize(
+            mels=features.BANDS,
+            width=setting("upsample_initial_channel"),
+            rates=setting("upsample_rates"),
+            upsample_kernels=setting("upsample_kernel_sizes"),
+            block_kernels=setting("resblock_kernel_sizes"),
+            block_dilations=setting("resblock_dilation_sizes"),
+            log_scale=setting("snake_logscale"),
+            final_bias=setting("use_bias_at_final", True),
+            final_tanh=setting("use_tanh_at_final", True),
+        )
+
+    def emotion_prototypes(self) -> dict[str, np.ndarray]:
+        """For each of the eight emotions, some speakers' styles and how the emotion sounds in them."""
+        counts = self.config.get("emo_num")
+        styles = TensorFile(self.paths["prototype_styles"]).shaped("", (sum(counts), self.style_width))
+        emotions = TensorFile(self.paths["prototype_emotions"]).shaped("", (sum(counts), self.gpt_size.width))
+        return {"counts": np.array(counts), "styles": styles.numpy(), "emotions": emotions.numpy()}

@@ -1,0 +1,122 @@
+"""Finds the layers that must stay in float32, because a narrow format would overflow or cost too much."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..graphs.graph import Graph
+from ..graphs.target import Target
+from ..passes.half_precision import product_layers
+from ..passes.number_formats import castable_layers, format_of, rounded_layers, with_layers
+from .reference import after_each, call, empty_state, largest_difference, offset_free_error, run
+from .tolerances import LIMITS
+
+RANGE, ACCURACY = "range", "accuracy"  # The reasons that the manifest gives.
+FLOAT16_MAX = torch.finfo(torch.float16).max
+HEADROOM = 8  # Other voices and longer texts may give larger activations than the rehearsal did.
+
+
+def choose_float32_layers(graph: Graph, target: Target, share: float = 1) -> Graph:
+    """Keeps as few as will hold the graph's error to this share of what its format may cost."""
+    number_format = format_of(graph, target)
+    if number_format == "float32":
+        return graph
+    if not share:
+        return all_in_float32(graph, target)
+    with watching_peaks(graph.network) as peaks:
+        exact = run(graph, graph.network)
+    too_large = _near_overflow(graph, peaks) if number_format == "float16" else []
+    rounded = rounded_layers(graph.network, number_format, but=too_large, simulate=True)
+
+    def is_accurate(kept: list[str]) -> bool:
+        network = with_layers(graph.network, {name: x for name, x in rounded.items() if name not in kept})
+        error = largest_difference(run(graph, network), exact, offset_free_error)
+        return error <= share * LIMITS[number_format].rounding
+
+    inaccurate: list[str] = []
+    if not is_accurate([]):
+        ranked = _rank_by_harm(graph, rounded)
+        # Keeping all of them gives the plain network, so the search need not try that.
+        count = bisect_left(range(len(ranked)), True, lo=1, key=lambda count: is_accurate(ranked[:count]))
+        inaccurate = [name for name in rounded if name in ranked[:count]]
+    return replace(
+        graph, float32_layers=dict.fromkeys(too_large, RANGE) | dict.fromkeys(inaccurate, ACCURACY)
+    )
+
+
+def all_in_float32(graph: Graph, target: Target) -> Graph:
+    layers = dict.fromkeys(castable_layers(graph.network, format_of(graph, target)), ACCURACY)
+    return replace(graph, float32_layers={**layers, **graph.float32_layers})
+
+
+@contextmanager
+def watching_peaks(network: nn.Module) -> Iterator[dict[str, float]]:
+    """Yields the largest magnitude that has gone into, through or out of each layer so far."""
+    peaks: dict[str, float] = defaultdict(float)
+    layers = product_layers(network)
+    parts = {
+        f"{name}/{inner}": part for name, layer in layers.items() for inner, part in layer.named_modules()
+    }
+
+    def note(part: str, inputs: Any, output: Tensor) -> Tensor:
+        name = part.partition("/")[0]
+        # A four-axis input is a KV cache, whose values were seen on their way in.
+        values = [output, inputs[0], *(x for x in inputs[1:] if x is not None and x.ndim < 4)]
+        peaks[name] = max(peaks[name], *(_peak(x) for x in values if x.is_floating_point()))
+        return output
+
+    with after_each(parts, note):
+        yield peaks
+
+
+def _near_overflow(graph: Graph, peaks: Mapping[str, float]) -> list[str]:
+    return [
+        name
+        for name, layer in product_layers(graph.network).items()
+        if HEADROOM * max(peaks.get(name, 0), graph.peaks.get(name, 0)) > FLOAT16_MAX
+        or any(_peak(weight) > FLOAT16_MAX for weight in layer.parameters())
+    ]
+
+
+def _peak(x: Tensor) -> float:
+    return max(float(x.amax()), -float(x.amin()))
+
+
+def _rank_by_harm(graph: Graph, rounded: Mapping[str, nn.Module]) -> list[str]:
+    """The layers, first the one whose rounding moves the graph's outputs most.
+
+    Trying each alone would take hundreds of runs. One backward pass estimates them all: a layer's harm is its
+    own rounding error, weighted by the gradient of a random projection of the outputs.
+    """
+    harm = dict.fromkeys(rounded, 0.0)
+
+    def measure(name: str, inputs: Any, output: Tensor) -> Tensor:
+        with torch.no_grad():
+            result = rounded[name](*(None if x is None else x.clone() for x in inputs))
+            error = (result[0] if isinstance(result, tuple) else result) - output
+
+        def weigh(gradient: Tensor) -> None:
+            harm[name] += float((gradient * error).double().square().sum().nan_to_num(torch.inf))
+
+        output.requires_grad_().register_hook(weigh)
+        return output
+
+    random = torch.Generator().manual_seed(0)
+    with (
+        torch.enable_grad(),
+        after_each({name: graph.network.get_submodule(name) for name in rounded}, measure),
+    ):
+        outputs = call(graph.network, graph.outputs, graph.check_inputs()[0], empty_state(graph))
+        projections = [
+            (x * torch.randn(x.shape, generator=random)).sum() / x.detach().std() / x.numel() ** 0.5
+            for x in outputs.values()
+            if x.requires_grad
+        ]
+        torch.stack(projections).sum().backward()
+    return sorted(harm, key=lambda name: -harm[name])

@@ -1,0 +1,88 @@
+"""Runs the runtime's own stages on plain torch networks, in place of exported graphs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from indextts_runtime.engines.interface import Buffer, Device
+from indextts_runtime.manifest.manifests import Manifest
+from indextts_runtime.manifest.specs import GraphSpec
+from indextts_runtime.repository.parts import Repository
+from indextts_runtime.settings import Settings
+
+from ..checkpoint.reader import Checkpoint
+from ..graphs.indextts import load_graphs
+from .reference import call, to_arrays
+
+
+@dataclass
+class NetworkEngine:
+    network: nn.Module
+    spec: GraphSpec
+    precision: str
+    state: Mapping[str, np.ndarray] = field(default_factory=dict)
+    replays: bool = False
+
+    def with_state(self, state: Mapping[str, Buffer]) -> "NetworkEngine":
+        return replace(self, state=state)
+
+    @torch.inference_mode()
+    def run(
+        self, inputs: Mapping[str, Buffer], replay: bool = False, release_memory: bool = False
+    ) -> dict[str, Buffer]:
+        arguments = {name: inputs[name] for name in self.spec.inputs}
+        state = [torch.from_numpy(self.state[name]) for name in self.spec.state]
+        return to_arrays(
+            call(self.network, self.spec.outputs, arguments, state, getattr(torch, self.precision))
+        )
+
+
+class NetworkDevice:
+    """The CPU, with NumPy buffers. `network_of` is asked for a graph's network when a stage loads it."""
+
+    name = "the plain networks"
+    memory = 0
+
+    def __init__(self, network_of: Callable[[str], nn.Module], precision: str = "float32") -> None:
+        self._network_of, self._precision = network_of, precision
+
+    def open(self, path: Path, spec: GraphSpec) -> NetworkEngine:
+        return NetworkEngine(self._network_of(path.stem), spec, self._precision)
+
+    def limit(self, weights: int, others: int) -> None:
+        """There is no GPU memory to bound."""
+
+    def zeros(self, shape: tuple[int, ...], precision: str) -> np.ndarray:
+        return np.zeros(shape, self._precision)
+
+    def concatenate(self, buffers: list[np.ndarray], axis: int) -> np.ndarray:
+        return np.concatenate(buffers, axis)
+
+    def to_host(self, buffer: np.ndarray) -> np.ndarray:
+        return buffer
+
+
+@dataclass(frozen=True)
+class RepositoryOnDevice(Repository):
+    """A repository whose graphs run on the device given, whatever its manifest says."""
+
+    chosen_device: Device = field(kw_only=True)
+
+    @cached_property
+    def device(self) -> Device:
+        return self.chosen_device
+
+
+def open_networks(source: Checkpoint, root: Path) -> Repository:
+    """The repository that was exported from `source`, with the float32 networks in place of its graphs."""
+    networks = {graph.name: graph.network for graph in load_graphs(source)[0]}
+    manifest = replace(Manifest.load(root), precision="float32")
+    device = NetworkDevice(networks.__getitem__)
+    return RepositoryOnDevice(
+        root, manifest, Settings(max_sequences=manifest.limits.max_beams), chosen_device=device
+    )

@@ -1,0 +1,152 @@
+"""Speaks a short sentence in the sample voice, so that export can judge a checkpoint on real activations."""
+
+import wave
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from indextts_runtime.acoustic.s2mel import S2Mel
+from indextts_runtime.acoustic.vocoder import Vocoder
+from indextts_runtime.audio.features import ENCODER_RATE, SAMPLE_RATE, encoder_inputs, mel_spectrogram
+from indextts_runtime.audio.resample import resample
+from indextts_runtime.engines.interface import Buffer, Device, Engine
+from indextts_runtime.inputs.params import FlowParams, SamplingParams
+from indextts_runtime.manifest.manifests import Manifest
+from indextts_runtime.settings import Settings
+from indextts_runtime.talker.decoder import Decoder
+from indextts_runtime.talker.sequences import Prompt
+from indextts_runtime.tensors import Tensors, int32
+from indextts_runtime.voices.encoders import ConditioningEncoders
+
+from .network_device import RepositoryOnDevice
+
+SENTENCE, LANGUAGE = "This is my voice.", "en"
+SAMPLE_VOICE = "tts/1/default_voice.wav"
+# These two keep the rehearsal short. The voice has an odd number of frames, so w2v-BERT masks its last.
+VOICE_SECONDS = 2.01
+MOST_SEMANTIC_FRAMES = 64
+LEAST_CODES = 20  # A talker that would stop sooner is made to go on, as the checks need some speech.
+
+
+@dataclass(frozen=True)
+class Call:
+    """One run of a graph."""
+
+    inputs: Tensors
+    outputs: Tensors
+
+
+@dataclass(frozen=True)
+class Performance:
+    """What one rehearsal computed."""
+
+    voice: Tensors
+    codes: np.ndarray
+    latents: np.ndarray
+    mel: np.ndarray
+    waveform: np.ndarray
+    calls: dict[str, list[Call]]  # By graph.
+
+    @property
+    def logits(self) -> np.ndarray:
+        return np.concatenate([call.outputs["logits"] for call in self.calls["gpt"]])
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    root: Path
+    manifest: Manifest
+    text_ids: list[int]
+    language_row: int
+
+    def perform(self, device: Device, forced: Performance | None = None) -> Performance:
+        """With `forced`, the sampler and the quantiser repeat its choices, so that no near-tie can spread."""
+        repository = self._open(device, forced)
+        # Each stage is dropped before the next is made, as an imitated one holds a copy of its weights.
+        clip = self._clip()
+        voice = ConditioningEncoders(repository).encode(clip, False) | {"prompt_mel": clip["prompt_mel"]}
+        codes, latents = self._talk(Decoder(repository), voice)
+        return self._render(repository, voice, codes, latents)
+
+    def render_again(self, device: Device, earlier: Performance) -> Performance:
+        """Solves and vocodes the codes of an earlier performance, whose solver may have been another."""
+        again = self._render(self._open(device), earlier.voice, earlier.codes, earlier.latents)
+        return replace(again, calls=earlier.calls | again.calls)
+
+    def _open(self, device: Device, forced: Performance | None = None) -> "TappedRepository":
+        settings = Settings(max_sequences=1)
+        return TappedRepository(self.root, self.manifest, settings, chosen_device=device, forced=forced)
+
+    def _clip(self) -> Tensors:
+        with wave.open(str(self.root / SAMPLE_VOICE)) as file:
+            samples = np.frombuffer(file.readframes(round(VOICE_SECONDS * SAMPLE_RATE)), "<i2") / np.float32(
+                32768
+            )
+        features = encoder_inputs(resample(samples, SAMPLE_RATE, ENCODER_RATE))
+        return features | {"prompt_mel": mel_spectrogram(samples)}
+
+    def _talk(self, decoder: Decoder, voice: Tensors) -> tuple[np.ndarray, np.ndarray]:
+        most = min(
+            MOST_SEMANTIC_FRAMES // self.manifest.s2mel.frames_per_code, self.manifest.talker.max_codes
+        )
+        ids, sampling = int32(*self.text_ids), SamplingParams(max_mel_tokens=most)
+        prompt = Prompt(voice["speaker_latents"], voice["emotion"], ids, self.language_row, 0, sampling)
+        progress = decoder.prefill(0, prompt).progress
+        while not progress[-1].finish_reason:
+            progress += decoder.decode([0], most).progress
+        return np.concatenate([x.codes for x in progress]), np.concatenate([x.latents for x in progress])
+
+    def _render(
+        self, repository: "TappedRepository", voice: Tensors, codes: np.ndarray, latents: np.ndarray
+    ) -> Performance:
+        flow = FlowParams(diffusion_steps=self.manifest.s2mel.steps)
+        mel = S2Mel(repository).render(codes, latents, voice, flow, 0)
+        return Performance(
+            voice, codes, latents, mel, Vocoder(repository).render(mel), dict(repository.calls)
+        )
+
+
+@dataclass(frozen=True)
+class TappedRepository(RepositoryOnDevice):
+    """Notes every call of every graph, and steers those that make a choice."""
+
+    forced: Performance | None = None
+    calls: defaultdict[str, list[Call]] = field(default_factory=lambda: defaultdict(list))
+
+    def load(self, graph: str) -> Engine:
+        return Tap(self, graph, super().load(graph))
+
+    def note(self, graph: str, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]) -> Tensors:
+        """Returns the outputs to go on with."""
+        given = {name: self._copy(inputs[name]) for name in self.manifest.graphs[graph].inputs}
+        made = {name: self._copy(buffer) for name, buffer in outputs.items()}
+        count = len(self.calls[graph])
+        if self.forced and graph in ("sampler", "quantizer"):
+            made = self.forced.calls[graph][count].outputs
+        elif graph == "sampler" and count < LEAST_CODES and made["code"][0] == self.manifest.talker.stop_code:
+            made = {"code": int32(count % self.manifest.s2mel.codebook)}
+        self.calls[graph].append(Call(given, made))
+        return made
+
+    def _copy(self, buffer: Buffer) -> np.ndarray:
+        return np.array(buffer if isinstance(buffer, np.ndarray) else self.device.to_host(buffer))
+
+
+@dataclass
+class Tap:
+    repository: TappedRepository
+    graph: str
+    engine: Engine
+    replays: bool = False  # Padding to buckets would only slow the rehearsal.
+
+    def with_state(self, state: Mapping[str, Buffer]) -> "Tap":
+        return replace(self, engine=self.engine.with_state(state))
+
+    def run(
+        self, inputs: Mapping[str, Buffer], replay: bool = False, release_memory: bool = False
+    ) -> dict[str, Buffer]:
+        outputs = self.repository.note(self.graph, inputs, self.engine.run(inputs, False, release_memory))
+        return {name: self.repository.device.concatenate([array], 0) for name, array in outputs.items()}

@@ -1,0 +1,67 @@
+"""Traces a network with `torch.export`, for the torch engine or on the way to ONNX."""
+
+import gc
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils._pytree import tree_map_only
+
+from indextts_runtime.manifest.specs import GraphSpec
+
+from ..graphs.graph import Axis, Graph, sized
+
+
+def trace_to_onnx(graph: Graph, network: nn.Module, spec: GraphSpec) -> Any:
+    """The result depends on the network's layers, and not on the values of its weights."""
+    from .onnx_export import to_onnx
+    from .onnx_functions import OnnxFunctions
+
+    functions = OnnxFunctions()
+    return to_onnx(graph, trace(graph, functions.apply(network), spec), functions)
+
+
+def traced_weights(network: nn.Module) -> dict[str, torch.Tensor]:
+    """The weights by the names that they have in an ONNX trace."""
+    from .onnx_functions import OnnxFunctions
+
+    return OnnxFunctions().apply(network).state_dict()
+
+
+@contextmanager
+def tracing() -> Iterator[None]:
+    torch.fx.config.do_not_emit_stack_traces = True  # They are slow to take, and hold this machine's paths.
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)  # Tracing makes millions of objects, and frees few.
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Notices about torch's own internals.
+            yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+def trace(graph: Graph, network: nn.Module, spec: GraphSpec) -> torch.export.ExportedProgram:
+    # Tracing reads no values, so the state's pages are never touched.
+    state = [
+        torch.empty(sized(shape, 0), dtype=getattr(torch, spec.state_precision(name)))
+        for name, shape in graph.state.items()
+    ]
+    example = (*graph.example(0).values(), *state)
+    dynamic = torch.export.ShapesCollection()
+    shapes = [*(each.shape for each in graph.inputs.values()), *graph.state.values()]
+    for tensor, shape in zip(example, shapes, strict=True):
+        dynamic[tensor] = {i: torch.export.Dim.DYNAMIC for i, n in enumerate(shape) if isinstance(n, Axis)}
+    return torch.export.export(network, example, dynamic_shapes=dynamic.dynamic_shapes(network, example))
+
+
+def strip_compiler_metadata(program: torch.export.ExportedProgram) -> None:
+    """Drops what only a compiler would read. Symbolic shapes would take most of the loading time."""
+    program.example_inputs = None
+    for node in [node for node in program.graph.nodes if node.op == "call_function"]:
+        if node.target is torch.ops.aten._assert_tensor_metadata.default:
+            program.graph.erase_node(node)
+        elif "val" in node.meta:
+            node.meta = {"val": tree_map_only(torch.Tensor, lambda x: x.new_empty(()), node.meta["val"])}

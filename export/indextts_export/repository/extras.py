@@ -1,0 +1,28 @@
+"""A checkpoint's optional parts, which are served as they come: the glossary and the Qwen emotion model."""
+
+import shutil
+from pathlib import Path
+
+from indextts_runtime.emotion.from_text import QWEN, EmotionReader
+from indextts_runtime.errors import SetupError
+from indextts_runtime.text.glossary import EXPORTED_GLOSSARY, read_glossary
+
+from ..checkpoint.files import CheckpointFiles
+from ..errors import ExportError
+
+EMOTION_TEXT = "emotion_text"
+
+
+def add_extras(files: CheckpointFiles, root: Path) -> None:
+    """Each is opened as the server will open it, so that a bad one fails now and not on a request."""
+    try:
+        if glossary := files.paths.get("glossary"):
+            read_glossary(glossary)
+            shutil.copyfile(glossary, root / EXPORTED_GLOSSARY)
+        if files.qwen:
+            (root / QWEN).mkdir()
+            for name, path in files.qwen.items():
+                shutil.copyfile(path, root / QWEN / name)
+            EmotionReader(root / QWEN).weights("calm")
+    except SetupError as error:
+        raise ExportError(str(error)) from error

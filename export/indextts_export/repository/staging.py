@@ -1,0 +1,115 @@
+"""Builds a repository beside its destination, and moves it into place only once it is whole."""
+
+import ctypes
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from indextts_runtime.manifest.discovery import is_repository, manifest_paths
+
+from ..errors import ExportError
+
+AT_FDCWD = -100
+RENAME_EXCHANGE = 2
+
+
+def check_destination(destination: Path) -> None:
+    destination = destination.resolve()
+    occupied = destination.exists() and (not destination.is_dir() or any(destination.iterdir()))
+    if occupied and not is_repository(destination):
+        raise ExportError(f"{destination} is neither empty nor an exported repository; choose another --out")
+    if os.path.ismount(destination) or destination == Path.cwd():
+        raise ExportError(f"{destination} cannot be replaced as a whole; give --out a folder inside it")
+
+
+@contextmanager
+def staged(destination: Path, without: Collection[str] = ()) -> Iterator[Path]:
+    """Yields an empty folder. If the block ends without error, that folder replaces `destination`.
+
+    What the block did not write carries over, other parts and the user's additions alike, except `without`.
+    """
+    destination = destination.resolve()
+    check_destination(destination)
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    work = destination.with_name(f".{destination.name}.partial")
+    fresh, previous = work / "new", work / "previous"
+    lock = FileLock(work / "lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise ExportError(f"another export is writing {destination}") from None
+    try:
+        _restore(previous, destination)  # A killed export may have left anything here.
+        shutil.rmtree(fresh, ignore_errors=True)
+        fresh.mkdir()
+        yield fresh
+        _carry_over(destination, fresh, without)
+        _flush(fresh)
+        _replace(fresh, destination, previous)
+    finally:
+        _restore(previous, destination)
+        _discard(fresh)
+        shutil.rmtree(work, ignore_errors=True)
+        lock.release()
+
+
+def _restore(previous: Path, destination: Path) -> None:
+    if is_repository(previous) and not destination.exists():
+        previous.rename(destination)
+    _discard(previous)
+
+
+def _discard(repository: Path) -> None:
+    for manifest in manifest_paths(repository):
+        manifest.unlink()  # First, so that the rest never looks complete.
+    shutil.rmtree(repository, ignore_errors=True)
+
+
+def _carry_over(old: Path, fresh: Path, without: Collection[str]) -> None:
+    for entry in old.iterdir() if old.exists() else ():
+        target = fresh / entry.name
+        if target.exists() or entry.name in without:
+            continue
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.copytree(entry, target, symlinks=True, copy_function=_link)
+        else:
+            _link(entry, target)
+
+
+def _link(source: str | Path, target: str | Path) -> None:
+    """A second name for the same file, where that can be had, costs neither time nor space."""
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except OSError:
+        shutil.copy2(source, target, follow_symlinks=False)
+
+
+def _flush(folder: Path) -> None:
+    """Without this, a power cut could keep the rename and lose the contents."""
+    for path in [folder, *folder.rglob("*")]:
+        if not path.is_symlink():
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+def _replace(fresh: Path, destination: Path, previous: Path) -> None:
+    if destination.exists():
+        if _exchange(fresh, destination):
+            return
+        destination.rename(previous)
+    fresh.rename(destination)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swaps two folders in one step, where the file system can."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    return (
+        rename is not None and rename(AT_FDCWD, bytes(first), AT_FDCWD, bytes(second), RENAME_EXCHANGE) == 0
+    )

@@ -1,0 +1,16 @@
+"""The length regulator stretches semantic frames to the number of mel frames."""
+
+import numpy as np
+
+from ..engines.interface import Buffer, Engine
+
+
+def frame_sources(semantic_frames: int, frames: int) -> np.ndarray:
+    """Nearest-neighbour stretching. In float32, as in torch, or a frame now and then picks its neighbour."""
+    scale = np.float32(semantic_frames) / np.float32(frames)
+    return np.minimum((np.arange(frames, dtype=np.float32) * scale).astype(np.int32), semantic_frames - 1)
+
+
+def regulate(regulator: Engine, semantic: Buffer, frames: int) -> Buffer:
+    sources = frame_sources(semantic.shape[1], frames)[None]
+    return regulator.run({"semantic": semantic, "sources": sources})["condition"]

@@ -1,0 +1,37 @@
+"""How many mel frames a segment's codes become."""
+
+import math
+
+import numpy as np
+
+from ..audio.features import MEL_HOP, SAMPLE_RATE
+from ..errors import InvalidInput
+from ..inputs.params import MIN_DURATION_FACTOR
+
+MEL_FRAMES_PER_SEMANTIC = 1.72
+
+
+def frame_count(semantic_frames: int, duration_factor: float = 1.0) -> int:
+    return int(semantic_frames * MEL_FRAMES_PER_SEMANTIC * duration_factor)
+
+
+def most_frames(semantic_frames: int, max_duration_factor: float) -> int:
+    return frame_count(semantic_frames, max_duration_factor) + 1  # `fit_to_duration` may round a segment up.
+
+
+def fit_to_duration(
+    semantic_frames: list[int], silent_samples: int, seconds: float, seed: int, max_duration_factor: float
+) -> tuple[list[int], int]:
+    """Each segment's frames, all at one pace, and the samples of padding that make up exactly `seconds`."""
+    total = sum(semantic_frames)
+    frames, padding = divmod(round(seconds * SAMPLE_RATE) - silent_samples, MEL_HOP)
+    least, most = (frame_count(total, factor) for factor in (MIN_DURATION_FACTOR, max_duration_factor))
+    if not least <= frames <= most:
+        # Rounded inwards, so that both figures are accepted.
+        low = math.ceil((least * MEL_HOP + silent_samples) / SAMPLE_RATE * 1000) / 1000
+        high = math.floor(((most + 1) * MEL_HOP - 1 + silent_samples) / SAMPLE_RATE * 1000) / 1000
+        raise InvalidInput(
+            f"target_seconds must be between {low} and {high} for this text with seed {seed}, not {seconds}"
+        )
+    ends = np.cumsum([0, *semantic_frames]) * frames // max(total, 1)
+    return np.diff(ends).tolist(), padding

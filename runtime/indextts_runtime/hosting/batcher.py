@@ -1,0 +1,98 @@
+"""Runs a stage's work for many requests: the most urgent first, a step at a time, in shared batches."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from ..errors import Cancelled, Unavailable
+
+
+class Work(Protocol):
+    result: np.ndarray | None  # Until it is done.
+
+
+W = TypeVar("W", bound=Work)
+
+
+class Stage(Protocol[W]):
+    def choose(self, waiting: list[W]) -> list[W]:
+        """The next batch. `waiting` has the most urgent first."""
+
+    def step(self, batch: list[W]) -> None:
+        """Brings each nearer its result. If it raises, none has moved."""
+
+
+@dataclass(eq=False)
+class Task(Generic[W]):
+    job: str
+    due: float  # By the monotonic clock.
+    work: W
+    on_end: Callable[[np.ndarray | Exception], None]
+
+
+class Batcher(Generic[W]):
+    """It chooses again after every step, so urgent work overtakes, and dropped work stops, within one."""
+
+    def __init__(self, stage: Stage[W], on_batch: Callable[[int], None]) -> None:
+        self._stage, self._on_batch = stage, on_batch
+        self._tasks: list[Task[W]] = []
+        self._changed = threading.Condition()
+        self._stopping = False
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def submit(self, task: Task[W]) -> None:
+        with self._changed:
+            self._tasks.append(task)
+            self._changed.notify()
+
+    def drop(self, job: str) -> None:
+        for task in [task for task in self._tasks.copy() if task.job == job]:
+            self._end(task, Cancelled("the job was dropped"))
+
+    def stop(self) -> None:
+        with self._changed:
+            self._stopping = True
+            self._changed.notify()
+        for task in self._tasks.copy():
+            self._end(task, Unavailable("the server is stopping"))
+
+    def run(self) -> None:
+        while not self._stopping:
+            self.turn()
+            with self._changed:
+                self._changed.wait_for(lambda: self._tasks or self._stopping)
+
+    def turn(self) -> None:
+        tasks = {task.work: task for task in sorted(self._tasks.copy(), key=lambda task: task.due)}
+        if tasks:
+            self._step([tasks[work] for work in self._stage.choose(list(tasks))])
+
+    def _step(self, batch: list[Task[W]]) -> None:
+        try:
+            self._stage.step([task.work for task in batch])
+        except Exception as error:
+            if len(batch) == 1:
+                self._end(batch[0], error)
+                return
+        else:
+            self._on_batch(len(batch))
+            for task in batch:
+                if task.work.result is not None:
+                    self._end(task, task.work.result)
+            return
+        # Alone, only the one at fault fails. This is outside the handler, because the error's traceback holds
+        # the failed batch's buffers, and memory may be just what ran out.
+        for task in batch:
+            self._step([task])
+
+    def _end(self, task: Task[W], outcome: np.ndarray | Exception) -> None:
+        with self._changed:
+            if task not in self._tasks:
+                return
+            self._tasks.remove(task)
+        task.on_end(outcome)

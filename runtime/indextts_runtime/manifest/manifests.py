@@ -1,0 +1,130 @@
+"""All that the runtime knows of a checkpoint. Export writes it last, so it marks a complete part.
+
+A repository has one or more parts, each exported by itself: IndexTTS, and companions.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import ClassVar, Self
+
+from ..errors import SetupError
+from .specs import GraphLimits, GraphSpec, S2MelSpec, TalkerSpec, TextSpec
+
+MANIFEST_NAME = "manifest.json"
+COMPANION_NAME = "companion.json"
+FORMAT = "indextts-triton repository"
+FORMAT_VERSION = 2
+# Version 2 only added fields, and their defaults say what version 1 meant.
+READABLE_VERSIONS = (1, 2)
+
+
+@dataclass(frozen=True)
+class PartManifest:
+    """Describes graphs that were exported together. Paths are relative to the repository, so it can move."""
+
+    FORMAT: ClassVar[str]
+    SECTIONS: ClassVar[Mapping[str, type]] = {}
+
+    model: str
+    origin: str
+    engine: str
+    precision: str
+    device: str  # Where it runs unless `serve` is told otherwise.
+    preset: str
+    graphs: dict[str, GraphSpec]
+    files: dict[str, int]  # Sizes in bytes.
+
+    @property
+    def title(self) -> str:
+        return self.model
+
+    def _write(self, path: Path) -> None:
+        content = {"format": self.FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
+        path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+    @classmethod
+    def _read(cls, root: Path, path: Path) -> Self:
+        """Also checks that every file is there at its full size, as after an interrupted copy it is not."""
+        if not has_format(path, cls.FORMAT):
+            raise SetupError(
+                f"{root} is not an exported repository: it has no valid {path.relative_to(root)}. "
+                f"Make one with `indextts-triton export --out {root}`."
+            )
+        content = json.loads(path.read_bytes())
+        del content["format"]
+        if (found := content.pop("format_version", None)) not in READABLE_VERSIONS:
+            raise SetupError(
+                f"{path.parent} has format version {found}, and this release reads versions up to "
+                f"{FORMAT_VERSION}. Upgrade indextts-triton, or export again."
+            )
+        try:
+            content["graphs"] = {name: GraphSpec(**spec) for name, spec in content["graphs"].items()}
+            for name, section_type in cls.SECTIONS.items():
+                if name in content:
+                    content[name] = section_type(**content[name])
+            manifest = cls(**content)
+        except (KeyError, TypeError) as error:
+            raise SetupError(f"{path} is damaged ({error}). Export again.") from error
+        for name, size in manifest.files.items():
+            if not (root / name).is_file() or (root / name).stat().st_size != size:
+                raise SetupError(f"{root / name} is missing or has the wrong size. Copy or export it again.")
+        return manifest
+
+
+@dataclass(frozen=True)
+class Manifest(PartManifest):
+    """IndexTTS, whose `model` is its version."""
+
+    FORMAT = FORMAT
+    SECTIONS: ClassVar[Mapping[str, type]] = {
+        "text": TextSpec,
+        "talker": TalkerSpec,
+        "s2mel": S2MelSpec,
+        "limits": GraphLimits,
+    }
+
+    text: TextSpec
+    talker: TalkerSpec
+    s2mel: S2MelSpec
+    emotion_text: bool  # Whether it has the `emotion_text` model.
+    # The relative error that the precision and the preset gave in export's rehearsal, by what was compared.
+    cost: dict[str, float] = field(default_factory=dict)
+    limits: GraphLimits = field(default_factory=GraphLimits)
+
+    @property
+    def title(self) -> str:
+        return f"IndexTTS-{self.model}"
+
+    def save(self, root: Path) -> None:
+        self._write(root / MANIFEST_NAME)
+
+    @classmethod
+    def load(cls, root: Path) -> Self:
+        return cls._read(root, root / MANIFEST_NAME)
+
+
+@dataclass(frozen=True)
+class CompanionManifest(PartManifest):
+    """A Triton model from another system. Its folder holds all of it, this manifest too."""
+
+    FORMAT = "indextts-triton companion"
+
+    sizes: dict[str, int]  # Those that the graphs' shapes do not tell.
+    workspace_mb: int  # Working memory on a GPU.
+
+    def save(self, root: Path) -> None:
+        self._write(root / self.model / COMPANION_NAME)
+
+    @classmethod
+    def load(cls, root: Path, model: str) -> Self:
+        return cls._read(root, root / model / COMPANION_NAME)
+
+
+def has_format(path: Path, name: str) -> bool:
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return False
+    return isinstance(content, dict) and content.get("format") == name

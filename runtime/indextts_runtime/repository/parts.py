@@ -1,0 +1,89 @@
+"""An exported repository, opened for serving."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from ..engines.clock import Clock, ClockedEngine
+from ..engines.interface import Device, Engine
+from ..engines.selection import open_device
+from ..manifest.discovery import load_manifests
+from ..manifest.manifests import CompanionManifest, Manifest, PartManifest
+from ..manifest.specs import GraphSpec
+from ..settings import Settings
+from .memory_plan import MemoryPlan, plan_memory
+from .profiles import served_spec
+
+
+@dataclass(frozen=True)
+class Part:
+    """Graphs that were exported together, and the device that runs them."""
+
+    root: Path
+    manifest: PartManifest
+    settings: Settings
+    model: str = ""  # The Triton model that this process runs, whose share of the GPU it keeps to.
+    clock: Clock | None = None
+
+    @cached_property
+    def device(self) -> Device:
+        """Opened on first use, so that a model without a graph never touches the GPU."""
+        device = open_device(self.manifest, self.settings)
+        plan = self._plan(device.memory)
+        if self.model in plan.others:
+            device.limit(plan.weights[self.model], plan.others[self.model])
+        return device
+
+    @property
+    def is_indextts(self) -> bool:
+        return isinstance(self.manifest, Manifest)
+
+    @property
+    def memory_plan(self) -> MemoryPlan:
+        return self._plan(self.device.memory)
+
+    @property
+    def captures_at_start(self) -> bool:
+        """On a CPU it would only delay the start, as there is nothing to record."""
+        return bool(self.device.memory)
+
+    def spec(self, graph: str) -> GraphSpec:
+        """As the device is to open it. On a GPU its limits are only what the memory plan serves."""
+        spec = self.manifest.graphs[graph]
+        if not (self.is_indextts and self.device.memory):
+            return spec
+        return served_spec(graph, spec, self.memory_plan)
+
+    def load(self, graph: str) -> Engine:
+        spec = self.spec(graph)
+        engine = self.device.open(self.root / spec.path, spec)
+        return ClockedEngine(engine, self.clock) if self.clock else engine
+
+    def _plan(self, card: int) -> MemoryPlan:
+        neighbours = [
+            other
+            for other in (load_manifests(self.root) if card else [])
+            if other.model != self.manifest.model and (self.settings.device or other.device) != "cpu"
+        ]
+        return plan_memory(self.manifest, self.settings, card, neighbours)
+
+
+@dataclass(frozen=True)
+class Repository(Part):
+    """IndexTTS."""
+
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, root: Path, settings: Settings | None = None) -> Self:
+        return cls(root, Manifest.load(root), settings or Settings())
+
+
+@dataclass(frozen=True)
+class Companion(Part):
+    manifest: CompanionManifest
+
+
+def open_parts(root: Path, settings: Settings) -> list[Part]:
+    return [Part(root, manifest, settings) for manifest in load_manifests(root)]

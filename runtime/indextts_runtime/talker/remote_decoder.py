@@ -1,0 +1,27 @@
+"""x"""
+
+import numpy as np
+
+from ..hosting.interfaces import Host
+from ..tensors import Tensors, int32, int64
+from .sequences import DecoderOutput, Prompt
+from .wire import prompt_tensors, read_report
+
+
+class RemoteDecoder:
+    """The `gpt_decoder` model. A step serves many jobs, so its calls name sequences and not a job."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def prefill(self, sequence: int, prompt: Prompt) -> DecoderOutput:
+        return self._call([sequence], prompt_tensors(prompt))
+
+    def decode(self, sequences: list[int], steps: int) -> DecoderOutput:
+        return self._call(sequences, {"steps": int32(steps)})
+
+    def release(self, sequences: list[int]) -> DecoderOutput:
+        return self._call(sequences, {"release": np.array([True])})
+
+    def _call(self, sequences: list[int], inputs: Tensors) -> DecoderOutput:
+        return read_report(self._host.call("gpt_decoder", "batch", inputs | {"sequences": int64(*sequences)}))

@@ -1,0 +1,150 @@
+"""Named voices in a folder that several servers may share.
+
+A voice is one ZIP file of its source audio and a description, so it is replaced in one rename and depends on
+no model. The file is named by a hash, so a name is never a path, and nothing is remembered between calls.
+"""
+
+import hashlib
+import json
+import os
+import time
+import unicodedata
+import uuid
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from ..errors import InvalidInput, RequestError
+from ..settings import Settings
+
+FORMAT = "indextts-triton voice"
+FORMAT_VERSION = 1
+SUFFIX = ".voice.zip"
+MAX_NAME = 100
+ABANDONED_SECONDS = 3600
+LISTED = ("name", "description", "registered", "seconds", "bytes", "sha256")
+
+
+class VoiceStore:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @classmethod
+    def of(cls, settings: Settings) -> "VoiceStore":
+        data = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share", "indextts-triton", "voices")
+        return cls(Path(os.path.expanduser(settings.voices_dir or data)))  # noqa: PTH111 (Path's can raise)
+
+    def register(
+        self,
+        name: str,
+        audio: bytes,
+        seconds: float,
+        description: str = "",
+        notes: dict[str, str] | None = None,
+    ) -> dict[str, Any]:
+        path = self._path(name, "name")
+        entry = {
+            "name": name.strip(),
+            "description": description,
+            "registered": datetime.now(UTC).isoformat(timespec="seconds"),
+            "seconds": round(seconds, 2),
+            "bytes": len(audio),
+            "sha256": hashlib.sha256(audio).hexdigest(),
+            **({"notes": notes} if notes else {}),
+        }
+        partial = self._folder / f".{uuid.uuid4().hex}.partial"
+        with self._writing():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._sweep()
+            try:
+                with partial.open("wb") as file:
+                    with zipfile.ZipFile(file, "w") as archive:
+                        header = {"format": FORMAT, "format_version": FORMAT_VERSION, **entry}
+                        archive.writestr("voice.json", json.dumps(header, indent=2))
+                        archive.writestr("audio", audio)
+                    file.flush()
+                    os.fsync(file.fileno())
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+        return entry
+
+    def delete(self, name: str) -> None:
+        path = self._path(name, "name")
+        with self._writing():
+            try:
+                path.unlink()
+            except FileNotFoundError:
+                raise _unknown(name, "name") from None
+
+    def audio(self, name: str, input_name: str) -> bytes:
+        try:
+            with _opened(self._path(name, input_name)) as (archive, _):
+                return archive.read("audio")
+        except FileNotFoundError:
+            raise _unknown(name, input_name) from None
+
+    def entries(self) -> tuple[list[dict[str, Any]], list[str]]:
+        """The voices by name, and what is wrong with each file that cannot be read."""
+        entries, warnings = [], []
+        for path in sorted(self._folder.glob(f"*{SUFFIX}")):
+            try:
+                with _opened(path) as (_, header):
+                    keys = [*LISTED, "notes"] if "notes" in header else LISTED
+                    entries.append({key: header[key] for key in keys})
+            except FileNotFoundError:
+                continue  # Deleted meanwhile.
+            except RequestError as error:
+                warnings.append(str(error))
+        return sorted(entries, key=lambda entry: entry["name"].casefold()), warnings
+
+    def _path(self, name: str, input_name: str) -> Path:
+        name = name.strip()
+        if not 1 <= len(name) <= MAX_NAME or any(unicodedata.category(letter) == "Cc" for letter in name):
+            raise InvalidInput(f"{input_name} must be 1 to {MAX_NAME} characters, with no control characters")
+        key = unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
+        return self._folder / (hashlib.sha256(key.encode()).hexdigest() + SUFFIX)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+            folder = os.open(self._folder, os.O_RDONLY)
+            with suppress(OSError):  # Some network file systems cannot.
+                os.fsync(folder)  # Or a power cut could undo what the caller was told is done.
+            os.close(folder)
+        except OSError as error:
+            raise RequestError(f"the folder of --voices-dir cannot be written: {error.strerror}") from error
+
+    def _sweep(self) -> None:
+        """Removes what a killed server left. A recent file may be another server's, still being written."""
+        for path in self._folder.glob(".*.partial"):
+            with suppress(OSError):
+                if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
+                    path.unlink()
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            header = json.loads(archive.read("voice.json"))
+            if header["format_version"] != FORMAT_VERSION:
+                raise RequestError(
+                    f"the voice in {path.name} has format version {header['format_version']}, "
+                    f"and this release reads version {FORMAT_VERSION}; upgrade indextts-triton"
+                )
+            yield archive, header
+    except FileNotFoundError:
+        raise
+    except PermissionError as error:
+        raise RequestError(f"the voice in {path.name} cannot be read: {error.strerror}") from error
+    except (OSError, zipfile.BadZipFile, KeyError, ValueError, TypeError) as error:
+        raise RequestError(f"the voice in {path.name} cannot be read; register it again") from error
+
+
+def _unknown(name: str, input_name: str) -> InvalidInput:
+    return InvalidInput(f"{input_name} must be a registered voice, and there is none called {name!r}")

@@ -1,0 +1,262 @@
+"""The Python client, against the real server."""
+
+import asyncio
+import json
+import ssl
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+import pytest
+import trustme
+from anyio.from_thread import start_blocking_portal
+
+import indextts_client
+from indextts_client import (
+    AsyncClient,
+    Client,
+    InvalidRequest,
+    Speech,
+    TimedOut,
+    Tls,
+    Unavailable,
+    UnknownVoice,
+)
+from indextts_client import controls as limits
+from indextts_client.controls import DATATYPES
+from indextts_runtime.inputs import params as controls
+from indextts_runtime.text import frontend
+from tests.support.gateways import ENDLESS, LONG_TEXT, QUICK, cancels_its_work
+from tests.support.kit import clip
+from tests.support.servers import wait_for
+
+TWO = "Is the coffee ready? Nothing is better than warm bread."
+REQUEST = QUICK | {"ref_audio": clip("voice_a"), "seed": 4, "max_text_tokens_per_segment": 24}
+
+
+@pytest.fixture(params=["grpc", "http"])
+def url(request, server):
+    return f"{request.param}://{getattr(server('tiny-2.5'), request.param)}"
+
+
+@pytest.fixture
+def proxy():
+    """Passes TCP on to an address, with TLS in front if asked. It can turn its first callers away."""
+
+    async def copy(reader, writer):
+        with suppress(OSError):
+            while data := await reader.read(1 << 16):
+                writer.write(data)
+        writer.close()
+
+    def start(address, context=None, refusals=0):
+        callers = []
+
+        async def serve(reader, writer):
+            callers.append(writer)
+            if len(callers) <= refusals:
+                return writer.close()
+            far_reader, far_writer = await asyncio.open_connection(*address.split(":"))
+            with suppress(asyncio.CancelledError):
+                await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+
+        listening = portal.call(partial(asyncio.start_server, serve, "127.0.0.1", 0, ssl=context))
+        port = listening.sockets[0].getsockname()[1]
+        return f"127.0.0.1:{port}", callers
+
+    with start_blocking_portal() as portal:
+        yield start
+
+
+def test_the_client_knows_every_input_and_limit_of_the_server(server, repository):
+    metadata = json.loads(server("tiny-2.5").fetch("GET", "/v2/models/tts")[1])
+    assert {tensor["name"]: tensor["datatype"] for tensor in metadata["inputs"]} == DATATYPES | {
+        "text": "BYTES"
+    }
+    assert (
+        controls.MIN_DURATION_FACTOR,
+        repository("tiny-2.5").manifest.limits.max_duration_factor,
+        controls.MAX_SEED + 1,
+    ) == (limits.FASTEST, limits.SLOWEST, limits.SEEDS)
+    assert (limits.MAX_CHARACTERS, limits.MAX_EMOTION_CHARACTERS) == (
+        frontend.MAX_CHARACTERS,
+        controls.MAX_EMO_TEXT_CHARACTERS,
+    )
+    assert repository("tiny-2.5").manifest.talker.max_codes == limits.MAX_CODES
+    assert all(getattr(indextts_client, name) for name in indextts_client.__all__)
+
+
+def test_sync_async_whole_and_streamed_all_give_the_servers_result(server, url, tmp_path):
+    expected = server("tiny-2.5").speak(TWO, **REQUEST, emo_vector=[0.3] + [0] * 6 + [1.2])
+    (path := tmp_path / "me.wav").write_bytes(clip("voice_a"))
+    request = REQUEST | {
+        "ref_audio": path,
+        "emo_vector": (0.3, *[0] * 6, 1.2),
+        "stream_by_segment": True,
+        "lang": None,
+    }
+
+    async def call():
+        async with AsyncClient(url) as client, client.stream(TWO, **request) as chunks:
+            return [await client.speak(TWO, **request), Speech.join([chunk async for chunk in chunks])]
+
+    with Client(url) as client:
+        results = [
+            client.speak(TWO, **request),
+            Speech.join(client.stream(TWO, **request)),
+            *asyncio.run(call()),
+        ]
+
+    for speech in results:
+        np.testing.assert_allclose(speech.samples, expected.audio, atol=1e-5)
+        assert speech.codes.tolist() == expected.codes.tolist() and (speech.seed, speech.sample_rate) == (
+            4,
+            22050,
+        )
+        assert [vars(segment) for segment in speech.segments] == expected.details["segments"]
+        assert len(speech.segments) > 1 and speech.warnings == expected.details["warnings"]
+
+
+def test_voices_keep_their_notes(url, forgets_voices):
+    with Client(url) as client:
+        voice = client.register_voice("Añn", clip("voice_b"), "calm", {"consent": "form 7"})
+        assert voice in client.voices() and (voice.notes, voice.bytes) == (
+            {"consent": "form 7"},
+            len(clip("voice_b")),
+        )
+        named, sent = (
+            client.speak("Hi.", seed=1, **QUICK, **v)
+            for v in ({"voice": "AÑN"}, {"ref_audio": clip("voice_b")})
+        )
+        np.testing.assert_array_equal(named.samples, sent.samples)
+        with pytest.raises(InvalidRequest, match="notes must be a JSON object of strings"):
+            client.register_voice("Añn", clip("voice_b"), notes={"take": 2})
+        client.delete_voice("añn")
+        with pytest.raises(UnknownVoice):
+            client.delete_voice("añn")
+
+
+@pytest.mark.parametrize(
+    ("given", "kind", "message"),
+    [
+        ({"top_p": 2}, InvalidRequest, "^top_p must be between 0 and 1"),
+        ({"voice": "nobody"}, UnknownVoice, "none called 'nobody'"),
+        ({"temprature": 1}, InvalidRequest, "did you mean temperature"),
+        ({"top_k": 1.5}, InvalidRequest, "top_k must be a whole number"),
+        ({"seed": 2**64}, InvalidRequest, "seed is out of range"),
+        ({"cfg_rate": float("nan")}, InvalidRequest, "cfg_rate is out of range"),
+        ({"use_random": "no"}, InvalidRequest, "true or false"),
+        ({"emo_vector": [1]}, InvalidRequest, "must be 8 numbers: happy"),
+        ({"ref_audio": "absent.wav"}, InvalidRequest, "cannot read absent.wav"),
+        ({"lang": "\ud800"}, InvalidRequest, "valid UTF-8"),
+    ],
+)
+def test_errors_are_named(url, given, kind, message):
+    with Client(url) as client:
+        for call in (client.speak, lambda *a, **k: list(client.stream(*a, **k))):
+            with pytest.raises(kind, match=message):
+                call("Hello.", **given)
+
+
+def test_leaving_a_stream_cancels_it_and_no_other(server, client):
+    running = server("tiny-2.5")
+    with cancels_its_work(running), client.stream(LONG_TEXT, **ENDLESS) as endless:
+        next(endless)
+        other = client.stream(TWO, **REQUEST | {"first_chunk_ms": 50})
+        first = next(other)
+        endless.close()
+        assert len(Speech.join([first, *other]).segments) > 1
+    with cancels_its_work(running):
+        for _ in client.stream(LONG_TEXT, **ENDLESS):
+            break
+
+
+def test_finished_streams_leave_no_memory_in_the_server(server):
+    running, text = server("tiny-2.5"), "Hi." + '<break time="10s"/>' * 2  # 1.8 MB of samples.
+    triton = running.model_process("tts").parent()
+
+    async def listen(client):
+        for _ in range(8):
+            async with client.stream(text, max_mel_tokens=1, diffusion_steps=1) as chunks:
+                assert (await anext(chunks)).seconds > 20
+
+    async def call():
+        async with AsyncClient(running.grpc) as client:
+            await asyncio.gather(*(listen(client) for _ in range(4)))
+
+    asyncio.run(call())  # The first round also grows the heap to its working size.
+    before = triton.memory_info().rss
+    asyncio.run(call())
+    wait_for(lambda: triton.memory_info().rss - before < 8e6, 5)
+
+
+def test_cancelling_a_task_cancels_its_call(server):
+    running = server("tiny-2.5")
+
+    async def call():
+        async with AsyncClient(running.grpc) as client:
+            with cancels_its_work(running):
+                task = asyncio.create_task(client.speak(LONG_TEXT, **ENDLESS))
+                await asyncio.to_thread(wait_for, lambda: not running.is_idle())
+                task.cancel()
+                await asyncio.wait([task])
+
+    asyncio.run(call())
+
+
+def test_a_timeout_ends_the_call_and_the_work(server, url):
+    with Client(url, timeout=0.3) as client:
+        for call in (client.speak, lambda *a, **k: list(client.stream(*a, **k))):
+            with pytest.raises(TimedOut):
+                call(LONG_TEXT, **ENDLESS)
+            wait_for(server("tiny-2.5").is_idle, 20)
+
+
+def test_a_local_server_is_not_reached_through_the_environments_proxy(url, no_server, monkeypatch):
+    monkeypatch.setenv("grpc_proxy", f"http://{no_server}")
+    monkeypatch.setenv("http_proxy", f"http://{no_server}")
+    for name in ("no_proxy", "NO_PROXY", "no_grpc_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    with Client(url, retries=0) as client:
+        assert client.info().url == url
+
+
+def test_threads_share_a_client(client):
+    with ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(lambda seed: Speech.join(client.stream("Hi.", seed=seed, **QUICK)), range(6)))
+    assert [speech.seed for speech in results] == list(range(6))
+
+
+def test_retries_outlast_a_short_absence_and_are_bounded(url, proxy):
+    scheme, _, address = url.partition("://")
+    with Client(f"{scheme}://{proxy(address, refusals=1)[0]}") as client:
+        assert len(Speech.join(client.stream("Hi.", **QUICK)).samples)
+
+    absent, callers = proxy(address, refusals=100)
+    with Client(f"{scheme}://{absent}", retries=1) as client, pytest.raises(Unavailable, match=absent):
+        client.speak("Hi.")
+    assert len(callers) == 2 if scheme == "http" else callers  # gRPC reconnects at its own pace.
+
+
+def test_tls_checks_the_server_and_shows_the_clients_certificate(url, proxy, tmp_path):
+    scheme, _, address = url.partition("://")
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.configure_trust(context)
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.set_alpn_protocols(["h2", "http/1.1"])
+    ours, files = authority.issue_cert("client"), [tmp_path / name for name in ("ca", "certificate", "key")]
+    for pem, file in zip(
+        [authority.cert_pem, ours.cert_chain_pems[0], ours.private_key_pem], files, strict=True
+    ):
+        pem.write_to_path(file)
+    secure = f"{scheme}s://{proxy(address, context)[0]}"
+
+    with Client(secure, tls=Tls(*files)) as client:
+        assert len(client.speak("Hi.", **QUICK).samples) and list(client.stream("Hi.", **QUICK))
+    for tls in (Tls(None, *files[1:]), Tls(files[0])):
+        with Client(secure, tls=tls, retries=0) as client, pytest.raises(Unavailable):
+            client.speak("Hi.", **QUICK)
+    with pytest.raises(InvalidRequest, match="grpcs:// or https://"):
+        Client(url, tls=Tls(*files))

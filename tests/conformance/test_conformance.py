@@ -1,0 +1,40 @@
+"""Every recorded array of every case, on the default engine: stage by stage, and through `tts`."""
+
+from functools import lru_cache
+
+import pytest
+
+from indextts_runtime.text.frontend import TextFrontend
+from tests.support.kit import limit
+from tests.support.stages import Stages
+
+
+@pytest.fixture(scope="class")
+def stages(repository):
+    load = lru_cache(maxsize=1)(lambda name: Stages(repository(name)))
+    yield load
+    load.cache_clear()
+
+
+class TestStages:
+    @pytest.mark.parametrize("mode", ["alone", "chained"])
+    def test_arrays_match_the_recording(self, stages, case, mode):
+        errors, faults = stages(case.checkpoint).faults(case, alone=mode == "alone")
+
+        worst = max(errors, key=errors.get)
+        print(f"largest error: {worst} at {errors[worst]:.1e} of {limit(worst, alone=mode == 'alone'):.0e}")
+        assert faults == {}
+
+    def test_tokens_match_the_recording(self, repository, case):
+        inputs = case.inputs
+        script = TextFrontend(repository(case.checkpoint)).prepare(
+            inputs["text"], inputs.get("lang", "auto"), inputs["max_text_tokens_per_segment"], normalize=False
+        )
+        expected = [case.talker_ids(k) for k in range(len(case.observed["segments"]))]
+        assert [segment.ids for segment in script.segments] == expected
+        assert script.language_row == case.observed.get("lang_id", 0)
+
+
+@pytest.mark.parametrize("protocol", ["grpc", "http"])
+def test_tts_matches_the_recording(server, case, protocol):
+    case.assert_matches(server(case.checkpoint).speak(protocol=protocol, **case.inputs))

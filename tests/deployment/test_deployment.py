@@ -1,0 +1,188 @@
+"""The compose file, the Kubernetes manifests and the entry script, without a container."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from indextts_runtime import metrics
+from indextts_runtime.server.installation import install_into
+from indextts_runtime.settings import Settings
+from tests.support.paths import CHECKOUT
+from tests.support.servers import Server, wait_for
+
+DOCKER = CHECKOUT / "docker"
+ENTRYPOINT = DOCKER / "entrypoint.sh"
+KUBERNETES = "1.35"
+PATH = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+
+
+@pytest.fixture(scope="module")
+def compose():
+    for command in (["docker", "compose"], ["docker-compose"]):
+        if shutil.which(command[0]) and subprocess.run(
+            [*command, "config", "--help"], capture_output=True
+        ).stdout.count(b"--format"):
+            break
+    else:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Docker Compose is not installed")
+
+    def services(folder, *options, **variables):
+        environment = {"PATH": os.environ["PATH"], "HOME": os.environ["HOME"], **variables}
+        result = subprocess.run(
+            [*command, *options, "config", "--format=json"],
+            cwd=folder,
+            env=environment,
+            capture_output=True,
+            check=True,
+        )
+        return json.loads(result.stdout)["services"]
+
+    return services
+
+
+@pytest.fixture
+def recorded(tmp_path):
+    """Runs the entry script with a command line that only prints what it was given."""
+    for name in ("indextts-triton", "nvidia-cuda-mps-control"):
+        (tmp_path / name).write_text(
+            f'#!/bin/sh\nprintf "%s\\n" {name} "$@" "pipes=$CUDA_MPS_PIPE_DIRECTORY"\n'
+        )
+        (tmp_path / name).chmod(0o755)
+
+    def run(service):
+        environment = service["environment"] | {"PATH": f"{tmp_path}:{PATH}", "TMPDIR": str(tmp_path)}
+        result = subprocess.run(
+            [ENTRYPOINT, *service["command"]], env=environment, capture_output=True, check=True
+        )
+        return result.stdout.decode().splitlines()
+
+    return run
+
+
+@pytest.mark.parametrize("folder", [DOCKER, DOCKER.parent], ids=["docker", "top"])
+def test_compose_exports_and_then_serves(compose, folder):
+    assert set(compose(folder)) == {"export", "triton"}
+    services = compose(folder, "--profile=cpu")
+    for suffix in ("", "-cpu"):
+        triton = services[f"triton{suffix}"]
+        assert triton["depends_on"][f"export{suffix}"]["condition"] == "service_completed_successfully"
+        assert [(port["host_ip"], port["target"]) for port in triton["ports"]] == [
+            ("127.0.0.1", port) for port in (8000, 8001, 8002, 8080)
+        ]
+        minutes, seconds = re.fullmatch(r"(?:(\d+)m)?(\d+)s", triton["stop_grace_period"]).groups("0")
+        assert 60 * int(minutes) + int(seconds) > Settings.drain_seconds + 5
+        assert Path(triton["build"]["context"], triton["build"]["dockerfile"]) == DOCKER / "Dockerfile"
+        assert ("deploy" in triton) == (not suffix)
+
+
+def test_compose_settings_reach_the_commands(compose, recorded, tmp_path):
+    services = compose(
+        DOCKER,
+        "--profile=cpu",
+        CHECKPOINT="/my models",
+        ENGINE="torch",
+        MPS="1",
+        EMOTION_TEXT="1",
+        API_KEY="k",
+    )
+
+    assert " ".join(recorded(services["export"])).endswith(
+        "export --out /data/repository --skip-if-current --engine torch --precision float16 "
+        "--preset exact --device cuda --emotion-text --checkpoint /checkpoint pipes="
+    )
+    assert services["export"]["volumes"][1]["source"] == "/my models"
+    assert (
+        recorded(services["export-cpu"])[3] == recorded(services["triton-cpu"])[3] == "/data/repository-cpu"
+    )
+    serve = recorded(services["triton"])
+    assert "--health-port 8003 --voices-dir /data/voices --gateway" in " ".join(serve)
+    assert [services[name]["environment"]["INDEXTTS_API_KEY"] for name in ("triton", "triton-cpu")] == [
+        "k"
+    ] * 2
+    assert recorded({"environment": {}, "command": ["gateway"]})[1:4] == ["gateway", "--host", "0.0.0.0"]
+    assert services["triton"]["healthcheck"]["test"][-1].endswith(":8003/ready")
+    assert (
+        serve[:2] == ["nvidia-cuda-mps-control", "-d"]
+        and serve[2] == serve[-1] == f"pipes={tmp_path}/mps-pipes"
+    )
+
+
+def test_the_entry_script_skips_a_current_export_and_serves_it_on_an_installed_triton(
+    exported, checkpoint, tmp_path
+):
+    shutil.copytree(exported("tiny-2.5"), tmp_path / "data" / "repository")
+    # The wheel's Triton, laid out as the image's is.
+    wheel = install_into(tmp_path / "tritonserver", "")
+    (tmp_path / "tritonserver" / "bin").symlink_to(wheel.executable.parent)
+    environment = os.environ | {
+        "PATH": PATH,
+        "LD_LIBRARY_PATH": wheel.environment["LD_LIBRARY_PATH"],
+        "INDEXTTS_TRITON_HOME": str(tmp_path / "tritonserver"),
+        "INDEXTTS_DATA": str(tmp_path / "data"),
+        "INDEXTTS_HOST": "127.0.0.1",
+        "INDEXTTS_CHECKPOINT": str(checkpoint("tiny-2.5")),
+        "INDEXTTS_ENGINE": "onnxruntime",
+        "INDEXTTS_PRECISION": "float32",
+        "INDEXTTS_DEVICE": "cpu",
+    }
+
+    assert b"is up to date" in subprocess.check_output([ENTRYPOINT, "export"], env=environment)
+    with Server(None, command=[ENTRYPOINT], env=environment) as running:
+        assert [running.probe(path) for path in ("/live", "/ready", "/other")] == [200, 200, 404]
+        smoke = subprocess.check_output([sys.executable, "-m", "indextts_client.smoke", running.grpc])
+        assert smoke.count(b"ok ") == 5
+    assert running.process.returncode == 0
+    assert subprocess.run([sys.executable, "-m", "indextts_client.smoke", running.grpc]).returncode == 1
+
+
+def test_the_manifests_fit_their_schemas_and_each_other():
+    files = yaml.safe_load((DOCKER / "kubernetes/kustomization.yaml").read_text())["resources"]
+    resources = [
+        item for file in files for item in yaml.safe_load_all((DOCKER / "kubernetes" / file).read_text())
+    ]
+    for resource in resources:
+        kubernetes_validate.validate(resource, KUBERNETES, strict=True)
+
+    specs = {resource["kind"]: resource["spec"] for resource in resources}
+    pod = specs["Deployment"]["template"]
+    selectors = [specs["Service"]["selector"], specs["PodDisruptionBudget"]["selector"]["matchLabels"]]
+    assert selectors == [pod["metadata"]["labels"]] * 2
+    assert specs["HorizontalPodAutoscaler"]["metrics"][0]["pods"]["metric"]["name"] == metrics.PENDING.name
+    probes = [pod["spec"]["containers"][0][f"{kind}Probe"]["httpGet"] for kind in ("readiness", "liveness")]
+    assert probes == [{"path": path, "port": "health"} for path in ("/ready", "/live")]
+    assert pod["spec"]["terminationGracePeriodSeconds"] > 10 + Settings.drain_seconds + 5
+
+    pod["spec"]["containers"][0]["readynessProbe"] = {}
+    with pytest.raises(kubernetes_validate.ValidationError):
+        kubernetes_validate.validate(
+            next(r for r in resources if r["kind"] == "Deployment"), KUBERNETES, strict=True
+        )
+
+
+def test_the_monitoring_profile_mounts_its_files(compose):
+    services = compose(DOCKER.parent, "--profile=monitoring")
+    mounted = {
+        Path(volume["source"]) for name in ("prometheus", "grafana") for volume in services[name]["volumes"]
+    }
+    assert mounted == set((DOCKER / "monitoring").iterdir())
+    assert [port["host_ip"] for port in services["grafana"]["ports"]] == ["127.0.0.1"]
+
+
+def test_the_server_has_every_metric_that_the_dashboard_and_the_docs_name(server):
+    running = server("tiny-2.5")
+    wait_for(lambda: running.metric("indextts_engine_seconds_total", model="s2mel") > 0)
+    page = running.fetch("GET", "/metrics", address=running.metrics)[1].decode()
+    served = set(re.findall(r"^indextts_\w+", page, re.MULTILINE))
+    assert set(re.findall(r"indextts_\w+", (DOCKER / "monitoring/dashboard.json").read_text())) <= served
+    documented = re.findall(
+        r"^\| `(indextts_\w+)`", (DOCKER.parent / "docs/monitoring.md").read_text(), re.MULTILINE
+    )
+    assert set(documented) == set(re.findall(r"^# TYPE (indextts_\w+)", page, re.MULTILINE))

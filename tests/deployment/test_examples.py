@@ -1,0 +1,90 @@
+"""Runs the examples of the README and the docs, page by page, against the real server.
+
+A block with `title="NAME"` is a file for the later ones. Commands that would download, install or serve have
+tests of their own, so here only their options, targets and extras are checked.
+"""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from indextts_client.cli import build_parser
+from tests.support import exports
+from tests.support.kit import clip
+from tests.support.paths import CHECKOUT
+from tests.support.servers import Server
+from tests.support.sounds import decode, encode
+
+BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+PAGES = [
+    page
+    for page in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+    if BLOCK.search(page.read_text())
+]
+RUN = re.compile(r"curl |echo |indextts-triton (speak|batch|dub|voices|doctor) ?")
+NEED_OTHER_MACHINERY = {"docker", "kubectl", "python", "perf_analyzer"}
+
+
+@pytest.fixture(scope="module")
+def running(exported, tmp_path_factory):
+    """It defaults to a second of audio and one solver step, so the examples are quick as they are."""
+    root = shutil.copytree(exported("tiny-2.5"), tmp_path_factory.mktemp("examples") / "repository")
+    exports.add_companion(root, "flow_encoder")
+    manifest = json.loads((root / "manifest.json").read_text())
+    manifest["talker"]["max_codes"], manifest["s2mel"]["steps"] = 25, 1
+    (root / "manifest.json").write_text(json.dumps(manifest))
+    with Server(root, "--gateway", "--gateway-port=0", f"--voices-dir={root.parent / 'voices'}") as server:
+        yield server
+
+
+def check_without_running(line):
+    program, *arguments = [
+        word for word in shlex.split(line, comments=True) if not re.match("[A-Z_]+=", word)
+    ]
+    if program == "indextts-triton":
+        build_parser().parse_args(arguments)
+    elif program == "make":
+        assert re.search(rf"^{arguments[0]}:", (CHECKOUT / "Makefile").read_text(), re.MULTILINE), line
+    elif program == "pip":
+        extras = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+        assert set(re.findall(r"\w+", arguments[1])) <= set(extras), line
+    else:
+        assert program in NEED_OTHER_MACHINERY, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_work(page, running, tmp_path):
+    (tmp_path / "me.wav").write_bytes(clip("voice_a"))
+    (tmp_path / "narrator.m4a").write_bytes(encode(*decode(clip("voice_b")), "ipod", "aac"))
+    (tmp_path / "chapter.txt").write_text("It was a quiet morning.\n")
+    addresses = {"8000": running.http, "8001": running.grpc, "8002": running.metrics}
+    addresses["8080"] = running.gateway.removeprefix("http://")
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "INDEXTTS_URL": running.grpc, "no_proxy": "*"}
+
+    def run(*command):
+        result = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120
+        )
+        assert result.returncode == 0 and '{"error"' not in result.stdout, f"{command[-1]}\n{result.stderr}"
+
+    for language, name, code in BLOCK.findall(page.read_text()):
+        code = re.sub(r"127\.0\.0\.1:(\d+)", lambda address: addresses[address[1]], code)
+        if name:
+            (tmp_path / name).write_text(code)
+        elif language == "python":
+            run(sys.executable, "-c", code)
+        elif language == "sh":
+            for line in filter(None, code.replace("\\\n", "").splitlines()):
+                if RUN.match(line):
+                    run("bash", "-o", "pipefail", "-c", line)
+                else:
+                    check_without_running(line)

@@ -1,0 +1,80 @@
+import re
+
+import numpy as np
+import pytest
+from tritonclient.utils import InferenceServerException
+
+from indextts_runtime.acoustic.timing import fit_to_duration, most_frames
+from indextts_runtime.errors import InvalidInput
+from indextts_runtime.pipeline.assembly import AudioAssembler
+from tests.support.kit import TINY, clip
+from tests.support.servers import Speech
+
+REQUEST = {
+    "text": '<break time="100ms"/>Is the coffee ready?<break time="0.4s"/>Nothing is better. '
+    "We walked along the river.",
+    "ref_audio": clip("voice_a"),
+    "max_text_tokens_per_segment": 18,
+    "max_mel_tokens": 14,
+    "diffusion_steps": 1,
+    "seed": 3,
+}
+
+
+def possible(message):
+    return map(float, re.search(r"between (\S+) and (\S+) for", message).groups())
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_target_seconds_is_met_to_the_sample_with_segments_and_pauses(server, name):
+    running = server(name)
+    natural = running.speak(**REQUEST)
+    with pytest.raises(InferenceServerException, match="INVALID_ARGUMENT: target_seconds must be") as refusal:
+        running.speak(**REQUEST, target_seconds=60)
+    low, high = possible(refusal.value.message())
+
+    for target in (low, round((low + high) / 2, 1), high):
+        speech = running.speak(**REQUEST, target_seconds=target)
+        edges = [round(s[edge] * 22050) for s in speech.details["segments"] for edge in ("start", "end")]
+        assert len(speech.audio) == round(target * 22050) and 0 <= len(speech.audio) - edges[-1] < 256
+        assert np.diff([0, *edges])[::2].tolist() == [2205, 8820, 4410]
+        assert all(speech.audio[start : start + 50].any() for start in edges[::2])
+        assert speech.codes.tolist() == natural.codes.tolist()
+    assert speech.details["duration_factor"] == pytest.approx(2, abs=0.02)
+    np.testing.assert_array_equal(
+        Speech.join(running.stream(**REQUEST, target_seconds=high)).audio, speech.audio
+    )
+    assert "".join(segment["text"] for segment in speech.details["segments"]) == REQUEST["text"]
+
+
+def test_any_target_is_met_at_one_pace_or_refused_with_the_true_range():
+    random = np.random.default_rng(0)
+    for _ in range(500):
+        semantic = random.integers(0, random.choice([3, 50, 3000]), random.integers(1, 9)).tolist()
+        silence = int(random.integers(0, 50_000))
+        with pytest.raises(InvalidInput) as refusal:
+            fit_to_duration(semantic, silence, 14_400, 0, 2)
+        low, high = possible(str(refusal.value))
+        for target in (low, random.uniform(low, high), high):
+            frames, padding = fit_to_duration(semantic, silence, target, 0, 2)
+            assert 256 * sum(frames) + silence + padding == round(target * 22050) and 0 <= padding < 256
+            pace = sum(frames) / max(1, sum(semantic))
+            assert all(
+                abs(f - s * pace) < 1 and f <= most_frames(s, 2)
+                for f, s in zip(frames, semantic, strict=True)
+            )
+        for target in (low - 0.002, high + 0.002):
+            with pytest.raises(InvalidInput):
+                fit_to_duration(semantic, silence, target, 0, 2)
+
+
+@pytest.mark.parametrize("fade_ms", [0, 5, 1000])
+def test_a_track_is_the_same_however_its_segments_are_divided(fade_ms):
+    random = np.random.default_rng(fade_ms)
+    segments = [random.standard_normal(length, np.float32) for length in (30_000, 0, 50, 9000)]
+    whole, divided = (AudioAssembler([7, 0, 100, 3, 11], fade_ms) for _ in range(2))
+    expected = np.concatenate([whole.add(segment, True) for segment in segments])
+    pieces = [np.split(segment, np.sort(random.integers(0, len(segment) + 1, 4))) for segment in segments]
+    actual = np.concatenate([divided.add(piece, i == 4) for parts in pieces for i, piece in enumerate(parts)])
+    np.testing.assert_array_equal(actual, expected)
+    assert divided.spans == whole.spans and len(expected) == 39_050 + 121

@@ -1,0 +1,234 @@
+"""TensorRT without a GPU: TensorRT-RTX builds the graphs, and ONNX Runtime computes them."""
+
+import shutil
+from functools import cache, partial
+
+import numpy as np
+import onnx
+import pytest
+import tensorrt_rtx_bindings as trt
+import torch
+
+from indextts_export.graphs.target import Target
+from indextts_export.passes.lowering import RankInRounds
+from indextts_runtime.engines.interface import updated
+from indextts_runtime.engines.kv_cache import KvCache
+from indextts_runtime.engines.onnx_cpu import OnnxCpu
+from indextts_runtime.engines.tensorrt_plan import PlanBuilder
+from indextts_runtime.errors import SetupError
+from indextts_runtime.manifest.discovery import load_manifests
+from indextts_runtime.manifest.manifests import Manifest
+from indextts_runtime.repository.memory_plan import plan_memory
+from indextts_runtime.repository.profiles import served_spec
+from indextts_runtime.settings import MEBIBYTE, Settings
+from tests.support.built_plans import TARGET, build
+from tests.support.companions import Direct, assert_matches, forced
+from tests.support.kit import FULL, TINY, load_cases, recordings
+from tests.support.small_graphs import full_graph, talker_graph, write
+from tests.support.stages import Stages
+from tests.support.stand_ins import BoundOnCpu, PlansOnCpu, on_device
+
+precisions = pytest.mark.parametrize("precision", ["float32", "float16"])
+FULL_SIZE = pytest.mark.full_tensorrt
+CHECKPOINTS = [*TINY, *(pytest.param(name, marks=FULL_SIZE) for name in FULL)]
+COMPANIONS = [pytest.param(name, marks=pytest.mark.slow) for name in ("flow_encoder", "depformer_tiny")]
+# Without a GPU it logs an error for each timing cache that it is offered. A failed build still raises.
+LOGGER = trt.Logger(trt.Logger.INTERNAL_ERROR)
+ONE_THREAD = partial(OnnxCpu, threads=1)
+
+
+@pytest.fixture(scope="module")
+def stages(exported):
+    @cache
+    def load(name, precision, device):
+        return Stages(on_device(exported(name, "tensorrt", precision), device()))
+
+    return load
+
+
+@pytest.fixture(scope="module")
+def built():
+    return set()
+
+
+def assert_reads_the_cache_in_place(result, layers):
+    """In a step, the kernel that attends takes the cache itself, and no kernel takes a slice of it."""
+    reads = [
+        {name for name in kernel.inputs if name.startswith("new_")} for kernel in result.named("_mha", 0)
+    ]
+    assert [len(names) for names in reads] == [2] * layers
+    assert not [kernel.name for kernel in result.named("Slic", 0) if set(kernel.inputs) & set().union(*reads)]
+    assert max(result.scratch) < 150 * MEBIBYTE
+
+
+def build_small(graph, precision, root):
+    spec = write(graph, Target("tensorrt", precision, "cuda"), root)
+    return build(root / spec.path, spec)
+
+
+@pytest.mark.parametrize(
+    ("precision", "masked", "queries"),
+    [
+        pytest.param("float16", True, (1, 430, 2048), id="flow"),
+        pytest.param("bfloat16", True, (1, 430, 2048), id="flow-bfloat16"),
+        pytest.param("float16", False, (32, 32, 32), id="speaker-perceiver"),
+        pytest.param("float16", False, (1, 1, 1), id="emotion-perceiver"),
+    ],
+)
+def test_full_attention_is_fused_and_accumulates_in_float32(tmp_path, precision, masked, queries):
+    result = build_small(full_graph(precision, 8, 64, masked, queries), precision, tmp_path)
+    assert len(result.named("_mha")) == 1
+    assert result.attention_accumulators() == {"float"}
+
+
+def test_a_padding_mask_takes_no_row_for_each_query(tmp_path):
+    graph = full_graph("float16", 8, 64)
+    batch, queries, keys = (graph.limits()[0][axis][2] for axis in ("batch", "queries", "keys"))
+    in_and_out = 2 * (queries + keys) * 8 * 64  # Elements, which the kernel needs in its own layout.
+    scratch = build_small(graph, "float16", tmp_path).scratch[0]
+    assert scratch < 2 * batch * (in_and_out + queries * keys / 2)
+
+
+@pytest.fixture(scope="module", params=["float16", "bfloat16", "float32"])
+def talker_plan(request, tmp_path_factory):
+    return build_small(talker_graph(request.param), request.param, tmp_path_factory.mktemp("talker"))
+
+
+def test_the_talker_accumulates_in_float32(talker_plan):
+    assert talker_plan.attention_accumulators() == {"float"}
+
+
+def test_a_step_of_the_talker_does_not_copy_the_cache(talker_plan):
+    assert_reads_the_cache_in_place(talker_plan, layers=2)
+
+
+@precisions
+@pytest.mark.parametrize("name", [*CHECKPOINTS, *COMPANIONS, pytest.param("depformer_full", marks=FULL_SIZE)])
+def test_tensorrt_builds_every_graph(exported, built, tmp_path, name, precision):
+    root = exported(name, "tensorrt", precision)
+    manifest = load_manifests(root)[0]
+    for graph, spec in manifest.graphs.items():
+        if name in FULL and precision == "float16":  # With the profiles that a card of 24 GB gets.
+            spec = served_spec(graph, spec, plan_memory(manifest, Settings(), 24_000 * MEBIBYTE))
+        # The versions share BigVGAN and w2v-BERT, and the depformer's steps differ only in their weights.
+        nodes = onnx.load(root / spec.path, load_external_data=False).graph
+        identity = str([*nodes.node, *(weight.dims for weight in nodes.initializer), spec.limits])
+        if identity in built:
+            continue
+        folder = (tmp_path / spec.path).parent
+        folder.mkdir(parents=True)
+        for file in (root / spec.path).parent.glob(f"{graph}.onnx*"):
+            shutil.copy(file, folder)
+        result = build(tmp_path / spec.path, spec)
+        scratch = ", ".join(f"{size / MEBIBYTE:.0f}" for size in result.scratch)
+        print(f"{graph}: {len(result.plan) / 1e6:.1f} MB, and scratch of {scratch} MiB")
+        assert len(result.plan) > spec.weight_bytes / 2
+        operators = {node.op_type for node in nodes.node}
+        if spec.precision != "float32" and operators & {"Attention", "Softmax"}:
+            assert result.attention_accumulators() == {"float"}, graph
+            assert result.named("_mha") or "Attention" not in operators, graph
+        if graph == "gpt" and name in FULL:  # The tiny heads are of a size that has no fused kernel.
+            assert_reads_the_cache_in_place(result, layers=len(spec.state) // 2)
+        built.add(identity)
+        shutil.rmtree(folder)
+
+
+@precisions
+def test_the_graphs_match_the_recording_in_onnx_runtime(stages, tiny_case, precision):
+    on_cpu = stages(tiny_case.checkpoint, precision, ONE_THREAD)
+    assert on_cpu.faults(tiny_case, alone=precision != "float32")[1] == {}
+
+
+@precisions
+@pytest.mark.parametrize("name", COMPANIONS)
+def test_the_companions_graphs_match_their_recordings_in_the_engines_own_code(exported, name, precision):
+    cases = list(recordings(name).values())
+    model = Direct(exported(name, "tensorrt", precision), PlansOnCpu())
+    for outputs, case in zip(model.run([*map(forced, cases)]), cases, strict=True):
+        print(f"{assert_matches(outputs, case, precision):.1e}")
+
+
+@pytest.mark.parametrize("device", [PlansOnCpu, BoundOnCpu])
+def test_the_gpu_engines_drive_their_libraries_correctly(stages, device):
+    for name, case in [("tiny-2.0", "two_segments"), ("tiny-2.0", "stop_token")]:
+        assert stages(name, "float32", device).faults(load_cases(name)[case], alone=False)[1] == {}
+
+
+@precisions
+def test_the_cache_goes_in_and_comes_out_in_the_same_memory(exported, precision):
+    repository = on_device(exported("tiny-2.5", "tensorrt", precision), PlansOnCpu())
+    spec = repository.manifest.graphs["gpt"]
+
+    # TensorRT makes each write a KVCacheUpdate layer, whose output is by definition its input's memory.
+    builder = trt.Builder(LOGGER)
+    network, _parser = PlanBuilder(trt, LOGGER, TARGET).parse(builder, repository.root / spec.path)
+    layers = [network.get_layer(i) for i in range(network.num_layers)]
+    updates = [layer for layer in layers if layer.type == trt.LayerType.KV_CACHE_UPDATE]
+    pairs = {(layer.get_input(0), layer.get_output(0)) for layer in updates}
+    assert {(a.name, b.name) for a, b in pairs} == {(name, updated(name)) for name in spec.state}
+    assert len(pairs) == 6 and all(a.is_network_input and b.is_network_output for a, b in pairs)
+
+    cache = KvCache(repository.device, spec, slots=3)
+    step = {
+        "rows": np.ones((2, 1, 72), np.float32),
+        "lengths": np.int32([4, 9]),
+        "span": np.arange(256, dtype=np.int32),
+    }
+    repository.load("gpt").with_state(cache.view(1, 2)).run(step, replay=True)
+    for buffer in cache.view(0, 3).values():
+        assert buffer.any(dim=(1, 3)).nonzero().tolist() == [[1, 3], [2, 8]]
+        assert buffer[0].nbytes % 256 == 0
+
+
+def test_half_precision_is_kept_from_all_that_could_overflow(exported):
+    root = exported("tiny-2.5", "tensorrt", "float16")
+    narrow = set()
+    for spec in Manifest.load(root).graphs.values():
+        graph = onnx.shape_inference.infer_shapes(onnx.load(root / spec.path)).graph
+        halves = {
+            v.name
+            for v in [*graph.value_info, *graph.output]
+            if v.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
+        }
+        narrow |= {node.op_type for node in graph.node if halves & set(node.output)}
+        assert not halves & set(spec.outputs)
+    assert {"MatMul", "Conv", "TensorScatter"} <= narrow
+    assert not narrow & {
+        "Attention",
+        "LayerNormalization",
+        "RMSNormalization",
+        "GroupNormalization",
+        "Softmax",
+        "Sin",
+        "Pow",
+        "Exp",
+    }
+
+
+def test_a_plan_is_rebuilt_when_it_does_not_fit(exported, tmp_path, capsys):
+    root = shutil.copytree(exported("tiny-2.5", "tensorrt"), tmp_path / "repository")
+    spec = Manifest.load(root).graphs["code_embedder"]
+
+    def builds(target):
+        assert PlanBuilder(trt, LOGGER, target).plan(root / spec.path, spec)
+        return "Building code_embedder" in capsys.readouterr().out
+
+    assert [builds("Card A, TensorRT 1"), builds("Card A, TensorRT 1")] == [True, False]
+    assert [builds("Card B, TensorRT 1"), builds("Card A, TensorRT 1")] == [True, False]
+    assert builds("Card A, TensorRT 2")
+    plan = root / "gpt_decoder/1/code_embedder.card-a.plan"
+    plan.write_bytes(plan.read_bytes()[:-9])
+    assert builds("Card A, TensorRT 2")
+    assert (root / "timing.card-a.cache").exists()
+
+    (root / "tensorrt.lock").unlink(missing_ok=True)
+    (root / "tensorrt.lock").mkdir()  # Stands for a read-only repository, which would not stop root.
+    with pytest.raises(SetupError, match=r"no plan for Card C.*writable"):
+        builds("Card C, TensorRT 1")
+
+
+def test_ranking_in_rounds_sorts_the_whole_vocabulary():
+    scores = torch.randn(3, 8194, generator=torch.Generator().manual_seed(0))
+    values, indices = RankInRounds()(scores)
+    torch.testing.assert_close(values, scores.sort(descending=True).values, rtol=0, atol=0)
+    torch.testing.assert_close(scores.gather(1, indices), values, rtol=0, atol=0)

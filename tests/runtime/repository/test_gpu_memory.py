@@ -1,0 +1,171 @@
+"""Each GPU process starts, and serves its largest work, within its share of a card. The card is a double."""
+
+import re
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from indextts_export.companions.chatterbox import MAX_TOKENS
+from indextts_export.companions.personaplex import MAX_FRAMES
+from indextts_runtime.acoustic.s2mel import S2Mel
+from indextts_runtime.acoustic.timing import frame_count, most_frames
+from indextts_runtime.acoustic.vocoder import Vocoder, VocoderRequest
+from indextts_runtime.companions.depformer import STREAMS, Depformer, Frame
+from indextts_runtime.companions.flow_encoder import Utterance
+from indextts_runtime.errors import InvalidInput, SetupError
+from indextts_runtime.models.chatterbox_flow_encoder import FlowEncoderModel
+from indextts_runtime.repository.memory_plan import plan_memory
+from indextts_runtime.settings import MEBIBYTE
+from indextts_runtime.talker.decoder import Decoder
+from indextts_runtime.voices.encoders import ConditioningEncoders
+from tests.support.gpu_processes import (
+    LONGEST_PROMPT,
+    clip,
+    gpu_process,
+    on_new_thread,
+    passage,
+    prompt,
+    serve,
+    zeros,
+)
+
+DEFAULT_SEGMENT = frame_count(2 * 1500)  # The longest at the default settings.
+WIDE = ["emotion_encoder", "gpt", "flow_step", "bigvgan"]
+
+
+def longest_segment(manifest):
+    return most_frames(
+        manifest.talker.max_codes * manifest.s2mel.frames_per_code, manifest.limits.max_duration_factor
+    )
+
+
+def encode_clips(repository):
+    encoders = ConditioningEncoders(repository)
+    for frames in (250, 750, 49, 600, 750):
+        assert len(encoders.encode(clip(frames), emotion_only=False)["prompt_condition"]) > frames
+
+
+def fill_the_cache(repository):
+    decoder, manifest = Decoder(repository), repository.manifest
+    for number in range(decoder.slots):
+        decoder.prefill(number, prompt(manifest, manifest.text.max_tokens + 2 - 50 * (number % 3)))
+        report = decoder.decode([number], 1)
+    assert report.free_slots == 0
+
+
+def solve_passages(repository):
+    stage, manifest = S2Mel(repository), repository.manifest
+    longest = min(DEFAULT_SEGMENT, longest_segment(manifest))
+    if repository.memory_plan.others["s2mel"] > 2000 * MEBIBYTE:  # With less, longer ones are refused.
+        longest = longest_segment(manifest)
+    # Full batches, recorded and not, and then segments that overtake one another until no more may begin.
+    shapes = [(448, 350, 0.7), (256, 160, 0.7), (640, 900, 0.7), (256, 590, 0), (448, 1150, 0)]
+    works = [[passage(manifest, *shape[:2], cfg_rate=shape[2]) for _ in range(8)] for shape in shapes]
+    lengths = [longest * share // 8 for share in (4, 5, 7, 8)] * 4
+    works += [[passage(manifest, LONGEST_PROMPT, frames, steps=3)] for frames in lengths]
+    assert [len(mel) for mel in serve(stage, works)[-len(lengths) :]] == lengths
+
+
+def vocode(repository):
+    # A mel of less than twice the vocoder's reach cannot be padded, so it runs outside the recordings.
+    shapes = [(8, 63), (8, 70), (1, 3000), (4, 250), (8, 70), (2, 500), (8, 120)]
+    works = [[VocoderRequest(zeros(frames, 80), 0, frames) for _ in range(rows)] for rows, frames in shapes]
+    assert len(serve(Vocoder(repository), works)[-1]) == 120 * 256
+
+
+WORK = {
+    "conditioning_encoders": encode_clips,
+    "gpt_decoder": fill_the_cache,
+    "s2mel": solve_passages,
+    "bigvgan": vocode,
+}
+models = pytest.mark.parametrize("model", WORK)
+slow = pytest.mark.slow
+engines = pytest.mark.parametrize("engine", ["torch", "tensorrt"])
+
+
+def with_least_memory(part):
+    with pytest.raises(SetupError) as refusal:
+        plan_memory(part.manifest, part.settings, card=1)
+    least = int(re.search(r"needs (\d+) MB", str(refusal.value))[1])
+    return replace(part, settings=replace(part.settings, device_memory_mb=least))
+
+
+def assert_keeps_to_its_share(root, model, engine, card, **options):
+    with gpu_process(root, model, engine, card, **options) as (cuda, repository):
+        WORK[model](repository)
+    allocator, weights = cuda.allocators[0], repository.memory_plan.weights[model] * (engine == "torch")
+    print(
+        f"{model}: {(allocator.peak - weights) // MEBIBYTE} of {(allocator.limit - weights) // MEBIBYTE} MiB"
+    )
+    # A batch that finds no memory is tried again row by row, so success alone does not show this.
+    assert allocator.refusals == 0 and allocator.limit < cuda.card_bytes
+
+
+@models
+@engines
+@pytest.mark.parametrize("card", [8, 12, 24])
+def test_a_process_keeps_to_its_share(tmp_path, model, engine, card):
+    assert_keeps_to_its_share(tmp_path, model, engine, card)
+
+
+@slow
+@models
+@engines
+@pytest.mark.parametrize(
+    ("card", "options"),
+    [
+        pytest.param(8, {"name": "full-2.0"}, id="2.0-on-8"),
+        pytest.param(12, {"name": "full-2.0"}, id="2.0-on-12"),
+        pytest.param(8, {"target": ("float16", "fast")}, id="fast-on-8"),
+        pytest.param(12, {"target": ("float16", "fast")}, id="fast-on-12"),
+        pytest.param(12, {"target": ("float32",)}, id="float32-on-12"),
+        pytest.param(24, {"target": ("float32",)}, id="float32-on-24"),
+        pytest.param(24, {"device_memory_mb": 7410}, id="one-slot"),
+        pytest.param(24, {"device_memory_mb": 11330}, id="least-for-large-batches"),
+        pytest.param(12, {"target": ("float16", "exact", WIDE)}, id="float32-layers"),
+    ],
+)
+def test_so_it_does_with_other_repositories_and_settings(tmp_path, model, engine, card, options):
+    assert_keeps_to_its_share(tmp_path, model, engine, card, **options)
+
+
+@slow
+@engines
+def test_the_flow_encoder_keeps_to_its_working_memory(tmp_path, engine):
+    with gpu_process(tmp_path, "chatterbox_flow_encoder", engine, name="flow_encoder") as (cuda, part):
+        model = FlowEncoderModel(SimpleNamespace(companion=with_least_memory(part)))
+        for lengths in ([512] * 8, [1500], [MAX_TOKENS], [400] * 8):
+            assert model.run([Utterance(np.zeros(length, np.int32), zeros(192)) for length in lengths])
+    assert cuda.allocators[0].refusals == 0
+
+
+@slow
+@engines
+def test_the_depformer_keeps_to_its_working_memory(tmp_path, engine):
+    with gpu_process(tmp_path, "personaplex_depformer", engine, name="depformer_full") as (cuda, part):
+        depformer, none = Depformer(with_least_memory(part)), np.zeros(STREAMS, np.int32)
+        hidden = zeros(depformer.hidden_width)
+        frames = [Frame(0, hidden, none, none > 0, 1, 1, zeros(STREAMS), True) for _ in range(MAX_FRAMES)]
+        assert len(on_new_thread(depformer.run, frames)) == MAX_FRAMES
+    assert cuda.allocators[0].refusals == 0
+
+
+def test_a_segment_too_long_for_a_small_card_is_refused_with_advice(tmp_path):
+    with gpu_process(tmp_path, "s2mel", "tensorrt", 8) as (_, repository):
+        too_long = passage(repository.manifest, LONGEST_PROMPT, longest_segment(repository.manifest))
+        with pytest.raises(InvalidInput, match=r"last 160.0 s together.*allows 75.5 s.*--device-memory-mb"):
+            S2Mel(repository).solve(too_long)
+
+
+def test_a_beam_search_keeps_its_own_latents_and_not_the_whole_batch(tmp_path):
+    with gpu_process(tmp_path, "gpt_decoder", "tensorrt", name="full-2.0") as (cuda, repository):
+        decoder, manifest = Decoder(repository), repository.manifest
+        for number in range(8):
+            decoder.prefill(number, prompt(manifest, 5, num_beams=2 if number == 0 else 1))
+        decoder.decode(list(range(8)), 1)
+        before = cuda.bytes_in_use
+        decoder.decode(list(range(8)), 5)
+        assert 0 < cuda.bytes_in_use - before <= 5 * 2 * 4 * manifest.talker.width

@@ -1,0 +1,81 @@
+"""The memory arithmetic of docs/gpu.md, for IndexTTS-2.5 at full size in float16."""
+
+from dataclasses import replace
+
+import pytest
+
+from indextts_runtime.errors import SetupError
+from indextts_runtime.manifest.manifests import CompanionManifest, Manifest
+from indextts_runtime.repository.memory_plan import CONTEXT, LARGE, SMALL, plan_memory, slot_bytes
+from indextts_runtime.settings import MEBIBYTE, Settings
+from tests.support.doubles import full_size
+
+SMALL_CARD = 7800 * MEBIBYTE  # What CUDA reports of a card of 8 GB.
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    full_size.write_repository(tmp_path, "full-2.5", "tensorrt")
+    return Manifest.load(tmp_path)
+
+
+def weights_mb(manifest):
+    weights = plan_memory(manifest, Settings(), 0).weights
+    return {model: size / MEBIBYTE for model, size in weights.items()}
+
+
+@pytest.mark.full_tensorrt
+def test_the_weights_assumed_here_are_those_of_a_real_export(exported, manifest):
+    real = Manifest.load(exported("full-2.5", "tensorrt", "float16"))
+    assert weights_mb(real) == pytest.approx(weights_mb(manifest), abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("card", "setting", "slots"), [(SMALL_CARD, 0, 2), (10 * SMALL_CARD, 0, 17), (10 * SMALL_CARD, 7450, 1)]
+)
+def test_everything_together_keeps_to_the_bound(manifest, card, setting, slots):
+    plan = plan_memory(manifest, Settings(device_memory_mb=setting), card)
+    total = 5 * CONTEXT + sum(plan.weights.values()) + sum(plan.others.values())
+    assert plan.slots == slots
+    assert 0 <= (setting * MEBIBYTE or card) - total < MEBIBYTE
+
+
+def test_a_companion_shares_the_card_or_has_it_alone(manifest):
+    graph = replace(manifest.graphs["flow_step"], models=["extra"], weight_bytes=300 * MEBIBYTE)
+    target = "tensorrt", "float16", "cuda", "exact"
+    extra = CompanionManifest("extra", "", *target, {"extra": graph}, {}, sizes={}, workspace_mb=200)
+
+    card = SMALL_CARD + 600 * MEBIBYTE
+    plan = plan_memory(manifest, Settings(), card, [extra])
+    assert plan == plan_memory(extra, Settings(), card, [manifest])
+    total = 6 * CONTEXT + sum(plan.weights.values()) + sum(plan.others.values())
+    assert plan.slots == 1 and 0 <= card - total < MEBIBYTE
+    assert plan_memory(extra, Settings(), SMALL_CARD).others == {"extra": 6700 * MEBIBYTE}
+    with pytest.raises(SetupError, match="needs 1300 MB"):
+        plan_memory(extra, Settings(device_memory_mb=1299), SMALL_CARD)
+
+
+def test_large_batches_wait_for_eight_slots_or_all_that_are_asked_for(manifest):
+    def plan(megabytes, **settings):
+        found = plan_memory(manifest, Settings(**settings), megabytes * MEBIBYTE)
+        return found.workload, found.slots
+
+    assert [plan(9900), plan(9900, max_sequences=3), plan(11900)] == [(SMALL, 9), (LARGE, 3), (LARGE, 9)]
+
+
+def test_a_slot_counts_each_layer_s_own_precision(manifest):
+    gpt = replace(manifest.graphs["gpt"], float32_state=["keys_3", "values_3"])
+    mixed = replace(manifest, graphs=manifest.graphs | {"gpt": gpt})
+    assert slot_bytes(manifest) == 24 * 2 * 2432 * 1280 * 2
+    assert slot_bytes(mixed) == (23 * 2 + 4) * 2 * 2432 * 1280
+
+
+def test_a_card_that_is_too_small_is_refused_with_the_figures(manifest):
+    with pytest.raises(SetupError, match=r"needs \d{4} MB on the GPU, and may use 6000"):
+        plan_memory(manifest, Settings(device_memory_mb=6000), SMALL_CARD)
+
+
+def test_on_a_cpu_the_cache_setting_alone_sets_the_slots(manifest):
+    assert plan_memory(manifest, Settings(kv_cache_mb=1000), 0).slots == 3
+    with pytest.raises(SetupError, match="--kv-cache-mb must be at least 285"):
+        plan_memory(manifest, Settings(kv_cache_mb=284), 0)

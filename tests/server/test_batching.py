@@ -1,0 +1,92 @@
+"""Requests share the decoder's steps, and none can tell."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import tritonclient.grpc
+
+from tests.support.kit import TINY, clip, error
+from tests.support.servers import Server
+
+STEPS = "indextts_decoder_steps_total"
+SEQUENCE_STEPS = "indextts_decoder_sequence_steps_total"
+SENTENCE = "We walked along the river, and the morning train left the station on time. "
+VOICES = [clip(name) for name in ("voice_a", "voice_b", "emotion")]
+EIGHT = [
+    {
+        "text": SENTENCE[: 25 + 7 * i] * (1 + i % 3),
+        "ref_audio": VOICES[i % 3],
+        "seed": 100 + i,
+        "max_mel_tokens": 40 + 15 * i,
+        "max_text_tokens_per_segment": 120 if i % 2 else 30,
+        "temperature": 0.6 + 0.1 * i,
+        "top_k": 5 * i,
+        "repetition_penalty": 1 + i,
+        "diffusion_steps": 3,
+    }
+    for i in range(8)
+]
+
+
+def assert_same_alone_and_together(running):
+    alone = [running.speak(**request) for request in EIGHT]
+    steps, sequence_steps = running.metric(STEPS), running.metric(SEQUENCE_STEPS)
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(lambda request: running.speak(**request), EIGHT))
+
+    assert len({len(speech.codes) for speech in alone}) > 4
+    for one, other in zip(alone, together, strict=True):
+        np.testing.assert_array_equal(other.codes, one.codes)
+        assert error(other.audio, one.audio) < 5e-5
+    return running.metric(STEPS) - steps, running.metric(SEQUENCE_STEPS) - sequence_steps
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_eight_requests_at_once_equal_their_results_alone_and_share_steps(server, name):
+    running = server(name)
+    start = running.metric(STEPS), running.metric(SEQUENCE_STEPS)
+
+    steps, sequence_steps = assert_same_alone_and_together(running)
+
+    steps_alone = running.metric(STEPS) - start[0] - steps
+    print(
+        f"{sequence_steps:.0f} codes took {steps_alone:.0f} steps one request at a time, {steps:.0f} at once"
+    )
+    assert running.metric(SEQUENCE_STEPS) - start[1] == 2 * sequence_steps
+    assert steps < steps_alone
+
+
+def test_requests_wait_their_turn_when_the_cache_is_full(exported):
+    with Server(exported("tiny-2.0"), "--max-sequences=3") as running:
+        steps, sequence_steps = assert_same_alone_and_together(running)
+    assert steps < sequence_steps <= 3 * steps
+
+
+def test_a_short_request_overtakes_a_long_one(server):
+    running = server("tiny-2.5")
+    steps = running.metric(STEPS)
+    with ThreadPoolExecutor(1) as pool:
+        long = pool.submit(running.speak, SENTENCE * 20, max_text_tokens_per_segment=40, diffusion_steps=2)
+        while running.metric(STEPS) == steps and not long.done():
+            time.sleep(0.002)
+
+        short = running.speak("Hello.", max_mel_tokens=4, diffusion_steps=2, seed=0)
+
+        assert not long.done()
+        assert len(long.result().codes) > 50 * len(short.codes) > 0
+
+
+def test_hundreds_of_requests_at_once_are_all_answered(server):
+    """Threads that share a metric, and outputs that are not asked for, have each crashed Triton's backend."""
+    running = server("tiny-2.0")
+    request = {"text": "Hi.", "max_mel_tokens": 1, "duration_factor": 0.5, "seed": 3}  # Too short to render.
+    inputs, only_codes = running.tensors("tts", request), [tritonclient.grpc.InferRequestedOutput("codes")]
+    with running.client() as client, ThreadPoolExecutor(200) as pool:
+
+        def codes(i):
+            result = client.infer("tts", inputs, outputs=only_codes if i % 2 else None, client_timeout=60)
+            return result.as_numpy("codes").tolist()
+
+        assert list(pool.map(codes, range(1000))) == [running.speak(**request).codes.tolist()] * 1000

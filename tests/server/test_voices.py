@@ -1,0 +1,159 @@
+import itertools
+import json
+import os
+import shutil
+import signal
+import time
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import pytest
+from tritonclient.utils import InferenceServerException
+
+from indextts_runtime.errors import InvalidInput, RequestError
+from indextts_runtime.voices.store import VoiceStore
+from tests.support.kit import clip
+from tests.support.paths import DATA
+from tests.support.servers import Server, run, wait_for
+from tests.support.sounds import noise, wav
+
+FIXED = {"text": "Good day.", "seed": 7, "max_mel_tokens": 8, "diffusion_steps": 1}
+STORED = DATA / "voices-v1"
+
+
+def assert_speaks_as(running, name, audio):
+    np.testing.assert_array_equal(
+        running.speak(**FIXED, voice=name).audio, running.speak(**FIXED, ref_audio=audio).audio
+    )
+
+
+def test_servers_of_two_models_share_a_folder_and_see_each_change_at_once(server):
+    one, other = server("tiny-2.5"), server("tiny-2.0")
+    for registrar, audio in [(one, clip("voice_a")), (other, clip("voice_b"))]:
+        registrar.voices("register", name="Narrator", audio=audio, description="<b>calm</b>")
+        assert_speaks_as(one, "narrator", audio)
+        assert_speaks_as(other, "NARRATOR", audio)
+    listed = [v for v in one.voices("list")["voices"] if v["name"] == "Narrator"]
+    assert [(v["description"], v["seconds"], v["bytes"]) for v in listed] == [
+        ("<b>calm</b>", 2.32, len(audio))
+    ]
+
+    by_name, by_clip = one.speak(**FIXED, emo_voice="Narrator"), one.speak(**FIXED, emo_audio=audio)
+    np.testing.assert_array_equal(by_name.audio, by_clip.audio)
+
+    other.voices("delete", name="narrator")
+    with pytest.raises(InferenceServerException, match="INVALID_ARGUMENT: voice must be a registered voice"):
+        one.speak(**FIXED, voice="Narrator")
+
+
+@pytest.mark.parametrize(
+    ("action", "values", "message"),
+    [
+        ("rename", {}, "action must be register, list or delete"),
+        ("register", {"name": "kept"}, "audio must be given"),
+        ("register", {"name": "kept", "audio": b"RIFF"}, "audio cannot be decoded"),
+        ("register", {"name": "kept", "audio": wav(np.zeros(44100))}, "audio is silent"),
+        ("register", {"name": " ", "audio": clip("voice_b")}, "name must be 1 to 100 characters"),
+        ("register", {"name": "a\0b", "audio": clip("voice_b")}, "name must be 1 to 100 characters"),
+        ("delete", {"name": "nobody"}, "name must be a registered voice"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_call_is_refused_and_loses_nothing(server, voices_dir, action, values, message):
+    running = server("tiny-2.5")
+    running.voices("register", name="kept", audio=clip("voice_a"))
+    with pytest.raises(InferenceServerException, match=f"INVALID_ARGUMENT: {message}"):
+        running.voices(action, **values)
+    assert VoiceStore(voices_dir).audio("kept", "voice") == clip("voice_a")
+
+
+def test_a_name_is_never_a_path(tmp_path):
+    store = VoiceStore(tmp_path / "voices")
+    names = ["../outside", "/etc/voice", "..", ".", "a/b", "a\\b", "CON", "声" * 100, "Straße", "Zoë"]
+    for name in names:
+        store.register(name, name.encode(), 1)
+    assert [store.audio(name, "voice").decode() for name in names] == names
+    assert {path.parent.name for path in tmp_path.rglob("*") if path.is_file()} == {"voices"}
+    assert {entry["name"] for entry in store.entries()[0]} == set(names)
+    assert [store.audio(name, "voice").decode() for name in ("STRASSE", " zoe\u0308")] == names[-2:]
+
+
+def test_a_store_of_format_version_1_still_opens(server, voices_dir):
+    shutil.copytree(STORED, voices_dir, dirs_exist_ok=True)
+    running = server("tiny-2.5")
+    listed = {voice["name"]: voice["description"] for voice in running.voices("list")["voices"]}
+    assert listed.items() >= {"Sample A": "Of the conformance kit", "旁白/b": ""}.items()
+    assert_speaks_as(running, "sample a", clip("voice_a"))
+    assert_speaks_as(running, "旁白/B", clip("voice_b"))
+
+
+def test_a_damaged_or_newer_file_is_reported_and_spares_the_rest(tmp_path):
+    store = VoiceStore(tmp_path)
+    for name in "abc":
+        store.register(name, b"audio", 1)
+    cut, newer, _ = sorted(tmp_path.iterdir())
+    cut.write_bytes(cut.read_bytes()[:50])
+    with zipfile.ZipFile(newer, "w") as archive:
+        archive.writestr("voice.json", json.dumps({"format_version": 2}))
+
+    entries, warnings = store.entries()
+    assert len(entries) == 1 and "cannot be read" in warnings[0] and "upgrade" in warnings[1]
+    for name in set("abc") - {entries[0]["name"]}:
+        with pytest.raises(RequestError) as failure:
+            store.audio(name, "voice")
+        assert not isinstance(failure.value, InvalidInput)
+
+
+def test_killing_the_server_during_a_registration_leaves_a_whole_voice(exported, tmp_path):
+    old, new = clip("voice_a"), wav(noise(15, 96000)[:, None].repeat(8, axis=1), 96000)
+    running, store = Server(exported("tiny-2.5"), f"--voices-dir={tmp_path}"), VoiceStore(tmp_path)
+    everyone = [psutil.Process(running.process.pid), *psutil.Process(running.process.pid).children(True)]
+    writer = running.model_process("voices")
+    running.voices("register", name="v", audio=old)
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(
+            lambda: [running.voices("register", name="v", audio=a) for a in itertools.cycle([new, old])]
+        )
+        while True:  # Until it is caught with a file half written.
+            wait_for(lambda: list(tmp_path.glob(".*.partial")))
+            writer.suspend()
+            wait_for(lambda: writer.status() == psutil.STATUS_STOPPED)
+            if left := list(tmp_path.glob(".*.partial")):
+                break
+            writer.resume()
+        writer.kill()
+        running.process.send_signal(signal.SIGINT)
+        assert isinstance(call.exception(60), InferenceServerException)
+    running.process.communicate(timeout=60)
+    assert not psutil.wait_procs(everyone, timeout=10)[1]
+
+    assert store.audio("v", "voice") in (old, new) and [len(part) for part in store.entries()] == [1, 0]
+    os.utime(left[0], (time.time() - 4000,) * 2)
+    store.register("w", old, 1)
+    assert not left[0].exists()
+
+
+def test_the_command_line_registers_lists_speaks_and_deletes(server, tmp_path):
+    url = f"--url={server('tiny-2.5').grpc}"
+    (tmp_path / "me.wav").write_bytes(clip("voice_b"))
+    assert run("voices", "register", "From CLI", tmp_path / "me.wav", url).stdout.startswith(
+        "From CLI\t2.3 s"
+    )
+    assert "From CLI\t" in run("voices", "list", url).stdout
+    for voice, file in [("from cli", "named.wav"), (tmp_path / "me.wav", "clip.wav")]:
+        run(
+            "speak",
+            "Hi.",
+            "--voice",
+            voice,
+            "--seed=1",
+            "--max-mel-tokens=4",
+            "-o",
+            tmp_path / file,
+            url,
+            check=True,
+        )
+    assert (tmp_path / "named.wav").read_bytes() == (tmp_path / "clip.wav").read_bytes()
+    assert [run("voices", "delete", "From CLI", url).returncode for _ in range(2)] == [0, 1]

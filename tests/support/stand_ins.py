@@ -1,0 +1,109 @@
+"""Ways to run the GPU engines' own code, and their graphs, with ONNX Runtime's CPU kernels underneath.
+
+They test our logic. They cannot show that a GPU library behaves as its documentation says.
+"""
+
+import enum
+from types import SimpleNamespace
+
+import onnxruntime
+
+from indextts_runtime.engines.cuda_graphs import CudaGraphCapturer, CudaGraphEngine
+from indextts_runtime.engines.interface import updated
+from indextts_runtime.engines.onnx_cpu import session_options
+from indextts_runtime.engines.onnx_cuda import BoundOnnxEngine
+from indextts_runtime.engines.tensorrt_engine import Plan
+from indextts_runtime.engines.torch_memory import TorchMemory
+from indextts_runtime.repository.parts import Repository
+from indextts_runtime.settings import Settings
+
+DataType = enum.Enum("DataType", {"FLOAT": 1, "INT32": 6, "BOOL": 9, "HALF": 10})  # With ONNX's numbers.
+TYPES = {"float": DataType.FLOAT, "int32": DataType.INT32, "bool": DataType.BOOL, "float16": DataType.HALF}
+TENSORRT = SimpleNamespace(ExecutionContextAllocationStrategy=SimpleNamespace(USER_MANAGED="user"))
+
+
+def on_device(root, device):
+    repository = Repository.open(root, Settings(max_sequences=3))
+    vars(repository)["device"] = device
+    return repository
+
+
+class CpuSessions(TorchMemory):
+    def __init__(self):
+        super().__init__("cpu", "stand-in")
+
+    def session(self, path):
+        return onnxruntime.InferenceSession(path, session_options(1), providers=["CPUExecutionProvider"])
+
+
+class BoundOnCpu(CpuSessions):
+    def open(self, path, spec):
+        return BoundOnnxEngine(self.session(path), spec, self, {})
+
+
+class PlansOnCpu(CpuSessions):
+    def open(self, path, spec):
+        plan = Plan(TENSORRT, CudaEngine(self.session(path), spec), spec, self.place)
+        return CudaGraphEngine(plan.bind, spec, self, CudaGraphCapturer(self.place))
+
+
+class CudaEngine:
+    def __init__(self, session, spec):
+        self.session, self.spec = session, spec
+        self.tensors = {tensor.name: tensor for tensor in session.get_inputs() + session.get_outputs()}
+
+    def get_aliased_input_tensor(self, name):
+        return next((state for state in self.spec.state if updated(state) == name), None)
+
+    def get_tensor_dtype(self, name):
+        return TYPES[self.tensors[name].type.removeprefix("tensor(").removesuffix(")")]
+
+    def create_execution_context(self, strategy):
+        return ExecutionContext(self)
+
+
+class ExecutionContext:
+    """Holds its caller to the rules that NvInferRuntime.h states."""
+
+    def __init__(self, engine):
+        self.engine, self.shapes, self.addresses, self.scratch = engine, {}, {}, 0
+
+    def set_optimization_profile_async(self, profile, stream):
+        self.limits = self.engine.spec.limits[profile]
+        return not self.shapes
+
+    def set_input_shape(self, name, shape):
+        self.shapes[name] = shape
+        axes = (self.engine.spec.inputs | self.engine.spec.state)[name]
+        bounds = (self.limits.get(axis, [axis] * 3) for axis in axes)
+        return all(low <= length <= high for length, (low, _, high) in zip(shape, bounds, strict=True))
+
+    def get_tensor_shape(self, name):
+        tensors = self.engine.tensors
+        known = {
+            axis: length
+            for input_name, shape in self.shapes.items()
+            for axis, length in zip(tensors[input_name].shape, shape, strict=True)
+        }
+        return [eval(str(axis), {"__builtins__": {}}, known) for axis in tensors[name].shape]
+
+    def set_tensor_address(self, name, address):
+        self.addresses[name] = address
+        return name in self.engine.tensors
+
+    def update_device_memory_size_for_shapes(self):
+        return sum(map(sum, self.shapes.values()))
+
+    def set_device_memory(self, address, size):
+        self.scratch = size
+
+    def execute_async_v3(self, stream):
+        assert self.scratch >= self.update_device_memory_size_for_shapes()
+        assert all(self.addresses[name] == self.addresses[updated(name)] for name in self.engine.spec.state)
+        binding = self.engine.session.io_binding()
+        for name in self.engine.tensors:
+            bind = binding.bind_input if name in self.shapes else binding.bind_output
+            dtype = self.engine.get_tensor_dtype(name).value
+            bind(name, "cpu", 0, dtype, self.get_tensor_shape(name), self.addresses[name])
+        self.engine.session.run_with_iobinding(binding)
+        return True

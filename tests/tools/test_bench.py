@@ -1,0 +1,69 @@
+"""The benchmark's own arithmetic and drivers. Nothing here depends on how long anything takes."""
+
+import json
+from contextlib import closing
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from bench.compare import compare
+from bench.contenders import Served, without_triton
+from bench.limits import Limits
+from bench.plain_torch import PlainDepformer, PlainEncoder
+from bench.report import STAGES, WHOLE, Report
+from bench.standard import Order, voice
+from indextts_export.checkpoint.tensor_file import TensorFile
+from indextts_export.graphs.target import Target
+from indextts_runtime.manifest.manifests import Manifest
+from tests.support.companions import assert_matches, request_of, row_of
+from tests.support.kit import recordings
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("start", [Served, without_triton])
+def test_both_ways_do_the_work_that_is_ordered(exported, request, monkeypatch, start):
+    monkeypatch.chdir(request.config.rootpath)
+    order, samples = Order(voice(), codes=50, steps=1), 172 * 256
+    with closing(start("ours", exported("tiny-2.5"))) as contender:
+        made, stages = contender.speak(order)
+        assert made == samples and set(STAGES) <= set(stages)
+        assert contender.speak(replace(order, clients=2))[0] == 2 * samples
+        assert contender.speak(replace(order, sentences=2))[0] in (2 * samples, 2 * samples + 4410)
+        assert 0.35 < contender.time(replace(order, first_audio=True)).audio_seconds < 0.45
+        assert contender.memory.take_peak() > 0.05
+
+
+def test_plain_pytorch_does_the_companions_whole_work(checkpoint):
+    case = recordings("flow_encoder")["len7"]
+    encoder = PlainEncoder(TensorFile(checkpoint("flow_encoder") / "s3gen.safetensors"), Target())
+    assert_matches({name: x[0] for name, x in encoder(request_of(row_of(case))).items()}, case)
+    case = recordings("depformer_tiny")["none"]
+    depformer = PlainDepformer(
+        TensorFile(checkpoint("depformer_tiny") / "model.safetensors"), Target(), heads=2
+    )
+    assert_matches({"frame": depformer(request_of(row_of(case)), top_k=1)["frame"][0]}, case)
+
+
+def test_speeds_are_compared_run_by_run_and_written(tmp_path):
+    report = Report({"hardware": "A card"})
+    rows = {WHOLE: {"peer": [80, 90], "fast": [20, 30]}, "whole at 9 steps, s": {"peer": [40, 45]}}
+    report.figures |= rows | {"peak memory, GiB": {"peer": [6], "fast": [3]}, "talker, s": {"fast": [4, 5]}}
+    fast = SimpleNamespace(name="fast", manifest=SimpleNamespace(s2mel=SimpleNamespace(steps=9)))
+
+    compare(report, fast, [SimpleNamespace(name="peer")])
+    report.write(tmp_path / "results")
+
+    figures = json.loads((tmp_path / "results.json").read_bytes())["figures"]
+    assert figures["times as fast as peer"] == {"fast": [4, 3]}
+    assert figures["times as fast as peer at the same steps"] == {"fast": [2, 1.5]}
+    assert figures["% of the memory of peer"] == {"fast": [50]}
+    assert ">85 s<" in (tmp_path / "results.svg").read_text()
+
+
+def test_the_flow_models_work_is_counted_by_the_branches_that_run(checkpoint, exported):
+    exact = Manifest.load(exported("tiny-2.5"))
+    fast = replace(exact, s2mel=replace(exact.s2mel, steps=9, guide_every=3))
+    one, other = (Limits(1, 1).least_seconds(checkpoint("tiny-2.5"), manifest) for manifest in (exact, fast))
+    assert other["s2mel"] / one["s2mel"] == pytest.approx(12 / 50)
+    assert one["vocoder"] == other["vocoder"] > 0

@@ -1,0 +1,114 @@
+"""The command line of `make gpu-check`."""
+
+import argparse
+import re
+import signal
+import sys
+import tempfile
+import traceback
+from contextlib import nullcontext
+from pathlib import Path
+
+from tools import gpu_check
+
+from .builds import ENGINE_MODULES, ON_THE_HUB, PRECISIONS, SYNTHETIC, USUAL, installed_engines, plan_builds
+from .processes import CHECKOUT
+from .report import Report
+from .run import NoDevice, Run, spare_exports
+
+NAMES = [*SYNTHETIC, *ON_THE_HUB]
+
+
+def checkpoint(text: str) -> str:
+    if text in NAMES:
+        return text
+    if not (folder := Path(text).expanduser()).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is neither a model directory nor one of {', '.join(NAMES)}")
+    return str(folder.resolve())
+
+
+def device(text: str) -> str:
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", text):
+        raise argparse.ArgumentTypeError(f"must be cpu, cuda or cuda:N, not {text}")
+    return text
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("gpu-check", description=gpu_check.__doc__.splitlines()[0])
+    add = parser.add_argument
+    add("--engine", nargs="+", choices=ENGINE_MODULES, help="(default: all that are installed)")
+    add("--precision", nargs="+", choices=PRECISIONS, default=["float16", "float32"])
+    add(
+        "--checkpoint",
+        nargs="+",
+        type=checkpoint,
+        default=USUAL,
+        help=f"a model directory, or any of {', '.join(NAMES)} (default: {' '.join(USUAL)})",
+    )
+    add("--device", type=device, default="cuda", help="cuda, cuda:N, or cpu to try the check itself")
+    add("--runs", type=int, default=3, help="of each stage at full size; 0 skips the timing")
+    add("--list-parts", action="store_true", help="print the parts that these options give, and stop")
+    add("--part", nargs="+", help="run only these: numbers from --list-parts, or kinds such as serving")
+    add("--work", type=Path, help="a folder that keeps the exports between runs (default: a temporary one)")
+    add(
+        "--report",
+        type=Path,
+        default=CHECKOUT / "build" / "gpu-check.txt",
+        help="the report file, to which --part appends (default: build/gpu-check.txt)",
+    )
+    add(
+        "--exports-ahead",
+        type=int,
+        default=spare_exports(),
+        help="later exports that run beside the checks (default: by cores and memory, here %(default)s)",
+    )
+    add(
+        "--timeout",
+        type=float,
+        default=600,
+        help="seconds after which a model that does not answer counts as hung (default: %(default)s)",
+    )
+    return parser
+
+
+def main() -> int | str:
+    parser = make_parser()
+    options = parser.parse_args()
+    builds = plan_builds(
+        options.checkpoint, options.engine or installed_engines(options.device), options.precision
+    )
+    if not builds:
+        parser.error("no engine is installed")
+    parts = dict(enumerate(((b, kind) for b in builds for kind in b.parts(timed=options.runs > 0)), 1))
+    if options.part:
+        if unknown := set(options.part) - {word for n, (_, kind) in parts.items() for word in (str(n), kind)}:
+            parser.error(f"there is no part {' or '.join(sorted(unknown))}; see --list-parts")
+        parts = {n: part for n, part in parts.items() if {str(n), part[1]} & set(options.part)}
+    if options.list_parts:
+        for number, (build, kind) in parts.items():
+            print(f"{number:3}  {build.name:40} {kind}")
+        return 0
+
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # They end it as Ctrl-C does, with no process left behind.
+        if signal.getsignal(ending) == signal.SIG_DFL:
+            signal.signal(ending, signal.default_int_handler)
+    report = Report(options.report, append=bool(options.part))
+    folder = nullcontext(options.work) if options.work else tempfile.TemporaryDirectory(prefix="gpu-check-")
+    try:
+        report.describe_machine()
+        with folder as work:
+            return 0 if Run(options, Path(work).resolve(), report).check(list(parts.values())) else 1
+    except NoDevice as error:
+        return str(error)
+    except KeyboardInterrupt:
+        report.write("FAILED the check was interrupted")
+        return 128 + signal.SIGINT
+    except Exception:
+        report.write(f"FAILED the check itself broke:\n{traceback.format_exc()}")
+        return 1
+    finally:
+        report.write(f"The report is in {report.path}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

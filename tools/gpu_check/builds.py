@@ -1,0 +1,74 @@
+"""What is checked: builds, each a checkpoint exported for one engine and precision, and their parts."""
+
+import hashlib
+import importlib.util
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from tests.support.kit import FULL, TINY
+
+ENGINE_MODULES = {
+    "torch": ["torch"],
+    "onnxruntime": ["onnxruntime"],
+    "tensorrt": ["tensorrt", "tensorrt_bindings"],
+}
+PRECISIONS = ["float16", "bfloat16", "float32"]  # In the order in which they are checked.
+COMPANIONS = ["flow_encoder", "depformer_tiny", "depformer_tiny_8step", "depformer_full"]
+SYNTHETIC = [*TINY, *FULL, *COMPANIONS]
+ON_THE_HUB = {"official-2.5": "2.5", "official-2.0": "2.0"}
+USUAL = ["full-2.5", "tiny-2.0", "flow_encoder", "depformer_tiny"]
+
+
+@dataclass(frozen=True)
+class Build:
+    checkpoint: str  # A name of SYNTHETIC or ON_THE_HUB, or else the path of a model directory.
+    engine: str
+    precision: str
+
+    @property
+    def name(self) -> str:
+        checkpoint = self.checkpoint
+        if checkpoint not in [*SYNTHETIC, *ON_THE_HUB]:  # Two model directories often have one name.
+            checkpoint = f"{Path(checkpoint).name}-{hashlib.sha256(checkpoint.encode()).hexdigest()[:4]}"
+        return f"{checkpoint}-{self.engine}-{self.precision}"
+
+    @property
+    def has_recordings(self) -> bool:
+        return self.checkpoint in SYNTHETIC
+
+    @property
+    def is_full_size(self) -> bool:
+        return self.checkpoint not in TINY + COMPANIONS
+
+    def parts(self, timed: bool) -> list[str]:
+        stages = [] if self.checkpoint in COMPANIONS else ["stages"]
+        timing = ["timing"] if timed and self.is_full_size else []
+        return ["export", "start", *stages, "serving", *timing]
+
+    def repository(self, work: Path) -> Path:
+        return work / self.name
+
+    def weights(self, work: Path) -> Path:
+        """Where a synthetic checkpoint is written."""
+        return work / "checkpoints" / self.checkpoint
+
+
+def plan_builds(checkpoints: list[str], engines: list[str], precisions: list[str]) -> list[Build]:
+    """The full size in float16 comes first, because that is what a GPU serves."""
+    builds = dict.fromkeys(Build(*choice) for choice in product(checkpoints, engines, precisions))
+    return sorted(builds, key=lambda build: (PRECISIONS.index(build.precision), not build.is_full_size))
+
+
+def installed_engines(device: str) -> list[str]:
+    engines = [
+        name for name, modules in ENGINE_MODULES.items() if any(map(importlib.util.find_spec, modules))
+    ]
+    if device == "cpu":
+        return [engine for engine in engines if engine != "tensorrt"]
+    if "onnxruntime" in engines:
+        import onnxruntime
+
+        if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+            engines.remove("onnxruntime")
+    return engines

@@ -1,0 +1,36 @@
+"""A companion's recorded cases, all at once and then each alone."""
+
+from functools import partial
+
+from indextts_runtime.tensors import Tensors
+from tests.support.companions import assert_matches, forced, request_of, row_of
+from tests.support.kit import recordings
+
+from .assignment import Assignment
+from .stopwatch import median_seconds
+from .transport.server import Call, Server
+from .verdicts import Verdicts
+
+
+def check_companion(server: Server, assignment: Assignment, verdicts: Verdicts) -> None:
+    (model,), precision = server.models, assignment.build.precision
+    cases = recordings(assignment.build.checkpoint)
+    requests = [request_of((row_of if precision == "float32" else forced)(case)) for case in cases.values()]
+
+    def row(call: Call) -> Tensors:
+        return {name: array[0] for name, array in server.outputs(call, model)[0].items()}
+
+    def infer(request: Tensors) -> Tensors:
+        return row(server.submit(model, request))
+
+    together = [row(call) for call in [server.submit(model, request) for request in requests]]
+    for (name, case), request, batched in zip(cases.items(), requests, together, strict=True):
+        try:
+            found = max(assert_matches(outputs, case, precision) for outputs in (batched, infer(request)))
+        except AssertionError as error:
+            verdicts.judge(False, name, str(error) or "the outputs have the wrong shape")
+            continue
+        finding = f"largest difference {found:.1e}"
+        if assignment.runs > 0:
+            finding += f", {1000 * median_seconds(partial(infer, request), assignment.runs):.2f} ms"
+        verdicts.judge(True, name, finding)

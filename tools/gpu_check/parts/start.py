@@ -1,0 +1,14 @@
+"""What `serve` does at its first start on a device. For TensorRT, that builds the plans."""
+
+from indextts_runtime.repository.parts import open_parts
+from indextts_runtime.server.preflight import CHECKED, check_engines
+
+from ..assignment import Assignment
+from ..verdicts import Verdicts
+
+
+def check(assignment: Assignment, verdicts: Verdicts) -> None:
+    (assignment.root / CHECKED).unlink(missing_ok=True)  # Or a kept export would pass unseen.
+    for part in open_parts(assignment.root, assignment.settings):
+        check_engines(part)
+        verdicts.judge(True, "first start", f"{len(part.manifest.graphs)} graphs pass on {part.device.name}")

@@ -1,0 +1,21 @@
+"""What the parts' and the models' processes have in common."""
+
+import os
+import signal
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+def child_environment() -> dict[str, str]:
+    """The project need not be installed, and output is not held back."""
+    folders = [str(CHECKOUT / name) for name in (".", "export", "runtime")]
+    return os.environ | {
+        "PYTHONPATH": os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")])),
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONIOENCODING": "utf-8",
+    }
+
+
+def how_it_ended(status: int) -> str:
+    return signal.Signals(-status).name if status < 0 else f"exit status {status}"

@@ -1,0 +1,83 @@
+"""Stand-ins for the three modules that need a package which a bare GPU machine lacks. None uses the GPU."""
+
+import importlib
+import re
+import sys
+import threading
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from indextts_runtime.audio.features import SAMPLE_RATE
+from indextts_runtime.repository.parts import Repository
+from indextts_runtime.tensors import Tensors
+from tests.support.kit import FULL, TINY, load_cases
+from tests.support.stages import read_wav
+
+
+class TextFrontend:
+    """A recorded text gets its recorded ids. In any other, a sentence is a segment and a byte is an id."""
+
+    def __init__(self, repository: Repository) -> None:
+        manifest = repository.manifest
+        self._ids = manifest.talker.text_ids
+        self._cases = {
+            case.request["text"]: case
+            for checkpoint in TINY + FULL
+            if checkpoint.endswith(manifest.model)
+            for case in load_cases(checkpoint, beams=True).values()
+        }
+
+    def prepare(self, text: str, language: str, limit: int, normalize: bool) -> SimpleNamespace:
+        if case := self._cases.get(text):
+            ids = [case.talker_ids(k) for k in range(len(case.observed["segments"]))]
+        else:
+            sentences = [sentence.encode()[:limit] for sentence in re.split(r"(?<=[.!?]) ", text)]
+            ids = [[0, *(2 + byte % (self._ids - 2) for byte in sentence), 1] for sentence in sentences]
+        return SimpleNamespace(
+            segments=[SimpleNamespace(text=text, spoken=text, ids=each) for each in ids],
+            language_row=case.observed.get("lang_id", 0) if case else 0,
+            warnings=[],
+            pauses=[-1] * (len(ids) + 1),
+        )
+
+
+def decode(data: bytes, name: str) -> SimpleNamespace:
+    """The check's clips are all 16-bit WAV files at the model's rate."""
+    return SimpleNamespace(samples=read_wav(data), rate=SAMPLE_RATE, warnings=lambda name: [])
+
+
+class VoiceCache:
+    size = 0
+
+    def __init__(self, max_bytes: int) -> None:
+        self._clips: dict[tuple[bytes, str], Tensors] = {}
+        self._lock = threading.Lock()
+
+    def get(self, clip: bytes, name: str, encode: Callable[[bytes, str], Tensors]) -> Tensors:
+        with self._lock:
+            if (clip, name) not in self._clips:
+                self._clips[clip, name] = encode(clip, name)
+        return self._clips[clip, name]
+
+
+# Each module, with the models that import it, what they take from it, and the words for the report.
+SUBSTITUTES: dict[str, tuple[list[str], Any, str]] = {
+    "text.frontend": (["text_frontend"], TextFrontend, "recorded ids or bytes stand in for the tokenizer"),
+    "audio.decode": (["audio_features", "voices"], decode, "a WAV reader stands in for the audio decoder"),
+    "voices.cache": (["tts", "tts_stream"], VoiceCache, "a dictionary stands in for the voice cache"),
+}
+
+
+def substitute_missing(model: str) -> list[str]:
+    """Replaces only what cannot be imported, and says what that was."""
+    notes = []
+    for name, (models, stand_in, note) in SUBSTITUTES.items():
+        if model in models:
+            try:
+                importlib.import_module(f"indextts_runtime.{name}")
+            except ModuleNotFoundError as error:
+                module: Any = SimpleNamespace(**{stand_in.__name__: stand_in})
+                sys.modules[f"indextts_runtime.{name}"] = module
+                notes.append(f"{error.name} is not installed, so {note}")
+    return notes
