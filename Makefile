@@ -37,7 +37,7 @@ path = "$$(printf %s "$$$(1)" | sed "s|^~/|$$HOME/|")"
 SPEAK := $(CLI) speak $(if $(VOICE),--voice=$(call path,VOICE)) --output=$(call path,OUT)
 
 .PHONY: speak demo export serve smoke test pytest test-slow lint conformance check-presets check-install check-tensorrt gpu-check
-.PHONY: check-trained check-chatterbox check-nemo soak perf bench bench-overhead bench-int8 bench-decoder bench-stream pocket lock install
+.PHONY: check-upgrade check-trained check-chatterbox check-nemo soak perf bench bench-overhead bench-int8 bench-decoder bench-stream pocket lock install
 
 speak: export  ## Download, export, serve, and write OUT
 	@$(SPEAK) --repository=$(REPOSITORY) -- "$$TEXT"
@@ -84,6 +84,9 @@ check-trained: $(INSTALLED)  ## Export the real w2v-BERT and GPT-2, which it dow
 
 check-install: $(INSTALLED)  ## Install from a wheel and from a git URL, and use each
 	$(BIN)/pytest -m install -v
+
+check-upgrade: $(INSTALLED)  ## Use what the released commit exported and stored with today's code
+	$(BIN)/pytest -m upgrade -v
 
 check-tensorrt: $(INSTALLED)  ## Build every graph with TensorRT-RTX, on the CPU. FULL=1 for the full size
 	$(BIN)/pytest tests/runtime/engines/test_tensorrt.py tests/runtime/repository/test_memory_plan.py -v -rP -m '$(if $(FULL),,not )full_tensorrt'
