@@ -20,7 +20,7 @@ def cut_checks(graph: Graph, calls: list[Tensors]) -> list[Tensors]:
         case "sampler" | "beam_candidates":
             return []  # They have no weights, and seeded inputs try more of their controls.
         case "gpt":
-            return _prefill_and_decode(calls)
+            return _prefill_and_decode(graph, calls)
         case "code_embedder":
             return [calls[0], _batch(calls[-2:])]
         case "flow_step":
@@ -42,9 +42,12 @@ def _shortest(graph: Graph, call: Tensors) -> Tensors:
     }
 
 
-def _prefill_and_decode(calls: list[Tensors]) -> list[Tensors]:
+def _prefill_and_decode(graph: Graph, calls: list[Tensors]) -> list[Tensors]:
     """A prefill of the prompt and most codes, then steps for it and for a sequence that starts beside it."""
-    rows = np.concatenate([call["rows"][0] for call in calls])[: MOST_PREFILL_ROWS + DECODE_STEPS]
+    # A prefill that no profile takes would not be stored, and a server's steps would read an empty cache.
+    longest_prompt = max(profile["rows"][2] for profile in graph.limits())
+    length = min(MOST_PREFILL_ROWS, longest_prompt) + DECODE_STEPS
+    rows = np.concatenate([call["rows"][0] for call in calls])[:length]
     read = len(rows) - DECODE_STEPS
 
     def check(new_rows: np.ndarray, *lengths: int) -> Tensors:
