@@ -18,8 +18,8 @@ from indextts_export.repository.graph_file import cpu_device
 from indextts_runtime.manifest.manifests import Manifest
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
-from tests.server.test_batching import EIGHT, SEQUENCE_STEPS, STEPS
 from tests.support import exports, hostile
+from tests.support.batching import EIGHT, SEQUENCE_STEPS, STEPS
 from tests.support.companions import Direct, forced
 from tests.support.kit import error, load_cases, recordings
 from tests.support.servers import Server

@@ -66,7 +66,7 @@ def test_whisper_understands_it_whole_and_streamed_but_not_cut_off(pocket, tmp_p
 def test_the_voice_comes_from_the_clip(pocket):
     john, ljspeech = (pocket.speak(SENTENCE, ref_audio=path.read_bytes(), seed=1) for path in VOICES.values())
     assert bass_share(john.audio) > 5 * bass_share(ljspeech.audio)
-    # The sample voice is another recording of the same speaker.
+    # The sample voice is another clip of the same speaker.
     assert pocket.speak(SENTENCE, seed=1).codes.tolist() == ljspeech.codes.tolist()
 
 

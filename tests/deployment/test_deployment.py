@@ -49,7 +49,7 @@ def compose():
 
 
 @pytest.fixture
-def recorded(tmp_path):
+def arguments_of(tmp_path):
     """Runs the entry script with a command line that only prints what it was given."""
     for name in ("indextts-triton", "nvidia-cuda-mps-control"):
         (tmp_path / name).write_text(
@@ -83,7 +83,7 @@ def test_compose_exports_and_then_serves(compose, folder):
         assert ("deploy" in triton) == (not suffix)
 
 
-def test_compose_settings_reach_the_commands(compose, recorded, tmp_path):
+def test_compose_settings_reach_the_commands(compose, arguments_of, tmp_path):
     services = compose(
         DOCKER,
         "--profile=cpu",
@@ -94,20 +94,22 @@ def test_compose_settings_reach_the_commands(compose, recorded, tmp_path):
         API_KEY="k",
     )
 
-    assert " ".join(recorded(services["export"])).endswith(
+    assert " ".join(arguments_of(services["export"])).endswith(
         "export --out /data/repository --skip-if-current --engine torch --precision float16 "
         "--preset exact --device cuda --emotion-text --checkpoint /checkpoint pipes="
     )
     assert services["export"]["volumes"][1]["source"] == "/my models"
     assert (
-        recorded(services["export-cpu"])[3] == recorded(services["triton-cpu"])[3] == "/data/repository-cpu"
+        arguments_of(services["export-cpu"])[3]
+        == arguments_of(services["triton-cpu"])[3]
+        == "/data/repository-cpu"
     )
-    serve = recorded(services["triton"])
+    serve = arguments_of(services["triton"])
     assert "--health-port 8003 --voices-dir /data/voices --gateway" in " ".join(serve)
     assert [services[name]["environment"]["INDEXTTS_API_KEY"] for name in ("triton", "triton-cpu")] == [
         "k"
     ] * 2
-    assert recorded({"environment": {}, "command": ["gateway"]})[1:4] == ["gateway", "--host", "0.0.0.0"]
+    assert arguments_of({"environment": {}, "command": ["gateway"]})[1:4] == ["gateway", "--host", "0.0.0.0"]
     assert services["triton"]["healthcheck"]["test"][-1].endswith(":8003/ready")
     assert (
         serve[:2] == ["nvidia-cuda-mps-control", "-d"]

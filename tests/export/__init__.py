@@ -1,0 +1,1 @@
+"""These tests cover `indextts_export`, folder by folder."""

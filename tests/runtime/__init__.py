@@ -1,0 +1,1 @@
+"""These tests cover `indextts_runtime`, folder by folder."""

@@ -1,0 +1,1 @@
+"""These tests talk to the real `tritonserver` with real clients."""

@@ -3,44 +3,12 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 import tritonclient.grpc
 
-from tests.support.kit import TINY, clip, error
+from tests.support.batching import SENTENCE, SEQUENCE_STEPS, STEPS, assert_same_alone_and_together
+from tests.support.kit import TINY
 from tests.support.servers import Server
-
-STEPS = "indextts_decoder_steps_total"
-SEQUENCE_STEPS = "indextts_decoder_sequence_steps_total"
-SENTENCE = "We walked along the river, and the morning train left the station on time. "
-VOICES = [clip(name) for name in ("voice_a", "voice_b", "emotion")]
-EIGHT = [
-    {
-        "text": SENTENCE[: 25 + 7 * i] * (1 + i % 3),
-        "ref_audio": VOICES[i % 3],
-        "seed": 100 + i,
-        "max_mel_tokens": 40 + 15 * i,
-        "max_text_tokens_per_segment": 120 if i % 2 else 30,
-        "temperature": 0.6 + 0.1 * i,
-        "top_k": 5 * i,
-        "repetition_penalty": 1 + i,
-        "diffusion_steps": 3,
-    }
-    for i in range(8)
-]
-
-
-def assert_same_alone_and_together(running):
-    alone = [running.speak(**request) for request in EIGHT]
-    steps, sequence_steps = running.metric(STEPS), running.metric(SEQUENCE_STEPS)
-    with ThreadPoolExecutor(8) as pool:
-        together = list(pool.map(lambda request: running.speak(**request), EIGHT))
-
-    assert len({len(speech.codes) for speech in alone}) > 4
-    for one, other in zip(alone, together, strict=True):
-        np.testing.assert_array_equal(other.codes, one.codes)
-        assert error(other.audio, one.audio) < 5e-5
-    return running.metric(STEPS) - steps, running.metric(SEQUENCE_STEPS) - sequence_steps
 
 
 @pytest.mark.parametrize("name", TINY)

@@ -252,7 +252,7 @@ def test_the_adapter_gives_the_same_mel_inside_chatterbox_tts(running, checkpoin
     root, environment = request.config.rootpath, exports.BUILD / "chatterbox-tts"
     subprocess.run([sys.executable, "-m", "venv", environment], check=True)
     subprocess.run([environment / "bin/pip", "install", "--quiet", "chatterbox-tts==0.1.7", root], check=True)
-    script = root / "tests/inside_chatterbox.py"
+    script = root / "tests/support/inside_chatterbox.py"
     subprocess.run(
         [environment / "bin/python", "-P", script, checkpoint("flow_encoder"), running.grpc], check=True
     )

@@ -1,3 +1,5 @@
+"""Emotion comes from a description, a vector or a clip, through the real server with a small Qwen model."""
+
 import shutil
 
 import numpy as np
@@ -11,8 +13,9 @@ from indextts_export.checkpoint.files import QWEN_FOLDER
 from indextts_export.errors import ExportError
 from indextts_export.repository.extras import add_extras
 from indextts_runtime.emotion.blending import PROTOTYPES, EmotionPrototypes
-from indextts_runtime.emotion.from_text import ENGLISH, EmotionReader, parse
+from indextts_runtime.emotion.from_text import EmotionReader
 from tests.support import exports
+from tests.support.emotions import vector
 from tests.support.gateways import Gateway
 from tests.support.kit import clip
 from tests.support.servers import Server
@@ -25,10 +28,6 @@ FIXED = {
     "max_mel_tokens": 30,
     "diffusion_steps": 1,
 }
-
-
-def vector(**weights):
-    return [weights.get(name, 0) for name in ENGLISH]
 
 
 @pytest.fixture(scope="module")
@@ -50,31 +49,6 @@ def running(with_qwen):
     with Server(root, f"--glossary={glossary}") as server:
         assert not any("torch" in area.path for area in server.model_process("emotion_text").memory_maps())
         yield server
-
-
-@pytest.mark.parametrize(
-    ("answer", "weights"),
-    [
-        ('{"高兴": 0.8, "愤怒": 0.0, "惊讶": 0.25, "自然": 0}', {"happy": 0.8, "surprised": 0.25}),
-        ('<think>高兴: 1</think>\n```json\n{"恐惧": "0.6", "反感":.5,', {"afraid": 0.6, "disgusted": 0.5}),
-        ("{'Happy': 7, 'sad': -1, 'angry': 1e-1, 'calm': 1e999}", {"happy": 1.2, "angry": 0.1, "calm": 1.2}),
-        ("悲伤：0.9，低落：0.1.", {"sad": 0.9, "melancholic": 0.1}),
-        ('"愤怒"', {"angry": 1}),
-        ('{"emotion": "Surprised"}', {"surprised": 1}),
-        ('{"高兴": "恐惧"}', {"afraid": 1}),
-        ('{"高兴": 0, "悲伤": NaN, "愤怒": null}', {"calm": 1}),
-        ("unhappy [1, 2]", {"calm": 1}),
-        ("", {"calm": 1}),
-    ],
-)
-def test_an_answer_is_parsed_tolerantly(answer, weights):
-    assert parse(answer, "") == vector(**weights)
-
-
-@pytest.mark.parametrize("word", ["很低落", "Melancholy", "melancholic", "DEPRESSION", "depressed", "gloomy"])
-def test_melancholy_words_swap_sad_and_melancholic(word):
-    assert parse('{"悲伤": 0.9, "低落": 0.1}', f"a {word} mood") == vector(sad=0.1, melancholic=0.9)
-    assert parse("悲伤", word) == vector(melancholic=1)
 
 
 def test_the_prompt_is_the_official_one_and_a_description_stays_text(with_qwen):

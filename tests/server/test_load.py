@@ -136,7 +136,7 @@ def zeros(*shape):
 
 
 VOICE = {"prompt_mel": zeros(90, 80), "prompt_condition": zeros(90, 42), "style": zeros(22)}
-PASSAGE = VOICE | {"codes": [1, 2], "latents": zeros(2, 72), "diffusion_steps": 1}
+MEL_REQUEST = VOICE | {"codes": [1, 2], "latents": zeros(2, 72), "diffusion_steps": 1}
 PROMPT = {"speaker_latents": zeros(32, 72), "emotion": zeros(72), "text_ids": [0, 5, 1], "text_lengths": [3]}
 CLIP = {
     "w2v_input": zeros(50, 160),
@@ -153,13 +153,13 @@ STRAY = [
     ("talker", PROMPT | {"emotion": zeros(71)}, "emotion must be"),
     ("s2mel", {"drop": True}, "drop is only"),
     ("s2mel", {}, "codes must be"),
-    ("s2mel", PASSAGE | {"codes": [1, 149]}, "codes must be between 0 and 148"),
-    ("s2mel", PASSAGE | {"latents": zeros(3, 72)}, "latents must be"),
-    ("s2mel", PASSAGE | {"prompt_mel": zeros(5, 80)}, "prompt_mel must be"),
-    ("s2mel", PASSAGE | {"prompt_mel": zeros(91, 80)}, "prompt_condition must have"),
-    ("s2mel", PASSAGE | {"style": zeros(22) + np.nan}, "style must be finite"),
-    ("s2mel", PASSAGE | {"frames": 10**9}, "frames must be"),
-    ("s2mel", PASSAGE | {"spoken_mel": zeros(2, 80)}, "spoken_mel must be"),
+    ("s2mel", MEL_REQUEST | {"codes": [1, 149]}, "codes must be between 0 and 148"),
+    ("s2mel", MEL_REQUEST | {"latents": zeros(3, 72)}, "latents must be"),
+    ("s2mel", MEL_REQUEST | {"prompt_mel": zeros(5, 80)}, "prompt_mel must be"),
+    ("s2mel", MEL_REQUEST | {"prompt_mel": zeros(91, 80)}, "prompt_condition must have"),
+    ("s2mel", MEL_REQUEST | {"style": zeros(22) + np.nan}, "style must be finite"),
+    ("s2mel", MEL_REQUEST | {"frames": 10**9}, "frames must be"),
+    ("s2mel", MEL_REQUEST | {"spoken_mel": zeros(2, 80)}, "spoken_mel must be"),
     ("bigvgan", {"mel": zeros(9000, 80)}, "mel must be"),
     ("bigvgan", {"mel": zeros(5, 80), "first": 3, "end": 2}, "end must be"),
     ("conditioning_encoders", CLIP | {"w2v_mask": [True]}, "w2v_mask must be"),
@@ -177,7 +177,10 @@ def test_stray_calls_to_the_inner_models_are_checked_and_disturb_nobody(server):
             with pytest.raises(InferenceServerException, match=f"INVALID_ARGUMENT: {message}"):
                 running.infer(model, inputs or {"seed": 1})
         assert len(running.infer("talker", PROMPT | {"max_mel_tokens": 5}).as_numpy("codes")) == 5
-        assert running.infer("s2mel", PASSAGE | {"style": zeros(22) + 1e38}).as_numpy("mel").shape == (3, 80)
+        assert running.infer("s2mel", MEL_REQUEST | {"style": zeros(22) + 1e38}).as_numpy("mel").shape == (
+            3,
+            80,
+        )
         case.assert_matches(pending.result())
     wait_for(running.is_idle)
 

@@ -1,10 +1,10 @@
+"""Voices are registered, listed, used and deleted through the real server."""
+
 import itertools
-import json
 import os
 import shutil
 import signal
 import time
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,7 +12,6 @@ import psutil
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from indextts_runtime.errors import InvalidInput, RequestError
 from indextts_runtime.voices.store import VoiceStore
 from tests.support.kit import clip
 from tests.support.paths import DATA
@@ -69,17 +68,6 @@ def test_a_bad_call_is_refused_and_loses_nothing(server, voices_dir, action, val
     assert VoiceStore(voices_dir).audio("kept", "voice") == clip("voice_a")
 
 
-def test_a_name_is_never_a_path(tmp_path):
-    store = VoiceStore(tmp_path / "voices")
-    names = ["../outside", "/etc/voice", "..", ".", "a/b", "a\\b", "CON", "声" * 100, "Straße", "Zoë"]
-    for name in names:
-        store.register(name, name.encode(), 1)
-    assert [store.audio(name, "voice").decode() for name in names] == names
-    assert {path.parent.name for path in tmp_path.rglob("*") if path.is_file()} == {"voices"}
-    assert {entry["name"] for entry in store.entries()[0]} == set(names)
-    assert [store.audio(name, "voice").decode() for name in ("STRASSE", " zoe\u0308")] == names[-2:]
-
-
 def test_a_store_of_format_version_1_still_opens(server, voices_dir):
     shutil.copytree(STORED, voices_dir, dirs_exist_ok=True)
     running = server("tiny-2.5")
@@ -87,23 +75,6 @@ def test_a_store_of_format_version_1_still_opens(server, voices_dir):
     assert listed.items() >= {"Sample A": "Of the conformance kit", "旁白/b": ""}.items()
     assert_speaks_as(running, "sample a", clip("voice_a"))
     assert_speaks_as(running, "旁白/B", clip("voice_b"))
-
-
-def test_a_damaged_or_newer_file_is_reported_and_spares_the_rest(tmp_path):
-    store = VoiceStore(tmp_path)
-    for name in "abc":
-        store.register(name, b"audio", 1)
-    cut, newer, _ = sorted(tmp_path.iterdir())
-    cut.write_bytes(cut.read_bytes()[:50])
-    with zipfile.ZipFile(newer, "w") as archive:
-        archive.writestr("voice.json", json.dumps({"format_version": 2}))
-
-    entries, warnings = store.entries()
-    assert len(entries) == 1 and "cannot be read" in warnings[0] and "upgrade" in warnings[1]
-    for name in set("abc") - {entries[0]["name"]}:
-        with pytest.raises(RequestError) as failure:
-            store.audio(name, "voice")
-        assert not isinstance(failure.value, InvalidInput)
 
 
 def test_killing_the_server_during_a_registration_leaves_a_whole_voice(exported, tmp_path):

@@ -69,7 +69,7 @@ def prompt(manifest, tokens, **sampling):
     return Prompt(latents, zeros(talker.width), ids, 0, 0, SamplingParams(**sampling))
 
 
-def passage(manifest, prompt_frames, frames, first=0, spoken=0, steps=2, cfg_rate=0.7):
+def mel_request(manifest, prompt_frames, frames, first=0, spoken=0, steps=2, cfg_rate=0.7):
     talker, context = manifest.talker, manifest.graphs["flow_context"].inputs
     codes = min(talker.max_codes, 1 + frames // (2 * manifest.s2mel.frames_per_code))
     voice = {

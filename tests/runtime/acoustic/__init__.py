@@ -1,0 +1,1 @@
+"""These tests cover the stages that turn codes into mel, and mel into a waveform."""

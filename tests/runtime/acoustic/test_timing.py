@@ -1,3 +1,5 @@
+"""A request's `target_seconds` is met to the sample, or refused with the range that is possible."""
+
 import re
 
 import numpy as np
@@ -6,7 +8,6 @@ from tritonclient.utils import InferenceServerException
 
 from indextts_runtime.acoustic.timing import fit_to_duration, most_frames
 from indextts_runtime.errors import InvalidInput
-from indextts_runtime.pipeline.assembly import AudioAssembler
 from tests.support.kit import TINY, clip
 from tests.support.servers import Speech
 
@@ -66,15 +67,3 @@ def test_any_target_is_met_at_one_pace_or_refused_with_the_true_range():
         for target in (low - 0.002, high + 0.002):
             with pytest.raises(InvalidInput):
                 fit_to_duration(semantic, silence, target, 0, 2)
-
-
-@pytest.mark.parametrize("fade_ms", [0, 5, 1000])
-def test_a_track_is_the_same_however_its_segments_are_divided(fade_ms):
-    random = np.random.default_rng(fade_ms)
-    segments = [random.standard_normal(length, np.float32) for length in (30_000, 0, 50, 9000)]
-    whole, divided = (AudioAssembler([7, 0, 100, 3, 11], fade_ms) for _ in range(2))
-    expected = np.concatenate([whole.add(segment, True) for segment in segments])
-    pieces = [np.split(segment, np.sort(random.integers(0, len(segment) + 1, 4))) for segment in segments]
-    actual = np.concatenate([divided.add(piece, i == 4) for parts in pieces for i, piece in enumerate(parts)])
-    np.testing.assert_array_equal(actual, expected)
-    assert divided.spans == whole.spans and len(expected) == 39_050 + 121

@@ -1,0 +1,1 @@
+"""These tests cover how reference clips are decoded and turned into features."""

@@ -23,15 +23,24 @@ from indextts_runtime.models.s2mel import S2MelModel
 from indextts_runtime.talker.decoder import Decoder
 from indextts_runtime.voices.encoders import ConditioningEncoders
 from tests.support.doubles.cuda import Cuda, RuleBroken
-from tests.support.gpu_processes import CARDS, clip, gpu_process, on_new_thread, passage, prompt, serve, zeros
+from tests.support.gpu_processes import (
+    CARDS,
+    clip,
+    gpu_process,
+    mel_request,
+    on_new_thread,
+    prompt,
+    serve,
+    zeros,
+)
 
 engines = pytest.mark.parametrize("engine", ["torch", "tensorrt", "onnxruntime"])
-recording_engines = pytest.mark.parametrize("engine", ["torch", "tensorrt"])
+capturing_engines = pytest.mark.parametrize("engine", ["torch", "tensorrt"])
 cards = pytest.mark.parametrize("device", ["cuda", "cuda:1"])
 
 
 @pytest.fixture(autouse=True)
-def few_recordings(monkeypatch):
+def few_buckets(monkeypatch):
     monkeypatch.setattr(s2mel, "PROMPT_BUCKETS", [256, 1344])
     monkeypatch.setattr(s2mel, "FRAME_BUCKETS", [64])
 
@@ -52,7 +61,7 @@ def answer(model_class, repository, inputs):
 @cards
 def test_s2mel_s_worker_thread_has_the_engine_s_card_and_stream(tmp_path, engine, device):
     with gpu_process(tmp_path, "s2mel", engine, device=device) as (_, repository):
-        work = passage(repository.manifest, 96, 64)
+        work = mel_request(repository.manifest, 96, 64)
         inputs = work.voice | {"codes": work.codes, "diffusion_steps": np.int32([2])}
         assert answer(S2MelModel, repository, inputs)["mel"].shape == (58, 80)
 
@@ -70,9 +79,9 @@ def test_the_decoder_may_be_called_from_a_new_thread_each_time(tmp_path, engine,
     with gpu_process(tmp_path, "gpt_decoder", engine, device=device, max_sequences=3) as (_, repository):
         decoder = Decoder(repository)
         for number in range(3):
-            on_new_thread(decoder.start, number, prompt(repository.manifest, 9))
+            on_new_thread(decoder.prefill, number, prompt(repository.manifest, 9))
         on_new_thread(decoder.release, [0])  # It moves a slot, and runs no engine.
-        report = on_new_thread(decoder.advance, [1, 2], 2)
+        report = on_new_thread(decoder.decode, [1, 2], 2)
         assert [len(progress.codes) for progress in report.progress] == [2, 2]
 
 
@@ -88,7 +97,7 @@ def test_graphs_may_be_loaded_on_another_thread_than_the_device(tmp_path, engine
 def test_a_row_that_outlives_its_batch_reaches_tensorrt_aligned(tmp_path):
     with gpu_process(tmp_path, "s2mel", "tensorrt") as (_, repository):
         rows = [
-            passage(repository.manifest, 100, frames, steps=steps) for frames, steps in [(53, 1), (50, 2)]
+            mel_request(repository.manifest, 100, frames, steps=steps) for frames, steps in [(53, 1), (50, 2)]
         ]
         assert [len(mel) for mel in serve(S2Mel(repository), [rows])] == [53, 50]
 
@@ -107,8 +116,8 @@ def test_tensorrt_is_given_any_view_aligned_and_refuses_only_state(tmp_path):
             gpt.run({"rows": rows, "lengths": np.int32([1]), "span": np.int32([0])})
 
 
-@recording_engines
-def test_a_graph_is_recorded_after_all_earlier_ones_have_died(tmp_path, engine):
+@capturing_engines
+def test_a_cuda_graph_is_captured_after_all_earlier_ones_have_died(tmp_path, engine):
     """As in the check at first start, which loads one graph after another."""
     with gpu_process(tmp_path, "", engine) as (cuda, repository):
         for _ in range(2):
@@ -118,7 +127,7 @@ def test_a_graph_is_recorded_after_all_earlier_ones_have_died(tmp_path, engine):
         assert cuda.captures == 2 and cuda.allocators[0].dead_pools
 
 
-def test_a_recording_that_ran_out_of_memory_can_be_made_again(tmp_path):
+def test_a_capture_that_ran_out_of_memory_can_be_made_again(tmp_path):
     with gpu_process(tmp_path, "bigvgan", "torch") as (cuda, repository):
         bigvgan, mel, allocator = repository.load("bigvgan"), {"mel": zeros(1, 128, 80)}, cuda.allocators[0]
         allocate = allocator.allocate

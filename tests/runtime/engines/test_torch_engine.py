@@ -14,8 +14,8 @@ from indextts_runtime.engines.self_check import load_reference_cases
 from indextts_runtime.inputs.params import FlowParams
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
-from tests.runtime.talker.test_decoder import finish, prompt
-from tests.server.test_batching import assert_same_alone_and_together
+from tests.support.batching import assert_same_alone_and_together
+from tests.support.decoding import finish, prompt
 from tests.support.kit import error
 from tests.support.stages import Stages
 
@@ -75,7 +75,7 @@ def test_a_sequence_that_crosses_buckets_is_unchanged(stages, unpadded):
     assert len(codes) == 40 and error(latents, expected[1]) < 1e-5
 
 
-def test_after_the_start_nothing_is_left_to_record(stages, monkeypatch):
+def test_after_the_start_nothing_is_left_to_capture(stages, monkeypatch):
     monkeypatch.setattr(Repository, "captures_at_start", True)
     monkeypatch.setattr(s2mel, "PROMPT_BUCKETS", [128, 256])
     monkeypatch.setattr(s2mel, "FRAME_BUCKETS", [64, 128])

@@ -1,0 +1,1 @@
+"""These tests cover the memory plan and the profiles that an opened repository gets."""

@@ -24,8 +24,8 @@ from tests.support.gpu_processes import (
     LONGEST_PROMPT,
     clip,
     gpu_process,
+    mel_request,
     on_new_thread,
-    passage,
     prompt,
     serve,
     zeros,
@@ -55,21 +55,21 @@ def fill_the_cache(repository):
     assert report.free_slots == 0
 
 
-def solve_passages(repository):
+def solve_mel_requests(repository):
     stage, manifest = S2Mel(repository), repository.manifest
     longest = min(DEFAULT_SEGMENT, longest_segment(manifest))
     if repository.memory_plan.others["s2mel"] > 2000 * MEBIBYTE:  # With less, longer ones are refused.
         longest = longest_segment(manifest)
-    # Full batches, recorded and not, and then segments that overtake one another until no more may begin.
+    # Full batches, captured and not, and then segments that overtake one another until no more may begin.
     shapes = [(448, 350, 0.7), (256, 160, 0.7), (640, 900, 0.7), (256, 590, 0), (448, 1150, 0)]
-    works = [[passage(manifest, *shape[:2], cfg_rate=shape[2]) for _ in range(8)] for shape in shapes]
+    works = [[mel_request(manifest, *shape[:2], cfg_rate=shape[2]) for _ in range(8)] for shape in shapes]
     lengths = [longest * share // 8 for share in (4, 5, 7, 8)] * 4
-    works += [[passage(manifest, LONGEST_PROMPT, frames, steps=3)] for frames in lengths]
+    works += [[mel_request(manifest, LONGEST_PROMPT, frames, steps=3)] for frames in lengths]
     assert [len(mel) for mel in serve(stage, works)[-len(lengths) :]] == lengths
 
 
 def vocode(repository):
-    # A mel of less than twice the vocoder's reach cannot be padded, so it runs outside the recordings.
+    # A mel of less than twice the receptive field cannot be padded, so it runs outside the CUDA graphs.
     shapes = [(8, 63), (8, 70), (1, 3000), (4, 250), (8, 70), (2, 500), (8, 120)]
     works = [[VocoderRequest(zeros(frames, 80), 0, frames) for _ in range(rows)] for rows, frames in shapes]
     assert len(serve(Vocoder(repository), works)[-1]) == 120 * 256
@@ -78,7 +78,7 @@ def vocode(repository):
 WORK = {
     "conditioning_encoders": encode_clips,
     "gpt_decoder": fill_the_cache,
-    "s2mel": solve_passages,
+    "s2mel": solve_mel_requests,
     "bigvgan": vocode,
 }
 models = pytest.mark.parametrize("model", WORK)
@@ -155,7 +155,7 @@ def test_the_depformer_keeps_to_its_working_memory(tmp_path, engine):
 
 def test_a_segment_too_long_for_a_small_card_is_refused_with_advice(tmp_path):
     with gpu_process(tmp_path, "s2mel", "tensorrt", 8) as (_, repository):
-        too_long = passage(repository.manifest, LONGEST_PROMPT, longest_segment(repository.manifest))
+        too_long = mel_request(repository.manifest, LONGEST_PROMPT, longest_segment(repository.manifest))
         with pytest.raises(InvalidInput, match=r"last 160.0 s together.*allows 75.5 s.*--device-memory-mb"):
             S2Mel(repository).solve(too_long)
 

@@ -16,7 +16,7 @@ from indextts_runtime.repository.profiles import served_spec
 from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
 from tests.support.doubles import libraries
-from tests.support.gpu_processes import LONGEST_PROMPT, gpu_process, passage, serve, zeros
+from tests.support.gpu_processes import LONGEST_PROMPT, gpu_process, mel_request, serve, zeros
 
 cards = pytest.mark.parametrize("card", [8, 24])
 
@@ -92,7 +92,7 @@ def test_the_flow_s_profiles_fit_its_batches(tmp_path, built, card):
     with gpu_process(tmp_path, "s2mel", "tensorrt", card) as (_, repository):
         stage, sent = S2Mel(repository), []
     random, manifest = np.random.default_rng(card), repository.manifest
-    shortest, longest = (passage(manifest, frames, 1) for frames in (86, LONGEST_PROMPT))
+    shortest, longest = (mel_request(manifest, frames, 1) for frames in (86, LONGEST_PROMPT))
     batches = [[replace(longest, frames=5208 if card == 8 else 12488)], [replace(shortest, frames=6414)]]
     for total in range(87, 2200):
         prompt = int(random.choice([86, random.integers(86, min(total, LONGEST_PROMPT + 1))]))
@@ -111,7 +111,7 @@ def test_the_flow_s_profiles_fit_its_batches(tmp_path, built, card):
 @pytest.mark.parametrize(("card", "setting"), [(8, 1), (8, 32), (12, 32), (24, 32)])
 def test_the_decoder_s_profile_follows_its_slots(tmp_path, built, card, setting):
     with gpu_process(tmp_path, "gpt_decoder", "tensorrt", card, max_sequences=setting) as (_, repository):
-        slots = Decoder(repository).slots  # It records every bucket of batch and length.
+        slots = Decoder(repository).slots  # It captures every bucket of batch and length.
     assert slots <= largest(built["gpt"], "sequences") < slots + 4
 
 

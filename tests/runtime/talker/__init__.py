@@ -1,0 +1,1 @@
+"""These tests cover the scheduler, the decoder, sampling and beam search."""

@@ -13,7 +13,7 @@ from indextts_runtime.inputs.params import SamplingParams
 from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
 from indextts_runtime.talker.search import Search
-from tests.runtime.talker.test_decoder import finish, prompt
+from tests.support.decoding import finish, prompt
 from tests.support.kit import TINY, error, load_cases
 
 CODES, START, STOP = 151, 149, 150

@@ -7,30 +7,16 @@ import pytest
 
 from indextts_runtime.engines.kv_cache import KvCache
 from indextts_runtime.errors import InvalidInput, Unavailable
-from indextts_runtime.inputs.params import SamplingParams
 from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
-from indextts_runtime.talker.sequences import Prompt
 from indextts_runtime.talker.wire import prompt_tensors, read_prompt
+from tests.support.decoding import finish, prompt
 from tests.support.kit import error
 
 
 @pytest.fixture
 def tiny(repository):
     return replace(repository("tiny-2.0"), settings=Settings(max_sequences=3, threads=1))
-
-
-def prompt(seed, tokens=None, **sampling):
-    random = np.random.default_rng(seed)
-    ids = random.integers(0, 200, tokens or random.integers(2, 40), dtype=np.int32)
-    sampling = SamplingParams(**{"seed": seed, "max_mel_tokens": int(random.integers(1, 30))} | sampling)
-    return Prompt(random.standard_normal((32, 72), np.float32), np.zeros(72, np.float32), ids, 0, 0, sampling)
-
-
-def finish(decoder, number, progress):
-    while not progress[-1].finish_reason:
-        progress += decoder.decode([number], 16).progress
-    return np.concatenate([p.codes for p in progress]), np.concatenate([p.latents for p in progress])
 
 
 def test_a_step_writes_one_position_of_its_own_slots_in_place(tiny):

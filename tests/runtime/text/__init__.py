@@ -1,0 +1,1 @@
+"""These tests cover how text is normalised, divided into segments and tokenised."""

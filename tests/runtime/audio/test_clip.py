@@ -1,16 +1,12 @@
-"""Clips in the runtime: decoding, features and their cache. Also frame stretching and vocoder windows."""
+"""Reference clips are decoded from any usual file, and turned into the encoders' features."""
 
 import numpy as np
 import pytest
-import torch
 
-from indextts_runtime.acoustic.regulator import frame_sources
-from indextts_runtime.acoustic.vocoder import Vocoder
 from indextts_runtime.audio.clip import clip_features
 from indextts_runtime.audio.decode import decode
 from indextts_runtime.audio.features import encoder_inputs
 from indextts_runtime.errors import InvalidInput
-from indextts_runtime.voices.cache import VoiceCache
 from tests.support.sounds import encode, noise, tone, wav
 
 
@@ -63,30 +59,3 @@ def test_samples_that_are_not_numbers_are_refused(value):
     samples[100] = value
     with pytest.raises(InvalidInput, match="ref_audio is damaged"):
         decode(encode(samples, 22050, "wav", "pcm_f32le"), "ref_audio")
-
-
-def test_frames_are_stretched_exactly_as_torch_does_it():
-    random = np.random.default_rng(0)
-    for length in random.integers(1, 3631, 300).tolist():
-        frames = max(1, int(length * 1.72 * random.choice([0.5, 1, 1.3, 2])))
-        expected = torch.nn.functional.interpolate(torch.arange(float(length))[None, None], frames)[0, 0]
-        np.testing.assert_array_equal(frame_sources(length, frames), expected)
-
-
-def test_the_vocoder_in_windows_equals_one_pass(repository):
-    whole, windowed = (Vocoder(repository("tiny-2.5"), max_window) for max_window in (1024, 110))
-    mel = np.random.default_rng(0).uniform(-9, 0, (170, 80)).astype(np.float32)
-    np.testing.assert_allclose(windowed.render(mel), whole.render(mel), atol=2e-6)
-
-
-def test_the_voice_cache_keeps_recent_clips_within_its_bound():
-    encoded = []
-
-    def encode_clip(clip, name):
-        encoded.append(clip)
-        return {"condition": np.zeros(len(clip) * 100_000, np.uint8)}
-
-    cache = VoiceCache(250_000)
-    for clip in [b"a", b"b", b"a", b"c", b"a", b"b", b"big", b"big", b"b"]:
-        cache.get(clip, "ref_audio", encode_clip)
-    assert encoded == [b"a", b"b", b"c", b"b", b"big", b"big"]

@@ -1,45 +1,17 @@
-"""Tokens, languages and the official segments. The other text tests share the helpers here."""
+"""The text front end chooses the language, and gives the official tokens and segments."""
 
 import random
-from functools import cache
 from unittest import mock
 
 import pytest
 
 from indextts_runtime.errors import InvalidInput
-from indextts_runtime.text import japanese, nemo
-from indextts_runtime.text.frontend import TOKENIZERS, TextPreparer
+from indextts_runtime.text import japanese
 from indextts_runtime.text.traced import TracedText
-from tests.support.kit import KIT, TINY, load_cases
+from tests.support.kit import TINY, load_cases
+from tests.support.text import VERSIONS, ids_of, prepare, said, tokenizer
 
 RANKS = 421  # Of the stand-in vocabulary. Control tokens follow.
-STAND_INS = KIT / "tokenizers"
-FILES = {
-    "2.5": ("tiktoken", "multilingual_zh_ja_yue_char_del.tiktoken"),
-    "2.0": ("sentencepiece", "bpe.model"),
-}
-VERSIONS = list(FILES)
-
-
-@cache
-def tokenizer(version, folder=STAND_INS):
-    kind, name = FILES[version]
-    return TOKENIZERS[kind](folder / name)
-
-
-def prepare(version, text, lang="auto", limit=120, normalize=True, glossary=None, folder=STAND_INS):
-    """As if NeMo were not installed, so that a test gives the same result everywhere."""
-    with mock.patch.object(nemo, "PACKAGE", "not-installed"):
-        writer = TextPreparer(tokenizer(version, folder), 600, glossary or {})
-        return writer.prepare(text, lang, limit, normalize)
-
-
-def said(text, lang="auto", version="2.5", **options):
-    return " ".join(segment.spoken for segment in prepare(version, text, lang, 600, **options).segments)
-
-
-def ids_of(script):
-    return [segment.ids for segment in script.segments]
 
 
 def controls_in(script):

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from indextts_runtime.errors import InvalidInput
-from tests.runtime.text.test_text import said
 from tests.support.paths import CHECKOUT
+from tests.support.text import said
 
 ENGLISH = {
     "1,999 boxes in 1999": "one thousand nine hundred ninety-nine boxes in nineteen ninety nine",

@@ -27,14 +27,16 @@ def rewritten(layer):
 @pytest.mark.parametrize(("dilation", "padded"), [(1, True), (1, False), (3, True), (5, False)])
 def test_the_result_is_the_convolutions(taps, dilation, padded):
     torch.manual_seed(taps)
-    reach = dilation * (taps // 2)
-    layer = torch.nn.Conv1d(LEAST_CHANNELS, 100, taps, padding=reach * padded, dilation=dilation, bias=padded)
+    margin = dilation * (taps // 2)
+    layer = torch.nn.Conv1d(
+        LEAST_CHANNELS, 100, taps, padding=margin * padded, dilation=dilation, bias=padded
+    )
     graph = rewritten(layer)
     assert "weight" not in graph.initializers
     session = onnxruntime.InferenceSession(ir.to_proto(ir.Model(graph, ir_version=10)).SerializeToString())
 
     for length in range(1, 24):  # Every filling of the last tile.
-        x = torch.randn(1 + length % 2, LEAST_CHANNELS, length + (0 if padded else 2 * reach))
+        x = torch.randn(1 + length % 2, LEAST_CHANNELS, length + (0 if padded else 2 * margin))
         assert error(session.run(None, {"x": x.numpy()})[0], layer(x).detach().numpy()) < 1e-5
 
 

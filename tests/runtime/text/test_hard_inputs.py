@@ -5,8 +5,8 @@ import json
 import pytest
 
 from indextts_runtime.errors import InvalidInput
-from tests.runtime.text.test_text import STAND_INS, VERSIONS, ids_of, prepare, tokenizer
 from tests.support.paths import DATA
+from tests.support.text import STAND_INS, VERSIONS, ids_of, prepare, tokenizer
 
 FILE = DATA / "hard-inputs" / "hard-inputs.jsonl"
 LINES = [line for line in map(json.loads, FILE.read_bytes().splitlines()) if "text" in line]

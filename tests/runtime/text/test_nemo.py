@@ -8,7 +8,7 @@ import pytest
 
 from indextts_runtime.text import nemo
 from indextts_runtime.text.frontend import TextPreparer
-from tests.runtime.text.test_text import tokenizer
+from tests.support.text import tokenizer
 
 
 @pytest.fixture

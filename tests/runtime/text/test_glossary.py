@@ -1,3 +1,5 @@
+"""A glossary replaces its terms before the text is normalised."""
+
 import shutil
 from types import SimpleNamespace
 
@@ -9,7 +11,7 @@ from indextts_runtime.models.text_frontend import TextFrontendModel
 from indextts_runtime.settings import Settings
 from indextts_runtime.tensors import read_strings, strings
 from indextts_runtime.text.glossary import EXPORTED_GLOSSARY, read_glossary
-from tests.runtime.text.test_text import STAND_INS, said
+from tests.support.text import STAND_INS, said
 
 GLOSSARY = """\
 SQL: sequel

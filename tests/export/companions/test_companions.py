@@ -2,9 +2,7 @@
 
 import json
 import shutil
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -13,10 +11,7 @@ from indextts_export.checkpoint.tensor_file import TensorFile
 from indextts_export.companions import personaplex
 from indextts_export.errors import ExportError
 from indextts_export.networks.attention import CachedAttention
-from indextts_runtime.companions.flow_encoder import Utterance, group_by_length
-from indextts_runtime.engines.onnx_cpu import OnnxCpuEngine
 from indextts_runtime.errors import SetupError
-from indextts_runtime.hosting.dynamic_batch import DynamicBatchRunner
 from indextts_runtime.manifest.discovery import load_manifests
 from tests.support import exports
 from tests.support.companions import COMPANIONS, DEPFORMER, Direct, assert_matches, causal, forced, row_of
@@ -103,40 +98,6 @@ def test_a_partial_copy_or_a_newer_format_is_refused(exported, tmp_path):
     (folder / "companion.json").write_text(json.dumps(manifest | {"format_version": 99}))
     with pytest.raises(SetupError, match="format version 99"):
         load_manifests(folder.parent)
-
-
-def test_a_frame_stops_after_its_last_stream_that_is_not_provided(exported, monkeypatch):
-    model, rows, run = Direct(exported("depformer_tiny")), [], OnnxCpuEngine.run
-
-    def counted(engine, inputs, *options):
-        rows.extend([len(inputs["hidden"])] if "hidden" in inputs else [])
-        return run(engine, inputs, *options)
-
-    def rows_in_each_step(names, wanted):
-        rows.clear()
-        for outputs, name in zip(model.run([row_of(FRAMES[n]) for n in names], wanted), names, strict=True):
-            assert_matches(outputs, FRAMES[name])
-        return rows
-
-    monkeypatch.setattr(OnnxCpuEngine, "run", counted)
-    assert rows_in_each_step(["all"], []) == []
-    assert rows_in_each_step(["user"], []) == [1] * 8
-    assert rows_in_each_step(["all", "user", "none"], []) == [2] * 8 + [1] * 8
-    assert rows_in_each_step(["all"], ["logits"]) == [1] * 16
-    assert rows_in_each_step(["user"] * 33, []) == [32] * 8 + [1] * 8
-
-
-def test_utterances_share_a_batch_where_padding_pays():
-    rows = [Utterance(np.zeros(length), None) for length in (1, 600, 250, 7, 333, 600, 30, 60)]
-    lengths = [[len(row.tokens) for row in batch] for batch in group_by_length(rows, 8, 512)]
-    assert lengths == [[600], [600], [333, 250], [60], [30, 7, 1]]
-
-
-def test_a_row_that_breaks_the_engine_fails_its_request_alone():
-    model = SimpleNamespace(read=lambda row, _: int(row["x"]), run=lambda rows: [{"y": 6 // x} for x in rows])
-    server = DynamicBatchRunner(SimpleNamespace(record=lambda *metric: None), model)
-    first, broken, last = server.answer([({"x": np.array(xs)}, set()) for xs in ([1, 2], [3, 0], [6])])
-    assert (first["y"].tolist(), type(broken), last["y"].tolist()) == ([6, 3], ZeroDivisionError, [1])
 
 
 @pytest.mark.slow

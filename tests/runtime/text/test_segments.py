@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from indextts_runtime.errors import InvalidInput
-from tests.runtime.text.test_text import VERSIONS, ids_of, prepare, said
+from tests.support.text import VERSIONS, ids_of, prepare, said
 
 
 def typed_segments(version, text, limit):

@@ -1,4 +1,4 @@
-"""Recordings as people make them: every audio line of the hard inputs, and others of their kinds."""
+"""Clips as people make them are accepted: every audio line of the hard inputs, and others like them."""
 
 import io
 import json
@@ -95,7 +95,7 @@ def refused(running, data, message):
 
 
 @pytest.mark.parametrize("line", HARD, ids=lambda line: line["kind"])
-def test_a_hard_recording(server, line):
+def test_a_hard_clip(server, line):
     running, usable, warnings = server("tiny-2.5"), clip("voice_a"), []
     match line["kind"], line["audio"]:
         case "channels", _:
@@ -167,7 +167,7 @@ def test_a_long_silence_is_skipped_whatever_its_hiss_and_the_level_of_the_speech
     assert len(read.samples) == 15 * 16000 and read.was_cut
 
 
-def test_a_short_silence_and_a_quiet_recording_stay_as_they_are():
+def test_a_short_silence_and_a_quiet_clip_stay_as_they_are():
     samples = np.concatenate([np.zeros(24000), 0.005 * speech(16000)])
     np.testing.assert_allclose(decode(wav(samples, 16000), "clip").samples, samples, atol=4e-5)
 

@@ -1,0 +1,1 @@
+"""These tests cover how checkpoints are downloaded, read and refused."""

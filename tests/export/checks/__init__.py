@@ -1,0 +1,1 @@
+"""These tests cover the checks that export makes of its own graphs."""

@@ -1,0 +1,1 @@
+"""These tests cover the export of the companion models."""

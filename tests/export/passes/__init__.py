@@ -1,0 +1,1 @@
+"""These tests cover the passes that rewrite a network for an engine."""

@@ -1,0 +1,1 @@
+"""These tests cover how a model repository is written."""

@@ -1,0 +1,83 @@
+"""S2Mel and BigVGAN give the same results in batches of different lengths as alone."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from indextts_runtime.acoustic.mel_request import MelRequest
+from indextts_runtime.acoustic.s2mel import S2Mel
+from indextts_runtime.acoustic.vocoder import Vocoder, VocoderRequest
+from indextts_runtime.hosting.batcher import Batcher, Task
+from indextts_runtime.inputs.params import FlowParams
+from tests.support.kit import error
+
+engines = pytest.mark.parametrize("engine", ["onnxruntime", pytest.param("torch", marks=pytest.mark.slow)])
+
+
+def run_all(stage, works):
+    sizes, results = [], {}
+    batcher = Batcher(stage, sizes.append)
+    for number, work in enumerate(works):
+        batcher.submit(
+            Task("job", number, work, lambda outcome, number=number: results.update({number: outcome}))
+        )
+    while len(batcher):
+        batcher.turn()
+    return [results[number] for number in range(len(works))], sizes
+
+
+@engines
+def test_mel_requests_in_one_batch_equal_their_results_alone(repository, engine):
+    random, requests = np.random.default_rng(0), []
+    for number, prompt in enumerate([86, 120, 101, 150, 97, 400, 133, 90]):
+        codes = int(random.integers(1, 40))
+        frames, first = 2 * codes, int(random.integers(0, 2 * codes)) * (number % 2)
+        shapes = [(codes, 72), (prompt, 80), (prompt, 42), (22,), (first // 2, 80)]
+        latents, mel, condition, style, spoken = (random.standard_normal(s, np.float32) for s in shapes)
+        voice = {"prompt_mel": mel, "prompt_condition": condition, "style": style}
+        flow = FlowParams(diffusion_steps=1 + number % 3, cfg_rate=[0.7, 2, 0][number % 3], seed=number)
+        requests.append(
+            MelRequest(
+                random.integers(0, 149, codes, np.int32), latents, voice, flow, 0, frames, first, spoken
+            )
+        )
+    alone = list(map(S2Mel(repository("tiny-2.0")).solve, map(replace, requests)))
+
+    together, sizes = run_all(S2Mel(repository("tiny-2.0", engine)), requests)
+
+    assert max(sizes) >= 4 and max(map(error, together, alone)) < 1e-5
+
+
+@engines
+def test_vocoder_requests_in_one_batch_equal_one_pass_over_each_mel(repository, engine):
+    random = np.random.default_rng(0)
+    # Whole, a stream's first, middle and last chunk, too short to pad, and longer than a window.
+    places = [
+        (100, 0, 100),
+        (121, 0, 121),
+        (95, 0, 53),
+        (110, 42, 68),
+        (90, 42, 90),
+        (104, 7, 104),
+        (80, 0, 80),
+        (3, 0, 3),
+        (400, 0, 400),
+    ]
+    mels = [random.uniform(-9, 0, (frames, 80)).astype(np.float32) for frames, _, _ in places]
+    requests = [VocoderRequest(mel, first, end) for mel, (_, first, end) in zip(mels, places, strict=True)]
+
+    together, sizes = run_all(Vocoder(repository("tiny-2.0", engine), max_window=384), requests)
+
+    assert max(sizes) >= 2
+    plain = repository("tiny-2.0").load("bigvgan")
+    for audio, mel, (_, first, end) in zip(together, mels, places, strict=True):
+        np.testing.assert_allclose(
+            audio, plain.run({"mel": mel[None]})["audio"][0, 256 * first : 256 * end], atol=5e-6
+        )
+
+
+def test_the_vocoder_in_windows_equals_one_pass(repository):
+    whole, windowed = (Vocoder(repository("tiny-2.5"), max_window) for max_window in (1024, 110))
+    mel = np.random.default_rng(0).uniform(-9, 0, (170, 80)).astype(np.float32)
+    np.testing.assert_allclose(windowed.render(mel), whole.render(mel), atol=2e-6)

@@ -1,0 +1,1 @@
+"""These tests cover how the companion models batch and run their requests."""

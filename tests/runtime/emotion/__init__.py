@@ -1,0 +1,1 @@
+"""These tests cover how an emotion is read from a description."""

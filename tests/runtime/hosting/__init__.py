@@ -1,0 +1,1 @@
+"""These tests cover how a model's work is queued and batched."""

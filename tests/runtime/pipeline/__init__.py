@@ -1,0 +1,1 @@
+"""These tests cover how a request's audio is cut into chunks and assembled."""

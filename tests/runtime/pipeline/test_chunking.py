@@ -1,0 +1,110 @@
+"""A segment is cut into a stream's chunks, which cover it once and join exactly."""
+
+import numpy as np
+import pytest
+
+from indextts_runtime.acoustic.mel_request import MelRequest
+from indextts_runtime.acoustic.s2mel import S2Mel
+from indextts_runtime.acoustic.timing import frame_count
+from indextts_runtime.acoustic.vocoder import Vocoder
+from indextts_runtime.inputs.params import FlowParams
+from indextts_runtime.pipeline import chunking
+from tests.support.kit import TINY, error, load_cases
+
+
+class LocalSegment:
+    """The stages in this process. It notes the mel that each piece was made from."""
+
+    def __init__(self, repository, case, repeats, steps):
+        self.s2mel, self.vocoder, self.flow = (
+            S2Mel(repository),
+            Vocoder(repository),
+            FlowParams(diffusion_steps=steps),
+        )
+        recorded, self.mels = case.recorded, []
+        self.codes = np.tile(recorded["seg0.codes"], repeats).astype(np.int32)
+        self.latents = np.tile(recorded.get("seg0.latents", np.zeros((1, 0), np.float32)), (repeats, 1))
+        self.voice = {
+            "prompt_mel": recorded["ref_mel"].T,
+            **{k: recorded[k] for k in ("prompt_condition", "style")},
+        }
+        self.spec, self.has_context = repository.manifest.s2mel, True
+
+    def decode(self, at_least):
+        return min(at_least, len(self.codes))
+
+    def mel(self, codes, frames, first, spoken):
+        spoken = spoken if self.has_context else spoken[:0]
+        return self.s2mel.solve(
+            MelRequest(
+                self.codes[:codes], self.latents[:codes], self.voice, self.flow, 0, frames, first, spoken
+            )
+        )
+
+    def audio(self, mel, first, end):
+        self.mels.append(mel[first:end])
+        return self.vocoder.render(mel, first, end)
+
+    def stream(self):
+        self.mels = []
+        audio = [piece.audio for piece in chunking.Chunker(self.spec, 1, 400).pieces(self)]
+        return np.concatenate(self.mels), np.concatenate(audio)
+
+
+@pytest.mark.parametrize(("name", "repeats"), [("tiny-2.5", 3), ("tiny-2.0", 6)])
+def test_chunks_join_exactly_and_context_brings_them_nearer_the_whole(repository, name, repeats):
+    segment = LocalSegment(repository(name), load_cases(name)["plain"], repeats, steps=6)
+    whole = segment.s2mel.render(segment.codes, segment.latents, segment.voice, segment.flow, 0)
+    mel, audio = segment.stream()
+    assert len(segment.mels) >= 3
+    joins = np.abs(audio - segment.vocoder.render(mel)).max()
+
+    segment.has_context, segment.audio = (
+        False,
+        lambda mel, first, end: segment.mels.append(mel[first:end]) or mel[:0, 0],
+    )
+    with_context, without = error(mel, whole), error(segment.stream()[0], whole)
+    print(f"joins {joins:.1e}; mel error {with_context:.3f}, and {without:.3f} with no context")
+    assert joins < 1e-4 and with_context < 0.9 * without
+
+
+class CountingSegment:
+    """Each frame holds its own number. The talker runs ahead by chance."""
+
+    def __init__(self, codes, receptive_field, random):
+        self.codes, self.receptive_field, self.random = codes, receptive_field, random
+
+    def decode(self, at_least):
+        return min(at_least + self.random.integers(0, 50), self.codes)
+
+    def mel(self, codes, frames, first, spoken):
+        assert codes <= self.codes and first < frames
+        assert spoken[:, 0].tolist() == list(range(first - len(spoken), first))
+        return np.arange(first, frames, dtype=np.float32)[:, None].repeat(80, axis=1)
+
+    def audio(self, mel, first, end):
+        assert first < end and (first == self.receptive_field or mel[0, 0] == 0)
+        return mel[first:end, 0]
+
+
+def test_any_segment_is_covered_once_in_chunks_that_do_not_depend_on_the_talkers_lead(repository):
+    random = np.random.default_rng(0)
+    for attempt in range(300):
+        spec = repository(TINY[attempt % 2]).manifest.s2mel
+        codes, factor, first_ms = (
+            random.integers(0, random.choice([60, 1815])),
+            random.uniform(0.5, 2),
+            random.choice([50, 400, 9000]),
+        )
+        runs = [
+            list(
+                chunking.Chunker(spec, factor, first_ms).pieces(
+                    CountingSegment(codes, spec.vocoder_reach, random)
+                )
+            )
+            for _ in range(2)
+        ]
+        frames = np.concatenate([piece.audio for piece in runs[0]])
+        assert frames.tolist() == list(range(frame_count(codes * spec.frames_per_code, factor)))
+        assert [(len(p.audio), p.codes) for p in runs[0]] == [(len(p.audio), p.codes) for p in runs[1]]
+        assert sorted(reached := [piece.codes for piece in runs[0]]) == reached and reached[-1] == codes

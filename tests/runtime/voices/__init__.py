@@ -1,0 +1,1 @@
+"""These tests cover the voice store and the voice cache."""
