@@ -1,4 +1,4 @@
-"""Turns a call's arguments into tensors. It refuses what the wire would change or cannot carry."""
+"""Turns a call's arguments into tensors, and refuses a value that its tensor would change or cannot hold."""
 
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .controls import CLIP_OF, DATATYPES, EMOTIONS
+from .controls import CONTROLS, EMOTIONS
 from .errors import InvalidRequest
 
 Tensors = dict[str, np.ndarray]
@@ -18,8 +18,9 @@ Tensors = dict[str, np.ndarray]
 def speech_inputs(text: str, controls: Mapping[str, Any]) -> Tensors:
     tensors = {"text": string("text", text)}
     for name, value in controls.items():
-        if name not in DATATYPES:
-            hint = "".join(f"; did you mean {near}?" for near in get_close_matches(name, DATATYPES, 1))
+        if name not in CONTROLS:
+            near = get_close_matches(name, CONTROLS, 1)
+            hint = f"; did you mean {near[0]}?" if near else ""
             raise InvalidRequest(f"there is no control called {name!r}{hint}")
         if value is not None:
             tensors[name] = _tensor(name, value)
@@ -36,6 +37,7 @@ def string(name: str, value: Any) -> np.ndarray:
 
 
 def clip(name: str, value: Any) -> np.ndarray:
+    """Takes an audio file's bytes, its path, or a data: URL."""
     if isinstance(value, str) and value[:5].lower() == "data:":
         return string(name, value)
     if isinstance(value, str | PathLike):
@@ -49,25 +51,48 @@ def clip(name: str, value: Any) -> np.ndarray:
 
 
 def _tensor(name: str, value: Any) -> np.ndarray:
-    datatype = DATATYPES[name]
-    if datatype == "BYTES":
-        return clip(name, value) if name in CLIP_OF.values() else string(name, value)
-    if datatype == "BOOL":
-        if not isinstance(value, bool | np.bool_):
-            raise InvalidRequest(f"{name} must be true or false")
-        return np.array([value])
-    if name == "emo_vector":
-        if not isinstance(value, list | tuple | np.ndarray) or len(value) != len(EMOTIONS):
-            raise InvalidRequest(f"emo_vector must be {len(EMOTIONS)} numbers: {', '.join(EMOTIONS)}")
-        return np.concatenate([_number(name, weight, datatype) for weight in value])
-    return _number(name, value, datatype)
+    entry = CONTROLS[name]
+    match entry.kind:
+        case "STRING":
+            return string(name, value)
+        case "CLIP":
+            return clip(name, value)
+        case "BOOL":
+            return _flag(name, value)
+        case "FP32" if entry.length > 1:
+            return _vector(name, value, entry.length)
+        case "FP32":
+            return _float(name, value)
+        case "INT32" | "INT64":
+            return _integer(name, value, np.iinfo(entry.kind.lower()))
 
 
-def _number(name: str, value: Any, datatype: str) -> np.ndarray:
-    whole = datatype != "FP32"
-    if isinstance(value, bool) or not isinstance(value, Integral if whole else Real):
-        raise InvalidRequest(f"{name} must be a {'whole ' * whole}number")
-    limits: Any = np.iinfo(datatype.lower()) if whole else np.finfo(np.float32)
-    if not int(limits.min) <= value <= int(limits.max):  # type: ignore[operator]
+def _flag(name: str, value: Any) -> np.ndarray:
+    if not isinstance(value, bool | np.bool_):
+        raise InvalidRequest(f"{name} must be true or false")
+    return np.array([value])
+
+
+def _vector(name: str, value: Any, length: int) -> np.ndarray:
+    if not isinstance(value, list | tuple | np.ndarray) or len(value) != length:
+        meanings = f": {', '.join(EMOTIONS)}" if name == "emo_vector" else ""
+        raise InvalidRequest(f"{name} must be {length} numbers{meanings}")
+    return np.concatenate([_float(name, number) for number in value])
+
+
+def _float(name: str, value: Any) -> np.ndarray:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise InvalidRequest(f"{name} must be a number")
+    return _within(name, value, np.finfo(np.float32))
+
+
+def _integer(name: str, value: Any, limits: np.iinfo) -> np.ndarray:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InvalidRequest(f"{name} must be a whole number")
+    return _within(name, value, limits)
+
+
+def _within(name: str, value: Any, limits: np.iinfo | np.finfo) -> np.ndarray:
+    if not int(limits.min) <= value <= int(limits.max):
         raise InvalidRequest(f"{name} is out of range: {value}")
     return np.array([value], limits.dtype)

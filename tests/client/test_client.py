@@ -23,10 +23,7 @@ from indextts_client import (
     Unavailable,
     UnknownVoice,
 )
-from indextts_client import controls as limits
-from indextts_client.controls import DATATYPES
-from indextts_runtime.inputs import params as controls
-from indextts_runtime.text import frontend
+from indextts_runtime.inputs.table import TABLE
 from tests.support.gateways import ENDLESS, LONG_TEXT, QUICK, cancels_its_work
 from tests.support.kit import clip
 from tests.support.servers import wait_for
@@ -69,21 +66,14 @@ def proxy():
         yield start
 
 
-def test_the_client_knows_every_input_and_limit_of_the_server(server, repository):
-    metadata = json.loads(server("tiny-2.5").fetch("GET", "/v2/models/tts")[1])
-    assert {tensor["name"]: tensor["datatype"] for tensor in metadata["inputs"]} == DATATYPES | {
-        "text": "BYTES"
-    }
-    assert (
-        controls.MIN_DURATION_FACTOR,
-        repository("tiny-2.5").manifest.limits.max_duration_factor,
-        controls.MAX_SEED + 1,
-    ) == (limits.FASTEST, limits.SLOWEST, limits.SEEDS)
-    assert (limits.MAX_CHARACTERS, limits.MAX_EMOTION_CHARACTERS) == (
-        frontend.MAX_CHARACTERS,
-        controls.MAX_EMO_TEXT_CHARACTERS,
-    )
-    assert repository("tiny-2.5").manifest.talker.max_codes == limits.MAX_CODES
+@pytest.mark.parametrize("model", ["tts", "tts_stream"])
+def test_triton_serves_the_inputs_of_the_table(server, model):
+    metadata = json.loads(server("tiny-2.5").fetch("GET", f"/v2/models/{model}")[1])
+    served = {tensor["name"]: (tensor["datatype"], tensor["shape"]) for tensor in metadata["inputs"]}
+    assert served == {name: (entry.datatype, [entry.length]) for name, entry in TABLE.items()}
+
+
+def test_every_public_name_can_be_imported():
     assert all(getattr(indextts_client, name) for name in indextts_client.__all__)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from tqdm import tqdm
 
 from ..audio.formats import AudioFormat
-from ..controls import CLIP_OF, DATATYPES
+from ..controls import CLIP_OF, CONTROLS
 from ..errors import CommandError, Exit, InvalidRequest
 from ..files import is_writable
 from ..local_server import local_server
@@ -23,10 +23,8 @@ AUDIO_SUFFIXES = {".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".opus", ".we
 
 def controls_of(arguments: Namespace) -> dict[str, Any]:
     """Those that were given. A clip is a `Path`, which may not exist."""
-    controls = {name: v for name, v in vars(arguments).items() if name in DATATYPES and v is not None}
-    for flag in ("use_emo_text", "use_random", "stream_by_segment"):
-        if not controls.get(flag):
-            controls.pop(flag, None)
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    controls = {name: value for name, value in given.items() if name in CONTROLS}
     for name in CLIP_OF:
         if name in controls:
             controls |= clip_or_name(name, controls.pop(name), Path())

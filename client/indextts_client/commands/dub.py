@@ -9,7 +9,7 @@ import numpy as np
 from ..async_client import AsyncClient
 from ..audio.formats import AudioFormat
 from ..audio.writer import encode
-from ..controls import FASTEST
+from ..controls import MIN_DURATION_FACTOR
 from ..errors import CommandError, Exit, InvalidRequest
 from ..files import write_whole
 from ..results import Speech
@@ -21,8 +21,8 @@ from .arguments import output_format, warn
 
 
 def run(arguments: Namespace) -> None:
-    if not 1 <= arguments.max_speed <= 1 / FASTEST:
-        raise CommandError(f"--max-speed must be 1 to {1 / FASTEST:g}")
+    if not 1 <= arguments.max_speed <= 1 / MIN_DURATION_FACTOR:
+        raise CommandError(f"--max-speed must be 1 to {1 / MIN_DURATION_FACTOR:g}")
     audio_format = output_format(arguments, arguments.output)
     parts, end = read_parts(arguments)
     with_client(arguments, lambda client: Dub(client, arguments, audio_format).run(parts, end))

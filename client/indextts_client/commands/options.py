@@ -8,31 +8,11 @@ from pathlib import Path
 from typing import get_args
 
 from ..audio.formats import CONTAINERS, EXTENSIONS, Encoding
-from ..controls import DATATYPES, EMOTIONS
+from .control_options import add_controls, add_stream_controls
 
 DEFAULT = "(default: %(default)s)"
 AUDIO_FILE = f"its extension gives the format: {', '.join(EXTENSIONS)}"
 STATUSES = "Exit status: 1 bad input, 2 a missing file or voice, 3 no server, 4 the server failed"
-# The defaults and ranges are the server's.
-CONTROLS = {
-    "lang": "zh or en; for 2.5 also ja, es, ar or zhen (default: auto)",
-    "emo_alpha": "strength of the emotion asked for, 0 to 1 (default: 1)",
-    "duration_factor": "0.5 to 2; more is slower (default: 1)",
-    "target_seconds": "the exact length, in place of --duration-factor",
-    "num_beams": "1 to 4 (default: 1)",
-    "temperature": "0 is greedy (default: 0.8)",
-    "top_p": "(default: 0.8)",
-    "top_k": "0 keeps every code (default: 30)",
-    "repetition_penalty": "(default: 10)",
-    "max_mel_tokens": "most codes in a segment (default: 1500)",
-    "max_text_tokens_per_segment": "(default: 120)",
-    "interval_silence": "milliseconds between segments (default: 200)",
-    "diffusion_steps": "fewer are faster (default: 25, or 11 with the fast preset)",
-    "cfg_rate": "guidance of the flow model (default: 0.7)",
-    "fade_ms": "fade at each segment's end (default: 5)",
-    "timeout_seconds": "give a request up after this long (default: no limit)",
-    "seed": "repeats a result (default: drawn)",
-}
 
 
 def later(module: str, function: str = "run") -> Callable[[argparse.Namespace], None]:
@@ -58,10 +38,9 @@ def add_speak(parser: argparse.ArgumentParser) -> None:
         help="also write a .srt or .vtt, with a cue for each segment",
     )
     _add_speech(parser)
-    stream = parser.add_argument_group("streaming, with -o -").add_argument
-    stream("--format", choices=CONTAINERS, help="(default: wav)")
-    stream("--first-chunk-ms", type=int, metavar="N", help="less comes sooner (default: 400)")
-    stream("--stream-by-segment", action="store_true", help="later, but the same audio as in a file")
+    streaming = parser.add_argument_group("streaming, with -o -")
+    streaming.add_argument("--format", choices=CONTAINERS, help="(default: wav)")
+    add_stream_controls(streaming)
     add_connection(parser)
     parser.set_defaults(run=later("speak"))
 
@@ -146,11 +125,6 @@ def _add_many(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) ->
 
 def _add_speech(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) -> None:
     add = parser.add_argument
-    add(
-        "--voice",
-        metavar="CLIP_OR_NAME",
-        help="1 to 15 s of speech, or a named voice (default: the server's)",
-    )
     add("--text-encoding", metavar="NAME", help="of the files read, if not UTF-8, UTF-16 or GB18030")
 
     audio = parser.add_argument_group("audio").add_argument
@@ -160,15 +134,4 @@ def _add_speech(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) 
     audio("--encoding", choices=get_args(Encoding), help="of WAV, FLAC and raw audio (default: pcm16)")
     audio("--loudness", type=float, metavar="LUFS", help="such as -23 or -16 (default: as spoken)")
 
-    control = parser.add_argument_group("controls").add_argument
-    control("--emo-voice", "--emo-audio", metavar="CLIP_OR_NAME", help="to take the emotion from")
-    control("--emo-text", metavar="TEXT", help="a description of the emotion")
-    control("--use-emo-text", action="store_true", help="take the emotion from the text that is spoken")
-    control("--use-random", action="store_true", help="take each emotion from a random speaker")
-    names = tuple(map(str.upper, EMOTIONS))
-    control("--emo-vector", type=float, nargs=len(names), metavar=names, help="each 0 to 1.2")
-    for name, meaning in CONTROLS.items():
-        if name not in without:
-            kind, metavar = {"BYTES": (str, "CODE"), "FP32": (float, "X")}.get(DATATYPES[name], (int, "N"))
-            control("--" + name.replace("_", "-"), type=kind, metavar=metavar, help=meaning)
-    control("--text-normalization", action=argparse.BooleanOptionalAction, help="(default: on)")
+    add_controls(parser.add_argument_group("controls"), without)

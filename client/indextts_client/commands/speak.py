@@ -9,7 +9,7 @@ from pathlib import Path
 from .. import subtitles
 from ..audio.formats import AudioFormat
 from ..audio.writer import AudioEncoder
-from ..controls import CLIP_OF
+from ..controls import CLIPS
 from ..errors import CommandError
 from ..files import write_whole
 from ..results import Speech
@@ -30,7 +30,7 @@ from .arguments import (
 
 def run(arguments: Namespace) -> None:
     controls, streams = controls_of(arguments), arguments.output == Path("-")
-    for clip in set(CLIP_OF.values()) & set(controls):
+    for clip in set(CLIPS) & set(controls):
         require_clip(controls[clip])
     audio_format = _stream_format(arguments) if streams else _file_format(arguments)
     if arguments.subtitles:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..commands.arguments import as_mistake
-from ..controls import DATATYPES
+from ..controls import CONTROLS
 from ..errors import CommandError
 from ..inputs import speech_inputs
 
@@ -55,7 +55,9 @@ def _setting(arguments: Namespace, name: str, *pairs: str) -> Setting:
 
 
 def _value(key: str, text: str) -> Any:
+    if key in CONTROLS and CONTROLS[key].datatype == "BYTES":
+        return text
     try:
-        return text if DATATYPES.get(key) == "BYTES" else json.loads(text)
+        return json.loads(text)
     except ValueError:
         return text  # The client says what the control should have been.

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from ..controls import DATATYPES
+from ..controls import CONTROLS
 from ..errors import IndexTTSError, InvalidRequest, TimedOut, Unavailable, UnknownVoice
 
 EXPECTED = (IndexTTSError, HTTPException, RequestValidationError, ValidationError)
@@ -21,7 +21,7 @@ KINDS: dict[type, tuple[int, str]] = {
     TimedOut: (504, "timeout"),
 }
 # The server's name for an input, and the caller's.
-FIELDS = {name: name for name in (*DATATYPES, "sample_rate", "loudness", "encoding", "name")}
+FIELDS = {name: name for name in (*CONTROLS, "sample_rate", "loudness", "encoding", "name")}
 FIELDS |= {"text": "input", "audio": "audio_sample"}
 FIRST_WORD = re.compile(r"\w*")
 

@@ -10,21 +10,13 @@ from .. import subtitles
 from ..async_client import AsyncClient
 from ..audio.formats import AudioFormat
 from ..audio.writer import AudioEncoder, encode
-from ..controls import (
-    CLIP_OF,
-    DATATYPES,
-    EMOTION_SOURCES,
-    FASTEST,
-    MAX_CODES,
-    MAX_EMOTION_CHARACTERS,
-    SEEDS,
-    SLOWEST,
-)
+from ..controls import CLIPS, CONTROLS, EMOTION_SOURCES, MAX_EMOTION_CHARACTERS, MAX_SEED, MIN_DURATION_FACTOR
 from ..results import Speech
 from .errors import ApiError
 from .schemas import Options, data_url
 
 MODEL_RATE, PCM_RATE = 22050, 24000  # The second is what OpenAI's clients take `pcm` to be.
+SEEDS = MAX_SEED + 1
 STOCK_VOICES = {"alloy", "ash", "ballad", "cedar", "coral", "echo", "fable", "marin", "nova", "onyx", "sage"}
 STOCK_VOICES |= {"shimmer", "verse", "default"}
 LANGUAGES = {
@@ -59,7 +51,10 @@ class Plan:
         rate = PCM_RATE if is_plain_pcm and options.sample_rate is None else options.sample_rate
         audio_format = AudioFormat(options.response_format, rate, options.encoding, options.loudness)
 
-        pace, extra = min(max(1 / options.speed, FASTEST), SLOWEST), _extra_controls(options)
+        pace, extra = (
+            min(max(1 / options.speed, MIN_DURATION_FACTOR), CONTROLS["duration_factor"].high),
+            _extra_controls(options),
+        )
         controls = {
             "duration_factor": pace,
             "seed": options.seed,
@@ -68,7 +63,9 @@ class Plan:
         }
         controls["seed"] = _seed(controls["seed"])
         if options.max_new_tokens:
-            controls.setdefault("max_mel_tokens", min(options.max_new_tokens, MAX_CODES))
+            controls.setdefault(
+                "max_mel_tokens", min(options.max_new_tokens, int(CONTROLS["max_mel_tokens"].high))
+            )
         if isinstance(language := controls.get("lang", options.language), str) and language:
             controls["lang"] = LANGUAGES.get(language.lower(), language)
         warnings = await _add_instructions(client, options.instructions.strip(), controls)
@@ -138,12 +135,12 @@ class Account:
 def _extra_controls(options: Options) -> dict[str, Any]:
     """The client checks their types. A name is checked here, so that the error can point to its field."""
     extra = {name: value for name, value in options.extra_params.items() if value is not None}
-    if unknown := set(extra) - set(DATATYPES):
+    if unknown := set(extra) - set(CONTROLS):
         name = min(unknown)
         raise ApiError(
             400, f"there is no control called {name!r}", "unknown_parameter", f"extra_params.{name}"
         )
-    for name in set(CLIP_OF.values()) & set(extra):
+    for name in set(CLIPS) & set(extra):
         try:
             data_url(extra[name])  # The client would read any other string as a path.
         except ValueError as error:

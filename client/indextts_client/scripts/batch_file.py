@@ -7,7 +7,7 @@ from typing import Any
 
 from ..audio.formats import AudioFormat
 from ..commands.arguments import controls_of, output_format
-from ..controls import CLIP_OF
+from ..controls import CLIPS
 from ..errors import CommandError
 from ..text_files import read_text
 from .directions import check_keys, directed, string_at, whole_number
@@ -44,9 +44,7 @@ def read_batch(path: Path, arguments: Namespace, journal: Journal) -> list[Line]
             line.check()
             lines.append(line)
 
-    clips = {
-        line.controls[clip].resolve() for line in lines for clip in CLIP_OF.values() if clip in line.controls
-    }
+    clips = {line.controls[clip].resolve() for line in lines for clip in CLIPS if clip in line.controls}
     taken: dict[Path, str] = {}
     for line in lines[:1] if arguments.concat else lines:
         with problems.at("--output" if arguments.concat else line.place):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..commands.arguments import clip_or_name
-from ..controls import EMOTION_SOURCES, EMOTIONS, FASTEST, SEEDS, SLOWEST
+from ..controls import CONTROLS, EMOTION_SOURCES, EMOTIONS, MAX_SEED
 from ..errors import CommandError
 
 EMOTION_KEYS = ("emotion_audio", "emotion_text", "emotion_vector")
@@ -37,11 +37,11 @@ def directed(values: dict[str, Any], defaults: dict[str, Any], folder: Path) -> 
     if "emotion_weight" in values:
         if not set(EMOTION_SOURCES) & set(controls):
             raise CommandError(f"emotion_weight needs one of {', '.join(EMOTION_KEYS)}")
-        controls["emo_alpha"] = number(values["emotion_weight"], "emotion_weight", 0, 1)
+        controls["emo_alpha"] = _control(values, "emotion_weight", "emo_alpha")
     if "duration_factor" in values:
-        controls["duration_factor"] = number(values["duration_factor"], "duration_factor", FASTEST, SLOWEST)
+        controls["duration_factor"] = _control(values, "duration_factor", "duration_factor")
     if "seed" in values:
-        controls["seed"] = whole_number(values["seed"], "seed", SEEDS - 1)
+        controls["seed"] = whole_number(values["seed"], "seed", MAX_SEED)
     if "lang" in values:
         controls["lang"] = string_at(values, "lang")
     return controls
@@ -71,6 +71,11 @@ def whole_number(value: Any, key: str, high: int) -> int:
     if not (result := number(value, key, 0, high)).is_integer() or str(value).endswith(".000"):
         raise CommandError(f"{key} must be a whole number in plain digits, not {value!r}")
     return int(result)
+
+
+def _control(values: dict[str, Any], key: str, control: str) -> float:
+    """Reads the number under `key`, which must be in the range of the control that it sets."""
+    return number(values[key], key, CONTROLS[control].low, CONTROLS[control].high)
 
 
 def _emotion(values: dict[str, Any], source: str, folder: Path) -> dict[str, Any]:

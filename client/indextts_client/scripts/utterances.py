@@ -18,7 +18,7 @@ import av
 
 from ..async_client import AsyncClient
 from ..commands.arguments import progress_bar, require_clip, server_urls, tls_of
-from ..controls import CLIP_OF, MAX_CHARACTERS, MAX_EMOTION_CHARACTERS, has_words
+from ..controls import CLIP_OF, CLIPS, MAX_CHARACTERS, MAX_EMOTION_CHARACTERS, has_words
 from ..errors import CommandError, Exit, IndexTTSError, InvalidRequest, Unavailable, UnknownVoice
 from ..inputs import speech_inputs
 from .rows import Problems
@@ -40,9 +40,9 @@ class Utterance:
             raise CommandError("the text has nothing to speak")
         if len(self.controls.get("emo_text", "")) > MAX_EMOTION_CHARACTERS:
             raise CommandError(f"the emotion text may have at most {MAX_EMOTION_CHARACTERS:,} characters")
-        for clip in set(CLIP_OF.values()) & set(self.controls):
+        for clip in set(CLIPS) & set(self.controls):
             _clip_digest(self.controls[clip])
-        speech_inputs(self.text, {k: v for k, v in self.controls.items() if k not in CLIP_OF.values()})
+        speech_inputs(self.text, {k: v for k, v in self.controls.items() if k not in CLIPS})
 
 
 U = TypeVar("U", bound=Utterance)

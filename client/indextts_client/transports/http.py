@@ -12,7 +12,7 @@ import numpy as np
 from tritonclient.http import aio
 from tritonclient.utils import InferenceServerException
 
-from ..controls import CLIP_OF
+from ..controls import CLIPS
 from ..errors import IndexTTSError, InvalidRequest, ServerError, Unavailable
 from ..inputs import Tensors
 from .base import Tls, named_error, triton_inputs, unreachable
@@ -99,7 +99,7 @@ class HttpTransport:
 def _as_json(name: str, array: np.ndarray) -> Any:
     if array.dtype != object:
         return array.tolist() if len(array) > 1 else array.item()
-    if name in CLIP_OF.values() and array[0][:5].lower() != b"data:":
+    if name in CLIPS and array[0][:5].lower() != b"data:":
         return "data:;base64," + base64.b64encode(array[0]).decode()
     return array[0].decode(errors="replace")
 

@@ -10,6 +10,7 @@ MAX_CLIP_BYTES = 25_000_000
 
 
 def read_clip(tensors: Tensors, name: str) -> bytes | None:
+    """Returns the bytes of the audio file, or None if the request leaves this input out."""
     if name not in tensors:
         return None
     data: bytes = tensors[name][0]
@@ -18,7 +19,7 @@ def read_clip(tensors: Tensors, name: str) -> bytes | None:
         data = unquote_to_bytes(payload)
         if header.lower().endswith(b";base64"):
             try:
-                # Forgives line breaks, the URL-safe alphabet and missing padding.
+                # This forgives line breaks, the URL-safe alphabet and missing padding.
                 data = base64.urlsafe_b64decode(data + b"==")
             except ValueError:
                 raise InvalidInput(f"{name} is a data: URL whose base64 is damaged") from None

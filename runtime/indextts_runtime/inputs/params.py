@@ -1,80 +1,51 @@
-"""The controls of the talker and the flow solver: their defaults, their ranges and their form on the wire."""
+"""The groups of inputs that a request passes on to the talker and to the flow solver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Self
 
 from ..manifest.manifests import Manifest
-from ..tensors import Tensors, float32, int32, int64, read_number
+from ..tensors import Tensors
+from .table import TABLE
+from .values import as_tensor, read_input
 
-MAX_SEED = 2**32 - 1
 MAX_INT32 = 2**31 - 1
-MAX_EMOTION = 1.2
-MIN_DURATION_FACTOR = 0.5
-MAX_EMO_TEXT_CHARACTERS = 1000
+# The inner models keep to these bounds of a request too.
+MAX_SEED = int(TABLE["seed"].high)
+MAX_EMOTION = TABLE["emo_vector"].high
+MIN_DURATION_FACTOR = TABLE["duration_factor"].low
+MAX_EMO_TEXT_CHARACTERS = int(TABLE["emo_text"].high)
 
 
 @dataclass(frozen=True)
-class SamplingParams:
-    temperature: float = 0.8
-    top_k: int = 30  # 0 keeps every code.
-    top_p: float = 0.8
-    repetition_penalty: float = 10.0
-    max_mel_tokens: int = 1500
-    seed: int = 0
-    num_beams: int = 1
+class Params:
+    """A group of inputs that travels to an inner model. Each field has the name of its input."""
 
     @classmethod
-    def read(cls, tensors: Tensors, manifest: Manifest) -> "SamplingParams":
-        max_codes = manifest.talker.max_codes
-        return cls(
-            temperature=read_number(tensors, "temperature", cls.temperature, 0, 100),
-            top_k=read_number(tensors, "top_k", cls.top_k, 0, MAX_INT32),
-            top_p=read_number(tensors, "top_p", cls.top_p, 0, 1),
-            repetition_penalty=read_number(tensors, "repetition_penalty", cls.repetition_penalty, 0.01, 1000),
-            max_mel_tokens=read_number(
-                tensors, "max_mel_tokens", min(cls.max_mel_tokens, max_codes), 1, max_codes
-            ),
-            seed=read_number(tensors, "seed", cls.seed, 0, MAX_SEED),
-            num_beams=read_number(tensors, "num_beams", cls.num_beams, 1, manifest.limits.max_beams),
-        )
+    def read(cls, tensors: Tensors, manifest: Manifest) -> Self:
+        return cls(**{field.name: read_input(tensors, field.name, manifest) for field in fields(cls)})
 
     def tensors(self) -> Tensors:
-        return {
-            "num_beams": int32(self.num_beams),
-            "temperature": float32(self.temperature),
-            "top_k": int32(self.top_k),
-            "top_p": float32(self.top_p),
-            "repetition_penalty": float32(self.repetition_penalty),
-            "max_mel_tokens": int32(self.max_mel_tokens),
-            "seed": int64(self.seed),
-        }
+        return {field.name: as_tensor(field.name, getattr(self, field.name)) for field in fields(self)}
 
 
 @dataclass(frozen=True)
-class FlowParams:
-    duration_factor: float = 1.0
-    diffusion_steps: int = 25
-    cfg_rate: float = 0.7
-    seed: int = 0
+class SamplingParams(Params):
+    """The inputs that decide how the talker samples codes."""
 
-    @classmethod
-    def read(cls, tensors: Tensors, manifest: Manifest) -> "FlowParams":
-        return cls(
-            duration_factor=read_number(
-                tensors,
-                "duration_factor",
-                cls.duration_factor,
-                MIN_DURATION_FACTOR,
-                manifest.limits.max_duration_factor,
-            ),
-            diffusion_steps=read_number(tensors, "diffusion_steps", manifest.s2mel.steps, 1, 200),
-            cfg_rate=read_number(tensors, "cfg_rate", cls.cfg_rate, 0, 10),
-            seed=read_number(tensors, "seed", cls.seed, 0, MAX_SEED),
-        )
+    temperature: float = TABLE["temperature"].default
+    top_k: int = TABLE["top_k"].default
+    top_p: float = TABLE["top_p"].default
+    repetition_penalty: float = TABLE["repetition_penalty"].default
+    max_mel_tokens: int = TABLE["max_mel_tokens"].default
+    seed: int = TABLE["seed"].default
+    num_beams: int = TABLE["num_beams"].default
 
-    def tensors(self) -> Tensors:
-        return {
-            "duration_factor": float32(self.duration_factor),
-            "diffusion_steps": int32(self.diffusion_steps),
-            "cfg_rate": float32(self.cfg_rate),
-            "seed": int64(self.seed),
-        }
+
+@dataclass(frozen=True)
+class FlowParams(Params):
+    """The inputs that decide how S2Mel turns codes into a mel spectrogram."""
+
+    duration_factor: float = TABLE["duration_factor"].default
+    diffusion_steps: int = TABLE["diffusion_steps"].default
+    cfg_rate: float = TABLE["cfg_rate"].default
+    seed: int = TABLE["seed"].default

@@ -1,3 +1,5 @@
+"""The `text_frontend` model, which normalises a text, splits it into segments and tokenises them."""
+
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -6,7 +8,8 @@ import numpy as np
 
 from ..errors import Unavailable
 from ..hosting.interfaces import Host, Reply
-from ..tensors import Tensors, int32, read_flag, read_number, read_string, strings
+from ..inputs.values import read_input
+from ..tensors import Tensors, int32, strings
 from ..text.frontend import TextFrontend
 
 LONG_TEXT_BYTES = 2000
@@ -14,22 +17,26 @@ MAX_OUTSIDE_CALLS = 256
 
 
 class TextFrontendModel:
-    """Long texts have a lane of their own, as one can take seconds, and a short one must not wait for it."""
+    """Prepares texts on two threads, so that a short text never waits for a long one, which takes seconds."""
 
     def __init__(self, host: Host) -> None:
         self._frontend = TextFrontend(host.repository)
-        self._max_tokens = host.repository.manifest.text.max_tokens
-        self._lanes = [ThreadPoolExecutor(1, thread_name_prefix=name) for name in ("short", "long")]
+        self._manifest = host.repository.manifest
+        self._short_texts = ThreadPoolExecutor(1, thread_name_prefix="short")
+        self._long_texts = ThreadPoolExecutor(1, thread_name_prefix="long")
+        # The entry models bound their own calls, so only calls from outside the server are counted.
         self._outside_places = threading.BoundedSemaphore(MAX_OUTSIDE_CALLS)
 
     def accept(self, inputs: Tensors, reply: Reply) -> None:
         if not reply.job and not self._outside_places.acquire(blocking=False):
             raise Unavailable("the queue is full; try again shortly")
-        self._lanes[len(inputs["text"][0]) > LONG_TEXT_BYTES].submit(self._answer, inputs, reply)
+        is_long = len(inputs["text"][0]) > LONG_TEXT_BYTES
+        worker = self._long_texts if is_long else self._short_texts
+        worker.submit(self._answer, inputs, reply)
 
     def close(self) -> None:
-        for lane in self._lanes:
-            lane.shutdown(wait=False, cancel_futures=True)
+        for worker in (self._short_texts, self._long_texts):
+            worker.shutdown(wait=False, cancel_futures=True)
 
     def _answer(self, inputs: Tensors, reply: Reply) -> None:
         try:
@@ -41,21 +48,19 @@ class TextFrontendModel:
                 self._outside_places.release()
 
     def _prepare(self, inputs: Tensors) -> Tensors:
-        script = self._frontend.prepare(
-            read_string(inputs, "text"),
-            read_string(inputs, "lang", "auto"),
-            read_number(
-                inputs, "max_text_tokens_per_segment", min(120, self._max_tokens), 1, self._max_tokens
-            ),
-            read_flag(inputs, "text_normalization", True),
+        prepared = self._frontend.prepare(
+            read_input(inputs, "text", self._manifest),
+            read_input(inputs, "lang", self._manifest),
+            read_input(inputs, "max_text_tokens_per_segment", self._manifest),
+            read_input(inputs, "text_normalization", self._manifest),
         )
-        segments = script.segments
+        segments = prepared.segments
         return {
             "text_ids": np.fromiter(chain.from_iterable(segment.ids for segment in segments), np.int32),
             "text_lengths": int32(*(len(segment.ids) for segment in segments)),
-            "language": int32(script.language_row),
-            "pauses": int32(*script.pauses),
+            "language": int32(prepared.language_row),
+            "pauses": int32(*prepared.pauses),
             "typed": strings(*(segment.text for segment in segments)),
             "spoken": strings(*(segment.spoken for segment in segments)),
-            "warnings": strings(*script.warnings),
+            "warnings": strings(*prepared.warnings),
         }

@@ -1,0 +1,26 @@
+"""The limits on a request that depend on the checkpoint and on how it was exported."""
+
+from dataclasses import asdict, replace
+
+from ..manifest.manifests import Manifest
+from .table import TABLE, Input
+
+
+def limits_of(manifest: Manifest) -> dict[str, float]:
+    """Returns the limits by the names under which the server publishes them."""
+    return {
+        "max_mel_tokens": manifest.talker.max_codes,
+        "max_text_tokens_per_segment": manifest.text.max_tokens,
+        **asdict(manifest.limits),
+    }
+
+
+def served_input(name: str, manifest: Manifest) -> Input:
+    """Returns the table's entry with the upper bound and the default that hold for this repository."""
+    entry = TABLE[name]
+    if name == "diffusion_steps":  # The preset chooses this default.
+        return replace(entry, default=manifest.s2mel.steps)
+    if entry.limit:
+        high = limits_of(manifest)[entry.limit]
+        return replace(entry, high=high, default=min(entry.default, high))
+    return entry
