@@ -1,4 +1,4 @@
-"""`make soak`: thousands of mixed requests to a tiny model, and then nothing may be stuck or have leaked."""
+"""Sends thousands of mixed requests to a tiny model, and checks that nothing hangs or leaks."""
 
 import argparse
 import sys
@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -15,45 +16,68 @@ from tests.support import exports
 from tests.support.load import Call, assert_same
 from tests.support.servers import Server, wait_for
 
-GROWTH = 1.05
+GROWTH = 1.05  # Memory may grow by this factor after the warm-up.
 MEBIBYTE = 1 << 20
+REQUESTS_PER_ROUND = 1000
+REPEATED_SEEDS = range(8)  # These requests are sent first and last, and must give the same speech.
 
 
-def memory(server: Server) -> tuple[float, float]:
-    """Resident, without what is shared; and the shared memory files."""
-    processes = psutil.Process(server.process.pid).children(recursive=True)
-    resident = sum(info.rss - info.shared for info in (process.memory_info() for process in processes))
+class Memory(NamedTuple):
+    """The server's memory in MiB: what its processes hold privately, and its shared memory files."""
+
+    resident: float
+    shared: float
+
+
+def processes_of(server: Server) -> set[psutil.Process]:
+    return set(psutil.Process(server.process.pid).children(recursive=True))
+
+
+def measure_memory(server: Server) -> Memory:
+    usages = [process.memory_info() for process in processes_of(server)]
+    resident = sum(usage.rss - usage.shared for usage in usages)
     shared = sum(file.stat().st_size for file in Path("/dev/shm").glob(f"indextts_{server.process.pid}_*"))
-    return resident / MEBIBYTE, shared / MEBIBYTE
+    return Memory(resident / MEBIBYTE, shared / MEBIBYTE)
 
 
-def soak(
-    server: Server, warm_up: int, requests: int, clients: int, voices: int
-) -> tuple[tuple[float, float], ...]:
+def send_round(server: Server, calls: list[Call], clients: int) -> None:
+    def send(call: Call) -> None:
+        call.make(server)  # The speech is dropped at once, because a round makes a lot of it.
+
+    with ThreadPoolExecutor(clients) as pool:
+        list(pool.map(send, calls))
+    wait_for(server.is_idle)  # No request, job or cache slot may be left.
+
+
+def soak(server: Server, warm_up: int, requests: int, clients: int, voices: int) -> tuple[Memory, Memory]:
     """Returns the memory after the warm-up and at the end. Raises on a hang or an unexpected outcome."""
-    processes, levels, began = set(psutil.Process(server.process.pid).children(True)), [], time.monotonic()
-    first = {seed: Call.draw(seed, voices).make(server) for seed in range(8)}
-    marks = [0, *range(warm_up, warm_up + requests, 1000), warm_up + requests]
-    for start, end in pairwise(marks):
+    began = time.monotonic()
+    processes = processes_of(server)
+    first_answers = {seed: Call.draw(seed, voices).make(server) for seed in REPEATED_SEEDS}
+    total = warm_up + requests
+    levels = []
+    for start, end in pairwise([0, *range(warm_up, total, REQUESTS_PER_ROUND), total]):
         calls = [Call.draw(seed, voices) for seed in range(start, end)]
-        with ThreadPoolExecutor(clients) as pool:
-            list(pool.map(lambda call: bool(call.make(server)), calls))
-        wait_for(server.is_idle)  # No request, job or cache slot is left.
-        levels.append(memory(server))
+        send_round(server, calls, clients)
+        memory = measure_memory(server)
+        levels.append(memory)
         fates = ", ".join(f"{count} {fate}" for fate, count in sorted(Counter(c.fate for c in calls).items()))
-        used = "{:.0f} MiB resident, {:.1f} shared".format(*levels[-1])
+        used = f"{memory.resident:.0f} MiB resident, {memory.shared:.1f} shared"
         print(f"{end:6} after {time.monotonic() - began:4.0f} s: {used} ({fates})", flush=True)
-    for seed, speech in first.items():
+    for seed, speech in first_answers.items():
         assert_same(Call.draw(seed, voices).make(server), speech)
     assert not server.metric("indextts_requests_total", status="INTERNAL")
-    assert set(psutil.Process(server.process.pid).children(True)) == processes, "the server was restarted"
+    assert processes_of(server) == processes, "the server was restarted"
     return levels[0], levels[-1]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in {"warm-up": 500, "requests": 5000, "clients": 16, "voices": 200}.items():
-        parser.add_argument(f"--{name}", type=int, default=default)
+    add = parser.add_argument
+    add("--warm-up", type=int, default=500, help="requests before memory is first measured (default: 500)")
+    add("--requests", type=int, default=5000, help="requests after the warm-up (default: 5000)")
+    add("--clients", type=int, default=16, help="requests that are sent at once (default: 16)")
+    add("--voices", type=int, default=200, help="different clips that they use (default: 200)")
     arguments = parser.parse_args()
     exports.export_all("onnxruntime", "float32", "exact", "tiny-2.5")
     root = exports.location("tiny-2.5", "onnxruntime", "float32")
@@ -63,9 +87,10 @@ def main() -> None:
         Server(root, "--threads=1", "--voice-cache-mb=8", f"--voices-dir={empty}") as server,
     ):
         before, after = soak(server, **vars(arguments))
-    growth = [end / start for start, end in zip(before, after, strict=True)]
-    print(f"Since the warm-up: resident memory {growth[0] - 1:+.1%}, shared memory {growth[1] - 1:+.1%}")
-    sys.exit("Memory has grown by more than 5%" if max(growth) > GROWTH else 0)
+    resident, shared = after.resident / before.resident, after.shared / before.shared
+    print(f"Since the warm-up: resident memory {resident - 1:+.1%}, shared memory {shared - 1:+.1%}")
+    if max(resident, shared) > GROWTH:
+        sys.exit(f"Memory has grown by more than {GROWTH - 1:.0%}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The command line of `make gpu-check`."""
+"""Reads the options of `make gpu-check`, and runs the parts that they choose."""
 
 import argparse
 import re
@@ -11,7 +11,16 @@ from pathlib import Path
 
 from tools import gpu_check
 
-from .builds import ENGINE_MODULES, ON_THE_HUB, PRECISIONS, SYNTHETIC, USUAL, installed_engines, plan_builds
+from .builds import (
+    DEFAULT_CHECKPOINTS,
+    ENGINE_MODULES,
+    ON_THE_HUB,
+    PRECISIONS,
+    SYNTHETIC,
+    Build,
+    installed_engines,
+    plan_builds,
+)
 from .processes import CHECKOUT
 from .report import Report
 from .run import NoDevice, Run, spare_exports
@@ -19,15 +28,16 @@ from .run import NoDevice, Run, spare_exports
 NAMES = [*SYNTHETIC, *ON_THE_HUB]
 
 
-def checkpoint(text: str) -> str:
+def checkpoint_argument(text: str) -> str:
     if text in NAMES:
         return text
-    if not (folder := Path(text).expanduser()).is_dir():
+    folder = Path(text).expanduser()
+    if not folder.is_dir():
         raise argparse.ArgumentTypeError(f"{text} is neither a model directory nor one of {', '.join(NAMES)}")
     return str(folder.resolve())
 
 
-def device(text: str) -> str:
+def device_argument(text: str) -> str:
     if not re.fullmatch(r"cpu|cuda(:\d+)?", text):
         raise argparse.ArgumentTypeError(f"must be cpu, cuda or cuda:N, not {text}")
     return text
@@ -41,12 +51,12 @@ def make_parser() -> argparse.ArgumentParser:
     add(
         "--checkpoint",
         nargs="+",
-        type=checkpoint,
-        default=USUAL,
-        help=f"a model directory, or any of {', '.join(NAMES)} (default: {' '.join(USUAL)})",
+        type=checkpoint_argument,
+        default=DEFAULT_CHECKPOINTS,
+        help=f"a model directory, or any of {', '.join(NAMES)} (default: {' '.join(DEFAULT_CHECKPOINTS)})",
     )
-    add("--device", type=device, default="cuda", help="cuda, cuda:N, or cpu to try the check itself")
-    add("--runs", type=int, default=3, help="of each stage at full size; 0 skips the timing")
+    add("--device", type=device_argument, default="cuda", help="cuda, cuda:N, or cpu to try the check itself")
+    add("--runs", type=int, default=3, help="how often each stage is timed; 0 skips the timing")
     add("--list-parts", action="store_true", help="print the parts that these options give, and stop")
     add("--part", nargs="+", help="run only these: numbers from --list-parts, or kinds such as serving")
     add("--work", type=Path, help="a folder that keeps the exports between runs (default: a temporary one)")
@@ -71,19 +81,34 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main() -> int | str:
-    parser = make_parser()
-    options = parser.parse_args()
-    builds = plan_builds(
-        options.checkpoint, options.engine or installed_engines(options.device), options.precision
-    )
+def choose_parts(
+    parser: argparse.ArgumentParser, options: argparse.Namespace
+) -> dict[int, tuple[Build, str]]:
+    """Returns the build and kind of each part to run, by its number in `--list-parts`."""
+    engines = options.engine or installed_engines(options.device)
+    builds = plan_builds(options.checkpoint, engines, options.precision)
     if not builds:
         parser.error("no engine is installed")
-    parts = dict(enumerate(((b, kind) for b in builds for kind in b.parts(timed=options.runs > 0)), 1))
-    if options.part:
-        if unknown := set(options.part) - {word for n, (_, kind) in parts.items() for word in (str(n), kind)}:
-            parser.error(f"there is no part {' or '.join(sorted(unknown))}; see --list-parts")
-        parts = {n: part for n, part in parts.items() if {str(n), part[1]} & set(options.part)}
+    every_part = [(build, kind) for build in builds for kind in build.parts(timed=options.runs > 0)]
+    parts = dict(enumerate(every_part, 1))
+    if not options.part:
+        return parts
+    wanted = set(options.part)
+    known = {str(number) for number in parts} | {kind for _, kind in every_part}
+    if unknown := wanted - known:
+        parser.error(f"there is no part {' or '.join(sorted(unknown))}; see --list-parts")
+    return {
+        number: (build, kind)
+        for number, (build, kind) in parts.items()
+        if str(number) in wanted or kind in wanted
+    }
+
+
+def main() -> int | str:
+    """Returns the exit status, or an error message."""
+    parser = make_parser()
+    options = parser.parse_args()
+    parts = choose_parts(parser, options)
     if options.list_parts:
         for number, (build, kind) in parts.items():
             print(f"{number:3}  {build.name:40} {kind}")
@@ -97,7 +122,8 @@ def main() -> int | str:
     try:
         report.describe_machine()
         with folder as work:
-            return 0 if Run(options, Path(work).resolve(), report).check(list(parts.values())) else 1
+            passed = Run(options, Path(work).resolve(), report).check(list(parts.values()))
+        return 0 if passed else 1
     except NoDevice as error:
         return str(error)
     except KeyboardInterrupt:

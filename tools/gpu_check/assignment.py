@@ -1,4 +1,4 @@
-"""All that a part's process is told."""
+"""Describes the work that the run hands to a part's process."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,11 +11,13 @@ from .builds import Build
 
 @dataclass(frozen=True)
 class Assignment:
+    """A build, with the folder, device and options under which a part checks it."""
+
     build: Build
     work: Path
     device: str
     runs: int
-    patience: float  # Seconds that a model may take to load or to answer.
+    timeout: float  # Seconds that a model may take to load or to answer.
 
     @property
     def root(self) -> Path:
@@ -23,7 +25,7 @@ class Assignment:
 
     @property
     def settings(self) -> Settings:
-        """Those that `serve` would have, but away from the user's own voices and glossary."""
+        """Returns the settings that `serve` would have, without the user's own voices and glossary."""
         return replace(
             Settings.from_environment(),
             device=self.device,
@@ -33,5 +35,5 @@ class Assignment:
         )
 
     def open(self) -> Repository:
-        """Every part uses the same settings, so that TensorRT builds its plans once."""
+        """Opens the export. Every part uses the same settings, so that TensorRT builds its plans once."""
         return Repository.open(self.root, self.settings)

@@ -1,4 +1,4 @@
-"""What is checked: builds, each a checkpoint exported for one engine and precision, and their parts."""
+"""Plans what is checked. A build is one checkpoint, exported for one engine and precision."""
 
 import hashlib
 import importlib.util
@@ -13,15 +13,17 @@ ENGINE_MODULES = {
     "onnxruntime": ["onnxruntime"],
     "tensorrt": ["tensorrt", "tensorrt_bindings"],
 }
-PRECISIONS = ["float16", "bfloat16", "float32"]  # In the order in which they are checked.
+PRECISIONS = ["float16", "bfloat16", "float32"]  # They are checked in this order.
 COMPANIONS = ["flow_encoder", "depformer_tiny", "depformer_tiny_8step", "depformer_full"]
 SYNTHETIC = [*TINY, *FULL, *COMPANIONS]
 ON_THE_HUB = {"official-2.5": "2.5", "official-2.0": "2.0"}
-USUAL = ["full-2.5", "tiny-2.0", "flow_encoder", "depformer_tiny"]
+DEFAULT_CHECKPOINTS = ["full-2.5", "tiny-2.0", "flow_encoder", "depformer_tiny"]
 
 
 @dataclass(frozen=True)
 class Build:
+    """One checkpoint, exported for one engine and precision."""
+
     checkpoint: str  # A name of SYNTHETIC or ON_THE_HUB, or else the path of a model directory.
     engine: str
     precision: str
@@ -42,20 +44,25 @@ class Build:
         return self.checkpoint not in TINY + COMPANIONS
 
     def parts(self, timed: bool) -> list[str]:
-        stages = [] if self.checkpoint in COMPANIONS else ["stages"]
-        timing = ["timing"] if timed and self.is_full_size else []
-        return ["export", "start", *stages, "serving", *timing]
+        """Lists the kinds of part that check this build, in order."""
+        kinds = ["export", "start"]
+        if self.checkpoint not in COMPANIONS:
+            kinds.append("stages")
+        kinds.append("serving")
+        if timed and self.is_full_size:
+            kinds.append("timing")
+        return kinds
 
     def repository(self, work: Path) -> Path:
         return work / self.name
 
     def weights(self, work: Path) -> Path:
-        """Where a synthetic checkpoint is written."""
+        """Returns the folder to which a synthetic checkpoint is written."""
         return work / "checkpoints" / self.checkpoint
 
 
 def plan_builds(checkpoints: list[str], engines: list[str], precisions: list[str]) -> list[Build]:
-    """The full size in float16 comes first, because that is what a GPU serves."""
+    """Lists the builds. The full size in float16 comes first, because that is what a GPU serves."""
     builds = dict.fromkeys(Build(*choice) for choice in product(checkpoints, engines, precisions))
     return sorted(builds, key=lambda build: (PRECISIONS.index(build.precision), not build.is_full_size))
 

@@ -1,4 +1,4 @@
-"""Finds a build's weights, or makes them."""
+"""Finds a build's checkpoint, downloads it, or writes a synthetic one."""
 
 from pathlib import Path
 

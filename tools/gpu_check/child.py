@@ -1,4 +1,7 @@
-"""A part's process, as the run sees it. CUDA gives all of its memory back only when a process ends."""
+"""Starts and watches a part's process.
+
+Each part has a process of its own, because CUDA gives all of its memory back only when a process ends.
+"""
 
 import os
 import pickle
@@ -16,17 +19,23 @@ from .report import Report
 HEARTBEAT_SECONDS = 60
 # A part waits longer than its models do, so that a hung model is named. TensorRT also builds in silence.
 SILENCE_IN_TIMEOUTS = 3
-STACKS_SECONDS = 1
+STACKS_SECONDS = 1  # A hung part gets this long to print its stacks.
+READ_BYTES = 1 << 16
 
 
 class Child:
-    """It leads a process group, so that a signal reaches its models too. Their output joins its own."""
+    """A part's process, whose output goes to the report.
+
+    It leads a process group, so that a signal reaches its models too. Their output joins its own.
+    """
 
     def __init__(self, kind: str, assignment: Assignment, report: Report, ahead: bool = False) -> None:
         """A child that runs `ahead` of its turn is kept off the GPU, whose memory the checks divide up."""
-        self._report, self._longest_silence = report, SILENCE_IN_TIMEOUTS * assignment.patience
+        self._report = report
+        self._longest_silence = SILENCE_IN_TIMEOUTS * assignment.timeout
         self._prefix = f"  ({assignment.build.name}) " if ahead else "  "
-        self.last_line, self._last_heard = "", time.monotonic()
+        self.last_line = ""
+        self._last_heard = time.monotonic()
         environment = child_environment()
         if ahead:
             environment |= {"CUDA_VISIBLE_DEVICES": "", "OMP_WAIT_POLICY": "PASSIVE"}
@@ -45,7 +54,7 @@ class Child:
         self._reader.start()
 
     def wait(self) -> int:
-        """The exit status. A child that has been silent for too long is killed."""
+        """Returns the exit status. A child that has been silent for too long is killed."""
         self._last_heard = time.monotonic()
         while self._process.returncode is None:
             with suppress(subprocess.TimeoutExpired):
@@ -75,10 +84,9 @@ class Child:
         assert self._process.stdout
         with self._process.stdout as pipe:
             unfinished = b""
-            while chunk := os.read(
-                pipe.fileno(), 1 << 16
-            ):  # A progress bar ends no line, but is not silence.
-                *lines, unfinished = (unfinished + chunk).split(b"\n")
+            # Bytes are read as they come, because a progress bar ends no line and yet is not silence.
+            while received := os.read(pipe.fileno(), READ_BYTES):
+                *lines, unfinished = (unfinished + received).split(b"\n")
                 self._last_heard = time.monotonic()
                 for line in lines:
                     self._write(line)
@@ -86,5 +94,6 @@ class Child:
             self._write(unfinished)
 
     def _write(self, line: bytes) -> None:
+        # Of a line that a progress bar has redrawn, only the last state is kept.
         self.last_line = line.decode(errors="replace").rstrip().rpartition("\r")[2]
         self._report.write(self._prefix + self.last_line)

@@ -1,4 +1,4 @@
-"""A companion's recorded cases, all at once and then each alone."""
+"""Sends a companion its recorded cases, all at once and then each alone."""
 
 from functools import partial
 
@@ -13,17 +13,22 @@ from .verdicts import Verdicts
 
 
 def check_companion(server: Server, assignment: Assignment, verdicts: Verdicts) -> None:
-    (model,), precision = server.models, assignment.build.precision
+    (model,) = server.models
+    precision = assignment.build.precision
     cases = recordings(assignment.build.checkpoint)
-    requests = [request_of((row_of if precision == "float32" else forced)(case)) for case in cases.values()]
+    if precision == "float32":
+        requests = [request_of(row_of(case)) for case in cases.values()]
+    else:  # Rounding may flip a code, so the recorded codes are forced.
+        requests = [request_of(forced(case)) for case in cases.values()]
 
-    def row(call: Call) -> Tensors:
+    def only_row(call: Call) -> Tensors:
         return {name: array[0] for name, array in server.outputs(call, model)[0].items()}
 
     def infer(request: Tensors) -> Tensors:
-        return row(server.submit(model, request))
+        return only_row(server.submit(model, request))
 
-    together = [row(call) for call in [server.submit(model, request) for request in requests]]
+    calls = [server.submit(model, request) for request in requests]
+    together = [only_row(call) for call in calls]
     for (name, case), request, batched in zip(cases.items(), requests, together, strict=True):
         try:
             found = max(assert_matches(outputs, case, precision) for outputs in (batched, infer(request)))

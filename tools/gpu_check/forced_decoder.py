@@ -1,9 +1,9 @@
-"""Reads given codes into the decoder and returns its logits, so that a flipped code cannot spread."""
+"""Runs the decoder with teacher forcing and returns its logits, so that a flipped code cannot spread."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,17 +15,19 @@ from indextts_runtime.talker.sequences import Prompt
 
 
 class ForcedDecoder:
-    """To the runtime's decoder it is the repository, and also the sampler."""
+    """The runtime's decoder, with a sampler that picks given codes and keeps the logits.
 
-    captures_at_start = False  # It needs few of the buckets, and records those when it meets them.
+    The decoder gets this object as its repository, and gets it again when it loads the sampler.
+    """
+
+    captures_at_start = False  # It needs few of the buckets, and captures those when it meets them.
     replays = False
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._picks: deque[np.ndarray] = deque()
         self._logits: list[np.ndarray] = []
-        owner: Any = self
-        self._decoder = Decoder(owner)
+        self._decoder = Decoder(cast(Repository, self))
         self.slots = self._decoder.slots
 
     def __getattr__(self, name: str) -> Any:
@@ -37,18 +39,23 @@ class ForcedDecoder:
     def run(
         self, inputs: Mapping[str, Buffer], replay: bool = False, release_memory: bool = False
     ) -> dict[str, Buffer]:
-        picks, device = self._picks.popleft(), self._repository.device
+        """Stands in for one run of the sampler."""
+        device = self._repository.device
+        picks = self._picks.popleft()
         logits = device.to_host(inputs["logits"])
         self._logits.append(logits[: len(picks)].copy())  # The other rows only fill a bucket.
         return {"code": device.concatenate([np.resize(picks, len(logits))], 0)}
 
     def logits(self, prompts: Sequence[Prompt], picks: np.ndarray) -> np.ndarray:
-        """Decodes the prompts as one batch. `picks` is [prompts, steps], and the result has a third axis."""
+        """Decodes the prompts as one batch, given [prompts, steps] picks. The logits have a third axis."""
         count, steps = picks.shape
-        picks, numbers = picks.astype(np.int32), list(range(count))
-        self._picks, self._logits = deque([*picks[:, :1], *picks.T[1:]]), []
+        picks = picks.astype(np.int32)
+        # The sampler runs once for each prompt's prefill, and then once for each decode step of the batch.
+        self._picks = deque([*picks[:, :1], *picks.T[1:]])
+        self._logits = []
         for number, prompt in enumerate(prompts):
             self._decoder.prefill(number, replace(prompt, sampling=SamplingParams(max_mel_tokens=steps)))
         if steps > 1:
-            self._decoder.decode(numbers, steps - 1)
-        return np.stack([np.concatenate(self._logits[:count]), *self._logits[count:]], axis=1)
+            self._decoder.decode(list(range(count)), steps - 1)
+        first_step = np.concatenate(self._logits[:count])
+        return np.stack([first_step, *self._logits[count:]], axis=1)

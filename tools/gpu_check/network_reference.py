@@ -1,4 +1,4 @@
-"""For weights that have no recordings: repeats the models' calls on the float32 networks, on the CPU."""
+"""Repeats the models' calls on the float32 networks, as the reference for weights that have no recordings."""
 
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from indextts_runtime.tensors import Tensors
 
 @dataclass
 class Answer:
-    """The `Reply` to one call."""
+    """A `Reply` that keeps the answer to one call in a future."""
 
     job: str = ""
     outputs: Future[Tensors] = field(default_factory=Future)
@@ -27,7 +27,7 @@ class Answer:
 
 
 class NetworkModels:
-    """It is the models' `Host` too."""
+    """The encoders, `s2mel` and `bigvgan` on the torch networks, on the CPU. It is also their `Host`."""
 
     def __init__(self, networks: Repository) -> None:
         self.repository = networks
@@ -41,7 +41,8 @@ class NetworkModels:
     def infer(self, model: str, inputs: Tensors) -> Tensors:
         if model == "conditioning_encoders":
             return self._encoders(inputs)
-        self._services[model].accept(inputs, answer := Answer())
+        answer = Answer()
+        self._services[model].accept(inputs, answer)
         return answer.outputs.result()
 
     def close(self) -> None:

@@ -19,12 +19,13 @@ from .verdicts import FAILED, NO_DEVICE, PASSED, SKIPPED, Verdicts
 
 
 def run_part(kind: str, assignment: Assignment) -> int:
+    """Runs the module of `parts` that is named `kind`, and returns the exit status."""
     verdicts = Verdicts()
     try:
         if kind != "export" and (status := _obstacle(kind, assignment)):
             return status
         importlib.import_module(f"{__package__}.parts.{kind}").check(assignment, verdicts)
-    except (ExportError, ServerFault, SetupError) as error:  # Their messages say all.
+    except (ExportError, ServerFault, SetupError) as error:  # Their messages need no traceback.
         verdicts.judge(False, kind, str(error))
     except Exception as error:
         traceback.print_exc()
@@ -33,12 +34,15 @@ def run_part(kind: str, assignment: Assignment) -> int:
 
 
 def _obstacle(kind: str, assignment: Assignment) -> int | None:
+    """Returns the exit status if the device is missing or too small, and otherwise None."""
     try:
         card = TorchMemory(assignment.device, "").memory
     except SetupError as error:
         print(f"error: {error}")
         return NO_DEVICE
-    for manifest in [] if kind == "card" else load_manifests(assignment.root):
+    if kind == "card":  # It runs before there is an export.
+        return None
+    for manifest in load_manifests(assignment.root):
         try:
             plan_memory(manifest, assignment.settings, card)
         except SetupError as error:  # A card that is too small for float32 is no fault of the engine's.

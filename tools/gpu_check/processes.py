@@ -1,4 +1,4 @@
-"""What the parts' and the models' processes have in common."""
+"""Holds what the parts' processes and the models' processes have in common."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 
 
 def child_environment() -> dict[str, str]:
-    """The project need not be installed, and output is not held back."""
+    """Lets a child import the project without installing it, and leaves its output unbuffered."""
     folders = [str(CHECKOUT / name) for name in (".", "export", "runtime")]
     return os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")])),

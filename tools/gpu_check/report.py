@@ -1,4 +1,4 @@
-"""The one file that a bug report needs. Each line is on disk as soon as it is on the screen."""
+"""Writes the report, which is the one file that a bug report needs."""
 
 import importlib.metadata
 import platform
@@ -18,19 +18,23 @@ from indextts_runtime.settings import Settings
 from .processes import CHECKOUT
 
 PACKAGES = ("torch", "numpy", "safetensors", "onnx", "tensorrt", "triton", "nvidia-cudnn", "nvidia-cublas")
-CARD_FACTS = "index,name,driver_version,memory.total,memory.used,compute_mode"
+CARD_COLUMNS = "index,name,driver_version,memory.total,memory.used,compute_mode"
 
 
 class Report:
+    """The report file. Each line gets a time stamp, and is on disk as soon as it is on the screen."""
+
     def __init__(self, path: Path, append: bool) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path = path
         self._file = path.open("a" if append else "w", encoding="utf-8")
-        self._began, self._lock = time.monotonic(), threading.Lock()
+        self._began = time.monotonic()
+        self._lock = threading.Lock()
 
     def write(self, text: str) -> None:
         minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
-        if len(home := str(Path.home())) > 1:  # The file is meant to be posted, and the path names its user.
+        home = str(Path.home())
+        if home != "/":  # The file is meant to be posted, and the path names its user.
             text = text.replace(f"{home}/", "~/")
         with self._lock:
             for line in text.splitlines() or [""]:
@@ -41,14 +45,14 @@ class Report:
 
     def describe_machine(self) -> None:
         installed = {f"{each.name} {each.version}" for each in importlib.metadata.distributions()}
-        usual = asdict(Settings())
-        # Only the numbers, because the other settings are paths.
+        defaults = asdict(Settings())
+        # Only numbers are reported, because the other settings are paths.
         settings = {
             name: value
             for name, value in asdict(Settings.from_environment()).items()
-            if isinstance(value, int) and value != usual[name]
+            if isinstance(value, int) and value != defaults[name]
         }
-        spec = {
+        machine = {
             "date": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
             "options": shlex.join(sys.argv[1:]) or "none",
             "settings": settings or "the defaults",
@@ -56,10 +60,10 @@ class Report:
             "system": f"{platform.platform()}, Python {platform.python_version()}",
             "processor": f"{cpu_name()}, {usable_cores()} cores",
             "packages": ", ".join(sorted(name for name in installed if name.lower().startswith(PACKAGES))),
-            "cards": _output("nvidia-smi", f"--query-gpu={CARD_FACTS}", "--format=csv"),
+            "cards": _output("nvidia-smi", f"--query-gpu={CARD_COLUMNS}", "--format=csv"),
         }
-        for name, fact in spec.items():
-            self.write(f"{name:10} {fact}")
+        for name, description in machine.items():
+            self.write(f"{name:10} {description}")
 
 
 def _output(*command: str) -> str:

@@ -16,29 +16,35 @@ from .processes import how_it_ended
 from .report import Report
 from .verdicts import FAILED, NO_DEVICE, PASSED, SKIPPED
 
-# What a full-size export takes, with its checkpoint.
-EXPORT_CORES, EXPORT_MEMORY, EXPORT_DISK = 4, 12 << 30, 12 << 30
+# A full-size export takes this much, with its checkpoint.
+EXPORT_CORES = 4
+EXPORT_MEMORY = 12 << 30
+EXPORT_DISK = 12 << 30
 
 
 class NoDevice(Exception):
-    pass
+    """The device that was asked for cannot be used, so no part can run."""
 
 
 def spare_exports() -> int:
-    """How many exports fit beside a check, which takes as much as two."""
+    """Returns how many exports fit beside a check, which itself takes as much as two."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return max(0, min(usable_cores() // EXPORT_CORES, memory // EXPORT_MEMORY) - 2)
 
 
 class Run:
+    """One run of the check, which starts each part's process and sums up their verdicts."""
+
     def __init__(self, options: argparse.Namespace, work: Path, report: Report) -> None:
         work.mkdir(parents=True, exist_ok=True)
-        self._options, self._work, self._report = options, work, report
-        self._ahead: dict[Build, Child] = {}
-        self._outcomes: list[tuple[str, str]] = []  # Each a verdict, and the part that it is of.
+        self._options = options
+        self._work = work
+        self._report = report
+        self._ahead: dict[Build, Child] = {}  # These exports were started before their turn.
+        self._outcomes: list[tuple[str, str]] = []  # Each holds a verdict and the part's title.
 
     def check(self, parts: list[tuple[Build, str]]) -> bool:
-        """Whether nothing failed."""
+        """Runs the parts, each given by its build and kind, and returns whether nothing failed."""
         builds = list(dict.fromkeys(build for build, _ in parts))
         try:
             self._run_part(builds[0], "card")
@@ -68,7 +74,8 @@ class Run:
                 return
 
     def _run_part(self, build: Build, kind: str) -> int:
-        title, began = kind if kind == "card" else f"{build.name} {kind}", time.monotonic()
+        began = time.monotonic()
+        title = kind if kind == "card" else f"{build.name} {kind}"
         self._report.write(f"\n{title}")
         child = self._ahead.pop(build, None) or Child(kind, self._assignment(build), self._report)
         paused = list(self._ahead.values()) if kind == "timing" else []  # They would slow what is timed.

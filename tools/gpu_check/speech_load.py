@@ -4,6 +4,7 @@ A code may flip between batches, after which two sound results have nothing in c
 judged on the inputs that it was given under load, and the codes are judged by `code_audit`.
 """
 
+import math
 import time
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -23,59 +24,64 @@ from tests.support.kit import Case, clip, limit
 from . import workload
 from .assignment import Assignment
 from .checkpoints import checkpoint_files
-from .code_audit import Take, impossible_steps, takes_of
+from .code_audit import DecodedSegment, decoded_segments, impossible_steps
 from .forced_decoder import ForcedDecoder
 from .network_reference import NetworkModels
 from .tolerances import limit_for, spectrum_error
-from .transport.server import Call, Exchange, Server
+from .transport.server import Call, InnerCall, Server
 from .verdicts import Verdicts
-from .workload import Order
+from .workload import SpeechRequest
 
-# The models whose answer depends on nothing but the call.
+# The answers of these models depend on nothing but the call.
 STATELESS = ["conditioning_encoders", "s2mel", "bigvgan"]
-NETWORK_CALLS = 4  # Of each model. The float32 networks are slow.
+NETWORK_CALLS = 4  # Only so many calls of each model are repeated, because the networks are slow.
 
 
 @dataclass(frozen=True)
 class Speech:
+    """The answer to one request, with a stream's chunks joined."""
+
     codes: np.ndarray
     audio: np.ndarray
 
 
 class SpeechLoad:
+    """The serving check of IndexTTS. Call `check_served`, and then `check_against_reference`."""
+
     def __init__(
         self, server: Server, assignment: Assignment, manifest: Manifest, verdicts: Verdicts
     ) -> None:
-        self._server, self._assignment, self._manifest, self._verdicts = (
-            server,
-            assignment,
-            manifest,
-            verdicts,
-        )
+        self._server = server
+        self._assignment = assignment
+        self._manifest = manifest
+        self._verdicts = verdicts
         self._chain_limit = limit_for(manifest)
-        self._calls: dict[str, list[Exchange]] = {}  # Those made under load, by model.
-        self._takes: dict[str, list[Take]] = {}  # By order.
+        self._calls: dict[str, list[InnerCall]] = {}  # The calls under load, by model.
+        self._segments: dict[str, list[DecodedSegment]] = {}  # By the request's name.
 
     def check_served(self, slots: int) -> None:
+        """Makes the comparisons that need the running server."""
         build, server = self._assignment.build, self._server
-        orders = workload.mixed_orders(build.checkpoint if build.has_recordings else None, slots)
+        requests = workload.mixed_requests(build.checkpoint if build.has_recordings else None, slots)
         voice = {"action": "register", "name": workload.VOICE_NAME, "audio": clip("voice_b")}
         server.outputs(self._submit("voices", voice), "registering a voice")
 
-        together = self._speak_together(orders)
+        together = self._speak_together(requests)
         self._calls = {model: [call for call in server.trace if call.model == model] for model in STATELESS}
-        jobs = takes_of(server.trace, self._manifest)
-        for order, speech in zip(orders, together, strict=True):
-            self._compare_with_alone(order, speech, jobs)
-            if order.case:
-                self._compare_with_recording(order, order.case, speech)
+        under_load = decoded_segments(server.trace, self._manifest)
+        for request, speech in zip(requests, together, strict=True):
+            self._compare_with_alone(request, speech, under_load)
+            if request.case:
+                self._compare_with_recording(request, request.case, speech)
         for model in STATELESS:
             self._repeat_calls(model)
-        if cases := [order.case for order in orders if order.case and "seg0.mel" in order.case.recorded]:
-            self._feed_recordings(cases)
+        cases = [request.case for request in requests if request.case]
+        if cases_with_mel := [case for case in cases if "seg0.mel" in case.recorded]:
+            self._feed_recordings(cases_with_mel)
         self._check_slots_are_free()
 
     def check_against_reference(self) -> None:
+        """Judges what was served by a reference, for which the server must have left the GPU."""
         assignment = self._assignment
         engine = ForcedDecoder(assignment.open())
         if assignment.build.has_recordings:  # The stages part holds this decoder to the recordings.
@@ -85,26 +91,29 @@ class SpeechLoad:
         networks = open_networks(source, assignment.root)
         reference = ForcedDecoder(networks)
         self._audit_codes(reference, "the float32 network", self._chain_limit)
-        errors = [
-            relative_error(*(each.logits([take.prompt], take.picks[None]) for each in (engine, reference)))
-            for take, *_ in self._takes.values()
-        ]
+        errors = []
+        for first, *_ in self._segments.values():
+            prompts, picks = [first.prompt], first.picks[None]
+            errors.append(relative_error(engine.logits(prompts, picks), reference.logits(prompts, picks)))
         self._verdicts.within("logits against the float32 network", errors, self._chain_limit)
         with closing(NetworkModels(networks)) as models:
             for model, calls in self._calls.items():
-                self._compare_with_network(model, calls[:: -(-len(calls) // NETWORK_CALLS)], models)
+                stride = math.ceil(len(calls) / NETWORK_CALLS)
+                self._compare_with_network(model, calls[::stride], models)
 
     def _submit(self, model: str, values: dict[str, object]) -> Call:
         return self._server.submit(model, self._server.configs[model].tensors(values))
 
-    def _speech(self, order: Order, call: Call) -> Speech:
-        chunks = self._server.outputs(call, f"the request '{order.name}'")
-        return Speech(*(np.concatenate([chunk[name] for chunk in chunks]) for name in ("codes", "audio")))
+    def _speech(self, request: SpeechRequest, call: Call) -> Speech:
+        chunks = self._server.outputs(call, f"the request '{request.name}'")
+        codes = np.concatenate([chunk["codes"] for chunk in chunks])
+        return Speech(codes, np.concatenate([chunk["audio"] for chunk in chunks]))
 
-    def _speak_together(self, orders: list[Order]) -> list[Speech]:
-        server, began = self._server, time.monotonic()
+    def _speak_together(self, requests: list[SpeechRequest]) -> list[Speech]:
+        server = self._server
+        began = time.monotonic()
         cancelled = self._submit("tts_stream", workload.ENDLESS)
-        calls = [self._submit(order.model, order.values) for order in orders]
+        calls = [self._submit(request.model, request.values) for request in requests]
         invalid = self._submit("tts", workload.INVALID)
         server.wait(cancelled.answered, "a stream's first chunk")
         cancelled.cancel()
@@ -114,41 +123,48 @@ class SpeechLoad:
         ]:
             server.wait(call.ended, name)
             self._verdicts.judge(call.error.startswith(status), name, call.error or "it succeeded")
-        speeches = [self._speech(order, call) for order, call in zip(orders, calls, strict=True)]
+        speeches = [self._speech(request, call) for request, call in zip(requests, calls, strict=True)]
         audio = sum(len(speech.audio) for speech in speeches) / SAMPLE_RATE
-        self._verdicts.note(
-            f"{len(orders)} requests at once gave {audio:.1f} s of audio in {time.monotonic() - began:.1f} s"
-        )
+        took = time.monotonic() - began
+        self._verdicts.note(f"{len(requests)} requests at once gave {audio:.1f} s of audio in {took:.1f} s")
         return speeches
 
-    def _compare_with_alone(self, order: Order, together: Speech, jobs: list[list[Take]]) -> None:
+    def _compare_with_alone(
+        self, request: SpeechRequest, together: Speech, under_load: list[list[DecodedSegment]]
+    ) -> None:
         self._server.trace.clear()
-        call = self._submit(order.model, order.values)
-        alone, subject = self._speech(order, call), f"{order.name}, under load against alone"
-        (own,) = takes_of(self._server.trace, self._manifest)
+        call = self._submit(request.model, request.values)
+        alone = self._speech(request, call)
+        subject = f"{request.name}, under load against alone"
+        (own,) = decoded_segments(self._server.trace, self._manifest)
         served = [
-            job for job in jobs if len(job) == len(own) and np.array_equal(self._codes(job), together.codes)
+            segments
+            for segments in under_load
+            if len(segments) == len(own) and np.array_equal(self._codes(segments), together.codes)
         ]
         if not served:
             self._verdicts.judge(False, subject, "its codes are none that the talker gave for such a request")
             return
-        # The prompts are those of the run alone, so an answer that went to the wrong request fails the audit.
-        self._takes[order.name] = [replace(a, picks=b.picks) for a, b in zip(own, served[0], strict=True)]
+        # The prompts are from the run alone, so an answer that went to the wrong request fails the audit.
+        self._segments[request.name] = [
+            replace(segment, picks=loaded.picks) for segment, loaded in zip(own, served[0], strict=True)
+        ]
         if np.array_equal(together.codes, alone.codes):
             self._verdicts.within(subject, [spectrum_error(together.audio, alone.audio)], self._chain_limit)
         else:
             self._verdicts.note(f"{subject}: the codes differ, so the audit of the codes decides")
-        if order.model == "tts_stream":
+        if request.model == "tts_stream":
             self._verdicts.note(
-                f"{order.name}, alone: first audio after {1000 * call.answered.result():.0f} ms"
+                f"{request.name}, alone: first audio after {1000 * call.answered.result():.0f} ms"
             )
 
-    def _codes(self, takes: list[Take]) -> np.ndarray:
-        picks = np.concatenate([int32(), *(take.picks for take in takes)])
+    def _codes(self, segments: list[DecodedSegment]) -> np.ndarray:
+        picks = np.concatenate([int32(), *(segment.picks for segment in segments)])
         return picks[picks != self._manifest.talker.stop_code]
 
-    def _compare_with_recording(self, order: Order, case: Case, speech: Speech) -> None:
-        subject, recorded = f"{order.name}, under load against the recording", case.recorded["waveform"]
+    def _compare_with_recording(self, request: SpeechRequest, case: Case, speech: Speech) -> None:
+        subject = f"{request.name}, under load against the recording"
+        recorded = case.recorded["waveform"]
         has_same_codes = np.array_equal(speech.codes, case.codes)
         if self._manifest.precision == "float32":
             if has_same_codes:
@@ -188,20 +204,23 @@ class SpeechLoad:
 
     def _feed_recordings(self, cases: list[Case]) -> None:
         """Each model gets recorded inputs, so it has a reference whichever codes the talker picked."""
-        precision, cases = self._manifest.precision, [c for c in cases if len(c.observed["segments"]) == 1]
-        calls = {
-            "s2mel": ("mel", [(self._s2mel_inputs(case), case.recorded["seg0.mel"].T) for case in cases]),
-            "bigvgan": (
-                "audio",
-                [({"mel": c.recorded["seg0.mel"].T}, c.recorded["waveform"]) for c in cases],
-            ),
-        }
-        for model, (output, pairs) in calls.items():
-            answers = self._infer_at_once(model, [inputs for inputs, _ in pairs])
-            errors = [
-                relative_error(a[output], expected) for a, (_, expected) in zip(answers, pairs, strict=True)
-            ]
-            self._verdicts.within(f"{model} against the recordings", errors, limit(output, precision))
+        cases = [case for case in cases if len(case.observed["segments"]) == 1]
+        mels = [case.recorded["seg0.mel"].T for case in cases]
+        waveforms = [case.recorded["waveform"] for case in cases]
+        self._compare_outputs("s2mel", [self._s2mel_inputs(case) for case in cases], "mel", mels)
+        self._compare_outputs("bigvgan", [{"mel": mel} for mel in mels], "audio", waveforms)
+
+    def _compare_outputs(
+        self, model: str, inputs: list[Tensors], output: str, recorded: list[np.ndarray]
+    ) -> None:
+        answers = self._infer_at_once(model, inputs)
+        errors = [
+            relative_error(answer[output], expected)
+            for answer, expected in zip(answers, recorded, strict=True)
+        ]
+        self._verdicts.within(
+            f"{model} against the recordings", errors, limit(output, self._manifest.precision)
+        )
 
     def _s2mel_inputs(self, case: Case) -> Tensors:
         recorded, inputs = case.recorded, case.inputs
@@ -216,19 +235,19 @@ class SpeechLoad:
         self._verdicts.judge(used[-1] == 0, "the decoder's cache", f"{used[-1]:.0f} slots are still in use")
 
     def _audit_codes(self, reference: ForcedDecoder, title: str, allowed: float) -> None:
-        for name, takes in self._takes.items():
+        for name, segments in self._segments.items():
             faults = []
-            for take in takes:
-                logits = reference.logits([take.prompt], take.picks[None])[0]
-                steps = impossible_steps(take, logits, self._manifest, allowed)
-                faults += [f"{step} of segment {take.prompt.segment}" for step in steps]
-            count = sum(len(take.picks) for take in takes)
+            for segment in segments:
+                logits = reference.logits([segment.prompt], segment.picks[None])[0]
+                steps = impossible_steps(segment, logits, self._manifest, allowed)
+                faults += [f"{step} of segment {segment.prompt.segment}" for step in steps]
+            count = sum(len(segment.picks) for segment in segments)
             finding = f"{count - len(faults)} of {count} follow from the logits of {title}"
-            self._verdicts.judge(
-                not faults, f"{name}, codes", finding + f"; not {faults[0]}" if faults else finding
-            )
+            if faults:
+                finding += f"; not {faults[0]}"
+            self._verdicts.judge(not faults, f"{name}, codes", finding)
 
-    def _compare_with_network(self, model: str, calls: list[Exchange], networks: NetworkModels) -> None:
+    def _compare_with_network(self, model: str, calls: list[InnerCall], networks: NetworkModels) -> None:
         left_out = {"prompt_condition"} if self._quantises_voices else set()
         errors = [
             relative_error(call.outputs[name], expected)

@@ -1,9 +1,14 @@
+"""Times an action for the report."""
+
 import statistics
 import timeit
 from collections.abc import Callable
 
 
 def median_seconds(action: Callable[[], object], runs: int) -> float:
-    """The action must end by copying its result to the host, so that the GPU's work is all inside it."""
+    """Times `action` after one warm-up run.
+
+    The action must end by copying its result to the host, so that all of the GPU's work is inside it.
+    """
     action()
     return statistics.median(timeit.repeat(action, repeat=runs, number=1))

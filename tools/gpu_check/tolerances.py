@@ -1,4 +1,4 @@
-"""How two results are compared, and how far apart they may be. The limits are export's."""
+"""Says how two results are compared, and how far apart they may be. The limits are those of export."""
 
 import numpy as np
 
@@ -12,18 +12,23 @@ SINGLE_STAGES = ("gpt_decoder", "bigvgan")  # The other models run chains of gra
 
 
 def limit_for(manifest: Manifest, model: str | None = None) -> float:
-    """The relative L2 limit for one model on given inputs, or with None for the whole chain.
+    """Returns the relative L2 limit for one model on given inputs, or with None for the whole chain.
 
     Export allows a graph more if its weights amplify float32's own rounding, and that holds here too.
     """
     limits = limits_of(Target(manifest.engine, manifest.precision))
     allowed = [graph.tolerance for graph in manifest.graphs.values() if model in (None, *graph.models)]
-    return max(limits.graph if model in SINGLE_STAGES else limits.end_to_end, *allowed)
+    usual = limits.graph if model in SINGLE_STAGES else limits.end_to_end
+    return max(usual, *allowed)
 
 
 def spectrum_error(actual: np.ndarray, expected: np.ndarray) -> float:
-    """Chained audio is compared by its mel magnitudes, as a tiny change shifts a trained vocoder's phase."""
+    """Compares audio by its mel magnitudes, because a tiny change shifts a trained vocoder's phase."""
     if actual.shape != expected.shape:
         return np.inf
-    padded = (np.pad(audio, (0, max(0, MEL_WINDOW - len(audio)))) for audio in (actual, expected))
-    return relative_error(*(np.exp(mel_spectrogram(audio)) for audio in padded))
+    return relative_error(_mel_magnitudes(actual), _mel_magnitudes(expected))
+
+
+def _mel_magnitudes(audio: np.ndarray) -> np.ndarray:
+    at_least_one_window = np.pad(audio, (0, max(0, MEL_WINDOW - len(audio))))
+    return np.exp(mel_spectrogram(at_least_one_window))

@@ -1,13 +1,18 @@
-"""The lines that a part prints, and what its exit status means."""
+"""Prints a part's results, and defines its exit statuses."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
-PASSED, FAILED, NO_DEVICE, SKIPPED = 0, 1, 3, 4
+PASSED = 0
+FAILED = 1
+NO_DEVICE = 3
+SKIPPED = 4
 
 
 class Verdicts:
+    """Prints each result of a part as it comes, and counts the failures."""
+
     def __init__(self) -> None:
         self.failures = 0
 
@@ -15,11 +20,12 @@ class Verdicts:
         print(f"{'':7}{text}", flush=True)
 
     def judge(self, passed: bool, subject: str, finding: str) -> None:
-        self.failures += not passed
+        if not passed:
+            self.failures += 1
         print(f"{'ok' if passed else 'FAILED':7}{subject}: {finding}", flush=True)
 
     def within(self, subject: str, errors: Iterable[float], limit: float) -> None:
-        """NaN fails, and so does having measured nothing."""
+        """Passes if every error is within the limit. NaN fails, and so does having measured nothing."""
         measured = list(errors)
         largest = np.max(measured) if measured else np.nan
         self.judge(bool(largest <= limit), subject, f"error {largest:.1e}, limit {limit:.1e}")

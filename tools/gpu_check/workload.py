@@ -1,4 +1,4 @@
-"""The mixed requests that the server gets at once."""
+"""Lists the mixed requests that the server gets at once."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,26 +16,33 @@ INVALID = COMMON | {"text": SHORT, "temperature": -1}
 
 
 @dataclass(frozen=True)
-class Order:
+class SpeechRequest:
+    """A request to `tts` or `tts_stream`, with the name that it has in the report."""
+
     name: str
     model: str
     values: dict[str, Any]
-    case: Case | None = None  # Whose recordings its result must match.
+    case: Case | None = None  # The result must match this case's recordings.
 
 
-def mixed_orders(checkpoint: str | None, slots: int) -> list[Order]:
-    """`checkpoint` names the recordings, if there are any. A beam takes one of the cache's `slots`."""
+def mixed_requests(checkpoint: str | None, slots: int) -> list[SpeechRequest]:
+    """Lists the requests. `checkpoint` names the recordings, if any. A beam takes one of the `slots`."""
     cases = load_cases(checkpoint, beams=True).values() if checkpoint else []
-    one, other, moved = clip("voice_a"), clip("voice_b"), clip("emotion")
+    voice_a, voice_b, emotion = clip("voice_a"), clip("voice_b"), clip("emotion")
     # The numbers of steps differ, so rows join and leave the solver's batch at different times.
     whole = {
-        "sampled": {"text": LONG, "ref_audio": one, "diffusion_steps": 7},
+        "sampled": {"text": LONG, "ref_audio": voice_a, "diffusion_steps": 7},
         "short, default voice": {"text": SHORT, "max_mel_tokens": 5, "diffusion_steps": 9},
-        "three beams": {"text": SHORT, "ref_audio": other, "num_beams": min(3, slots), "diffusion_steps": 5},
-        "emotion clip, unguided": {"text": SHORT, "voice": VOICE_NAME, "emo_audio": moved, "cfg_rate": 0},
+        "three beams": {
+            "text": SHORT,
+            "ref_audio": voice_b,
+            "num_beams": min(3, slots),
+            "diffusion_steps": 5,
+        },
+        "emotion clip, unguided": {"text": SHORT, "voice": VOICE_NAME, "emo_audio": emotion, "cfg_rate": 0},
         "long, greedy": {
             "text": LONG,
-            "ref_audio": other,
+            "ref_audio": voice_b,
             "temperature": 0,
             "max_text_tokens_per_segment": 120,
             "max_mel_tokens": 100,
@@ -43,15 +50,20 @@ def mixed_orders(checkpoint: str | None, slots: int) -> list[Order]:
         },
     }
     streamed = {
-        "stream": {"text": LONG, "ref_audio": other, "first_chunk_ms": 200, "diffusion_steps": 3},
-        "stream, emotion vector": {"text": SHORT, "ref_audio": one, "emo_vector": EMOTIONS, "temperature": 0},
+        "stream": {"text": LONG, "ref_audio": voice_b, "first_chunk_ms": 200, "diffusion_steps": 3},
+        "stream, emotion vector": {
+            "text": SHORT,
+            "ref_audio": voice_a,
+            "emo_vector": EMOTIONS,
+            "temperature": 0,
+        },
     }
-    orders = [
-        Order(f"recorded {case.name}", "tts", case.inputs, case)
+    requests = [
+        SpeechRequest(f"recorded {case.name}", "tts", case.inputs, case)
         for case in cases
         if case.request["num_beams"] <= slots
     ]
-    for model, requests in {"tts": whole, "tts_stream": streamed}.items():
-        for name, values in requests.items():
-            orders.append(Order(name, model, COMMON | {"seed": len(orders)} | values))
-    return orders
+    for model, named in {"tts": whole, "tts_stream": streamed}.items():
+        for name, values in named.items():
+            requests.append(SpeechRequest(name, model, COMMON | {"seed": len(requests)} | values))
+    return requests

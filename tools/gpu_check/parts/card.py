@@ -1,4 +1,4 @@
-"""Results within seconds: whether the card and PyTorch get right the operations that the models rest on."""
+"""Checks, within seconds, that the card and PyTorch get right the operations that the models rest on."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,10 +13,11 @@ from indextts_runtime.settings import MEBIBYTE
 from ..assignment import Assignment
 from ..verdicts import Verdicts
 
-# Relative L2 from float64. float32's is under the 3e-4 of TF32, and float16's is twice its epsilon.
+# These limit the relative L2 distance from float64. That of float32 is under the 3e-4 of TF32, and that of
+# float16 is twice its epsilon.
 LIMITS = {torch.float32: 1e-4, torch.float16: 2e-3}
-# It takes the attention scores past float16's largest number, as trained weights nearly do.
-LOUDNESS = 200
+# This factor takes the attention scores past float16's largest number, as trained weights nearly do.
+LARGE_SCALE = 200
 
 
 def check(assignment: Assignment, verdicts: Verdicts) -> None:
@@ -35,7 +36,7 @@ def check(assignment: Assignment, verdicts: Verdicts) -> None:
         # Each query equals its own key, so no two scores tie.
         "attention with large scores": (
             scaled_dot_product_attention,
-            [LOUDNESS * heads[0], LOUDNESS * heads[0], heads[2]],
+            [LARGE_SCALE * heads[0], LARGE_SCALE * heads[0], heads[2]],
         ),
     }
     with ThreadPoolExecutor(1) as worker:
@@ -49,7 +50,7 @@ def check(assignment: Assignment, verdicts: Verdicts) -> None:
 
 
 def _compute(operation: Callable[..., Tensor], inputs: list[Tensor], place: torch.device) -> Tensor:
-    """On a GPU, the result is that of a replayed CUDA graph."""
+    """Runs the operation. On a GPU, the result is that of a replayed CUDA graph."""
     inputs = [tensor.to(place) for tensor in inputs]
     output = operation(*inputs)
     if place.type == "cuda":

@@ -40,7 +40,7 @@ def check(assignment: Assignment, verdicts: Verdicts) -> None:
 
 
 def _text_ids(version: str, verdicts: Verdicts) -> list[int] | None:
-    """None leaves it to export to tokenise its own sentence."""
+    """Returns the ids for export to rehearse on, or None if it can tokenise its own sentence."""
     try:
         importlib.import_module("indextts_runtime.text.frontend")
     except ModuleNotFoundError as error:

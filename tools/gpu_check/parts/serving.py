@@ -1,4 +1,4 @@
-"""The real models in their own processes, under concurrent requests, and the memory that they take."""
+"""Checks the real models in their own processes under concurrent requests, and measures their memory."""
 
 import time
 
@@ -22,17 +22,16 @@ from ..verdicts import Verdicts
 def check(assignment: Assignment, verdicts: Verdicts) -> None:
     (manifest,) = load_manifests(assignment.root)
     card = TorchMemory(assignment.device, "").memory  # Its CUDA context stands for that of tritonserver.
-    plan, began = plan_memory(manifest, assignment.settings, card), time.monotonic()
-    with Server(assignment.root, assignment.settings, assignment.patience) as server:
+    plan = plan_memory(manifest, assignment.settings, card)
+    began = time.monotonic()
+    with Server(assignment.root, assignment.settings, assignment.timeout) as server:
         verdicts.note(f"{', '.join(server.models)} loaded in {time.monotonic() - began:.0f} s")
-        for note in sorted(
-            {n for model in server.models.values() for n in model.ready.result().substitutions}
-        ):
+        notes = {note for model in server.models.values() for note in model.ready.result().substitutions}
+        for note in sorted(notes):
             verdicts.note(note)
-        speech = (
-            SpeechLoad(server, assignment, manifest, verdicts) if isinstance(manifest, Manifest) else None
-        )
-        if speech:
+        speech = None
+        if isinstance(manifest, Manifest):
+            speech = SpeechLoad(server, assignment, manifest, verdicts)
             speech.check_served(plan.slots)
         else:
             check_companion(server, assignment, verdicts)

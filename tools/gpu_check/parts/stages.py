@@ -1,4 +1,4 @@
-"""Each stage by itself, on one thread: the conformance cases, and the decoder's logits in a batch."""
+"""Checks each stage by itself, on one thread: the conformance cases, and the decoder's logits in a batch."""
 
 import gc
 
@@ -18,7 +18,7 @@ from ..forced_decoder import ForcedDecoder
 from ..tolerances import limit_for
 from ..verdicts import Verdicts
 
-# Of very different lengths, and five of them, so that both the rows and the batch are padded.
+# There are five texts of very different lengths, so that both the rows and the batch are padded.
 TEXT_LENGTHS = [40, 3, 17, 29, 8]
 STEPS = 12
 
@@ -26,9 +26,11 @@ STEPS = 12
 def check(assignment: Assignment, verdicts: Verdicts) -> None:
     build = assignment.build
     stages = Stages(assignment.open())
-    for case in load_cases(build.checkpoint).values() if build.has_recordings else []:
-        for alone in [True, False] if build.precision == "float32" else [True]:
-            _check_case(stages, case, alone, verdicts)
+    if build.has_recordings:
+        for case in load_cases(build.checkpoint).values():
+            _check_case(stages, case, verdicts, alone=True)
+            if build.precision == "float32":  # In half precision, a flipped code would spread down the chain.
+                _check_case(stages, case, verdicts, alone=False)
     voice = stages.encoders.encode(voice_features(read_wav(clip("voice_a"))), emotion_only=False)
     del stages
     gc.collect()  # A small card has no room for two decoders.
@@ -36,13 +38,13 @@ def check(assignment: Assignment, verdicts: Verdicts) -> None:
 
 
 def voice_features(samples: np.ndarray) -> Tensors:
-    return encoder_inputs(resample(samples, SAMPLE_RATE, ENCODER_RATE)) | {
-        "prompt_mel": mel_spectrogram(samples)
-    }
+    features = encoder_inputs(resample(samples, SAMPLE_RATE, ENCODER_RATE))
+    return features | {"prompt_mel": mel_spectrogram(samples)}
 
 
-def _check_case(stages: Stages, case: Case, alone: bool, verdicts: Verdicts) -> None:
-    subject, precision = f"{case.name}, {'stage by stage' if alone else 'chained'}", stages.manifest.precision
+def _check_case(stages: Stages, case: Case, verdicts: Verdicts, alone: bool) -> None:
+    subject = f"{case.name}, {'stage by stage' if alone else 'chained'}"
+    precision = stages.manifest.precision
     try:
         errors, faults = stages.faults(case, alone)
     except AssertionError as failure:  # The codes differ, which must not hide the other cases.
@@ -60,7 +62,8 @@ def _check_case(stages: Stages, case: Case, alone: bool, verdicts: Verdicts) -> 
 
 
 def _check_batch(assignment: Assignment, voice: Tensors, verdicts: Verdicts) -> None:
-    decoder, random = ForcedDecoder(assignment.open()), np.random.default_rng(0)
+    decoder = ForcedDecoder(assignment.open())
+    random = np.random.default_rng(0)
     manifest = decoder.manifest
     texts = [
         random.integers(2, manifest.talker.text_ids, min(length, manifest.text.max_tokens), np.int32)

@@ -1,4 +1,4 @@
-"""What `serve` does at its first start on a device. For TensorRT, that builds the plans."""
+"""Runs the check that `serve` makes at its first start on a device. For TensorRT, that builds the plans."""
 
 from indextts_runtime.repository.parts import open_parts
 from indextts_runtime.server.preflight import CHECKED, check_engines
@@ -8,7 +8,7 @@ from ..verdicts import Verdicts
 
 
 def check(assignment: Assignment, verdicts: Verdicts) -> None:
-    (assignment.root / CHECKED).unlink(missing_ok=True)  # Or a kept export would pass unseen.
+    (assignment.root / CHECKED).unlink(missing_ok=True)  # Otherwise a kept export would pass unchecked.
     for part in open_parts(assignment.root, assignment.settings):
         check_engines(part)
         verdicts.judge(True, "first start", f"{len(part.manifest.graphs)} graphs pass on {part.device.name}")

@@ -21,12 +21,16 @@ from ..verdicts import Verdicts
 from .stages import voice_features
 
 SPAWN = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
-VOICE_SECONDS, CODES, FRAMES = 5, 125, 430
-STEPS = 24
+VOICE_SECONDS = 5
+CODES = 125
+FRAMES = 430
+DECODE_STEPS = 24
 
 
-class UnrecordedRepository(Repository):
-    captures_at_start = False  # The rival needs one bucket only.
+class LazilyCapturedRepository(Repository):
+    """A repository that captures a CUDA graph only when it is needed. The rival process needs only one."""
+
+    captures_at_start = False
 
 
 def check(assignment: Assignment, verdicts: Verdicts) -> None:
@@ -35,8 +39,9 @@ def check(assignment: Assignment, verdicts: Verdicts) -> None:
 
 
 def time_stages(stages: Stages, runs: int) -> Iterator[tuple[str, float]]:
+    """Yields the name of each stage, and its median time in seconds."""
     features = voice_features(np.resize(read_wav(clip("voice_a")), VOICE_SECONDS * SAMPLE_RATE))
-    voice = stages.encoders.encode(features, False) | {"prompt_mel": features["prompt_mel"]}
+    voice = stages.encoders.encode(features, emotion_only=False) | {"prompt_mel": features["prompt_mel"]}
     latents = np.zeros((CODES, stages.manifest.talker.latent_width), np.float32)
     segment = (np.arange(CODES, dtype=np.int32), latents, voice, FlowParams(), 0)
     # A reward for repeating keeps the stop code away.
@@ -48,12 +53,16 @@ def time_stages(stages: Stages, runs: int) -> Iterator[tuple[str, float]]:
         numbers = list(range(batch))
         for number in numbers:
             decoder.prefill(number, prompt)
-        seconds = median_seconds(lambda: decoder.decode(numbers, 1), STEPS)
+        seconds = median_seconds(lambda: decoder.decode(numbers, 1), DECODE_STEPS)
         decoder.release(numbers)
         return seconds
 
-    yield "new voice", median_seconds(lambda: stages.encoders.encode(features, False), runs)
-    yield "prefill", median_seconds(lambda: (decoder.prefill(0, prompt), decoder.release([0])), runs)
+    def prefill() -> None:
+        decoder.prefill(0, prompt)
+        decoder.release([0])
+
+    yield "new voice", median_seconds(lambda: stages.encoders.encode(features, emotion_only=False), runs)
+    yield "prefill", median_seconds(prefill, runs)
     for batch in sorted({1, min(8, decoder.slots), decoder.slots}):
         yield f"decoder step, {batch} at once", step_seconds(batch)
     yield "s2mel", median_seconds(lambda: stages.s2mel.render(*segment), runs)
@@ -61,7 +70,7 @@ def time_stages(stages: Stages, runs: int) -> Iterator[tuple[str, float]]:
     yield "vocoder", median_seconds(lambda: stages.vocoder.render(mel), runs)
 
     busy = SPAWN.Event()
-    repository = UnrecordedRepository.open(stages.root, stages.settings)
+    repository = LazilyCapturedRepository.open(stages.root, stages.settings)
     rival = SPAWN.Process(target=_render_for_ever, args=(repository, segment, busy))
     rival.start()
     try:
@@ -74,6 +83,7 @@ def time_stages(stages: Stages, runs: int) -> Iterator[tuple[str, float]]:
 
 
 def _render_for_ever(repository: Repository, segment: tuple[Any, ...], busy: Event) -> None:
+    """Competes for the GPU, as the `s2mel` model does with the decoder in a busy server."""
     s2mel = S2Mel(repository)
     codes, latents, voice, *_ = segment
     s2mel.render(codes, latents, voice, FlowParams(diffusion_steps=1), 0)

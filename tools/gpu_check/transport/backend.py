@@ -27,7 +27,8 @@ class Link:
         self.inbox: SimpleQueue[Request | Stop] = SimpleQueue()
         self.cancelled: set[int] = set()
         self._calls: dict[int, Future[Response]] = {}
-        self._numbers, self._lock = itertools.count(), threading.Lock()
+        self._numbers = itertools.count()
+        self._lock = threading.Lock()
 
     def open(self, connection: Connection) -> None:
         self._connection = connection
@@ -61,6 +62,8 @@ link = Link()
 
 @dataclass(frozen=True)
 class Tensor:
+    """A named array."""
+
     _name: str
     _array: np.ndarray
 
@@ -80,7 +83,7 @@ def _unwrap(tensors: list[Tensor]) -> Tensors:
 
 
 class TritonError:
-    """The code is dropped, because the adapter writes an error's kind into its message and reads it there."""
+    """An error with a message. The code is dropped, because the adapter reads the kind from the message."""
 
     INVALID_ARG, UNAVAILABLE, CANCELLED, INTERNAL = range(4)
 
@@ -92,6 +95,8 @@ class TritonError:
 
 
 class InferenceResponse:
+    """A model's answer, which holds either tensors or an error."""
+
     def __init__(self, tensors: list[Tensor] | None = None, error: TritonError | None = None) -> None:
         self._tensors, self._error = tensors or [], error
 
@@ -107,6 +112,8 @@ class InferenceResponse:
 
 @dataclass(frozen=True)
 class PreferredMemory:
+    """Where a caller wants its answer. It is ignored, because every tensor here is on the host."""
+
     kind: int
     device: int
 
@@ -129,7 +136,7 @@ class InferenceRequest:
 
 @dataclass(frozen=True)
 class IncomingRequest:
-    """What `execute` is given. It is its own response sender."""
+    """A request as `execute` is given it. It is also its own response sender."""
 
     _request: Request
 
@@ -155,6 +162,8 @@ class IncomingRequest:
 
 @dataclass(frozen=True)
 class MetricFamily:
+    """A metric, whose every change is sent to the server. It is also its own only series."""
+
     COUNTER, GAUGE, HISTOGRAM = range(3)
 
     name: str
@@ -162,7 +171,7 @@ class MetricFamily:
     kind: int
 
     def Metric(self, **_: Any) -> "MetricFamily":
-        """The labels are dropped, because the server knows which model speaks."""
+        """The labels are dropped, because the server knows which model sent a change."""
         return self
 
     def observe(self, value: float) -> None:

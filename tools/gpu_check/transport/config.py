@@ -14,7 +14,7 @@ DTYPES = {"FP32": np.float32, "INT32": np.int32, "INT64": np.int64, "BOOL": np.b
 
 @dataclass(frozen=True)
 class EnsembleStep:
-    """Each map goes from the model's name for a tensor to the ensemble's."""
+    """One model's call in an ensemble. Each map goes from the model's name for a tensor to the ensemble's."""
 
     model: str
     input_map: dict[str, str]
@@ -22,6 +22,8 @@ class EnsembleStep:
 
 
 class ModelConfig:
+    """A model's tensors, its largest batch size and, for an ensemble, its steps."""
+
     def __init__(self, folder: Path) -> None:
         text = re.sub("#.*", "", (folder / "config.pbtxt").read_text(encoding="utf-8"))
         tensor = r'name: "(\w+)", data_type: TYPE_(\w+)'
@@ -35,13 +37,15 @@ class ModelConfig:
         ]
 
     def tensors(self, values: dict[str, Any]) -> Tensors:
-        """Plain values as the model's inputs."""
-        return {
-            name: strings(value)
-            if self._input_types[name] == "STRING"
-            else np.array(value, DTYPES[self._input_types[name]], ndmin=1)
-            for name, value in values.items()
-        }
+        """Turns plain values into the model's input tensors."""
+        tensors = {}
+        for name, value in values.items():
+            datatype = self._input_types[name]
+            if datatype == "STRING":
+                tensors[name] = strings(value)
+            else:
+                tensors[name] = np.array(value, DTYPES[datatype], ndmin=1)
+        return tensors
 
 
 def _map(field: str, step: str) -> dict[str, str]:

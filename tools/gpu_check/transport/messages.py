@@ -1,4 +1,4 @@
-"""What the server and a model's process say to each other."""
+"""Defines the messages that pass between the server and a model's process."""
 
 from dataclasses import dataclass, field
 
@@ -7,7 +7,9 @@ from indextts_runtime.tensors import Tensors
 
 @dataclass(frozen=True)
 class Request:
-    number: int  # The sender's own count, which the responses repeat.
+    """A call to a model, from the server or from another model."""
+
+    number: int  # The sender counts its requests, and the responses repeat the number.
     model: str
     request_id: str
     inputs: Tensors
@@ -16,6 +18,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Response:
+    """An answer to a request. A stream has several, and the last is final."""
+
     number: int
     outputs: Tensors
     error: str = ""
@@ -24,12 +28,14 @@ class Response:
 
 @dataclass(frozen=True)
 class Cancel:
+    """Tells a model that the caller of a request has left."""
+
     number: int
 
 
 @dataclass(frozen=True)
 class Observation:
-    """One change of a metric."""
+    """Tells the server of one change of a metric."""
 
     metric: str
     value: float
@@ -37,17 +43,19 @@ class Observation:
 
 @dataclass(frozen=True)
 class Ready:
+    """Tells the server that a model has loaded, and which stand-ins it uses."""
+
     substitutions: list[str]
 
 
 @dataclass(frozen=True)
 class Stop:
-    pass
+    """Tells a model to unload."""
 
 
 @dataclass(frozen=True)
 class Stopped:
-    """The process's peak memory, in bytes."""
+    """Tells the server that a model has unloaded, and its process's peak memory."""
 
     host_bytes: int
     gpu_bytes: int

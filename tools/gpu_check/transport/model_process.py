@@ -1,4 +1,4 @@
-"""One model's process: `python -m tools.gpu_check.transport.model_process MODEL_FOLDER PIPE_DESCRIPTOR`.
+"""Runs one model: `python -m tools.gpu_check.transport.model_process MODEL_FOLDER PIPE_DESCRIPTOR`.
 
 As in Triton's Python backend, the main thread calls `initialize`, `execute` and `finalize`.
 """
@@ -39,9 +39,13 @@ def main(folder: Path, descriptor: int) -> None:
 
 
 def _batches(largest: int) -> Iterator[list[Request]]:
-    """Like the dynamic batcher with no delay, it takes together the requests that are waiting."""
-    inbox, batch = backend.link.inbox, []
-    while not isinstance(message := inbox.get(), Stop):
+    """Takes together the requests that are waiting, as Triton's dynamic batcher does with no delay."""
+    inbox = backend.link.inbox
+    batch = []
+    while True:
+        message = inbox.get()
+        if isinstance(message, Stop):
+            return
         batch.append(message)
         if inbox.empty() or len(batch) == largest:
             yield batch
@@ -49,8 +53,9 @@ def _batches(largest: int) -> Iterator[list[Request]]:
 
 
 def _peak_host_bytes() -> int:
-    """`getrusage` would count the parent's memory too. Some sandboxes give only the present size."""
+    """Reads /proc, because `getrusage` would count the parent's memory too."""
     status = Path("/proc/self/status").read_text(encoding="utf-8")
+    # Some sandboxes give only the present size, and no peak.
     return 1024 * max(map(int, re.findall(r"Vm(?:HWM|RSS):\s*(\d+) kB", status)), default=0)
 
 

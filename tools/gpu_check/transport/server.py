@@ -24,7 +24,7 @@ from .messages import Cancel, Observation, Ready, Request, Response, Stop, Stopp
 
 T = TypeVar("T")
 MAX_INNER_CALLS = 256  # Each waits on a thread of its own.
-STACKS_SECONDS = 0.5  # For a process to print its stacks before the next one is asked.
+STACKS_SECONDS = 0.5  # A process gets this long to print its stacks before the next one is asked.
 
 
 class ServerFault(Exception):
@@ -32,7 +32,7 @@ class ServerFault(Exception):
 
 
 @dataclass(frozen=True)
-class Exchange:
+class InnerCall:
     """One model's successful call to another."""
 
     model: str
@@ -48,7 +48,7 @@ class Call:
         self.cancel = cancel
         self.responses: list[Response] = []
         self.began = time.monotonic()
-        self.answered: Future[float] = Future()  # Both give the seconds since it was sent.
+        self.answered: Future[float] = Future()  # This and `ended` give the seconds since it was sent.
         self.ended: Future[float] = Future()
 
     @property
@@ -64,6 +64,8 @@ class Call:
 
 
 class ModelProcess:
+    """The server's side of one model: its process, its pipe and its unanswered calls."""
+
     def __init__(self, folder: Path, settings: Settings) -> None:
         self.name = folder.name
         self.ready: Future[Ready] = Future()
@@ -84,17 +86,19 @@ class ModelProcess:
 
 
 class Server:
-    """`patience` is how many seconds any wait may last before the server counts as hung."""
+    """Serves a repository. A wait of more than `timeout` seconds means that it has hung."""
 
-    def __init__(self, root: Path, settings: Settings, patience: float) -> None:
-        self._root, self._settings, self.patience = root, settings, patience
+    def __init__(self, root: Path, settings: Settings, timeout: float) -> None:
+        self._root = root
+        self._settings = settings
+        self.timeout = timeout
         folders = [path.parent for path in sorted(root.glob("*/config.pbtxt"))]
         self.configs = {folder.name: ModelConfig(folder) for folder in folders}
         self.models: dict[str, ModelProcess] = {}
-        self.trace: list[Exchange] = []
+        self.trace: list[InnerCall] = []
         self._numbers = itertools.count()
         self._inner_calls = ThreadPoolExecutor(MAX_INNER_CALLS)
-        self._broken: Future[str] = Future()  # Gives the reason.
+        self._broken: Future[str] = Future()  # Its result is the reason.
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -123,7 +127,8 @@ class Server:
         return {name: self.wait(model.stopped, f"{name} to unload") for name, model in self.models.items()}
 
     def submit(self, name: str, inputs: Tensors, request_id: str = "") -> Call:
-        model, number = self.models[name], next(self._numbers)
+        model = self.models[name]
+        number = next(self._numbers)
         call = model.calls[number] = Call(cancel=lambda: model.send(Cancel(number)))
         model.send(Request(number, name, request_id, inputs, self.configs[name].outputs))
         return call
@@ -136,8 +141,9 @@ class Server:
         return [response.outputs for response in call.responses]
 
     def wait(self, future: Future[T], what: str) -> T:
+        """Returns the future's result. If it takes too long, the busy models print their stacks."""
         either: list[Future[Any]] = [future, self._broken]
-        wait(either, self.patience, FIRST_COMPLETED)
+        wait(either, self.timeout, FIRST_COMPLETED)
         if future.done():
             return future.result()
         if self._broken.done():
@@ -150,7 +156,7 @@ class Server:
             model.process.send_signal(signal.SIGUSR1)
             time.sleep(STACKS_SECONDS)
         names = ", ".join(model.name for model in busy)
-        raise ServerFault(f"waited {self.patience:g} s for {what}; no answer from {names}")
+        raise ServerFault(f"waited {self.timeout:g} s for {what}; no answer from {names}")
 
     def _receive(self, model: ModelProcess) -> None:
         with suppress(EOFError, OSError):
@@ -192,12 +198,13 @@ class Server:
         wait(either, return_when=FIRST_COMPLETED)
         if not call.ended.done():
             return Response(0, {}, "Server not ready")
-        if not call.error and "drop" not in inputs:
-            self.trace.append(Exchange(name, request_id, inputs, call.responses[-1].outputs))
+        if not call.error and "drop" not in inputs:  # A call that only drops a job has no result to judge.
+            self.trace.append(InnerCall(name, request_id, inputs, call.responses[-1].outputs))
         return call.responses[-1]
 
     def _run_ensemble(self, name: str, inputs: Tensors, request_id: str) -> Response:
-        config, known = self.configs[name], dict(inputs)
+        config = self.configs[name]
+        known = dict(inputs)
         for step in config.steps:
             given = {theirs: known[ours] for theirs, ours in step.input_map.items()}
             response = self._infer(step.model, given, request_id)

@@ -1,11 +1,12 @@
-"""Stand-ins for the three modules that need a package which a bare GPU machine lacks. None uses the GPU."""
+"""Replaces the three modules that need a package which a bare GPU machine lacks. None uses the GPU."""
 
 import importlib
 import re
 import sys
 import threading
 from collections.abc import Callable
-from types import SimpleNamespace
+from dataclasses import dataclass
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from indextts_runtime.audio.features import SAMPLE_RATE
@@ -16,11 +17,14 @@ from tests.support.stages import read_wav
 
 
 class TextFrontend:
-    """A recorded text gets its recorded ids. In any other, a sentence is a segment and a byte is an id."""
+    """A text front end without a tokenizer.
+
+    A recorded text gets its recorded ids. In any other, a sentence is a segment and a byte is an id.
+    """
 
     def __init__(self, repository: Repository) -> None:
         manifest = repository.manifest
-        self._ids = manifest.talker.text_ids
+        self._id_count = manifest.talker.text_ids
         self._cases = {
             case.request["text"]: case
             for checkpoint in TINY + FULL
@@ -33,7 +37,7 @@ class TextFrontend:
             ids = [case.talker_ids(k) for k in range(len(case.observed["segments"]))]
         else:
             sentences = [sentence.encode()[:limit] for sentence in re.split(r"(?<=[.!?]) ", text)]
-            ids = [[0, *(2 + byte % (self._ids - 2) for byte in sentence), 1] for sentence in sentences]
+            ids = [self._byte_ids(sentence) for sentence in sentences]
         return SimpleNamespace(
             segments=[SimpleNamespace(text=text, spoken=text, ids=each) for each in ids],
             language_row=case.observed.get("lang_id", 0) if case else 0,
@@ -41,13 +45,19 @@ class TextFrontend:
             pauses=[-1] * (len(ids) + 1),
         )
 
+    def _byte_ids(self, sentence: bytes) -> list[int]:
+        start_id, stop_id, first_id = 0, 1, 2
+        return [start_id, *(first_id + byte % (self._id_count - first_id) for byte in sentence), stop_id]
+
 
 def decode(data: bytes, name: str) -> SimpleNamespace:
-    """The check's clips are all 16-bit WAV files at the model's rate."""
+    """Reads a clip. The check's clips are all 16-bit WAV files at the model's rate."""
     return SimpleNamespace(samples=read_wav(data), rate=SAMPLE_RATE, warnings=lambda name: [])
 
 
 class VoiceCache:
+    """A voice cache that never evicts."""
+
     size = 0
 
     def __init__(self, max_bytes: int) -> None:
@@ -61,23 +71,40 @@ class VoiceCache:
         return self._clips[clip, name]
 
 
-# Each module, with the models that import it, what they take from it, and the words for the report.
-SUBSTITUTES: dict[str, tuple[list[str], Any, str]] = {
-    "text.frontend": (["text_frontend"], TextFrontend, "recorded ids or bytes stand in for the tokenizer"),
-    "audio.decode": (["audio_features", "voices"], decode, "a WAV reader stands in for the audio decoder"),
-    "voices.cache": (["tts", "tts_stream"], VoiceCache, "a dictionary stands in for the voice cache"),
-}
+@dataclass(frozen=True)
+class Substitute:
+    """A stand-in for the one name that some models take from a module of the runtime."""
+
+    module: str
+    models: list[str]
+    stand_in: Any
+    note: str
+
+
+SUBSTITUTES = [
+    Substitute(
+        "text.frontend", ["text_frontend"], TextFrontend, "recorded ids or bytes stand in for the tokenizer"
+    ),
+    Substitute(
+        "audio.decode", ["audio_features", "voices"], decode, "a WAV reader stands in for the audio decoder"
+    ),
+    Substitute(
+        "voices.cache", ["tts", "tts_stream"], VoiceCache, "a dictionary stands in for the voice cache"
+    ),
+]
 
 
 def substitute_missing(model: str) -> list[str]:
-    """Replaces only what cannot be imported, and says what that was."""
+    """Replaces only what cannot be imported, and returns a note on each replacement for the report."""
     notes = []
-    for name, (models, stand_in, note) in SUBSTITUTES.items():
-        if model in models:
-            try:
-                importlib.import_module(f"indextts_runtime.{name}")
-            except ModuleNotFoundError as error:
-                module: Any = SimpleNamespace(**{stand_in.__name__: stand_in})
-                sys.modules[f"indextts_runtime.{name}"] = module
-                notes.append(f"{error.name} is not installed, so {note}")
+    for substitute in SUBSTITUTES:
+        if model not in substitute.models:
+            continue
+        name = f"indextts_runtime.{substitute.module}"
+        try:
+            importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            module = sys.modules[name] = ModuleType(name)
+            setattr(module, substitute.stand_in.__name__, substitute.stand_in)
+            notes.append(f"{error.name} is not installed, so {substitute.note}")
     return notes
