@@ -1,1 +1,1 @@
-"""Benchmarks. docs/performance.md has their methods and results."""
+"""Holds the benchmarks. docs/performance.md has their methods and results."""

@@ -13,7 +13,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def as_arrays(client: grpc.InferenceServerClient, model: str, values: Mapping[str, Any]) -> Arrays:
-    """Those of `values` that the model takes, in its types."""
+    """Picks the values that the model takes, and gives them its types."""
     types = _input_types(client, model)
     return {name: np.array(values[name], types[name], ndmin=1) for name in types if name in values}
 
@@ -39,17 +39,20 @@ def call(client: grpc.InferenceServerClient, model: str, values: Mapping[str, An
 def stream(
     client: grpc.InferenceServerClient, model: str, values: Mapping[str, Any]
 ) -> Generator[Arrays, None, None]:
-    """Each answer as it comes. Closing it cancels the request."""
+    """Yields each answer as it comes. Closing the generator cancels the request."""
     arrivals: queue.Queue[Any] = queue.Queue()
     inputs = as_inputs(as_arrays(client, model, values))
     client.start_stream(lambda result, error: arrivals.put(error or result))
     try:
         client.async_stream_infer(model, inputs)
-        while not isinstance(answer := arrivals.get(), Exception):
-            yield (outputs := _outputs(answer))
-            if outputs.get("is_last", [True])[0]:
+        while True:
+            answer = arrivals.get()
+            if isinstance(answer, Exception):
+                raise answer
+            outputs = _outputs(answer)
+            yield outputs
+            if "is_last" not in outputs or outputs["is_last"][0]:
                 return
-        raise answer
     finally:
         client.stop_stream(cancel_requests=True)
 

@@ -25,9 +25,9 @@ from .standard import WORK
 
 PLAIN = "plain PyTorch"
 CHECKPOINTS = {"chatterbox": "flow_encoder", "personaplex": "depformer_full"}
-TOKENS = 375  # A voice of 10 s, and 5 s to speak.
+TOKENS = 375  # These are 10 s of voice and 5 s to speak.
 CALLERS = 8
-CALLS = 6  # By each caller, in each run.
+CALLS = 6  # Each caller makes so many in each run.
 Call = Callable[[Tensors], object]
 
 
@@ -81,7 +81,7 @@ def _one_request(report: Report, model: str, plain: Call, ours: dict[str, Call],
 
 
 def _seconds(call: Call, request: Tensors, callers: int = 1) -> float:
-    """For each answer. A caller asks again as soon as it is answered."""
+    """Returns the time for each answer. A caller asks again as soon as it is answered."""
     call(request)
     began = time.perf_counter()
     with ThreadPoolExecutor(callers) as pool:
@@ -96,7 +96,7 @@ def _weights(name: str) -> TensorFile:
 
 @contextmanager
 def _served(name: str, targets: list[Target], outputs: list[str]) -> Iterator[dict[str, Call]]:
-    """A server for each preset."""
+    """Starts a server for each preset, and yields a way to call each."""
     calls: dict[str, Call] = {}
     with ExitStack() as running:
         for target in targets:

@@ -25,12 +25,12 @@ from .contenders import (
 )
 from .limits import Limits
 from .report import STAGES, WHOLE, Report
-from .standard import WORK, Order, voice
+from .standard import WORK, Workload, voice
 
 MODELS = ["indextts", "chatterbox", "personaplex"]
 PRESETS = ["exact", "int8", "fast"]
-USUAL_STEPS = 25
-SPEECH_SECONDS = 4.9  # At least, or the talker has stopped early and the work is not the same.
+OFFICIAL_STEPS = 25
+SPEECH_SECONDS = 4.9  # With less, the talker has stopped early and the work is not the same.
 
 
 def parse() -> argparse.Namespace:
@@ -39,22 +39,41 @@ def parse() -> argparse.Namespace:
     add(
         "--models", nargs="+", choices=MODELS, help="(default: all, or with --quick or --no-triton the first)"
     )
-    add("--checkpoint", type=Path, help="of IndexTTS-2.5, with its hf_cache (default: a synthetic one)")
+    add("--checkpoint", type=Path, help="IndexTTS-2.5, with its hf_cache (default: a synthetic one)")
     add("--engine", default="onnxruntime")
     add("--precision", default="float32")
     add("--device", default="auto")
     add("--presets", nargs="+", choices=PRESETS, help="(default: all that the engine has)")
     add("--peers", nargs="*", choices=PEERS, help="(default: the first, and on a GPU both)")
-    add("--runs", type=int, default=3)
-    add(
-        "--loaded", nargs="*", choices=PRESETS, help="those given many clients and a long text (default: all)"
-    )
+    add("--runs", type=int, default=3, help="how often the standard request is timed")
+    add("--loaded", nargs="*", choices=PRESETS, help="presets to time under load (default: all)")
     add("--clients", nargs="+", type=int, help="(default: 4 16, and on a GPU 64)")
-    add("--load-runs", type=int, default=1, help="of those long tests")
+    add("--load-runs", type=int, default=1, help="how often many clients and a long text are timed")
     add("--quick", action="store_true", help="for tuning: the standard request alone, once, with no peer")
     add("--no-triton", action="store_true", help="run the stages in one process")
-    add("--out", type=Path, default=WORK / "results", help="without a suffix (default: %(default)s)")
+    add(
+        "--out",
+        type=Path,
+        default=WORK / "results",
+        help="the results' path, without a suffix (default: %(default)s)",
+    )
     return parser.parse_args()
+
+
+def fill_defaults(options: argparse.Namespace, on_gpu: bool) -> None:
+    """Sets the options whose defaults depend on other options, or on the device."""
+    if not options.models:
+        options.models = ["indextts"] if options.quick or options.no_triton else MODELS
+    if not options.clients:
+        options.clients = [4, 16, 64] if on_gpu else [4, 16]
+    if options.loaded is None:
+        options.loaded = PRESETS
+    if options.quick:
+        options.runs = 1
+        options.loaded = []
+        options.peers = options.peers or []
+    if options.peers is None:
+        options.peers = list(PEERS) if on_gpu else list(PEERS)[:1]
 
 
 def main() -> None:
@@ -65,52 +84,64 @@ def main() -> None:
         targets = [Target.choose(target.engine, target.precision, target.device, name) for name in presets]
     except ExportError as error:
         sys.exit(f"error: {error}")
-    models = options.models or MODELS[: 1 if options.quick or options.no_triton else None]
-    if options.no_triton and models != MODELS[:1]:
+    on_gpu = target.device == "cuda"
+    fill_defaults(options, on_gpu)
+    if options.no_triton and options.models != ["indextts"]:
         sys.exit("error: --no-triton is only for --models indextts")
 
-    limits, on_gpu = Limits.measure(target), target.device == "cuda"
+    limits = Limits.measure(target)
+    engine = f"{target.engine} in {target.precision}"
+    if options.no_triton:
+        engine += ", without Triton"
     report = Report(
         {
             "hardware": torch.cuda.get_device_name() if on_gpu else f"{cpu_name()}, {usable_cores()} cores",
-            "engine": f"{target.engine} in {target.precision}" + ", without Triton" * options.no_triton,
+            "engine": engine,
             "matrix rate, GFLOP/s": round(limits.flops / 1e9),
             "memory bandwidth, GB/s": round(limits.bandwidth / 1e9),
         }
     )
-    for model in models:
+    for model in options.models:
         if model == "indextts":
             time_indextts(report, options, targets, limits)
         else:
-            from .companions import TIMERS  # Here, because a machine without Triton lacks its client too.
+            # It is imported here, because a machine without Triton lacks Triton's client too.
+            from .companions import TIMERS
 
             # Where it changes a companion at all, `fast` is `int8`.
             distinct = [each for each in targets if each.preset != "fast"] or targets
-            TIMERS[model](report, distinct, 1 if options.quick else options.runs)
+            TIMERS[model](report, distinct, options.runs)
     report.write(options.out)
 
 
 def time_indextts(report: Report, options: argparse.Namespace, targets: list[Target], limits: Limits) -> None:
-    target, on_gpu = targets[0], targets[0].device == "cuda"
-    peers = options.peers if options.peers is not None else [] if options.quick else list(PEERS)[: 1 + on_gpu]
     checkpoint = options.checkpoint or synthetic_checkpoint("full-2.5")
     roots = {each.preset: exported(checkpoint, each) for each in targets}
-    pythons = {name: peer_python(name) for name in peers}
-    standard = Order(voice())
+    pythons = {name: peer_python(name) for name in options.peers}
+    standard = Workload(voice())
     with ExitStack() as running:
-        rivals = [running.enter_context(closing(peer(*item, checkpoint, target))) for item in pythons.items()]
+        rivals = [
+            running.enter_context(closing(peer(name, python, checkpoint, targets[0])))
+            for name, python in pythons.items()
+        ]
         start = without_triton if options.no_triton else Served
-        ours = [running.enter_context(closing(start(*item))) for item in roots.items()]
+        ours = [running.enter_context(closing(start(preset, root))) for preset, root in roots.items()]
         for contender in rivals + ours:
             report.add("start-up, s", contender.name, contender.start_seconds)
             report.add("peak memory at start-up, GiB", contender.name, contender.start_memory)
-            contender.time(replace(standard, codes=2, steps=1))  # Caches the voice.
+            contender.time(replace(standard, codes=2, steps=1))  # This caches the voice.
 
-        for run in range(1 if options.quick else options.runs):
+        for run in range(options.runs):
             for contender in rivals + ours:
                 time_one_request(report, contender, standard)
-            for contender in [] if options.quick else rivals + ours:
-                time_the_rest(report, contender, standard, voice(1 + run), ours)
+            if options.quick:
+                continue
+            for contender in rivals:
+                time_new_voice(report, contender, standard, voice(1 + run))
+                time_at_our_steps(report, contender, standard, ours)
+            for contender in ours:
+                time_new_voice(report, contender, standard, voice(1 + run))
+                time_talker_and_first_audio(report, contender, standard)
         for contender in rivals + ours:
             report.add("peak memory, GiB", contender.name, contender.memory.take_peak())
         for contender in ours:
@@ -120,33 +151,40 @@ def time_indextts(report: Report, options: argparse.Namespace, targets: list[Tar
                 share = least / report.median(f"{stage}, s", contender.name)
                 report.add(f"{stage}, % of the limit", contender.name, 100 * share)
 
-        loaded = [] if options.quick else roots if options.loaded is None else options.loaded
-        for contender in [each for each in ours if each.name in loaded] * options.load_runs:
-            time_load(report, contender, standard, options.clients or [4, 16, 64][: 2 + on_gpu])
+        loaded = [contender for contender in ours if contender.name in options.loaded]
+        for _ in range(options.load_runs):
+            for contender in loaded:
+                time_load(report, contender, standard, options.clients)
 
 
-def time_one_request(report: Report, contender: Contender, standard: Order) -> None:
+def time_one_request(report: Report, contender: Contender, standard: Workload) -> None:
     outcome = contender.time(standard)
     if outcome.audio_seconds < SPEECH_SECONDS:
         sys.exit(f"error: {contender.name} stopped after {outcome.audio_seconds:.1f} s of speech")
     report.add(WHOLE, contender.name, outcome.seconds)
     report.add("real-time factor", contender.name, outcome.seconds / outcome.audio_seconds)
-    for stage in (stage for stage in STAGES if stage in outcome.stages):
-        report.add(f"{stage}, s", contender.name, outcome.stages[stage])
+    for stage in STAGES:
+        if stage in outcome.stages:
+            report.add(f"{stage}, s", contender.name, outcome.stages[stage])
     report.add("speech per second, 1 client", contender.name, outcome.audio_seconds / outcome.seconds)
 
 
-def time_the_rest(
-    report: Report, contender: Contender, standard: Order, new_voice: str, ours: list[Contender]
-) -> None:
-    name, short = contender.name, replace(standard, voice=new_voice, codes=2, steps=1)
-    report.add("a new voice adds, s", name, contender.time(short).seconds - contender.time(short).seconds)
-    if contender not in ours:
-        for steps in {_steps(each) for each in ours} - {USUAL_STEPS}:
-            report.add(
-                f"whole at {steps} steps, s", name, contender.time(replace(standard, steps=steps)).seconds
-            )
-        return
+def time_new_voice(report: Report, contender: Contender, standard: Workload, new_voice: str) -> None:
+    short = replace(standard, voice=new_voice, codes=2, steps=1)
+    uncached = contender.time(short).seconds
+    cached = contender.time(short).seconds
+    report.add("a new voice adds, s", contender.name, uncached - cached)
+
+
+def time_at_our_steps(report: Report, rival: Contender, standard: Workload, ours: list[Contender]) -> None:
+    """Times a peer at the fewer flow steps that our presets take, for a comparison of equal work."""
+    for steps in {_steps(each) for each in ours} - {OFFICIAL_STEPS}:
+        seconds = rival.time(replace(standard, steps=steps)).seconds
+        report.add(f"whole at {steps} steps, s", rival.name, seconds)
+
+
+def time_talker_and_first_audio(report: Report, contender: Contender, standard: Workload) -> None:
+    name = contender.name
     if isinstance(contender, Served) and name == "exact":
         for sequences in (1, 8):
             report.add(
@@ -154,12 +192,11 @@ def time_the_rest(
             )
     first = contender.time(replace(standard, first_audio=True)).seconds
     report.add("first audio, s", name, first)
-    time.sleep(
-        first / 4
-    )  # The step that was running when the stream was cancelled must not meet the next one.
+    # The step that was running when the stream was cancelled must not slow the next request.
+    time.sleep(first / 4)
 
 
-def time_load(report: Report, contender: Contender, standard: Order, clients: list[int]) -> None:
+def time_load(report: Report, contender: Contender, standard: Workload, clients: list[int]) -> None:
     name = contender.name
     long = contender.time(replace(standard, sentences=10))
     report.add("ten times the text, times the time", name, long.seconds / report.median(WHOLE, name))
@@ -172,9 +209,9 @@ def time_load(report: Report, contender: Contender, standard: Order, clients: li
 
 
 def compare(report: Report, ours: Contender, rivals: list[Contender]) -> None:
-    """Speeds are compared run by run."""
+    """Adds our speed and memory relative to each rival's. Speeds are compared run by run."""
     rows = {"": WHOLE}
-    if (steps := _steps(ours)) != USUAL_STEPS:
+    if (steps := _steps(ours)) != OFFICIAL_STEPS:
         rows[" at the same steps"] = f"whole at {steps} steps, s"
     for rival in rivals:
         for suffix, row in rows.items():
@@ -190,7 +227,7 @@ def compare(report: Report, ours: Contender, rivals: list[Contender]) -> None:
 
 
 def _steps(contender: Contender) -> int:
-    return contender.manifest.s2mel.steps if contender.manifest else USUAL_STEPS
+    return contender.manifest.s2mel.steps if contender.manifest else OFFICIAL_STEPS
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the benchmark times: this server through its public API, or a program behind a driver."""
+"""Starts what the benchmark times: this server through its public API, or a program behind a driver."""
 
 import json
 import os
@@ -30,10 +30,10 @@ from indextts_runtime.manifest.discovery import has_indextts
 from indextts_runtime.manifest.manifests import Manifest
 
 from .memory import MemoryWatch
-from .standard import CODES, KEEP_TALKING, ROOT, WORK, Order
+from .standard import CODES, KEEP_TALKING, ROOT, WORK, Workload
 
 DRIVERS = Path(__file__).parent / "drivers"
-# Each peer's driver, and what to install. With transformers 5 the first loses its KV cache, and its speed.
+# Each peer has a driver, and packages to install. With transformers 5 the first would lose its KV cache.
 PEERS = {
     "indextts25-inference": ("official", ["indextts25-inference==0.2.0", "transformers==4.52.1"]),
     "windextts": ("windextts_peer", ["windextts==0.5.0"]),
@@ -42,8 +42,10 @@ PEERS = {
 
 @dataclass(frozen=True)
 class Outcome:
+    """How long a workload took, as a whole and by stage, and how much speech it made."""
+
     seconds: float
-    audio_seconds: float  # Of all clients.
+    audio_seconds: float  # This is the sum over all clients.
     stages: dict[str, float]
 
 
@@ -54,7 +56,8 @@ class Contender:
 
     def __init__(self, name: str, command: list[str]) -> None:
         print(f"Starting {name}", flush=True)
-        self.name, began = name, time.perf_counter()
+        self.name = name
+        began = time.perf_counter()
         environment = os.environ | {"HF_HUB_OFFLINE": "1"}
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
@@ -76,21 +79,24 @@ class Contender:
         self.process.terminate()
         self.process.communicate()
 
-    def time(self, order: Order) -> Outcome:
+    def time(self, workload: Workload) -> Outcome:
         began = time.perf_counter()
-        samples, stages = self.speak(order)
+        samples, stages = self.speak(workload)
         return Outcome(time.perf_counter() - began, samples / SAMPLE_RATE, stages)
 
-    def speak(self, order: Order) -> tuple[int, dict[str, float]]:
-        """The samples made, and the seconds of each stage."""
-        print(json.dumps(asdict(order)), file=self.process.stdin, flush=True)
+    def speak(self, workload: Workload) -> tuple[int, dict[str, float]]:
+        """Returns the number of samples made, and the seconds of each stage."""
+        print(json.dumps(asdict(workload)), file=self.process.stdin, flush=True)
         answer = json.loads(self.line_with("Done ").removeprefix("Done "))
         return answer["samples"], answer["stages"]
 
 
 class Served(Contender):
+    """This project's server, which is called over gRPC."""
+
     def __init__(self, name: str, repository: Path) -> None:
-        from tritonclient import grpc  # Here, because a machine without Triton lacks its client too.
+        # It is imported here, because a machine without Triton lacks Triton's client too.
+        from tritonclient import grpc
 
         ports = [f"--{kind}-port=0" for kind in ("http", "grpc", "metrics")]
         serve = ["-m", "indextts_client", "serve", f"--repository={repository}", "--drain-seconds=0"]
@@ -99,28 +105,28 @@ class Served(Contender):
         self.address = re.findall(r"gRPC (\S+),", self.ready)[0]
         self.client = grpc.InferenceServerClient(self.address)
 
-    def speak(self, order: Order) -> tuple[int, dict[str, float]]:
+    def speak(self, workload: Workload) -> tuple[int, dict[str, float]]:
         from .calls import call, stream
 
         request: dict[str, Any] = {
-            "text": '<break time="200ms"/>'.join([order.text] * order.sentences).encode(),
-            "ref_audio": Path(order.voice).read_bytes(),
-            "max_mel_tokens": order.codes,
+            "text": '<break time="200ms"/>'.join([workload.text] * workload.sentences).encode(),
+            "ref_audio": Path(workload.voice).read_bytes(),
+            "max_mel_tokens": workload.codes,
             "repetition_penalty": KEEP_TALKING,
             "seed": 0,
-            **({"diffusion_steps": order.steps} if order.steps else {}),
         }
-        if order.first_audio:
+        if workload.steps:
+            request["diffusion_steps"] = workload.steps
+        if workload.first_audio:
             with closing(stream(self.client, "tts_stream", request)) as chunks:
                 return len(next(chunks)["audio"]), {}
-        with ThreadPoolExecutor(order.clients) as pool:
-            answers = list(pool.map(lambda _: call(self.client, "tts", request), range(order.clients)))
-        return sum(len(answer["audio"]) for answer in answers), json.loads(answers[0]["details"][0])[
-            "timings"
-        ]
+        with ThreadPoolExecutor(workload.clients) as pool:
+            answers = list(pool.map(lambda _: call(self.client, "tts", request), range(workload.clients)))
+        timings = json.loads(answers[0]["details"][0])["timings"]
+        return sum(len(answer["audio"]) for answer in answers), timings
 
     def codes_per_second(self, sequences: int) -> float:
-        """Of the `talker` model alone."""
+        """Times the `talker` model alone, with so many sequences at once."""
         from .calls import call
 
         assert self.manifest
@@ -151,7 +157,8 @@ def peer_python(package: str) -> Path:
     """Installs a peer in an environment of its own, with the same torch as ours."""
     folder = WORK / "peers" / package
     pins = [*PEERS[package][1], f"torch=={version('torch').partition('+')[0]}"]
-    if not (mark := folder / " ".join(pins)).exists():
+    mark = folder / " ".join(pins)
+    if not mark.exists():
         print(f"Installing {package} in {folder}", flush=True)
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
         subprocess.run([folder / "bin/pip", "install", "--quiet", *pins], check=True)
@@ -165,11 +172,11 @@ def peer(package: str, python: Path, checkpoint: Path, target: Target) -> Conten
 
 
 def synthetic_checkpoint(name: str) -> Path:
-    if not (directory := WORK / name).exists():
+    directory = WORK / name
+    if not directory.exists():
         print(f"Writing {directory}", flush=True)
-        write_checkpoint(
-            ROOT / f"tests/data/conformance/manifests/{name}.json", partial := WORK / f"{name}.partial"
-        )
+        partial = WORK / f"{name}.partial"
+        write_checkpoint(ROOT / f"tests/data/conformance/manifests/{name}.json", partial)
         partial.rename(directory)
     return directory
 
@@ -178,7 +185,7 @@ def exported(checkpoint: Path, target: Target) -> Path:
     root = WORK / f"{checkpoint.name}-{target.engine}-{target.precision}-{target.preset}"
     files = locate.from_directory(checkpoint)
     if not is_current(root, fingerprint(files, target)):
-        # In a process of its own, which gives its memory back.
+        # Export runs in a process of its own, which gives its memory back.
         process = get_context("spawn").Process(target=_export, args=(files, root, target))
         process.start()
         process.join()

@@ -17,6 +17,8 @@ from indextts_runtime.repository.parts import Repository
 
 @dataclass(frozen=True)
 class Setting:
+    """The KV cache's size, and the batch that decodes at one position in it."""
+
     position: int
     capacity: int
     slots: int = 1
@@ -32,7 +34,7 @@ def open_for_any_capacity(repository: Repository) -> Engine:
     for tensor in [*model.graph.input, *model.graph.output]:
         if tensor.name.removeprefix(updated("")) in spec.state:
             tensor.type.tensor_type.shape.dim[2].dim_param = "capacity"
-    with tempfile.NamedTemporaryFile(dir=path.parent) as copy:  # Beside the weights that it refers to.
+    with tempfile.NamedTemporaryFile(dir=path.parent) as copy:  # It must lie beside its weights.
         Path(copy.name).write_bytes(model.SerializeToString())
         return repository.device.open(Path(copy.name), spec)
 
@@ -70,17 +72,21 @@ def main() -> None:
     random = np.random.default_rng(0)
     for _ in range(arguments.rounds):
         for setting, engine in engines.items():
-            rows = random.standard_normal((setting.batch, 1, repository.manifest.talker.width), np.float32)
-            inputs = {"rows": rows, "lengths": np.full(setting.batch, setting.position, np.int32)}
-            inputs["span"] = np.arange(setting.position, dtype=np.int32)
+            shape = (setting.batch, 1, repository.manifest.talker.width)
+            inputs = {
+                "rows": random.standard_normal(shape, np.float32),
+                "lengths": np.full(setting.batch, setting.position, np.int32),
+                "span": np.arange(setting.position, dtype=np.int32),
+            }
             began = time.perf_counter()
             repository.device.to_host(engine.run(inputs)["logits"])
             times[setting].append(1000 * (time.perf_counter() - began))
 
     print("position  capacity  slots  batch  median ms  to the first row")
     medians = [statistics.median(times[setting]) for setting in settings]
-    for s, median in zip(settings, medians, strict=True):
-        print(f"{s.position:8}{s.capacity:10}{s.slots:7}{s.batch:7}{median:11.2f}{median / medians[0]:18.2f}")
+    for setting, median in zip(settings, medians, strict=True):
+        columns = f"{setting.position:8}{setting.capacity:10}{setting.slots:7}{setting.batch:7}"
+        print(f"{columns}{median:11.2f}{median / medians[0]:18.2f}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Compares forms of int8 on OpenAI's GPT-2, whose trained weights have the outliers that random ones lack.
 
-The talker has the same architecture. Each form is imitated in torch, with the true tokens forced.
+The talker has the same architecture. Each form is simulated in torch, with the true tokens forced.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from indextts_export.passes.int8 import BlockLinear, RowLinear, scaled
 from indextts_export.passes.lowering import lower
 
 MODEL = "openai-community/gpt2"
-TEXT = topics["execmodel"]  # English prose that comes with Python.
+TEXT = topics["execmodel"]  # This is English prose that comes with Python.
 TOKENS = 1000
 
 
@@ -30,20 +30,24 @@ def by_tensor(x: Tensor) -> Tensor:
 
 
 def by_range(x: Tensor) -> Tensor:
-    """As ONNX Runtime's dynamic quantisation rounds an activation."""
+    """Rounds an activation as ONNX Runtime's dynamic quantisation does."""
     step = (x.max() - x.min()) / 255
     return (x / step).round() * step
 
 
 class Rounded(nn.Module):
+    """A linear layer whose weights and inputs are each rounded by a given function."""
+
     def __init__(
         self, weights: Callable[[Tensor], Tensor], inputs: Callable[[Tensor], Tensor], plain: nn.Linear
     ) -> None:
         super().__init__()
-        self.weight, self.bias, self.inputs = weights(plain.weight), plain.bias, inputs
+        self.weight = weights(plain.weight)
+        self.bias = plain.bias
+        self.round_inputs = inputs
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.linear(self.inputs(x), self.weight, self.bias)
+        return F.linear(self.round_inputs(x), self.weight, self.bias)
 
 
 FORMS: dict[str, Callable[[nn.Linear], nn.Module]] = {

@@ -1,4 +1,4 @@
-"""What the hardware can do at best, and how much of that each stage reaches."""
+"""Measures what the hardware can do at best, and from that the least time that each stage could take."""
 
 import math
 import time
@@ -16,7 +16,7 @@ from indextts_export.graphs.target import Target
 from indextts_export.networks.bigvgan import BigVgan
 from indextts_export.networks.flow import FlowStep
 from indextts_runtime.acoustic.timing import frame_count
-from indextts_runtime.audio.features import MEL_HOP, SAMPLE_RATE
+from indextts_runtime.audio.features import BANDS, MEL_HOP, SAMPLE_RATE
 from indextts_runtime.manifest.manifests import Manifest
 
 from .standard import CODES, VOICE_SECONDS
@@ -26,39 +26,46 @@ TRIES = 10
 
 @dataclass(frozen=True)
 class Limits:
-    flops: float  # Per second, in matrix products.
+    """The best rates of arithmetic and of memory reads that were measured on a device."""
+
+    flops: float  # Operations per second, in matrix products.
     bandwidth: float  # Bytes read per second.
 
     @classmethod
     def measure(cls, target: Target) -> "Limits":
         ones = partial(torch.ones, dtype=getattr(torch, target.precision), device=target.device)
         side = 2048 if target.device == "cpu" else 8192
-        square, large, row = ones(side, side), ones(1 << 16, 4096), ones(4096)
+        square, large, vector = ones(side, side), ones(1 << 16, 4096), ones(4096)
 
         def seconds(a: torch.Tensor, b: torch.Tensor) -> float:
-            """On a CPU, NumPy's library may be the faster."""
+            """Returns the best time of a product. On a CPU, NumPy may be faster than torch."""
             ways: list[Callable[[], object]] = [lambda: (a @ b).flatten()[0].item()]
             if (target.device, target.precision) == ("cpu", "float32"):
                 ways.append(lambda: a.numpy() @ b.numpy())
             return min(_seconds(way) for way in ways for _ in range(TRIES))
 
-        return cls(2 * side**3 / seconds(square, square), large.nbytes / seconds(large, row))
+        return cls(2 * side**3 / seconds(square, square), large.nbytes / seconds(large, vector))
 
     def least_seconds(self, checkpoint: Path, manifest: Manifest) -> dict[str, float]:
-        """For the standard request. The talker must read its weights, and the others must multiply."""
-        source, spec = Checkpoint(locate.from_directory(checkpoint)), manifest.s2mel
-        frames, prompt = frame_count(CODES * spec.frames_per_code), VOICE_SECONDS * SAMPLE_RATE // MEL_HOP
+        """Bounds each stage's time for the standard request.
+
+        The talker must read its weights for each code, and the others must do their arithmetic.
+        """
+        source = Checkpoint(locate.from_directory(checkpoint))
+        spec = manifest.s2mel
+        frames = frame_count(CODES * spec.frames_per_code)
+        prompt_frames = VOICE_SECONDS * SAMPLE_RATE // MEL_HOP
         with torch.device("meta"):
-            mel, context = (
-                torch.empty(1, frames, 80),
-                torch.empty(1, 1, prompt + frames, source.flow_size.width),
-            )
+            mel = torch.empty(1, frames, BANDS)
+            context = torch.empty(1, 1, prompt_frames + frames, source.flow_size.width)
             others = torch.empty(1), torch.empty(1, 1), torch.zeros(1, dtype=torch.int32)
             branch = _flops(FlowStep(source.flow_size), mel, context, *others)
             vocoder = _flops(BigVgan(source.bigvgan_size), mel)
+        # Every step runs the conditioned branch, and a step with guidance also runs the other.
+        branches = spec.steps + math.ceil(spec.steps / spec.guide_every)
         return {
             "talker": CODES * manifest.graphs["gpt"].weight_bytes / self.bandwidth,
-            "s2mel": (spec.steps + math.ceil(spec.steps / spec.guide_every)) * branch / self.flops,
+            "s2mel": branches * branch / self.flops,
             "vocoder": vocoder / self.flops,
         }
 

@@ -1,4 +1,4 @@
-"""The peak memory of a process and its children, on the host."""
+"""Measures the peak memory of a process and its children, on the host."""
 
 import re
 import threading
@@ -11,18 +11,26 @@ SAMPLE_SECONDS = 0.2
 
 
 class MemoryWatch:
-    """Private memory is sampled, which is cheap. Mapped files take long to count, so that is done once."""
+    """Watches a process and its children from a thread.
+
+    Private memory is sampled, which is cheap. Mapped files take long to count, so that is done only when
+    the peak is taken.
+    """
 
     def __init__(self, root: psutil.Process) -> None:
-        self._root, self._peak, self._stopped = root, 0, threading.Event()
+        self._root = root
+        self._peak = 0
+        self._stopped = threading.Event()
         self._family = [root]
-        self._is_settled = False
+        self._is_settled = False  # Once the process has started, it gets no more children.
         threading.Thread(target=self._sample, daemon=True).start()
 
     def take_peak(self) -> float:
-        """In GiB, since it was last taken."""
-        self._family, self._is_settled = [self._root, *self._root.children(recursive=True)], True
-        peak, self._peak = max(self._peak, self._private()), 0
+        """Returns the peak in GiB since the last call."""
+        self._family = [self._root, *self._root.children(recursive=True)]
+        self._is_settled = True
+        peak = max(self._peak, self._private())
+        self._peak = 0
         maps = "".join(Path(f"/proc/{process.pid}/smaps_rollup").read_text() for process in self._family)
         mapped = sum(map(int, re.findall(r"Pss_(?:File|Shmem): +(\d+)", maps)))
         return (peak + 1024 * mapped) / 2**30

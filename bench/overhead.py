@@ -1,4 +1,4 @@
-"""What Triton, BLS and Python add to the engines' own time, for the standard request on the tiny model."""
+"""Times what Triton, BLS and Python add to the engines, for the standard request on the tiny model."""
 
 import argparse
 import re
@@ -13,10 +13,11 @@ from indextts_runtime.metrics import ENGINE, ENGINE_REPORT_SECONDS
 
 from .compare import SPEECH_SECONDS
 from .contenders import Served, exported, synthetic_checkpoint
-from .standard import CODES, Order, voice
+from .standard import CODES, Workload, voice
 
 
 def engine_seconds(served: Served) -> float:
+    """Returns the server's total time in its engines, once every model has reported it."""
     time.sleep(1.5 * ENGINE_REPORT_SECONDS)
     with closing(HTTPConnection(re.findall(r"metrics (\S+),", served.ready)[0])) as connection:
         connection.request("GET", "/metrics")
@@ -29,15 +30,19 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=9)
     runs = parser.parse_args().runs
 
-    root, order, times = exported(synthetic_checkpoint("tiny-2.5"), Target()), Order(voice()), []
+    root = exported(synthetic_checkpoint("tiny-2.5"), Target())
+    workload = Workload(voice())
+    times = []
     with closing(Served("Triton", root)) as served:
-        served.time(order)
+        served.time(workload)
         before = engine_seconds(served)
         for _ in range(runs):
-            outcome, after = served.time(order), engine_seconds(served)
+            outcome = served.time(workload)
+            after = engine_seconds(served)
             if outcome.audio_seconds < SPEECH_SECONDS:
                 sys.exit("error: the talker stopped early")
-            times.append((outcome.seconds, after - before, (outcome.seconds - after + before) / CODES))
+            in_engines = after - before
+            times.append((outcome.seconds, in_engines, (outcome.seconds - in_engines) / CODES))
             before = after
 
     print(f"Milliseconds, as the median and range of {runs}")

@@ -26,7 +26,7 @@ RUNS = [("tts", "http"), ("tts", "grpc"), ("tts_stream", "grpc"), *((model, "grp
 def requests_for(
     client: grpc.InferenceServerClient, codes: int, steps: int
 ) -> tuple[dict[str, Arrays], dict[str, float]]:
-    """One request for each model, and about how long it takes.
+    """Returns one request for each model, and about how long it takes.
 
     An inner model gets what the models before it made of the same text.
     """
@@ -73,15 +73,18 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     print("model          protocol  clients  requests/s  median ms   p95 ms")
     for model, protocol in RUNS:
-        write_input(data := arguments.out / f"{model}.json", requests[model])
+        data = arguments.out / f"{model}.json"
+        write_input(data, requests[model])
         for clients in arguments.concurrency:
             report = arguments.out / f"{model}-{protocol}-{clients}.csv"
             command = [program, "-m", model, "-i", protocol, "-u", getattr(arguments, protocol)]
             command += ["--input-data", str(data), "--concurrency-range", str(clients), "-f", str(report)]
-            # A count, because waiting for a steady rate takes hours on a CPU.
+            # The number of requests is fixed, because waiting for a steady rate takes hours on a CPU.
             command += ["--request-count", str(max(int(arguments.seconds / seconds[model]), 2 * clients))]
-            command += ["--streaming", "--async"] * (model == "tts_stream")
-            with (log := report.with_suffix(".log")).open("w") as file:
+            if model == "tts_stream":
+                command += ["--streaming", "--async"]
+            log = report.with_suffix(".log")
+            with log.open("w") as file:
                 print(*command, file=file, flush=True)
                 if subprocess.run(command, env=environment, stdout=file, stderr=file).returncode:
                     sys.exit(f"error: perf_analyzer failed; see {log}")

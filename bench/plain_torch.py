@@ -1,4 +1,4 @@
-"""The companions as one would run them without a server: the same networks, in eager PyTorch."""
+"""Runs the companions as one would without a server: the same networks, in eager PyTorch."""
 
 import torch
 from torch import Tensor
@@ -14,6 +14,8 @@ TEMPERATURE, TOP_K = 0.8, 250
 
 
 class PlainEncoder:
+    """Chatterbox's flow encoder, with the served model's inputs and outputs."""
+
     def __init__(self, file: TensorFile, target: Target) -> None:
         self._device = target.device
         self._network = cast_to_format(chatterbox.load_encoder(file), target.precision).to(target.device)
@@ -26,22 +28,26 @@ class PlainEncoder:
 
 
 class PlainDepformer:
+    """PersonaPlex's depformer, with the served model's inputs and outputs."""
+
     def __init__(self, file: TensorFile, target: Target, heads: int = personaplex.HEADS) -> None:
-        self._target, self.size = target, personaplex.measure(file, heads)
+        self._target = target
+        self.size = personaplex.measure(file, heads)
         steps = personaplex.load_steps(file, self.size)
         self._steps = [cast_to_format(step, target.precision).to(target.device) for step in steps]
 
     @torch.inference_mode()
     def __call__(self, request: Tensors, top_k: int = TOP_K) -> Tensors:
-        """No stream is provided."""
+        """Samples every stream of a frame. The request's provided streams are ignored."""
         size, device = self.size, self._target.device
         text, hidden = _upload(request, device, "text_token", "transformer_hidden")
         shape = (2 * size.layers, len(text), size.heads, STREAMS, size.width // size.heads)
         cache = torch.zeros(shape, dtype=getattr(torch, self._target.precision), device=device)
-        picks, free = [text[:, 0]], torch.zeros(len(text), dtype=torch.bool, device=device)
+        picks = [text[:, 0]]
+        provided = torch.zeros(len(text), dtype=torch.bool, device=device)
         for length, step in enumerate(self._steps, 1):
             place = torch.full_like(picks[-1], length), torch.arange(length, device=device)
-            scores, codes = step(hidden, picks[-1], picks[-1], free, *place, *cache)[0].topk(top_k)
+            scores, codes = step(hidden, picks[-1], picks[-1], provided, *place, *cache)[0].topk(top_k)
             picks.append(codes.gather(1, (scores / TEMPERATURE).softmax(1).multinomial(1))[:, 0])
         return {"frame": torch.stack(picks[1:], dim=1).int().numpy(force=True)}
 

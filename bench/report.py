@@ -1,4 +1,4 @@
-"""The benchmark's figures as a table, JSON and a chart."""
+"""Writes the benchmark's figures as a table, as JSON and as a chart."""
 
 import json
 from collections import defaultdict
@@ -12,8 +12,10 @@ WHOLE = "whole, s"
 
 
 class Report:
-    def __init__(self, spec: dict[str, Any]) -> None:
-        self.spec = spec
+    """Every run's value of each figure, and the `setup` on which they were measured."""
+
+    def __init__(self, setup: dict[str, Any]) -> None:
+        self.setup = setup
         self.figures: defaultdict[str, dict[str, list[float]]] = defaultdict(dict)  # By row, then contender.
 
     def add(self, row: str, contender: str, value: float) -> None:
@@ -24,10 +26,10 @@ class Report:
         return median(self.figures[row][contender])
 
     def write(self, stem: Path) -> None:
-        content = json.dumps({**self.spec, "figures": self.figures}, indent=2)
+        content = json.dumps({**self.setup, "figures": self.figures}, indent=2)
         stem.parent.mkdir(parents=True, exist_ok=True)
         stem.with_suffix(".json").write_text(content + "\n", encoding="utf-8")
-        print("", *(f"{key}: {value}" for key, value in self.spec.items()), "", self._table(), "", sep="\n")
+        print("", *(f"{key}: {value}" for key, value in self.setup.items()), "", self._table(), "", sep="\n")
         print(f"Wrote {stem}.json")
         if WHOLE in self.figures and find_spec("matplotlib"):
             self._draw(stem.with_suffix(".svg"))
@@ -45,7 +47,8 @@ class Report:
 
         names = list(self.figures[WHOLE])
         figure = Figure(figsize=(8, 1.2 + 0.45 * len(names)), layout="constrained")
-        axes, starts = figure.subplots(), [0.0] * len(names)
+        axes = figure.subplots()
+        starts = [0.0] * len(names)
         wholes = [self.median(WHOLE, name) for name in names]
         labels = [f"{whole:.3g} s" for whole in wholes]
         axes.bar_label(axes.barh(names, wholes, color="0.8"), labels, padding=4)
@@ -53,7 +56,7 @@ class Report:
             widths = [median(self.figures[f"{stage}, s"].get(name, [0.0])) for name in names]
             axes.barh(names, widths, left=starts, label=stage)
             starts = [start + width for start, width in zip(starts, widths, strict=True)]
-        axes.set(xlabel="Seconds for 5 s of speech", title=self.spec["hardware"])
+        axes.set(xlabel="Seconds for 5 s of speech", title=self.setup["hardware"])
         axes.spines[["top", "right"]].set_visible(False)
         axes.invert_yaxis()
         axes.legend(frameon=False, loc="lower right")
@@ -64,4 +67,6 @@ class Report:
 def _cell(values: list[float] | None) -> str:
     if not values:
         return ""
-    return f"{median(values):.3g}" + (f" ({min(values):.3g} to {max(values):.3g})" if len(values) > 1 else "")
+    if len(values) == 1:
+        return f"{values[0]:.3g}"
+    return f"{median(values):.3g} ({min(values):.3g} to {max(values):.3g})"

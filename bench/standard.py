@@ -1,4 +1,4 @@
-"""The standard request: a 5 s voice, 125 codes and one beam."""
+"""Defines the standard request: a 5 s voice, 125 codes and one beam."""
 
 import wave
 from dataclasses import dataclass
@@ -11,26 +11,26 @@ from indextts_runtime.audio.features import SAMPLE_RATE
 TEXT = "The morning train left the station on time, and nobody on board was surprised."
 CODES = 125
 VOICE_SECONDS = 5
-KEEP_TALKING = 0.01  # As `repetition_penalty`: a reward for repeating keeps the stop code away.
+KEEP_TALKING = 0.01  # This `repetition_penalty` rewards repeating, which keeps the stop code away.
 WORK = Path("build/bench")
 ROOT = Path(__file__).parents[1]
 
 
 @dataclass(frozen=True)
-class Order:
-    """What to speak. Random weights seldom stop, so each sentence is cut off at `codes`."""
+class Workload:
+    """What a contender is to speak. Random weights seldom stop, so each sentence is cut off at `codes`."""
 
     voice: str
     text: str = TEXT
     codes: int = CODES
-    steps: int = 0  # 0 is the contender's own.
+    steps: int = 0  # With 0, the contender takes its usual number of flow steps.
     sentences: int = 1
     clients: int = 1
     first_audio: bool = False  # Stream, and stop at the first chunk.
 
 
 def voice(number: int = 0) -> str:
-    """The path of a clip. Each number gives other samples, which no cache has seen."""
+    """Writes a clip and returns its path. Each number gives other samples, which no cache has seen."""
     with wave.open(str(ROOT / "model_repository/tts/1/default_voice.wav")) as sample:
         samples = np.frombuffer(sample.readframes(sample.getnframes()), "<i2")
     path = WORK / f"voice-{number}.wav"

@@ -24,13 +24,14 @@ SEMANTIC_FRAMES = 500  # 10 s.
 
 
 def server_cpu_seconds() -> float:
-    return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
+    times = [child.cpu_times() for child in psutil.Process().children(recursive=True)]
+    return sum(each.user + each.system for each in times)
 
 
 def answers(
     client: grpc.InferenceServerClient, model: str, values: dict[str, Any]
 ) -> list[tuple[float, float]]:
-    """When each answer came, and the seconds of audio in it."""
+    """Returns when each answer came, and the seconds of audio in it."""
     began = time.perf_counter()
     return [
         (time.perf_counter() - began, len(x["audio"]) / SAMPLE_RATE) for x in stream(client, model, values)
@@ -47,13 +48,13 @@ def main() -> None:
     codes = SEMANTIC_FRAMES // Manifest.load(arguments.repository).s2mel.frames_per_code
     clip = (arguments.voice or Path(voice())).read_bytes()
     request = {"text": TEXT, "ref_audio": clip, "max_mel_tokens": codes, "seed": 0}
-    rows: dict[str, list[tuple[float, ...]]] = {"tts": [], "tts_stream": []}
+    results: dict[str, list[tuple[float, ...]]] = {"tts": [], "tts_stream": []}
     with local_server(arguments.repository) as url, grpc.InferenceServerClient(url) as client:
-        quick = request | {"max_mel_tokens": 2, "diffusion_steps": 1}  # Caches the voice.
+        quick = request | {"max_mel_tokens": 2, "diffusion_steps": 1}  # This caches the voice.
         call(client, "tts", quick)
         answers(client, "tts_stream", quick)
         for _ in range(arguments.runs):
-            for model, runs in rows.items():
+            for model, runs in results.items():
                 cpu = server_cpu_seconds()
                 timeline = answers(client, model, request)
                 runs.append((timeline[0][0], timeline[-1][0], server_cpu_seconds() - cpu))
@@ -64,7 +65,7 @@ def main() -> None:
                 )
 
     whole, streamed = (
-        [statistics.median(column) for column in zip(*runs, strict=True)] for runs in rows.values()
+        [statistics.median(column) for column in zip(*runs, strict=True)] for runs in results.values()
     )
     print(f"Seconds, median of {arguments.runs}       tts  tts_stream   ratio")
     for name, one, other in zip(["first audio", "last audio", "CPU time"], whole, streamed, strict=True):

@@ -37,18 +37,20 @@ def main() -> None:
     torch.set_flush_denormal(True)
 
     options.state.mkdir(parents=True, exist_ok=True)
-    if not (recordings := options.state / "speech.npz").exists():
-        speech.record(recordings, SEED)
-    corpus = Corpus(recordings)
+    clips = options.state / "speech.npz"
+    if not clips.exists():
+        speech.synthesize_clips(clips, SEED)
+    corpus = Corpus(clips)
 
     def run(name: str) -> Run:
-        torch.manual_seed(SEED)  # For the network's first weights.
+        torch.manual_seed(SEED)  # This fixes the network's initial weights.
         return Run(options.state / f"{name}.pt", STEPS[name], SEED)
 
     if options.only in (None, "vocoder"):
         vocoder = train_vocoder(corpus, run("vocoder"))
     if options.only in (None, "talker"):
-        talker, style = train_talker(corpus, run("talker")), train_style(corpus, run("style"))
+        talker = train_talker(corpus, run("talker"))
+        style = train_style(corpus, run("style"))
     if options.only in (None, "s2mel"):
         torch.manual_seed(SEED)
         w2v = SemanticEncoder(W2V).eval()
@@ -59,7 +61,7 @@ def main() -> None:
         write_checkpoint(HERE / "checkpoint", w2v, style, talker, content, flow, vocoder)
         (HERE / "voices").mkdir(exist_ok=True)
         for voice in VOICES:
-            speech.write_wav(HERE / "voices" / f"{voice}.wav", corpus.recordings[f"{voice} REFERENCE"])
+            speech.write_wav(HERE / "voices" / f"{voice}.wav", corpus.clips[f"{voice} REFERENCE"])
         write_sources(corpus, HERE / "checkpoint", options.state / "sources")
 
 

@@ -23,7 +23,7 @@ from indextts_export.networks.w2v_bert import SemanticEncoder
 from indextts_export.synthetic import nest
 
 from .corpus import SERVED_TOKENS, TOKENS
-from .s2mel import FLOW, REGULATOR_LAYERS, W2V, Content, FlowParams
+from .s2mel import FLOW, REGULATOR_LAYERS, W2V, Content, FlowModel
 from .style import STYLE
 from .talker import MAX_CODES, Talker
 from .vocoder import SIZE as VOCODER
@@ -42,7 +42,10 @@ class BlankFile(dict[str, Tensor]):
 
 
 def store(network: nn.Module, *files: tuple[BlankFile, Table]) -> None:
-    """Loads a twin from the blank files and copies into it, so export's tables of names work backwards."""
+    """Puts a network's weights into blank files, under the names of an official checkpoint.
+
+    Export's loader builds a twin whose weights are the files' tensors, so copying into the twin fills them.
+    """
     twin = load(partial(copy.deepcopy, network), *((cast(TensorFile, file), table) for file, table in files))
     twin.load_state_dict(network.state_dict())
 
@@ -53,10 +56,10 @@ def write_checkpoint(
     style: CamPlus,
     talker: Talker,
     content: Content,
-    flow: FlowParams,
+    flow: FlowModel,
     vocoder: BigVgan,
 ) -> None:
-    # It has no emotions, so the encoder is random, and too faint for the talker to notice.
+    # The model has no emotions, so the encoder is random, and too faint for the talker to notice.
     emotion = EmotionEncoder(EMOTION, talker.size.width)
     for weight in emotion.mix.parameters():
         weight.data *= 0.02
@@ -80,9 +83,10 @@ def write_checkpoint(
 
     def path(role: str) -> Path:
         file = FILES["2.5"][role]
-        found = (
-            directory / "hf_cache" / file.path if isinstance(file, BorrowedFile) else directory / file.name
-        )
+        if isinstance(file, BorrowedFile):
+            found = directory / "hf_cache" / file.path
+        else:
+            found = directory / file.name
         found.parent.mkdir(parents=True, exist_ok=True)
         return found
 

@@ -1,4 +1,4 @@
-"""The training loop that all networks share. It carries on from where it was stopped."""
+"""Holds the training loop that all networks share. It carries on from where it was stopped."""
 
 import time
 from collections.abc import Callable
@@ -16,6 +16,8 @@ WARM_UP = 50
 
 @dataclass(frozen=True)
 class Run:
+    """The training of one network, whose progress is saved at `path`."""
+
     path: Path
     steps: int
     seed: int
@@ -30,9 +32,10 @@ class Run:
             network.load_state_dict(saved["network"])
             optimizer.load_state_dict(saved["optimizer"])
             done = saved["step"]
-        losses, began = [], time.process_time()
+        losses = []
+        began = time.process_time()
         for step in range(done + 1, self.steps + 1):
-            # Seeded by the step, so a run that was stopped sees the same batches.
+            # The step is the seed, so a run that was stopped sees the same batches.
             random = np.random.default_rng([self.seed, step])
             torch.manual_seed(random.integers(2**32))
             optimizer.param_groups[0]["lr"] = rate * min(1, step / WARM_UP, 2 * (1 - step / self.steps))

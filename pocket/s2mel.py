@@ -1,4 +1,7 @@
-"""Codes to mel. The code decoder and the regulator first learn the mel itself, and the flow model follows."""
+"""Trains S2Mel, which turns codes into a mel.
+
+The code decoder and the length regulator first learn the mel itself, and then the flow model is trained.
+"""
 
 import numpy as np
 import torch
@@ -40,11 +43,11 @@ FLOW = FlowSize(
 )
 REGULATOR_LAYERS = 2
 CODES_A_SECOND, FRAMES_A_SECOND = 25, 86
-UNCONDITIONED = 1  # Rows of a batch, which guidance needs.
+UNCONDITIONED = 1  # So many rows of a batch have no conditioning, for classifier-free guidance.
 
 
 class Content(nn.Module):
-    """The code decoder, then the length regulator."""
+    """The code decoder followed by the length regulator."""
 
     def __init__(self, corpus: Corpus) -> None:
         super().__init__()
@@ -64,20 +67,23 @@ class Content(nn.Module):
         return self.regulator(semantic, sources.expand(len(semantic), -1))
 
 
-class FlowParams(nn.Module):
+class FlowModel(nn.Module):
+    """The two networks of the flow model, set up so that they learn quickly."""
+
     def __init__(self) -> None:
         super().__init__()
         self.context, self.step = FlowContext(FLOW), FlowStep(FLOW)
-        self.step.estimator.merge.weight = self.context.merge.weight  # One tensor in a checkpoint.
+        self.step.estimator.merge.weight = self.context.merge.weight  # A checkpoint has only one.
         for module in self.modules():
-            if isinstance(module, TimeEmbedding):  # Slower than the official ones, so quicker to learn.
+            if isinstance(module, TimeEmbedding):
+                # These frequencies are lower than the official ones, and so quicker to learn.
                 module.frequencies.requires_grad_(False).copy_(torch.logspace(-1.5, -3.5, TIME_FREQUENCIES))
             elif isinstance(module, AdaptiveRMSNorm):
                 nn.init.ones_(module.modulation.bias[: FLOW.width])
 
 
 def examples(corpus: Corpus, random: np.random.Generator, seconds: int) -> tuple[np.ndarray, Tensor]:
-    """Codes and their mel, in rows of one length."""
+    """Draws a batch of codes, all of one length, and their mel."""
     length = random.choice([1, 1, 2, 3])
     codes = corpus.excerpts(random, seconds // length, length * CODES_A_SECOND)
     return codes, log_mel(torch.tensor(corpus.sound(codes)))
@@ -96,10 +102,10 @@ def train_content(corpus: Corpus, run: Run) -> Content:
 
 @torch.no_grad()
 def voice_prompts(corpus: Corpus, content: Content, w2v: SemanticEncoder) -> Tensor:
-    """[frames, mel and condition] of one clip after another, as the server computes them."""
+    """Returns [frames, mel and condition] of one clip after another, as the server computes them."""
     prompts = []
     for voice in VOICES:
-        for clip in np.array_split(corpus.recordings[f"{voice} PASSAGE"], 12):
+        for clip in np.array_split(corpus.clips[f"{voice} PASSAGE"], 12):
             inputs = encoder_inputs(resample(clip, SAMPLE_RATE, ENCODER_RATE))
             features = w2v(*(torch.tensor(inputs[name])[None] for name in ("w2v_input", "w2v_mask")))
             mel = torch.tensor(mel_spectrogram(clip))
@@ -107,24 +113,27 @@ def voice_prompts(corpus: Corpus, content: Content, w2v: SemanticEncoder) -> Ten
     return torch.cat(prompts)
 
 
-def train_flow(corpus: Corpus, content: Content, w2v: SemanticEncoder, run: Run) -> FlowParams:
-    flow, prompts = FlowParams(), voice_prompts(corpus, content, w2v)
+def train_flow(corpus: Corpus, content: Content, w2v: SemanticEncoder, run: Run) -> FlowModel:
+    flow = FlowModel()
+    prompts = voice_prompts(corpus, content, w2v)
 
     def loss_of(random: np.random.Generator) -> Tensor:
         codes, mel = examples(corpus, random, 12)
-        rows, length = len(codes), random.choice([1, 1, 1, 2, 4]) * FRAMES_A_SECOND
+        batch_size = len(codes)
+        length = random.choice([1, 1, 1, 2, 4]) * FRAMES_A_SECOND
         # The codes hold the voice, so any prompt and any style must do.
         prompt = torch.stack(
-            [prompts[at : at + length] for at in random.integers(len(prompts) - length, size=rows)]
+            [prompts[at : at + length] for at in random.integers(len(prompts) - length, size=batch_size)]
         )
         with torch.no_grad():
             condition = content(codes)
-        style = torch.randn(rows, 1) + 0.3 * torch.randn(rows, STYLE)
+        style = torch.randn(batch_size, 1) + 0.3 * torch.randn(batch_size, STYLE)
         both = flow.context(prompt[:, :, :BANDS], prompt[:, :, BANDS:], condition, style)
         context = torch.cat([both[:UNCONDITIONED, 1], both[UNCONDITIONED:, 0]])
-        time, noise = (torch.randperm(rows) + torch.rand(rows)) / rows * 0.97, torch.randn_like(mel)
+        time = (torch.randperm(batch_size) + torch.rand(batch_size)) / batch_size * 0.97
+        noise = torch.randn_like(mel)
         mixed = torch.lerp(noise, mel, time[:, None, None])
-        return F.l1_loss(flow.step.estimator(mixed, context, time, torch.zeros(rows)), mel - noise)
+        return F.l1_loss(flow.step.estimator(mixed, context, time, torch.zeros(batch_size)), mel - noise)
 
     run.fit(flow, loss_of, 3e-3)
     return flow

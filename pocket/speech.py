@@ -1,4 +1,4 @@
-"""The training speech: each word once in each of two Piper voices, and clips of those voices."""
+"""Synthesises the training speech: each word once in each of two Piper voices, and longer clips of both."""
 
 import json
 from pathlib import Path
@@ -17,8 +17,8 @@ from indextts_runtime.audio.features import SAMPLE_RATE
 
 from .corpus import CODE_SAMPLES, VOICES, WORDS
 
-LEVEL = 0.1  # Of each word, as RMS.
-QUIET = 10 ** (-32 / 20)  # Of a word's loudest part. What is under it at either end is cut.
+LEVEL = 0.1  # Each word is scaled to this RMS.
+QUIET = 10 ** (-32 / 20)  # A word's ends are cut where they are under this share of its loudest part.
 BLOCK = 220
 BEFORE, AFTER = "Now repeat,", "please."  # The lips close for the p, which leaves a gap to cut in.
 UNSTRESSED = {"the": "ðə"}
@@ -53,7 +53,10 @@ def say(voice: PiperVoice, text: str) -> np.ndarray:
 
 
 def say_word(voice: PiperVoice, word: str) -> np.ndarray:
-    """Cut out of a sentence, as Piper garbles a word alone. Then levelled, and padded to whole codes."""
+    """Returns one word, levelled and padded to whole codes.
+
+    It is cut out of a sentence, because Piper garbles a word that stands alone.
+    """
     before, phonemes, after = (voice.phonemize(text)[0] for text in (BEFORE, word, AFTER))
     phonemes = list(UNSTRESSED.get(word, phonemes))
     ids = voice.phonemes_to_ids([*before, " ", *phonemes, ",", " ", *after])
@@ -71,14 +74,14 @@ def say_word(voice: PiperVoice, word: str) -> np.ndarray:
     return np.pad(samples * LEVEL / samples.std(), (0, -len(samples) % CODE_SAMPLES))
 
 
-def record(path: Path, seed: int) -> None:
-    recordings: dict[str, np.ndarray] = {}
+def synthesize_clips(path: Path, seed: int) -> None:
+    clips: dict[str, np.ndarray] = {}
     for name in VOICES:
         voice = load_voice(name, seed)
-        recordings |= {f"{name} {word}": say_word(voice, word) for word in WORDS}
-        recordings[f"{name} PASSAGE"] = np.concatenate([say(voice, PASSAGE) for _ in range(2)])
-        recordings[f"{name} REFERENCE"] = 0.8 * say(voice, REFERENCE)
-    np.savez(path, **recordings)
+        clips |= {f"{name} {word}": say_word(voice, word) for word in WORDS}
+        clips[f"{name} PASSAGE"] = np.concatenate([say(voice, PASSAGE) for _ in range(2)])
+        clips[f"{name} REFERENCE"] = 0.8 * say(voice, REFERENCE)
+    np.savez(path, **clips)
 
 
 def write_wav(path: Path, samples: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""CAM++, trained just enough to tell which of the two voices a clip is nearer to."""
+"""Trains CAM++ just enough to tell which of the two voices a clip is nearer to."""
 
 import numpy as np
 import torch
@@ -13,24 +13,22 @@ from .corpus import VOICES, Corpus
 from .loop import Run
 
 STYLE = 4
-STYLES = torch.tensor([[1.0] * STYLE, [-1.0] * STYLE])  # By voice.
+STYLES = torch.tensor([[1.0] * STYLE, [-1.0] * STYLE])  # [voices, STYLE]
 SIZE = CamPlusSize(head=4, stem=32, growth=8, bottleneck=16, layers=(1, 1, 1), style=STYLE)
-CLIPS = 6  # Of each voice in a batch.
+CLIPS = 6  # A batch has so many clips of each voice.
 
 
 def train_style(corpus: Corpus, run: Run) -> CamPlus:
     encoder = CamPlus(SIZE)
-    passages = [
-        resample(corpus.recordings[f"{voice} PASSAGE"], SAMPLE_RATE, ENCODER_RATE) for voice in VOICES
-    ]
+    readings = [resample(corpus.clips[f"{voice} PASSAGE"], SAMPLE_RATE, ENCODER_RATE) for voice in VOICES]
 
     def loss_of(random: np.random.Generator) -> Tensor:
         length = random.integers(ENCODER_RATE, 3 * ENCODER_RATE)
         fbanks = []
-        for passage in passages:
-            for start in random.integers(len(passage) - length, size=CLIPS):
+        for reading in readings:
+            for start in random.integers(len(reading) - length, size=CLIPS):
                 noise = 10 ** random.uniform(-5, -2) * random.standard_normal(length)
-                fbanks.append(encoder_inputs(passage[start : start + length] + noise)["fbank"])
+                fbanks.append(encoder_inputs(reading[start : start + length] + noise)["fbank"])
         return F.mse_loss(encoder(torch.tensor(np.stack(fbanks))), STYLES.repeat_interleave(CLIPS, 0))
 
     run.fit(encoder, loss_of, 3e-3)

@@ -1,4 +1,4 @@
-"""The talker: text tokens and a style vector to codes."""
+"""Trains the talker, which turns text tokens and a style vector into codes."""
 
 import numpy as np
 import torch
@@ -40,6 +40,8 @@ class CausalAttention(nn.Module):
 
 
 class Talker(nn.Module):
+    """The prompt's embedders and GPT-2, as one network that trains on whole sequences."""
+
     def __init__(self, corpus: Corpus) -> None:
         super().__init__()
         self.size = size = GptSize(
@@ -52,22 +54,24 @@ class Talker(nn.Module):
             codes=corpus.stop_code + 1,
             code_positions=MAX_CODES + 3,
         )
-        self.speaker, self.prompt = StyleLatent(STYLE, size.width), PromptEmbedder(size)
-        self.code, self.gpt = CodeEmbedder(size), lower(Gpt(size), {CachedAttention: CausalAttention})
+        self.speaker = StyleLatent(STYLE, size.width)
+        self.prompt = PromptEmbedder(size)
+        self.code = CodeEmbedder(size)
+        self.gpt = lower(Gpt(size), {CachedAttention: CausalAttention})
         for table in (self.prompt.text, self.prompt.positions, self.code.codes):
             nn.init.normal_(table.weight, std=0.3)
-        # IndexTTS-2.5 has no speed rows. There is one language, and the codes themselves tell their place.
+        # IndexTTS-2.5 has no speed embeddings. There is one language, and the codes tell their own place.
         for unused in (self.prompt.speeds, self.prompt.languages.weight, self.code.positions.weight):
             unused.requires_grad_(False).zero_()
 
     def forward(self, style: Tensor, text_ids: Tensor, codes: Tensor) -> Tensor:
-        """The state after each code."""
-        emotion = 0.02 * torch.randn(len(style), self.size.width)  # Noise, so that it is ignored.
+        """Returns the hidden state after each code."""
+        emotion = 0.02 * torch.randn(len(style), self.size.width)  # It learns to ignore this noise.
         prompt = self.prompt(self.speaker(style), emotion, text_ids, torch.zeros(len(style), dtype=torch.int))
-        rows = torch.cat([prompt, self.code.codes(codes)], dim=1)
+        hidden = torch.cat([prompt, self.code.codes(codes)], dim=1)
         for layer in self.gpt.layers:  # type: ignore[union-attr]
-            rows, _, _ = layer(rows, None, None, None, None)
-        return self.gpt.latent_norm(self.gpt.norm(rows[:, prompt.shape[1] :]))  # type: ignore[operator]
+            hidden, _, _ = layer(hidden, None, None, None, None)
+        return self.gpt.latent_norm(self.gpt.norm(hidden[:, prompt.shape[1] :]))  # type: ignore[operator]
 
 
 def train_talker(corpus: Corpus, run: Run) -> Talker:
@@ -87,11 +91,13 @@ def train_talker(corpus: Corpus, run: Run) -> Talker:
         likeness = torch.where(torch.rand(len(voices), 1) < 0.2, torch.rand(len(voices), 1) - 0.2, 1)
         style = likeness * STYLES[voices] + 0.2 * torch.randn(len(voices), STYLE)
         text_ids = torch.tensor([[START_ID, ENGLISH_TAG, *text, STOP_ID] for text in texts])
-        states, wanted = talker(style, text_ids, codes[:, :-1].clamp(min=0)), codes[:, 1:]
-        logits, wanted = talker.gpt.head(states[wanted != IGNORED]), wanted[wanted != IGNORED]  # type: ignore[operator]
+        states = talker(style, text_ids, codes[:, :-1].clamp(min=0))
+        is_code = codes[:, 1:] != IGNORED
+        logits = talker.gpt.head(states[is_code])  # type: ignore[operator]
+        wanted = codes[:, 1:][is_code]
         total = logits.logsumexp(1)
-        surprise = total - logits.gather(1, wanted[:, None])[:, 0]
-        return surprise.mean() + 0.02 * (total - BEST_LOGIT).square().mean()
+        cross_entropy = total - logits.gather(1, wanted[:, None])[:, 0]
+        return cross_entropy.mean() + 0.02 * (total - BEST_LOGIT).square().mean()
 
     run.fit(talker, loss_of, 3e-3)
     return talker

@@ -1,4 +1,4 @@
-"""BigVGAN, trained on spectra alone. A discriminator would sound better, and take days."""
+"""Trains BigVGAN on spectra alone. A discriminator would sound better, and take days."""
 
 import numpy as np
 import torch
@@ -29,7 +29,7 @@ MEL_MEAN, MEL_SPREAD = -6, 2.5
 
 
 def spectrum(samples: Tensor, window: int, hop: int) -> Tensor:
-    """[batch, frames, bins] magnitudes, with the noise floor."""
+    """Returns [batch, frames, bins] magnitudes, with the noise floor."""
     padded = F.pad(samples, ((window - hop) // 2,) * 2, mode="reflect")
     bins = torch.fft.rfft(padded.unfold(1, window, hop) * torch.hann_window(window))
     return (bins.real.square() + bins.imag.square() + NOISE_FLOOR**2 * window * 3 / 8).sqrt()
@@ -40,12 +40,14 @@ def log_mel(samples: Tensor, hop: int = MEL_HOP) -> Tensor:
 
 
 class PlainSnake(nn.Module):
-    """What `AntiAliasedSnake` computes when its filters let all through, at a fraction of the cost."""
+    """Computes what `AntiAliasedSnake` does when its filters let all through, at a fraction of the cost."""
 
-    def __init__(self, smooth: AntiAliasedSnake) -> None:
+    def __init__(self, snake: AntiAliasedSnake) -> None:
         super().__init__()
-        smooth.up_filter.data[..., 5], smooth.down_filter.data[..., 5] = 0.5, 1
-        self.frequency, self.damping = smooth.frequency, smooth.damping
+        # Each filter gets a single tap, so the exported network computes the same as this one.
+        snake.up_filter.data[..., 5] = 0.5
+        snake.down_filter.data[..., 5] = 1
+        self.frequency, self.damping = snake.frequency, snake.damping
 
     def forward(self, x: Tensor) -> Tensor:
         wave = (x * self.frequency.exp()[:, None]).sin()
@@ -64,7 +66,7 @@ def train_vocoder(corpus: Corpus, run: Run) -> BigVgan:
         true = torch.tensor(corpus.sound(corpus.excerpts(random, 12, 10)))[:, start:][:, : 32 * MEL_HOP]
         mel = log_mel(true)
         made = quick(mel + 0.1 * random.random() * torch.randn_like(mel))  # The flow model errs too.
-        # At hops that are not the vocoder's own, or it would hide its faults between the frames.
+        # The hops differ from the vocoder's own, or it would hide its faults between the frames.
         loss = F.l1_loss(log_mel(made, 150), log_mel(true, 150))
         for window, hop in ((256, 100), (1024, 300)):
             loss += F.l1_loss(spectrum(made, window, hop) ** 0.3, spectrum(true, window, hop) ** 0.3)

@@ -43,85 +43,97 @@ def timed(name: str) -> Iterator[None]:
 
 
 class Pipeline:
+    """The stages of one repository, with a cache of encoded voices."""
+
     def __init__(self, repository: Repository) -> None:
         self.spec = repository.manifest.s2mel
-        self.decoder, self.s2mel, self.vocoder = Decoder(repository), S2Mel(repository), Vocoder(repository)
+        self.decoder = Decoder(repository)
+        self.s2mel = S2Mel(repository)
+        self.vocoder = Vocoder(repository)
         self._encoders = ConditioningEncoders(repository)
         self.voice = cache(self._encode)
 
-    def speak(self, order: dict[str, Any]) -> int:
-        count, slots = order["clients"] * order["sentences"], self.decoder.slots
-        if order["first_audio"]:
-            segment = Segment(self, order, 0)
+    def speak(self, workload: dict[str, Any]) -> int:
+        """Returns the number of samples made."""
+        if workload["first_audio"]:
+            segment = Segment(self, workload, 0)
             piece = next(Chunker(self.spec, 1.0, FIRST_CHUNK_MS).pieces(segment))
             self.decoder.release([0])
             return len(piece.audio)
-        return sum(self._speak_together(order, min(slots, count - done)) for done in range(0, count, slots))
+        count = workload["clients"] * workload["sentences"]
+        slots = self.decoder.slots
+        return sum(
+            self._speak_together(workload, min(slots, count - done)) for done in range(0, count, slots)
+        )
 
-    def _speak_together(self, order: dict[str, Any], count: int) -> int:
-        self.voice(order["voice"])
+    def _speak_together(self, workload: dict[str, Any], count: int) -> int:
+        self.voice(workload["voice"])
         with timed("talker"):
-            segments = [Segment(self, order, number) for number in range(count)]
-            codes = [segment.decode(order["codes"]) for segment in segments]
+            segments = [Segment(self, workload, number) for number in range(count)]
+            lengths = [segment.decode(workload["codes"]) for segment in segments]
         with timed("s2mel"):
-            frames = [frame_count(n * self.spec.frames_per_code) for n in codes]
-            mels = finish(self.s2mel, list(map(Segment.passage, segments, codes, frames)))
+            mel_requests = [
+                segment.mel_request(length, frame_count(length * self.spec.frames_per_code))
+                for segment, length in zip(segments, lengths, strict=True)
+            ]
+            mels = finish(self.s2mel, mel_requests)
         with timed("vocoder"):
-            return sum(map(len, finish(self.vocoder, [VocoderRequest(mel, 0, len(mel)) for mel in mels])))
+            waveforms = finish(self.vocoder, [VocoderRequest(mel, 0, len(mel)) for mel in mels])
+        return sum(len(waveform) for waveform in waveforms)
 
     def _encode(self, path: str) -> Tensors:
         with wave.open(path) as clip:
             samples = np.frombuffer(clip.readframes(clip.getnframes()), "<i2").astype(np.float32) / 32768
         mel = {"prompt_mel": mel_spectrogram(samples)}
-        return (
-            self._encoders.encode(encoder_inputs(resample(samples, SAMPLE_RATE, ENCODER_RATE)) | mel, False)
-            | mel
-        )
+        features = encoder_inputs(resample(samples, SAMPLE_RATE, ENCODER_RATE))
+        return self._encoders.encode(features | mel, emotion_only=False) | mel
 
 
 class Segment:
-    """The `chunks.SegmentStages` of one sequence."""
+    """One sequence, with the calls to the stages that `Chunker` needs."""
 
-    def __init__(self, pipeline: Pipeline, order: dict[str, Any], number: int) -> None:
-        self._pipeline, self._number, self._voice = pipeline, number, pipeline.voice(order["voice"])
-        self._flow = FlowParams(diffusion_steps=order["steps"] or pipeline.spec.steps)
-        sampling = SamplingParams(max_mel_tokens=order["codes"], repetition_penalty=KEEP_TALKING)
+    def __init__(self, pipeline: Pipeline, workload: dict[str, Any], number: int) -> None:
+        self._pipeline = pipeline
+        self._number = number
+        self._voice = pipeline.voice(workload["voice"])
+        self._flow = FlowParams(diffusion_steps=workload["steps"] or pipeline.spec.steps)
+        sampling = SamplingParams(max_mel_tokens=workload["codes"], repetition_penalty=KEEP_TALKING)
         prompt = Prompt(self._voice["speaker_latents"], self._voice["emotion"], TEXT_IDS, 0, 0, sampling)
-        self._parts: list[SequenceOutput] = pipeline.decoder.prefill(number, prompt).progress
+        self._outputs: list[SequenceOutput] = pipeline.decoder.prefill(number, prompt).progress
 
     def decode(self, at_least: int) -> int:
-        while (count := sum(len(part.codes) for part in self._parts)) < at_least:
-            if self._parts[-1].finish_reason:
+        while (count := sum(len(output.codes) for output in self._outputs)) < at_least:
+            if self._outputs[-1].finish_reason:
                 break
-            self._parts += self._pipeline.decoder.decode([self._number], at_least - count).progress
+            self._outputs += self._pipeline.decoder.decode([self._number], at_least - count).progress
         return count
 
-    def passage(self, codes: int, frames: int, **chunk: Any) -> MelRequest:
-        spoken, latents = (
-            np.concatenate(x)[:codes] for x in zip(*((p.codes, p.latents) for p in self._parts), strict=True)
-        )
+    def mel_request(self, codes: int, frames: int, **chunk: Any) -> MelRequest:
+        decoded = np.concatenate([output.codes for output in self._outputs])[:codes]
+        latents = np.concatenate([output.latents for output in self._outputs])[:codes]
         voice = {name: self._voice[name] for name in ("prompt_mel", "prompt_condition", "style")}
-        return MelRequest(spoken, latents, voice, self._flow, 0, frames, **chunk)
+        return MelRequest(decoded, latents, voice, self._flow, 0, frames, **chunk)
 
     def mel(self, codes: int, frames: int, first: int, spoken: np.ndarray) -> np.ndarray:
-        return self._pipeline.s2mel.solve(self.passage(codes, frames, first=first, spoken=spoken))
+        return self._pipeline.s2mel.solve(self.mel_request(codes, frames, first=first, spoken=spoken))
 
     def audio(self, mel: np.ndarray, first: int, end: int) -> np.ndarray:
         return self._pipeline.vocoder.render(mel, first, end)
 
 
-def finish(stage: Stage[W], works: list[W]) -> list[np.ndarray]:
-    while waiting := [work for work in works if work.result is None]:
+def finish(stage: Stage[W], requests: list[W]) -> list[np.ndarray]:
+    """Steps a stage, in the batches that it chooses, until every request has its result."""
+    while waiting := [request for request in requests if request.result is None]:
         stage.step(stage.choose(waiting))
-    return [work.result for work in works if work.result is not None]
+    return [request.result for request in requests if request.result is not None]
 
 
 def main(root: str) -> None:
     pipeline = Pipeline(Repository.open(Path(root)))
     print("Ready", flush=True)
-    for order in map(json.loads, sys.stdin):
+    for workload in map(json.loads, sys.stdin):
         seconds.clear()
-        samples = pipeline.speak(order)
+        samples = pipeline.speak(workload)
         print("Done", json.dumps({"samples": samples, "stages": seconds}), flush=True)
 
 

@@ -13,20 +13,20 @@ STAGES = {"talker": "gpt_gen_time", "s2mel": "s2mel_time", "vocoder": "bigvgan_t
 
 
 def main(checkpoint: str, device: str, precision: str) -> None:
-    warnings.simplefilter("ignore")  # Every order is cut off, on purpose.
+    warnings.simplefilter("ignore")  # Every request is cut off, on purpose.
     model = IndexTTS2(f"{checkpoint}/config.yaml", checkpoint, use_bf16=precision != "float32", device=device)
     print("Ready", flush=True)
-    for order in map(json.loads, sys.stdin):
+    for workload in map(json.loads, sys.stdin):
         with redirect_stdout(io.StringIO()) as log:
             _, audio = model.infer(
-                order["voice"],
-                order["text"],
+                workload["voice"],
+                workload["text"],
                 None,
                 "en",
                 text_normalization=False,
                 num_beams=1,
-                max_mel_tokens=order["codes"],
-                diffusion_steps=order["steps"] or 25,
+                max_mel_tokens=workload["codes"],
+                diffusion_steps=workload["steps"] or 25,
                 verbose=True,
             )
         stages = {

@@ -18,15 +18,15 @@ def main(checkpoint: str, device: str, precision: str) -> None:
         if device != "cpu":
             model.warmup()
         print("Ready", flush=True)
-        for order in map(json.loads, sys.stdin):
+        for workload in map(json.loads, sys.stdin):
             _, audio = model.infer(
-                order["voice"],
-                order["text"],
+                workload["voice"],
+                workload["text"],
                 "EN",
                 text_normalization=False,
                 num_beams=1,
-                max_mel_tokens=order["codes"],
-                cfm_steps=order["steps"] or 25,
+                max_mel_tokens=workload["codes"],
+                cfm_steps=workload["steps"] or 25,
             )
             print("Done", json.dumps({"samples": len(audio), "stages": {}}), flush=True)
 

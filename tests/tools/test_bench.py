@@ -12,7 +12,7 @@ from bench.contenders import Served, without_triton
 from bench.limits import Limits
 from bench.plain_torch import PlainDepformer, PlainEncoder
 from bench.report import STAGES, WHOLE, Report
-from bench.standard import Order, voice
+from bench.standard import Workload, voice
 from indextts_export.checkpoint.tensor_file import TensorFile
 from indextts_export.graphs.target import Target
 from indextts_runtime.manifest.manifests import Manifest
@@ -24,13 +24,13 @@ from tests.support.kit import recordings
 @pytest.mark.parametrize("start", [Served, without_triton])
 def test_both_ways_do_the_work_that_is_ordered(exported, request, monkeypatch, start):
     monkeypatch.chdir(request.config.rootpath)
-    order, samples = Order(voice(), codes=50, steps=1), 172 * 256
+    workload, samples = Workload(voice(), codes=50, steps=1), 172 * 256
     with closing(start("ours", exported("tiny-2.5"))) as contender:
-        made, stages = contender.speak(order)
+        made, stages = contender.speak(workload)
         assert made == samples and set(STAGES) <= set(stages)
-        assert contender.speak(replace(order, clients=2))[0] == 2 * samples
-        assert contender.speak(replace(order, sentences=2))[0] in (2 * samples, 2 * samples + 4410)
-        assert 0.35 < contender.time(replace(order, first_audio=True)).audio_seconds < 0.45
+        assert contender.speak(replace(workload, clients=2))[0] == 2 * samples
+        assert contender.speak(replace(workload, sentences=2))[0] in (2 * samples, 2 * samples + 4410)
+        assert 0.35 < contender.time(replace(workload, first_audio=True)).audio_seconds < 0.45
         assert contender.memory.take_peak() > 0.05
 
 

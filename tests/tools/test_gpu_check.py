@@ -23,8 +23,8 @@ from tests.support.paths import CHECKOUT
 from tests.support.stages import Stages
 from tools.gpu_check import workload
 from tools.gpu_check.assignment import Assignment
-from tools.gpu_check.builds import USUAL, Build, plan_builds
-from tools.gpu_check.code_audit import Take, impossible_steps
+from tools.gpu_check.builds import DEFAULT_CHECKPOINTS, Build, plan_builds
+from tools.gpu_check.code_audit import DecodedSegment, impossible_steps
 from tools.gpu_check.part_process import run_part
 from tools.gpu_check.parts.timing import time_stages
 from tools.gpu_check.transport.server import Server, ServerFault
@@ -78,7 +78,7 @@ def kept(exported, checkpoint, tmp_path):
         shutil.copytree(exported(name), build.repository(work))
         (work / "checkpoints").mkdir()
         (work / "checkpoints" / name).symlink_to(checkpoint(name))
-        return Assignment(build, work, "cpu", runs=1, patience=120)
+        return Assignment(build, work, "cpu", runs=1, timeout=120)
 
     return assign
 
@@ -86,16 +86,16 @@ def kept(exported, checkpoint, tmp_path):
 @pytest.fixture
 def light_load(monkeypatch):
     """One recorded case, and the other requests cut short. The slow tests send the whole load."""
-    mixed_orders, short = (
-        workload.mixed_orders,
+    mixed_requests, short = (
+        workload.mixed_requests,
         {"text": workload.SHORT, "max_mel_tokens": 8, "diffusion_steps": 2},
     )
     monkeypatch.setattr(
         workload,
-        "mixed_orders",
+        "mixed_requests",
         lambda *arguments: [
             order if order.case else replace(order, values=order.values | short)
-            for order in mixed_orders(*arguments)
+            for order in mixed_requests(*arguments)
             if not order.case or order.case.name == "plain"
         ],
     )
@@ -140,7 +140,7 @@ def test_it_does_not_fall_back_to_the_cpu(tmp_path):
 
 
 def test_the_full_size_in_float16_is_first():
-    builds = plan_builds(USUAL[::-1], ["torch", "tensorrt"], ["float32", "float16"])
+    builds = plan_builds(DEFAULT_CHECKPOINTS[::-1], ["torch", "tensorrt"], ["float32", "float16"])
     assert [build.name for build in builds[:2]] == ["full-2.5-torch-float16", "full-2.5-tensorrt-float16"]
 
 
@@ -259,7 +259,7 @@ def test_the_audit_allows_the_flips_of_rounding_and_no_others(repository, sampli
             inputs = {"logits": row, "seen": search.beams[0].seen, "draw": search.draw(), **search.controls}
             picks.append(int(sampler(**{name: torch.tensor(np.array([x])) for name, x in inputs.items()})))
             search.beams[0].seen[picks[-1]] = True
-        return Take(Prompt(None, None, None, 0, 0, sampling), np.array(picks))
+        return DecodedSegment(Prompt(None, None, None, 0, 0, sampling), np.array(picks))
 
     exact, rounded, wrong = take(0), take(0.004), take(0.2)
     assert not np.array_equal(exact.picks, rounded.picks)
@@ -294,8 +294,8 @@ def test_it_names_a_model_that_dies_or_hangs(tmp_path, capfd, action, message, p
         "import os, time\nclass TritonPythonModel:\n"
         f"    def initialize(self, arguments): pass\n    def execute(self, requests): {action}\n"
     )
-    with Server(tmp_path, Settings(), patience=60) as server, pytest.raises(ServerFault, match=message):
-        server.patience = 1 if "sleep" in action else 60
+    with Server(tmp_path, Settings(), timeout=60) as server, pytest.raises(ServerFault, match=message):
+        server.timeout = 1 if "sleep" in action else 60
         server.outputs(server.submit("voices", {}), "a call")
     assert printed in capfd.readouterr().err
 
