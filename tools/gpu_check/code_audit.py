@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from indextts_runtime.manifest.manifests import Manifest
+from indextts_runtime.talker.decoder_tensors import read_prompt
 from indextts_runtime.talker.search import Search
 from indextts_runtime.talker.sequences import Prompt
-from indextts_runtime.talker.wire import read_prompt
 from indextts_runtime.tensors import int32, read_string
 
 from .transport.server import InnerCall
@@ -71,7 +71,9 @@ def impossible_steps(
     steps = []
     for step, (pick, scores) in enumerate(zip(segment.picks, logits.astype(np.float64), strict=True)):
         slack = limit * np.sqrt(np.mean(scores**2))
-        if search.width > 1:  # Beams score log probabilities, whose normaliser may be off by as much again.
+        if (
+            search.num_beams > 1
+        ):  # Beams score log probabilities, whose normaliser may be off by as much again.
             scores = scores - np.logaddexp.reduce(scores)
             slack *= 2
         bounds = np.stack([scores - slack, scores + slack])
@@ -89,10 +91,10 @@ def _could_pick(pick: int, low: np.ndarray, high: np.ndarray, search: Search) ->
     top_k, top_p = int(search.controls["top_k"]), float(search.controls["top_p"])
     draw = search.draw()
     surely_ahead, maybe_ahead = low > high[pick], high >= low[pick]
-    if search.width > 1:
+    if search.num_beams > 1:
         # Which beam wins depends on the others. A greedy search continues each with one of its best few.
         is_greedy = not search.noise().any()
-        candidates = search.width + 1 if is_greedy else max(2, top_k)
+        candidates = search.num_beams + 1 if is_greedy else max(2, top_k)
         return bool(surely_ahead.sum() < candidates)
     if surely_ahead.sum() >= top_k:
         return False

@@ -1,4 +1,4 @@
-"""x"""
+"""Describes one call to S2Mel, and how far the flow solver has got with it."""
 
 from dataclasses import dataclass, field
 
@@ -9,10 +9,37 @@ from ..engines.interface import Buffer
 from ..inputs.params import FlowParams
 from ..tensors import Tensors, float32
 
+# S2Mel takes these tensors of an encoded voice.
+VOICE_INPUTS = ("prompt_mel", "prompt_condition", "style")
+# Classifier-free guidance runs a conditioned and an unconditioned branch.
+GUIDED_BRANCHES = 2
+
+
+@dataclass
+class SolverState:
+    """Holds where Euler's method has got to, on the way from noise at time 0 to the mel at time 1."""
+
+    mel: Buffer
+    context: Buffer  # [branches, frames, width], the conditioning, which is projected once.
+    times: np.ndarray  # The first is the present time, and the rest are to come.
+    # At time t, the frames that were already spoken are set to `spoken_noise + t * spoken_velocity`.
+    spoken_noise: Buffer
+    spoken_velocity: Buffer
+    guidance: Buffer = None  # This is what guidance last added to the velocity.
+    guidance_reuses: int = 0  # So many more steps add the same, and so save the unconditioned branch.
+
+    @property
+    def steps_left(self) -> int:
+        return len(self.times) - 1
+
+    @property
+    def step_size(self) -> np.float32:
+        return self.times[1] - self.times[0]
+
 
 @dataclass(eq=False)
 class MelRequest:
-    """Codes that make `frames` frames, of which those from `first` on are wanted.
+    """Asks for the mel of codes that are stretched to `frames` frames, from frame `first` on.
 
     `spoken` is the mel just before `first`. The solver leads those frames straight from their noise to it,
     which is how the model saw frames in training, and the new ones carry on from there.
@@ -20,44 +47,38 @@ class MelRequest:
 
     codes: np.ndarray
     latents: np.ndarray
-    voice: Tensors  # `prompt_mel`, `prompt_condition` and `style`.
+    voice: Tensors
     flow: FlowParams
     segment: int
     frames: int
     first: int = 0
     spoken: np.ndarray = field(default_factory=lambda: np.zeros((0, BANDS), np.float32))
-    state: "SolverState | None" = None
+    state: SolverState | None = None
     result: np.ndarray | None = None
 
     @property
-    def target(self) -> int:
-        return self.frames - self.first + len(self.spoken)
+    def target_frames(self) -> int:
+        """The number of frames that the solver works on, which are the spoken ones and the new ones."""
+        return len(self.spoken) + self.frames - self.first
 
     @property
-    def length(self) -> int:
-        return len(self.voice["prompt_mel"]) + self.target
+    def total_frames(self) -> int:
+        """The number of frames that the DiT attends to, which includes the voice's prompt."""
+        return len(self.voice["prompt_mel"]) + self.target_frames
 
     @property
     def is_guided(self) -> bool:
-        """Whether the next step also runs the unconditioned branch."""
-        return bool(self.flow.cfg_rate) and not (self.state and self.state.reuses)
+        """Whether the next step runs the unconditioned branch too."""
+        reuses_guidance = self.state is not None and self.state.guidance_reuses > 0
+        return self.flow.cfg_rate != 0 and not reuses_guidance
 
     @property
-    def mix(self) -> np.ndarray:
-        """Guidance pushes the velocity away from the unconditioned one."""
-        return float32(1 + self.flow.cfg_rate, -self.flow.cfg_rate) if self.is_guided else float32(1)
+    def branches(self) -> int:
+        return GUIDED_BRANCHES if self.is_guided else 1
 
-
-@dataclass
-class SolverState:
-    """Where Euler's method has got to, from noise towards the mel."""
-
-    mel: Buffer
-    context: Buffer
-    times: np.ndarray  # Now, and those to come.
-    lead: tuple[Buffer, Buffer]  # The noise of the spoken frames, and the way from it to their mel.
-    guidance: Buffer = None  # What it last added to the velocity.
-    reuses: int = 0  # Steps that are yet to add the same, and so save a branch.
-
-
-VOICE_INPUTS = ("prompt_mel", "prompt_condition", "style")
+    @property
+    def branch_weights(self) -> np.ndarray:
+        """The weight of each branch's velocity. Guidance pushes away from the unconditioned one."""
+        if self.is_guided:
+            return float32(1 + self.flow.cfg_rate, -self.flow.cfg_rate)
+        return float32(1)

@@ -6,7 +6,10 @@ from ..engines.interface import Buffer, Engine
 
 
 def frame_sources(semantic_frames: int, frames: int) -> np.ndarray:
-    """Nearest-neighbour stretching. In float32, as in torch, or a frame now and then picks its neighbour."""
+    """Returns the nearest semantic frame for each mel frame.
+
+    The arithmetic is in float32, as in torch. Otherwise a frame would now and then pick another neighbour.
+    """
     scale = np.float32(semantic_frames) / np.float32(frames)
     return np.minimum((np.arange(frames, dtype=np.float32) * scale).astype(np.int32), semantic_frames - 1)
 

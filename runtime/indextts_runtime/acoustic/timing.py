@@ -1,4 +1,4 @@
-"""How many mel frames a segment's codes become."""
+"""Works out how many mel frames a segment's codes become, which sets the pace of the speech."""
 
 import math
 
@@ -16,18 +16,20 @@ def frame_count(semantic_frames: int, duration_factor: float = 1.0) -> int:
 
 
 def most_frames(semantic_frames: int, max_duration_factor: float) -> int:
-    return frame_count(semantic_frames, max_duration_factor) + 1  # `fit_to_duration` may round a segment up.
+    """Allows one frame more than the slowest pace gives, because `fit_to_duration` may round a segment up."""
+    return frame_count(semantic_frames, max_duration_factor) + 1
 
 
 def fit_to_duration(
     semantic_frames: list[int], silent_samples: int, seconds: float, seed: int, max_duration_factor: float
 ) -> tuple[list[int], int]:
-    """Each segment's frames, all at one pace, and the samples of padding that make up exactly `seconds`."""
+    """Returns each segment's mel frames, all at one pace, and the padding samples that fill `seconds`."""
     total = sum(semantic_frames)
     frames, padding = divmod(round(seconds * SAMPLE_RATE) - silent_samples, MEL_HOP)
-    least, most = (frame_count(total, factor) for factor in (MIN_DURATION_FACTOR, max_duration_factor))
+    least = frame_count(total, MIN_DURATION_FACTOR)
+    most = frame_count(total, max_duration_factor)
     if not least <= frames <= most:
-        # Rounded inwards, so that both figures are accepted.
+        # Both figures are rounded inwards, so that a request for either is accepted.
         low = math.ceil((least * MEL_HOP + silent_samples) / SAMPLE_RATE * 1000) / 1000
         high = math.floor(((most + 1) * MEL_HOP - 1 + silent_samples) / SAMPLE_RATE * 1000) / 1000
         raise InvalidInput(

@@ -1,10 +1,11 @@
-"""Mel to waveform, in windows that overlap by all that the network can see, so they join exactly.
+"""Turns a mel into a waveform with BigVGAN, in windows that overlap by its receptive field and join exactly.
 
 Windows of different lengths share a batch by being padded on a side whose samples are thrown away. So only
 the output is masked, and none of the network's hundred activations pays for a mask.
 """
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,13 @@ from ..engines.interface import bucket
 from ..hosting.batch_selection import CAPTURED_BATCH_SIZES, MIN_FILL, select_batch
 from ..repository.parts import Repository
 
+# The window sizes for which CUDA graphs are captured are so many frames apart.
 WINDOW_STEP = 64
 
 
 @dataclass(eq=False)
 class VocoderRequest:
-    """Frames `done` to `end` of a mel are wanted as sound. The rest is context."""
+    """Asks for the waveform of frames `done` to `end` of a mel. The other frames are context."""
 
     mel: np.ndarray
     done: int
@@ -27,22 +29,36 @@ class VocoderRequest:
     result: np.ndarray | None = None
 
 
+class Window(NamedTuple):
+    """A window covers a mel from frame `start`, and its sound is right up to frame `valid_end`.
+
+    A negative start means that it is padded in front.
+    """
+
+    start: int
+    valid_end: int
+
+
 class Vocoder:
+    """Vocodes requests a window at a time, in shared batches. It implements `batcher.Stage`."""
+
     def __init__(self, repository: Repository, max_window: int | None = None) -> None:
-        self._limits = repository.manifest.limits
-        max_window = max_window or self._limits.max_vocoder_window
+        """`max_window` bounds the frames of a whole batch, and defaults to the graph's limit."""
         self._device = repository.device
         self._bigvgan = repository.load("bigvgan")
+        self._receptive_field = repository.manifest.s2mel.vocoder_reach
+        self._max_batch_size = repository.manifest.limits.max_batch_size
+        self._max_window = max_window or repository.manifest.limits.max_vocoder_window
         if self._device.memory:
-            max_window = min(max_window, repository.memory_plan.workload.vocoder_frames)
-        self._receptive_field, self._max_window = repository.manifest.s2mel.vocoder_reach, max_window
-        replayed = range(max_window, 2 * self._receptive_field, -WINDOW_STEP) if self._bigvgan.replays else []
-        self._buckets = sorted(replayed)
-        for size in replayed if repository.captures_at_start else []:
-            for rows in (rows for rows in CAPTURED_BATCH_SIZES if rows * size <= max_window):
-                self._bigvgan.run({"mel": np.zeros((rows, size, BANDS), np.float32)}, replay=True)
+            self._max_window = min(self._max_window, repository.memory_plan.workload.vocoder_frames)
+        self._buckets: list[int] = []
+        if self._bigvgan.replays:
+            self._buckets = sorted(range(self._max_window, 2 * self._receptive_field, -WINDOW_STEP))
+        if repository.captures_at_start:
+            self._capture_cuda_graphs()
 
     def render(self, mel: np.ndarray, first: int = 0, end: int | None = None) -> np.ndarray:
+        """Takes one mel through all its windows, with no queue."""
         request = VocoderRequest(mel, first, len(mel) if end is None else end)
         if request.done == request.end:
             return np.zeros(0, np.float32)
@@ -51,47 +67,81 @@ class Vocoder:
         return request.result
 
     def choose(self, waiting: list[VocoderRequest]) -> list[VocoderRequest]:
-        return select_batch(waiting, self._fits, self._limits.max_batch_size, self._bigvgan.replays)
+        return select_batch(waiting, self._fits, self._max_batch_size, self._bigvgan.replays)
 
     def step(self, batch: list[VocoderRequest]) -> None:
-        size = self._window(batch)
-        mels, places = np.zeros((len(batch), size, BANDS), np.float32), []
-        for row, request in zip(mels, batch, strict=True):
-            place = self._place(request, size)
-            assert place
-            real = request.mel[max(0, place[0]) : place[0] + size]
-            row[max(0, -place[0]) :][: len(real)] = real
-            places.append(place)
+        """Vocodes the next window of each request."""
+        size = self._window_size(batch)
+        mels = np.zeros((len(batch), size, BANDS), np.float32)
+        windows = []
+        for row, request in enumerate(batch):
+            window = self._next_window(request, size)
+            assert window is not None  # `choose` only makes batches in which every request has one.
+            frames = request.mel[max(0, window.start) : window.start + size]
+            front_padding = max(0, -window.start)
+            mels[row, front_padding : front_padding + len(frames)] = frames
+            windows.append(window)
+
         outputs = self._bigvgan.run({"mel": mels}, replay=size in self._buckets, release_memory=True)
+
         audio = self._device.to_host(outputs["audio"])
-        for samples, request, (first, end) in zip(audio, batch, places, strict=True):
-            request.parts.append(samples[(request.done - first) * MEL_HOP : (end - first) * MEL_HOP])
-            request.done = end
-            if end == request.end:
+        for samples, request, window in zip(audio, batch, windows, strict=True):
+            first, end = request.done - window.start, window.valid_end - window.start
+            request.parts.append(samples[first * MEL_HOP : end * MEL_HOP])
+            request.done = window.valid_end
+            if request.done == request.end:
                 request.result = np.concatenate(request.parts)
 
-    def _needed(self, request: VocoderRequest) -> int:
-        span = min(len(request.mel), request.end + self._receptive_field) - max(
-            0, request.done - self._receptive_field
-        )
-        return min(span, self._max_window)
+    def _frames_needed(self, request: VocoderRequest) -> int:
+        start = max(0, request.done - self._receptive_field)
+        end = min(len(request.mel), request.end + self._receptive_field)
+        return min(end - start, self._max_window)
 
-    def _window(self, batch: list[VocoderRequest]) -> int:
-        exact = max(map(self._needed, batch))
-        size = bucket(exact, self._buckets)
-        return size if all(self._place(request, size) for request in batch) else exact
+    def _window_size(self, batch: list[VocoderRequest]) -> int:
+        """Rounds the longest need up to a bucket, if every request can be padded that far."""
+        longest = max(self._frames_needed(request) for request in batch)
+        padded = bucket(longest, self._buckets)
+        return padded if self._all_have_windows(batch, padded) else longest
+
+    def _all_have_windows(self, batch: list[VocoderRequest], size: int) -> bool:
+        return all(self._next_window(request, size) is not None for request in batch)
 
     def _fits(self, batch: list[VocoderRequest]) -> bool:
-        size, needs = self._window(batch), [self._needed(request) for request in batch]
-        placed = all(self._place(request, size) for request in batch)
-        return placed and size * len(batch) <= self._max_window and min(needs) >= MIN_FILL * max(needs)
+        size = self._window_size(batch)
+        needs = [self._frames_needed(request) for request in batch]
+        return (
+            size * len(batch) <= self._max_window
+            and min(needs) >= MIN_FILL * max(needs)
+            and self._all_have_windows(batch, size)
+        )
 
-    def _place(self, request: VocoderRequest, size: int) -> tuple[int, int] | None:
-        """Where in the mel a window of this size starts, and up to which frame its sound is right."""
-        frames, first = len(request.mel), max(0, request.done - self._receptive_field)
-        if first + size < frames or request.end + self._receptive_field <= frames:
-            return first, min(request.end, first + size - self._receptive_field)
-        if size <= frames or request.done >= self._receptive_field:
-            return frames - size, request.end
-        # Padding would hide one of the mel's two ends, so the last frames wait for a window of their own.
-        return (0, frames - self._receptive_field) if frames >= 2 * self._receptive_field else None
+    def _next_window(self, request: VocoderRequest, size: int) -> Window | None:
+        """Places a window of this size on the request's mel, or returns None if that cannot be done.
+
+        A frame sounds right if all within its receptive field is real mel. It also does near an end of the
+        mel, if the window ends exactly there, because the network's own padding is then in the right place.
+        """
+        frames, receptive_field = len(request.mel), self._receptive_field
+        start = max(0, request.done - receptive_field)
+
+        # Usually the window simply begins one receptive field before the first frame that is wanted.
+        stops_inside_mel = start + size < frames
+        wants_mel_end = request.end + receptive_field > frames
+        if stops_inside_mel or not wants_mel_end:
+            return Window(start, min(request.end, start + size - receptive_field))
+
+        # The last frames need a window that ends with the mel. Any padding is then in front, out of sight.
+        wants_mel_start = request.done < receptive_field
+        if size <= frames or not wants_mel_start:
+            return Window(frames - size, request.end)
+
+        # Both ends are wanted, and padding would spoil one. The last frames wait for a window of their own.
+        if frames >= 2 * receptive_field:
+            return Window(0, frames - receptive_field)
+        return None
+
+    def _capture_cuda_graphs(self) -> None:
+        for size in reversed(self._buckets):
+            for batch_size in CAPTURED_BATCH_SIZES:
+                if batch_size * size <= self._max_window:
+                    self._bigvgan.run({"mel": np.zeros((batch_size, size, BANDS), np.float32)}, replay=True)

@@ -11,30 +11,36 @@ from ..errors import Cancelled, Unavailable
 
 
 class Work(Protocol):
-    result: np.ndarray | None  # Until it is done.
+    """A piece of work is what a stage makes of one call. Its result is None until it is done."""
+
+    result: np.ndarray | None
 
 
 W = TypeVar("W", bound=Work)
 
 
 class Stage(Protocol[W]):
+    """A stage computes its results in short steps, for several pieces of work at once."""
+
     def choose(self, waiting: list[W]) -> list[W]:
-        """The next batch. `waiting` has the most urgent first."""
+        """Returns the next batch. `waiting` has the most urgent first."""
 
     def step(self, batch: list[W]) -> None:
-        """Brings each nearer its result. If it raises, none has moved."""
+        """Brings each piece of work nearer its result. If it raises, none has changed."""
 
 
 @dataclass(eq=False)
 class Task(Generic[W]):
+    """A task is a piece of work in the queue, with the time when it is due by the monotonic clock."""
+
     job: str
-    due: float  # By the monotonic clock.
+    due: float
     work: W
     on_end: Callable[[np.ndarray | Exception], None]
 
 
 class Batcher(Generic[W]):
-    """It chooses again after every step, so urgent work overtakes, and dropped work stops, within one."""
+    """Chooses a new batch after every step, so urgent work overtakes and dropped work stops at once."""
 
     def __init__(self, stage: Stage[W], on_batch: Callable[[int], None]) -> None:
         self._stage, self._on_batch = stage, on_batch
@@ -51,8 +57,9 @@ class Batcher(Generic[W]):
             self._changed.notify()
 
     def drop(self, job: str) -> None:
-        for task in [task for task in self._tasks.copy() if task.job == job]:
-            self._end(task, Cancelled("the job was dropped"))
+        for task in self._tasks.copy():
+            if task.job == job:
+                self._end(task, Cancelled("the job was dropped"))
 
     def stop(self) -> None:
         with self._changed:
@@ -68,6 +75,7 @@ class Batcher(Generic[W]):
                 self._changed.wait_for(lambda: self._tasks or self._stopping)
 
     def turn(self) -> None:
+        """Takes one step for the most urgent task, and for those that can share its batch."""
         tasks = {task.work: task for task in sorted(self._tasks.copy(), key=lambda task: task.due)}
         if tasks:
             self._step([tasks[work] for work in self._stage.choose(list(tasks))])
@@ -85,8 +93,8 @@ class Batcher(Generic[W]):
                 if task.work.result is not None:
                     self._end(task, task.work.result)
             return
-        # Alone, only the one at fault fails. This is outside the handler, because the error's traceback holds
-        # the failed batch's buffers, and memory may be just what ran out.
+        # Each task is tried again alone, so that only the one at fault fails. This is outside the handler,
+        # because the error's traceback holds the failed batch's buffers, and memory may be just what ran out.
         for task in batch:
             self._step([task])
 

@@ -1,4 +1,4 @@
-"""Runs a batch of requests as rows, so that one request's fault stays its own."""
+"""Runs the calls that Triton's dynamic batcher has gathered, so that one call's fault stays its own."""
 
 from itertools import islice
 from typing import Generic
@@ -13,33 +13,40 @@ from .interfaces import DynamicBatchModel, Host, Row
 
 
 class DynamicBatchRunner(Generic[Row]):
+    """Splits calls into rows, runs all rows together, and gives each call its own outputs or its error."""
+
     def __init__(self, host: Host, model: DynamicBatchModel[Row]) -> None:
-        self._host, self._model, self._gate = host, model, AdmissionGate()
+        self._host, self._model = host, model
+        self._gate = AdmissionGate()
 
     def answer(self, calls: list[tuple[Tensors, set[str]]]) -> list[Tensors | Exception]:
-        """Each call is a request's inputs, and the outputs that it wants."""
+        """Each call is given as its inputs and the names of the outputs that it wants."""
         if closure := self._gate.closure():
             return [Unavailable(closure.value)] * len(calls)
         self._host.record(metrics.PENDING, len(calls))  # A server that drains waits for these.
-        requests = [self._read(*call) for call in calls]
-        answers = iter(self._run([rows for rows in requests if isinstance(rows, list)]))
+        rows_or_errors = [self._read(inputs, wanted) for inputs, wanted in calls]
+        answers = iter(self._run([rows for rows in rows_or_errors if not isinstance(rows, Exception)]))
         self._host.record(metrics.PENDING, 0)
-        return [next(answers) if isinstance(rows, list) else rows for rows in requests]
+        return [each if isinstance(each, Exception) else next(answers) for each in rows_or_errors]
 
     def _read(self, inputs: Tensors, wanted: set[str]) -> list[Row] | Exception:
         rows = [dict(zip(inputs, row, strict=True)) for row in zip(*inputs.values(), strict=False)]
+        if not rows:
+            return InvalidInput("the batch is empty")
         try:
-            return [self._model.read(row, wanted) for row in rows] or InvalidInput("the batch is empty")
+            return [self._model.read(row, wanted) for row in rows]
         except Exception as error:
             return error
 
-    def _run(self, requests: list[list[Row]]) -> list[Tensors | Exception]:
+    def _run(self, calls: list[list[Row]]) -> list[Tensors | Exception]:
         try:
-            outputs = iter(self._model.run([row for rows in requests for row in rows]))
+            outputs = iter(self._model.run([row for rows in calls for row in rows]))
         except Exception as error:
-            # Alone, only the one at fault fails.
-            return [error] if len(requests) == 1 else [self._run([rows])[0] for rows in requests]
-        return [_stack(list(islice(outputs, len(rows)))) for rows in requests]
+            if len(calls) == 1:
+                return [error]
+            # Each call is run again alone, so that only the one at fault fails.
+            return [self._run([rows])[0] for rows in calls]
+        return [_stack(list(islice(outputs, len(rows)))) for rows in calls]
 
 
 def _stack(rows: list[Tensors]) -> Tensors:

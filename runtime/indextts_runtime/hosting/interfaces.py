@@ -1,4 +1,7 @@
-"""What a model is given by the server, and the forms that a model can take."""
+"""Declares what a model is given by the server, and the three forms that a model can take.
+
+The `triton` folder implements `Host` and `Reply`, so no model imports Triton itself.
+"""
 
 from typing import Protocol, TypeVar
 
@@ -10,28 +13,30 @@ Row = TypeVar("Row")
 
 
 class Host(Protocol):
-    """The server, as one model sees it. `job` ties an inner call to the request that caused it."""
+    """The host is the server, as one model sees it."""
 
     @property
     def repository(self) -> Repository: ...
 
     @property
     def companion(self) -> Companion:
-        """In place of `repository`, for a model that is no part of IndexTTS."""
+        """A model that is no part of IndexTTS uses this in place of `repository`."""
 
-    def call(self, model: str, job: str, inputs: Tensors) -> Tensors: ...
+    def call(self, model: str, job: str, inputs: Tensors) -> Tensors:
+        """Calls an inner model through BLS. `job` is the id of the request that the call works for."""
 
     def record(self, metric: Metric, value: float, **labels: str) -> None:
         """Adds to a counter, sets a gauge, or gives a histogram one observation."""
 
 
 class Reply(Protocol):
-    """Answers one request, from any thread. `finish` or `fail` ends it, and later calls do nothing."""
+    """Answers one call, from any thread. `finish` or `fail` ends it, and anything later does nothing."""
 
-    job: str  # Empty unless the caller is one of our models, so that no stray call can name a job.
+    # It is empty unless the caller is one of our own models, so that no outside call can name a job.
+    job: str
 
     def send(self, outputs: Tensors) -> None:
-        """One answer of several, from a decoupled model."""
+        """Sends one of a decoupled model's several answers."""
 
     def finish(self, outputs: Tensors) -> None: ...
 
@@ -40,14 +45,14 @@ class Reply(Protocol):
     def is_cancelled(self) -> bool: ...
 
 
-class Step(Protocol):
-    """A model that answers each request before it looks at the next."""
+class SequentialModel(Protocol):
+    """Such a model answers each call before it looks at the next."""
 
     def __call__(self, inputs: Tensors) -> Tensors: ...
 
 
-class Service(Protocol):
-    """A model that works on many requests at once, on its own threads."""
+class ConcurrentModel(Protocol):
+    """Such a model works on many calls at once, and answers them from its own threads."""
 
     def accept(self, inputs: Tensors, reply: Reply) -> None: ...
 
@@ -55,9 +60,9 @@ class Service(Protocol):
 
 
 class DynamicBatchModel(Protocol[Row]):
-    """A model that Triton batches. It sees the rows of all requests, without their batch axis."""
+    """Such a model gets its batches from Triton. It sees the rows of all calls, without their batch axis."""
 
     def read(self, inputs: Tensors, wanted: set[str]) -> Row:
-        """Checks one row. `wanted` names the outputs that its request asks for."""
+        """Checks one row. `wanted` names the outputs that its call asks for."""
 
     def run(self, rows: list[Row]) -> list[Tensors]: ...

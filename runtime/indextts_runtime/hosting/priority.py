@@ -1,5 +1,10 @@
-"""x"""
+"""Sets how urgent a piece of work is for S2Mel and BigVGAN.
 
-# A stage serves first the work whose caller will need it first, and a lead says how far off that is.
-WHOLE_LEAD = 10.0  # Of `tts`, which no listener is waiting on between two words.
-MAX_LEAD = 60.0  # So that any work is the most urgent in the end.
+Each call has a lead, which is the time until its caller will need the result. The work that is due first is
+served first.
+"""
+
+# A request to `tts` starts with this lead, because it has no listener who waits between two words.
+UNSTREAMED_LEAD_SECONDS = 10.0
+# No lead is longer than this, so that any work becomes the most urgent in the end.
+MAX_LEAD_SECONDS = 60.0

@@ -1,4 +1,4 @@
-"""What `s2mel` and `bigvgan` have in common: a queue in front of a stage that batches."""
+"""Puts a queue in front of a stage that batches, which is how `s2mel` and `bigvgan` both work."""
 
 import threading
 import time
@@ -13,13 +13,15 @@ from ..errors import InvalidInput, Unavailable
 from ..tensors import Tensors, read_flag, read_number
 from .batcher import Batcher, Stage, Task, W
 from .interfaces import Host, Reply
-from .priority import MAX_LEAD, WHOLE_LEAD
+from .priority import MAX_LEAD_SECONDS, UNSTREAMED_LEAD_SECONDS
 
 MAX_OUTSIDE_TASKS = 256  # Our own calls are bounded where requests enter.
 CLOSE_SECONDS = 2
 
 
 class QueuedModel(Generic[W]):
+    """Reads each call into a piece of work for the batcher, and answers it with the output named `output`."""
+
     def __init__(self, host: Host, stage: Stage[W], read: Callable[[Tensors], W], output: str) -> None:
         self._host, self._read, self._output = host, read, output
         self._batcher = Batcher(stage, partial(host.record, metrics.BATCH))
@@ -37,7 +39,8 @@ class QueuedModel(Generic[W]):
             return
         if not reply.job and len(self._batcher) >= MAX_OUTSIDE_TASKS:
             raise Unavailable("the queue is full; try again shortly")
-        due = time.monotonic() + read_number(inputs, "lead_seconds", WHOLE_LEAD, 0, MAX_LEAD)
+        lead = read_number(inputs, "lead_seconds", UNSTREAMED_LEAD_SECONDS, 0, MAX_LEAD_SECONDS)
+        due = time.monotonic() + lead
         self._batcher.submit(Task(reply.job, due, self._read(inputs), partial(self._answer, reply)))
         self._record_depth()
 
@@ -53,5 +56,5 @@ class QueuedModel(Generic[W]):
         self._record_depth()
 
     def _record_depth(self) -> None:
-        with self._lock:  # Or an older figure could be the last one written.
+        with self._lock:  # Without it, an older figure could be the last one written.
             self._host.record(metrics.QUEUE, len(self._batcher))

@@ -1,3 +1,5 @@
+"""The `audio_features` model is the first half of `voice_encoder`, and runs on the CPU."""
+
 from ..audio.clip import clip_features
 from ..hosting.interfaces import Host
 from ..inputs.clips import read_clip
@@ -5,6 +7,8 @@ from ..tensors import Tensors, read_string, strings
 
 
 class AudioFeaturesModel:
+    """Decodes a clip, and computes the features that the conditioning encoders read."""
+
     def __init__(self, host: Host) -> None:
         pass
 

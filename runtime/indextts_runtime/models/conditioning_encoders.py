@@ -1,3 +1,5 @@
+"""The `conditioning_encoders` model is the second half of `voice_encoder`, and runs its networks."""
+
 import numpy as np
 
 from ..hosting.interfaces import Host
@@ -13,6 +15,8 @@ ABSENT = {
 
 
 class ConditioningEncodersModel:
+    """Checks a clip's features, and encodes them as a voice or only as an emotion."""
+
     def __init__(self, host: Host) -> None:
         self._encoders = ConditioningEncoders(host.repository)
         graphs = host.repository.manifest.graphs

@@ -1,3 +1,5 @@
+"""The `emotion_text` model turns a description in words into eight emotion weights."""
+
 from functools import cached_property, lru_cache
 
 from ..emotion.from_text import QWEN, EmotionReader
@@ -10,7 +12,7 @@ CACHED_DESCRIPTIONS = 1024
 
 
 class EmotionTextModel:
-    """Qwen and torch are loaded on the first call, so a server that gets none pays nothing for them."""
+    """Loads Qwen and torch on its first call, so a server that gets none pays nothing for them."""
 
     def __init__(self, host: Host) -> None:
         self._repository = host.repository

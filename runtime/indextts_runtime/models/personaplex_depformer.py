@@ -1,3 +1,5 @@
+"""The `personaplex_depformer` model serves PersonaPlex's depformer behind Triton's dynamic batcher."""
+
 import secrets
 
 import numpy as np
@@ -9,10 +11,12 @@ from ..talker.search import GREEDY_BELOW
 from ..tensors import Tensors, check_range, read_array, read_flag, read_number
 
 NO_TOKEN = -1  # It is embedded as zeros.
-MAX_HIDDEN = 65504  # The largest float16. A real hidden state is normalised, and far smaller.
+MAX_HIDDEN = 65504  # This is the largest float16. A real hidden state is normalised, and far smaller.
 
 
 class DepformerModel:
+    """Checks each row of a call as one frame, and hands the frames of all calls to the depformer."""
+
     def __init__(self, host: Host) -> None:
         self._depformer = Depformer(host.companion)
         self._text_tokens = host.companion.manifest.sizes["text_tokens"]

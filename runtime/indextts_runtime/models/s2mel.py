@@ -1,3 +1,5 @@
+"""The `s2mel` model turns codes into a mel spectrogram."""
+
 import numpy as np
 
 from ..acoustic.mel_request import VOICE_INPUTS, MelRequest
@@ -12,6 +14,8 @@ from ..tensors import Tensors, read_array, read_number
 
 
 class S2MelModel(QueuedModel[MelRequest]):
+    """Checks each call, and queues it for the flow solver."""
+
     def __init__(self, host: Host) -> None:
         self._manifest = host.repository.manifest
         super().__init__(host, S2Mel(host.repository), self._read_request, "mel")
@@ -32,10 +36,9 @@ class S2MelModel(QueuedModel[MelRequest]):
         if len(voice["prompt_condition"]) != len(voice["prompt_mel"]):
             raise InvalidInput("prompt_condition must have as many frames as prompt_mel")
         semantic = len(codes) * spec.frames_per_code
-        usual = max(1, frame_count(semantic, flow.duration_factor))
-        frames = read_number(
-            inputs, "frames", usual, 1, most_frames(semantic, self._manifest.limits.max_duration_factor)
-        )
+        natural_frames = max(1, frame_count(semantic, flow.duration_factor))
+        max_frames = most_frames(semantic, self._manifest.limits.max_duration_factor)
+        frames = read_number(inputs, "frames", natural_frames, 1, max_frames)
         first = read_number(inputs, "first", 0, 0, frames - 1)
         return MelRequest(
             codes=codes,

@@ -1,4 +1,7 @@
-"""The entry models: they admit a request, watch it while it runs, and answer."""
+"""The `tts` and `tts_stream` models admit a request, watch it while it runs, and send its answer.
+
+What happens in between is in `pipeline/synthesis.py`.
+"""
 
 import logging
 import threading
@@ -14,7 +17,8 @@ from ..gate import AdmissionGate, ClosedReason
 from ..hosting.interfaces import Host, Reply
 from ..inputs.request import Request
 from ..pipeline.context import RequestContext
-from ..pipeline.synthesis import Synthesizer, outputs_of
+from ..pipeline.response import outputs_of
+from ..pipeline.synthesis import Synthesizer
 from ..settings import MEBIBYTE
 from ..tensors import Tensors
 
@@ -22,15 +26,20 @@ WATCH_SECONDS = 0.1
 
 
 class TtsModel:
+    """Runs each request on a worker thread, and answers with its whole audio."""
+
     streams = False
 
     def __init__(self, host: Host) -> None:
-        self._host, self._settings = host, host.repository.settings
-        self._synthesizer, self._gate = Synthesizer(host), AdmissionGate()
+        self._host = host
+        self._settings = host.repository.settings
+        self._synthesizer = Synthesizer(host)
+        self._gate = AdmissionGate()
         self._workers = ThreadPoolExecutor(self._settings.max_requests, thread_name_prefix="request")
-        self._places = self._settings.max_requests + self._settings.max_queue
-        self._jobs: dict[RequestContext, Future[None]] = {}
-        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._max_admitted = self._settings.max_requests + self._settings.max_queue
+        self._admitted: dict[RequestContext, Future[None]] = {}
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
         host.record(metrics.PENDING, 0)
 
@@ -48,74 +57,87 @@ class TtsModel:
     def _admit(self, inputs: Tensors, reply: Reply) -> None:
         if closure := self._gate.closure():
             raise Unavailable(closure.value)
-        if len(self._jobs) >= self._places:
+        if len(self._admitted) >= self._max_admitted:
             raise Unavailable("the queue is full; try again shortly")
         request = Request.read(inputs, self._host.repository.manifest)
-        limits = filter(None, (request.timeout_seconds, self._settings.timeout_seconds))
-        job = RequestContext(self._host, reply, self.streams, min(limits, default=0))
+        # The shorter of the caller's limit and the server's applies, and 0 stands for none.
+        timeouts = [limit for limit in (request.timeout_seconds, self._settings.timeout_seconds) if limit]
+        context = RequestContext(self._host, reply, self.streams, min(timeouts, default=0))
         with self._lock:
-            self._jobs[job] = self._workers.submit(self._run, job, request)
-            self._host.record(metrics.PENDING, len(self._jobs))
+            self._admitted[context] = self._workers.submit(self._run, context, request)
+            self._host.record(metrics.PENDING, len(self._admitted))
 
-    def _run(self, job: RequestContext, request: Request) -> None:
+    def _run(self, context: RequestContext, request: Request) -> None:
         status = "OK"
         try:
-            self._answer(job, request)
-            self._record_success(job)
+            self._answer(context, request)
+            self._record_success(context)
         except Exception as error:
-            failure = job.error or error
+            failure = context.stop_reason or error
             status = failure.status if isinstance(failure, RequestError) else RequestError.status
-            job.reply.fail(failure)
-            job.drop()
+            context.reply.fail(failure)
+            context.drop()
         finally:
-            self._leave(job, status)
+            self._retire(context, status)
 
-    def _answer(self, job: RequestContext, request: Request) -> None:
-        outputs = outputs_of(list(self._synthesizer.chunks(job, request)))
-        job.check()
-        job.reply.finish(outputs)
-        self._host.record(metrics.FIRST_AUDIO, time.monotonic() - job.arrived)
+    def _answer(self, context: RequestContext, request: Request) -> None:
+        outputs = outputs_of(list(self._synthesizer.chunks(context, request)))
+        context.raise_if_stopped()
+        context.reply.finish(outputs)
+        self._record_first_audio(context)
 
-    def _record_success(self, job: RequestContext) -> None:
-        if audio := job.samples / SAMPLE_RATE:
-            self._host.record(metrics.REAL_TIME, (time.monotonic() - job.arrived) / audio)
-            self._host.record(metrics.AUDIO, audio)
-        for stage, seconds in job.seconds.items():
+    def _record_first_audio(self, context: RequestContext) -> None:
+        self._host.record(metrics.FIRST_AUDIO, time.monotonic() - context.arrived)
+
+    def _record_success(self, context: RequestContext) -> None:
+        audio_seconds = context.samples_made / SAMPLE_RATE
+        if audio_seconds:
+            self._host.record(metrics.REAL_TIME, (time.monotonic() - context.arrived) / audio_seconds)
+            self._host.record(metrics.AUDIO, audio_seconds)
+        for stage, seconds in context.stage_seconds.items():
             self._host.record(metrics.STAGE, seconds, stage=stage)
 
-    def _leave(self, job: RequestContext, status: str) -> None:
+    def _retire(self, context: RequestContext, status: str) -> None:
         self._host.record(metrics.REQUESTS, 1, status=status)
         with self._lock:
-            del self._jobs[job]
-            self._host.record(metrics.PENDING, len(self._jobs))
+            del self._admitted[context]
+            self._host.record(metrics.PENDING, len(self._admitted))
 
     def _watch(self) -> None:
         while not self._closed.wait(WATCH_SECONDS):
-            for job, work in self._jobs.copy().items():
+            for context, work in self._admitted.copy().items():
                 try:
-                    job.watch()
+                    context.stop_if_abandoned()
                 except Exception:
                     logging.exception("a request could not be watched")
-                if job.error and work.cancel():  # It was still waiting for a worker.
-                    self._leave(job, job.error.status)
+                # Only a request that is still waiting for a worker can be cancelled, and none will retire it.
+                if context.stop_reason and work.cancel():
+                    self._retire(context, context.stop_reason.status)
 
 
 class TtsStreamModel(TtsModel):
+    """Sends each chunk of a request's audio as soon as it is made."""
+
     streams = True
 
-    @property
-    def _buffer_share(self) -> int:
-        return self._settings.answer_buffer_mb * MEBIBYTE // self._places
+    def _answer(self, context: RequestContext, request: Request) -> None:
+        for number, chunk in enumerate(self._synthesizer.chunks(context, request)):
+            self._check_backlog(context.samples_made * chunk.audio.itemsize)
+            context.raise_if_stopped()
+            outputs = outputs_of([chunk], speaking=chunk.current_segment)
+            outputs["is_last"] = np.array([chunk.is_last])
+            if chunk.is_last:
+                context.reply.finish(outputs)
+            else:
+                context.reply.send(outputs)
+            if number == 0:
+                self._record_first_audio(context)
 
-    def _answer(self, job: RequestContext, request: Request) -> None:
-        for number, chunk in enumerate(self._synthesizer.chunks(job, request)):
-            # Sending never blocks, and Triton keeps a stream's chunks until its end, read or not.
-            if job.samples * chunk.audio.itemsize > self._buffer_share and self._gate.is_closed(
-                ClosedReason.BACKLOG
-            ):
-                raise Unavailable(ClosedReason.BACKLOG.value)
-            job.check()
-            outputs = outputs_of([chunk], speaking=chunk.speaking) | {"is_last": np.array([chunk.is_last])}
-            (job.reply.finish if chunk.is_last else job.reply.send)(outputs)
-            if not number:
-                self._host.record(metrics.FIRST_AUDIO, time.monotonic() - job.arrived)
+    def _check_backlog(self, stream_bytes: int) -> None:
+        """Ends a stream that holds more than its share of a full buffer.
+
+        Sending never blocks, and Triton keeps a stream's chunks until its end, whether they are read or not.
+        """
+        share = self._settings.answer_buffer_mb * MEBIBYTE // self._max_admitted
+        if stream_bytes > share and self._gate.is_closed(ClosedReason.BACKLOG):
+            raise Unavailable(ClosedReason.BACKLOG.value)

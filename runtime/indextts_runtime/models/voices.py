@@ -1,5 +1,8 @@
+"""The `voices` model registers, lists and deletes named voices."""
+
 import json
 from contextlib import suppress
+from typing import Any
 
 from ..audio.decode import decode
 from ..errors import InvalidInput
@@ -13,6 +16,8 @@ MAX_NOTES = 10_000
 
 
 class VoicesModel:
+    """Carries out one action on the voice store, and answers with the voices that it concerns."""
+
     def __init__(self, host: Host) -> None:
         self._store = VoiceStore.of(host.repository.settings)
 
@@ -21,21 +26,26 @@ class VoicesModel:
             case "list":
                 voices, warnings = self._store.entries()
             case "register":
-                audio, description = read_clip(inputs, "audio"), read_string(inputs, "description")
-                if audio is None:
-                    raise InvalidInput("audio must be given to register a voice")
-                if len(description) > MAX_DESCRIPTION:
-                    raise InvalidInput(f"description may have at most {MAX_DESCRIPTION:,} characters")
-                clip = decode(audio, "audio")
-                seconds, warnings = len(clip.samples) / clip.rate, clip.warnings("audio")
-                name, notes = read_string(inputs, "name"), _read_notes(inputs)
-                voices = [self._store.register(name, audio, seconds, description, notes)]
+                voice, warnings = self._register(inputs)
+                voices = [voice]
             case "delete":
                 self._store.delete(read_string(inputs, "name"))
                 voices, warnings = [], []
             case _:
                 raise InvalidInput("action must be register, list or delete")
         return {"details": strings(json.dumps({"voices": voices, "warnings": warnings}, ensure_ascii=False))}
+
+    def _register(self, inputs: Tensors) -> tuple[dict[str, Any], list[str]]:
+        audio = read_clip(inputs, "audio")
+        description = read_string(inputs, "description")
+        if audio is None:
+            raise InvalidInput("audio must be given to register a voice")
+        if len(description) > MAX_DESCRIPTION:
+            raise InvalidInput(f"description may have at most {MAX_DESCRIPTION:,} characters")
+        clip = decode(audio, "audio")
+        seconds = len(clip.samples) / clip.rate
+        name, notes = read_string(inputs, "name"), _read_notes(inputs)
+        return self._store.register(name, audio, seconds, description, notes), clip.warnings("audio")
 
 
 def _read_notes(inputs: Tensors) -> dict[str, str]:

@@ -9,41 +9,61 @@ def samples_in(milliseconds: int) -> int:
     return SAMPLE_RATE * milliseconds // 1000
 
 
-def pause_samples(typed: list[int], interval_ms: int) -> list[int]:
-    """The silence before each segment and after the last. In `typed`, -1 stands for no <break>."""
-    usual = [0, *[interval_ms] * (len(typed) - 2), 0]
-    return [samples_in(default if ms < 0 else ms) for ms, default in zip(typed, usual, strict=True)]
+def pause_samples(typed_ms: list[int], interval_ms: int) -> list[int]:
+    """Returns the silence before each segment and after the last.
+
+    `typed_ms` has the length of the text's <break> in each place, or -1 where there is none. Such a place
+    gets `interval_ms` between two segments, and nothing at either end.
+    """
+    pauses = []
+    for place, milliseconds in enumerate(typed_ms):
+        if milliseconds < 0:
+            is_between_segments = 0 < place < len(typed_ms) - 1
+            milliseconds = interval_ms if is_between_segments else 0
+        pauses.append(samples_in(milliseconds))
+    return pauses
 
 
 class AudioAssembler:
-    """What `add` returns, call after call, is the whole audio."""
+    """Takes the segments' audio piece by piece. What `add` returns, call after call, is the whole audio."""
 
     def __init__(self, pauses: list[int], fade_ms: int) -> None:
-        self._pauses, self._fade = pauses, samples_in(fade_ms)
-        self._held = np.zeros(0, np.float32)  # What a fade would reach if the segment ended now.
-        self._start = pauses[0]
-        self._length = 0  # Of the segment so far.
-        self.samples = 0  # Returned so far.
-        self.spans: list[tuple[float, float]] = []  # Of the segments that have ended, in seconds.
+        self._pauses = list(pauses)
+        self._fade_samples = samples_in(fade_ms)
+        # The last samples are held back, because they must be faded if their segment turns out to end there.
+        self._tail = np.zeros(0, np.float32)
+        self._segment_start = pauses[0]
+        self._segment_length = 0
+        self.samples = 0  # So many have been returned.
+        self.spans: list[tuple[float, float]] = []  # Each ended segment has its start and end, in seconds.
 
     @property
-    def start(self) -> float:
-        """Of the segment that the next piece belongs to."""
-        return self._start / SAMPLE_RATE
+    def segment_start(self) -> float:
+        """The time in seconds at which the next piece's segment starts."""
+        return self._segment_start / SAMPLE_RATE
+
+    def pad_end(self, samples: int) -> None:
+        self._pauses[-1] += samples
 
     def add(self, piece: np.ndarray, ends_segment: bool) -> np.ndarray:
-        self._length += len(piece)
-        lead = np.zeros(max(0, self._start - self.samples), np.float32)
-        audio = np.concatenate([self._held, piece])
-        fade = min(self._fade, len(audio))
-        audio, self._held = audio[: len(audio) - fade], audio[len(audio) - fade :]
-        parts = [lead, audio]
+        self._segment_length += len(piece)
+        leading_silence = np.zeros(max(0, self._segment_start - self.samples), np.float32)
+        audio = np.concatenate([self._tail, piece])
+        ready = max(0, len(audio) - self._fade_samples)
+        self._tail = audio[ready:]
+        parts = [leading_silence, audio[:ready]]
         if ends_segment:
-            end = self._start + self._length
-            self.spans.append((self.start, end / SAMPLE_RATE))
-            pause = self._pauses[len(self.spans)]
-            faded = self._held * np.linspace(1, 0, fade + 1, dtype=np.float32)[1:]
-            parts += [faded, np.zeros(pause, np.float32)]
-            self._start, self._length, self._held = end + pause, 0, self._held[:0]
-        self.samples += sum(map(len, parts))
+            parts += self._end_segment()
+        self.samples += sum(len(part) for part in parts)
         return np.concatenate(parts)
+
+    def _end_segment(self) -> list[np.ndarray]:
+        """Returns the segment's faded tail and the pause after it."""
+        end = self._segment_start + self._segment_length
+        self.spans.append((self.segment_start, end / SAMPLE_RATE))
+        pause = self._pauses[len(self.spans)]
+        faded = self._tail * np.linspace(1, 0, len(self._tail) + 1, dtype=np.float32)[1:]
+        self._segment_start = end + pause
+        self._segment_length = 0
+        self._tail = np.zeros(0, np.float32)
+        return [faded, np.zeros(pause, np.float32)]

@@ -1,4 +1,4 @@
-"""A request's voice and emotion."""
+"""Works out a request's voice and emotion, which condition the talker and S2Mel."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,11 +17,14 @@ from ..voices.store import VoiceStore
 from .context import RequestContext
 
 SAMPLE_VOICE = "tts/1/default_voice.wav"
+# Each input that takes a clip has a twin that takes the name of a registered voice.
 NAMED_INPUTS = {"ref_audio": "voice", "emo_audio": "emo_voice"}
 
 
 @dataclass(frozen=True)
 class Conditioning:
+    """Holds the encoded voice of a request, and the emotion embedding that it is to speak with."""
+
     voice: Tensors
     emotion: np.ndarray
     emo_vector: list[float] | None
@@ -29,6 +32,8 @@ class Conditioning:
 
 
 class Conditioner:
+    """Encodes clips through a cache, and blends the emotion that a request asks for."""
+
     def __init__(self, host: Host) -> None:
         root, settings = host.repository.root, host.repository.settings
         self._host = host
@@ -37,48 +42,62 @@ class Conditioner:
         self._store = VoiceStore.of(settings)
         self._cache = VoiceCache(settings.voice_cache_mb * MEBIBYTE)
 
-    def condition(self, job: RequestContext, request: Request) -> Conditioning:
+    def condition(self, context: RequestContext, request: Request) -> Conditioning:
         """The emotion comes from the first that is given of text, vector, clip and the voice itself."""
         speaker = self._default_voice if request.speaker is None else request.speaker
-        voice = self._encode(job, speaker, "ref_audio")
-        feeling, weights, alpha = voice["emotion"], request.emo_vector, request.emo_alpha
-        warnings = read_strings(voice, "warnings") + _unused(request)
+        voice = self._encode(context, speaker, "ref_audio")
+        warnings = read_strings(voice, "warnings") + _unused_input_warnings(request)
+
+        weights = request.emo_vector
         if request.emo_text is not None:
-            if len(request.emo_text) > (most := MAX_EMO_TEXT_CHARACTERS):
-                warnings.append(f"the emotion was taken from the first {most:,} characters of text")
-            read = job.call("emotion_text", {"emo_text": strings(request.emo_text[:most])})
-            weights = [shortest_decimal(weight) for weight in read["emo_vector"]]
+            weights = _weights_from_text(context, request.emo_text)
+            if len(request.emo_text) > MAX_EMO_TEXT_CHARACTERS:
+                warnings.append(
+                    f"the emotion was taken from the first {MAX_EMO_TEXT_CHARACTERS:,} characters of text"
+                )
+
+        emotion = voice["emotion"]
         if weights is not None:
             seed = request.sampling.seed if request.use_random else None
-            feeling = self._prototypes.blend(feeling, voice["style"], weights, alpha, seed)
+            emotion = self._prototypes.blend(emotion, voice["style"], weights, request.emo_alpha, seed)
         elif request.emotion_clip is not None:
-            other = self._encode(job, request.emotion_clip, "emo_audio")
-            feeling = blending.from_clip(feeling, other["emotion"], alpha)
+            other = self._encode(context, request.emotion_clip, "emo_audio")
+            emotion = blending.from_clip(emotion, other["emotion"], request.emo_alpha)
             warnings += read_strings(other, "warnings")
-        return Conditioning(voice, feeling, weights, warnings)
+        return Conditioning(voice, emotion, weights, warnings)
 
-    def _encode(self, job: RequestContext, source: bytes | str, name: str) -> Tensors:
+    def _encode(self, context: RequestContext, source: bytes | str, input_name: str) -> Tensors:
+        """Returns the encoding of a clip, or of the registered voice that `source` names."""
         result = "hit"
 
-        def encode(clip: bytes, name: str) -> Tensors:
+        def encode(clip: bytes, input_name: str) -> Tensors:
             nonlocal result
             result = "miss"
-            return job.call("voice_encoder", {"clip": strings(clip), "input_name": strings(name)})
+            return context.call("voice_encoder", {"clip": strings(clip), "input_name": strings(input_name)})
 
         # A name is looked up every time, so a voice that any server replaces takes effect at once.
-        clip = self._store.audio(source, NAMED_INPUTS[name]) if isinstance(source, str) else source
-        encoded = self._cache.get(clip, name, encode)
+        clip = self._store.audio(source, NAMED_INPUTS[input_name]) if isinstance(source, str) else source
+        encoded = self._cache.get(clip, input_name, encode)
         self._host.record(metrics.VOICE_LOOKUPS, 1, result=result)
         if result == "miss":
             self._host.record(metrics.VOICE_BYTES, self._cache.size)
         return encoded
 
 
-def _unused(request: Request) -> list[str]:
-    clip = "emo_voice" if isinstance(request.emotion_clip, str) else "emo_audio"
-    sources = {"emo_text": request.emo_text, "emo_vector": request.emo_vector, clip: request.emotion_clip}
+def _weights_from_text(context: RequestContext, description: str) -> list[float]:
+    outputs = context.call("emotion_text", {"emo_text": strings(description[:MAX_EMO_TEXT_CHARACTERS])})
+    return [shortest_decimal(weight) for weight in outputs["emo_vector"]]
+
+
+def _unused_input_warnings(request: Request) -> list[str]:
+    clip_input = "emo_voice" if isinstance(request.emotion_clip, str) else "emo_audio"
+    sources = {
+        "emo_text": request.emo_text,
+        "emo_vector": request.emo_vector,
+        clip_input: request.emotion_clip,
+    }
     given = [name for name, value in sources.items() if value is not None]
     warnings = [f"{name} is not used when {given[0]} is given" for name in given[1:]]
-    if request.use_random and given in ([], [clip]):
+    if request.use_random and request.emo_text is None and request.emo_vector is None:
         warnings.append("use_random does nothing without emo_vector or emo_text")
     return warnings

@@ -1,4 +1,4 @@
-"""One request while it runs: its calls to the inner models, its clock, and how it is stopped."""
+"""Follows one request while it runs: its calls to the inner models, its timings, and its cancellation."""
 
 import time
 import uuid
@@ -10,9 +10,10 @@ import numpy as np
 from ..audio.features import SAMPLE_RATE
 from ..errors import Cancelled, RequestError, TimedOut
 from ..hosting.interfaces import Host, Reply
-from ..hosting.priority import MAX_LEAD, WHOLE_LEAD
+from ..hosting.priority import MAX_LEAD_SECONDS, UNSTREAMED_LEAD_SECONDS
 from ..tensors import Tensors, float32
 
+# Each inner model's time is reported under the name of its stage.
 STAGES = {
     "text_frontend": "text",
     "voice_encoder": "voice",
@@ -21,58 +22,83 @@ STAGES = {
     "s2mel": "s2mel",
     "bigvgan": "vocoder",
 }
+QUEUED_MODELS = ("s2mel", "bigvgan")
 
 
 class RequestContext:
+    """Holds the state of a running request, which its worker thread and the watchdog thread share.
+
+    The inner models know the request by its `job`, an id that goes with every call.
+    """
+
     def __init__(self, host: Host, reply: Reply, streams: bool, timeout_seconds: float) -> None:
-        self.id, self.reply, self.streams = uuid.uuid4().hex, reply, streams
+        self.job = uuid.uuid4().hex
+        self.reply = reply
+        self.streams = streams
         self.arrived = time.monotonic()
-        self.seconds: defaultdict[str, float] = defaultdict(float)  # Spent waiting for each stage.
-        self.samples = 0  # Made so far.
-        self.error: RequestError | None = None  # Why it was stopped.
-        self.is_talking = False  # Whether the talker holds anything of it.
-        self._host, self._timeout = host, timeout_seconds
+        self.stage_seconds: defaultdict[str, float] = defaultdict(float)
+        self.samples_made = 0
+        self.stop_reason: RequestError | None = None
+        self.is_in_talker = False  # The talker holds a request's sequences between calls too.
+        self._host = host
+        self._timeout_seconds = timeout_seconds
         self._playback_ends = 0.0
-        self._calling = ""
+        self._model_in_call = ""
 
     def call(self, model: str, inputs: Tensors) -> Tensors:
-        self._calling, began = model, time.perf_counter()
+        """Calls an inner model, unless the request has been stopped."""
+        self._model_in_call = model
+        began = time.perf_counter()
         try:
-            self.check()
-            return self._host.call(model, self.id, inputs)
+            self.raise_if_stopped()
+            return self._host.call(model, self.job, inputs)
         finally:
-            self._calling = ""
-            self.seconds[STAGES[model]] += time.perf_counter() - began
+            self._model_in_call = ""
+            self.stage_seconds[STAGES[model]] += time.perf_counter() - began
 
-    def check(self) -> None:
-        if self.error:
-            raise self.error
+    def raise_if_stopped(self) -> None:
+        if self.stop_reason:
+            raise self.stop_reason
 
     def note_audio(self, samples: int) -> None:
-        self.samples += samples
+        self.samples_made += samples
         self._playback_ends = max(self._playback_ends, time.monotonic()) + samples / SAMPLE_RATE
 
-    def lead(self, samples: int) -> Tensors:
-        """For work that makes so many samples. A stream's is what its listener has yet to hear."""
+    def priority(self, samples: int) -> Tensors:
+        """Returns the input that tells a queued model how soon the next `samples` are needed.
+
+        A stream needs them when its listener has played all that was sent.
+        """
         if self.streams:
             seconds = max(0.0, self._playback_ends - time.monotonic())
         else:
-            seconds = WHOLE_LEAD + (self.samples + samples) / SAMPLE_RATE
-        return {"lead_seconds": float32(min(seconds, MAX_LEAD))}
+            seconds = UNSTREAMED_LEAD_SECONDS + (self.samples_made + samples) / SAMPLE_RATE
+        return {"lead_seconds": float32(min(seconds, MAX_LEAD_SECONDS))}
 
-    def watch(self) -> None:
-        """Called now and then from another thread, because Triton can interrupt no inner call."""
-        if not self.error:
-            if self._timeout and time.monotonic() - self.arrived > self._timeout:
-                self.error = TimedOut(f"the request took more than its limit of {self._timeout:g} s")
+    def stop_if_abandoned(self) -> None:
+        """Stops a request that has timed out or lost its caller.
+
+        The watchdog thread calls this, because Triton cannot interrupt the worker's inner call.
+        """
+        if not self.stop_reason:
+            if self._timeout_seconds and time.monotonic() - self.arrived > self._timeout_seconds:
+                limit = self._timeout_seconds
+                self.stop_reason = TimedOut(f"the request took more than its limit of {limit:g} s")
             elif self.reply.is_cancelled():
-                self.error = Cancelled("the caller has left")
-        if self.error:  # Each time, as a drop can arrive before the call that it is meant for.
-            self.reply.fail(self.error)
+                self.stop_reason = Cancelled("the caller has left")
+        # This is repeated at each visit, because a drop can overtake the call that it is meant for.
+        if self.stop_reason:
+            self.reply.fail(self.stop_reason)
             self.drop()
 
     def drop(self) -> None:
-        holders = {self._calling} & {"s2mel", "bigvgan"} | ({"talker"} if self.is_talking else set())
+        """Tells each inner model that holds work of this request to give it up."""
+        holders = []
+        model_in_call = self._model_in_call  # It is read once, because the worker thread changes it.
+        if model_in_call in QUEUED_MODELS:
+            holders.append(model_in_call)
+        if self.is_in_talker:
+            holders.append("talker")
         for model in holders:
             with suppress(RequestError):
-                self._host.call(model, self.id, {"drop": np.array([True])})
+                self._host.call(model, self.job, {"drop": np.array([True])})

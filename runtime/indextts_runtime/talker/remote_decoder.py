@@ -1,15 +1,15 @@
-"""x"""
+"""Lets the scheduler reach the decoder, which runs in another model's process."""
 
 import numpy as np
 
 from ..hosting.interfaces import Host
 from ..tensors import Tensors, int32, int64
+from .decoder_tensors import prompt_tensors, read_output
 from .sequences import DecoderOutput, Prompt
-from .wire import prompt_tensors, read_report
 
 
 class RemoteDecoder:
-    """The `gpt_decoder` model. A step serves many jobs, so its calls name sequences and not a job."""
+    """Calls the `gpt_decoder` model. A step serves many jobs, so its calls name sequences and no job."""
 
     def __init__(self, host: Host) -> None:
         self._host = host
@@ -24,4 +24,4 @@ class RemoteDecoder:
         return self._call(sequences, {"release": np.array([True])})
 
     def _call(self, sequences: list[int], inputs: Tensors) -> DecoderOutput:
-        return read_report(self._host.call("gpt_decoder", "batch", inputs | {"sequences": int64(*sequences)}))
+        return read_output(self._host.call("gpt_decoder", "batch", inputs | {"sequences": int64(*sequences)}))

@@ -1,6 +1,7 @@
-"""Choosing a segment's codes: one sampled sequence, or a beam search as the official code does it."""
+"""Keeps the state of one segment's search for codes: plain sampling, or the official code's beam search."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,24 +12,35 @@ from ..tensors import Tensors
 
 # The official code hands its sampler a prompt of this id and the start code, so both count as repeats.
 PROMPT_FILLER = 1
+# A lower temperature than this means greedy decoding.
 GREEDY_BELOW = 1e-5
-SAMPLER_STREAM = 1  # Keeps the sampler's draws apart from the flow noise, whose key is [seed, segment].
-DROPPED = -1e30  # The score of a candidate that top-k or top-p has ruled out.
+# This keeps the sampler's draws apart from the flow noise, whose key is [seed, segment].
+SAMPLER_STREAM = 1
+# A candidate that top-k or top-p has ruled out has this score.
+DROPPED = -1e30
 
 
 @dataclass(eq=False)
 class Beam:
-    """One row of the decoder's batch, and one slot of its cache. A sampled sequence has one."""
+    """A beam is one row of the decoder's batch, with one slot of its KV cache. Plain sampling has one."""
 
     search: "Search"
-    seen: np.ndarray
-    length: int = 0  # Positions in the cache.
+    seen: np.ndarray  # It marks the codes that the repetition penalty applies to.
+    length: int = 0  # So many positions are in the cache.
     codes: list[int] = field(default_factory=list)
-    latents: list[Buffer] = field(default_factory=list)  # Of the codes not yet reported.
+    latents: list[Buffer] = field(default_factory=list)  # Only those not yet reported are kept.
     score: float = 0.0
 
     def copy(self) -> "Beam":
         return replace(self, seen=self.seen.copy(), codes=self.codes.copy(), latents=self.latents.copy())
+
+
+class Candidate(NamedTuple):
+    """A candidate is a code that might continue a beam, with the score that the beam would then have."""
+
+    beam_index: int
+    code: int
+    score: float
 
 
 @dataclass(frozen=True)
@@ -42,14 +54,17 @@ class Fork:
 
 
 class Search:
+    """Holds one sequence's beams, sampling controls and random numbers, and decides when it has finished."""
+
     def __init__(self, sampling: SamplingParams, segment: int, spec: TalkerSpec) -> None:
-        self._spec, self._max_codes = spec, sampling.max_mel_tokens
+        self._spec = spec
+        self._max_codes = sampling.max_mel_tokens
         self._greedy = sampling.temperature < GREEDY_BELOW
         self._random = np.random.RandomState([sampling.seed, segment, SAMPLER_STREAM])
-        self.width = sampling.num_beams
+        self.num_beams = sampling.num_beams
         top_k = sampling.top_k or spec.codes
         if self._greedy:
-            top_k = 1 if self.width == 1 else spec.codes
+            top_k = 1 if self.num_beams == 1 else spec.codes
         self.controls = {
             "repetition_penalty": np.float32(sampling.repetition_penalty),
             "temperature": np.float32(1 if self._greedy else sampling.temperature),
@@ -59,17 +74,20 @@ class Search:
         seen = np.zeros(spec.codes, bool)
         seen[[PROMPT_FILLER, spec.start_code]] = True
         # The beams start alike, so only the first may be continued.
-        self.beams = [Beam(self, seen.copy(), score=DROPPED if i else 0) for i in range(self.width)]
-        self.result = self.beams[0] if self.width == 1 else None  # Whose codes are reported.
+        self.beams = [Beam(self, seen.copy(), score=DROPPED) for _ in range(self.num_beams)]
+        self.beams[0].score = 0
+        # This is the beam whose codes are reported. A beam search has none until it has finished.
+        self.result = self.beams[0] if self.num_beams == 1 else None
         self._best_ended: Beam | None = None
         self.reported = 0
         self.finish_reason = ""
 
     def draw(self) -> float:
-        return self._random.random_sample() if self.width == 1 else 0
+        """Returns the uniform number with which the sampler picks the next code."""
+        return self._random.random_sample() if self.num_beams == 1 else 0
 
     def noise(self) -> np.ndarray:
-        """For one beam's candidates, by rank."""
+        """Returns Gumbel noise for one beam's candidates, in the order of their rank."""
         noise = np.zeros(self._spec.codes, np.float32)
         if not self._greedy:
             ranks = min(max(2, int(self.controls["top_k"])), len(noise))
@@ -77,7 +95,7 @@ class Search:
         return noise
 
     def accept(self, code: int, latent: Buffer) -> None:
-        """Continues a sampled sequence."""
+        """Continues a sampled sequence with the code that the sampler picked."""
         beam = self.beams[0]
         if code == self._spec.stop_code:
             self.finish_reason = "stop"
@@ -87,27 +105,12 @@ class Search:
             self.finish_reason = "length"
 
     def select(self, candidates: Tensors, latents: list[Buffer]) -> list[Fork]:
-        """Continues a beam search. `candidates` has a row for each beam."""
-        chosen: list[tuple[int, int, float]] = []
-        for rank, (row, code, score) in enumerate(self._ranked(candidates)):
-            if code != self._spec.stop_code:
-                chosen.append((row, code, score))
-            elif rank < self.width and (not self._best_ended or score > self._best_ended.score):
-                self._best_ended = replace(self.beams[row].copy(), score=score)
-        # With too few candidates, the spare beams idle until there are more.
-        chosen = [*chosen, *[(0, 0, DROPPED)] * self.width][: self.width]
-
-        parents, forks = self.beams, []
-        losers = [beam for row, beam in enumerate(parents) if row not in {row for row, _, _ in chosen}]
-        self.beams = []
-        for parent in (parents[row] for row, _, _ in chosen):
-            if parent in self.beams:
-                loser = losers.pop()
-                forks.append(Fork(parent.copy(), parent, loser, _shared_positions(parent, loser)))
-            self.beams.append(forks[-1].child if parent in self.beams else parent)
-        for beam, (row, code, score) in zip(self.beams, chosen, strict=True):
-            self._extend(beam, code, latents[row])
-            beam.score = score
+        """Continues a beam search, given each beam's candidates. Returns the copies that the cache needs."""
+        chosen = self._choose(self._ranked(candidates))
+        forks = self._branch(chosen)
+        for beam, candidate in zip(self.beams, chosen, strict=True):
+            self._extend(beam, candidate.code, latents[candidate.beam_index])
+            beam.score = candidate.score
 
         # Scores only fall, so an ended beam that leads has won. The official code goes on, to the same end.
         if self._best_ended and self._best_ended.score >= self.beams[0].score:
@@ -116,14 +119,48 @@ class Search:
             self.result, self.finish_reason = self.beams[0], "length"
         return forks
 
-    def _ranked(self, candidates: Tensors) -> list[tuple[int, int, float]]:
-        """Twice as many candidates as beams, drawn by key and sorted by score: row, code and total score."""
-        totals = np.array([[beam.score] for beam in self.beams])
-        scores, keys = totals + candidates["scores"], totals + candidates["keys"]
-        drawn = np.argsort(-keys, axis=None, kind="stable")[: 2 * self.width]
-        places = [divmod(int(index), keys.shape[1]) for index in drawn if scores.flat[index] > DROPPED / 2]
-        places.sort(key=lambda place: -scores[place])
-        return [(place[0], int(candidates["codes"][place]), float(scores[place])) for place in places]
+    def _ranked(self, candidates: Tensors) -> list[Candidate]:
+        """Draws twice as many candidates as beams by their noisy keys, and sorts those by score."""
+        beam_scores = np.array([[beam.score] for beam in self.beams])
+        scores = beam_scores + candidates["scores"]
+        keys = beam_scores + candidates["keys"]
+        drawn = []
+        for flat_index in np.argsort(-keys, axis=None, kind="stable")[: 2 * self.num_beams]:
+            beam_index, column = divmod(int(flat_index), keys.shape[1])
+            score = float(scores[beam_index, column])
+            if score > DROPPED / 2:
+                drawn.append(Candidate(beam_index, int(candidates["codes"][beam_index, column]), score))
+        return sorted(drawn, key=lambda candidate: -candidate.score)
+
+    def _choose(self, ranked: list[Candidate]) -> list[Candidate]:
+        """Returns one candidate for each beam of the next step, and remembers the best beam that ends."""
+        going_on = []
+        for rank, candidate in enumerate(ranked):
+            if candidate.code != self._spec.stop_code:
+                going_on.append(candidate)
+            elif rank < self.num_beams and (not self._best_ended or candidate.score > self._best_ended.score):
+                self._best_ended = replace(self.beams[candidate.beam_index].copy(), score=candidate.score)
+        # With too few candidates, the spare beams idle until there are more.
+        while len(going_on) < self.num_beams:
+            going_on.append(Candidate(beam_index=0, code=0, score=DROPPED))
+        return going_on[: self.num_beams]
+
+    def _branch(self, chosen: list[Candidate]) -> list[Fork]:
+        """Gives each candidate a beam. A parent of several forks into the slots of beams that have none."""
+        parents = self.beams
+        continued = {candidate.beam_index for candidate in chosen}
+        losers = [beam for index, beam in enumerate(parents) if index not in continued]
+        forks = []
+        self.beams = []
+        for candidate in chosen:
+            parent = parents[candidate.beam_index]
+            if parent in self.beams:
+                child, loser = parent.copy(), losers.pop()
+                forks.append(Fork(child, parent, loser, _shared_positions(parent, loser)))
+                self.beams.append(child)
+            else:
+                self.beams.append(parent)
+        return forks
 
     def _extend(self, beam: Beam, code: int, latent: Buffer) -> None:
         beam.codes.append(code)
@@ -133,8 +170,10 @@ class Search:
 
 
 def _shared_positions(one: Beam, other: Beam) -> int:
-    """How far two beams' caches agree. Beams mostly part late, so a fork copies a few positions."""
+    """Says how far two beams' caches agree. Beams mostly part late, so a fork copies only a few positions."""
     if not one.codes:
         return 0  # Only the first beam has read the prompt.
     differing = np.flatnonzero(np.not_equal(one.codes, other.codes))
-    return one.length - len(one.codes) + int(differing[0]) if len(differing) else one.length
+    if len(differing) == 0:
+        return one.length
+    return one.length - len(one.codes) + int(differing[0])

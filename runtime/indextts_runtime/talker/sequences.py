@@ -1,4 +1,4 @@
-"""What the scheduler and the decoder say to each other."""
+"""Declares what the scheduler and the decoder say to each other. A sequence is one segment being decoded."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -10,7 +10,7 @@ from ..inputs.params import SamplingParams
 
 @dataclass(frozen=True)
 class Prompt:
-    """One segment of a request."""
+    """A prompt is all that the decoder needs to start one segment of a request."""
 
     speaker_latents: np.ndarray
     emotion: np.ndarray
@@ -22,26 +22,30 @@ class Prompt:
 
 @dataclass(frozen=True)
 class SequenceOutput:
-    """A sequence's codes since its last report."""
+    """Holds the codes that a sequence has gained since its last output."""
 
     sequence: int
     codes: np.ndarray
-    latents: np.ndarray  # One row for each code, of no width if the model needs none.
-    finish_reason: str  # `stop`, `length`, or empty while it goes on.
+    latents: np.ndarray  # [codes, width], with a width of 0 if S2Mel needs none.
+    finish_reason: str  # It is `stop`, `length`, or empty while the sequence goes on.
 
 
 @dataclass(frozen=True)
 class DecoderOutput:
+    """Holds the result of one call to the decoder."""
+
     progress: list[SequenceOutput]
     free_slots: int
 
 
 class BatchDecoder(Protocol):
+    """Decodes a batch of sequences, which the caller names by ids of its own choice."""
+
     def prefill(self, sequence: int, prompt: Prompt) -> DecoderOutput:
-        """Reads the prompt into a free slot, and picks the first code."""
+        """Reads the prompt into a free slot of the KV cache, and samples the first code."""
 
     def decode(self, sequences: list[int], steps: int) -> DecoderOutput:
-        """Advances the whole batch, stopping early when a sequence ends. Reports on those named."""
+        """Advances the whole batch, stopping early when a sequence ends. It reports on those named."""
 
     def release(self, sequences: list[int]) -> DecoderOutput:
-        """Forgets unfinished sequences. A finished one is forgotten once it has been reported."""
+        """Frees the slots of unfinished sequences. A finished one has freed its own."""

@@ -9,12 +9,12 @@ import triton_python_backend_utils as backend
 
 from ..errors import InvalidInput
 from ..hosting.dynamic_batch import DynamicBatchRunner
-from ..hosting.interfaces import DynamicBatchModel, Host, Service, Step
+from ..hosting.interfaces import ConcurrentModel, DynamicBatchModel, Host, SequentialModel
 from .host import TritonHost, TritonReply, job_of
 from .wire import error_response, from_triton, has_text, to_triton
 
 
-def one_at_a_time(build: Callable[[Host], Step], inner_only: bool = False) -> type:
+def one_at_a_time(build: Callable[[Host], SequentialModel], inner_only: bool = False) -> type:
     class TritonPythonModel:
         def initialize(self, arguments: dict[str, str]) -> None:
             self._host = TritonHost(arguments)
@@ -64,7 +64,7 @@ def _end_process(failure: threading.ExceptHookArgs) -> None:
     os._exit(1)
 
 
-def many_at_once(build: Callable[[Host], Service]) -> type:
+def many_at_once(build: Callable[[Host], ConcurrentModel]) -> type:
     class TritonPythonModel:
         def initialize(self, arguments: dict[str, str]) -> None:
             threading.excepthook = _end_process

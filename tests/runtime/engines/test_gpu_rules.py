@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from indextts_runtime.acoustic import s2mel
+from indextts_runtime.acoustic import flow_batching
 from indextts_runtime.acoustic.mel_request import MelRequest
 from indextts_runtime.acoustic.s2mel import S2Mel
 from indextts_runtime.engines.kv_cache import KvCache
@@ -41,8 +41,8 @@ cards = pytest.mark.parametrize("device", ["cuda", "cuda:1"])
 
 @pytest.fixture(autouse=True)
 def few_buckets(monkeypatch):
-    monkeypatch.setattr(s2mel, "PROMPT_BUCKETS", [256, 1344])
-    monkeypatch.setattr(s2mel, "FRAME_BUCKETS", [64])
+    monkeypatch.setattr(flow_batching, "PROMPT_BUCKETS", [256, 1344])
+    monkeypatch.setattr(flow_batching, "FRAME_BUCKETS", [64])
 
 
 def answer(model_class, repository, inputs):

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.export.passes import move_to_device_pass
 
-from indextts_runtime.acoustic import s2mel
+from indextts_runtime.acoustic import flow_batching, s2mel
 from indextts_runtime.acoustic.vocoder import Vocoder
 from indextts_runtime.engines.cuda_graphs import CudaGraphCapturer
 from indextts_runtime.engines.self_check import load_reference_cases
@@ -77,8 +77,8 @@ def test_a_sequence_that_crosses_buckets_is_unchanged(stages, unpadded):
 
 def test_after_the_start_nothing_is_left_to_capture(stages, monkeypatch):
     monkeypatch.setattr(Repository, "captures_at_start", True)
-    monkeypatch.setattr(s2mel, "PROMPT_BUCKETS", [128, 256])
-    monkeypatch.setattr(s2mel, "FRAME_BUCKETS", [64, 128])
+    monkeypatch.setattr(flow_batching, "PROMPT_BUCKETS", [128, 256])
+    monkeypatch.setattr(flow_batching, "FRAME_BUCKETS", [64, 128])
     decoder, flow, vocoder = (
         type(stages.decoder)(stages),
         s2mel.S2Mel(stages),

@@ -102,7 +102,7 @@ def test_the_flow_s_profiles_fit_its_batches(tmp_path, built, card):
         ]
         batches.append(stage.choose(waiting))
     for batch in batches:
-        rows, (length, frames, _) = len(batch), stage._shape(batch)
+        rows, _, length, frames, _ = stage.batching.shape(batch)
         inputs = {"mel": (rows, frames, 80), "context": (rows, 2, length, 512), "weights": (rows, 2)}
         sent.append(inputs | {"time": (rows,), "padding": (rows,)})
     assert_profiles_fit(built["flow_step"], sent, "requests", "total_frames")

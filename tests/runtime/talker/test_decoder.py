@@ -9,7 +9,7 @@ from indextts_runtime.engines.kv_cache import KvCache
 from indextts_runtime.errors import InvalidInput, Unavailable
 from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
-from indextts_runtime.talker.wire import prompt_tensors, read_prompt
+from indextts_runtime.talker.decoder_tensors import prompt_tensors, read_prompt
 from tests.support.decoding import finish, prompt
 from tests.support.kit import error
 

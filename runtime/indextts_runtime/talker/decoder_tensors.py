@@ -1,4 +1,4 @@
-"""The scheduler's conversation with the decoder, as tensors."""
+"""Converts prompts and decoder outputs to and from the tensors of the `gpt_decoder` model."""
 
 import numpy as np
 
@@ -36,8 +36,8 @@ def read_prompt(tensors: Tensors, manifest: Manifest) -> Prompt:
     )
 
 
-def report_tensors(report: DecoderOutput, latent_width: int) -> Tensors:
-    progress = report.progress
+def output_tensors(output: DecoderOutput, latent_width: int) -> Tensors:
+    progress = output.progress
     return {
         "reported": int64(*(item.sequence for item in progress)),
         "counts": int32(*(len(item.codes) for item in progress)),
@@ -46,11 +46,11 @@ def report_tensors(report: DecoderOutput, latent_width: int) -> Tensors:
         "latents": np.concatenate(
             [np.zeros((0, latent_width), np.float32), *(item.latents for item in progress)]
         ),
-        "free_slots": int32(report.free_slots),
+        "free_slots": int32(output.free_slots),
     }
 
 
-def read_report(tensors: Tensors) -> DecoderOutput:
+def read_output(tensors: Tensors) -> DecoderOutput:
     ends = np.cumsum(tensors["counts"])
     items = zip(
         tensors["reported"].tolist(),

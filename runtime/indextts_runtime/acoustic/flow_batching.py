@@ -1,0 +1,111 @@
+"""Decides which mel requests share a step of the flow solver, and the shape that they are padded to."""
+
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+from ..audio.features import MEL_HOP, SAMPLE_RATE
+from ..engines.interface import bucket
+from ..errors import InvalidInput
+from ..hosting.batch_selection import CAPTURED_BATCH_SIZES, MIN_FILL, select_batch
+from ..repository.memory_plan import LARGE
+from ..repository.parts import Repository
+from .mel_request import GUIDED_BRANCHES, MelRequest
+
+# CUDA graphs are captured for these lengths of prompt and target. Past the last, a step takes so long that
+# launching its kernels one by one costs nothing.
+PROMPT_BUCKETS = [256, 448, 640, 960, 1344]
+FRAME_BUCKETS = [*range(64, 512, 64), *range(512, 1024, 128), *range(1024, 2049, 256)]
+# One long row keeps a CPU busy, so more would only delay it.
+CPU_WORKLOAD = replace(LARGE, flow_batch_frames=1536, flow_begun_frames=None)
+# A request that has begun holds its conditioning on the device, however long others overtake it.
+MAX_BEGUN = 16
+
+
+class StepShape(NamedTuple):
+    """Holds the sizes of one flow step's inputs, and whether a CUDA graph is replayed for them."""
+
+    batch_size: int
+    branches: int
+    total_frames: int
+    target_frames: int
+    replay: bool
+
+
+class FlowBatching:
+    """Keeps the flow solver's batches within the graph's limits and the memory plan."""
+
+    def __init__(self, repository: Repository, replays: bool) -> None:
+        self._limits = repository.manifest.limits
+        self._workload = repository.memory_plan.workload if repository.device.memory else CPU_WORKLOAD
+        self._replays = replays
+        self._captured_branches = [GUIDED_BRANCHES]
+        if repository.manifest.s2mel.guide_every > 1:
+            self._captured_branches.append(1)
+
+    def choose(self, waiting: list[MelRequest]) -> list[MelRequest]:
+        begun = [request for request in waiting if request.state]
+        candidates = waiting if self._can_begin_more(begun) else begun
+        return select_batch(candidates, self._fits, self._limits.max_batch_size, self._replays)
+
+    def check_length(self, request: MelRequest) -> None:
+        """Refuses a request that is too long for the GPU's memory even alone."""
+        most = self._workload.flow_row_frames
+        if most is not None and request.total_frames > most:
+            asked = request.total_frames * MEL_HOP / SAMPLE_RATE
+            allowed = most * MEL_HOP / SAMPLE_RATE
+            raise InvalidInput(
+                f"a segment and its voice's clip last {asked:.1f} s together, and this server's GPU memory "
+                f"allows {allowed:.1f} s. Use shorter segments, or serve with more --device-memory-mb or "
+                "fewer --max-sequences"
+            )
+
+    def shape(self, batch: list[MelRequest]) -> StepShape:
+        """Returns the shape of a captured CUDA graph that holds the batch, or else the batch's own shape."""
+        branches = batch[0].branches
+        total = max(request.total_frames for request in batch)
+        target = max(request.target_frames for request in batch)
+        padded_target = bucket(target, FRAME_BUCKETS)
+        padded_total = bucket(total - padded_target, PROMPT_BUCKETS) + padded_target
+        is_captured = (
+            self._replays
+            and target <= FRAME_BUCKETS[-1]
+            and padded_total <= self._workload.flow_captured_frames
+            and branches in self._captured_branches
+        )
+        if is_captured:
+            return StepShape(len(batch), branches, padded_total, padded_target, replay=True)
+        return StepShape(len(batch), branches, total, target, replay=False)
+
+    def captured_shapes(self) -> list[StepShape]:
+        """Lists the shapes to capture. The largest comes first, so that the others reuse its memory."""
+        shapes = []
+        for batch_size, branches, prompt, target in product(
+            CAPTURED_BATCH_SIZES, self._captured_branches, PROMPT_BUCKETS, FRAME_BUCKETS
+        ):
+            total = prompt + target
+            if self._has_room(batch_size, total) and total <= self._workload.flow_captured_frames:
+                shapes.append(StepShape(batch_size, branches, total, target, replay=True))
+        return sorted(shapes, key=lambda shape: -shape.batch_size * shape.branches * shape.total_frames)
+
+    def _can_begin_more(self, begun: list[MelRequest]) -> bool:
+        most_frames = self._workload.flow_begun_frames
+        if most_frames is not None and sum(request.total_frames for request in begun) >= most_frames:
+            return False
+        return len(begun) < MAX_BEGUN
+
+    def _fits(self, batch: list[MelRequest]) -> bool:
+        if len({request.branches for request in batch}) > 1:
+            return False
+        lengths = [request.total_frames for request in batch]
+        if min(lengths) < MIN_FILL * max(lengths):
+            return False
+        return self._has_room(len(batch), self.shape(batch).total_frames)
+
+    def _has_room(self, batch_size: int, total_frames: int) -> bool:
+        if batch_size == 1:
+            return True
+        return (
+            total_frames <= self._limits.max_batched_frames
+            and batch_size * total_frames <= self._workload.flow_batch_frames
+        )

@@ -1,0 +1,132 @@
+"""Makes one request's calls to the `text_frontend`, `talker`, `s2mel` and `bigvgan` models."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..acoustic.mel_request import VOICE_INPUTS
+from ..audio.features import MEL_HOP
+from ..inputs.params import MAX_INT32, FlowParams
+from ..inputs.request import Request
+from ..tensors import Tensors, int32, read_string, read_strings, strings
+from .conditioning import Conditioning
+from .context import RequestContext
+
+# So many segments may decode before they are needed, which bounds what the talker holds for one request.
+# A stream has few, because their prefills would delay its next chunk.
+SEGMENTS_AHEAD = 31
+STREAM_SEGMENTS_AHEAD = 2
+
+
+@dataclass(frozen=True)
+class TokenizedText:
+    """A request's text, as `text_frontend` has divided it into segments."""
+
+    talker_inputs: Tensors
+    typed: list[str]
+    spoken: list[str]
+    pauses_ms: list[int]  # There is one before each segment and one after the last.
+    warnings: list[str]
+
+
+def prepare_text(context: RequestContext, request: Request) -> TokenizedText:
+    inputs = {
+        "text": strings(request.text),
+        "lang": strings(request.lang),
+        "max_text_tokens_per_segment": int32(request.max_text_tokens_per_segment),
+        "text_normalization": np.array([request.text_normalization]),
+    }
+    outputs = context.call("text_frontend", inputs)
+    return TokenizedText(
+        talker_inputs={name: outputs[name] for name in ("text_ids", "text_lengths", "language")},
+        typed=read_strings(outputs, "typed"),
+        spoken=read_strings(outputs, "spoken"),
+        pauses_ms=outputs["pauses"].tolist(),
+        warnings=read_strings(outputs, "warnings"),
+    )
+
+
+class TalkerSession:
+    """Collects one request's codes from the talker, call by call and one segment after another."""
+
+    def __init__(self, context: RequestContext, prompt: Tensors, pause_after_first: bool) -> None:
+        """With `pause_after_first`, decoding waits after the first answer, to leave the device to S2Mel."""
+        self._context = context
+        self._unfinished_segments = len(prompt["text_lengths"])
+        self._first_inputs = prompt
+        if pause_after_first:
+            self._first_inputs = prompt | {"ahead": int32(0), "hold": np.array([True])}
+
+    def collect(self, wanted: int) -> Tensors:
+        """Waits for `wanted` more codes of the current segment, or for its end."""
+        ahead = STREAM_SEGMENTS_AHEAD if self._context.streams else SEGMENTS_AHEAD
+        inputs = {"wanted": int32(wanted), "ahead": int32(ahead)} | self._first_inputs
+        self._first_inputs = {}
+        self._context.is_in_talker = True
+        outputs = self._context.call("talker", inputs)
+        if read_string(outputs, "finish_reason"):
+            self._unfinished_segments -= 1
+        self._context.is_in_talker = self._unfinished_segments > 0
+        return outputs
+
+
+class RemoteSegment:
+    """Takes one segment through `talker`, `s2mel` and `bigvgan`. It implements `chunking.SegmentStages`."""
+
+    def __init__(
+        self, context: RequestContext, talker: TalkerSession, voice: Tensors, flow: FlowParams, index: int
+    ) -> None:
+        self._context, self._talker = context, talker
+        voice_inputs = {name: voice[name] for name in VOICE_INPUTS}
+        self._s2mel_inputs = voice_inputs | flow.tensors() | {"segment": int32(index)}
+        self._latents: list[np.ndarray] = []
+        self.index = index
+        self.codes = int32()
+        self.finish_reason = ""
+        self.fitted_frames: int | None = None  # It is set when `target_seconds` decides the length.
+
+    def decode(self, at_least: int = MAX_INT32) -> int:
+        if len(self.codes) < at_least and not self.finish_reason:
+            outputs = self._talker.collect(at_least - len(self.codes))
+            self.codes = np.concatenate([self.codes, outputs["codes"]])
+            self._latents.append(outputs["latents"])
+            self.finish_reason = read_string(outputs, "finish_reason")
+        return len(self.codes)
+
+    def mel(self, codes: int, frames: int, first: int, spoken: np.ndarray) -> np.ndarray:
+        inputs = {
+            "codes": self.codes[:codes],
+            "latents": np.concatenate(self._latents)[:codes],
+            "frames": int32(frames),
+            "first": int32(first),
+            "spoken_mel": spoken,
+            **self._s2mel_inputs,
+            **self._context.priority(frames * MEL_HOP),
+        }
+        return self._context.call("s2mel", inputs)["mel"]
+
+    def audio(self, mel: np.ndarray, first: int, end: int) -> np.ndarray:
+        inputs = {"mel": mel, "first": int32(first), "end": int32(end)}
+        return self._context.call("bigvgan", inputs | self._context.priority(end * MEL_HOP))["audio"]
+
+
+def start_talker(
+    context: RequestContext,
+    request: Request,
+    text: TokenizedText,
+    conditioning: Conditioning,
+    pause_after_first: bool,
+) -> deque[RemoteSegment]:
+    """Returns the request's segments in order. The prompt is sent when the first one asks for codes."""
+    prompt = {
+        **text.talker_inputs,
+        "speaker_latents": conditioning.voice["speaker_latents"],
+        "emotion": conditioning.emotion,
+        **request.sampling.tensors(),
+    }
+    talker = TalkerSession(context, prompt, pause_after_first)
+    return deque(
+        RemoteSegment(context, talker, conditioning.voice, request.flow, index)
+        for index in range(len(text.typed))
+    )

@@ -1,0 +1,111 @@
+"""Builds a request's answer: its audio as chunks, and the `details` that describe them."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..audio.features import SAMPLE_RATE
+from ..errors import InvalidInput
+from ..inputs.request import MAX_HOURS, Request
+from ..tensors import Tensors, int32, strings
+from .assembly import AudioAssembler, pause_samples
+from .chunking import AudioPiece
+from .conditioning import Conditioning
+from .context import RequestContext
+from .remote_stages import RemoteSegment, TokenizedText
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A chunk is one message of a stream. Joined end to end, a request's chunks are the answer of `tts`."""
+
+    audio: np.ndarray
+    codes: np.ndarray
+    warnings: list[str]
+    ended_segments: list[dict[str, Any]]
+    current_segment: dict[str, Any]
+    details: dict[str, Any]  # These describe the whole request, such as its seed.
+    is_last: bool
+
+
+def outputs_of(chunks: list[Chunk], **more_details: Any) -> Tensors:
+    """Joins chunks into the output tensors of one answer."""
+    details = {
+        **chunks[-1].details,
+        "warnings": [warning for chunk in chunks for warning in chunk.warnings],
+        "segments": [segment for chunk in chunks for segment in chunk.ended_segments],
+        **more_details,
+    }
+    return {
+        "audio": np.concatenate([chunk.audio for chunk in chunks]),
+        "sample_rate": int32(SAMPLE_RATE),
+        "codes": np.concatenate([chunk.codes for chunk in chunks]),
+        "details": strings(json.dumps(details, ensure_ascii=False)),
+    }
+
+
+class ResponseBuilder:
+    """Turns each rendered piece of audio into a chunk, which has all that is new since the chunk before."""
+
+    def __init__(
+        self, context: RequestContext, request: Request, text: TokenizedText, conditioning: Conditioning
+    ) -> None:
+        self._context, self._request, self._text = context, request, text
+        self._unsent_warnings = text.warnings + conditioning.warnings
+        self._sent_codes = 0  # This counts only those of the current segment.
+        self._details: dict[str, Any] = {"seed": request.sampling.seed}
+        if request.emo_text is not None:
+            self._details["emo_vector"] = conditioning.emo_vector
+        pauses = pause_samples(text.pauses_ms, request.interval_silence)
+        self.silent_samples = sum(pauses)
+        _check_length(self.silent_samples)
+        self._assembler = AudioAssembler(pauses, request.fade_ms)
+
+    def note_fit(self, duration_factor: float, padding_samples: int) -> None:
+        """Takes the pace that meets `target_seconds`, and the silence that makes up the last samples."""
+        self._assembler.pad_end(padding_samples)
+        self._details["duration_factor"] = round(duration_factor, 3)
+        if self._request.flow.duration_factor != 1:
+            self._unsent_warnings.append("duration_factor is not used when target_seconds is given")
+
+    def add(self, segment: RemoteSegment, piece: AudioPiece) -> Chunk:
+        description = {
+            "text": self._text.typed[segment.index],
+            "spoken": self._text.spoken[segment.index],
+            "start": self._assembler.segment_start,
+        }
+        audio = self._assembler.add(piece.audio, piece.ends_segment)
+        _check_length(self._assembler.samples)
+        self._context.note_audio(len(audio))
+
+        codes = segment.codes[self._sent_codes : piece.codes]
+        self._sent_codes = 0 if piece.ends_segment else piece.codes
+        ended_segments = [self._end_segment(segment, description)] if piece.ends_segment else []
+        warnings, self._unsent_warnings = self._unsent_warnings, []
+        timings = {stage: round(seconds, 4) for stage, seconds in self._context.stage_seconds.items()}
+        return Chunk(
+            audio=audio,
+            codes=codes,
+            warnings=warnings,
+            ended_segments=ended_segments,
+            current_segment={"index": segment.index, **description},
+            details={**self._details, "timings": timings},
+            is_last=piece.ends_segment and segment.index == len(self._text.typed) - 1,
+        )
+
+    def _end_segment(self, segment: RemoteSegment, description: dict[str, Any]) -> dict[str, Any]:
+        """Completes a segment's description, and warns if it ended badly."""
+        start, end = self._assembler.spans[-1]
+        if segment.finish_reason == "length":
+            limit = self._request.sampling.max_mel_tokens
+            self._unsent_warnings.append(f"segment {segment.index} was cut off at max_mel_tokens ({limit})")
+        if start == end:
+            self._unsent_warnings.append(f"segment {segment.index} has no sound; try another seed")
+        return {**description, "end": end, "finish_reason": segment.finish_reason}
+
+
+def _check_length(samples: int) -> None:
+    if samples > MAX_HOURS * 3600 * SAMPLE_RATE:
+        raise InvalidInput(f"text and interval_silence may give at most {MAX_HOURS} hours of audio")
