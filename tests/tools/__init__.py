@@ -1,0 +1,1 @@
+"""Tests the programs in tools/ and bench/."""

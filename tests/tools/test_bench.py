@@ -1,4 +1,4 @@
-"""The benchmark's own arithmetic and drivers. Nothing here depends on how long anything takes."""
+"""Tests the benchmark's own arithmetic and drivers. Nothing here depends on how long anything takes."""
 
 import json
 from contextlib import closing
@@ -22,7 +22,7 @@ from tests.support.kit import recordings
 
 @pytest.mark.slow
 @pytest.mark.parametrize("start", [Served, without_triton])
-def test_both_ways_do_the_work_that_is_ordered(exported, request, monkeypatch, start):
+def test_both_ways_do_the_whole_workload(exported, request, monkeypatch, start):
     monkeypatch.chdir(request.config.rootpath)
     workload, samples = Workload(voice(), codes=50, steps=1), 172 * 256
     with closing(start("ours", exported("tiny-2.5"))) as contender:

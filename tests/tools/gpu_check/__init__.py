@@ -1,0 +1,1 @@
+"""Tests `make gpu-check` itself, on the CPU."""

@@ -1,0 +1,126 @@
+"""The command as a user runs it: its options, its report and its exit status."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from tests.support.paths import CHECKOUT
+from tests.tools.gpu_check.faults import append_to_model
+from tools.gpu_check.builds import DEFAULT_CHECKPOINTS, plan_builds
+
+ONNX_FLOAT32 = ["--engine=onnxruntime", "--precision=float32", "--device=cpu"]
+TORCH_FLOAT16 = ["--engine=torch", "--precision=float16", "--device=cpu"]
+
+
+def make_command(*options):
+    return ["make", "-sC", CHECKOUT, "gpu-check", f"VENV={sys.prefix}", f"OPTIONS={' '.join(options)}"]
+
+
+def gpu_check(*options, env=None):
+    result = subprocess.run(make_command(*options), env=env, capture_output=True, text=True)
+    print(result.stdout, result.stderr)
+    return result
+
+
+def heed_ctrl_c():
+    """A shell's background jobs ignore SIGINT, and so would a child of tests that were started as one."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def test_the_full_size_in_float16_is_first():
+    builds = plan_builds(DEFAULT_CHECKPOINTS[::-1], ["torch", "tensorrt"], ["float32", "float16"])
+    assert [build.name for build in builds[:2]] == ["full-2.5-torch-float16", "full-2.5-tensorrt-float16"]
+
+
+def test_it_lists_its_parts_with_little_more_than_torch(bare_environment):
+    result = gpu_check(*TORCH_FLOAT16, "--checkpoint=official-2.5", "--list-parts", env=bare_environment())
+    kinds = ["export", "start", "stages", "serving", "timing"]
+    expected = [[str(number), "official-2.5-torch-float16", kind] for number, kind in enumerate(kinds, 1)]
+    assert [line.split() for line in result.stdout.splitlines()] == expected
+
+
+def test_it_refuses_an_unknown_part_or_checkpoint():
+    assert "there is no part 6" in gpu_check(*TORCH_FLOAT16, "--checkpoint=official-2.5", "--part=6").stderr
+    assert "neither a model directory nor" in gpu_check("--checkpoint=full-3").stderr
+
+
+@pytest.mark.slow
+def test_it_does_not_fall_back_to_the_cpu(tmp_path):
+    report = tmp_path / "report.txt"
+    result = gpu_check("--device=cuda:63", f"--report={report}")
+    message = "a GPU was asked for and cannot be used"
+    assert result.returncode != 0
+    assert message in result.stderr and message in report.read_text()
+
+
+@pytest.mark.slow
+def test_it_reports_before_the_export_ends_and_an_interruption_leaves_the_report(bare_environment, tmp_path):
+    options = [*TORCH_FLOAT16, "--checkpoint=depformer_tiny"]
+    report = tmp_path / "report.txt"
+    with subprocess.Popen(
+        make_command(*options, f"--report={report}"),
+        env=bare_environment() | {"HF_TOKEN": "hf_private"},
+        stdout=subprocess.PIPE,
+        text=True,
+        process_group=0,
+        preexec_fn=heed_ctrl_c,
+    ) as run:
+        try:
+            first_verdict = next(line for line in run.stdout if re.search(r"\bok\b|FAILED", line))
+            assert "ok" in first_verdict.split()
+            first_graph = next(line for line in run.stdout if re.search(r"\[ *1/\d+\]|FAILED", line))
+            assert "FAILED" not in first_graph
+            assert not list(tmp_path.rglob("companion.json")), "the export has already ended"
+            assert first_graph in report.read_text()
+        finally:
+            os.killpg(run.pid, signal.SIGINT)
+            run.stdout.read()
+    text = report.read_text()
+    assert run.returncode != 0 and "FAILED the check was interrupted" in text
+    assert f"torch {torch.__version__.partition('+')[0]}" in text and " ".join(options) in text
+    assert "hf_private" not in text
+    assert not list(tmp_path.glob("gpu-check-*"))
+
+
+@pytest.mark.slow
+def test_a_part_uses_the_kept_export_and_adds_its_tracebacks_to_the_report(
+    assign, bare_environment, tmp_path
+):
+    assignment = assign("depformer_tiny")
+    append_to_model(assignment.root, "personaplex_depformer", "raise SystemError('a bug')")
+    report = tmp_path / "report.txt"
+    report.write_text("an earlier part\n")
+    options = ["--checkpoint=depformer_tiny", "--part=serving", f"--work={assignment.work}"]
+
+    result = gpu_check(*ONNX_FLOAT32, *options, f"--report={report}", env=bare_environment(["onnxruntime"]))
+
+    assert result.returncode != 0
+    assert report.read_text() == "an earlier part\n" + result.stdout
+    assert "is up to date" in result.stdout
+    assert "SystemError: a bug" in result.stdout and "personaplex_depformer died" in result.stdout
+    assert "1 of 3 parts failed" in result.stdout
+    assert assignment.root.exists()
+
+
+@pytest.mark.slow
+def test_it_runs_whole_in_float16_with_little_more_than_torch(bare_environment, tmp_path):
+    options = ["--checkpoint tiny-2.0 depformer_tiny", "--exports-ahead=1", f"--report={tmp_path}/report.txt"]
+    result = gpu_check(*TORCH_FLOAT16, *options, env=bare_environment())
+    assert result.returncode == 0 and "0 of 8 parts failed" in result.stdout
+    assert "end-to-end cost of float16" in result.stdout
+    assert result.stdout.index("(depformer_tiny-torch-float16)") < result.stdout.index("float16 start")
+
+
+@pytest.mark.slow
+def test_it_passes_the_whole_load_in_float32(assign, tmp_path):
+    work = assign("tiny-2.5").work
+    result = gpu_check(
+        *ONNX_FLOAT32, "--checkpoint=tiny-2.5", f"--work={work}", f"--report={tmp_path}/report.txt"
+    )
+    assert result.returncode == 0 and "is not installed" not in result.stdout
+    assert len(re.findall(r"ok +recorded \w+, under load against the recording", result.stdout)) == 7
