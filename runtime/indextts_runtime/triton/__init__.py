@@ -1,1 +1,5 @@
-"""The adapter: the only code that touches Triton's Python backend."""
+"""Connects the models to Triton's Python backend, which no other package touches.
+
+`adapter` makes the class that each model.py defines, `host` offers Triton's services to a model, and
+`conversion` translates tensors and errors.
+"""
