@@ -43,8 +43,8 @@ class BoundOnCpu(CpuSessions):
 
 class PlansOnCpu(CpuSessions):
     def open(self, path, spec):
-        plan = Plan(TENSORRT, CudaEngine(self.session(path), spec), spec, self.place)
-        return CudaGraphEngine(plan.bind, spec, self, CudaGraphCapturer(self.place))
+        plan = Plan(TENSORRT, CudaEngine(self.session(path), spec), spec, self.torch_device)
+        return CudaGraphEngine(plan.bind, spec, self, CudaGraphCapturer(self.torch_device))
 
 
 class CudaEngine:

@@ -1,4 +1,4 @@
-"""Counts the time that a process spends inside its engines, which tells it from Triton's and Python's."""
+"""Counts the time that a process spends inside its engines, apart from Triton's time and Python's."""
 
 import time
 from collections.abc import Mapping
@@ -9,14 +9,21 @@ from .interface import Buffer, Engine
 
 @dataclass
 class Clock:
+    """Holds the running total, which all the engines of a process add to."""
+
     seconds: float = 0.0
 
 
 class ClockedEngine:
-    """On a GPU a run returns before its work is done, so there this counts only the launches."""
+    """Wraps an engine, and adds the time of each run to a clock.
+
+    On a GPU a run returns before its work is done, so there this counts only the kernel launches.
+    """
 
     def __init__(self, engine: Engine, clock: Clock) -> None:
-        self._engine, self._clock, self.replays = engine, clock, engine.replays
+        self._engine = engine
+        self._clock = clock
+        self.replays = engine.replays
 
     def with_state(self, state: Mapping[str, Buffer]) -> "ClockedEngine":
         return ClockedEngine(self._engine.with_state(state), self._clock)

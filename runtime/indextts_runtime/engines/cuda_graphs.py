@@ -1,9 +1,9 @@
-"""CUDA graphs: the kernels of one run at one shape, recorded once and then launched with a single call."""
+"""Captures the kernels of one run at one shape as a CUDA graph, which is then replayed with a single call."""
 
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 from weakref import WeakSet
 
 import torch
@@ -14,13 +14,20 @@ from .interface import Buffer
 from .torch_memory import TorchMemory, as_tensor
 
 Tensors = dict[str, Tensor]
-Launch = Callable[[], Tensors]
-# Ties a graph to these very tensors. The flag says that the tie must last, because it will be recorded.
-Bind = Callable[[Tensors, bool], Launch]
+Launch = Callable[[], Tensors]  # It runs a graph on the tensors that were bound, and returns the outputs.
+
+
+class Bind(Protocol):
+    """Binds a graph to the memory of these very tensors. Each kind of engine supplies its own."""
+
+    def __call__(self, tensors: Tensors, for_capture: bool) -> Launch:
+        """With `for_capture`, the binding must stay valid for as long as a CUDA graph replays it."""
 
 
 @dataclass(frozen=True, eq=False)
 class CapturedGraph:
+    """Holds one CUDA graph, with the static tensors that it reads and writes."""
+
     inputs: Tensors
     outputs: Tensors
     launch: Launch  # A CUDA graph holds only addresses, and this holds the memory and contexts behind them.
@@ -29,36 +36,37 @@ class CapturedGraph:
     def replay(self) -> None:
         if self.graph is not None:
             self.graph.replay()
-        else:  # A CPU has no graphs. It runs again on the same memory, which exercises all else.
+        else:  # A CPU has no CUDA graphs. It runs again on the same memory, which exercises everything else.
             _copy(self.launch(), self.outputs)
 
 
 class CudaGraphCapturer:
-    """Records a process's graphs. They run one at a time, so they share their working memory."""
+    """Captures a process's CUDA graphs. They run one at a time, so they share their working memory."""
 
-    def __init__(self, place: torch.device) -> None:
-        self._place = place
+    def __init__(self, torch_device: torch.device) -> None:
+        self._torch_device = torch_device
         self._pool: Any = None
         self._captured: WeakSet[CapturedGraph] = WeakSet()
         self._storage: dict[tuple[str, torch.dtype], Tensor] = {}
 
     def static_copy(self, name: str, value: Tensor) -> Tensor:
-        """A copy at a lasting address. Recordings share it if the largest shape is recorded first."""
+        """Copies a tensor to a fixed address, which graphs share if the largest shape is captured first."""
         key = (name, value.dtype)
         if key not in self._storage or self._storage[key].numel() < value.numel():
-            self._storage[key] = torch.empty(value.numel(), dtype=value.dtype, device=self._place)
+            self._storage[key] = torch.empty(value.numel(), dtype=value.dtype, device=self._torch_device)
         return self._storage[key][: value.numel()].view(value.shape).copy_(value)
 
     def capture(self, inputs: Tensors, launch: Launch) -> CapturedGraph:
-        # This first run lets the libraries do their one-time work, which cannot be recorded. The outputs get
-        # shared storage too. In the pool, hundreds of recordings would each hold their own.
+        """Captures `launch`, which must be bound to `inputs`, and those must be static copies."""
+        # This warm-up lets the libraries do their one-time work, which cannot be captured. The outputs get
+        # shared storage too, because in the pool hundreds of graphs would each hold their own.
         outputs = {name: self.static_copy(f"output {name}", tensor) for name, tensor in launch().items()}
-        if self._place.type != "cuda":
+        if self._torch_device.type != "cuda":
             return CapturedGraph(inputs, outputs, launch, None)
-        # A pool dies with its last graph, and torch aborts a capture into a dead one. This list keeps the
-        # living from being collected until the new graph has joined them.
-        living = list(self._captured)
-        if not living:
+        # A pool is freed with its last graph, and torch aborts a capture into a freed pool. This list keeps
+        # the pool's graphs from being collected until the new graph has joined them.
+        live_graphs = list(self._captured)
+        if not live_graphs:
             self._pool = torch.cuda.graph_pool_handle()
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, pool=self._pool, capture_error_mode="thread_local"):
@@ -74,34 +82,44 @@ def _copy(sources: Tensors, targets: Tensors) -> None:
 
 
 class CudaGraphEngine:
-    """What the PyTorch and TensorRT engines have in common. They differ in `bind`."""
+    """Runs a graph directly, or replays a CUDA graph of it. PyTorch and TensorRT differ only in `bind`."""
 
     def __init__(self, bind: Bind, spec: GraphSpec, memory: TorchMemory, capturer: CudaGraphCapturer) -> None:
         self.replays = spec.replayable
-        self._bind, self._inputs, self._memory, self._capturer = bind, spec.inputs, memory, capturer
+        self._bind = bind
+        self._inputs = spec.inputs
+        self._memory = memory
+        self._capturer = capturer
         self._state: Tensors = {}
         self._captured: dict[tuple[torch.Size, ...], CapturedGraph] = {}
 
     def with_state(self, state: Mapping[str, Buffer]) -> "CudaGraphEngine":
         bound = copy.copy(self)
-        bound._state, bound._captured = dict(state), {}
+        bound._state = dict(state)
+        bound._captured = {}  # A CUDA graph holds the addresses of the state that it was captured with.
         return bound
 
     @torch.no_grad()
     def run(
         self, inputs: Mapping[str, Buffer], replay: bool = False, release_memory: bool = False
     ) -> dict[str, Buffer]:
-        self._memory.enter()
+        self._memory.make_current()
         tensors = {name: as_tensor(inputs[name]) for name in self._inputs}
-        if not replay:
-            uploaded = {name: self._memory.upload(tensor) for name, tensor in tensors.items()}
-            return self._bind(uploaded | self._state, False)()
+        return self._replay(tensors) if replay else self._run_eagerly(tensors)
+
+    def _run_eagerly(self, tensors: Tensors) -> Tensors:
+        uploaded = {name: self._memory.upload(tensor) for name, tensor in tensors.items()}
+        launch = self._bind(uploaded | self._state, for_capture=False)
+        return launch()
+
+    def _replay(self, tensors: Tensors) -> Tensors:
         shapes = tuple(tensor.shape for tensor in tensors.values())
         if shapes not in self._captured:
-            lasting = {name: self._capturer.static_copy(name, tensor) for name, tensor in tensors.items()}
-            self._captured[shapes] = self._capturer.capture(lasting, self._bind(lasting | self._state, True))
+            static = {name: self._capturer.static_copy(name, tensor) for name, tensor in tensors.items()}
+            launch = self._bind(static | self._state, for_capture=True)
+            self._captured[shapes] = self._capturer.capture(static, launch)
         captured = self._captured[shapes]
         _copy(tensors, captured.inputs)
         captured.replay()
-        # The next run of any graph may overwrite the recording's outputs.
+        # The next run of any graph may overwrite the static outputs.
         return {name: tensor.clone() for name, tensor in captured.outputs.items()}

@@ -1,4 +1,4 @@
-"""Facts about this machine's processor."""
+"""Describes this machine's processor, and prepares it for the engines."""
 
 import os
 import platform
@@ -14,7 +14,7 @@ def cpu_name() -> str:
 
 
 def usable_cores() -> int:
-    """Physical cores that this process may run on. A second thread on a core only slows matrix products."""
+    """Counts the physical cores that this process may use. A core's second thread slows matrix products."""
     cores = set()
     for cpu in os.sched_getaffinity(0):
         siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
@@ -23,10 +23,10 @@ def usable_cores() -> int:
 
 
 def prepare_to_flush_subnormals() -> None:
-    """Sharp attention makes subnormal numbers and dead weights hold them, which slows a CPU tenfold or more.
+    """Makes NumPy learn the limits of its float types now, as it warns if it does so after flushing starts.
 
-    So the engines flush them to zero, on the calling thread and on those that it starts later. NumPy warns
-    if it first learns a type's limits after that, so it learns them here.
+    Sharp attention makes subnormal numbers and dead weights hold them, which slows a CPU tenfold or more.
+    So the engines flush them to zero, on the calling thread and on those that it starts later.
     """
     for kind in (np.float32, np.float64):
         np.finfo(kind)

@@ -1,4 +1,4 @@
-"""The interface between the runtime and whatever computes the graphs."""
+"""Defines `Device` and `Engine`, the two protocols between the runtime and whatever computes the graphs."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,53 +8,58 @@ import numpy as np
 
 from ..manifest.specs import GraphSpec
 
-# An engine's own kind of array, which may live on a GPU. It can be sliced and assigned to like NumPy's.
+# A buffer is an engine's own kind of array, which may live on a GPU. It is sliced and assigned like NumPy's.
 Buffer = Any
 
 
 def updated(state_name: str) -> str:
-    """The name of the output that shares its memory with a state input."""
+    """Returns the name of the output that shares its memory with a state input."""
     return f"new_{state_name}"
 
 
 class Engine(Protocol):
-    """One graph."""
+    """Runs one graph, from named input tensors to named output buffers."""
 
-    replays: bool  # Whether it pays to round shapes up to a few buckets, and to run those with `replay`.
+    # This is true if it pays to round shapes up to a few buckets, and to run those with `replay`.
+    replays: bool
 
     def run(
         self, inputs: Mapping[str, Buffer | np.ndarray], replay: bool = False, release_memory: bool = False
     ) -> dict[str, Buffer]:
-        """Takes the inputs that the graph names and ignores the rest, so one caller serves both versions.
+        """Runs the graph. It ignores inputs that it does not name, so one caller serves both model versions.
 
         With `replay`, the first run at a shape is captured as a CUDA graph, and later ones replay it.
         `release_memory` gives working memory back afterwards, as the next run may be far off or smaller.
         """
 
     def with_state(self, state: Mapping[str, Buffer]) -> "Engine":
-        """The same graph, bound to buffers that every run reads and updates in place."""
+        """Returns an engine for the same graph, bound to buffers that every run updates in place."""
 
 
 class Device(Protocol):
     """Opens graphs, and owns the memory that they work in."""
 
-    name: str  # The hardware and the library's version: all that decides what the graphs compute.
-    memory: int  # Bytes on the GPU, or 0 on a CPU.
+    name: str  # It names the hardware and the library's version, which decide what the graphs compute.
+    memory: int  # The GPU has this many bytes. It is 0 on a CPU.
 
-    def open(self, path: Path, spec: GraphSpec) -> Engine: ...
+    def open(self, path: Path, spec: GraphSpec) -> Engine:
+        """Loads the graph that export wrote to `path`."""
 
     def limit(self, weights: int, others: int) -> None:
-        """Bounds this process's GPU memory: so many bytes for its weights, and so many for all else."""
+        """Bounds this process's GPU memory to `weights` bytes for its weights, and `others` for all else."""
 
-    def zeros(self, shape: tuple[int, ...], precision: str) -> Buffer: ...
+    def zeros(self, shape: tuple[int, ...], precision: str) -> Buffer:
+        """Allocates a buffer of zeros. `precision` is the name of a type, such as "float16"."""
 
-    def concatenate(self, buffers: list[Buffer], axis: int) -> Buffer: ...
+    def concatenate(self, buffers: list[Buffer], axis: int) -> Buffer:
+        """Joins buffers or NumPy arrays into one buffer on the device."""
 
-    def to_host(self, buffer: Buffer) -> np.ndarray: ...
+    def to_host(self, buffer: Buffer) -> np.ndarray:
+        """Returns a buffer as a NumPy array, after waiting for the work that fills it."""
 
 
 def bucket(length: int, buckets: list[int]) -> int:
-    """The smallest bucket that holds `length`, or `length` itself if none does."""
+    """Returns the smallest bucket that holds `length`, or `length` itself if none does."""
     return next((size for size in buckets if size >= length), length)
 
 

@@ -1,4 +1,4 @@
-"""ONNX Runtime on the CPU. Its buffers are NumPy arrays, and it needs no torch."""
+"""Runs graphs with ONNX Runtime on the CPU. Its buffers are NumPy arrays, and it needs no torch."""
 
 import math
 import mmap
@@ -14,8 +14,8 @@ from .host_cpu import cpu_name, prepare_to_flush_subnormals, usable_cores
 from .interface import Buffer, updated
 
 # Without this, ONNX Runtime keeps the memory of the largest run that it has ever had.
-SHRINK = onnxruntime.RunOptions()
-SHRINK.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+RELEASE_MEMORY = onnxruntime.RunOptions()
+RELEASE_MEMORY.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
 
 
 def session_options(threads: int) -> onnxruntime.SessionOptions:
@@ -28,26 +28,29 @@ def session_options(threads: int) -> onnxruntime.SessionOptions:
     options.add_session_config_entry("session.set_denormal_as_zero", "1")
     # This fused norm finds the variance in one pass, which fails where all channels share a large offset.
     options.add_session_config_entry("optimization.disable_specified_optimizers", "SkipLayerNormFusion")
-    options.enable_mem_pattern = False  # It plans for one shape, and no two requests have the same.
-    options.log_severity_level = 3
+    options.enable_mem_pattern = False  # A pattern suits one shape, and no two requests have the same.
+    options.log_severity_level = 3  # This logs errors only.
     return options
 
 
 class OnnxCpuEngine:
+    """Runs one session. State is bound as both an input and an output, so a run updates it in place."""
+
     replays = False
 
     def __init__(
         self, session: onnxruntime.InferenceSession, spec: GraphSpec, state: Mapping[str, np.ndarray]
     ) -> None:
-        self._session, self._spec = session, spec
+        self._session = session
+        self._spec = spec
         self._state = state  # The binding holds only addresses, so this keeps the memory alive.
         self._binding = session.io_binding()
         for name in spec.outputs:
             self._binding.bind_output(name)
         for name, buffer in state.items():
-            place = ("cpu", 0, buffer.dtype, buffer.shape, buffer.ctypes.data)
-            self._binding.bind_input(name, *place)
-            self._binding.bind_output(updated(name), *place)
+            address = ("cpu", 0, buffer.dtype, buffer.shape, buffer.ctypes.data)
+            self._binding.bind_input(name, *address)
+            self._binding.bind_output(updated(name), *address)
 
     def with_state(self, state: Mapping[str, Buffer]) -> "OnnxCpuEngine":
         return OnnxCpuEngine(self._session, self._spec, state)
@@ -58,19 +61,20 @@ class OnnxCpuEngine:
         names = self._spec.outputs
         feed = {name: np.ascontiguousarray(inputs[name]) for name in self._spec.inputs}
         if not self._state:
-            return dict(
-                zip(names, self._session.run(names, feed, SHRINK if release_memory else None), strict=True)
-            )
+            outputs = self._session.run(names, feed, RELEASE_MEMORY if release_memory else None)
+            return dict(zip(names, outputs, strict=True))
         for name, array in feed.items():
             self._binding.bind_cpu_input(name, array)
         for name in names:
-            self._binding.bind_output(name)  # Again, or the last run's memory and shape would be reused.
+            self._binding.bind_output(name)  # Otherwise the last run's memory and shape would be reused.
         self._session.run_with_iobinding(self._binding)
         values = self._binding.get_outputs_as_ortvaluevector()
         return {name: values[index].numpy() for index, name in enumerate(names)}
 
 
 class OnnxCpu:
+    """The `Device` for ONNX Runtime on the CPU."""
+
     memory = 0
 
     def __init__(self, threads: int = 0) -> None:
@@ -86,7 +90,7 @@ class OnnxCpu:
         """There is no GPU memory to bound."""
 
     def zeros(self, shape: tuple[int, ...], precision: str) -> np.ndarray:
-        """Costs memory only where it has been written. NumPy would ask for huge pages, and fill them."""
+        """Maps pages that cost memory only once written. NumPy would ask for huge pages, and fill them."""
         pages = mmap.mmap(-1, np.dtype(precision).itemsize * math.prod(shape), flags=mmap.MAP_PRIVATE)
         with suppress(OSError):  # A kernel without huge pages refuses the advice.
             pages.madvise(mmap.MADV_NOHUGEPAGE)

@@ -1,4 +1,4 @@
-"""ONNX Runtime on a GPU. Inputs, outputs and state are bound where they lie, in GPU memory."""
+"""Runs graphs with ONNX Runtime on a GPU. Inputs, outputs and state are bound in place, in GPU memory."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,10 +13,13 @@ from .onnx_cpu import session_options
 from .torch_memory import TorchMemory
 
 PROVIDER = "CUDAExecutionProvider"
+# These are the numbers of `onnx.TensorProto.DataType`.
 ONNX_TYPES = {torch.float32: 1, torch.int32: 6, torch.bool: 9, torch.float16: 10, torch.bfloat16: 16}
 
 
 class BoundOnnxEngine:
+    """Runs one session on torch tensors, which it binds by their addresses."""
+
     replays = False
 
     def __init__(
@@ -26,10 +29,13 @@ class BoundOnnxEngine:
         memory: TorchMemory,
         state: Mapping[str, Buffer],
     ) -> None:
-        self._session, self._spec, self._memory, self._state = session, spec, memory, state
-        self._place = (memory.place.type, memory.place.index or 0)
+        self._session = session
+        self._spec = spec
+        self._memory = memory
+        self._state = state  # The binding holds only addresses, so this keeps the memory alive.
+        self._device_type_and_index = (memory.torch_device.type, memory.torch_device.index or 0)
         self._binding = session.io_binding()
-        self._bind_outputs()  # Before the state, so that they come first in the results.
+        self._bind_outputs()  # They are bound before the state, so that they come first in the results.
         for name, buffer in state.items():
             self._binding.bind_input(name, *self._address(buffer))
             self._binding.bind_output(updated(name), *self._address(buffer))
@@ -45,7 +51,7 @@ class BoundOnnxEngine:
             self._binding.bind_input(name, *self._address(tensor))
         self._bind_outputs()
         if self._memory.memory:  # The session has a stream of its own, and waits for it before it returns.
-            torch.cuda.current_stream(self._memory.place).synchronize()
+            torch.cuda.current_stream(self._memory.torch_device).synchronize()
         self._session.run_with_iobinding(self._binding)
         values = self._binding.get_outputs_as_ortvaluevector()
         return {
@@ -53,23 +59,25 @@ class BoundOnnxEngine:
         }
 
     def _bind_outputs(self) -> None:
-        """For each run, or the last one's memory and shape would be reused."""
+        """Binds the outputs afresh. Otherwise a run would reuse the last one's memory and shape."""
         for name in self._spec.outputs:
-            self._binding.bind_output(name, *self._place)
+            self._binding.bind_output(name, *self._device_type_and_index)
 
     def _address(self, tensor: torch.Tensor) -> tuple[object, ...]:
-        return *self._place, ONNX_TYPES[tensor.dtype], tuple(tensor.shape), tensor.data_ptr()
+        return *self._device_type_and_index, ONNX_TYPES[tensor.dtype], tuple(tensor.shape), tensor.data_ptr()
 
 
 class OnnxCuda(TorchMemory):
-    def __init__(self, place: str) -> None:
-        super().__init__(place, f"ONNX Runtime {onnxruntime.__version__}")
+    """The `Device` for ONNX Runtime's CUDA provider."""
+
+    def __init__(self, device_name: str) -> None:
+        super().__init__(device_name, f"ONNX Runtime {onnxruntime.__version__}")
         if PROVIDER not in onnxruntime.get_available_providers():
             raise SetupError(
                 "a GPU was asked for, but this ONNX Runtime has no CUDA provider. Uninstall onnxruntime and "
                 'install this package with the "gpu" extra: the two overwrite each other.'
             )
-        onnxruntime.preload_dlls()  # The CUDA and cuDNN libraries that torch's wheels brought.
+        onnxruntime.preload_dlls()  # This loads the CUDA and cuDNN libraries that torch's wheels brought.
         self._working_memory = self.memory
 
     def limit(self, weights: int, others: int) -> None:
@@ -77,10 +85,10 @@ class OnnxCuda(TorchMemory):
         self._working_memory = others
 
     def open(self, path: Path, spec: GraphSpec) -> BoundOnnxEngine:
-        self.enter()
+        self.make_current()
         settings = {
-            "device_id": self.place.index,
-            "use_tf32": 0,  # So that float32 means float32.
+            "device_id": self.torch_device.index,
+            "use_tf32": 0,  # TF32 would make float32 less precise.
             "cudnn_conv_algo_search": "HEURISTIC",  # The default times every algorithm at every new length.
             "cudnn_conv_use_max_workspace": 0,
             "arena_extend_strategy": "kSameAsRequested",

@@ -1,4 +1,4 @@
-"""Opens the device that a repository and the settings ask for. Each engine is imported only if used."""
+"""Chooses the engine that runs a part's graphs. Each engine's libraries are imported only if it is chosen."""
 
 import re
 
@@ -9,20 +9,21 @@ from .interface import Device
 
 
 def open_device(manifest: PartManifest, settings: Settings) -> Device:
-    place = settings.device or manifest.device
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", place):
-        raise SetupError(f"--device must be cpu, cuda or cuda:N, not {place!r}")
-    match manifest.engine, place:
+    """Opens the engine that the part was exported for, on the device that the settings or manifest name."""
+    device_name = settings.device or manifest.device
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", device_name):
+        raise SetupError(f"--device must be cpu, cuda or cuda:N, not {device_name!r}")
+    match manifest.engine, device_name:
         case "torch", _:
             from .torch_program import TorchDevice
 
-            return TorchDevice(place, settings.threads)
+            return TorchDevice(device_name, settings.threads)
         case "tensorrt", "cpu":
             raise SetupError("TensorRT needs a GPU. For a CPU, export again with --engine onnxruntime.")
         case "tensorrt", _:
             from .tensorrt_engine import TensorRtDevice
 
-            return TensorRtDevice(place)
+            return TensorRtDevice(device_name)
         case "onnxruntime", "cpu":
             if manifest.precision == "bfloat16":
                 raise SetupError("ONNX Runtime cannot run bfloat16 on a CPU. Export again in float32.")
@@ -32,7 +33,7 @@ def open_device(manifest: PartManifest, settings: Settings) -> Device:
         case "onnxruntime", _:
             from .onnx_cuda import OnnxCuda
 
-            device = OnnxCuda(place)
+            device = OnnxCuda(device_name)
             if manifest.device == "cpu":
                 raise SetupError(
                     "this repository's graphs are made for a CPU. Export again with --device cuda."

@@ -1,4 +1,4 @@
-"""Compares an engine with what the torch network computed at export."""
+"""Compares an engine's outputs with the reference cases that the torch network computed at export."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,8 +14,10 @@ from .kv_cache import KvCache
 
 @dataclass(frozen=True)
 class ReferenceCase:
+    """Holds the inputs of one run of a graph, and the outputs that its torch network gave for them."""
+
     inputs: Tensors
-    outputs: Tensors  # One with an extra first axis lists the answers of a near-tie, and each is right.
+    outputs: Tensors  # An output with an extra first axis lists the answers of a near-tie, and each is right.
 
     @property
     def batch(self) -> int:
@@ -23,13 +25,13 @@ class ReferenceCase:
 
 
 def reference_cases_path(graph: Path) -> Path:
-    return graph.with_suffix(".trials.npz")
+    return graph.with_suffix(".trials.npz")  # Exported repositories have files of this name.
 
 
 def save_reference_cases(graph: Path, cases: list[ReferenceCase]) -> None:
     arrays = {
-        f"{i}/{name}": array
-        for i, case in enumerate(cases)
+        f"{number}/{name}": array
+        for number, case in enumerate(cases)
         for name, array in (case.inputs | case.outputs).items()
     }
     np.savez(reference_cases_path(graph), **arrays)
@@ -50,7 +52,7 @@ def load_reference_cases(graph: Path, spec: GraphSpec) -> list[ReferenceCase]:
 def largest_error(
     device: Device, engine: Engine, spec: GraphSpec, cases: list[ReferenceCase], replay: bool = False
 ) -> float:
-    """Relative L2, over all outputs. The trials run in order on one state, which starts as zeros."""
+    """Returns the largest relative error of any output. The cases run in order on one KV cache of zeros."""
     cache = KvCache(device, spec, slots=max(case.batch for case in cases))
     errors = []
     for case in cases:
@@ -63,7 +65,8 @@ def largest_error(
 
 
 def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
-    if actual.shape == expected.shape[1:]:
+    """Returns the relative L2 error, or for integers the fraction that differ. A wrong shape is infinite."""
+    if actual.shape == expected.shape[1:]:  # There are several right answers, so the nearest one counts.
         nearest = np.abs(expected - actual).sum(-1, keepdims=True).argmin(0, keepdims=True)
         expected = np.take_along_axis(expected, nearest, 0)[0]
     if actual.shape != expected.shape:
@@ -75,6 +78,8 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
 
 
 def what_to_try(engine: str, precision: str) -> str:
-    """Advice for someone whose export has failed a check."""
-    other = f"--engine {'onnxruntime' if engine == 'torch' else 'torch'}"
-    return f"Export again with {other}{'' if precision == 'float32' else ', or with --precision float32'}."
+    """Returns advice for someone whose export has failed a check."""
+    other_engine = "onnxruntime" if engine == "torch" else "torch"
+    if precision == "float32":
+        return f"Export again with --engine {other_engine}."
+    return f"Export again with --engine {other_engine}, or with --precision float32."

@@ -1,4 +1,4 @@
-"""Buffers as torch tensors. Every GPU engine keeps its memory and its stream here."""
+"""Keeps buffers as torch tensors. Every GPU engine has its memory and its CUDA stream here."""
 
 import numpy as np
 import torch
@@ -11,61 +11,65 @@ ALIGNMENT = 256  # TensorRT requires every address to be a multiple of this many
 
 
 class TorchMemory:
-    def __init__(self, place: str, library: str) -> None:
-        self.place = torch.device(place)
-        self.memory, hardware = 0, cpu_name()
+    """Implements all of `Device` but `open`, on the torch device called `device_name`."""
+
+    def __init__(self, device_name: str, library: str) -> None:
+        self.torch_device = torch.device(device_name)
+        self.memory = 0
+        hardware = cpu_name()
         self._stream: torch.cuda.Stream | None = None
-        if self.place.type == "cuda":
-            self.place = torch.device("cuda", self.place.index or 0)
-            _require_gpu(self.place.index)
-            torch.cuda.set_device(self.place)
+        if self.torch_device.type == "cuda":
+            self.torch_device = torch.device("cuda", self.torch_device.index or 0)
+            _require_gpu(self.torch_device.index)
+            torch.cuda.set_device(self.torch_device)
             # TensorRT adds synchronisations of its own on the default stream.
             self._stream = torch.cuda.Stream()
-            self.enter()
-            card = torch.cuda.get_device_properties(self.place)
-            self.memory, hardware = card.total_memory, f"{card.name} (sm_{card.major}{card.minor})"
+            self.make_current()
+            gpu = torch.cuda.get_device_properties(self.torch_device)
+            self.memory = gpu.total_memory
+            hardware = f"{gpu.name} (sm_{gpu.major}{gpu.minor})"
         self.name = f"{hardware}, {library}"
 
-    def enter(self) -> None:
-        """Moves the calling thread to this card and stream. Everything that starts GPU work calls it first.
+    def make_current(self) -> None:
+        """Makes this GPU and stream current on the calling thread. All that starts GPU work calls it first.
 
-        torch keeps both for each thread, and a new thread has card 0 and the default stream. The move lasts,
+        torch keeps both for each thread, and a new thread has GPU 0 and the default stream. The change lasts,
         so whatever the caller then does to buffers is in order with the engines' work.
         """
         if self._stream is not None:
-            torch.cuda.set_device(self.place)
+            torch.cuda.set_device(self.torch_device)
             torch.cuda.set_stream(self._stream)
 
     def limit(self, weights: int, others: int) -> None:
-        """The weights are not counted, as they are in the engine's own memory and not in torch's."""
+        """Bounds torch's allocator to `others`. The weights are in the engine's own memory, not torch's."""
         if self.memory:
-            torch.cuda.set_per_process_memory_fraction(min(1.0, others / self.memory), self.place)
+            torch.cuda.set_per_process_memory_fraction(min(1.0, others / self.memory), self.torch_device)
 
     def upload(self, value: Buffer | np.ndarray) -> torch.Tensor:
-        """A dense and aligned tensor on this device. It is a copy only where that is needed."""
-        self.enter()
-        tensor = self._moved(value).contiguous()
+        """Returns a contiguous, aligned tensor on this device, and copies only if that is needed."""
+        self.make_current()
+        tensor = self._to_device(value).contiguous()
         return tensor if is_aligned(tensor) else tensor.clone()
 
     def zeros(self, shape: tuple[int, ...], precision: str) -> torch.Tensor:
-        self.enter()
-        return torch.zeros(shape, dtype=getattr(torch, precision), device=self.place)
+        self.make_current()
+        return torch.zeros(shape, dtype=getattr(torch, precision), device=self.torch_device)
 
     def concatenate(self, buffers: list[Buffer], axis: int) -> torch.Tensor:
-        self.enter()
-        return torch.cat([self._moved(buffer) for buffer in buffers], axis)
+        self.make_current()
+        return torch.cat([self._to_device(buffer) for buffer in buffers], axis)
 
     def to_host(self, buffer: torch.Tensor) -> np.ndarray:
-        self.enter()
+        self.make_current()
         return buffer.cpu().numpy()
 
-    def _moved(self, value: Buffer | np.ndarray) -> torch.Tensor:
+    def _to_device(self, value: Buffer | np.ndarray) -> torch.Tensor:
         # CUDA has read pageable memory by the time the call returns, so the array may then change or go.
-        return as_tensor(value).to(self.place, non_blocking=True)
+        return as_tensor(value).to(self.torch_device, non_blocking=True)
 
 
 def is_aligned(tensor: torch.Tensor) -> bool:
-    """Every allocation on a GPU is aligned, so only a view's offset can spoil that."""
+    """Checks only a view's offset, because every allocation on a GPU is aligned."""
     return tensor.storage_offset() * tensor.element_size() % ALIGNMENT == 0
 
 
@@ -75,11 +79,9 @@ def flush_subnormals() -> None:
 
 
 def as_tensor(value: Buffer | np.ndarray) -> torch.Tensor:
-    return (
-        torch.from_numpy(np.require(value, requirements=["C", "W"]))
-        if isinstance(value, np.ndarray)
-        else value
-    )
+    if isinstance(value, np.ndarray):
+        return torch.from_numpy(np.require(value, requirements=["C_CONTIGUOUS", "WRITEABLE"]))
+    return value
 
 
 def _require_gpu(index: int) -> None:

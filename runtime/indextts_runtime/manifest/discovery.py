@@ -14,10 +14,10 @@ from .manifests import (
 
 
 def manifest_paths(root: Path) -> list[Path]:
-    """Of every part that is there, IndexTTS first."""
-    own = [root / MANIFEST_NAME] if has_indextts(root) else []
+    """Returns the path of each part's manifest, with IndexTTS's first."""
+    indextts = [root / MANIFEST_NAME] if has_indextts(root) else []
     companions = sorted(root.glob(f"*/{COMPANION_NAME}"))
-    return own + [path for path in companions if has_format(path, CompanionManifest.FORMAT)]
+    return indextts + [path for path in companions if has_format(path, CompanionManifest.FORMAT)]
 
 
 def load_manifest(root: Path, path: Path) -> PartManifest:
@@ -25,7 +25,8 @@ def load_manifest(root: Path, path: Path) -> PartManifest:
 
 
 def load_manifests(root: Path) -> list[PartManifest]:
-    paths = manifest_paths(root) or [root / MANIFEST_NAME]  # With none, loading says what to do.
+    # If there is no part, loading the missing manifest raises the error that says how to export one.
+    paths = manifest_paths(root) or [root / MANIFEST_NAME]
     return [load_manifest(root, path) for path in paths]
 
 

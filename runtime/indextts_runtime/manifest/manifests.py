@@ -1,6 +1,7 @@
-"""All that the runtime knows of a checkpoint. Export writes it last, so it marks a complete part.
+"""Reads and writes manifests, which hold all that the runtime knows of a checkpoint.
 
-A repository has one or more parts, each exported by itself: IndexTTS, and companions.
+A repository has one or more parts, each exported by itself: IndexTTS, and companions. Export writes a
+part's manifest last, so a manifest marks a complete part.
 """
 
 import json
@@ -28,13 +29,13 @@ class PartManifest:
     SECTIONS: ClassVar[Mapping[str, type]] = {}
 
     model: str
-    origin: str
+    origin: str  # This is export's fingerprint of the checkpoint, the options and the exporter's code.
     engine: str
     precision: str
-    device: str  # Where it runs unless `serve` is told otherwise.
+    device: str  # The part runs here unless `serve` is told otherwise.
     preset: str
     graphs: dict[str, GraphSpec]
-    files: dict[str, int]  # Sizes in bytes.
+    files: dict[str, int]  # bytes, by path
 
     @property
     def title(self) -> str:
@@ -46,7 +47,7 @@ class PartManifest:
 
     @classmethod
     def _read(cls, root: Path, path: Path) -> Self:
-        """Also checks that every file is there at its full size, as after an interrupted copy it is not."""
+        """Reads a manifest, and checks its files' sizes, which reveals an interrupted copy."""
         if not has_format(path, cls.FORMAT):
             raise SetupError(
                 f"{root} is not an exported repository: it has no valid {path.relative_to(root)}. "
@@ -54,9 +55,10 @@ class PartManifest:
             )
         content = json.loads(path.read_bytes())
         del content["format"]
-        if (found := content.pop("format_version", None)) not in READABLE_VERSIONS:
+        version = content.pop("format_version", None)
+        if version not in READABLE_VERSIONS:
             raise SetupError(
-                f"{path.parent} has format version {found}, and this release reads versions up to "
+                f"{path.parent} has format version {version}, and this release reads versions up to "
                 f"{FORMAT_VERSION}. Upgrade indextts-triton, or export again."
             )
         try:
@@ -75,7 +77,7 @@ class PartManifest:
 
 @dataclass(frozen=True)
 class Manifest(PartManifest):
-    """IndexTTS, whose `model` is its version."""
+    """Describes the IndexTTS part of a repository. Its `model` is the version of IndexTTS."""
 
     FORMAT = FORMAT
     SECTIONS: ClassVar[Mapping[str, type]] = {
@@ -88,8 +90,8 @@ class Manifest(PartManifest):
     text: TextSpec
     talker: TalkerSpec
     s2mel: S2MelSpec
-    emotion_text: bool  # Whether it has the `emotion_text` model.
-    # The relative error that the precision and the preset gave in export's rehearsal, by what was compared.
+    emotion_text: bool  # This is true if the `emotion_text` model was exported.
+    # Export's rehearsal measured these relative errors for the precision and the preset, by what it compared.
     cost: dict[str, float] = field(default_factory=dict)
     limits: GraphLimits = field(default_factory=GraphLimits)
 
@@ -107,12 +109,12 @@ class Manifest(PartManifest):
 
 @dataclass(frozen=True)
 class CompanionManifest(PartManifest):
-    """A Triton model from another system. Its folder holds all of it, this manifest too."""
+    """Describes a companion, a Triton model from another system. Its folder holds this and all its files."""
 
     FORMAT = "indextts-triton companion"
 
-    sizes: dict[str, int]  # Those that the graphs' shapes do not tell.
-    workspace_mb: int  # Working memory on a GPU.
+    sizes: dict[str, int]  # These are the sizes that the graphs' shapes do not tell.
+    workspace_mb: int  # It needs this much working memory on a GPU.
 
     def save(self, root: Path) -> None:
         self._write(root / self.model / COMPANION_NAME)
@@ -123,6 +125,7 @@ class CompanionManifest(PartManifest):
 
 
 def has_format(path: Path, name: str) -> bool:
+    """Tells whether `path` is a JSON object whose `format` is `name`."""
     try:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError):

@@ -1,31 +1,39 @@
-"""The sections of a manifest: the sizes of the networks, and the inputs and outputs of each graph."""
+"""Defines the sections of a manifest: the sizes of the networks, and each graph's inputs and outputs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+# An optimisation profile gives each named axis three lengths, which TensorRT calls min, opt and max.
+Profile = dict[str, list[int]]
+MIN, OPT, MAX = range(3)
+
 
 @dataclass(frozen=True)
 class TextSpec:
+    """Names the tokenizer and its vocabulary file, and bounds the length of a segment."""
+
     tokenizer: str
     vocabulary: str
-    max_tokens: int  # In one segment, without the start and stop ids.
+    max_tokens: int  # A segment has at most this many, besides the start and stop ids.
 
 
 @dataclass(frozen=True)
 class TalkerSpec:
+    """Holds the sizes of the talker, the GPT-2 that turns text tokens into codes."""
+
     width: int
     heads: int
     layers: int
     text_ids: int
     languages: int
-    speaker_rows: int
+    speaker_rows: int  # A prompt starts with this many speaker embeddings.
     codes: int
     start_code: int
     stop_code: int
     max_codes: int
-    capacity: int  # Positions in a slot of the KV cache.
+    capacity: int  # A slot of the KV cache holds this many positions.
     max_batch: int
-    needs_latents: bool  # Whether S2Mel reads the talker's states as well as its codes.
+    needs_latents: bool  # This is true if S2Mel reads the talker's hidden states as well as its codes.
 
     @property
     def latent_width(self) -> int:
@@ -34,64 +42,72 @@ class TalkerSpec:
 
 @dataclass(frozen=True)
 class S2MelSpec:
-    frames_per_code: int  # Semantic frames, of which there are 50 a second.
-    codebook: int  # Codes that have a sound.
-    vocoder_reach: int  # Mel frames on either side that can change a sample.
-    steps: int  # Of the flow solver, where a request does not say.
-    guide_every: int  # Of so many steps, the first measures the guidance and the others reuse it.
+    """Holds the sizes and defaults of S2Mel and the vocoder, which turn codes into audio."""
+
+    frames_per_code: int  # These are semantic frames, of which there are 50 a second.
+    codebook: int  # This many codes have a sound.
+    vocoder_reach: int  # BigVGAN's receptive field is this many mel frames on either side of a sample.
+    steps: int  # The flow solver takes this many, unless a request says otherwise.
+    guide_every: int  # One step in this many computes classifier-free guidance, and the others reuse it.
 
 
 @dataclass(frozen=True)
 class GraphLimits:
-    """The limits that IndexTTS's graphs were built for, which the runtime must keep to.
+    """Holds the limits that IndexTTS's graphs were built for, which the runtime must keep to.
 
     A manifest of format version 1 does not state them. The defaults are what its graphs were built for, so
     they must never change. Export chooses today's values in `indextts_export/graphs/limits.py`.
     """
 
-    max_batch_size: int = 8  # Requests in one batch of S2Mel or BigVGAN.
-    max_batched_frames: int = 2048  # Mel frames in a row that shares a flow step, with its voice prompt.
-    max_vocoder_window: int = 1024  # Mel frames in one batch of BigVGAN.
+    max_batch_size: int = 8  # A batch of S2Mel or BigVGAN holds this many requests.
+    max_batched_frames: int = 2048  # A request with more mel frames, prompt included, runs its flow alone.
+    max_vocoder_window: int = 1024  # A batch of BigVGAN holds this many mel frames.
     max_beams: int = 4
     max_duration_factor: float = 2.0
 
 
 @dataclass(frozen=True)
 class GraphSpec:
+    """Describes one exported graph: its file, its tensors, and the shapes that it can run with."""
+
     path: str
-    models: list[str]  # Those that load it.
-    precision: str  # Of its weights and state. Its inputs and outputs are never in half precision.
-    inputs: dict[str, list[int | str]]  # Shapes, with a name for each axis that varies.
-    state: dict[str, list[int | str]]
+    models: list[str]  # These Triton models load it.
+    precision: str  # Its weights and state have this type. Its inputs and outputs are never half precision.
+    inputs: dict[str, list[int | str]]  # These are shapes, with a name for each axis that varies.
+    state: dict[str, list[int | str]]  # A run updates these tensors in place. They are the KV cache.
     outputs: list[str]
-    # For each optimisation profile, the least, the usual and the greatest length of each named axis.
-    limits: list[dict[str, list[int]]]
-    replayable: bool
+    limits: list[Profile]
+    replayable: bool  # This is true if its runs are worth capturing as CUDA graphs.
     weight_bytes: int
-    tolerance: float  # Of the check against the outputs stored at export.
-    # The layers that stay in float32 whatever `precision` and the preset say, each with the reason.
+    tolerance: float  # An engine may differ this much from the outputs that export stored.
+    # These layers stay in float32 whatever `precision` and the preset say. Each maps to the reason.
     float32_layers: dict[str, str] = field(default_factory=dict)
-    float32_state: list[str] = field(default_factory=list)  # The KV cache of such layers.
+    float32_state: list[str] = field(default_factory=list)  # This is the KV cache of such layers.
 
     def state_precision(self, name: str) -> str:
         return "float32" if name in self.float32_state else self.precision
 
     def shape_of(self, name: str) -> list[int | range]:
-        """What one row of an input may be, by the first profile."""
-        limits = self.limits[0]
+        """Returns the lengths that the first profile allows for an input, without its batch axis."""
+        profile = self.limits[0]
         return [
-            range(limits[n][0], limits[n][2] + 1) if isinstance(n, str) else n for n in self.inputs[name][1:]
+            range(profile[axis][MIN], profile[axis][MAX] + 1) if isinstance(axis, str) else axis
+            for axis in self.inputs[name][1:]
+        ]
+
+    def axis_lengths(self, shapes: Mapping[str, tuple[int, ...]]) -> list[tuple[str, int]]:
+        """Pairs each named axis of each input with the length that it has in `shapes`."""
+        return [
+            (axis, length)
+            for name, axes in self.inputs.items()
+            for axis, length in zip(axes, shapes[name], strict=True)
+            if isinstance(axis, str)
         ]
 
     def profile_for(self, shapes: Mapping[str, tuple[int, ...]]) -> int | None:
-        """The first profile whose limits these inputs keep."""
-        lengths = [
-            (axis, length)
-            for name, shape in self.inputs.items()
-            for axis, length in zip(shape, shapes[name], strict=True)
-            if isinstance(axis, str)
-        ]
-        for index, limits in enumerate(self.limits):
-            if all(limits[axis][0] <= length <= limits[axis][2] for axis, length in lengths):
+        """Returns the index of the first profile that allows these input shapes, or None if none does."""
+        lengths = self.axis_lengths(shapes)
+        for index, profile in enumerate(self.limits):
+            if all(profile[axis][MIN] <= length <= profile[axis][MAX] for axis, length in lengths):
                 return index
         return None

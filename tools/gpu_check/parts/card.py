@@ -24,7 +24,7 @@ def check(assignment: Assignment, verdicts: Verdicts) -> None:
     device = TorchDevice(assignment.device, assignment.settings.threads)
     verdicts.note(device.name)
     if device.memory:
-        free = torch.cuda.mem_get_info(device.place)[0]
+        free = torch.cuda.mem_get_info(device.torch_device)[0]
         verdicts.note(f"CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}")
         verdicts.note(f"{free // MEBIBYTE:,} of {device.memory // MEBIBYTE:,} MiB are free")
     torch.manual_seed(0)
@@ -44,7 +44,7 @@ def check(assignment: Assignment, verdicts: Verdicts) -> None:
             for dtype, limit in LIMITS.items():
                 rounded = [tensor.to(dtype) for tensor in inputs]
                 expected = operation(*(tensor.double() for tensor in rounded))
-                actual = worker.submit(_compute, operation, rounded, device.place).result()
+                actual = worker.submit(_compute, operation, rounded, device.torch_device).result()
                 error = float((actual.double() - expected).norm() / expected.norm())
                 verdicts.within(f"{name} in {str(dtype).removeprefix('torch.')}", [error], limit)
 
