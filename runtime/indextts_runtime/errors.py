@@ -1,4 +1,4 @@
-"""Errors whose messages are meant for users."""
+"""Defines the errors whose messages are written for users."""
 
 
 class SetupError(Exception):
@@ -12,18 +12,24 @@ class RequestError(Exception):
 
 
 class InvalidInput(RequestError):
-    """The message names the input and says what it may be."""
+    """An input of the request is wrong. The message names the input and says what it may be."""
 
     status = "INVALID_ARGUMENT"
 
 
 class Unavailable(RequestError):
+    """The server cannot take the request now, because it is full or stopping. A retry may succeed."""
+
     status = "UNAVAILABLE"
 
 
 class Cancelled(RequestError):
+    """The caller cancelled the request."""
+
     status = "CANCELLED"
 
 
 class TimedOut(RequestError):
+    """The request ran past its time limit."""
+
     status = "DEADLINE_EXCEEDED"

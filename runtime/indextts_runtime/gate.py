@@ -1,19 +1,24 @@
-"""How the supervisor tells the models' processes to take no new work: a file for each reason."""
+"""Lets the supervisor tell the models, which run in other processes, to admit no new requests."""
 
 import os
 from enum import Enum
 from pathlib import Path
 
-VARIABLE = "INDEXTTS_GATE"
+VARIABLE = "INDEXTTS_GATE"  # This environment variable names the gate's folder.
 
 
 class ClosedReason(Enum):
+    """Says why the server admits no requests. Each value is the message that a refused caller gets."""
+
     DRAINING = "the server is stopping"
     BACKLOG = "the server's buffer for answers is full; try again shortly"
 
 
 class AdmissionGate:
-    """With no folder, as under a `tritonserver` that `serve` did not start, it is always open."""
+    """A folder that holds one empty file for each reason to refuse requests.
+
+    Under a `tritonserver` that `serve` did not start there is no folder, and the gate is always open.
+    """
 
     def __init__(self, folder: str = "") -> None:
         self.folder = folder or os.environ.get(VARIABLE, "")
@@ -22,7 +27,11 @@ class AdmissionGate:
         return bool(self.folder) and Path(self.folder, reason.name).exists()
 
     def closure(self) -> ClosedReason | None:
-        return next(filter(self.is_closed, ClosedReason), None)
+        """Returns the first reason for which the gate is closed, or None if it is open."""
+        for reason in ClosedReason:
+            if self.is_closed(reason):
+                return reason
+        return None
 
     def close(self, reason: ClosedReason) -> None:
         Path(self.folder, reason.name).touch()

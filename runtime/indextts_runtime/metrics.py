@@ -1,8 +1,9 @@
-"""The project's Prometheus metrics. Each also has the label `model`. docs/monitoring.md lists them."""
+"""Declares the Prometheus metrics, which docs/monitoring.md lists. Each also has the label `model`."""
 
 from dataclasses import dataclass
 from typing import Literal
 
+# These are the upper bounds of the histograms' buckets.
 SECONDS = (0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160)
 FACTORS = (0.01, 0.02, 0.03, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 2, 4, 8, 16, 32)
 SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
@@ -10,6 +11,8 @@ SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 
 @dataclass(frozen=True)
 class Metric:
+    """Describes one metric family. A model reports a value for it with `Host.record`."""
+
     kind: Literal["COUNTER", "GAUGE", "HISTOGRAM"]
     name: str
     description: str
@@ -31,4 +34,6 @@ SEQUENCE_STEPS = Metric("COUNTER", "indextts_decoder_sequence_steps_total", "Dec
 VOICE_LOOKUPS = Metric("COUNTER", "indextts_voice_cache_lookups_total", "Clips asked for, by result")
 VOICE_BYTES = Metric("GAUGE", "indextts_voice_cache_bytes", "Size of the cached clips' conditioning")
 ENGINE = Metric("COUNTER", "indextts_engine_seconds_total", "Time inside the engines")
-ENGINE_REPORT_SECONDS = 0.5  # To record a metric takes a message to Triton, which a step should not wait for.
+
+# A thread reports `ENGINE` this often. A report is a message to Triton, which a step should not wait for.
+ENGINE_REPORT_SECONDS = 0.5

@@ -1,4 +1,4 @@
-"""What may differ between two servers of one repository. The models read it from the environment."""
+"""Holds the settings that may differ between two servers of one repository."""
 
 import os
 from dataclasses import dataclass, fields
@@ -7,34 +7,37 @@ from typing import Any
 from .errors import SetupError
 
 PREFIX = "INDEXTTS_"
-INNER_KEY = "INDEXTTS_INNER_KEY"  # `serve` draws it for each run.
+# This variable holds the secret that marks the models' calls to each other. `serve` draws one for each run.
+INNER_KEY = "INDEXTTS_INNER_KEY"
 MEBIBYTE = 1 << 20
+# The other whole-number settings may also be 0.
+POSITIVE_SETTINGS = ("kv_cache_mb", "max_sequences", "max_requests", "answer_buffer_mb")
 
 
 @dataclass(frozen=True)
 class Settings:
-    device: str = ""  # `cpu`, `cuda` or `cuda:N`. Empty means the one that export chose.
-    device_memory_mb: int = 0  # 0 is the whole card.
+    """The options of `serve`. They reach the models' processes as `INDEXTTS_*` environment variables."""
+
+    device: str = ""  # It is `cpu`, `cuda` or `cuda:N`. Empty means the device that export chose.
+    device_memory_mb: int = 0  # 0 means the whole GPU.
     kv_cache_mb: int = 5120
     max_sequences: int = 32
     voice_cache_mb: int = 256
-    threads: int = 0  # For each engine. 0 is one for each core.
-    default_voice: str = ""  # The path of a clip. Empty means the repository's own.
+    threads: int = 0  # Each engine gets this many. 0 means one for each core.
+    default_voice: str = ""  # This is the path of a clip. Empty means the repository's own clip.
     voices_dir: str = ""  # Empty means the user's data folder.
-    glossary: str = ""  # The path of a file that adds to the exported one.
-    emotion_device: str = "cpu"  # For the Qwen model.
-    max_requests: int = 128  # That run at once in each of `tts` and `tts_stream`.
-    max_queue: int = 128  # That wait beside those.
-    timeout_seconds: int = 0  # For a request. 0 is no limit.
-    answer_buffer_mb: int = 2048  # For the answers that Triton holds.
-    drain_seconds: int = 600  # How long SIGTERM waits for running requests.
-    triton_home: str = ""  # An installed Triton, such as /opt/tritonserver. Empty means the wheel's.
+    glossary: str = ""  # This is the path of a glossary that adds to the exported one.
+    emotion_device: str = "cpu"  # The Qwen emotion model runs here.
+    max_requests: int = 128  # This many run at once in each of `tts` and `tts_stream`.
+    max_queue: int = 128  # This many more may wait.
+    timeout_seconds: int = 0  # A request may take this long. 0 means no limit.
+    answer_buffer_mb: int = 2048  # Triton holds the answers that are not yet delivered in this memory.
+    drain_seconds: int = 600  # After SIGTERM, running requests have this long to finish.
+    triton_home: str = ""  # This names an installed Triton, such as /opt/tritonserver. Empty is the wheel's.
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            least = (
-                1 if field.name in ("kv_cache_mb", "max_sequences", "max_requests", "answer_buffer_mb") else 0
-            )
+            least = 1 if field.name in POSITIVE_SETTINGS else 0
             if field.type is int and getattr(self, field.name) < least:
                 raise SetupError(f"--{field.name.replace('_', '-')} must be at least {least}")
 

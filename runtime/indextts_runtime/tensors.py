@@ -1,4 +1,4 @@
-"""Named tensors, as models send them to each other, and reading single values out of them."""
+"""Builds the named tensors that models send to each other, and reads checked values out of them."""
 
 from typing import TypeVar
 
@@ -27,7 +27,7 @@ def float32(*values: float) -> np.ndarray:
 
 
 def shortest_decimal(value: np.float32) -> float:
-    """What the caller typed. As a float32, 1.2 is a little more than 1.2."""
+    """Recovers the number that the caller typed. As a float32, 1.2 is a little more than 1.2."""
     return float(str(value))
 
 
@@ -39,10 +39,12 @@ def read_strings(tensors: Tensors, name: str) -> list[str]:
 
 
 def read_string(tensors: Tensors, name: str, default: str = "") -> str:
-    return next(iter(read_strings(tensors, name)), default)
+    values = read_strings(tensors, name)
+    return values[0] if values else default
 
 
 def read_number(tensors: Tensors, name: str, default: Number, low: Number, high: Number) -> Number:
+    """Returns a number of the same type as `default`, and refuses one outside `low` to `high`."""
     if name not in tensors:
         return default
     raw = tensors[name][0]
@@ -53,22 +55,30 @@ def read_number(tensors: Tensors, name: str, default: Number, low: Number, high:
 
 
 def read_array(tensors: Tensors, name: str, *shape: int | range) -> np.ndarray:
-    """Finite numbers. Each axis has the length given, or one in the range given."""
-    array, allowed = tensors.get(name), [n if isinstance(n, range) else range(n, n + 1) for n in shape]
+    """Returns an array of finite numbers. `shape` gives each axis its length, or a range of lengths."""
+    array = tensors.get(name)
+    allowed = [axis if isinstance(axis, range) else range(axis, axis + 1) for axis in shape]
     if array is None:
         fault = "it is missing"
-    elif array.ndim != len(shape) or not all(map(range.__contains__, allowed, array.shape)):
+    elif not _has_shape(array, allowed):
         fault = f"it has shape {list(array.shape)}"
     elif not np.isfinite(array).all():
         fault = "it holds NaN or infinity"
     else:
         return array
-    axes = ", ".join(f"{n[0]} to {n[-1]}" if len(n) > 1 else str(n[0]) for n in allowed)
+    axes = ", ".join(f"{axis[0]} to {axis[-1]}" if len(axis) > 1 else str(axis[0]) for axis in allowed)
     raise InvalidInput(f"{name} must be finite numbers of shape [{axes}]; {fault}")
 
 
+def _has_shape(array: np.ndarray, allowed: list[range]) -> bool:
+    if array.ndim != len(allowed):
+        return False
+    return all(length in lengths for length, lengths in zip(array.shape, allowed, strict=True))
+
+
 def check_range(values: np.ndarray, name: str, low: float, high: float) -> None:
-    if len(outside := values[(values < low) | (values > high)]):
+    outside = values[(values < low) | (values > high)]
+    if len(outside):
         raise InvalidInput(f"{name} must be between {low} and {high}, not {outside[0]}")
 
 

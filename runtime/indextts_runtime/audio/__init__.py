@@ -1,1 +1,1 @@
-"""From an audio file's bytes to the features that the encoders take."""
+"""Turns the bytes of an audio file into the features that the encoders take. `clip` is the entry point."""

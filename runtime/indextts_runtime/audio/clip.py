@@ -1,4 +1,4 @@
-"""What the `audio_features` model computes."""
+"""Decodes a reference clip and computes its features, which is the work of the `audio_features` model."""
 
 import numpy as np
 
@@ -8,10 +8,13 @@ from .resample import resample
 
 
 def clip_features(data: bytes, name: str) -> tuple[dict[str, np.ndarray], list[str]]:
-    """The features of the clip sent as input `name`, and warnings about it."""
+    """Returns the features of the clip that was sent as the input `name`, and any warnings about it."""
     clip = decode(data, name)
     at_model_rate = resample(clip.samples, clip.rate, SAMPLE_RATE)
     # The official code takes an emotion clip straight to 16 kHz, but a voice by way of 22,050 Hz.
-    samples, rate = (clip.samples, clip.rate) if name == "emo_audio" else (at_model_rate, SAMPLE_RATE)
-    features = encoder_inputs(resample(samples, rate, ENCODER_RATE))
+    if name == "emo_audio":
+        at_encoder_rate = resample(clip.samples, clip.rate, ENCODER_RATE)
+    else:
+        at_encoder_rate = resample(at_model_rate, SAMPLE_RATE, ENCODER_RATE)
+    features = encoder_inputs(at_encoder_rate)
     return features | {"prompt_mel": mel_spectrogram(at_model_rate)}, clip.warnings(name)

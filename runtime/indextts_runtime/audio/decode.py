@@ -1,4 +1,4 @@
-"""Reads an audio file from its bytes, whatever it is called."""
+"""Decodes an audio file from its bytes, and keeps the part of it that serves as a reference clip."""
 
 import io
 from collections.abc import Generator, Iterator
@@ -14,38 +14,43 @@ from .silence import speech_start
 MIN_SECONDS = 1
 MAX_SECONDS = 15
 MAX_SKIPPED_SECONDS = 60
-SILENCE = 1e-4  # Peak, about three steps of 16-bit audio.
-UNSCALED = 4  # A floating-point file with such a peak holds integer samples.
+SILENT_PEAK = 1e-4  # A clip with a lower peak is silent. This is about three steps of 16-bit audio.
+UNSCALED_PEAK = 4  # A floating-point file with a higher peak holds integer samples.
 RATES = range(4000, 384001)
-MAX_BAD_PACKETS = 8  # A tag at the end of a file, or a cut, makes a few.
-OPTIONS = {
-    # Formats that are one file. Playlists and the like would make FFmpeg open other files and addresses.
+MAX_BAD_PACKETS = 8  # A file that is truncated, or that ends with a tag, has a few.
+FFMPEG_OPTIONS = {
+    # Each of these formats is one file. A playlist would make FFmpeg open other files and addresses.
     "format_whitelist": "wav,w64,aiff,caf,flac,mp3,aac,mov,ogg,matroska",
     "protocol_whitelist": "none",
-    "max_pixels": "1",  # Or FFmpeg would decode a cover picture, however large.
+    "max_pixels": "1",  # Otherwise FFmpeg would decode a cover picture, however large.
 }
 
-Blocks = Iterator[tuple[np.ndarray, int]]  # Mono samples, and their rate.
+Blocks = Iterator[tuple[np.ndarray, int]]  # Each block is some mono samples and their rate.
 
 
 @dataclass(frozen=True)
 class Clip:
-    samples: np.ndarray  # Mono float32.
+    """Holds the samples that are used of an audio file, and says what was left out."""
+
+    samples: np.ndarray  # mono, float32
     rate: int
     skipped_seconds: float
     was_cut: bool
 
     def warnings(self, name: str) -> list[str]:
-        skipped = f"{self.skipped_seconds:.1f} s of silence at the start of {name} were skipped"
-        cut = f"only the first {MAX_SECONDS} s of {name} were used"
-        return [skipped] * bool(self.skipped_seconds) + [cut] * self.was_cut
+        warnings = []
+        if self.skipped_seconds:
+            warnings.append(f"{self.skipped_seconds:.1f} s of silence at the start of {name} were skipped")
+        if self.was_cut:
+            warnings.append(f"only the first {MAX_SECONDS} s of {name} were used")
+        return warnings
 
 
 def decode(data: bytes, name: str) -> Clip:
-    """The first 15 s after any long silence. `name` is the input that the bytes came in, for the messages."""
+    """Returns the first 15 s after any long silence. Errors call the file `name`, the input it came in."""
     try:
-        with closing(_blocks(data)) as blocks, np.errstate(all="ignore"):
-            clip = _excerpt(blocks)
+        with closing(_decode_blocks(data)) as blocks, np.errstate(all="ignore"):
+            clip = _read_clip(blocks)
     except (av.FFmpegError, ValueError, OSError) as error:
         raise InvalidInput(
             f"{name} cannot be decoded. It must be the bytes of a WAV, FLAC, MP3, M4A, Ogg or WebM file, "
@@ -53,55 +58,74 @@ def decode(data: bytes, name: str) -> Clip:
         ) from error
     seconds = len(clip.samples) / clip.rate
     if seconds < MIN_SECONDS:
-        raise InvalidInput(
-            f"{name} must be at least {MIN_SECONDS} s long; this clip is {int(seconds * 100) / 100} s"
-            + " after its leading silence" * bool(clip.skipped_seconds)
-        )
+        length = f"{int(seconds * 100) / 100} s"
+        if clip.skipped_seconds:
+            length += " after its leading silence"
+        raise InvalidInput(f"{name} must be at least {MIN_SECONDS} s long; this clip is {length}")
     peak = np.abs(clip.samples).max()
     if not np.isfinite(peak):
         raise InvalidInput(f"{name} is damaged: it has samples that are not finite numbers")
-    if peak > UNSCALED:
+    if peak > UNSCALED_PEAK:
         clip.samples[:] /= peak
-    if np.ptp(clip.samples) < 2 * SILENCE:
+    if np.ptp(clip.samples) < 2 * SILENT_PEAK:
         raise InvalidInput(f"{name} is silent; it must have speech in its first {MAX_SKIPPED_SECONDS} s")
     return clip
 
 
-def _excerpt(blocks: Blocks) -> Clip:
-    """Decodes no more than it takes to find the speech and 15 s of it."""
+def _read_clip(blocks: Blocks) -> Clip:
+    """Decodes no more than it takes to find the start of the speech and the 15 s after it."""
     samples, rate = next(blocks, (np.zeros(0, np.float32), 0))
     if rate not in RATES:
         raise ValueError("no samples at a usable rate")
-    start, longest = 0, MAX_SECONDS * rate
+    max_length = MAX_SECONDS * rate
+    max_skipped = MAX_SKIPPED_SECONDS * rate
+    start = 0
     while True:
-        parts, count = [samples], len(samples)
-        while count <= start + longest and (block := next(blocks, None)) and block[1] == rate:
-            parts.append(block[0])
-            count += len(block[0])
-        samples, ended = np.concatenate(parts), count <= start + longest
-        start, is_clear = speech_start(samples, rate)
-        if ended or count > MAX_SKIPPED_SECONDS * rate + longest or (is_clear and count > start + longest):
-            return Clip(samples[start : start + longest].copy(), rate, start / rate, count > start + longest)
-        if not is_clear:
-            start = min(count, MAX_SKIPPED_SECONDS * rate)
+        samples = _extend_past(start + max_length, samples, blocks, rate)
+        file_ended = len(samples) <= start + max_length
+        start, found_speech = speech_start(samples, rate)
+        has_surplus = len(samples) > start + max_length
+        searched_enough = len(samples) > max_skipped + max_length
+        if file_ended or searched_enough or (found_speech and has_surplus):
+            kept = samples[start : start + max_length].copy()
+            return Clip(kept, rate, skipped_seconds=start / rate, was_cut=has_surplus)
+        if not found_speech:
+            start = min(len(samples), max_skipped)
 
 
-def _blocks(data: bytes) -> Generator[tuple[np.ndarray, int], None, None]:
-    with av.open(io.BytesIO(data), "r", options=OPTIONS, metadata_errors="ignore") as container:
+def _extend_past(length: int, samples: np.ndarray, blocks: Blocks, rate: int) -> np.ndarray:
+    """Appends blocks until there are more than `length` samples, the file ends, or its rate changes."""
+    parts = [samples]
+    count = len(samples)
+    while count <= length:
+        block, block_rate = next(blocks, (None, None))
+        if block is None or block_rate != rate:
+            break
+        parts.append(block)
+        count += len(block)
+    return np.concatenate(parts)
+
+
+def _decode_blocks(data: bytes) -> Generator[tuple[np.ndarray, int], None, None]:
+    with av.open(io.BytesIO(data), "r", options=FFMPEG_OPTIONS, metadata_errors="ignore") as container:
         if not container.streams.audio:
             raise ValueError("no audio stream")
-        form, bad = None, 0
+        current_format = None
+        bad_packets = 0
         for packet in container.demux(container.streams.audio[0]):
             try:
                 frames = packet.decode()
             except av.InvalidDataError:
-                if (bad := bad + 1) > MAX_BAD_PACKETS:
+                bad_packets += 1
+                if bad_packets > MAX_BAD_PACKETS:
                     raise
                 continue
             for decoded in frames:
                 assert isinstance(decoded, av.AudioFrame)
-                # Joined files can change form half way.
-                if form != (form := (decoded.format.name, decoded.layout.name, decoded.sample_rate)):
+                # A file that was joined from several can change its format half way.
+                frame_format = (decoded.format.name, decoded.layout.name, decoded.sample_rate)
+                if frame_format != current_format:
+                    current_format = frame_format
                     to_float = av.AudioResampler(format="flt")
                 for frame in to_float.resample(decoded):
                     channels = frame.to_ndarray().reshape(frame.samples, -1)

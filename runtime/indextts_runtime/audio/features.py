@@ -1,4 +1,4 @@
-"""The spectral features of a clip, as the official code computes them."""
+"""Computes the spectral features of a clip, as the official code does."""
 
 from functools import cache
 
@@ -18,7 +18,7 @@ PRE_EMPHASIS = 0.97
 
 
 def mel_spectrogram(samples: np.ndarray) -> np.ndarray:
-    """[frames, 80] log mel of 22,050 Hz audio: what the flow model makes and BigVGAN reads."""
+    """Returns the log mel, [frames, 80], of 22,050 Hz audio. S2Mel makes this form, and BigVGAN reads it."""
     padded = np.pad(samples.astype(np.float64), (MEL_WINDOW - MEL_HOP) // 2, mode="reflect")
     frames = sliding_window_view(padded, MEL_WINDOW)[::MEL_HOP] * np.hanning(MEL_WINDOW + 1)[:-1]
     magnitude = np.sqrt(np.abs(np.fft.rfft(frames)) ** 2 + 1e-9)
@@ -26,14 +26,14 @@ def mel_spectrogram(samples: np.ndarray) -> np.ndarray:
 
 
 def encoder_inputs(samples: np.ndarray) -> dict[str, np.ndarray]:
-    """What CAM++ and w2v-BERT read, from 16 kHz audio. Both start from Kaldi's filter banks."""
+    """Returns the inputs of CAM++ and w2v-BERT for 16 kHz audio. Both start from Kaldi's filter banks."""
     energies = _kaldi_energies(samples)
     floor = np.finfo(np.float32).eps
     fbank = np.log(np.maximum(energies, floor))
     # w2v-BERT measures samples as 16-bit integers, which matters only where the floor applies.
     bands = np.log(np.maximum(energies * 32768.0**2, floor))
     bands = (bands - bands.mean(0)) / np.sqrt(bands.var(0, ddof=1) + 1e-7)
-    # It reads frames in pairs. An odd one out is paired with ones, and the pair is masked.
+    # w2v-BERT reads frames in pairs. An odd last frame is paired with ones, and the pair is masked.
     paired = np.pad(bands, ((0, len(bands) % 2), (0, 0)), constant_values=1).reshape(-1, 2 * BANDS)
     return {
         "fbank": (fbank - fbank.mean(0)).astype(np.float32),
@@ -50,8 +50,8 @@ def _kaldi_energies(samples: np.ndarray) -> np.ndarray:
     return np.abs(spectrum) ** 2 @ _kaldi_filters()
 
 
-def _triangles(bins: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    """[bins, bands] weights. Band i rises from corner i, peaks at i + 1 and falls to i + 2."""
+def _triangular_filters(bins: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Returns weights of [bins, bands]. Band i rises from corner i, peaks at i + 1 and falls to i + 2."""
     return np.stack([np.interp(bins, corners[i : i + 3], [0, 1, 0]) for i in range(BANDS)], axis=1)
 
 
@@ -61,15 +61,18 @@ def _kaldi_filters() -> np.ndarray:
         return 1127 * np.log1p(hertz / 700)
 
     bins = mel(np.fft.rfftfreq(FBANK_FFT, 1 / ENCODER_RATE))
-    return _triangles(bins, np.linspace(mel(20), mel(ENCODER_RATE / 2), BANDS + 2))
+    return _triangular_filters(bins, np.linspace(mel(20), mel(ENCODER_RATE / 2), BANDS + 2))
 
 
 @cache
 def slaney_filters() -> np.ndarray:
-    """Slaney's scale is linear up to 1 kHz, which is mel 15, and logarithmic above. Bands have equal area."""
+    """Returns mel filters of equal area on Slaney's scale.
+
+    That scale is linear up to 1 kHz, which is mel 15, and logarithmic above.
+    """
     log_step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(SAMPLE_RATE / 2 / 1000) / log_step, BANDS + 2)
     corners = 1000 * np.where(mels < 15, mels / 15, np.exp(log_step * (mels - 15)))
-    return (
-        _triangles(np.fft.rfftfreq(MEL_WINDOW, 1 / SAMPLE_RATE), corners) * 2 / (corners[2:] - corners[:-2])
-    )
+    bins = np.fft.rfftfreq(MEL_WINDOW, 1 / SAMPLE_RATE)
+    widths = corners[2:] - corners[:-2]
+    return _triangular_filters(bins, corners) * 2 / widths

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..hosting.batch_selection import MIN_FILL
+from ..manifest.specs import MAX
 from ..repository.parts import Companion
 from ..tensors import Tensors, int32
 
@@ -16,7 +17,7 @@ SHORT_TOKENS = 32
 
 @dataclass(frozen=True, eq=False)
 class Utterance:
-    """One row of a request: the speech tokens of an utterance, and the embedding of its speaker."""
+    """Holds one row of a request: the speech tokens of an utterance, and the embedding of its speaker."""
 
     tokens: np.ndarray
     speaker_embedding: np.ndarray
@@ -26,11 +27,12 @@ class FlowEncoder:
     """Encodes utterances in batches of similar length, within the limits that the graph was exported with."""
 
     def __init__(self, part: Companion) -> None:
-        self._device, self._encoder = part.device, part.load(GRAPH)
+        self._device = part.device
+        self._encoder = part.load(GRAPH)
         spec = part.manifest.graphs[GRAPH]
         batched_profile = spec.limits[-1]
-        self._max_batch_size = batched_profile["requests"][2]
-        self._max_batched_tokens = batched_profile["tokens"][2]
+        self._max_batch_size = batched_profile["requests"][MAX]
+        self._max_batched_tokens = batched_profile["tokens"][MAX]
         # This warm-up keeps the first request from paying for the first run.
         no_speaker = np.zeros(int(spec.inputs["speaker_embedding"][1]), np.float32)
         self.run([Utterance(int32(0), no_speaker)])
@@ -42,14 +44,16 @@ class FlowEncoder:
         return [results[utterance] for utterance in utterances]
 
     def _encode(self, batch: list[Utterance]) -> list[Tensors]:
-        lengths = int32(*(len(row.tokens) for row in batch))
+        lengths = int32(*(len(utterance.tokens) for utterance in batch))
+        padded = [np.pad(utterance.tokens, (0, lengths.max() - len(utterance.tokens))) for utterance in batch]
         inputs = {
-            "tokens": np.stack([np.pad(row.tokens, (0, lengths.max() - len(row.tokens))) for row in batch]),
+            "tokens": np.stack(padded),
             "lengths": lengths,
-            "speaker_embedding": np.stack([row.speaker_embedding for row in batch]),
+            "speaker_embedding": np.stack([utterance.speaker_embedding for utterance in batch]),
         }
         outputs = self._encoder.run(inputs, release_memory=lengths.sum() > self._max_batched_tokens)
-        mu, speaker = self._device.to_host(outputs["mu"]), self._device.to_host(outputs["speaker"])
+        mu = self._device.to_host(outputs["mu"])
+        speaker = self._device.to_host(outputs["speaker"])
         return [
             {"mu": mu[row, : FRAMES_PER_TOKEN * length], "speaker": speaker[row]}
             for row, length in enumerate(lengths)

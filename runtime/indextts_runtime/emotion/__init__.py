@@ -1,0 +1,1 @@
+"""Works out the emotion to speak with, from a clip, from eight weights or from a description in words."""

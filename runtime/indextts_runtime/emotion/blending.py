@@ -1,4 +1,4 @@
-"""Blends the emotion that the talker is given."""
+"""Blends the emotion vector that conditions the talker."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,15 +6,16 @@ from pathlib import Path
 import numpy as np
 
 PROTOTYPES = "tts/1/emotion_prototypes.npz"
-PROTOTYPE_STREAM = 2  # Keeps these draws apart from the sampler's and the flow noise.
+PROTOTYPE_STREAM = 2  # This keeps the random choice of prototypes apart from the sampler and the flow noise.
 
 
 def from_clip(own: np.ndarray, other: np.ndarray, alpha: float) -> np.ndarray:
+    """Moves the voice's `own` emotion towards that of an `other` clip, by the fraction `alpha`."""
     return own + np.float32(alpha) * (other - own)
 
 
 class EmotionPrototypes:
-    """For each of the eight emotions, some speakers' styles and how the emotion sounds in them."""
+    """Holds, for each of the eight emotions, some speakers' styles and the emotion's vector for each."""
 
     def __init__(self, root: Path) -> None:
         with np.load(root / PROTOTYPES) as stored:
@@ -32,18 +33,17 @@ class EmotionPrototypes:
         alpha: float,
         seed: int | None = None,
     ) -> np.ndarray:
-        """Takes each emotion from the speaker most like `style`, or with `seed` from a random one.
+        """Mixes the eight emotions by their `weights`, and fills the rest with the voice's `own` emotion.
 
-        The voice's own emotion fills the rest.
+        Each emotion comes from the speaker most like `style`, or from a random one if there is a `seed`.
         """
-        if alpha != 1:  # Truncated as in the official code.
+        if alpha != 1:  # The official code truncates the scaled weights in this way.
             weights = [int(weight * alpha * 10000) / 10000 for weight in weights]
         shares = np.array(weights, np.float32)
         if seed is None:
-            picks = [np.argmax(styles @ style) for styles in self._styles]
+            speakers = [np.argmax(styles @ style) for styles in self._styles]
         else:
-            picks = list(
-                np.random.RandomState([seed, 0, PROTOTYPE_STREAM]).randint(list(map(len, self._styles)))
-            )
-        chosen = [rows[pick] for rows, pick in zip(self._emotions, picks, strict=True)]
+            random = np.random.RandomState([seed, 0, PROTOTYPE_STREAM])
+            speakers = list(random.randint([len(styles) for styles in self._styles]))
+        chosen = [vectors[speaker] for vectors, speaker in zip(self._emotions, speakers, strict=True)]
         return shares @ np.stack(chosen) + (np.float32(1) - shares.sum()) * own

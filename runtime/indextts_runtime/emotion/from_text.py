@@ -1,4 +1,4 @@
-"""A description in words to eight emotion weights, by the checkpoint's Qwen model."""
+"""Turns a description in words into eight emotion weights, with the checkpoint's Qwen model."""
 
 import re
 from functools import cached_property
@@ -11,30 +11,40 @@ from ..inputs.params import MAX_EMOTION
 QWEN = "emotion_text/1/qwen"
 SYSTEM_PROMPT = "文本情感分类"
 MAX_ANSWER_TOKENS = 256  # An answer takes about 80.
-SEAM = "\ud800"  # No UTF-8 input holds a lone surrogate.
+SPLIT_MARK = "\ud800"  # This marks where to split a prompt. No UTF-8 input holds a lone surrogate.
 
 CHINESE = ["高兴", "愤怒", "悲伤", "恐惧", "反感", "低落", "惊讶", "自然"]
 ENGLISH = ["happy", "angry", "sad", "afraid", "disgusted", "melancholic", "surprised", "calm"]
-PLACES = {name: place for names in (CHINESE, ENGLISH) for place, name in enumerate(names)}
-SAD, MELANCHOLIC, CALM = (PLACES[name] for name in ("sad", "melancholic", "calm"))
-# The model answers "sad" for these too.
+EMOTION_INDEX = {name: index for names in (CHINESE, ENGLISH) for index, name in enumerate(names)}
+SAD, MELANCHOLIC, CALM = (EMOTION_INDEX[name] for name in ("sad", "melancholic", "calm"))
+# The model answers "sad" for these words too, so with one of them the two weights are swapped.
 MELANCHOLY_WORDS = ("低落", "melancholy", "melancholic", "depression", "depressed", "gloomy")
 
-NAME = f"(?<![a-z])({'|'.join(PLACES)})(?![a-z])"
-WEIGHT = re.compile(NAME + r"""["']?\s*[:：=]\s*["']?([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)""")
-LABEL = re.compile(NAME + r"""(?!["']?\s*[:：=])""")  # A name that is a value, or the whole answer.
+NAME = f"(?<![a-z])({'|'.join(EMOTION_INDEX)})(?![a-z])"
+WEIGHT = re.compile(
+    rf"""
+    {NAME} ["']?                                        # an emotion's name, perhaps in quotes
+    \s* [:：=] \s*
+    ["']? ([-+]? (?:\d+\.?\d*|\.\d+) (?:e[-+]?\d+)?)    # its weight
+    """,
+    re.VERBOSE,
+)
+# This matches a name that is not a key, so it is a value or the whole answer.
+LABEL = re.compile(NAME + r"""(?!["']?\s*[:：=])""")
 
 
 def parse(answer: str, description: str) -> list[float]:
-    """The answer is meant to be JSON, but may be cut short, fenced, or only an emotion's name."""
+    """Reads the weights from the model's answer to `description`.
+
+    The answer is meant to be JSON, but may be cut short, fenced, or only an emotion's name.
+    """
     answer = answer.rpartition("</think>")[2].lower()
     weights = [0.0] * len(CHINESE)
-    numbers = WEIGHT.findall(answer)
-    for name, number in numbers:
-        weights[PLACES[name]] = max(0.0, min(float(number), MAX_EMOTION))
+    for name, number in WEIGHT.findall(answer):
+        weights[EMOTION_INDEX[name]] = max(0.0, min(float(number), MAX_EMOTION))
     if not any(weights):
         for name in LABEL.findall(answer):
-            weights[PLACES[name]] = 1.0
+            weights[EMOTION_INDEX[name]] = 1.0
     if any(word in description.lower() for word in MELANCHOLY_WORDS):
         weights[SAD], weights[MELANCHOLIC] = weights[MELANCHOLIC], weights[SAD]
     if not any(weights):
@@ -43,6 +53,8 @@ def parse(answer: str, description: str) -> list[float]:
 
 
 class EmotionReader:
+    """Asks the Qwen model which emotions a description names. The weights are loaded on first use."""
+
     def __init__(self, folder: Path, device: str = "cpu") -> None:
         try:
             import transformers
@@ -52,22 +64,23 @@ class EmotionReader:
             ) from None
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self._folder, self._device = folder, device
-        self._models: Any = transformers.AutoModelForCausalLM
+        self._folder = folder
+        self._device = device
+        self._model_class: Any = transformers.AutoModelForCausalLM
         try:
             self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, local_files_only=True)
-        except Exception as error:  # Its errors are of many kinds.
+        except Exception as error:  # The library's errors are of many kinds.
             raise SetupError(f"the Qwen emotion model's tokenizer cannot be loaded: {error}") from error
         if not self._tokenizer.chat_template:
             raise SetupError("the Qwen emotion model has no chat_template.jinja")
-        marks = "|".join(map(re.escape, self._tokenizer.get_added_vocab()))
-        self._marks = re.compile(f"(?=(?:{marks}))(.)", re.DOTALL)
+        special_tokens = "|".join(map(re.escape, self._tokenizer.get_added_vocab()))
+        self._special_token_start = re.compile(f"(?=(?:{special_tokens}))(.)", re.DOTALL)
 
     @cached_property
     def model(self) -> Any:
         precision = "float32" if self._device == "cpu" else "float16"
         try:
-            model, loaded = self._models.from_pretrained(
+            model, loaded = self._model_class.from_pretrained(
                 self._folder, dtype=precision, local_files_only=True, output_loading_info=True
             )
             model.to(self._device)
@@ -78,15 +91,19 @@ class EmotionReader:
         return model
 
     def prompt(self, description: str) -> list[int]:
-        """A mark such as <|im_end|> in the description is encoded in two parts, and so stays text."""
+        """Returns the token ids of the chat that asks about `description`.
+
+        A special token such as <|im_end|> in the description is split after its first character and encoded
+        in two parts, so that it stays plain text.
+        """
         messages = [
             {"role": "system", "content": SYSTEM_PROMPT},
-            {"role": "user", "content": self._marks.sub(rf"\1{SEAM}", description)},
+            {"role": "user", "content": self._special_token_start.sub(rf"\1{SPLIT_MARK}", description)},
         ]
         chat = self._tokenizer.apply_chat_template(
             messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
         )
-        parts = self._tokenizer(chat.split(SEAM), add_special_tokens=False)["input_ids"]
+        parts = self._tokenizer(chat.split(SPLIT_MARK), add_special_tokens=False)["input_ids"]
         return [id_ for part in parts for id_ in part]
 
     def weights(self, description: str) -> list[float]:
@@ -96,7 +113,7 @@ class EmotionReader:
         answer = self.model.generate(
             ids,
             attention_mask=torch.ones_like(ids),
-            do_sample=False,  # So that a seed repeats a result.
+            do_sample=False,  # Greedy decoding lets a request's seed repeat its result.
             max_new_tokens=MAX_ANSWER_TOKENS,
             pad_token_id=self._tokenizer.eos_token_id,
         )

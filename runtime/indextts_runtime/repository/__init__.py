@@ -1,0 +1,1 @@
+"""Opens an exported repository for serving, and divides the GPU's memory among its models."""

@@ -8,9 +8,9 @@ from ..errors import SetupError
 from ..manifest.manifests import CompanionManifest, Manifest, PartManifest
 from ..settings import MEBIBYTE, Settings
 
-# An estimate for a CUDA context with the kernels that we load. Triton's own process has one too.
+# This estimates a process's CUDA context with the kernels that we load. Triton's own process has one too.
 CONTEXT = 400 * MEBIBYTE
-# Working memory, here and in the workloads. docs/gpu.md says where the figures come from.
+# A model's workspace is its working memory. docs/gpu.md explains these figures and those of the workloads.
 WORKSPACE_MB = {"conditioning_encoders": 550, "gpt_decoder": 250}
 FLOAT32_WORKSPACE_MB = WORKSPACE_MB | {"conditioning_encoders": 950}
 # This layer of a conformer holds the encoders' largest tensor. Every other peak is in float32 anyway.
@@ -19,16 +19,16 @@ LARGEST_LAYER = ".subsample"
 
 @dataclass(frozen=True)
 class Workload:
-    """The most that S2Mel and BigVGAN take on at once, in mel frames, and the working memory that it needs.
+    """Bounds the mel frames that S2Mel and BigVGAN take on at once, and gives the workspace that they need.
 
-    There are only two, so that a small change to the settings does not rebuild TensorRT's plans.
+    There are only two workloads, so that a small change to the settings does not rebuild TensorRT's plans.
     """
 
-    vocoder_frames: int  # In a batch.
-    flow_batch_frames: int  # In a batch of several rows, prompts and padding included.
-    flow_captured_frames: int  # In a row that has a CUDA graph, whose memory serves nothing else.
-    flow_row_frames: int | None  # In a segment with its prompt. None allows the longest possible.
-    flow_begun_frames: int | None  # No passage begins while those that have begun hold this many.
+    vocoder_frames: int  # This bounds a batch of BigVGAN.
+    flow_batch_frames: int  # This bounds a batch of several requests, prompts and padding included.
+    flow_captured_frames: int  # This bounds a row of a CUDA graph, whose memory serves nothing else.
+    flow_row_frames: int | None  # This bounds a segment with its prompt. None allows the longest possible.
+    flow_begun_frames: int | None  # No mel request begins while those that have begun hold this many.
     bigvgan_mb: int
     s2mel_mb: int
 
@@ -46,66 +46,78 @@ SMALL = Workload(
     vocoder_frames=512,
     flow_batch_frames=2048,
     flow_captured_frames=2048,
-    flow_row_frames=6500,  # The longest segment at the default settings, 60 s, beside the longest clip.
+    flow_row_frames=6500,  # This fits the longest clip and the longest segment at default settings, 60 s.
     flow_begun_frames=8192,
     bigvgan_mb=400,
     s2mel_mb=1200,
 )
-SLOTS_BEFORE_LARGE = 8  # With fewer, memory gains more as KV cache than as larger batches.
+SLOTS_BEFORE_LARGE = 8  # With fewer slots, memory is better spent on KV cache than on larger batches.
 
 
 @dataclass(frozen=True)
 class MemoryPlan:
-    slots: int  # Of the KV cache, or 0 without IndexTTS.
-    weights: dict[str, int]  # Bytes, by model.
-    others: dict[str, int]  # Bytes of working memory and cache, by model. Empty on a CPU.
+    """Says how much memory each model may use, and how much work that allows."""
+
+    slots: int  # The KV cache has this many. It is 0 without IndexTTS.
+    weights: dict[str, int]  # bytes, by model
+    others: dict[str, int]  # These are the bytes of workspace and KV cache, by model. It is empty on a CPU.
     workload: Workload = LARGE
 
 
 def slot_bytes(manifest: Manifest) -> int:
-    """A slot can hold the longest sequence, so none is ever evicted half way."""
+    """Returns the size of a KV cache slot. It holds the longest sequence, so none is evicted half way."""
     gpt = manifest.graphs["gpt"]
-    return sum(
-        math.prod(map(int, shape[1:])) * (4 if gpt.state_precision(name) == "float32" else 2)
-        for name, shape in gpt.state.items()
-    )
+    total = 0
+    for name, shape in gpt.state.items():
+        element_bytes = 4 if gpt.state_precision(name) == "float32" else 2
+        total += math.prod(map(int, shape[1:])) * element_bytes
+    return total
 
 
 def plan_memory(
-    manifest: PartManifest, settings: Settings, card: int, neighbours: Sequence[PartManifest] = ()
+    manifest: PartManifest, settings: Settings, gpu_bytes: int, neighbours: Sequence[PartManifest] = ()
 ) -> MemoryPlan:
-    """`card` is the GPU's memory in bytes, or 0 on a CPU. `neighbours` are the other parts that use it."""
+    """Plans for a part and its `neighbours`, the other parts on the GPU. `gpu_bytes` is 0 on a CPU."""
     parts = [manifest, *neighbours]
-    speech = next((part for part in parts if isinstance(part, Manifest)), None)
-    sequence, slots = (_sequence_bytes(speech), _most_slots(speech, settings)) if speech else (0, 0)
-    graphs = [graph for part in parts for graph in part.graphs.values()]
-    weights = {
-        model: sum(graph.weight_bytes for graph in graphs if model in graph.models)
-        for model in _workspace(parts, LARGE)
-    }
-    if not card:
-        return MemoryPlan(slots, weights, {})
+    indextts = next((part for part in parts if isinstance(part, Manifest)), None)
+    sequence_bytes = _sequence_bytes(indextts) if indextts else 0
+    slots = _max_slots(indextts, settings) if indextts else 0
+    large_workspace = _workspace_bytes(parts, LARGE)
+    weights = {model: _weight_bytes(parts, model) for model in large_workspace}
+    if not gpu_bytes:
+        return MemoryPlan(slots, weights, others={})
 
-    budget = min(settings.device_memory_mb * MEBIBYTE or card, card)
+    # Weights and CUDA contexts come first. Each model is a process with a context, and so is Triton.
+    budget = min(settings.device_memory_mb * MEBIBYTE or gpu_bytes, gpu_bytes)
     free = budget - (len(weights) + 1) * CONTEXT - sum(weights.values())
-    large = sum(_workspace(parts, LARGE).values()) + min(slots, SLOTS_BEFORE_LARGE) * sequence
-    workload = LARGE if large <= free else SMALL
-    workspace = _workspace(parts, workload)
+
+    # Workspaces come next, for the large workload if that leaves room for enough sequences.
+    needed_for_large = sum(large_workspace.values()) + min(slots, SLOTS_BEFORE_LARGE) * sequence_bytes
+    workload = LARGE if needed_for_large <= free else SMALL
+    workspace = _workspace_bytes(parts, workload)
     free -= sum(workspace.values())
-    if free < sequence:
+    if free < sequence_bytes:
         raise SetupError(
-            f"this repository needs {_mebibytes(budget - free + sequence)} MB on the GPU, "
+            f"this repository needs {_mebibytes(budget - free + sequence_bytes)} MB on the GPU, "
             f"and may use {_mebibytes(budget)}. "
             "Raise --device-memory-mb, or export with --precision float16."
         )
-    if speech:
-        slots = min(slots, free // sequence)
-        workspace["gpt_decoder"] += slots * sequence
-    spare = (free - slots * sequence) // len(workspace)
-    return MemoryPlan(slots, weights, {model: size + spare for model, size in workspace.items()}, workload)
+
+    # The KV cache takes what it can use of the rest, and the models share what is then left equally.
+    if indextts:
+        slots = min(slots, free // sequence_bytes)
+        workspace["gpt_decoder"] += slots * sequence_bytes
+    spare = (free - slots * sequence_bytes) // len(workspace)
+    others = {model: size + spare for model, size in workspace.items()}
+    return MemoryPlan(slots, weights, others, workload)
 
 
-def _most_slots(manifest: Manifest, settings: Settings) -> int:
+def _weight_bytes(parts: Sequence[PartManifest], model: str) -> int:
+    graphs = [graph for part in parts for graph in part.graphs.values()]
+    return sum(graph.weight_bytes for graph in graphs if model in graph.models)
+
+
+def _max_slots(manifest: Manifest, settings: Settings) -> int:
     slot = slot_bytes(manifest)
     slots = min(settings.kv_cache_mb * MEBIBYTE // slot, settings.max_sequences, manifest.talker.max_batch)
     if slots < 1:
@@ -114,32 +126,37 @@ def _most_slots(manifest: Manifest, settings: Settings) -> int:
 
 
 def _sequence_bytes(manifest: Manifest) -> int:
-    """Its slot, the float32 copy of one layer's keys and values that attention may make, and its latents."""
+    """Returns what one sequence costs.
+
+    That is its slot, its latents, and a float32 copy that attention may make of one layer's keys and values.
+    """
     talker = manifest.talker
     floats = 2 * talker.capacity * talker.width + talker.max_codes * talker.latent_width
     return slot_bytes(manifest) + 4 * floats
 
 
-def _workspace(parts: Sequence[PartManifest], workload: Workload) -> dict[str, int]:
-    """Bytes, by model."""
-    sizes = {}
+def _workspace_bytes(parts: Sequence[PartManifest], workload: Workload) -> dict[str, int]:
+    """Returns the working memory of each model that runs a graph."""
+    sizes_mb = {}
     for part in parts:
         if isinstance(part, CompanionManifest):
-            sizes[part.model] = part.workspace_mb + _rounding_mb(part)
-            continue
-        is_wide = part.precision == "float32" or any(
-            layer.endswith(LARGEST_LAYER) for graph in part.graphs.values() for layer in graph.float32_layers
-        )
-        sizes |= FLOAT32_WORKSPACE_MB if is_wide else WORKSPACE_MB
-        sizes |= {"s2mel": workload.s2mel_mb, "bigvgan": workload.bigvgan_mb}
-    return {model: size * MEBIBYTE for model, size in sizes.items()}
+            sizes_mb[part.model] = part.workspace_mb + _rounding_mb(part)
+        else:
+            sizes_mb |= FLOAT32_WORKSPACE_MB if _largest_layer_is_float32(part) else WORKSPACE_MB
+            sizes_mb |= {"s2mel": workload.s2mel_mb, "bigvgan": workload.bigvgan_mb}
+    return {model: size * MEBIBYTE for model, size in sizes_mb.items()}
+
+
+def _largest_layer_is_float32(part: PartManifest) -> bool:
+    float32_layers = [layer for graph in part.graphs.values() for layer in graph.float32_layers]
+    return part.precision == "float32" or any(layer.endswith(LARGEST_LAYER) for layer in float32_layers)
 
 
 def _rounding_mb(part: CompanionManifest) -> int:
-    """What torch's allocator loses by packing weights into its blocks. IndexTTS's figures include it."""
+    """Returns what torch's allocator loses by packing weights into blocks. IndexTTS's figures include it."""
     weights = sum(graph.weight_bytes for graph in part.graphs.values())
     return _mebibytes(weights // 10) if part.engine == "torch" else 0
 
 
 def _mebibytes(size: int) -> int:
-    return -(-size // MEBIBYTE)
+    return math.ceil(size / MEBIBYTE)

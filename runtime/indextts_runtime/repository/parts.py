@@ -1,4 +1,4 @@
-"""An exported repository, opened for serving."""
+"""Opens the parts of an exported repository, so that a model can load their graphs."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,17 +18,17 @@ from .profiles import served_spec
 
 @dataclass(frozen=True)
 class Part:
-    """Graphs that were exported together, and the device that runs them."""
+    """Holds graphs that were exported together, and loads them on the device that runs them."""
 
     root: Path
     manifest: PartManifest
     settings: Settings
-    model: str = ""  # The Triton model that this process runs, whose share of the GPU it keeps to.
+    model: str = ""  # This process runs this Triton model, and keeps to its share of the GPU.
     clock: Clock | None = None
 
     @cached_property
     def device(self) -> Device:
-        """Opened on first use, so that a model without a graph never touches the GPU."""
+        """Opens the device on first use, so that a model without a graph never touches the GPU."""
         device = open_device(self.manifest, self.settings)
         plan = self._plan(device.memory)
         if self.model in plan.others:
@@ -45,11 +45,11 @@ class Part:
 
     @property
     def captures_at_start(self) -> bool:
-        """On a CPU it would only delay the start, as there is nothing to record."""
+        """Tells whether to capture CUDA graphs at start-up. A CPU has none, so there it only wastes time."""
         return bool(self.device.memory)
 
     def spec(self, graph: str) -> GraphSpec:
-        """As the device is to open it. On a GPU its limits are only what the memory plan serves."""
+        """Returns a graph's spec. On a GPU its profiles are narrowed to what the memory plan serves."""
         spec = self.manifest.graphs[graph]
         if not (self.is_indextts and self.device.memory):
             return spec
@@ -60,18 +60,21 @@ class Part:
         engine = self.device.open(self.root / spec.path, spec)
         return ClockedEngine(engine, self.clock) if self.clock else engine
 
-    def _plan(self, card: int) -> MemoryPlan:
-        neighbours = [
+    def _plan(self, gpu_bytes: int) -> MemoryPlan:
+        neighbours = self._other_parts_on_gpu() if gpu_bytes else []
+        return plan_memory(self.manifest, self.settings, gpu_bytes, neighbours)
+
+    def _other_parts_on_gpu(self) -> list[PartManifest]:
+        return [
             other
-            for other in (load_manifests(self.root) if card else [])
+            for other in load_manifests(self.root)
             if other.model != self.manifest.model and (self.settings.device or other.device) != "cpu"
         ]
-        return plan_memory(self.manifest, self.settings, card, neighbours)
 
 
 @dataclass(frozen=True)
 class Repository(Part):
-    """IndexTTS."""
+    """The IndexTTS part of a repository, opened for serving."""
 
     manifest: Manifest
 
@@ -82,6 +85,8 @@ class Repository(Part):
 
 @dataclass(frozen=True)
 class Companion(Part):
+    """One companion of a repository, opened for serving."""
+
     manifest: CompanionManifest
 
 

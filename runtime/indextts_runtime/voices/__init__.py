@@ -1,0 +1,1 @@
+"""Encodes reference clips into conditioning, caches the results, and stores named voices."""

@@ -1,4 +1,4 @@
-"""Encoded clips, kept by content within a memory bound."""
+"""Caches the conditioning of clips by their content, within a memory bound."""
 
 import hashlib
 import threading
@@ -8,22 +8,30 @@ from cachetools import LRUCache, cached
 
 from ..tensors import Tensors
 
+# It takes a clip's bytes and the name of the input that they came in, and returns the clip's conditioning.
 Encode = Callable[[bytes, str], Tensors]
+ENTRY_OVERHEAD_BYTES = 1024  # This leaves room for Python's own objects.
 
 
 class VoiceCache:
+    """An LRU cache of encoded clips. Requests that bring the same new clip at once share one encoding."""
+
     def __init__(self, max_bytes: int) -> None:
         self._clips: LRUCache[tuple[bytes, str], Tensors] = LRUCache(max_bytes, getsizeof=_size)
-        self.get = cached(self._clips, key=_key, condition=threading.Condition())(self._encode)
+        # The condition makes a thread wait for an encoding that another thread has begun.
+        self._cached_encode = cached(self._clips, key=_key, condition=threading.Condition())(_encode)
 
     @property
     def size(self) -> float:
         return self._clips.currsize
 
-    @staticmethod
-    def _encode(clip: bytes, name: str, encode: Encode) -> Tensors:
-        """`name` is the input that the clip is for. Requests with the same new clip share one encoding."""
-        return encode(clip, name)
+    def get(self, clip: bytes, name: str, encode: Encode) -> Tensors:
+        """Returns the conditioning of the clip that came in the input `name`. A miss calls `encode`."""
+        return self._cached_encode(clip, name, encode)
+
+
+def _encode(clip: bytes, name: str, encode: Encode) -> Tensors:
+    return encode(clip, name)
 
 
 def _key(clip: bytes, name: str, encode: Encode) -> tuple[bytes, str]:
@@ -31,4 +39,4 @@ def _key(clip: bytes, name: str, encode: Encode) -> tuple[bytes, str]:
 
 
 def _size(tensors: Tensors) -> int:
-    return 1024 + sum(tensor.nbytes for tensor in tensors.values())  # With room for Python's own objects.
+    return ENTRY_OVERHEAD_BYTES + sum(tensor.nbytes for tensor in tensors.values())

@@ -1,4 +1,4 @@
-"""Named voices in a folder that several servers may share.
+"""Stores named voices in a folder that several servers may share.
 
 A voice is one ZIP file of its source audio and a description, so it is replaced in one rename and depends on
 no model. The file is named by a hash, so a name is never a path, and nothing is remembered between calls.
@@ -25,17 +25,21 @@ FORMAT_VERSION = 1
 SUFFIX = ".voice.zip"
 MAX_NAME = 100
 ABANDONED_SECONDS = 3600
-LISTED = ("name", "description", "registered", "seconds", "bytes", "sha256")
+LISTED_KEYS = ("name", "description", "registered", "seconds", "bytes", "sha256")
 
 
 class VoiceStore:
+    """Registers, reads, lists and deletes the voices in one folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     @classmethod
     def of(cls, settings: Settings) -> "VoiceStore":
-        data = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share", "indextts-triton", "voices")
-        return cls(Path(os.path.expanduser(settings.voices_dir or data)))  # noqa: PTH111 (Path's can raise)
+        """Returns the store in `--voices-dir`, or else the one in the user's data folder."""
+        default = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share", "indextts-triton", "voices")
+        # `Path.expanduser` would raise for a user who has no home folder.
+        return cls(Path(os.path.expanduser(settings.voices_dir or default)))  # noqa: PTH111
 
     def register(
         self,
@@ -45,28 +49,24 @@ class VoiceStore:
         description: str = "",
         notes: dict[str, str] | None = None,
     ) -> dict[str, Any]:
+        """Stores a voice in place of any other of that name, and returns its entry for the list of voices."""
         path = self._path(name, "name")
-        entry = {
+        entry: dict[str, Any] = {
             "name": name.strip(),
             "description": description,
             "registered": datetime.now(UTC).isoformat(timespec="seconds"),
             "seconds": round(seconds, 2),
             "bytes": len(audio),
             "sha256": hashlib.sha256(audio).hexdigest(),
-            **({"notes": notes} if notes else {}),
         }
+        if notes:
+            entry["notes"] = notes
         partial = self._folder / f".{uuid.uuid4().hex}.partial"
         with self._writing():
             self._folder.mkdir(parents=True, exist_ok=True)
-            self._sweep()
+            self._remove_abandoned_files()
             try:
-                with partial.open("wb") as file:
-                    with zipfile.ZipFile(file, "w") as archive:
-                        header = {"format": FORMAT, "format_version": FORMAT_VERSION, **entry}
-                        archive.writestr("voice.json", json.dumps(header, indent=2))
-                        archive.writestr("audio", audio)
-                    file.flush()
-                    os.fsync(file.fileno())
+                _write_voice(partial, entry, audio)
                 partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)
@@ -78,30 +78,32 @@ class VoiceStore:
             try:
                 path.unlink()
             except FileNotFoundError:
-                raise _unknown(name, "name") from None
+                raise _unknown_voice(name, "name") from None
 
     def audio(self, name: str, input_name: str) -> bytes:
+        """Returns a voice's source audio. Errors name `input_name`, the input that asked for the voice."""
         try:
-            with _opened(self._path(name, input_name)) as (archive, _):
+            with _open_voice(self._path(name, input_name)) as (archive, _):
                 return archive.read("audio")
         except FileNotFoundError:
-            raise _unknown(name, input_name) from None
+            raise _unknown_voice(name, input_name) from None
 
     def entries(self) -> tuple[list[dict[str, Any]], list[str]]:
-        """The voices by name, and what is wrong with each file that cannot be read."""
+        """Returns the voices in order of name, and a warning for each file that cannot be read."""
         entries, warnings = [], []
         for path in sorted(self._folder.glob(f"*{SUFFIX}")):
             try:
-                with _opened(path) as (_, header):
-                    keys = [*LISTED, "notes"] if "notes" in header else LISTED
+                with _open_voice(path) as (_, header):
+                    keys = [*LISTED_KEYS, "notes"] if "notes" in header else LISTED_KEYS
                     entries.append({key: header[key] for key in keys})
             except FileNotFoundError:
-                continue  # Deleted meanwhile.
+                continue  # The voice was deleted after the folder was listed.
             except RequestError as error:
                 warnings.append(str(error))
         return sorted(entries, key=lambda entry: entry["name"].casefold()), warnings
 
     def _path(self, name: str, input_name: str) -> Path:
+        """Returns the file for a name. Names that differ only in case or in Unicode form share a file."""
         name = name.strip()
         if not 1 <= len(name) <= MAX_NAME or any(unicodedata.category(letter) == "Cc" for letter in name):
             raise InvalidInput(f"{input_name} must be 1 to {MAX_NAME} characters, with no control characters")
@@ -110,16 +112,17 @@ class VoiceStore:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
+        """Flushes the folder to disk after a change, and turns a failure into a `RequestError`."""
         try:
             yield
             folder = os.open(self._folder, os.O_RDONLY)
-            with suppress(OSError):  # Some network file systems cannot.
-                os.fsync(folder)  # Or a power cut could undo what the caller was told is done.
+            with suppress(OSError):  # Some network file systems cannot flush a folder.
+                os.fsync(folder)  # Otherwise a power cut could undo what the caller was told is done.
             os.close(folder)
         except OSError as error:
             raise RequestError(f"the folder of --voices-dir cannot be written: {error.strerror}") from error
 
-    def _sweep(self) -> None:
+    def _remove_abandoned_files(self) -> None:
         """Removes what a killed server left. A recent file may be another server's, still being written."""
         for path in self._folder.glob(".*.partial"):
             with suppress(OSError):
@@ -127,8 +130,19 @@ class VoiceStore:
                     path.unlink()
 
 
+def _write_voice(path: Path, entry: dict[str, Any], audio: bytes) -> None:
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION, **entry}
+    with path.open("wb") as file:
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr("voice.json", json.dumps(header, indent=2))
+            archive.writestr("audio", audio)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
+def _open_voice(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
+    """Yields a voice's archive and header. Any fault but a missing file becomes a `RequestError`."""
     try:
         with zipfile.ZipFile(path) as archive:
             header = json.loads(archive.read("voice.json"))
@@ -146,5 +160,5 @@ def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
         raise RequestError(f"the voice in {path.name} cannot be read; register it again") from error
 
 
-def _unknown(name: str, input_name: str) -> InvalidInput:
+def _unknown_voice(name: str, input_name: str) -> InvalidInput:
     return InvalidInput(f"{input_name} must be a registered voice, and there is none called {name!r}")

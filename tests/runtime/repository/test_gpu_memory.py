@@ -88,7 +88,7 @@ engines = pytest.mark.parametrize("engine", ["torch", "tensorrt"])
 
 def with_least_memory(part):
     with pytest.raises(SetupError) as refusal:
-        plan_memory(part.manifest, part.settings, card=1)
+        plan_memory(part.manifest, part.settings, gpu_bytes=1)
     least = int(re.search(r"needs (\d+) MB", str(refusal.value))[1])
     return replace(part, settings=replace(part.settings, device_memory_mb=least))
 
