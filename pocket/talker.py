@@ -12,13 +12,13 @@ from indextts_export.networks.gpt import CodeEmbedder, Gpt, GptSize, PromptEmbed
 from indextts_export.passes.lowering import lower
 from indextts_runtime.text.byte_pairs import CONTROL_TOKENS, FIRST_LANGUAGE
 from indextts_runtime.text.frontend import START_ID, STOP_ID
-from indextts_runtime.text.languages import ROW_CODES, TOKEN_CODES
+from indextts_runtime.text.languages import EMBEDDED_LANGUAGES, TOKEN_LANGUAGES
 
 from .corpus import MAX_TOKENS, TOKENS, VOICES, Corpus, random_tokens
 from .loop import Run
 from .style import STYLE, STYLES
 
-ENGLISH_TAG = len(TOKENS) + FIRST_LANGUAGE + TOKEN_CODES.index("en")
+ENGLISH_TAG = len(TOKENS) + FIRST_LANGUAGE + TOKEN_LANGUAGES.index("en")
 MAX_CODES = 700
 TOKENS_IN_BATCH = 72
 IGNORED = -100
@@ -50,7 +50,7 @@ class Talker(nn.Module):
             layers=2,
             text_ids=len(TOKENS) + CONTROL_TOKENS,
             text_positions=MAX_TOKENS + 2,
-            languages=len(ROW_CODES),
+            languages=len(EMBEDDED_LANGUAGES),
             codes=corpus.stop_code + 1,
             code_positions=MAX_CODES + 3,
         )

@@ -1,4 +1,4 @@
-"""IndexTTS-2.5's tokens. `split` makes the segments as the official code does without its normaliser.
+"""Tokenises text for IndexTTS-2.5. `split` makes the segments of the official code without its normaliser.
 
 The one difference is that typed text never becomes a control token. While the text is rewritten, the
 control tokens that we put in are lone surrogates, which no UTF-8 input can contain.
@@ -13,37 +13,42 @@ import tiktoken
 
 from ..errors import InvalidInput
 from .japanese import divide_words
-from .languages import ROW_CODES, TOKEN_CODES
+from .languages import EMBEDDED_LANGUAGES, TOKEN_LANGUAGES
 from .punctuation import fold_punctuation, fold_string
 from .readings import PHONEMES, PINYIN, READING, mark_reading
 from .tokenizer import TokenSpan
 from .traced import TracedText
 
+# This is GPT-2's published pattern for splitting text into words, which tiktoken compiles itself.
 GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 # Control tokens follow the ranks: 2 marks, the languages, 21 events and tasks, then the numbered ones.
 CONTROL_TOKENS = 1673
 FIRST_LANGUAGE = 2
-FIRST_NUMBERED = FIRST_LANGUAGE + len(TOKEN_CODES) + 21
-MOST_UNMERGED = 16  # Tokens that text may gain, besides one for each new byte, when more is put after it.
+FIRST_NUMBERED = FIRST_LANGUAGE + len(TOKEN_LANGUAGES) + 21
+# Appending to a text can undo merges at its end. That adds at most this many tokens, besides one
+# for each new byte.
+MAX_UNMERGED = 16
 
-TRAINED = ("zh", "en", "ja", "es", "ar", "zhen")
+TRAINED_LANGUAGES = ("zh", "en", "ja", "es", "ar", "zhen")
 CASES = {"zh": str.lower, "en": str.lower, "ja": str.lower, "zhen": str.lower, "es": str.upper}
 
-LANGUAGE = "\ud802"
-CONTROL = re.compile(f"([{PHONEMES}{PINYIN}{LANGUAGE}])")
-# It also matches what is no annotation after all, so that no `<` inside that is tried again.
+LANGUAGE_MARK = "\ud802"  # It stands for the control token of the text's language.
+CONTROL = re.compile(f"([{PHONEMES}{PINYIN}{LANGUAGE_MARK}])")
+# This matches `<word|reading>`, and also an unfinished one, so that no `<` inside that is tried again.
 ANNOTATION = re.compile(r"<([^|>\n]+)(?:\|([^>\n]*)(>)?)?")
 TYPED_TAG = re.compile(r"<\|[^|]+\|>")
 AFTER_PAUSE = re.compile(r"(?<=[,.!?])")
 
 
 class BytePairs:
-    language_rows = len(ROW_CODES)
+    """The `Tokenizer` of IndexTTS-2.5: byte-pair encoding, with control tokens for languages and readings."""
+
+    language_rows = len(EMBEDDED_LANGUAGES)
     marks_readings = True
 
     def __init__(self, path: Path) -> None:
-        rows = (line.split() for line in path.read_bytes().splitlines() if line.strip())
-        ranks = {base64.b64decode(token): int(rank) for token, rank in rows}
+        entries = (line.split() for line in path.read_bytes().splitlines() if line.strip())
+        ranks = {base64.b64decode(token): int(rank) for token, rank in entries}
         if any(bytes([byte]) not in ranks for byte in range(256)):
             raise ValueError(f"{path} cannot spell every byte")
         self._encoding = tiktoken.Encoding(
@@ -56,19 +61,23 @@ class BytePairs:
 
     def choose_language(self, requested: str, guess: str, warnings: list[str]) -> tuple[str, int]:
         language = guess if requested == "auto" else requested
-        if language not in (*TRAINED, *ROW_CODES):
-            raise InvalidInput(f"lang must be auto, {', '.join(TRAINED)} or another of the tokenizer's codes")
-        if language not in TRAINED:
+        if language not in (*TRAINED_LANGUAGES, *EMBEDDED_LANGUAGES):
+            trained = ", ".join(TRAINED_LANGUAGES)
+            raise InvalidInput(f"lang must be auto, {trained} or another of the tokenizer's codes")
+        if language not in TRAINED_LANGUAGES:
             warnings.append(f"the model was not trained on lang '{language}'")
-        return language, ROW_CODES.index(language if language in ROW_CODES else "common")
+        return language, EMBEDDED_LANGUAGES.index(language if language in EMBEDDED_LANGUAGES else "common")
 
     def encode(self, text: str, language: str) -> list[int]:
-        parts = READING.split(fold_string(text).strip())
         recase = CASES.get(language, str)
-        parts[::2] = [recase(part).replace(" !", "!").replace("!", self._exclamation) for part in parts[::2]]
-        return self._encode(_tag(language) + "".join(parts), language)
+        parts = [_tag(language)]
+        for part, is_reading in _split_at_readings(fold_string(text).strip()):
+            if not is_reading:
+                part = recase(part).replace(" !", "!").replace("!", self._exclamation)
+            parts.append(part)
+        return self._encode("".join(parts), language)
 
-    def lacking(self, text: str) -> str:
+    def unknown_characters(self, text: str) -> str:
         return ""  # Any character can be spelt in bytes.
 
     def split(self, text: TracedText, language: str, limit: int, warnings: list[str]) -> list[TokenSpan]:
@@ -80,21 +89,27 @@ class BytePairs:
 
         tag = _tag(language)
         budget = max(1, limit - len(self._encode(tag, language)))
-        fits_whole = self._fits(text.text, budget)
-        pieces, start = [], 0
-        for segment in [text.text] if fits_whole else self._pack(self._chunks(text.text, budget), budget):
+        if self._fits(text.text, budget):
+            segments = [text.text]
+        else:
+            segments = self._pack(self._phrases(text.text, budget), budget)
+        spans = []
+        start = 0
+        for segment in segments:
             spoken = CONTROL.sub("", segment).strip()
-            pieces.append(TokenSpan(self._encode(tag + segment, language), spoken, text.origins[start]))
+            spans.append(TokenSpan(self._encode(tag + segment, language), spoken, text.origins[start]))
             start += len(segment)
-        return pieces
+        return spans
 
     def _encode(self, text: str, language: str = "en") -> list[int]:
         ids: list[int] = []
         for part in CONTROL.split(text):
-            if part == LANGUAGE:
-                ids.append(self._first_control + FIRST_LANGUAGE + TOKEN_CODES.index(language))
-            elif part in (PHONEMES, PINYIN):
-                ids.append(self._first_control + FIRST_NUMBERED + (part == PINYIN))
+            if part == LANGUAGE_MARK:
+                ids.append(self._first_control + FIRST_LANGUAGE + TOKEN_LANGUAGES.index(language))
+            elif part == PHONEMES:
+                ids.append(self._first_control + FIRST_NUMBERED)
+            elif part == PINYIN:
+                ids.append(self._first_control + FIRST_NUMBERED + 1)
             else:
                 ids += self._encoding.encode_ordinary(part)
         return ids
@@ -102,32 +117,47 @@ class BytePairs:
     def _fits(self, text: str, budget: int) -> bool:
         return len(self._encode(text)) <= budget
 
-    def _chunks(self, text: str, budget: int) -> Iterator[str]:
-        """Whole readings, and phrases. A phrase that is too long is cut between any two characters."""
-        for index, part in enumerate(READING.split(text)):
-            if index % 2:
+    def _phrases(self, text: str, budget: int) -> Iterator[str]:
+        """Yields whole readings, and phrases. A phrase that is too long is cut between any two characters."""
+        for part, is_reading in _split_at_readings(text):
+            if is_reading:
                 yield part
                 continue
             for phrase in filter(None, AFTER_PAUSE.split(part)):
-                yield from [phrase] if self._fits(phrase, budget) else self._pack(phrase, budget)
+                if self._fits(phrase, budget):
+                    yield phrase
+                else:
+                    yield from self._pack(list(phrase), budget)
 
-    def _pack(self, chunks: Iterable[str], budget: int) -> list[str]:
-        """Counting after every chunk would be quadratic in a segment, so it waits until the end is near."""
+    def _pack(self, parts: Iterable[str], budget: int) -> list[str]:
+        """Joins consecutive parts for as long as the result has at most `budget` tokens.
+
+        Counting tokens after every part would take quadratic time, so it counts only when the budget is near.
+        """
         packed: list[str] = []
-        room = 0  # Bytes that surely fit.
-        for chunk in chunks:
-            room -= len(chunk.encode(errors="surrogatepass"))
-            if packed and room < 0:
-                spare = budget - len(self._encode(packed[-1] + chunk))
-                room = spare - MOST_UNMERGED
-                if spare < 0:
+        safe_bytes = 0  # This many more bytes surely fit.
+        for part in parts:
+            safe_bytes -= len(part.encode(errors="surrogatepass"))
+            if not packed:
+                packed.append("")
+            elif safe_bytes < 0:
+                spare_tokens = budget - len(self._encode(packed[-1] + part))
+                safe_bytes = spare_tokens - MAX_UNMERGED
+                if spare_tokens < 0:
                     packed.append("")
-            packed[-1:] = ["".join(packed[-1:]) + chunk]
+            packed[-1] += part
         return packed
 
 
+def _split_at_readings(text: str) -> Iterator[tuple[str, bool]]:
+    """Yields the marked readings and the text around them, each with whether it is a reading."""
+    for index, part in enumerate(READING.split(text)):
+        yield part, index % 2 == 1
+
+
 def _tag(language: str) -> str:
-    return f"{LANGUAGE} " if language in TOKEN_CODES else f"<|{language}|> "
+    """Returns what starts each segment. A language without a control token has its tag spelt out as text."""
+    return f"{LANGUAGE_MARK} " if language in TOKEN_LANGUAGES else f"<|{language}|> "
 
 
 def _reading(attempt: re.Match[str]) -> str:

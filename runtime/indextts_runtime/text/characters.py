@@ -1,4 +1,4 @@
-"""One plain form for each character, and none for those that make no sound."""
+"""Gives each character one plain form, and removes those that make no sound."""
 
 import re
 import unicodedata
@@ -24,19 +24,23 @@ PLAIN = {
     "٪": "%",
     "ـ": "",  # It only stretches an Arabic word.
 }
+# These are joiners, fillers and variation selectors.
 INVISIBLE = re.compile("[\u034f\u115f\u1160\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 FIRST_EMOJI = "\U0001f000"
 HAN_RUN = re.compile(f"{HAN.pattern}+")
 
 
 def _plain(match: re.Match[str]) -> str:
+    """Returns what stands for one character that is not printable ASCII."""
     character = match[0]
     category = unicodedata.category(character)
     if character in PLAIN:
         return PLAIN[character]
-    if category in ("Cc", "Cf", "Me") or INVISIBLE.match(character):
+    if category in ("Cc", "Cf", "Me") or INVISIBLE.match(
+        character
+    ):  # Controls and enclosing marks are silent.
         return ""
-    if category == "Nd":
+    if category == "Nd":  # A digit of any writing system becomes an ASCII digit.
         return str(unicodedata.decimal(character))
     plain = unicodedata.normalize("NFKC", character).replace("⁄", "/")
     if category == "No" and plain != character:  # ½ and ① must not run into a digit beside them.
@@ -49,8 +53,9 @@ def _plain(match: re.Match[str]) -> str:
 
 CLEANING = rules(
     (r"\r\n", "\n"),
-    ("[⁰¹²³⁴-⁹]+", lambda match: "^" + unicodedata.normalize("NFKC", match[0])),
+    ("[⁰¹²³⁴-⁹]+", lambda match: "^" + unicodedata.normalize("NFKC", match[0])),  # x² becomes x^2.
     (r"[^\n -~]", _plain),
+    # A letter and its combining accents become one character.
     (r"\w[\u0300-\u036f\u3099\u309a]{1,4}", lambda match: unicodedata.normalize("NFC", match[0])),
 )
 
@@ -60,13 +65,17 @@ def clean_characters(text: TracedText) -> TracedText:
 
 
 def simplify_chinese(text: TracedText) -> TracedText:
-    """IndexTTS-2's vocabulary lacks most traditional forms. OpenCC chooses by the word, as 乾 needs."""
+    """Converts traditional characters, most of which IndexTTS-2's vocabulary lacks.
+
+    OpenCC chooses by the whole word, as a character such as 乾 needs.
+    """
     simplified = HAN_RUN.sub(_simplify_run, text.text)
     return TracedText(simplified.replace("妳", "你"), text.origins)
 
 
 def _simplify_run(run: re.Match[str]) -> str:
     simplified: str = _converter().convert(run[0])
+    # The origins stay as they are, so the length must not change.
     return simplified if len(simplified) == len(run[0]) else run[0]
 
 

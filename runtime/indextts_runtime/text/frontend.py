@@ -1,9 +1,10 @@
-"""What the `text_frontend` model computes."""
+"""Prepares a request's text for the talker, which is the work of the `text_frontend` model."""
 
 import re
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from ..errors import InvalidInput
@@ -16,9 +17,9 @@ from .languages import guess_language
 from .normalizer import Normalizer
 from .punctuation import fold_string
 from .readings import without_marks
-from .segments import SOUND, cut
+from .segments import SOUND, cut_segments
 from .sentence_pieces import SentencePieces
-from .tokenizer import Tokenizer, TokenSpan, report_lacking
+from .tokenizer import Tokenizer, TokenSpan, warn_of_unknown
 from .traced import TracedText
 
 MAX_CHARACTERS = 20_000
@@ -26,117 +27,153 @@ START_ID, STOP_ID = 0, 1
 TOKENIZERS: dict[str, Callable[[Path], Tokenizer]] = {"sentencepiece": SentencePieces, "tiktoken": BytePairs}
 
 SURROGATE = re.compile("[\ud800-\udfff]")
-# Markup that opens a line or a word, which belongs to the segment that follows it.
-OPENING_MARKUP = re.compile(r"(?:(?<=\n)[-+>#| ]*|(?<=\s))[*_`\[]*\Z")
+# Markup that opens a line or a word belongs to the segment that follows it.
+OPENING_MARKUP = re.compile(
+    r"""
+    (?: (?<=\n) [-+>#| ]*   # the marks of a list, quote, heading or table at the start of a line
+      | (?<=\s)             # or the start of a word,
+    )
+    [*_`\[]* \Z             # and then any emphasis, code or link that opens here
+    """,
+    re.VERBOSE,
+)
+MAX_MARKUP_LENGTH = 12
 NOTHING_TO_SPEAK = "text has nothing to speak; it must hold a letter or a digit"
 
 
 @dataclass(frozen=True)
 class TextSegment:
-    text: str  # As typed. A request's segments join up to its whole text.
-    spoken: str
-    ids: list[int]  # Between the start and stop ids, ready for the talker.
+    """Holds a part of the text that the talker speaks as one sequence."""
+
+    text: str  # This is as it was typed. A request's segments join up to its whole text.
+    spoken: str  # This is what the model is given to say.
+    ids: list[int]  # They include the start and stop ids, ready for the talker.
 
 
 @dataclass(frozen=True)
 class PreparedText:
+    """Holds a request's text as segments, with its language and the pauses that were typed."""
+
     segments: list[TextSegment]
-    language_row: int
+    language_row: int  # This is the language's row in the table of language embeddings.
     warnings: list[str]
-    pauses: list[int]  # Milliseconds before each segment, and after the last. NO_BREAK where none was typed.
+    # These are the milliseconds before each segment and after the last, or `NO_BREAK` where none was typed.
+    pauses: list[int]
 
 
 class TextPreparer:
+    """Normalises a text, cuts it into segments and tokenises them."""
+
     def __init__(self, tokenizer: Tokenizer, max_tokens: int, glossary: Glossary) -> None:
         self._tokenizer = tokenizer
         self._max_tokens = max_tokens
         self._normalizer = Normalizer(glossary, tokenizer.marks_readings)
 
     def prepare(self, text: str, language: str, limit: int, normalize: bool) -> PreparedText:
-        if len(text) > MAX_CHARACTERS:
-            raise InvalidInput(f"text may have at most {MAX_CHARACTERS:,} characters; this has {len(text):,}")
-        if SURROGATE.search(text):
-            raise InvalidInput("text must be UTF-8")
-        if not any(character.isalnum() for character in text):
-            raise InvalidInput(NOTHING_TO_SPEAK)
-
+        """Makes segments of about `limit` tokens at most. Without `normalize`, they are the official ones."""
+        _check_text(text)
         typed = TracedText.typed(text)
-        passages = list(split_at_breaks(typed)) if normalize else [(typed, NO_BREAK)]
-        guess = guess_language(" ".join(clean_characters(passage).text for passage, _ in passages))
+        sections = list(split_at_breaks(typed)) if normalize else [(typed, NO_BREAK)]
+        guess = guess_language(" ".join(clean_characters(section).text for section, _ in sections))
         warnings: list[str] = []
-        language, row = self._tokenizer.choose_language(language.lower(), guess, warnings)
+        language, language_row = self._tokenizer.choose_language(language.lower(), guess, warnings)
+
         # One token is kept spare: the official segments may pass the limit by a closing quote.
         limit = min(limit, self._max_tokens - 1)
         if normalize:
-            pieces, pauses = self._normalized(passages, language, limit, warnings)
+            spans, pauses = self._normalize_and_cut(sections, language, limit, warnings)
         else:
-            pieces = self._tokenizer.split(typed, language, limit, warnings)
-            pauses = [NO_BREAK] * (len(pieces) + 1)
-        if not pieces:
+            spans = self._tokenizer.split(typed, language, limit, warnings)
+            pauses = [NO_BREAK] * (len(spans) + 1)
+        if not spans:
             raise InvalidInput(NOTHING_TO_SPEAK)
 
-        starts = [0]
-        for piece in pieces[1:]:
-            markup = OPENING_MARKUP.search(text, max(starts[-1] + 1, piece.origin - 12), piece.origin)
-            starts.append(markup.start() if markup and normalize else piece.origin)
-        spans = zip(starts, [*starts[1:], len(text)], strict=True)
-        segments = [
-            self._segment(piece, text[slice(*span)]) for piece, span in zip(pieces, spans, strict=True)
-        ]
-        return PreparedText(segments, row, list(dict.fromkeys(warnings)), pauses)
+        typed_parts = _divide_typed_text(text, spans, has_markup=normalize)
+        segments = [self._segment(span, part) for span, part in zip(spans, typed_parts, strict=True)]
+        distinct_warnings = list(dict.fromkeys(warnings))
+        return PreparedText(segments, language_row, distinct_warnings, pauses)
 
-    def _normalized(
-        self, passages: list[tuple[TracedText, int]], language: str, limit: int, warnings: list[str]
+    def _normalize_and_cut(
+        self, sections: list[tuple[TracedText, int]], language: str, limit: int, warnings: list[str]
     ) -> tuple[list[TokenSpan], list[int]]:
-        texts = self._normalizer.normalize([passage for passage, _ in passages], language, warnings)
-        pieces: list[TokenSpan] = []
+        """Returns the segments of all the sections between breaks, and the pauses around those segments."""
+        normalized = self._normalizer.normalize([section for section, _ in sections], language, warnings)
+        spans: list[TokenSpan] = []
         pauses = [NO_BREAK]
-        for text, (typed, pause) in zip(texts, passages, strict=True):
-            if any(character.isalnum() for character in text.text):
-                added = self._pieces(text, typed, language, limit)
-                pieces += added
+        for text, (typed, pause) in zip(normalized, sections, strict=True):
+            if _has_words(text.text):
+                added = self._cut_section(text, typed, language, limit)
+                spans += added
                 pauses += [NO_BREAK] * len(added)
-            if pause != NO_BREAK:  # Breaks with nothing to speak between them add up.
-                pauses[-1] = max(pauses[-1], 0) + pause
-        report_lacking("".join(self._tokenizer.lacking(text.text) for text in texts), warnings)
-        return pieces, pauses
+            if pauses[-1] == NO_BREAK:
+                pauses[-1] = pause
+            elif pause != NO_BREAK:  # Breaks with nothing to speak between them add up.
+                pauses[-1] += pause
+        warn_of_unknown(
+            "".join(self._tokenizer.unknown_characters(text.text) for text in normalized), warnings
+        )
+        return spans, pauses
 
-    def _pieces(self, text: TracedText, typed: TracedText, language: str, limit: int) -> list[TokenSpan]:
-        tag = len(self._tokenizer.encode("", language))
+    def _cut_section(self, text: TracedText, typed: TracedText, language: str, limit: int) -> list[TokenSpan]:
+        """Cuts and encodes `text`, which is the normalised form of the section `typed`."""
+        tag_tokens = len(self._tokenizer.encode("", language))
 
-        def count(part: str) -> int:
-            return len(self._tokenizer.encode(part, language)) - tag
+        def count_tokens(part: str) -> int:
+            return len(self._tokenizer.encode(part, language)) - tag_tokens
 
-        pieces = []
+        spans = []
         origin = typed.origins[0]
-        for start, end in cut(text, count, max(1, limit - tag)):
+        for start, end in cut_segments(text, count_tokens, max(1, limit - tag_tokens)):
             part = text.text[start:end]
-            pieces.append(
-                TokenSpan(self._tokenizer.encode(part, language), without_marks(fold_string(part)), origin)
-            )
-            # An expression that had to be cut is typed text of the segment in which it starts.
+            spoken = without_marks(fold_string(part))
+            spans.append(TokenSpan(self._tokenizer.encode(part, language), spoken, origin))
+            # If an expression had to be cut, all its typed text goes to the segment in which it starts.
             last_sound = next(at for at in reversed(range(start, end)) if SOUND.match(text.text, at))
             following = bisect_right(text.origins, text.origins[last_sound], end)
             origin = text.origins[following] if following < len(text.origins) else typed.origins[-1] + 1
-        return pieces
+        return spans
 
-    def _segment(self, piece: TokenSpan, typed: str) -> TextSegment:
-        # The official talker drops the two marks from the text, where in 2.5 they are `!` and `"`.
-        ids = [id_ for id_ in piece.ids if id_ not in (START_ID, STOP_ID)]
+    def _segment(self, span: TokenSpan, typed: str) -> TextSegment:
+        # The official talker drops these two ids from inside the text, where in 2.5 they are `!` and `"`.
+        ids = [id_ for id_ in span.ids if id_ not in (START_ID, STOP_ID)]
         if len(ids) > self._max_tokens:
             raise InvalidInput(f"text has a <word|reading> of more than {self._max_tokens} tokens")
-        return TextSegment(typed, piece.spoken, [START_ID, *ids, STOP_ID])
+        return TextSegment(typed, span.spoken, [START_ID, *ids, STOP_ID])
 
 
 class TextFrontend(TextPreparer):
-    """With an exported repository's vocabulary and glossaries."""
+    """A `TextPreparer` with an exported repository's vocabulary and glossaries."""
 
     def __init__(self, repository: Repository) -> None:
         spec = repository.manifest.text
-        exported, setting = repository.root / EXPORTED_GLOSSARY, repository.settings.glossary
+        exported = repository.root / EXPORTED_GLOSSARY
+        setting = repository.settings.glossary
         glossary = merge_glossaries(
             read_glossary(exported) if exported.exists() else {},
             read_glossary(Path(setting)) if setting else {},
         )
         tokenizer = TOKENIZERS[spec.tokenizer](repository.root / spec.vocabulary)
         super().__init__(tokenizer, spec.max_tokens, glossary)
+
+
+def _check_text(text: str) -> None:
+    if len(text) > MAX_CHARACTERS:
+        raise InvalidInput(f"text may have at most {MAX_CHARACTERS:,} characters; this has {len(text):,}")
+    if SURROGATE.search(text):
+        raise InvalidInput("text must be UTF-8")
+    if not _has_words(text):
+        raise InvalidInput(NOTHING_TO_SPEAK)
+
+
+def _has_words(text: str) -> bool:
+    return any(character.isalnum() for character in text)
+
+
+def _divide_typed_text(text: str, spans: list[TokenSpan], has_markup: bool) -> list[str]:
+    """Returns the part of the typed text that each segment came from. The parts join up to the whole text."""
+    starts = [0]
+    for span in spans[1:]:
+        earliest = max(starts[-1] + 1, span.origin - MAX_MARKUP_LENGTH)
+        markup = OPENING_MARKUP.search(text, earliest, span.origin)
+        starts.append(markup.start() if markup and has_markup else span.origin)
+    return [text[start:end] for start, end in pairwise([*starts, len(text)])]

@@ -1,4 +1,4 @@
-"""The glossary file: terms, and how to say them."""
+"""Reads glossaries, the YAML files that list terms and how to say them."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from ..errors import SetupError
 EXPORTED_GLOSSARY = "text_frontend/1/glossary.yaml"
 ANY_LANGUAGE = "*"
 
-# Term -> language -> reading.
+# A glossary maps each term to its readings, by language.
 Glossary = dict[str, dict[str, str]]
 
 
@@ -35,18 +35,18 @@ def read_glossary(path: Path) -> Glossary:
                 f"the glossary {path} must give {term!r} a reading, or one for each language, "
                 "as in `{zh: ..., en: ...}`"
             )
-        glossary[term.strip()] = {code.lower(): reading.strip() for code, reading in readings.items()}
+        glossary[term.strip()] = {language.lower(): text.strip() for language, text in readings.items()}
     return glossary
 
 
 def merge_glossaries(base: Glossary, overrides: Glossary) -> Glossary:
-    """A term of `overrides` replaces that of `base` in any letter case."""
+    """Joins two glossaries. A term of `overrides` replaces the same term of `base`, in any letter case."""
     replaced = {term.lower() for term in overrides}
     return {term: entry for term, entry in base.items() if term.lower() not in replaced} | overrides
 
 
 def _is_text(value: object) -> bool:
-    """A YAML escape can spell a lone surrogate, which is no character."""
-    return (
-        isinstance(value, str) and bool(value.strip()) and not any("\ud800" <= c <= "\udfff" for c in value)
-    )
+    if not isinstance(value, str) or not value.strip():
+        return False
+    # A YAML escape can spell a lone surrogate, which is no character.
+    return not any("\ud800" <= character <= "\udfff" for character in value)

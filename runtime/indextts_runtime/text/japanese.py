@@ -1,4 +1,4 @@
-"""Divides Japanese into words, as the text that IndexTTS-2.5 learnt from was."""
+"""Puts spaces between Japanese words, as in the text that IndexTTS-2.5 was trained on."""
 
 import re
 import threading
@@ -11,14 +11,20 @@ from .traced import TracedText
 NOT_INSTALLED = (
     'Japanese is not divided into words, which the model expects; pip install "indextts-triton[japanese]"'
 )
-# A reading stays whole. MeCab stops at a NUL, and its time is quadratic in a run of one kind of character,
-# unless that is hiragana or kanji.
-OTHER = f"[^ \0{MARKS}\u3041-\u3096\u4e00-\u9fff]"
+# MeCab is given the text in parts. It stops at a NUL, and its time is quadratic in a run of one kind of
+# character, unless that is hiragana or kanji.
+HIRAGANA_OR_KANJI = "\u3041-\u3096\u4e00-\u9fff"
+OTHER = rf"[^ \0{MARKS}{HIRAGANA_OR_KANJI}]"
 PART = re.compile(
-    f"(?P<spaces> +)|(?P<whole>[{MARKS}].*?[{MARKS}]|\0)"
-    f"|(?:{OTHER}{{0,256}}+[\u3041-\u3096\u4e00-\u9fff])*+{OTHER}{{0,256}}"
+    rf"""
+      (?P<spaces> [ ]+ )
+    | (?P<whole> [{MARKS}] .*? [{MARKS}] | \0 )         # or a reading or a NUL, which MeCab does not get
+    | (?: {OTHER}{{0,256}}+ [{HIRAGANA_OR_KANJI}] )*+   # or text with no long run of other characters,
+      {OTHER}{{0,256}}                                  # which ends 256 characters into such a run
+    """,
+    re.VERBOSE,
 )
-TAGGING = threading.Lock()  # A tagger reuses its nodes.
+TAGGER_LOCK = threading.Lock()  # A tagger reuses its nodes, so only one thread may use it at a time.
 
 
 def divide_words(text: TracedText, warnings: list[str]) -> TracedText:
@@ -34,7 +40,7 @@ def divide_words(text: TracedText, warnings: list[str]) -> TracedText:
             after_word = False
             continue
         end = part.start()
-        with TAGGING:
+        with TAGGER_LOCK:
             words = [part[0]] if part["whole"] else [node.surface for node in tagger(part[0])]
         for word in words:
             start = text.text.index(word, end)
@@ -53,5 +59,5 @@ def _tagger() -> Any:
         import unidic_lite
     except ImportError:
         return None
-    # By name, because another installed dictionary would give other words.
+    # The dictionary is named, because another installed one would give other words.
     return fugashi.Tagger(f'-d "{unidic_lite.DICDIR}" -r "{unidic_lite.DICDIR}/mecabrc"')

@@ -1,4 +1,4 @@
-"""Language codes, and a guess at the language of a text."""
+"""Lists the model's languages, and guesses the language of a text and of each of its sentences."""
 
 import re
 from collections.abc import Iterator
@@ -6,29 +6,53 @@ from itertools import groupby
 
 from .traced import TracedText
 
-# Whisper's codes. The order gives each its token and its row of the language embedding.
-TOKEN_CODES = (  # noqa: SIM905
+# These are Whisper's languages. The order gives each its control token and its row of the embeddings.
+TOKEN_LANGUAGES = (  # noqa: SIM905
     "en zh de es ru ko fr ja pt tr pl ca nl ar sv it id hi fi vi he uk el ms cs ro da hu ta no th ur hr bg "
     "lt la mi ml cy sk te fa lv bn sr az sl kn et mk br eu is hy ne mn bs kk sq sw gl mr pa si km sn yo so "
     "af oc ka be tg sd gu am yi lo uz fo ht ps tk nn mt sa lb my bo tl mg as tt haw ln ha ba jw su"
 ).split()
-# These have a row but no token. The last is also the row of any code that has none of its own.
-ROW_CODES = [*TOKEN_CODES, "yue", "minnan", "wuyu", "dialect", "zh/en", "en/zh", "common"]
+# The added languages have an embedding but no token. The last serves any language that has none of its own.
+EMBEDDED_LANGUAGES = [*TOKEN_LANGUAGES, "yue", "minnan", "wuyu", "dialect", "zh/en", "en/zh", "common"]
 
 HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0003ffff]")
-# In this order: Japanese has Han characters too.
-SCRIPTS = {"ja": re.compile("[\u3041-\u3096\u30a1-\u30fa]"), "zh": HAN, "ar": re.compile("[\u0621-\u064a]")}
+# They are tried in this order, because Japanese has Han characters too.
+WRITING_SYSTEMS = {
+    "ja": re.compile("[\u3041-\u3096\u30a1-\u30fa]"),
+    "zh": HAN,
+    "ar": re.compile("[\u0621-\u064a]"),
+}
 
+# This matches a pinyin syllable with its tone. A pattern that includes it or `PINYIN_WORD` must be verbose.
 SYLLABLE = re.compile(
-    "(?ai:(?:[zcs]h|[bpmfdtnlgkhzcsryw])(?:[aeo]ng|[ae][ni]|ao|ou|[aeoi]|u(?:ang|a[in]|[aoine])?)"
-    "|[bpmdtnljqxy]i(?:[ao]ng|a[no]|ng|[aeun])?|[jqxnl][uüÜv](?:an|[en])?|[ae]ng|[ae][ni]|ao|ou|er|[aeo])[1-5]"
+    r"""
+    (?ai:
+        (?: [zcs]h | [bpmfdtnlgkhzcsryw] )                      # an initial,
+        (?: [aeo]ng | [ae][ni] | ao | ou | [aeoi]               # with a plain final
+          | u (?: ang | a[in] | [aoine] )?                      # or a final in u
+        )
+      | [bpmdtnljqxy] i (?: [ao]ng | a[no] | ng | [aeun] )?     # or an initial with a final in i
+      | [jqxnl] [uüÜv] (?: an | [en] )?                         # or an initial with a final in ü
+      | [ae]ng | [ae][ni] | ao | ou | er | [aeo]                # or a final alone
+    )
+    [1-5]                                                       # the tone
+    """,
+    re.VERBOSE,
 )
-PINYIN_WORD = rf"(?<![A-Za-z0-9])(?:{SYLLABLE.pattern})++(?![A-Za-z0-9%]|[.:]\d)"
+PINYIN_WORD = re.compile(
+    rf"""
+    (?<![A-Za-z0-9])
+    (?:{SYLLABLE.pattern})++
+    (?! [A-Za-z0-9%] | [.:]\d )     # a tone is not the start of a longer number or word
+    """,
+    re.VERBOSE,
+)
 LATIN_WORD = re.compile(r"(?<![0-9a-zà-öø-ÿ])[a-zà-öø-ÿ]+")
+# This matches a run of printable ASCII that holds "://", "@" or "www.".
 ADDRESS_LIKE = re.compile(r"(?<![!-~])(?=[!-~]*?(?:://|@|www\.))[!-~]+")
 SENTENCE_END = re.compile(r"(?<=[。！？\n])|(?<=[.!?] )")
 
-# Common words that the other language lacks.
+# These are common words that the other language lacks.
 SPANISH = set(
     "el la los las un una unos de del al y en que es por para con su sus se lo le mi tu te yo pero como muy "  # noqa: SIM905
     "este esta esto eso hay tengo tiene estoy soy hola gracias buenos buenas favor cuesta quiero".split()
@@ -41,38 +65,46 @@ SPANISH_LETTER = re.compile("[ñáíóú]")
 
 
 def guess_language(text: str) -> str:
-    if by_script := next((code for code, script in SCRIPTS.items() if script.search(text)), None):
-        return by_script
+    """Guesses from the writing system, and for Latin letters chooses pinyin, Spanish or English."""
+    for language, letters in WRITING_SYSTEMS.items():
+        if letters.search(text):
+            return language
     text = ADDRESS_LIKE.sub(" ", text)
-    syllables = [word for word in re.findall(PINYIN_WORD, text) if len(word) > 2]
+    pinyin_words = [word for word in PINYIN_WORD.findall(text) if len(word) > 2]
     words = LATIN_WORD.findall(text.lower())
-    if syllables and len(syllables) * 2 > len(words):
+    if pinyin_words and len(pinyin_words) * 2 > len(words):
         return "zh"
-    spanish = sum(word in SPANISH or bool(SPANISH_LETTER.search(word)) for word in words)
+    spanish = sum(1 for word in words if word in SPANISH or SPANISH_LETTER.search(word))
     spanish += 3 * len(re.findall("[¿¡]", text))
-    english = sum(word in ENGLISH for word in words)
+    english = sum(1 for word in words if word in ENGLISH)
     # One Spanish word is not enough in a longer text: "Visit Los Angeles today".
     return "es" if spanish > english and spanish >= min(2, len(words) - 1) else "en"
 
 
-def stretches(text: TracedText, language: str) -> Iterator[tuple[TracedText, str]]:
-    """Chinese and English often share a text. Each sentence has its numbers read in its own language."""
+def split_by_language(text: TracedText, language: str) -> Iterator[tuple[TracedText, str]]:
+    """Yields each run of sentences with its language.
+
+    Chinese and English often share a text, and each sentence has its numbers read in its own language.
+    """
     if language not in ("zh", "en", "zhen"):
         yield text, language
         return
     usual = "en" if language == "en" else "zh"
+    sentences = SENTENCE_END.split(text.text)
     start = 0
-    for spoken, sentences in groupby(SENTENCE_END.split(text.text), lambda s: _chinese_or_english(s, usual)):
-        end = start + sum(map(len, sentences))
-        yield text[start:end], spoken
+    for run_language, run in groupby(sentences, lambda sentence: _chinese_or_english(sentence, usual)):
+        end = start + sum(map(len, run))
+        yield text[start:end], run_language
         start = end
 
 
 def _chinese_or_english(sentence: str, usual: str) -> str:
-    han = len(HAN.findall(sentence))
-    if usual == "en" and not han:
+    """Returns the text's `usual` language, unless the other clearly prevails in this sentence."""
+    han_characters = len(HAN.findall(sentence))
+    if usual == "en" and not han_characters:
         return usual
-    words = len(LATIN_WORD.findall(re.sub(PINYIN_WORD, " ", ADDRESS_LIKE.sub(" ", sentence)).lower()))
+    prose = PINYIN_WORD.sub(" ", ADDRESS_LIKE.sub(" ", sentence))
+    latin_words = len(LATIN_WORD.findall(prose.lower()))
     if usual == "en":
-        return "zh" if han > words else "en"
-    return "en" if words >= 3 + 2 * han else "zh"
+        return "zh" if han_characters > latin_words else "en"
+    return "en" if latin_words >= 3 + 2 * han_characters else "zh"

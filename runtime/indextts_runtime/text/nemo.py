@@ -1,4 +1,4 @@
-"""NeMo's grammars for Spanish and Arabic.
+"""Loads NeMo's grammars for Spanish and Arabic.
 
 Compiling one takes minutes and holds the interpreter's lock, so another process does it, once, into a cache.
 To do that ahead of time: python -m indextts_runtime.text.nemo
@@ -7,6 +7,7 @@ To do that ahead of time: python -m indextts_runtime.text.nemo
 import logging
 import os
 import shutil
+import stat
 import subprocess
 import sys
 import threading
@@ -22,16 +23,19 @@ PACKAGE = "nemo-text-processing"
 
 
 class NotReady(Exception):
-    """The message says why, and what would help."""
+    """A grammar cannot be used yet. The message says why, and what would help."""
 
 
 class NemoGrammars:
+    """Loads each grammar from the cache on first use, and starts compiling one that is not there."""
+
     def __init__(self) -> None:
         self._loaded: dict[str, Callable[[str], str]] = {}
         self._compilers: dict[str, subprocess.Popen[bytes]] = {}
         self._folder: Path | None = None
 
     def get(self, language: str) -> Callable[[str], str]:
+        """Returns the function that normalises text in this language, or raises `NotReady`."""
         if language not in self._loaded:
             self._folder = self._folder or cache_folder()
             compiled = self._folder / language
@@ -44,6 +48,7 @@ class NemoGrammars:
         return self._loaded[language]
 
     def _compile_in_background(self, language: str) -> str:
+        """Starts the compiler, unless it was started before. Returns the message for `NotReady`."""
         if language not in self._compilers:
             command = [sys.executable, "-X", "utf8", "-P", "-m", __name__, language]
             try:
@@ -56,6 +61,7 @@ class NemoGrammars:
 
 
 def cache_folder() -> Path:
+    """Returns a folder for this version of NeMo's grammars, to which no other user can write."""
     try:
         name = f"nemo-{metadata.version(PACKAGE)}"
     except metadata.PackageNotFoundError:
@@ -64,8 +70,9 @@ def cache_folder() -> Path:
         try:
             parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             # Another user's files could make the server say anything.
-            spec = parent.lstat()
-            if spec.st_uid in (os.getuid(), 0) and not spec.st_mode & 0o022:
+            status = parent.lstat()
+            others_can_write = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+            if status.st_uid in (os.getuid(), 0) and not others_can_write:
                 (parent / name).mkdir(exist_ok=True)
                 return parent / name
         except OSError:
@@ -88,10 +95,12 @@ def _temporary_folder() -> Path:
 
 
 def _open(language: str, folder: Path) -> Callable[[str], str]:
+    """Loads the grammar from `folder`. NeMo first compiles it into that folder if it is not there."""
     logging.getLogger("NeMo-text-processing").disabled = True  # It would log the text that it cannot read.
     from nemo_text_processing.text_normalization.normalize import Normalizer
 
-    normalizer, lock = Normalizer(input_case="cased", lang=language, cache_dir=str(folder)), threading.Lock()
+    normalizer = Normalizer(input_case="cased", lang=language, cache_dir=str(folder))
+    lock = threading.Lock()
 
     def normalize(text: str) -> str:
         with lock:  # Its parser keeps state.
@@ -102,7 +111,7 @@ def _open(language: str, folder: Path) -> Callable[[str], str]:
 
 if __name__ == "__main__":
     try:
-        for code in sys.argv[1:] or LANGUAGES:
-            compile_grammar(code)
+        for requested in sys.argv[1:] or LANGUAGES:
+            compile_grammar(requested)
     except NotReady as reason:
         sys.exit(f"error: {reason}")

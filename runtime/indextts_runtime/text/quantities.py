@@ -1,69 +1,64 @@
-"""Numbers with their sign, currency or unit, in words from Unicode's locale data (CLDR)."""
+"""Reads numbers with their sign, currency or unit, in words from Unicode's locale data (CLDR)."""
 
 import re
 from functools import cache, lru_cache
 
-from babel.numbers import get_currency_name
-from babel.units import format_unit
 from unicode_rbnf import RbnfEngine
 
 from .traced import TracedText
+from .units import CENTS, CURRENCY, LONE_CURRENCY, UNIT, WORD_END, currency_name, unit_template
 from .wording import Wording
 
-LONGEST_NUMBER = 15  # Digits. Longer ones have no name in some language.
-LONGEST_BARE_NUMBER = 7  # Without separators or a unit, a longer one is a code.
+MAX_DIGITS = 15  # A longer number has no name in some language.
+MAX_BARE_DIGITS = 7  # Without separators or a unit, a longer number is a serial number.
+PLURAL_COUNT = 100  # This stands for any number that takes the plain plural.
+NO_UNIT = "{}"  # This is the template of a number that stands alone.
 
-UNITS = dict(
-    entry.split()
-    for entry in (  # noqa: SIM905
-        "mg milligram, g gram, kg kilogram, lb pound, lbs pound, oz ounce, nm nanometer, μm micrometer, "
-        "mm millimeter, cm centimeter, m meter, km kilometer, ft foot, yd yard, mi mile, ml milliliter, "
-        "mL milliliter, L liter, ms millisecond, s second, sec second, min minute, h hour, hr hour, "
-        "hrs hour, °C celsius, ºC celsius, °F fahrenheit, ° angle-degree, km/h kilometer-per-hour, "
-        "mph mile-per-hour, m/s meter-per-second, cm^2 square-centimeter, m^2 square-meter, m2 square-meter, "
-        "km^2 square-kilometer, m^3 cubic-meter, W watt, kW kilowatt, MW megawatt, kWh kilowatt-hour, "
-        "V volt, mA milliampere, Hz hertz, kHz kilohertz, MHz megahertz, GHz gigahertz, KB kilobyte, "
-        "kB kilobyte, MB megabyte, GB gigabyte, TB terabyte, kcal kilocalorie"
-    ).split(", ")
-)
-CURRENCIES = {"US$": "USD", "HK$": "HKD", "$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR"}
-CURRENCIES |= {"₩": "KRW", "₽": "RUB"} | {code: code for code in ("USD", "EUR", "GBP", "JPY", "CNY")}
-# CLDR's names say which country's money it is. A bare sign does not. For one, and for several.
-EVERYDAY_NAMES = {
-    "en": {"$": ("dollar", "dollars"), "£": ("pound", "pounds"), "¥": ("yen", "yen")},
-    "es": {"$": ("dólar", "dólares"), "£": ("libra", "libras"), "¥": ("yen", "yenes")},
-    "zh": {"¥": ("元", "元"), "CNY": ("元", "元")},
-    "ja": {"$": ("ドル", "ドル"), "£": ("ポンド", "ポンド")},
-    "ar": {"$": ("دولار", "دولار")},
-}
-CENTS = {"$": ("cent", "cents"), "€": ("cent", "cents"), "£": ("penny", "pence")}
 SHORT_SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
-SCALE = "thousand|[mb]illion|trillion|mil millones|[mb]illones|[mb]illón|mil|ألف|آلاف|مليون|ملايين|مليار"
+# The next three are fragments of the verbose pattern in `_quantity_pattern`.
+SCALE = r"""
+    # English
+      thousand | [mb]illion | trillion
+    # Spanish
+    | mil[ ]millones | [mb]illones | [mb]illón | mil
+    # Arabic
+    | ألف|آلاف|مليون|ملايين|مليار
+"""
+NUMBER_WITH_POINT = r"""
+    (?P<whole> [1-9]\d{0,2} (?:,\d{3}){1,4} (?!\d)  # 1,234,567
+             | \d+                                  # or 1234567
+             | (?<![\w.]) (?=\.\d)                  # or nothing, as in .5
+    )
+    (?P<decimals> \.\d+ )?
+"""
+NUMBER_WITH_POINT_OR_COMMA = r"""
+    (?P<whole> [1-9]\d{0,2} (?P<mark>[., ]) \d{3}   # 1.234, 1,234 or 1 234,
+               (?: (?P=mark) \d{3} ){0,3} (?!\d)    # and more groups with the same mark
+             | \d+                                  # or 1234567
+    )
+    (?P<decimals> [.,]\d+ )?
+"""
 
-CURRENCY = "|".join(map(re.escape, CURRENCIES))
-LONE_CURRENCY = re.compile("|".join(re.escape(sign) for sign in CURRENCIES if not sign.isalpha()))
-UNIT = "|".join(map(re.escape, sorted(UNITS, key=len, reverse=True)))
-WORD_END = "(?![A-Za-zÀ-ÿ\u0621-\u064a])"
-UNIT_OR_SIGN = rf" ?(?:[%‰]|(?:{UNIT}|{CURRENCY}){WORD_END})"
-# The whole part, with or without separators, and the decimals.
-POINT_NUMBER = r"(?P<whole>[1-9]\d{0,2}(?:,\d{3}){1,4}(?!\d)|\d+|(?<![\w.])(?=\.\d))(?P<decimals>\.\d+)?"
-EITHER_NUMBER = (
-    r"(?P<whole>[1-9]\d{0,2}(?P<mark>[., ])\d{3}(?:(?P=mark)\d{3}){0,3}(?!\d)|\d+)(?P<decimals>[.,]\d+)?"
-)
+# In Spanish a number agrees with the noun that follows it.
 NEXT_WORD = re.compile(r" ([a-záéíóúñ]+)")
-# In Spanish a number agrees with its noun. These words are no noun, and those are masculine despite the a.
 NOT_NOUN = re.compile("a|al|de|del|y|e|o|en|por|para|con|que|es|era|la|las|el|los|más|menos|entre|hasta|se")
 FEMININE = re.compile(
-    r"(?!días?$|mapas?$|\w*(?:gram|blem|tem|diom)as?$)\w*(?:as?|ción|ciones|dad(?:es)?|vez|veces)"
+    r"""
+    (?! días?$ | mapas?$ | \w*(?:gram|blem|tem|diom)as?$ )      # not a noun that is masculine despite its a,
+    \w* (?: as? | ción | ciones | dad(?:es)? | vez | veces )    # but one with a feminine ending
+    """,
+    re.VERBOSE,
 )
 
 
 def read_quantities(text: TracedText, wording: Wording) -> TracedText:
-    """No digit is left afterwards."""
-    text = text.replace(_quantity_pattern(wording.language), lambda match: _quantity(match, wording))
-    return text.replace(
-        LONE_CURRENCY, lambda sign: set_apart(sign, _currency_name(sign[0], 2, wording.language), wording)
-    )
+    """Writes out every number and currency sign, so that no digit is left."""
+
+    def read_lone_currency(sign: re.Match[str]) -> str:
+        return set_apart(sign, currency_name(sign[0], 2, wording.language), wording)
+
+    text = text.replace(_quantity_pattern(wording.language), lambda match: _read_quantity(match, wording))
+    return text.replace(LONE_CURRENCY, read_lone_currency)
 
 
 def read_digits(digits: str, wording: Wording) -> str:
@@ -71,116 +66,138 @@ def read_digits(digits: str, wording: Wording) -> str:
 
 
 @lru_cache(4096)
-def spell(number: int, language: str, rules: str = "numbering") -> str:
-    words = _engine(language).format_number(number, ruleset_names=[f"spellout-{rules}"]).text
+def spell(number: int, language: str, form: str = "numbering") -> str:
+    """Returns a number in words. `form` names one of CLDR's spell-out rule sets, such as "ordinal"."""
+    words = _speller(language).format_number(number, ruleset_names=[f"spellout-{form}"]).text
     if language == "zh":
         return re.sub("^二(?=[千万亿])", "两", words.replace("〇", "零"))
     return words.replace("〇", "ゼロ")
 
 
 def set_apart(match: re.Match[str], words: str, wording: Wording) -> str:
-    """The 4 of A4 becomes a word of its own."""
-    before = match.string[max(0, match.start() - 1) : match.start()].isalnum()
-    after = match.string[match.end() : match.end() + 1].isalnum()
-    return wording.space * before + words + wording.space * after
+    """Adds a space where the words for a match would touch a letter or a digit, as the 4 of A4 would."""
+    if match.string[max(0, match.start() - 1) : match.start()].isalnum():
+        words = wording.space + words
+    if match.string[match.end() : match.end() + 1].isalnum():
+        words += wording.space
+    return words
 
 
 @cache
-def _engine(language: str) -> RbnfEngine:
+def _speller(language: str) -> RbnfEngine:
     return RbnfEngine.for_language(language)
 
 
 @cache
 def _quantity_pattern(language: str) -> re.Pattern[str]:
-    number = EITHER_NUMBER if language in ("es", "ar") else POINT_NUMBER
-    short_scale = f"(?ai:{'|'.join(SHORT_SCALES)})" if language == "en" else "(?!)"
+    number = NUMBER_WITH_POINT_OR_COMMA if language in ("es", "ar") else NUMBER_WITH_POINT
+    never = "(?!)"
+    short_scale = f"(?ai:{'|'.join(SHORT_SCALES)})" if language == "en" else never
     return re.compile(
-        rf"(?P<minus>(?<![A-Za-zÀ-ÿ0-9%°)-])[-−])?(?:(?P<before>{CURRENCY}) ?(?P<debt>-)?)?{number}"
-        rf"(?P<scale> (?:{SCALE}){WORD_END}|[百千]?[万亿億]+|(?(before)(?:{short_scale}){WORD_END}|(?!)))?"
-        rf"(?(before)|(?: ?(?P<percent>[%‰])| ?(?P<unit>{UNIT})(?![A-Za-zÀ-ÿ0-9'’]|-[A-Za-z]{{2}})"
-        rf"|(?: de)? ?(?P<after>{CURRENCY})(?![A-Za-z0-9]))?)"
-        rf"(?P<per>/(?:(?P<per_unit>{UNIT}){WORD_END}|(?=[^\W\d])))?"
+        rf"""
+        (?P<minus> (?<![A-Za-zÀ-ÿ0-9%°)-]) [-−] )?                          # a minus sign that is no hyphen
+        (?: (?P<before>{CURRENCY}) [ ]? (?P<debt>-)? )?                     # $5 or $-5
+        {number}
+        (?P<scale> [ ] (?:{SCALE}) {WORD_END}                               # 5 million
+                 | [百千]?[万亿億]+                                         # or 5万
+                 | (?(before) (?:{short_scale}) {WORD_END} | {never} )      # or $5k, but only for money
+        )?
+        (?(before) |                                                        # unless a currency came first:
+            (?: [ ]? (?P<percent>[%‰])                                      # 5%
+              | [ ]? (?P<unit>{UNIT})                                       # or 5 kg,
+                (?! [A-Za-zÀ-ÿ0-9'’] | -[A-Za-z]{{2}} )                     # if that does not start a word
+              | (?:[ ]de)? [ ]? (?P<after>{CURRENCY}) (?![A-Za-z0-9])       # or 5 €
+            )?
+        )
+        (?P<per> / (?: (?P<per_unit>{UNIT}) {WORD_END} | (?=[^\W\d]) ) )?   # /kg, or the slash of /month
+        """,
+        re.VERBOSE,
     )
 
 
-def _quantity(match: re.Match[str], wording: Wording) -> str:
+def _read_quantity(match: re.Match[str], wording: Wording) -> str:
     language = wording.language
-    whole, decimals = re.sub(r"\D", "", match["whole"]), match["decimals"] or ""
+    whole = re.sub(r"\D", "", match["whole"])
+    decimals = match["decimals"] or ""  # They start with their point or comma.
     scale = (match["scale"] or "").strip()
     scale = SHORT_SCALES.get(scale.lower(), scale)
     currency = match["before"] or match["after"]
     cents = 0
-    if language in ("en", "es") and currency in CENTS and len(decimals) == 3 and not scale:
-        cents, decimals = int(decimals[1:]), ""
-    # 100 stands for any number that takes the plain plural.
-    count = 100 if decimals or scale or len(whole) > LONGEST_NUMBER else int(whole)
+    if language in ("en", "es") and currency in CENTS and len(decimals) == len(".99") and not scale:
+        cents = int(decimals[1:])
+        decimals = ""
+    count = PLURAL_COUNT if decimals or scale or len(whole) > MAX_DIGITS else int(whole)
     template = _template(match, count, wording)
 
-    parts = [_whole_part(match, whole, bool(decimals), template, wording)]
+    parts = [_read_whole_part(match, whole, bool(decimals), template, wording)]
     if decimals:
         parts += [wording["point" if decimals[0] == "." else "comma"], read_digits(decimals[1:], wording)]
     words = wording.join(*parts, scale)
-    sign = wording["-{}"] if match["minus"] or match["debt"] else "{}"
-    if match["unit"] and "{}" in template:  # In 摂氏マイナス五度 the sign is inside.
-        words, sign = sign.format(words), "{}"
+
+    is_negative = bool(match["minus"] or match["debt"])
+    sign_is_inside = bool(match["unit"]) and "{}" in template  # An example is 摂氏マイナス五度.
+    if is_negative and sign_is_inside:
+        words = wording["-{}"].format(words)
     words = template.format(words)
-    if cents and language == "es":
-        words += f" con {spell(cents, language)}"
-    elif cents:
-        small = f"{spell(cents, language)} {CENTS[currency][cents != 1]}"
-        words = f"{words} and {small}" if count else small
+    if cents:
+        words = _add_cents(words, count, cents, currency, language)
     if match["per"]:
-        each = _unit_template(match["per_unit"], 1, language).format("").strip() if match["per_unit"] else ""
-        words = wording.join(words, wording["per"] if template != "{}" else "", each)
-    return set_apart(match, sign.format(words), wording)
+        words = _add_rate(words, match["per_unit"], template, wording)
+    if is_negative and not sign_is_inside:
+        words = wording["-{}"].format(words)
+    return set_apart(match, words, wording)
 
 
 def _template(match: re.Match[str], count: int, wording: Wording) -> str:
-    """The currency or unit, with `{}` where the number goes."""
+    """Returns the words for the currency, unit or percent sign, with `{}` where the number goes."""
     if currency := match["before"] or match["after"]:
+        # Spanish says "dos millones de euros".
         link = " de " if re.search("ll(ón|ones)$", match["scale"] or "") else wording.space
-        return "{}" + link + _currency_name(currency, count, wording.language)
+        return "{}" + link + currency_name(currency, count, wording.language)
     if match["unit"]:
-        return _unit_template(match["unit"], count, wording.language)
-    return wording["{}" + match["percent"]] if match["percent"] else "{}"
+        return unit_template(match["unit"], count, wording.language)
+    return wording["{}" + match["percent"]] if match["percent"] else NO_UNIT
 
 
-def _whole_part(
+def _read_whole_part(
     match: re.Match[str], digits: str, has_decimals: bool, template: str, wording: Wording
 ) -> str:
+    """Reads the digits before the decimals, in the form that agrees with the words after them."""
     following = match["scale"] or template.removeprefix("{}") + match.string[match.end() : match.end() + 30]
     is_bare = digits == match[0] and not following[:1].isalpha() and not digits.endswith("00000")
-    if not 0 < len(digits) <= (LONGEST_BARE_NUMBER if is_bare else LONGEST_NUMBER) or digits.startswith("0"):
+    max_digits = MAX_BARE_DIGITS if is_bare else MAX_DIGITS
+    if not digits or len(digits) > max_digits or digits.startswith("0"):
         return read_digits(digits, wording)
-    counts_something = not has_decimals and not match["percent"]
-    if wording.language == "es" and counts_something:
-        return spell(int(digits), "es", _spanish_form(digits, following))
-    if (
-        wording.language == "zh"
-        and digits == "2"
-        and counts_something
-        and (template != "{}" or match["scale"])
-    ):
-        return "两"
+    if not has_decimals and not match["percent"]:  # The number may count something.
+        if wording.language == "es":
+            return spell(int(digits), "es", _spanish_form(digits, following))
+        if wording.language == "zh" and digits == "2" and (template != NO_UNIT or match["scale"]):
+            return "两"
     return spell(int(digits), wording.language)
 
 
-def _currency_name(sign: str, count: int, language: str) -> str:
-    if names := EVERYDAY_NAMES[language].get(sign):
-        return names[count != 1]
-    return get_currency_name(CURRENCIES[sign], count, language)
+def _add_cents(words: str, count: int, cents: int, currency: str, language: str) -> str:
+    """Adds the cents to `words`, which say `count` of the currency. English leaves out "zero dollars"."""
+    if language == "es":
+        return f"{words} con {spell(cents, language)}"
+    singular, plural = CENTS[currency]
+    cent_words = f"{spell(cents, language)} {singular if cents == 1 else plural}"
+    return f"{words} and {cent_words}" if count else cent_words
 
 
-def _unit_template(symbol: str, count: int, language: str) -> str:
-    """Arabic has words for one and for two of a unit, so its template may have no place for the number."""
-    template = re.sub(r"\d+", "{}", format_unit(count, UNITS[symbol], format="0", locale=language))
-    return "".join(template.split()) if language == "ja" else " ".join(template.split())
+def _add_rate(words: str, per_unit: str | None, template: str, wording: Wording) -> str:
+    """Reads the slash after a quantity, and any unit after it. After a number alone the slash is silent."""
+    per = wording["per"] if template != NO_UNIT else ""
+    unit = unit_template(per_unit, 1, wording.language).format("").strip() if per_unit else ""
+    return wording.join(words, per, unit)
 
 
 def _spanish_form(whole: str, following: str) -> str:
+    """Returns the rule set that makes a Spanish number agree with the noun that it counts, if any."""
     word = NEXT_WORD.match(following)
     if not word or NOT_NOUN.fullmatch(word[1]):
         return "numbering"
-    if whole != "1" and not word[1].endswith(("s", "mil")):  # No plural, so not counted: "en 2021 ganó".
+    # A word that is no plural is not being counted, as in "en 2021 ganó".
+    if whole != "1" and not word[1].endswith(("s", "mil")):
         return "numbering"
     return "cardinal-feminine" if FEMININE.fullmatch(word[1]) else "cardinal-masculine"

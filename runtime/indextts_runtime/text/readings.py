@@ -1,6 +1,6 @@
-"""Pronunciations that the writer spelt out: `<word|reading>`, and pinyin with tone digits.
+"""Handles readings, the pronunciations that a writer spells out as `<word|reading>` or as pinyin.
 
-Text holds no lone surrogate, as no UTF-8 input can. So they are free to stand for the control tokens around
+No UTF-8 input can hold a lone surrogate. So surrogates are free to stand for the control tokens around
 a reading, and to hide a reading's letters and digits from the rules that follow.
 """
 
@@ -9,49 +9,64 @@ import re
 from .languages import PINYIN_WORD, SYLLABLE
 from .traced import TracedText
 
-PHONEMES, PINYIN = "\ud800", "\ud801"
+# One of these two marks stands on each side of a reading.
+PHONEMES = "\ud800"
+PINYIN = "\ud801"
 MARKS = PHONEMES + PINYIN
 READING = re.compile(f"([{MARKS}].*?[{MARKS}])")
 COMMON_HAN = re.compile("[\u4e00-\u9fff]")
 KANA = re.compile("[\u3040-\u309f]+|[\u30a0-\u30ff]+")
-# Stricter than the official pattern, which takes `a < b | c > d` for one.
-ANNOTATION = re.compile(r"<(?! )([^<|>\n]++)(?<! )\|(?! )([^<|>\n]++)(?<! )>")
-PINYIN_RUN = re.compile(rf"{PINYIN_WORD}(?: {PINYIN_WORD})*")
+# This is stricter than the official pattern, which takes `a < b | c > d` for an annotation.
+ANNOTATION = re.compile(
+    r"""
+    <  (?![ ]) ([^<|>\n]++) (?<![ ])    # the word, with no space at either end
+    \| (?![ ]) ([^<|>\n]++) (?<![ ])    # its reading, likewise
+    >
+    """,
+    re.VERBOSE,
+)
+PINYIN_RUN = re.compile(rf"{PINYIN_WORD.pattern} (?: [ ] {PINYIN_WORD.pattern} )*", re.VERBOSE)
 PRODUCT_NAME = re.compile("[AEO][1-5]")
+# A reading is hidden by moving its ASCII characters into this range.
 HIDDEN = "\udc00-\udc7f"
-HIDE = {code: 0xDC00 + code for code in range(128)}
-SHOW = {hidden: code for code, hidden in HIDE.items()}
+HIDE = {plain: 0xDC00 + plain for plain in range(128)}
+SHOW = {hidden: plain for plain, hidden in HIDE.items()}
 
 
 def mark_reading(word: str, reading: str) -> str:
-    """As IndexTTS-2.5 takes it."""
+    """Returns a reading as IndexTTS-2.5 takes it: kana as they are, and anything else between marks."""
     if KANA.fullmatch(reading):
         return f" {reading} "
     mark = PINYIN if COMMON_HAN.search(word) else PHONEMES
     return mark + reading.upper() + mark
 
 
-def hide_annotations(text: TracedText, marked: bool) -> TracedText:
-    """A model without marks can only follow pinyin, and otherwise gets the plain word."""
+def hide_annotations(text: TracedText, marks_readings: bool) -> TracedText:
+    """Replaces each `<word|reading>` with its reading, hidden until `show_readings`.
+
+    A model that does not mark readings can follow only pinyin, and otherwise gets the plain word.
+    """
 
     def rewrite(annotation: re.Match[str]) -> str:
         word, reading = annotation.groups()
-        if marked:
+        if marks_readings:
             return mark_reading(word, reading).translate(HIDE)
-        return _pinyin(reading, marked) if PINYIN_RUN.fullmatch(reading) else word
+        return _pinyin(reading, marks_readings) if PINYIN_RUN.fullmatch(reading) else word
 
     return text.replace(ANNOTATION, rewrite)
 
 
-def hide_pinyin(text: TracedText, marked: bool) -> TracedText:
+def hide_pinyin(text: TracedText, marks_readings: bool) -> TracedText:
+    """Turns each word of pinyin with tone digits into a reading, hidden until `show_readings`."""
+
     def rewrite(word: re.Match[str]) -> str:
-        """`A4` is paper, unless it stands among other syllables."""
+        # `A4` is a size of paper, unless it stands among other syllables.
         around = word.string[max(0, word.start() - 8) : word.end() + 8]
         if PRODUCT_NAME.fullmatch(word[0]) and all(map(PRODUCT_NAME.fullmatch, SYLLABLE.findall(around))):
             return word[0]
-        return _pinyin(word[0], marked)
+        return _pinyin(word[0], marks_readings)
 
-    return text.replace(re.compile(PINYIN_WORD), rewrite)
+    return text.replace(PINYIN_WORD, rewrite)
 
 
 def show_readings(text: TracedText) -> TracedText:
@@ -59,13 +74,14 @@ def show_readings(text: TracedText) -> TracedText:
 
 
 def without_marks(text: str) -> str:
-    """For people to read."""
+    """Removes the marks around readings, for text that people will read."""
     text = re.sub(f"[{MARKS}](?=[,.!?…])", "", text)
     return " ".join(re.sub(f"[{MARKS}]", " ", text).split())
 
 
-def _pinyin(typed: str, marked: bool) -> str:
-    """The models spell ü as V, also after j, q and x, where pinyin leaves out its dots."""
+def _pinyin(typed: str, marks_readings: bool) -> str:
+    """Returns pinyin as hidden syllables, each between marks or spaces."""
+    # The models spell ü as V, also where pinyin leaves out its dots, as after j, q and x.
     syllables = SYLLABLE.findall(re.sub("Ü|(?<=[JQX])U|(?<=[LN])U(?=E)", "V", typed.upper()))
-    mark = PINYIN if marked else " "
+    mark = PINYIN if marks_readings else " "
     return "".join(mark + syllable.translate(HIDE) + mark for syllable in syllables)

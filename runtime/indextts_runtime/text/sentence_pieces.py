@@ -1,4 +1,4 @@
-"""IndexTTS-2's tokens. `split` makes the segments as the official code does without its normaliser."""
+"""Tokenises text for IndexTTS-2. `split` makes the segments of the official code without its normaliser."""
 
 import re
 import unicodedata
@@ -8,7 +8,7 @@ from sentencepiece import SentencePieceProcessor
 
 from ..errors import InvalidInput
 from .punctuation import fold_punctuation, fold_string
-from .tokenizer import TokenSpan, report_lacking
+from .tokenizer import TokenSpan, warn_of_unknown
 from .traced import TracedText
 
 CJK = re.compile(
@@ -23,6 +23,8 @@ QUOTES = {"'", "▁'"}
 
 
 class SentencePieces:
+    """The `Tokenizer` of IndexTTS-2: a SentencePiece model for Chinese and upper-case English."""
+
     language_rows = 1
     marks_readings = False
 
@@ -36,13 +38,13 @@ class SentencePieces:
         if requested not in ("auto", "zh", "en"):
             raise InvalidInput("lang must be auto, zh or en for IndexTTS-2")
         if requested == "auto":
-            return "zh" if guess in ("zh", "ja") else "en", 0
+            requested = "zh" if guess in ("zh", "ja") else "en"
         return requested, 0
 
     def encode(self, text: str, language: str) -> list[int]:
         return self._model.encode(_as_trained(text))
 
-    def lacking(self, text: str) -> str:
+    def unknown_characters(self, text: str) -> str:
         encoded = self._model.encode_as_offset_mapping(_as_trained(text))
         return self._unknown(encoded["pieces"], encoded["ids"])
 
@@ -52,32 +54,34 @@ class SentencePieces:
             text = text.replace(WHITESPACE, _tidy)
         encoded = self._model.encode_as_offset_mapping(text.text)
         ids, tokens, offsets = encoded["ids"], encoded["pieces"], encoded["offsets"]
-        pieces = []
+        spans = []
         for segment in _pack(_phrases(tokens, limit), limit):
             spoken = "".join(tokens[i] for i in segment).replace("▁", " ").strip()
             start = min(offsets[segment[0]][0], len(text.text) - 1)
-            pieces.append(TokenSpan([ids[i] for i in segment], spoken, text.origins[start]))
-        report_lacking(self._unknown(tokens, ids), warnings)
-        return pieces
+            spans.append(TokenSpan([ids[i] for i in segment], spoken, text.origins[start]))
+        warn_of_unknown(self._unknown(tokens, ids), warnings)
+        return spans
 
     def _unknown(self, tokens: list[str], ids: list[int]) -> str:
         return "".join(token for token, id_ in zip(tokens, ids, strict=True) if self._model.is_unknown(id_))
 
 
 def _as_trained(text: str) -> str:
-    """The vocabulary has no accents, and "cafe" is nearer to café than an unknown token is."""
+    """Writes text as the model saw it in training: in upper case, with spaces around CJK characters."""
+    # The vocabulary has no accents, and "cafe" is nearer to café than an unknown token is.
     text = ACCENTED.sub(lambda letter: unicodedata.normalize("NFD", letter[0])[0], fold_string(text))
-    return " ".join(" ".join(AROUND_CJK.split(text)).upper().split())
+    spaced = " ".join(AROUND_CJK.split(text))
+    return " ".join(spaced.upper().split())
 
 
 def _tidy(gap: re.Match[str]) -> str:
-    """A gap at either end or beside a CJK character becomes one space. Others are left to SentencePiece."""
+    """Makes one space of a gap at either end or beside a CJK character. SentencePiece handles other gaps."""
     at_an_end = gap.start() == 0 or gap.end() == len(gap.string)
     return " " if at_an_end or CJK.search(gap.string, gap.start() - 1, gap.end() + 1) else gap[0]
 
 
 def _phrases(tokens: list[str], limit: int) -> list[list[int]]:
-    """Runs of token positions, cut at punctuation, or by count where there is none."""
+    """Groups the tokens' positions into phrases, cut at punctuation, or by count where there is none."""
     phrases: list[list[int]] = []
     run: list[int] = []
     for position, token in enumerate(tokens):
@@ -97,6 +101,7 @@ def _phrases(tokens: list[str], limit: int) -> list[list[int]]:
 
 
 def _pack(phrases: list[list[int]], limit: int) -> list[list[int]]:
+    """Joins consecutive phrases into segments of at most `limit` tokens."""
     segments: list[list[int]] = []
     for phrase in phrases:
         if segments and len(segments[-1]) + len(phrase) <= limit:

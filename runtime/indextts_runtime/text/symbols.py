@@ -1,4 +1,4 @@
-"""Symbols become words or pauses, and punctuation is reduced to what a voice can follow."""
+"""Turns symbols into words or pauses, and reduces punctuation to what a voice can follow."""
 
 import re
 import unicodedata
@@ -9,16 +9,30 @@ from .traced import TracedText, rules
 from .wording import Wording
 
 PAUSES = rules(
-    (r"<\||\|>|</(?=\w)", " "),
-    (r"[-=]>|<-(?!\w)|[←-⇿]", ", "),
+    (r"<\||\|>|</(?=\w)", " "),  # the brackets of a tag
+    (r"[-=]>|<-(?!\w)|[←-⇿]", ", "),  # an arrow
 )
 SPOKEN_ANYWHERE = re.compile("[&+@%×÷±≈≠≤≥°§]|(?<!=)={1,3}(?!=)")
-SPOKEN_BETWEEN = re.compile(r"(?<=[\w)] )[<>](?= [\w(])|[<>](?= ?\d)(?<![A-Za-z]>)")
-# Not m^2 and the like, which are units.
-POWER = re.compile(r"(?<=[\w)])(?!(?<=m)\^[23])\^(\d{1,9}|[a-z]\b)")
+SPOKEN_BETWEEN = re.compile(
+    r"""
+      (?<=[\w)][ ]) [<>] (?=[ ][\w(])       # a < b, with a space on each side
+    | [<>] (?=[ ]?\d) (?<![A-Za-z]>)        # or <5, unless it is the end of a tag
+    """,
+    re.VERBOSE,
+)
+POWER = re.compile(
+    r"""
+    (?<=[\w)])                  # after a base,
+    (?! (?<=m) \^[23] )         # but not m^2 and the like, which are units
+    \^ ( \d{1,9} | [a-z]\b )    # the exponent
+    """,
+    re.VERBOSE,
+)
+COMPARISON_SIGNS = {"<=": "≤", ">=": "≥", "!=": "≠"}
 
 SILENT = rf"[^\w{MARKS}{HIDDEN}]"
 TIDYING = rules(
+    # Each kind of mark gets one form.
     (r"[.。]{3,}|[,，]{3,}|…+", "…"),
     (r"-{2,}|[—―]+|(?<= )[-–](?= )|[|•‣]", ", "),
     ("[–−]", "-"),
@@ -30,44 +44,52 @@ TIDYING = rules(
     ("？", "?"),
     ("[:;：；，、]", ","),
     ("؛", "،"),
+    # Needless spaces are removed: in runs, after a comma in Chinese, and before punctuation.
     (r"\s+", " "),
     (f"(?<=[^ -~],) (?={HAN.pattern})", ""),
     (r" (?=[,.!?…،؟])", ""),
+    # Repeated marks become one, and a comma gives way to a stronger mark beside it.
     (r"[,،](?:[ ,،]*[,،])", lambda commas: commas[0][0]),
     (r"[,،] ?(?=[.!?…؟])|(?<=[!?…؟])[,.](?!\w)|(?<=\.) ?,", ""),
     (r"([.!?…؟])(?: ?\1)+", r"\1"),
-    # No run of marks can fill a segment.
+    # A long run of marks loses its middle, so that it cannot fill a segment.
     (rf"({SILENT}{{4}}){SILENT}{{4,}}({SILENT}{{4}})", r"\1 \2"),
+    # The text starts with no punctuation, and ends with no space.
     (r"^[- ,.!?،؟]+| $", ""),
 )
 
 
 def read_comparisons(text: TracedText, wording: Wording) -> TracedText:
-    """Before the numbers are read, as digits show that these marks are not brackets."""
+    """Reads arrows, comparisons and powers.
+
+    This comes before the numbers are read, because digits show that these marks are not brackets.
+    """
     text = text.apply(PAUSES)
-    text = text.replace(re.compile("[<>!]="), lambda sign: {"<": "≤", ">": "≥", "!": "≠"}[sign[0][0]])
+    text = text.replace(re.compile("[<>!]="), lambda sign: COMPARISON_SIGNS[sign[0]])
     text = text.replace(POWER, lambda power: wording["^{}"].format(power[1]))
-    return text.replace(SPOKEN_BETWEEN, lambda sign: wording.apart(sign[0]))
+    return text.replace(SPOKEN_BETWEEN, lambda sign: wording.spaced(sign[0]))
 
 
 def read_symbols(text: TracedText, wording: Wording) -> TracedText:
     text = text.replace(re.compile(r"(?<=\b[A-G])#"), " sharp ")
-    return text.replace(SPOKEN_ANYWHERE, lambda symbol: wording.apart(symbol[0][0]))
+    return text.replace(SPOKEN_ANYWHERE, lambda symbol: wording.spaced(symbol[0][0]))
 
 
 def drop_symbols(text: TracedText, warnings: list[str]) -> TracedText:
-    """Those that are left have no reading, and would only make a noise."""
-    dropped = [
-        character
-        for character in dict.fromkeys(text.text)
-        if (unicodedata.category(character)[0] == "S" or character in "†‡¶※‰") and character not in "<>|^=~−"
-    ]
+    """Removes the remaining symbols, with a warning. They have no reading, and would only make a noise."""
+    dropped = [character for character in dict.fromkeys(text.text) if _is_unspoken_symbol(character)]
     if not dropped:
         return text
     warnings.append(f"these symbols are not spoken: {' '.join(dropped)}")
     return text.replace(re.compile(f"[{re.escape(''.join(dropped))}]"), " ")
 
 
+def _is_unspoken_symbol(character: str) -> bool:
+    if character in "<>|^=~−":  # Later steps treat these as punctuation.
+        return False
+    return unicodedata.category(character).startswith("S") or character in "†‡¶※‰"
+
+
 def tidy_punctuation(text: TracedText) -> TracedText:
-    """Quotes and brackets keep their direction, which shows on which side of them a sentence ends."""
+    """Reduces punctuation. Quotes and brackets keep their direction, which shows where a sentence ends."""
     return text.apply(TIDYING)

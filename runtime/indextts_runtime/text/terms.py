@@ -8,15 +8,20 @@ from .characters import clean_characters
 from .glossary import ANY_LANGUAGE, Glossary
 from .traced import TracedText
 
-# Not `\w`: Chinese and Japanese have no spaces to tell where a word ends.
+# `\w` would not do, because Chinese and Japanese have no spaces to tell where a word ends.
 WORD_CHARACTER = re.compile("[0-9A-Za-zÀ-ÖØ-öø-ɏ\u0400-\u04ff\u0621-\u064a]")
 OUTSIDE_WORD = f"(?!(?<={WORD_CHARACTER.pattern}){WORD_CHARACTER.pattern})"
 
 
 class Terms:
+    """Finds a glossary's terms as whole words, in any letter case.
+
+    If two terms differ only in case, each matches its own spelling, and the later one matches all others.
+    """
+
     def __init__(self, glossary: Glossary) -> None:
-        """Of two terms that differ only in case, each keeps its own spelling, and the later gets the rest."""
-        self._exact = {key: entry for term, entry in glossary.items() if (key := _clean(term))}
+        self._exact = {_clean(term): entry for term, entry in glossary.items()}
+        self._exact.pop("", None)  # Cleaning leaves nothing of a term such as an emoji.
         self._folded = {term.lower(): entry for term, entry in self._exact.items()}
         self._patterns: dict[str, re.Pattern[str] | None] = {}
 
@@ -28,9 +33,12 @@ class Terms:
             if not reading:
                 return match[0]
             # `.json` in `a.json` must not run into the word before it.
-            before = WORD_CHARACTER.match(match.string[max(0, match.start() - 1) : match.start()])
-            after = WORD_CHARACTER.match(match.string, match.end())
-            return " " * bool(before) + _clean(reading) + " " * bool(after)
+            words = _clean(reading)
+            if match.start() > 0 and WORD_CHARACTER.match(match.string, match.start() - 1):
+                words = " " + words
+            if WORD_CHARACTER.match(match.string, match.end()):
+                words += " "
+            return words
 
         if language not in self._patterns:
             self._patterns[language] = self._pattern(language)
@@ -38,14 +46,18 @@ class Terms:
         return text.replace(pattern, rewrite) if pattern else text
 
     def _pattern(self, language: str) -> re.Pattern[str] | None:
-        """An address is matched too, so that no term is found inside it."""
-        terms = [term for term, entry in self._exact.items() if entry.keys() & {language, ANY_LANGUAGE}]
-        # Grouped by first letter, which makes a large glossary much quicker to search.
+        """Returns a pattern for the terms that have a reading in this language, or None if none has."""
+        terms = [term for term, entry in self._exact.items() if language in entry or ANY_LANGUAGE in entry]
+        if not terms:
+            return None
+        # Grouping the terms by their first letter makes a large glossary much quicker to search.
         endings = defaultdict(list)
         for term in sorted(terms, key=len, reverse=True):
-            endings[term[0].lower()[0]].append(r"\s+".join(map(re.escape, term[1:].split(" "))))
+            first_letter = term[0].lower()[0]  # The lower case of İ is two characters.
+            endings[first_letter].append(r"\s+".join(map(re.escape, term[1:].split(" "))))
         choices = "|".join(f"{re.escape(first)}(?:{'|'.join(rest)})" for first, rest in endings.items())
-        return re.compile(f"{OUTSIDE_WORD}(?i:{choices}){OUTSIDE_WORD}|{ADDRESS.pattern}") if terms else None
+        # An address is matched too, so that no term is found inside it.
+        return re.compile(f"{OUTSIDE_WORD} (?i:{choices}) {OUTSIDE_WORD} | {ADDRESS.pattern}", re.VERBOSE)
 
 
 def _clean(text: str) -> str:

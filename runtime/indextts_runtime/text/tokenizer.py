@@ -1,4 +1,4 @@
-"""What the two versions' tokenizers have in common."""
+"""Defines the interface that the tokenizers of IndexTTS-2 and IndexTTS-2.5 share."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,31 +8,33 @@ from .traced import TracedText
 
 @dataclass(frozen=True)
 class TokenSpan:
-    """The tokens of one segment."""
+    """Holds the token ids of one segment, and the words that they spell."""
 
     ids: list[int]
     spoken: str
-    origin: int  # Where it starts in the typed text.
+    origin: int  # The segment starts at this position in the typed text.
 
 
 class Tokenizer(Protocol):
-    size: int
-    language_rows: int
-    marks_readings: bool  # Whether it has control tokens to put around a reading.
+    """Turns text into the talker's token ids, as one version of the model expects them."""
+
+    size: int  # The vocabulary has this many ids.
+    language_rows: int  # The table of language embeddings must have this many rows.
+    marks_readings: bool  # This is true if it has control tokens to put around a reading.
 
     def choose_language(self, requested: str, guess: str, warnings: list[str]) -> tuple[str, int]:
-        """The language's code, and its row of the language embedding. `requested` may be `auto`."""
+        """Returns the language and its row of the language embeddings. `auto` takes the `guess`."""
 
     def split(self, text: TracedText, language: str, limit: int, warnings: list[str]) -> list[TokenSpan]:
-        """The official segments of text that is not normalised, of about `limit` tokens at most."""
+        """Cuts text that is not normalised into the official segments, of about `limit` tokens at most."""
 
     def encode(self, text: str, language: str) -> list[int]:
-        """One segment of normalised text."""
+        """Returns the ids of one segment of normalised text."""
 
-    def lacking(self, text: str) -> str:
-        """The characters of normalised text that have no token."""
+    def unknown_characters(self, text: str) -> str:
+        """Returns the characters of normalised text that have no token."""
 
 
-def report_lacking(characters: str, warnings: list[str]) -> None:
+def warn_of_unknown(characters: str, warnings: list[str]) -> None:
     if characters:
         warnings.append(f"the vocabulary lacks: {' '.join(dict.fromkeys(characters))}")

@@ -1,11 +1,12 @@
-"""The words for signs and symbols in each language that is normalised."""
+"""Lists the words for signs and symbols in each language that is normalised."""
 
 from dataclasses import dataclass
 
 LANGUAGES = ("en", "zh", "ja", "es", "ar")
+# Each entry has one word for each of `LANGUAGES`, in that order.
 # fmt: off
 WORDS = {
-    # In numbers. `{}` is the number.
+    # These are read in numbers. `{}` stands for the number.
     "point":   ("point", "点", "点", "punto", "فاصلة"),
     "comma":   ("point", "点", "点", "coma", "فاصلة"),
     "to":      ("to", "到", "から", "a", "إلى"),
@@ -18,7 +19,7 @@ WORDS = {
     "{}%":     ("{} percent", "百分之{}", "{}パーセント", "{} por ciento", "{} في المئة"),
     "{}‰":     ("{} per mille", "千分之{}", "{}パーミル", "{} por mil", "{} في الألف"),
     "^{}":     (" to the power of {}", "的{}次方", "の{}乗", " elevado a {}", " أس {}"),
-    # Anywhere.
+    # These are read anywhere.
     "&":       ("and", "和", "アンド", "y", "و"),
     "+":       ("plus", "加", "プラス", "más", "زائد"),
     "=":       ("equals", "等于", "イコール", "igual a", "يساوي"),
@@ -33,10 +34,10 @@ WORDS = {
     "≥":       ("is at least", "大于等于", "大なりイコール", "mayor o igual que", "أكبر من أو يساوي"),
     "°":       ("degrees", "度", "度", "grados", "درجة"),
     "§":       ("section", "第", "セクション", "sección", "المادة"),
-    # Between two terms.
+    # These are read between two terms.
     "<":       ("less than", "小于", "小なり", "menor que", "أصغر من"),
     ">":       ("greater than", "大于", "大なり", "mayor que", "أكبر من"),
-    # In addresses.
+    # These are read in web and e-mail addresses.
     ".":       ("dot", "点", "ドット", "punto", "نقطة"),
     "/":       ("slash", "斜杠", "スラッシュ", "barra", "شرطة مائلة"),
     ":":       ("colon", "冒号", "コロン", "dos puntos", "نقطتان"),
@@ -51,6 +52,8 @@ WORDS = {
 
 @dataclass(frozen=True)
 class Wording:
+    """Looks up `WORDS` in one language, and joins words as that language does, with or without spaces."""
+
     language: str
 
     @property
@@ -63,7 +66,7 @@ class Wording:
     def join(self, *words: str) -> str:
         return self.space.join(filter(None, words))
 
-    def apart(self, key: str) -> str:
-        """The word, set off from its neighbours if it is written with letters."""
+    def spaced(self, key: str) -> str:
+        """Returns a word with a space on each side, unless it is written in Chinese or Japanese."""
         space = " " if self[key].isascii() else self.space
         return space + self[key] + space
