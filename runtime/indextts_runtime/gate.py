@@ -26,7 +26,7 @@ class AdmissionGate:
     def is_closed(self, reason: ClosedReason) -> bool:
         return bool(self.folder) and Path(self.folder, reason.name).exists()
 
-    def closure(self) -> ClosedReason | None:
+    def closed_reason(self) -> ClosedReason | None:
         """Returns the first reason for which the gate is closed, or None if it is open."""
         for reason in ClosedReason:
             if self.is_closed(reason):

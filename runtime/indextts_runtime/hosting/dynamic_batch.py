@@ -21,8 +21,8 @@ class DynamicBatchRunner(Generic[Row]):
 
     def answer(self, calls: list[tuple[Tensors, set[str]]]) -> list[Tensors | Exception]:
         """Each call is given as its inputs and the names of the outputs that it wants."""
-        if closure := self._gate.closure():
-            return [Unavailable(closure.value)] * len(calls)
+        if reason := self._gate.closed_reason():
+            return [Unavailable(reason.value)] * len(calls)
         self._host.record(metrics.PENDING, len(calls))  # A server that drains waits for these.
         rows_or_errors = [self._read(inputs, wanted) for inputs, wanted in calls]
         answers = iter(self._run([rows for rows in rows_or_errors if not isinstance(rows, Exception)]))

@@ -55,8 +55,8 @@ class TtsModel:
         self._workers.shutdown(wait=False, cancel_futures=True)
 
     def _admit(self, inputs: Tensors, reply: Reply) -> None:
-        if closure := self._gate.closure():
-            raise Unavailable(closure.value)
+        if reason := self._gate.closed_reason():
+            raise Unavailable(reason.value)
         if len(self._admitted) >= self._max_admitted:
             raise Unavailable("the queue is full; try again shortly")
         request = Request.read(inputs, self._host.repository.manifest)

@@ -65,7 +65,7 @@ def _watch(watch: Watch, gate: AdmissionGate, ports: Ports, health: Health, drai
         health.state = READY
         print(f"Ready. {ports.describe()}", flush=True)
         while not (fault := watch.fault()):
-            health.state = "overloaded" if gate.closure() else READY
+            health.state = "overloaded" if gate.closed_reason() else READY
             time.sleep(POLL_SECONDS)
         return fault
     except Stop as stop:
