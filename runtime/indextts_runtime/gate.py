@@ -15,7 +15,7 @@ class ClosedReason(Enum):
 
 
 class AdmissionGate:
-    """A folder that holds one empty file for each reason to refuse requests.
+    """Says whether to refuse requests, through a folder that holds one empty file for each reason.
 
     Under a `tritonserver` that `serve` did not start there is no folder, and the gate is always open.
     """

@@ -16,7 +16,7 @@ POSITIVE_SETTINGS = ("kv_cache_mb", "max_sequences", "max_requests", "answer_buf
 
 @dataclass(frozen=True)
 class Settings:
-    """The options of `serve`. They reach the models' processes as `INDEXTTS_*` environment variables."""
+    """Holds the options of `serve`, which reach the models' processes as `INDEXTTS_*` variables."""
 
     device: str = ""  # It is `cpu`, `cuda` or `cuda:N`. Empty means the device that export chose.
     device_memory_mb: int = 0  # 0 means the whole GPU.

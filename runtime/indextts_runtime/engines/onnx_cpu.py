@@ -73,7 +73,7 @@ class OnnxCpuEngine:
 
 
 class OnnxCpu:
-    """The `Device` for ONNX Runtime on the CPU."""
+    """Implements `Device` with ONNX Runtime's CPU provider."""
 
     memory = 0
 

@@ -68,7 +68,7 @@ class BoundOnnxEngine:
 
 
 class OnnxCuda(TorchMemory):
-    """The `Device` for ONNX Runtime's CUDA provider."""
+    """Implements `Device` with ONNX Runtime's CUDA provider."""
 
     def __init__(self, device_name: str) -> None:
         super().__init__(device_name, f"ONNX Runtime {onnxruntime.__version__}")

@@ -119,7 +119,7 @@ def _check(succeeded: bool, what: str) -> None:
 
 
 class TensorRtDevice(TorchMemory):
-    """The `Device` for TensorRT. It builds a graph's plan the first time that it opens the graph."""
+    """Implements `Device` with TensorRT, and builds a graph's plan the first time that it opens the graph."""
 
     def __init__(self, device_name: str) -> None:
         self._trt = trt = import_tensorrt()

@@ -13,7 +13,7 @@ from .torch_memory import TorchMemory, flush_subnormals
 
 
 class TorchDevice(TorchMemory):
-    """The `Device` for PyTorch."""
+    """Implements `Device` with PyTorch."""
 
     def __init__(self, device_name: str, threads: int = 0) -> None:
         super().__init__(device_name, f"PyTorch {torch.__version__}")

@@ -74,7 +74,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Repository(Part):
-    """The IndexTTS part of a repository, opened for serving."""
+    """Opens the IndexTTS part of a repository for serving."""
 
     manifest: Manifest
 
@@ -85,7 +85,7 @@ class Repository(Part):
 
 @dataclass(frozen=True)
 class Companion(Part):
-    """One companion of a repository, opened for serving."""
+    """Opens one companion of a repository for serving."""
 
     manifest: CompanionManifest
 

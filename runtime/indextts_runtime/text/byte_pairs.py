@@ -41,7 +41,7 @@ AFTER_PAUSE = re.compile(r"(?<=[,.!?])")
 
 
 class BytePairs:
-    """The `Tokenizer` of IndexTTS-2.5: byte-pair encoding, with control tokens for languages and readings."""
+    """Implements `Tokenizer` for IndexTTS-2.5, with byte pairs and control tokens."""
 
     language_rows = len(EMBEDDED_LANGUAGES)
     marks_readings = True

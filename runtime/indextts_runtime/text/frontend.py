@@ -142,7 +142,7 @@ class TextPreparer:
 
 
 class TextFrontend(TextPreparer):
-    """A `TextPreparer` with an exported repository's vocabulary and glossaries."""
+    """Prepares text with an exported repository's vocabulary and glossaries."""
 
     def __init__(self, repository: Repository) -> None:
         spec = repository.manifest.text

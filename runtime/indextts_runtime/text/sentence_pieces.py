@@ -23,7 +23,7 @@ QUOTES = {"'", "▁'"}
 
 
 class SentencePieces:
-    """The `Tokenizer` of IndexTTS-2: a SentencePiece model for Chinese and upper-case English."""
+    """Implements `Tokenizer` for IndexTTS-2, with a SentencePiece model of Chinese and upper-case English."""
 
     language_rows = 1
     marks_readings = False

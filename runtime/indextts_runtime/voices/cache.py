@@ -14,7 +14,7 @@ ENTRY_OVERHEAD_BYTES = 1024  # This leaves room for Python's own objects.
 
 
 class VoiceCache:
-    """An LRU cache of encoded clips. Requests that bring the same new clip at once share one encoding."""
+    """Keeps the most recently used clips. Requests that bring the same new clip share one encoding."""
 
     def __init__(self, max_bytes: int) -> None:
         self._clips: LRUCache[tuple[bytes, str], Tensors] = LRUCache(max_bytes, getsizeof=_size)
