@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.pytorch_utils import Conv1D
 
-from indextts_export.passes.int8 import BlockLinear, RowLinear, scaled
+from indextts_export.passes.int8 import BlockwiseLinear, PerChannelLinear, quantize
 from indextts_export.passes.lowering import lower
 
 MODEL = "openai-community/gpt2"
@@ -22,7 +22,7 @@ TOKENS = 1000
 
 
 def by_row(x: Tensor) -> Tensor:
-    return torch.mul(*scaled(x, 127))
+    return torch.mul(*quantize(x, 127))
 
 
 def by_tensor(x: Tensor) -> Tensor:
@@ -53,8 +53,8 @@ class Rounded(nn.Module):
 FORMS: dict[str, Callable[[nn.Linear], nn.Module]] = {
     "plain dynamic: one scale for each tensor": partial(Rounded, by_tensor, by_range),
     "weights by channel, inputs by tensor": partial(Rounded, by_row, by_range),
-    "weights by channel, inputs by row (the flow model's)": partial(RowLinear, simulate=True),
-    "both by blocks of 64 (the talker's)": partial(BlockLinear, simulate=True),
+    "weights by channel, inputs by row (the flow model's)": partial(PerChannelLinear, simulate=True),
+    "both by blocks of 64 (the talker's)": partial(BlockwiseLinear, simulate=True),
     "weights alone, by channel": partial(Rounded, by_row, torch.clone),
 }
 

@@ -9,14 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from indextts_export.networks.codec import CodecSize, UpsamplingCodeDecoder
-from indextts_export.networks.flow import (
-    TIME_FREQUENCIES,
-    AdaptiveRMSNorm,
-    FlowContext,
-    FlowSize,
-    FlowStep,
-    TimeEmbedding,
-)
+from indextts_export.networks.dit import AdaptiveRMSNorm
+from indextts_export.networks.flow import TIME_FREQUENCIES, FlowContext, FlowSize, FlowStep, TimeEmbedding
 from indextts_export.networks.regulator import LengthRegulator
 from indextts_export.networks.w2v_bert import SemanticEncoder, W2vBertSize
 from indextts_runtime.acoustic.regulator import frame_sources

@@ -100,7 +100,7 @@ class Calibration:
             lambda name: cast_to_format(
                 graphs[name].network,
                 format_of(graphs[name], self._target),
-                but=graphs[name].float32_layers,
+                keep_float32=graphs[name].float32_layers,
                 simulate=True,
             )
         )

@@ -32,7 +32,7 @@ def choose_float32_layers(graph: Graph, target: Target, share: float = 1) -> Gra
     with watching_peaks(graph.network) as peaks:
         exact = run(graph, graph.network)
     too_large = _near_overflow(graph, peaks) if number_format == "float16" else []
-    rounded = rounded_layers(graph.network, number_format, but=too_large, simulate=True)
+    rounded = rounded_layers(graph.network, number_format, keep_float32=too_large, simulate=True)
 
     def is_accurate(kept: list[str]) -> bool:
         network = with_layers(graph.network, {name: x for name, x in rounded.items() if name not in kept})

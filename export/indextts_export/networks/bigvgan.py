@@ -1,4 +1,4 @@
-"""BigVGAN v2: mel to waveform."""
+"""Defines BigVGAN v2, the vocoder that turns a mel into a waveform."""
 
 import math
 from dataclasses import dataclass
@@ -8,12 +8,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 FILTER_TAPS = 12
-ACTIVATION_RECEPTIVE_FIELD = 6  # Samples on either side that one activation reads.
+ACTIVATION_RECEPTIVE_FIELD = 6  # One activation reads this many samples on either side.
 OUTER_KERNEL = 7
 
 
 @dataclass(frozen=True)
 class BigVganSize:
+    """Holds the dimensions and options of BigVGAN."""
+
     mels: int
     width: int
     rates: list[int]
@@ -26,7 +28,7 @@ class BigVganSize:
 
     @property
     def receptive_field(self) -> int:
-        """Mel frames on either side that can change a sample."""
+        """Returns how many mel frames on either side can change a sample."""
         block = max(
             sum(2 * ACTIVATION_RECEPTIVE_FIELD + (dilation + 1) * (kernel // 2) for dilation in dilations)
             for kernel, dilations in zip(self.block_kernels, self.block_dilations, strict=True)
@@ -38,7 +40,7 @@ class BigVganSize:
 
 
 class AntiAliasedSnake(nn.Module):
-    """x + sin²(ax) / b at twice the sample rate, between two low-pass filters.
+    """Computes the activation x + sin²(ax) / b at twice the sample rate, between two low-pass filters.
 
     The doubled signal is kept as its even and odd samples. That replaces a transposed and a strided
     convolution with four short ones, which engines run several times faster.
@@ -53,12 +55,16 @@ class AntiAliasedSnake(nn.Module):
         self.down_filter = nn.Parameter(torch.zeros(1, 1, FILTER_TAPS))
 
     def constants(self) -> tuple[Tensor, ...]:
-        """Frequency, gain, and the filters that make the even and odd samples and take them down again."""
-        frequency, damping = (x.exp() if self.log_scale else x for x in (self.frequency, self.damping))
+        """Returns the arguments of `anti_aliased_snake` that depend only on the weights."""
+        frequency: Tensor = self.frequency
+        damping: Tensor = self.damping
+        if self.log_scale:
+            frequency, damping = frequency.exp(), damping.exp()
         up = 2 * self.up_filter.flip(2).expand(len(frequency), -1, -1)
         down = self.down_filter.expand(len(frequency), -1, -1)
         # The two phases of the upsampler are one sample apart. A zero tap lets them read the same input.
-        up_even, up_odd = F.pad(up[..., ::2], (0, 1)), F.pad(up[..., 1::2], (1, 0))
+        up_even = F.pad(up[..., ::2], (0, 1))
+        up_odd = F.pad(up[..., 1::2], (1, 0))
         gain = 1 / (damping + 1e-9)
         return frequency[:, None], gain[:, None], up_even, up_odd, down[..., 1::2], down[..., ::2]
 
@@ -75,6 +81,7 @@ def anti_aliased_snake(
     down_even: Tensor,
     down_odd: Tensor,
 ) -> Tensor:
+    """Upsamples `x` to its even and odd samples, activates both, and downsamples them again."""
     width = x.shape[1]
     x = F.pad(x, (3, 3), mode="replicate")
     even, odd = (F.conv1d(x, taps, groups=width) for taps in (up_even, up_odd))
@@ -87,6 +94,8 @@ def anti_aliased_snake(
 
 
 class Residual(nn.Module):
+    """Applies a dilated and a plain convolution, each after an activation, and adds the input."""
+
     def __init__(self, width: int, kernel: int, dilation: int, log_scale: bool) -> None:
         super().__init__()
         self.first_snake = AntiAliasedSnake(width, log_scale)
@@ -99,11 +108,14 @@ class Residual(nn.Module):
 
 
 class Stage(nn.Module):
+    """Upsamples, and then averages several anti-aliased multi-periodicity (AMP) blocks."""
+
     def __init__(self, size: BigVganSize, index: int) -> None:
         super().__init__()
         rate, kernel = size.rates[index], size.upsample_kernels[index]
-        width = size.width >> (index + 1)
-        self.upsample = nn.ConvTranspose1d(size.width >> index, width, kernel, rate, (kernel - rate) // 2)
+        input_width = size.width // 2**index
+        width = input_width // 2
+        self.upsample = nn.ConvTranspose1d(input_width, width, kernel, rate, (kernel - rate) // 2)
         self.blocks = nn.ModuleList(
             nn.Sequential(
                 *(Residual(width, block_kernel, dilation, size.log_scale) for dilation in dilations)
@@ -118,9 +130,11 @@ class Stage(nn.Module):
 
 
 class BigVgan(nn.Module):
+    """Turns a mel of [batch, frames, bands] into a waveform of [batch, samples]."""
+
     def __init__(self, size: BigVganSize) -> None:
         super().__init__()
-        width = size.width >> len(size.rates)
+        width = size.width // 2 ** len(size.rates)  # Each stage halves the channels.
         self.enter = nn.Conv1d(size.mels, size.width, OUTER_KERNEL, padding=OUTER_KERNEL // 2)
         self.stages = nn.Sequential(*(Stage(size, index) for index in range(len(size.rates))))
         self.snake = AntiAliasedSnake(width, size.log_scale)

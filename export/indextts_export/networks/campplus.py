@@ -1,4 +1,4 @@
-"""CAM++: Kaldi filter banks to the style vector that identifies a voice."""
+"""Defines CAM++, which turns Kaldi filter banks into the style vector that identifies a voice."""
 
 from dataclasses import dataclass
 
@@ -8,11 +8,13 @@ from torch.nn import functional as F
 
 BANDS = 80
 DILATIONS = (1, 2, 2)
-SEGMENT_FRAMES = 100
+POOLING_FRAMES = 100
 
 
 @dataclass(frozen=True)
 class CamPlusSize:
+    """Holds the dimensions of CAM++."""
+
     head: int
     stem: int
     growth: int
@@ -22,7 +24,7 @@ class CamPlusSize:
 
 
 class NormedConv2d(nn.Module):
-    """Convolution over [bands, time], then batch norm. Only the bands are strided."""
+    """Convolves over [bands, time] and applies batch norm. Only the bands are strided."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int, stride: int) -> None:
         super().__init__()
@@ -34,6 +36,8 @@ class NormedConv2d(nn.Module):
 
 
 class Residual(nn.Module):
+    """Applies one residual block of the two-dimensional front end."""
+
     def __init__(self, width: int, stride: int) -> None:
         super().__init__()
         self.first = NormedConv2d(width, width, 3, stride)
@@ -45,6 +49,8 @@ class Residual(nn.Module):
 
 
 class Squeeze(nn.Module):
+    """Reduces the number of channels with batch norm, ReLU and a pointwise convolution."""
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.norm = nn.BatchNorm1d(inputs)
@@ -55,7 +61,10 @@ class Squeeze(nn.Module):
 
 
 class GatedLayer(nn.Module):
-    """Adds channels, gated by the mean of the clip plus the mean of each frame's segment."""
+    """Appends channels that are gated by context-aware masking (CAM).
+
+    A frame's context is the mean of the whole clip plus the mean of the frame's pooling window.
+    """
 
     def __init__(self, inputs: int, size: CamPlusSize, dilation: int) -> None:
         super().__init__()
@@ -72,6 +81,8 @@ class GatedLayer(nn.Module):
 
 
 class DenseBlock(nn.Module):
+    """Stacks densely connected TDNN layers, and then halves the number of channels."""
+
     def __init__(self, inputs: int, count: int, size: CamPlusSize, dilation: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList(
@@ -88,6 +99,8 @@ class DenseBlock(nn.Module):
 
 
 class CamPlus(nn.Module):
+    """Computes the style vector of a clip's filter banks."""
+
     def __init__(self, size: CamPlusSize) -> None:
         super().__init__()
         self.enter = NormedConv2d(1, size.head, 3, 1)
@@ -110,14 +123,27 @@ class CamPlus(nn.Module):
         x = F.relu(self.leave(self.residuals(x))).flatten(1, 2)
         x = F.relu(self.stem_norm(self.stem(x)))
 
-        time = x.shape[2]
-        segments = torch.arange((time + SEGMENT_FRAMES - 1) // SEGMENT_FRAMES, device=x.device)
-        spread = (torch.arange(time, device=x.device) // SEGMENT_FRAMES == segments[:, None]).to(x.dtype)
-        pool = (spread / spread.sum(1, keepdim=True) + 1 / spread.sum()).T
+        pool, spread = _pooling_matrices(x)
         for block in self.blocks:
             x = block(x, pool, spread)
 
         x = F.relu(self.norm(x))
         mean = x.mean(2)
-        deviation = ((x - mean[:, :, None]).square().sum(2) / (spread.sum() - 1)).sqrt()
+        squared_deviations = (x - mean[:, :, None]).square().sum(2)
+        frames = spread.sum()
+        deviation = (squared_deviations / (frames - 1)).sqrt()
         return self.style_norm(self.style(torch.cat([mean, deviation], dim=1)))
+
+
+def _pooling_matrices(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns `pool`, [time, windows], and `spread`, [windows, time], for `x` of [batch, channels, time].
+
+    Multiplying by `pool` gives each window's mean plus the clip's mean. Multiplying by `spread` copies each
+    window's value back to its frames.
+    """
+    time = x.shape[2]
+    windows = torch.arange((time + POOLING_FRAMES - 1) // POOLING_FRAMES, device=x.device)
+    window_of_frame = torch.arange(time, device=x.device) // POOLING_FRAMES
+    spread = (window_of_frame == windows[:, None]).to(x.dtype)
+    pool = (spread / spread.sum(1, keepdim=True) + 1 / spread.sum()).T
+    return pool, spread

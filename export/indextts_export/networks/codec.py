@@ -1,4 +1,4 @@
-"""The semantic codecs: between w2v-BERT's feature space and the talker's codes."""
+"""Defines the semantic codecs, which convert between w2v-BERT's features and the talker's codes."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,12 +10,14 @@ from torch.nn import functional as F
 from .layers import FeedForward, TimeConv
 
 EPS = 1e-6
-NEAR_TIE = 3e-4  # Of the best score.
-MOST_TIED = 8
+NEAR_TIE = 3e-4  # A score ties with the best one if it is within this fraction of it.
+MAX_TIED_CODES = 8
 
 
 @dataclass(frozen=True)
 class CodecSize:
+    """Holds the dimensions of a semantic codec."""
+
     features: int
     codes: int
     code_width: int
@@ -25,6 +27,8 @@ class CodecSize:
 
 
 class ConvNextLayer(nn.Module):
+    """Applies a ConvNeXt block: a depthwise convolution and an MLP, as a scaled residual."""
+
     def __init__(self, size: CodecSize) -> None:
         super().__init__()
         self.depthwise = TimeConv(size.width, size.width, 7, padding=3, groups=size.width)
@@ -36,6 +40,8 @@ class ConvNextLayer(nn.Module):
 
 
 class ConvNext(nn.Module):
+    """Stacks ConvNeXt blocks as Vocos does, to form the codec's encoder or decoder."""
+
     def __init__(self, size: CodecSize) -> None:
         super().__init__()
         self.enter = TimeConv(size.features, size.width, 7, padding=3)
@@ -49,6 +55,8 @@ class ConvNext(nn.Module):
 
 
 class Codebook(nn.Module):
+    """Looks up each code's entry, and projects it to the width of the features."""
+
     def __init__(self, size: CodecSize) -> None:
         super().__init__()
         self.entries = nn.Embedding(size.codes, size.code_width)
@@ -59,7 +67,7 @@ class Codebook(nn.Module):
 
 
 class ReferenceQuantizer(nn.Module):
-    """IndexTTS-2 snaps the reference's features to the codebook before they prompt the flow."""
+    """Snaps a voice clip's features to the codebook, as IndexTTS-2 does before they prompt the flow model."""
 
     def __init__(self, size: CodecSize) -> None:
         super().__init__()
@@ -68,6 +76,7 @@ class ReferenceQuantizer(nn.Module):
         self.codebook = Codebook(size)
 
     def scores(self, w2v_features: Tensor) -> Tensor:
+        """Scores every codebook entry for each frame, in the order of their cosine similarity."""
         directions = F.normalize(self.codebook.entries.weight, dim=-1)
         return F.linear(self.narrow(self.encoder(w2v_features)), directions)
 
@@ -77,22 +86,24 @@ class ReferenceQuantizer(nn.Module):
 
 
 class QuantizerNearTies(nn.Module):
-    """Every `semantic` that a sound engine may give, along a new first axis: rounding decides a near-tie."""
+    """Lists every `semantic` output that a correct engine may give, along a new first axis.
+
+    There can be several, because rounding decides between codes that nearly tie.
+    """
 
     def __init__(self, quantizer: ReferenceQuantizer) -> None:
         super().__init__()
         self.quantizer = quantizer
 
     def forward(self, w2v_features: Tensor) -> dict[str, Tensor]:
-        scores, codes = self.quantizer.scores(w2v_features).topk(MOST_TIED)
+        scores, codes = self.quantizer.scores(w2v_features).topk(MAX_TIED_CODES)
         is_tied = scores[..., :1] - scores <= NEAR_TIE * scores[..., :1].abs()
-        return {
-            "semantic": self.quantizer.codebook(torch.where(is_tied, codes, codes[..., :1]).movedim(-1, 0))
-        }
+        accepted = torch.where(is_tied, codes, codes[..., :1])
+        return {"semantic": self.quantizer.codebook(accepted.movedim(-1, 0))}
 
 
 class LatentCodeDecoder(nn.Module):
-    """IndexTTS-2: a code's codebook entry, plus a projection of the talker state that chose it."""
+    """Decodes IndexTTS-2's codes: each is its codebook entry plus a projection of the talker's latent."""
 
     def __init__(self, size: CodecSize, widths: list[int]) -> None:
         super().__init__()
@@ -104,7 +115,7 @@ class LatentCodeDecoder(nn.Module):
 
 
 class UpsamplingCodeDecoder(nn.Module):
-    """IndexTTS-2.5: each code becomes two feature frames."""
+    """Decodes IndexTTS-2.5's codes, each of which becomes two frames of features."""
 
     def __init__(self, size: CodecSize) -> None:
         super().__init__()

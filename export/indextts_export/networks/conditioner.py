@@ -1,4 +1,4 @@
-"""A conformer and a perceiver, which sum up a clip's features as a few latents: its emotion or speaker."""
+"""Defines the conformer and perceiver that sum up a clip's emotion or speaker as a few latents."""
 
 from dataclasses import dataclass
 
@@ -17,6 +17,8 @@ PERCEIVER_HEAD_SIZE = 64
 
 @dataclass(frozen=True)
 class ConditionerSize:
+    """Holds the dimensions of a conformer and of the perceiver that follows it."""
+
     features: int
     width: int
     inner: int
@@ -42,12 +44,14 @@ class PositionAttention(nn.Module):
     def forward(self, x: Tensor, positions: Tensor) -> Tensor:
         x = self.norm(x)
         query, key, value = (split_heads(part(x), self.heads) for part in (self.query, self.key, self.value))
-        places = split_heads(self.position(positions), self.heads)
-        bias = (query + self.position_bias[:, None]) @ places.transpose(2, 3)
+        position_keys = split_heads(self.position(positions), self.heads)
+        bias = (query + self.position_bias[:, None]) @ position_keys.transpose(2, 3)
         return self.out(attend(query + self.content_bias[:, None], key, value, bias))
 
 
 class Convolution(nn.Module):
+    """Applies a conformer's convolution module, which reads frames on both sides."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
@@ -62,6 +66,8 @@ class Convolution(nn.Module):
 
 
 class ConformerLayer(nn.Module):
+    """Applies attention, convolution and a feed-forward, each with a residual."""
+
     def __init__(self, size: ConditionerSize) -> None:
         super().__init__()
         self.attention = PositionAttention(size.width, size.heads)
@@ -88,7 +94,9 @@ class Subsampling(nn.Module):
 
 
 class Conformer(nn.Module):
-    int8_form = "blocks"
+    """Encodes a clip's features at half their frame rate."""
+
+    int8_form = "blockwise"
 
     def __init__(self, size: ConditionerSize) -> None:
         super().__init__()
@@ -107,6 +115,8 @@ class Conformer(nn.Module):
 
 
 class PerceiverLayer(nn.Module):
+    """Lets the latents attend to themselves and to the clip, and then applies a GEGLU feed-forward."""
+
     def __init__(self, size: ConditionerSize) -> None:
         super().__init__()
         attention_width = size.heads * PERCEIVER_HEAD_SIZE
@@ -125,6 +135,8 @@ class PerceiverLayer(nn.Module):
 
 
 class Conditioner(nn.Module):
+    """Resamples a clip's features, of any length, to a fixed number of latents."""
+
     def __init__(self, size: ConditionerSize) -> None:
         super().__init__()
         self.conformer = Conformer(size)
@@ -143,6 +155,8 @@ class Conditioner(nn.Module):
 
 
 class EmotionEncoder(nn.Module):
+    """Computes a clip's emotion vector, at the talker's width."""
+
     def __init__(self, size: ConditionerSize, talker_width: int) -> None:
         super().__init__()
         self.conditioner = Conditioner(size)
@@ -154,7 +168,7 @@ class EmotionEncoder(nn.Module):
 
 
 class StyleLatent(nn.Module):
-    """IndexTTS-2.5 has no speaker conditioner: its one speaker latent comes from the style vector."""
+    """Projects the style vector to the one speaker latent of IndexTTS-2.5, in place of a conditioner."""
 
     def __init__(self, style: int, talker_width: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""One step of PersonaPlex's depformer: a small transformer that scores one audio stream's next code."""
+"""Defines a step of PersonaPlex's depformer, a transformer that scores an audio stream's next code."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,9 @@ from .attention import CachedAttention
 
 @dataclass(frozen=True)
 class DepformerSize:
-    hidden: int  # The main transformer's width.
+    """Holds the dimensions of the depformer."""
+
+    hidden: int  # This is the width of the main transformer, whose state is the input.
     width: int
     inner: int
     heads: int
@@ -20,7 +22,9 @@ class DepformerSize:
     text_tokens: int
 
 
-class Norm(nn.Module):
+class RMSNorm(nn.Module):
+    """Applies RMSNorm, with the weight in the name and shape that the checkpoint stores."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.alpha = nn.Parameter(torch.ones(1, 1, width))
@@ -30,11 +34,14 @@ class Norm(nn.Module):
 
 
 class DepformerLayer(nn.Module):
-    int8_form = "blocks"
+    """Applies causal attention over the earlier streams, and then a SwiGLU feed-forward."""
+
+    int8_form = "blockwise"
 
     def __init__(self, size: DepformerSize) -> None:
         super().__init__()
-        self.attention_norm, self.gate_norm = Norm(size.width), Norm(size.width)
+        self.attention_norm = RMSNorm(size.width)
+        self.gate_norm = RMSNorm(size.width)
         self.qkv = nn.Linear(size.width, 3 * size.width, bias=False)
         self.attention = CachedAttention(size.heads)
         self.out = nn.Linear(size.width, size.width, bias=False)
@@ -51,8 +58,10 @@ class DepformerLayer(nn.Module):
 
 
 class DepformerStep(nn.Module):
+    """Scores one stream's code, given the main transformer's state and the previous token."""
+
     def __init__(self, size: DepformerSize, vocabulary: int) -> None:
-        """`vocabulary` is that of the token before: the text's, or the last stream's."""
+        """Takes the `vocabulary` of the previous token, which is text or the previous stream's code."""
         super().__init__()
         self.project = nn.Linear(size.hidden, size.width, bias=False)
         self.tokens = nn.Embedding(vocabulary + 1, size.width)  # The last is the start token.
@@ -69,9 +78,16 @@ class DepformerStep(nn.Module):
         span: Tensor,
         *cache: Tensor,
     ) -> tuple[Tensor, ...]:
-        """The token before is `target` where that is provided, and else `picked`. Token -1 adds nothing."""
+        """Returns the logits and the updated KV cache.
+
+        The previous token is `target` where that is `provided`, and `picked` elsewhere. Token -1 adds
+        nothing.
+        """
         token = torch.where(provided, target, picked)
-        x = (self.project(hidden) + self.tokens(token.clamp(min=0)) * (token >= 0)[:, None])[:, None]
+        projected = self.project(hidden)
+        embedding = self.tokens(token.clamp(min=0))
+        has_token = (token >= 0)[:, None]
+        x = (projected + embedding * has_token)[:, None]
         updated: list[Tensor] = []
         for layer, keys, values in zip(self.layers, cache[::2], cache[1::2], strict=True):
             x, keys, values = layer(x, keys, values, lengths, span)

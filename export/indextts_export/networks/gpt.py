@@ -1,4 +1,4 @@
-"""The talker: a GPT-2 stack, and the embeddings that feed it."""
+"""Defines the talker: a GPT-2 decoder with a KV cache, and the embedders that feed it."""
 
 from dataclasses import dataclass
 
@@ -8,9 +8,13 @@ from torch import Tensor, nn
 from .attention import CachedAttention
 from .layers import FeedForward
 
+SPEED_EMBEDDINGS = 2
+
 
 @dataclass(frozen=True)
 class GptSize:
+    """Holds the dimensions of the talker, and the lengths of its embedding tables."""
+
     width: int
     heads: int
     layers: int
@@ -22,14 +26,15 @@ class GptSize:
 
 
 class PromptEmbedder(nn.Module):
-    """The rows before the first code: speaker latents with the emotion, two speed rows, then the text.
+    """Embeds the prompt: the speaker latents plus the emotion, then two speed embeddings, then the text.
 
-    One form serves both versions: IndexTTS-2's language table and IndexTTS-2.5's speed rows are zeros.
+    One form serves both versions: IndexTTS-2's language embeddings and IndexTTS-2.5's speed embeddings are
+    zeros.
     """
 
     def __init__(self, size: GptSize) -> None:
         super().__init__()
-        self.speeds = nn.Parameter(torch.zeros(2, size.width))
+        self.speeds = nn.Parameter(torch.zeros(SPEED_EMBEDDINGS, size.width))
         self.text = nn.Embedding(size.text_ids, size.width)
         self.positions = nn.Embedding(size.text_positions, size.width)
         self.languages = nn.Embedding(size.languages, size.width)
@@ -42,6 +47,8 @@ class PromptEmbedder(nn.Module):
 
 
 class CodeEmbedder(nn.Module):
+    """Embeds one code of each sequence with its position, as the input of a decode step."""
+
     def __init__(self, size: GptSize) -> None:
         super().__init__()
         self.codes = nn.Embedding(size.codes, size.width)
@@ -52,7 +59,9 @@ class CodeEmbedder(nn.Module):
 
 
 class GptLayer(nn.Module):
-    int8_form = "blocks"
+    """Applies one GPT-2 block, and updates that block's part of the KV cache."""
+
+    int8_form = "blockwise"
 
     def __init__(self, size: GptSize) -> None:
         super().__init__()
@@ -71,7 +80,10 @@ class GptLayer(nn.Module):
 
 
 class Gpt(nn.Module):
-    """Reads new rows, a whole prompt or one code, and scores the code that follows the last of them."""
+    """Reads new embeddings into the KV cache, and scores the code that follows the last of them.
+
+    A prefill gives it a whole prompt, and a decode step gives it one code of each sequence.
+    """
 
     def __init__(self, size: GptSize) -> None:
         super().__init__()
@@ -81,10 +93,15 @@ class Gpt(nn.Module):
         self.head = nn.Linear(size.width, size.codes)
 
     def forward(self, rows: Tensor, lengths: Tensor, span: Tensor, *cache: Tensor) -> tuple[Tensor, ...]:
-        """`cache` holds each layer's keys, then its values. Returns logits, latent and the cache."""
+        """Returns the logits, the latent and the updated KV cache.
+
+        `rows` is the exported graph's name for the embeddings, [batch, new positions, width]. `cache` holds
+        the keys and then the values of each layer in turn.
+        """
+        x = rows
         updated: list[Tensor] = []
         for layer, keys, values in zip(self.layers, cache[::2], cache[1::2], strict=True):
-            rows, keys, values = layer(rows, keys, values, lengths, span)
+            x, keys, values = layer(x, keys, values, lengths, span)
             updated += [keys, values]
-        latent = self.latent_norm(self.norm(rows[:, -1]))
+        latent = self.latent_norm(self.norm(x[:, -1]))
         return self.head(latent), latent, *updated

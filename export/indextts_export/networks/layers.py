@@ -1,17 +1,17 @@
-"""Small layers that several networks share."""
+"""Defines the small layers that several networks share."""
 
 from torch import Tensor, nn
 
 
 class TimeConv(nn.Conv1d):
-    """A convolution along the time axis of [batch, time, channels]."""
+    """Convolves along the time axis of [batch, time, channels]."""
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input.transpose(1, 2)).transpose(1, 2)
 
 
 class FeedForward(nn.Module):
-    """Norm, widen, activate, narrow. The caller adds the residual."""
+    """Applies a layer norm and a two-layer MLP. The caller adds the residual."""
 
     def __init__(self, width: int, inner: int, activation: nn.Module, eps: float = 1e-5) -> None:
         super().__init__()

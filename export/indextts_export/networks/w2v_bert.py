@@ -1,4 +1,4 @@
-"""w2v-BERT 2.0, as far as the layer that IndexTTS listens to."""
+"""Defines w2v-BERT 2.0, up to the layer whose output IndexTTS uses."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,8 @@ LAYERS = 17
 
 @dataclass(frozen=True)
 class W2vBertSize:
+    """Holds the dimensions of w2v-BERT."""
+
     input: int
     width: int
     inner: int
@@ -25,6 +27,8 @@ class W2vBertSize:
 
 
 class DistanceAttention(nn.Module):
+    """Scores keys by content and by a learned embedding of their distance from the query."""
+
     def __init__(self, size: W2vBertSize) -> None:
         super().__init__()
         self.heads = size.heads
@@ -41,6 +45,8 @@ class DistanceAttention(nn.Module):
 
 
 class CausalConvolution(nn.Module):
+    """Applies a conformer's convolution module, which here reads only the present and earlier frames."""
+
     def __init__(self, size: W2vBertSize) -> None:
         super().__init__()
         self.history = size.kernel - 1
@@ -57,7 +63,9 @@ class CausalConvolution(nn.Module):
 
 
 class W2vBertLayer(nn.Module):
-    int8_form = "blocks"
+    """Applies a conformer block: attention and convolution, between two half-weighted feed-forwards."""
+
+    int8_form = "blockwise"
     is_repeated = True
 
     def __init__(self, size: W2vBertSize) -> None:
@@ -76,6 +84,8 @@ class W2vBertLayer(nn.Module):
 
 
 class W2vBert(nn.Module):
+    """Encodes stacked filter banks. `mask` is false for the frames that are padding."""
+
     def __init__(self, size: W2vBertSize) -> None:
         super().__init__()
         self.size = size
@@ -96,7 +106,7 @@ class W2vBert(nn.Module):
 
 
 class SemanticEncoder(nn.Module):
-    """w2v-BERT's features, standardised with the checkpoint's statistics."""
+    """Computes w2v-BERT's features, and standardises them with the checkpoint's statistics."""
 
     def __init__(self, size: W2vBertSize) -> None:
         super().__init__()

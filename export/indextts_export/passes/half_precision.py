@@ -1,4 +1,4 @@
-"""Half precision, for the weights and products alone.
+"""Casts layers to half precision, which is used only for weights and the products with them.
 
 Everything between them stays float32: residual sums, norms, softmax outside fused attention, the rotary
 angles, BigVGAN's periodic activation, the solver's state and the sampler. So none of those can overflow.
@@ -25,43 +25,44 @@ PRODUCTS = (
 
 
 def product_layers(network: nn.Module, precision: str = "float16") -> dict[str, nn.Module]:
-    """The layers that can run in this half precision, by name. None of them is inside another."""
+    """Returns the layers that can run in this half precision, by name. None of them is inside another."""
     layers: dict[str, nn.Module] = {}
     for name, module in network.named_modules():
         # ONNX Runtime has no bfloat16 kernel for a transposed convolution.
         has_kernel = precision != "bfloat16" or not isinstance(module, nn.ConvTranspose1d)
-        if isinstance(module, PRODUCTS) and has_kernel and name.rpartition(".")[0] not in layers:
+        parent = name.rpartition(".")[0]
+        if isinstance(module, PRODUCTS) and has_kernel and parent not in layers:
             layers[name] = module
     return layers
 
 
-def half_layer(layer: nn.Module, precision: str, simulate: bool = False) -> nn.Module:
-    """A copy that takes and gives float32, and computes in half precision.
+def cast_to_half(layer: nn.Module, precision: str, simulate: bool = False) -> nn.Module:
+    """Returns a copy of the layer that takes and gives float32, and computes in half precision.
 
     With `simulate`, values are rounded the same way but computed in float32, which any CPU does quickly.
     """
     dtype = getattr(torch, precision)
 
-    def round_down(x: Any) -> Any:
+    def round_to_half(x: Any) -> Any:
         if not isinstance(x, Tensor) or x.dtype != torch.float32:
             return x
         return x.to(dtype).float() if simulate else x.to(dtype)
 
     def round_inputs(module: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        if isinstance(module, CachedAttention):  # Its cache is updated in place, so it must not be copied.
-            return round_down(inputs[0]), *inputs[1:]
-        return tuple(map(round_down, inputs))
+        if isinstance(module, CachedAttention):  # Its KV cache is updated in place, so it must not be copied.
+            return round_to_half(inputs[0]), *inputs[1:]
+        return tuple(map(round_to_half, inputs))
 
-    def widen_output(module: nn.Module, inputs: Any, result: Any) -> Any:
-        if isinstance(result, tuple):  # The rest is the cache, which stays narrow.
-            return round_down(result[0]).float(), *result[1:]
-        return round_down(result).float()
+    def output_to_float32(module: nn.Module, inputs: Any, result: Any) -> Any:
+        if isinstance(result, tuple):  # The rest is the KV cache, which stays in half precision.
+            return round_to_half(result[0]).float(), *result[1:]
+        return round_to_half(result).float()
 
-    twin = copy.deepcopy(layer).to(dtype)
-    twin.register_forward_pre_hook(round_inputs)
-    twin.register_forward_hook(widen_output)
+    copied = copy.deepcopy(layer).to(dtype)
+    copied.register_forward_pre_hook(round_inputs)
+    copied.register_forward_hook(output_to_float32)
     if not simulate:
-        return twin
-    for inner in twin.children():
-        inner.register_forward_hook(widen_output)
-    return twin.float()
+        return copied
+    for inner in copied.children():
+        inner.register_forward_hook(output_to_float32)
+    return copied.float()

@@ -1,7 +1,9 @@
-"""Linear layers with 8-bit weights, for ONNX Runtime on a CPU.
+"""Defines linear layers with 8-bit weights, for ONNX Runtime on a CPU.
 
-Activations are rounded at run time with scales of their own row, never of the whole tensor. So a request's
-result does not depend on its neighbours, and one large value does not drown the rest.
+Activations are quantised at run time with scales of their own position, never of the whole tensor. So a
+request's result does not depend on its neighbours, and one large value does not drown the rest.
+
+With `simulate`, a layer rounds its values in the same way but computes with torch, so it runs untraced.
 """
 
 import torch
@@ -9,38 +11,51 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 BLOCK = 64
-MIDDLE = 128  # The zero of unsigned bytes.
-TINY = 1e-12  # Keeps a row of zeros from being divided by zero.
+INT8_MAX = 127
+PER_CHANNEL_WEIGHT_MAX = 64  # With larger weights, AVX2's 16-bit sums overflow.
+ZERO_POINT = 128  # This unsigned byte stands for zero.
+TINY = 1e-12  # This keeps a vector of zeros from being divided by zero.
 
 
-def scaled(x: Tensor, largest: int) -> tuple[Tensor, Tensor]:
-    """Whole numbers up to `largest`, and the scale that each row of them needs."""
+def quantize(x: Tensor, largest: int) -> tuple[Tensor, Tensor]:
+    """Returns whole numbers up to `largest`, and a scale for each vector along the last axis."""
     scales = (x.abs().amax(-1, keepdim=True) + TINY) / largest
     return (x / scales).round(), scales
+
+
+def _round_to_int8(x: Tensor) -> Tensor:
+    whole_numbers, scales = quantize(x, INT8_MAX)
+    return whole_numbers * scales
 
 
 def _frozen(tensor: Tensor) -> nn.Parameter:
     return nn.Parameter(tensor.contiguous(), requires_grad=False)
 
 
-def _blocks(x: Tensor) -> Tensor:
+def _split_into_blocks(x: Tensor) -> Tensor:
     return F.pad(x, (0, -x.shape[-1] % BLOCK)).unflatten(-1, (-1, BLOCK))
 
 
-class BlockLinear(nn.Module):
-    """Each block of a row has its own scale, which confines an outlier. For stages that memory limits."""
+class BlockwiseLinear(nn.Module):
+    """Gives each block of input channels its own scale, which confines an outlier to its block.
+
+    This form suits the stages whose speed is limited by memory.
+    """
 
     def __init__(self, plain: nn.Linear, simulate: bool) -> None:
-        """With `simulate`, values are rounded the same way but computed by torch."""
         super().__init__()
-        weight, scales = scaled(_blocks(plain.weight.contiguous()), 127)
-        self.weight = _frozen((weight * scales).flatten(1) if simulate else (weight + MIDDLE).to(torch.uint8))
+        weight, scales = quantize(_split_into_blocks(plain.weight.contiguous()), INT8_MAX)
+        if simulate:
+            self.weight = _frozen((weight * scales).flatten(1))
+        else:
+            self.weight = _frozen((weight + ZERO_POINT).to(torch.uint8))
         self.scales = _frozen(scales[..., 0])
-        self.bias, self.simulate = plain.bias, simulate
+        self.bias = plain.bias
+        self.simulate = simulate
 
     def forward(self, x: Tensor) -> Tensor:
         if self.simulate:
-            return F.linear(torch.mul(*scaled(_blocks(x), 127)).flatten(-2), self.weight, self.bias)
+            return F.linear(_round_to_int8(_split_into_blocks(x)).flatten(-2), self.weight, self.bias)
         width = self.weight.shape[0]
         product = torch.onnx.ops.symbolic(
             "com.microsoft::MatMulNBits",
@@ -53,24 +68,27 @@ class BlockLinear(nn.Module):
         return product if self.bias is None else product + self.bias
 
 
-class RowLinear(nn.Module):
-    """One scale for each output channel and each row: the form that multiplies faster than floats."""
+class PerChannelLinear(nn.Module):
+    """Gives one scale to each output channel of the weights, and one to each position of the input.
+
+    This is the form that multiplies faster than floats do.
+    """
 
     def __init__(self, plain: nn.Linear, simulate: bool) -> None:
         super().__init__()
-        weight, scales = scaled(plain.weight, 64)  # With larger ones, AVX2's 16-bit sums overflow.
-        self.weight, self.scales = _frozen(weight.T.to(torch.int8)), _frozen(scales[:, 0])
-        self.step, self.zero = (
-            _frozen(torch.tensor(1 / 127)),
-            _frozen(torch.tensor(MIDDLE, dtype=torch.uint8)),
-        )
-        self.bias, self.simulate = plain.bias, simulate
+        weight, scales = quantize(plain.weight, PER_CHANNEL_WEIGHT_MAX)
+        self.weight = _frozen(weight.T.to(torch.int8))
+        self.scales = _frozen(scales[:, 0])
+        self.step = _frozen(torch.tensor(1 / INT8_MAX))
+        self.zero = _frozen(torch.tensor(ZERO_POINT, dtype=torch.uint8))
+        self.bias = plain.bias
+        self.simulate = simulate
 
     def forward(self, x: Tensor) -> Tensor:
         if self.simulate:
-            return F.linear(torch.mul(*scaled(x, 127)), (self.weight * self.scales).T, self.bias)
+            return F.linear(_round_to_int8(x), (self.weight * self.scales).T, self.bias)
         peaks = x.abs().amax(-1, keepdim=True) + TINY
-        whole = torch.onnx.ops.symbolic(
+        quantized = torch.onnx.ops.symbolic(
             "::QuantizeLinear",
             (x / peaks, self.step, self.zero),
             dtype=torch.uint8,
@@ -79,7 +97,7 @@ class RowLinear(nn.Module):
         )
         product = peaks * torch.onnx.ops.symbolic(
             "com.microsoft::MatMulIntegerToFloat",
-            (whole, self.weight, self.step, self.scales, self.zero),
+            (quantized, self.weight, self.step, self.scales, self.zero),
             dtype=x.dtype,
             shape=(*x.shape[:-1], self.weight.shape[1]),
             version=1,
@@ -87,16 +105,18 @@ class RowLinear(nn.Module):
         return product if self.bias is None else product + self.bias
 
 
-# A module asks for one of these with its `int8_form`, which holds for the linear layers inside it.
-FORMS = {"blocks": BlockLinear, "rows": RowLinear}
+# A module names one of these in its `int8_form`, which then applies to the linear layers inside it.
+FORMS = {"blockwise": BlockwiseLinear, "per_channel": PerChannelLinear}
 
 
 def int8_layers(network: nn.Module) -> dict[str, str]:
-    """The form of each linear layer that may have 8-bit weights, by the layer's name."""
-    forms: dict[str, str | None] = {}
+    """Returns the form of each linear layer that may have 8-bit weights, by the layer's name."""
+    module_forms: dict[str, str | None] = {}
     layers = {}
     for name, module in network.named_modules():
-        form = forms[name] = getattr(module, "int8_form", forms.get(name.rpartition(".")[0]))
+        parent = name.rpartition(".")[0]
+        form = getattr(module, "int8_form", module_forms.get(parent))
+        module_forms[name] = form
         if form and isinstance(module, nn.Linear):
             layers[name] = form
     return layers

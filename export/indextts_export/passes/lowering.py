@@ -20,16 +20,21 @@ from .onnx_attention import (
     TensorRtAttention,
 )
 
+# A lowering maps a class of module to a function that builds the replacement for such a module.
 Lowering = Mapping[type[nn.Module], Callable[[Any], nn.Module]]
-TENSORRT_TOP_K = 3072  # It allows no K above 3840.
+TENSORRT_TOP_K = 3072  # TensorRT's TopK allows no K above 3840.
 
 
 class FusedRotary(Rotary):
+    """Applies rotary position embeddings with ONNX's own operator."""
+
     def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         return torch.onnx.ops.rotary_embedding(x, cos, sin, interleaved=True, num_heads=self.heads)
 
 
 class RankInRounds(nn.Module):
+    """Sorts scores with several rounds of top-k, because TensorRT cannot sort so many at once."""
+
     def forward(self, scores: Tensor) -> tuple[Tensor, Tensor]:
         values, indices = [], []
         for done in range(0, scores.shape[1], TENSORRT_TOP_K):
@@ -41,7 +46,7 @@ class RankInRounds(nn.Module):
 
 
 class FoldedSnake(nn.Module):
-    """Computes the activation's constants once, and not at each run."""
+    """Computes the Snake activation's constants once at export, and not at each run."""
 
     is_repeated = True
 
@@ -80,7 +85,7 @@ def lowering_for(target: Target) -> Lowering:
 
 
 def lower(network: nn.Module, lowering: Lowering) -> nn.Module:
-    """A copy of the network with modules replaced. It shares the weights of the others."""
+    """Returns a copy of the network with modules replaced. The other modules share their weights with it."""
     for kind, replace in lowering.items():
         if isinstance(network, kind):
             return replace(network).eval()
@@ -88,6 +93,7 @@ def lower(network: nn.Module, lowering: Lowering) -> nn.Module:
 
 
 def map_children(network: nn.Module, change: Callable[[nn.Module], nn.Module]) -> nn.Module:
-    twin = copy.copy(network)
-    twin._modules = {name: change(child) for name, child in network.named_children()}
-    return twin
+    """Returns a shallow copy of the network in which `change` has been applied to each child."""
+    copied = copy.copy(network)
+    copied._modules = {name: change(child) for name, child in network.named_children()}
+    return copied

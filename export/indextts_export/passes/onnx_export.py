@@ -1,10 +1,10 @@
-"""Writes a traced program as ONNX."""
+"""Converts a traced program to ONNX, and saves it with its weights."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import torch
 from onnxscript import ir, optimizer
@@ -14,18 +14,20 @@ from torch.onnx._internal.exporter._registration import ONNXRegistry
 from indextts_runtime.engines.interface import updated
 
 from ..graphs.graph import Graph
-from .onnx_attention import IF_BATCH
 from .onnx_functions import DOMAIN, OnnxFunctions
+from .onnx_rewrites import branch_on_batch_size, convolve_in_2d
 from .winograd import rewrite_convolutions
 
 OPSET = 24
-# torch would compile its library of operators again for each graph, which takes a second.
-ONNXRegistry.from_torchlib = staticmethod(cache(ONNXRegistry.from_torchlib))  # type: ignore[method-assign]
+_cached_registry = cache(ONNXRegistry.from_torchlib)
 
 
 def to_onnx(graph: Graph, program: torch.export.ExportedProgram, functions: OnnxFunctions) -> ir.Model:
+    """Converts the program to one model, with the graph's tensor names and with every function inlined."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    model = _convert(program, [*graph.inputs, *graph.state], [*graph.outputs, *map(updated, graph.state)])
+    inputs = [*graph.inputs, *graph.state]
+    outputs = [*graph.outputs, *map(updated, graph.state)]
+    model = _convert(program, inputs, outputs)
     functions.define(model, _convert)
     optimizer.inline(model)
     model.opset_imports.pop(DOMAIN, None)
@@ -35,7 +37,7 @@ def to_onnx(graph: Graph, program: torch.export.ExportedProgram, functions: Onnx
 def write_onnx(
     traced: ir.Model, weights: Mapping[str, torch.Tensor], path: Path, fast_convolutions: bool
 ) -> None:
-    """`weights` replace those that it was traced with. They go beside the graph, in `<path>.data`."""
+    """Saves the model with `weights` in place of those it was traced with. They go in `<path>.data`."""
     model = traced.clone()
     for name, value in model.graph.initializers.items():
         if name in weights:
@@ -44,76 +46,41 @@ def write_onnx(
     optimizer.remove_unused_nodes(model)
     for node in model.graph:
         node.metadata_props.clear()
-    _branch_on_batch(model.graph)
+    branch_on_batch_size(model.graph)
     if any(node.op_type == "Attention" for node in model.graph):
         # Each layer traces its own copy of the mask, and TensorRT would run several kernels to prepare each.
         CommonSubexpressionEliminationPass()(model)
     if fast_convolutions:
         rewrite_convolutions(model.graph)
-        _convolve_as_images(model.graph)
+        convolve_in_2d(model.graph)
     ir.save(model, path, external_data=f"{path.name}.data")
 
 
 def _convert(
     program: torch.export.ExportedProgram, inputs: list[str] | None = None, outputs: list[str] | None = None
 ) -> ir.Model:
-    onnx = torch.onnx.export(
-        program,
-        input_names=inputs,
-        output_names=outputs,
-        opset_version=OPSET,
-        optimize=False,  # Its pattern rewriting doubles the export time, and engines do their own.
-        verbose=False,
-    )
+    with _reusing_operator_registry():
+        onnx = torch.onnx.export(
+            program,
+            input_names=inputs,
+            output_names=outputs,
+            opset_version=OPSET,
+            optimize=False,  # Its pattern rewriting doubles the export time, and engines do their own.
+            verbose=False,
+        )
     assert onnx is not None
     return onnx.model
 
 
-def _convolve_as_images(graph: ir.Graph) -> None:
-    """ONNX Runtime has its fastest kernels only for two dimensions."""
-    height = ir.node("Constant", [], {"value_ints": [2]})
-    graph.insert_before(graph[0], height)
-    for node in [node for node in graph if node.op_type == "Conv"]:
-        weight, attributes = node.inputs[1], node.attributes
-        if not weight or weight.const_value is None or len(weight.const_value.shape) != 3:
-            continue
-        before, after = attributes.get_ints("pads", [0, 0])
-        tall = {name: [1, *attributes.get_ints(name, [1])] for name in ("dilations", "strides")}
-        tape = ir.tape.Tape()
-        images = [tape.op("Unsqueeze", [x, *height.outputs]) for x in node.inputs[:2]]
-        settings: dict[str, Any] = {
-            **tall,
-            "pads": [0, before, 0, after],
-            "group": attributes.get_int("group", 1),
-        }
-        result = tape.op("Squeeze", [tape.op("Conv", [*images, *node.inputs[2:]], settings), *height.outputs])
-        ir.convenience.replace_nodes_and_values(graph, node, [node], tape.nodes, node.outputs, [result])
+@contextmanager
+def _reusing_operator_registry() -> Iterator[None]:
+    """Keeps torch from building its registry of operators again for each graph, which takes a second.
 
-
-def _branch_on_batch(graph: ir.Graph) -> None:
-    """Turns each IfBatch into an If, so that only the chosen form of attention is computed."""
-    choices = [node for node in graph if node.op_type == IF_BATCH]
-    if not choices:
-        return
-    size = ir.node("Shape", [graph.inputs[0]], {"end": 1})
-    one = ir.node("Constant", [], {"value_ints": [1]})
-    is_batch = ir.node("Greater", [*size.outputs, *one.outputs])
-    graph.insert_before(graph[0], [size, one, is_batch])
-    for node in choices:
-        branches = {}
-        for branch, result in zip(("then_branch", "else_branch"), node.inputs, strict=True):
-            assert result is not None
-            graph.remove(nodes := _needed_only_for(graph, result))
-            branches[branch] = ir.Graph([], [result], nodes=nodes, name=f"{node.name}_{branch}")
-        choice = ir.node("If", is_batch.outputs, branches)
-        ir.convenience.replace_nodes_and_values(graph, node, [node], [choice], node.outputs, choice.outputs)
-
-
-def _needed_only_for(graph: ir.Graph, result: ir.Value) -> list[ir.Node]:
-    """The node that gives `result`, and those before it that nothing else reads, in the graph's order."""
-    found: list[ir.Node] = []
-    for node in reversed(graph):
-        readers = node.successors()
-        if node is result.producer() or (readers and all(reader in found for reader in readers)):
-            found.append(node)
-    return found[::-1]
+    `torch.onnx.export` has no argument for a registry, so its builder is replaced inside the block.
+    """
+    original = vars(ONNXRegistry)["from_torchlib"]
+    ONNXRegistry.from_torchlib = staticmethod(_cached_registry)  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        ONNXRegistry.from_torchlib = original  # type: ignore[method-assign]

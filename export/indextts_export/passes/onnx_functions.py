@@ -1,7 +1,7 @@
 """Traces a layer that a network repeats only once, as an ONNX function. Tracing is most of export's time.
 
-Such a layer says `is_repeated`. It gives one tensor of its first argument's shape, and two with weights of
-the same shapes and types must be alike.
+Such a layer sets `is_repeated`. It must return one tensor of its first argument's shape. Two layers of one
+class whose weights have the same shapes and types must compute the same function of those weights.
 """
 
 from collections.abc import Callable
@@ -17,42 +17,46 @@ DOMAIN = "indextts"
 
 
 class WeightsAsArguments(nn.Module):
+    """Wraps a layer so that its weights are arguments, which follow the layer's own inputs."""
+
     def __init__(self, layer: nn.Module) -> None:
         super().__init__()
-        self.layers = [layer]  # In a list, so that its own weights are not this module's.
+        self.layers = [layer]  # A list keeps torch from registering the layer's weights here.
         self.names = [name for name, _ in layer.named_parameters()]
 
     def forward(self, *tensors: Tensor) -> Tensor:
-        count = len(tensors) - len(self.names)
-        weights = dict(zip(self.names, tensors[count:], strict=True))
-        return torch.func.functional_call(self.layers[0], weights, tensors[:count])
+        input_count = len(tensors) - len(self.names)
+        weights = dict(zip(self.names, tensors[input_count:], strict=True))
+        return torch.func.functional_call(self.layers[0], weights, tensors[:input_count])
 
 
 @dataclass(frozen=True)
 class OnnxFunction:
-    """A layer, and what it was called with."""
+    """Describes a repeated layer and the arguments that it was first called with."""
 
     name: str
     layer: nn.Module
     arguments: list[tuple[list[int], torch.dtype]]
-    varying: list[list[int]]  # Each argument's axes of any length.
+    dynamic_axes: list[list[int]]  # These are listed for each argument.
 
     def trace(self) -> torch.export.ExportedProgram:
         weights = [weight.detach() for weight in self.layer.parameters()]
         example = (*(torch.zeros(shape, dtype=dtype) for shape, dtype in self.arguments), *weights)
-        dynamic = [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in self.varying]
+        dynamic = [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in self.dynamic_axes]
         shapes = {"tensors": (*dynamic, *({} for _ in weights))}
         return torch.export.export(WeightsAsArguments(self.layer).eval(), example, dynamic_shapes=shapes)
 
 
 class OnnxFunctions:
+    """Collects the functions that a network calls while it is traced, and then adds them to its model."""
+
     def __init__(self) -> None:
         self._found: dict[str, OnnxFunction] = {}
 
     def apply(self, network: nn.Module) -> nn.Module:
-        """A copy of the network in which each repeated layer is one call of a function."""
+        """Returns a copy of the network in which each repeated layer is one call of a function."""
         if getattr(network, "is_repeated", False):
-            return Call(network, self._name_of).eval()
+            return OnnxFunctionCall(network, self._name_of).eval()
         return map_children(network, self.apply)
 
     def define(self, model: ir.Model, convert: Callable[[torch.export.ExportedProgram], ir.Model]) -> None:
@@ -72,15 +76,18 @@ class OnnxFunctions:
                 name=f"{type(layer).__name__}{len(self._found)}",
                 layer=layer,
                 arguments=[([_traced_length(n) for n in x.shape], x.dtype) for x in inputs],
-                varying=[[i for i, n in enumerate(x.shape) if isinstance(n, torch.SymInt)] for x in inputs],
+                dynamic_axes=[_dynamic_axes(x) for x in inputs],
             )
         return self._found[key].name
 
 
-class Call(nn.Module):
+class OnnxFunctionCall(nn.Module):
+    """Stands in for a repeated layer, and is traced as a single node."""
+
     def __init__(self, layer: nn.Module, name_of: Callable[[nn.Module, tuple[Tensor, ...]], str]) -> None:
         super().__init__()
-        self.layer, self.name_of = layer, name_of
+        self.layer = layer
+        self.name_of = name_of
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return torch.onnx.ops.symbolic(
@@ -92,6 +99,10 @@ class Call(nn.Module):
         )
 
 
+def _dynamic_axes(x: Tensor) -> list[int]:
+    return [axis for axis, length in enumerate(x.shape) if isinstance(length, torch.SymInt)]
+
+
 def _traced_length(length: int | torch.SymInt) -> int:
-    """`int` would fix the axis at this length."""
+    """Returns an axis's length in the example. Calling `int` would fix the axis at that length."""
     return length.node.hint if isinstance(length, torch.SymInt) else length

@@ -1,4 +1,7 @@
-"""Traces a network with `torch.export`, for the torch engine or on the way to ONNX."""
+"""Traces a network with `torch.export`, for the torch engine or on the way to ONNX.
+
+The ONNX modules are imported only where they are used, because a torch export needs no ONNX package.
+"""
 
 import gc
 import warnings
@@ -16,7 +19,7 @@ from ..graphs.graph import Axis, Graph, sized
 
 
 def trace_to_onnx(graph: Graph, network: nn.Module, spec: GraphSpec) -> Any:
-    """The result depends on the network's layers, and not on the values of its weights."""
+    """Returns an ONNX model that depends on the network's layers, and not on the values of its weights."""
     from .onnx_export import to_onnx
     from .onnx_functions import OnnxFunctions
 
@@ -25,7 +28,7 @@ def trace_to_onnx(graph: Graph, network: nn.Module, spec: GraphSpec) -> Any:
 
 
 def traced_weights(network: nn.Module) -> dict[str, torch.Tensor]:
-    """The weights by the names that they have in an ONNX trace."""
+    """Returns the weights by the names that they have in an ONNX trace."""
     from .onnx_functions import OnnxFunctions
 
     return OnnxFunctions().apply(network).state_dict()
@@ -33,17 +36,21 @@ def traced_weights(network: nn.Module) -> dict[str, torch.Tensor]:
 
 @contextmanager
 def tracing() -> Iterator[None]:
-    torch.fx.config.do_not_emit_stack_traces = True  # They are slow to take, and hold this machine's paths.
-    usual = gc.get_threshold()
+    """Makes tracing fast and quiet inside the block."""
+    usual_threshold = gc.get_threshold()
+    usually_omits_stack_traces = torch.fx.config.do_not_emit_stack_traces
     gc.set_threshold(200_000)  # Tracing makes millions of objects, and frees few.
+    torch.fx.config.do_not_emit_stack_traces = True  # They are slow to take, and they hold local paths.
     try:
-        with warnings.catch_warnings(action="ignore"):  # Notices about torch's own internals.
+        with warnings.catch_warnings(action="ignore"):  # The warnings are about torch's own internals.
             yield
     finally:
-        gc.set_threshold(*usual)
+        torch.fx.config.do_not_emit_stack_traces = usually_omits_stack_traces
+        gc.set_threshold(*usual_threshold)
 
 
 def trace(graph: Graph, network: nn.Module, spec: GraphSpec) -> torch.export.ExportedProgram:
+    """Traces the network on the graph's first example, and leaves each named axis dynamic."""
     # Tracing reads no values, so the state's pages are never touched.
     state = [
         torch.empty(sized(shape, 0), dtype=getattr(torch, spec.state_precision(name)))
@@ -60,7 +67,8 @@ def trace(graph: Graph, network: nn.Module, spec: GraphSpec) -> torch.export.Exp
 def strip_compiler_metadata(program: torch.export.ExportedProgram) -> None:
     """Drops what only a compiler would read. Symbolic shapes would take most of the loading time."""
     program.example_inputs = None
-    for node in [node for node in program.graph.nodes if node.op == "call_function"]:
+    calls = [node for node in program.graph.nodes if node.op == "call_function"]
+    for node in calls:
         if node.target is torch.ops.aten._assert_tensor_metadata.default:
             program.graph.erase_node(node)
         elif "val" in node.meta:
