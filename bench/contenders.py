@@ -21,8 +21,8 @@ from indextts_export.checkpoint import locate
 from indextts_export.checkpoint.files import CheckpointFiles
 from indextts_export.checkpoint.reader import Checkpoint
 from indextts_export.graphs.target import Target
+from indextts_export.repository.fingerprint import fingerprint, is_current
 from indextts_export.repository.indextts import write_repository
-from indextts_export.repository.part import fingerprint, is_current
 from indextts_export.repository.staging import staged
 from indextts_export.synthetic import write_checkpoint
 from indextts_runtime.audio.features import SAMPLE_RATE

@@ -1,2 +1,5 @@
+"""Defines the error that export reports to its user."""
+
+
 class ExportError(Exception):
-    """A failure that the user can act on. Its message is shown without a traceback."""
+    """Reports a failure that the user can act on. Its message is shown without a traceback."""

@@ -18,7 +18,7 @@ import torch
 import yaml
 from safetensors.torch import save_file
 
-CHUNK = 1 << 22  # Bounds the float64 scratch memory. The values do not depend on it.
+VALUES_AT_ONCE = 1 << 22  # This bounds the float64 scratch memory. The values do not depend on it.
 
 
 def write_checkpoint(manifest_path: Path, directory: Path, seed: int = 0) -> None:
@@ -26,7 +26,8 @@ def write_checkpoint(manifest_path: Path, directory: Path, seed: int = 0) -> Non
     for file, spec in manifest["files"].items():
         path = directory / file
         path.parent.mkdir(parents=True, exist_ok=True)
-        tensors = {row[0]: _tensor(file, row, manifest["constants"], seed) for row in spec.get("tensors", [])}
+        entries = spec.get("tensors", [])
+        tensors = {entry[0]: _tensor(file, entry, manifest["constants"], seed) for entry in entries}
         match spec["format"]:
             case "torch":
                 torch.save(nest(tensors | spec.get("extra", {})), path)
@@ -42,8 +43,9 @@ def write_checkpoint(manifest_path: Path, directory: Path, seed: int = 0) -> Non
                 raise ValueError(f"{file}: unknown format {other!r}")
 
 
-def _tensor(file: str, row: list[Any], constants: dict[str, list[float]], seed: int) -> torch.Tensor:
-    name, shape, dtype, *rule = row
+def _tensor(file: str, entry: list[Any], constants: dict[str, list[float]], seed: int) -> torch.Tensor:
+    """Makes the tensor that an entry of the manifest describes: its name, shape, type and rule."""
+    name, shape, dtype, *rule = entry
     match rule:
         case ["arange"]:
             values = np.arange(math.prod(shape))
@@ -54,14 +56,21 @@ def _tensor(file: str, row: list[Any], constants: dict[str, list[float]], seed: 
         case [constant]:
             values = np.array(constants[constant])
         case [center, spread]:
-            values = np.full(math.prod(shape), center, dtype=np.float32)
-            random = np.random.RandomState(zlib.crc32(f"{file}:{name}".encode()) ^ seed)
-            for start in range(0, values.size if spread else 0, CHUNK):
-                part = values[start : start + CHUNK]
-                part[:] = center + spread * random.uniform(-1.0, 1.0, part.size)
-    if dtype == "bfloat16":  # NumPy has none.
+            tensor_seed = zlib.crc32(f"{file}:{name}".encode()) ^ seed
+            values = _uniform(math.prod(shape), center, spread, tensor_seed)
+    if dtype == "bfloat16":  # NumPy has no such type.
         return torch.from_numpy(values.reshape(shape)).bfloat16()
     return torch.from_numpy(values.astype(dtype, copy=False).reshape(shape))
+
+
+def _uniform(count: int, center: float, spread: float, seed: int) -> np.ndarray:
+    values = np.full(count, center, dtype=np.float32)
+    if spread:
+        random = np.random.RandomState(seed)
+        for start in range(0, count, VALUES_AT_ONCE):
+            part = values[start : start + VALUES_AT_ONCE]
+            part[:] = center + spread * random.uniform(-1.0, 1.0, part.size)
+    return values
 
 
 def nest(entries: dict[str, Any]) -> Any:

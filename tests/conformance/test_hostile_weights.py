@@ -10,11 +10,11 @@ from torch.overrides import TorchFunctionMode
 from indextts_export.checkpoint import locate
 from indextts_export.checkpoint.reader import Checkpoint
 from indextts_export.checkpoint.tensor_file import TensorFile
+from indextts_export.checks.devices import cpu_device
 from indextts_export.checks.network_device import NetworkDevice
 from indextts_export.checks.reference import in_float64, run
-from indextts_export.checks.tolerances import LIMITS
+from indextts_export.checks.tolerances import TOLERANCES
 from indextts_export.graphs.indextts import load_graphs
-from indextts_export.repository.graph_file import cpu_device
 from indextts_runtime.manifest.manifests import Manifest
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
@@ -124,7 +124,7 @@ def test_a_rescaled_checkpoint_keeps_its_few_wide_layers_and_matches_the_recordi
     stages.noting = True
     errors = Run(stages, load_cases("tiny-2.5")["plain"], alone=False).measure()
     print({name: f"{errors[name]:.1e}" for name in ("seg0.logits", "seg0.mel", "waveform")})
-    assert max(errors.values()) < (LIMITS["int8"].rounding if is_int8 else 0.02)
+    assert max(errors.values()) < (TOLERANCES["int8"].rounding if is_int8 else 0.02)
 
 
 @pytest.mark.slow

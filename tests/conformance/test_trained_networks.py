@@ -19,14 +19,16 @@ from indextts_export.checkpoint.config_file import ConfigFile
 from indextts_export.checkpoint.reader import Checkpoint
 from indextts_export.checkpoint.tensor_file import TensorFile
 from indextts_export.checks.cases import cut_checks
+from indextts_export.checks.devices import cpu_device
 from indextts_export.checks.mixed_precision import choose_float32_layers
 from indextts_export.checks.reference import offset_free_error
-from indextts_export.checks.tolerances import CPU_FLOAT32_LIMIT, limits_of
-from indextts_export.graphs.indextts import gpt_graph, semantic_graph
+from indextts_export.checks.tolerances import CPU_FLOAT32_TOLERANCE, tolerances_of
+from indextts_export.graphs.indextts.talker import gpt_graph
+from indextts_export.graphs.indextts.voice import semantic_graph
 from indextts_export.graphs.target import Target
 from indextts_export.networks.gpt import GptSize
 from indextts_export.passes.number_formats import castable_layers
-from indextts_export.repository.graph_file import cpu_device, write_graph
+from indextts_export.repository.checked_graph import write_graph
 from indextts_runtime.audio.clip import clip_features
 from indextts_runtime.engines.kv_cache import KvCache
 from tests.support import exports
@@ -62,7 +64,9 @@ def export(tmp_path):
 def assert_near(actual, expected, target):
     error = offset_free_error(actual, expected)
     print(f"on other input: {error:.1e}")
-    assert error < (CPU_FLOAT32_LIMIT if target.number_format == "float32" else limits_of(target).graph)
+    assert error < (
+        CPU_FLOAT32_TOLERANCE if target.number_format == "float32" else tolerances_of(target).graph
+    )
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +135,7 @@ def gpt2(tmp_path_factory):
     save_file(as_talker, path := tmp_path_factory.mktemp("gpt2") / "gpt.safetensors")
     size = GptSize(768, 12, 12, text_ids=1, text_positions=256, languages=1, codes=50257, code_positions=1)
     source = SimpleNamespace(gpt=TensorFile(path), gpt_size=size, max_codes=256)
-    graph = gpt_graph(source, SimpleNamespace(speaker_rows=1))
+    graph = gpt_graph(source, SimpleNamespace(speaker_latents=1))
     graph.network.latent_norm = torch.nn.Identity()  # The talker's second final norm is its only difference.
     return replace(graph, rehearsed=cut_checks(graph, [{"rows": read("objects", 80)[1]}])), unseen, expected
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from indextts_export.checks.tolerances import limits_of
+from indextts_export.checks.tolerances import tolerances_of
 from indextts_export.graphs.target import Target
 from indextts_runtime.audio.features import MEL_WINDOW, mel_spectrogram
 from indextts_runtime.engines.self_check import relative_error
@@ -16,7 +16,7 @@ def limit_for(manifest: Manifest, model: str | None = None) -> float:
 
     Export allows a graph more if its weights amplify float32's own rounding, and that holds here too.
     """
-    limits = limits_of(Target(manifest.engine, manifest.precision))
+    limits = tolerances_of(Target(manifest.engine, manifest.precision))
     allowed = [graph.tolerance for graph in manifest.graphs.values() if model in (None, *graph.models)]
     usual = limits.graph if model in SINGLE_STAGES else limits.end_to_end
     return max(usual, *allowed)

@@ -1,0 +1,1 @@
+"""Finds or downloads a checkpoint's files, and reads their settings and tensors into the networks."""

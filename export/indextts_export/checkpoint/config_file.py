@@ -1,4 +1,4 @@
-"""A checkpoint's YAML or JSON settings, with errors that name the file and the key."""
+"""Reads a checkpoint's YAML or JSON settings."""
 
 import json
 from pathlib import Path
@@ -12,6 +12,8 @@ REQUIRED = object()
 
 
 class ConfigFile:
+    """Holds one file of settings, and raises errors that name the file and the key."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
@@ -21,7 +23,7 @@ class ConfigFile:
             raise ExportError(f"{path} cannot be parsed: {error}") from error
 
     def get(self, key: str, default: Any = REQUIRED) -> Any:
-        """The value at a dotted key, such as `gpt.heads`."""
+        """Returns the value at a dotted key, such as `gpt.heads`."""
         node = self._root
         for part in key.split("."):
             if not isinstance(node, dict) or part not in node:
@@ -32,6 +34,7 @@ class ConfigFile:
         return node
 
     def count(self, key: str) -> int:
+        """Returns the value at a dotted key, which must be a whole number."""
         value = self.get(key)
         if not isinstance(value, int) or value < 0:
             raise ExportError(f"{self.path}: '{key}' must be a whole number, not {value!r}")
@@ -40,5 +43,6 @@ class ConfigFile:
     def require(self, expected: dict[str, Any]) -> None:
         """Refuses a variant of the architecture that has the same tensors but computes something else."""
         for key, value in expected.items():
-            if (found := self.get(key, value)) != value:
+            found = self.get(key, default=value)
+            if found != value:
                 raise ExportError(f"{self.path}: '{key}' is {found!r}; only {value!r} is supported")

@@ -25,7 +25,7 @@ GLOSSARY = "glossary.yaml"
 
 @dataclass(frozen=True)
 class OwnFile:
-    """A file of the IndexTTS repository. `setting` is the key by which config.yaml may rename it."""
+    """Names a file of the IndexTTS repository. `setting` is the key by which config.yaml may rename it."""
 
     name: str
     setting: str | None = None
@@ -33,7 +33,7 @@ class OwnFile:
 
 @dataclass(frozen=True)
 class BorrowedFile:
-    """A file of another repository, which the official code keeps at `path` under `hf_cache/`."""
+    """Names a file of another repository, which the official code keeps at `path` under `hf_cache/`."""
 
     path: str
     repository: str
@@ -73,9 +73,12 @@ FILES = {
 
 @dataclass(frozen=True)
 class CheckpointFiles:
+    """Says where a checkpoint's files are. `paths` has the keys of `FILES`, and perhaps `glossary`."""
+
     version: str
     paths: dict[str, Path]
-    qwen: dict[str, Path] = field(default_factory=dict)  # By name. Empty without emotion from text.
+    # These are the Qwen model's files by name. There are none unless emotion from text was asked for.
+    qwen: dict[str, Path] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Path]:
         return iter([*self.paths.values(), *self.qwen.values()])

@@ -27,11 +27,13 @@ from tqdm import tqdm
 
 from ..errors import ExportError
 
-ATTEMPTS = 4  # In a row that bring no new bytes.
+ATTEMPTS = 4  # A download is given up after this many consecutive attempts that bring no new bytes.
 METADATA_SECONDS = 30
 
 
 class DownloadError(ExportError):
+    """Reports a failed download with advice. `reason` holds the report without the advice."""
+
     def __init__(self, repository: str, name: str, cause: Exception) -> None:
         source = f"{constants.ENDPOINT} ({_describe(cause)})"
         self.reason = f"{name} of {repository} cannot be downloaded from {source}"
@@ -56,11 +58,13 @@ def cached(repository: str, name: str, cache: Path | None = None) -> Path | None
 
 
 class Downloader:
+    """Fetches files from the hub. Once the hub has failed to answer, it prefers the cache."""
+
     def __init__(self) -> None:
         self._unreachable = False
 
     def fetch(self, repository: str, name: str) -> Path:
-        """The hub's current file, or the cached one if the hub does not answer."""
+        """Returns the hub's current file, or the cached one if the hub does not answer."""
         if self._unreachable and (path := cached(repository, name)):
             return path
         url = hf_hub_url(repository, name)
@@ -71,11 +75,7 @@ class Downloader:
             if path := cached(repository, name):
                 return path
             raise DownloadError(repository, name, error) from error
-        if not (
-            metadata.commit_hash
-            and metadata.size is not None
-            and re.fullmatch(r"[\w-]+", metadata.etag or "")
-        ):
+        if not _is_from_a_hub(metadata):
             raise DownloadError(repository, name, OSError("the answer is not a hub's"))
         try:
             if not isinstance(try_to_load_from_cache(repository, name, revision=metadata.commit_hash), str):
@@ -83,6 +83,12 @@ class Downloader:
             return Path(hf_hub_download(repository, name))
         except (httpx2.HTTPError, OSError) as error:
             raise DownloadError(repository, name, error) from error
+
+
+def _is_from_a_hub(metadata: HfFileMetadata) -> bool:
+    if not metadata.commit_hash or metadata.size is None:
+        return False
+    return re.fullmatch(r"[\w-]+", metadata.etag or "") is not None  # The tag becomes a file's name.
 
 
 def _describe(error: Exception) -> str:
@@ -97,7 +103,8 @@ def _download_blob(repository: str, name: str, metadata: HfFileMetadata) -> None
     assert metadata.etag and metadata.size is not None
     folder = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=repository, repo_type="model"), "blobs")
     folder.mkdir(parents=True, exist_ok=True)
-    blob, partial = folder / metadata.etag, folder / f"{metadata.etag}.partial"
+    blob = folder / metadata.etag
+    partial = folder / f"{metadata.etag}.partial"
     locks = Path(constants.HF_HUB_CACHE, ".locks", folder.parent.name)
     with FileLock(locks / f"{metadata.etag}.lock"):
         if blob.exists():
@@ -115,6 +122,7 @@ def _download_blob(repository: str, name: str, metadata: HfFileMetadata) -> None
 
 
 def _complete(url: str, partial: Path, size: int, bar: tqdm) -> None:
+    """Appends to the partial file until it has this size, and tries again after a failure."""
     fruitless = 0
     while (start := partial.stat().st_size) < size:
         try:
@@ -132,6 +140,7 @@ def _complete(url: str, partial: Path, size: int, bar: tqdm) -> None:
 
 
 def _append(url: str, partial: Path, bar: tqdm) -> None:
+    """Requests the rest of the file. If the server ignores the range, it starts the file again."""
     headers = {**build_hf_headers(), "Accept-Encoding": "identity"}
     if start := partial.stat().st_size:
         headers["Range"] = f"bytes={start}-"
@@ -144,13 +153,13 @@ def _append(url: str, partial: Path, bar: tqdm) -> None:
         if start and not resumed:
             bar.reset()
         with partial.open("ab" if resumed else "wb") as file:
-            for chunk in response.iter_bytes():
-                file.write(chunk)
-                bar.update(len(chunk))
+            for data in response.iter_bytes():
+                file.write(data)
+                bar.update(len(data))
 
 
 def _matches(path: Path, etag: str) -> bool:
-    """A large file's tag is its SHA-256. Other tags say nothing that can be checked."""
+    """Checks a large file against its tag, which is its SHA-256. Other tags cannot be checked."""
     if not re.fullmatch("[0-9a-f]{64}", etag):
         return True
     with path.open("rb") as file:

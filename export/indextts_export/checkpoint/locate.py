@@ -1,4 +1,4 @@
-"""Which files a checkpoint consists of, and where they are: in a model directory or on the hub."""
+"""Finds a checkpoint's files, in a model directory or on the Hugging Face hub."""
 
 from pathlib import Path
 
@@ -20,18 +20,16 @@ from .tensor_file import TensorFile
 
 
 def from_hub(version: str, with_qwen: bool = False) -> CheckpointFiles:
-    from . import hub  # Only when needed, as the GPU check runs where its packages are not installed.
+    from . import hub  # It is imported here, as the GPU check runs where its packages are not installed.
 
     downloader = hub.Downloader()
-    paths = {
-        role: downloader.fetch(
-            file.repository if isinstance(file, BorrowedFile) else MODELS[version], file.name
-        )
-        for role, file in FILES[version].items()
-    }
-    qwen = {
-        name: downloader.fetch(MODELS[version], f"{QWEN_FOLDER}/{name}") for name in QWEN_FILES if with_qwen
-    }
+    paths = {}
+    for role, file in FILES[version].items():
+        repository = file.repository if isinstance(file, BorrowedFile) else MODELS[version]
+        paths[role] = downloader.fetch(repository, file.name)
+    qwen = {}
+    if with_qwen:
+        qwen = {name: downloader.fetch(MODELS[version], f"{QWEN_FOLDER}/{name}") for name in QWEN_FILES}
     return CheckpointFiles(version, paths, qwen)
 
 
@@ -45,6 +43,7 @@ def from_directory(
     if expected_version not in (None, version):
         raise ExportError(f"{directory} holds IndexTTS-{version}, but --model asks for {expected_version}")
     files = FILES[version].items()
+    # The model's own files come first, so that a missing one is reported before anything is downloaded.
     paths = {role: _own_path(directory, config, file) for role, file in files if isinstance(file, OwnFile)}
     for role, file in files:
         if isinstance(file, BorrowedFile):
@@ -61,7 +60,7 @@ def _qwen_files(folder: Path) -> dict[str, Path]:
 
 
 def detect_version(gpt: TensorFile) -> str:
-    """Goes by the tensors, because an early 2.5 config.yaml says `version: 2.0`."""
+    """Tells the version by the tensors, because an early 2.5 config.yaml says `version: 2.0`."""
     modules = {name.split(".")[0] for name in gpt}
     if modules & {"spk_emb_proj", "lang_embedding"}:
         return "2.5"

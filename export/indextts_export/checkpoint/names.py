@@ -1,9 +1,10 @@
-"""Where each network's tensors are in the official files. `weights.Table` describes the notation."""
+"""Maps each network's tensors to their names in the official files. `weights.Table` gives the notation."""
 
 from .weights import Table, Transposed
 
 
 def under(ours: str, theirs: str, table: dict[str, str]) -> dict[str, str]:
+    """Prefixes both sides of a table. A `Transposed` name stays one."""
     return {ours + key: type(name)(theirs + name) for key, name in table.items()}
 
 
@@ -178,7 +179,7 @@ def regulator(layers: int) -> Table:
 
 ESTIMATOR = "net/cfm/estimator."
 _TIME = {"frequencies": "freqs", "up": "mlp.0", "down": "mlp.2"}
-_TIMED_NORM = {"norm": "norm", "modulation": "project_layer"}
+_ADAPTIVE_NORM = {"norm": "norm", "modulation": "project_layer"}
 FLOW_CONTEXT: Table = under("", ESTIMATOR, {"condition": "cond_projection", "merge": "cond_x_merge_linear"})
 FLOW_STEP: Table = under(
     "estimator.",
@@ -191,16 +192,16 @@ FLOW_STEP: Table = under(
             "transformer.layers.{}.",
             {
                 "skip": "skip_in_linear",
-                **under("attention_norm.", "attention_norm.", _TIMED_NORM),
+                **under("attention_norm.", "attention_norm.", _ADAPTIVE_NORM),
                 "qkv": "attention.wqkv",
                 "out": "attention.wo",
-                **under("feed_forward_norm.", "ffn_norm.", _TIMED_NORM),
+                **under("feed_forward_norm.", "ffn_norm.", _ADAPTIVE_NORM),
                 "gate": "feed_forward.w1",
                 "up": "feed_forward.w3",
                 "down": "feed_forward.w2",
             },
         ),
-        **under("transformer.norm.", "transformer.norm.", _TIMED_NORM),
+        **under("transformer.norm.", "transformer.norm.", _ADAPTIVE_NORM),
         "skip": "skip_linear",
         **under("wavenet_time.", "t_embedder2.", _TIME),
         "wavenet_in": "conv1",

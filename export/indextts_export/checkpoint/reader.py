@@ -1,12 +1,12 @@
 """Opens a checkpoint's files, and works out the size of each network."""
 
+import math
 from functools import cached_property
 
 import numpy as np
 
-from indextts_runtime.audio import features
+from indextts_runtime.audio.features import BANDS
 
-from ..errors import ExportError
 from ..networks.bigvgan import BigVganSize
 from ..networks.campplus import DILATIONS, CamPlusSize
 from ..networks.codec import CodecSize
@@ -16,56 +16,28 @@ from ..networks.gpt import GptSize
 from ..networks.w2v_bert import W2vBertSize
 from .config_file import ConfigFile
 from .files import CheckpointFiles
+from .supported import require_supported
 from .tensor_file import TensorFile
 
-SUPPORTED = {
-    "gpt.start_text_token": 0,
-    "gpt.stop_text_token": 1,
-    "gpt.condition_type": "conformer_perceiver",
-    "gpt.condition_module.input_layer": "conv2d2",
-    "gpt.emo_condition_module.input_layer": "conv2d2",
-    "s2mel.preprocess_params.sr": features.SAMPLE_RATE,
-    "s2mel.preprocess_params.spect_params.n_fft": features.MEL_WINDOW,
-    "s2mel.preprocess_params.spect_params.win_length": features.MEL_WINDOW,
-    "s2mel.preprocess_params.spect_params.hop_length": features.MEL_HOP,
-    "s2mel.preprocess_params.spect_params.n_mels": features.BANDS,
-    "s2mel.preprocess_params.spect_params.fmin": 0,
-    "s2mel.length_regulator.is_discrete": False,
-    "s2mel.length_regulator.vector_quantize": False,
-    "s2mel.length_regulator.f0_condition": False,
-    "s2mel.DiT.final_layer_type": "wavenet",
-    "s2mel.DiT.style_condition": True,
-    "s2mel.DiT.long_skip_connection": True,
-    "s2mel.DiT.uvit_skip_connection": True,
-    "s2mel.DiT.is_causal": False,
-    "s2mel.DiT.time_as_token": False,
-    "s2mel.DiT.style_as_token": False,
-    "s2mel.DiT.zero_prompt_speech_token": False,
-}
-SUPPORTED_W2V = {"position_embeddings_type": "relative_key", "hidden_act": "swish"}
-SUPPORTED_BIGVGAN = {
-    "resblock": "1",
-    "activation": "snakebeta",
-    "num_mels": features.BANDS,
-    "hop_size": features.MEL_HOP,
-    "sampling_rate": features.SAMPLE_RATE,
-}
+TOKENIZER_OF_VERSION = {"2.0": "sentencepiece", "2.5": "tiktoken"}
 
 
 class Checkpoint:
-    """Sizes come from the configuration where it states them, so that a wrong tensor is the one refused."""
+    """Holds the tensors of an IndexTTS checkpoint, and gives the dimensions of each of its networks.
+
+    A dimension comes from the configuration where that states it. So when a tensor has the wrong shape, the
+    error names that tensor and not the others.
+    """
 
     def __init__(self, files: CheckpointFiles) -> None:
-        self.files, self.version, self.paths = files, files.version, files.paths
-        self.tokenizer = {"2.0": "sentencepiece", "2.5": "tiktoken"}[self.version]
+        self.files = files
+        self.version = files.version
+        self.paths = files.paths
+        self.tokenizer = TOKENIZER_OF_VERSION[self.version]
         self.config = ConfigFile(self.paths["config"])
         self.w2v_config = ConfigFile(self.paths["w2v_config"])
         self.bigvgan_config = ConfigFile(self.paths["bigvgan_config"])
-        self.config.require(SUPPORTED)
-        self.w2v_config.require(SUPPORTED_W2V)
-        self.bigvgan_config.require(SUPPORTED_BIGVGAN)
-        if self.config.get("s2mel.preprocess_params.spect_params.fmax", None) not in (None, "None"):
-            raise ExportError(f"{self.config.path}: only a mel with 'fmax: None' is supported")
+        require_supported(self.config, self.w2v_config, self.bigvgan_config)
 
         self.gpt = TensorFile(self.paths["gpt"], strip="model/")
         self.s2mel = TensorFile(self.paths["s2mel"])
@@ -99,7 +71,7 @@ class Checkpoint:
     def w2v_size(self) -> W2vBertSize:
         setting = self.w2v_config.count
         return W2vBertSize(
-            input=2 * features.BANDS,
+            input=2 * BANDS,
             width=setting("hidden_size"),
             inner=setting("intermediate_size"),
             heads=setting("num_attention_heads"),
@@ -111,21 +83,20 @@ class Checkpoint:
 
     @cached_property
     def campplus_size(self) -> CamPlusSize:
-        def layers(block: int) -> int:
-            found = {
-                name.split(".")[2] for name in self.campplus if name.startswith(f"xvector.block{block}.")
-            }
-            return max((int(layer.removeprefix("tdnnd")) for layer in found), default=1)
-
         local = "xvector.block1.tdnnd1.cam_layer.linear_local.weight"
         return CamPlusSize(
             head=self.campplus.size("head.conv1.weight"),
             stem=self.campplus.size("xvector.tdnn.linear.weight"),
             growth=self.campplus.size(local),
             bottleneck=self.campplus.size(local, 1),
-            layers=tuple(layers(block + 1) for block in range(len(DILATIONS))),
+            layers=tuple(self._campplus_layers(block + 1) for block in range(len(DILATIONS))),
             style=self.style_width,
         )
+
+    def _campplus_layers(self, block: int) -> int:
+        """Counts a block's layers, whose tensors are named `xvector.block1.tdnnd1` and so on."""
+        layers = {name.split(".")[2] for name in self.campplus if name.startswith(f"xvector.block{block}.")}
+        return max((int(layer.removeprefix("tdnnd")) for layer in layers), default=1)
 
     @cached_property
     def speaker_size(self) -> ConditionerSize:
@@ -164,7 +135,7 @@ class Checkpoint:
 
     @cached_property
     def latent_widths(self) -> list[int]:
-        """Input widths of the three layers that take a talker state to the codec's space."""
+        """Returns the input widths of the three layers that project a talker's latent for the codec."""
         return [self.gpt_size.width, *(self.s2mel.size(f"net/gpt_layer/{i}.weight") for i in range(2))]
 
     @cached_property
@@ -176,11 +147,11 @@ class Checkpoint:
         setting = self.config.count
         width = setting("s2mel.DiT.hidden_dim")
         return FlowSize(
-            mels=features.BANDS,
+            mels=BANDS,
             condition=setting("s2mel.length_regulator.channels"),
             style=self.style_width,
             width=width,
-            inner=-(-(8 * width // 3) // 256) * 256,  # 8/3 of the width, rounded up to a multiple of 256.
+            inner=math.ceil((8 * width // 3) / 256) * 256,  # SwiGLU takes 8/3 of the width, rounded up.
             heads=setting("s2mel.DiT.num_heads"),
             layers=setting("s2mel.DiT.depth"),
             wavenet_layers=setting("s2mel.wavenet.num_layers"),
@@ -192,7 +163,7 @@ class Checkpoint:
     def bigvgan_size(self) -> BigVganSize:
         setting = self.bigvgan_config.get
         return BigVganSize(
-            mels=features.BANDS,
+            mels=BANDS,
             width=setting("upsample_initial_channel"),
             rates=setting("upsample_rates"),
             upsample_kernels=setting("upsample_kernel_sizes"),
@@ -204,7 +175,7 @@ class Checkpoint:
         )
 
     def emotion_prototypes(self) -> dict[str, np.ndarray]:
-        """For each of the eight emotions, some speakers' styles and how the emotion sounds in them."""
+        """Returns, for each of the eight emotions, some speakers' styles and their emotion vectors."""
         counts = self.config.get("emo_num")
         styles = TensorFile(self.paths["prototype_styles"]).shaped("", (sum(counts), self.style_width))
         emotions = TensorFile(self.paths["prototype_emotions"]).shaped("", (sum(counts), self.gpt_size.width))

@@ -11,12 +11,12 @@ from .tensor_file import TensorFile
 
 
 class Transposed(str):
-    """The name of a linear layer whose matrix is stored [in, out]."""
+    """Names a linear layer whose matrix is stored as [in, out]."""
 
 
 @dataclass(frozen=True)
-class Rows:
-    """One of several equal parts that a stored tensor stacks along its rows."""
+class StackedPart:
+    """Names one of several equal parts that a stored tensor stacks along its first axis."""
 
     name: str
     part: int
@@ -26,7 +26,8 @@ class Rows:
 # A table maps the path of a module or tensor in our network to its name in the checkpoint. The longest
 # path wins. `#` stands for an index, which fills the next `{}` or is passed to the function. None means
 # that this version lacks the tensor, which is then zero.
-Table = Mapping[str, str | Rows | Callable[..., str] | None]
+Entry = str | StackedPart | Callable[..., str] | None
+Table = Mapping[str, Entry]
 Network = TypeVar("Network", bound=nn.Module)
 
 
@@ -40,6 +41,7 @@ def load(build: Callable[[], Network], *sources: tuple[TensorFile, Table]) -> Ne
 
 
 def _find(key: str, shape: tuple[int, ...], sources: tuple[tuple[TensorFile, Table], ...]) -> Tensor:
+    """Returns the tensor for a key of the network's state, by the longest path that a table has."""
     parts = key.split(".")
     if parts[-1] == "num_batches_tracked":
         return torch.tensor(0)
@@ -47,15 +49,21 @@ def _find(key: str, shape: tuple[int, ...], sources: tuple[tuple[TensorFile, Tab
         path = ".".join("#" if part.isdigit() else part for part in parts[:end])
         indices = [int(part) for part in parts[:end] if part.isdigit()]
         for file, table in sources:
-            if path not in table:
-                continue
-            entry = table[path]
-            if entry is None:
-                return torch.zeros(shape)
-            if isinstance(entry, Rows):
-                return file.rows(entry.name.format(*indices), shape, entry.part, entry.parts)
-            name = ".".join([entry(*indices) if callable(entry) else entry.format(*indices), *parts[end:]])
-            if isinstance(entry, Transposed) and len(shape) == 2:
-                return file.shaped(name, shape[::-1]).T
-            return file.shaped(name, shape)
+            if path in table:
+                return _read(file, table[path], indices, parts[end:], shape)
     raise KeyError(f"no table names {key}")
+
+
+def _read(
+    file: TensorFile, entry: Entry, indices: list[int], rest: list[str], shape: tuple[int, ...]
+) -> Tensor:
+    """Reads the tensor that a table's entry names. `rest` is what follows the entry's path in the key."""
+    if entry is None:
+        return torch.zeros(shape)
+    if isinstance(entry, StackedPart):
+        return file.stacked_part(entry.name.format(*indices), shape, entry.part, entry.parts)
+    prefix = entry(*indices) if callable(entry) else entry.format(*indices)
+    name = ".".join([prefix, *rest])
+    if isinstance(entry, Transposed) and len(shape) == 2:
+        return file.shaped(name, shape[::-1]).T
+    return file.shaped(name, shape)

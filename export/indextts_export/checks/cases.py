@@ -1,6 +1,7 @@
-"""Cuts each graph's checks out of the rehearsal: real activations, in the shapes that serving gives them.
+"""Cuts the inputs of each graph's reference cases out of the rehearsal.
 
-They are kept small, because export runs each several times, and a server runs them at its first start.
+They are real activations, in the shapes that serving gives them. They are kept small, because export runs
+each several times, and a server runs them at its first start.
 """
 
 import numpy as np
@@ -9,13 +10,16 @@ from indextts_runtime.tensors import Tensors, int32
 
 from ..graphs.graph import Axis, Graph
 
-MOST_PREFILL_ROWS, DECODE_STEPS = 128, 3
-FLOW_PROMPT_FRAMES, FLOW_FRAMES, FLOW_PADDING = 88, 40, (0, 20, 40)
+MAX_PREFILL_LENGTH = 128
+DECODE_STEPS = 3
+FLOW_PROMPT_FRAMES = 88
+FLOW_FRAMES = 40
+FLOW_PADDING = (0, 20, 40)
 VOCODER_FRAMES = 32
 
 
 def cut_checks(graph: Graph, calls: list[Tensors]) -> list[Tensors]:
-    """`calls` are the inputs that the graph had in the rehearsal, in order."""
+    """Returns the inputs to check, given the inputs of each of the graph's `calls` in the rehearsal."""
     match graph.name:
         case "sampler" | "beam_candidates":
             return []  # They have no weights, and seeded inputs try more of their controls.
@@ -35,30 +39,35 @@ def _batch(calls: list[Tensors]) -> Tensors:
 
 
 def _shortest(graph: Graph, call: Tensors) -> Tensors:
-    """Tracing sets a length of 1 aside, so the least that is served needs a check of its own."""
-    return {
-        name: call[name][tuple(slice(n.limits[0] if isinstance(n, Axis) else n) for n in spec.shape)]
-        for name, spec in graph.inputs.items()
-    }
+    """Cuts a call to the shortest lengths that are served. Tracing assumes that no length is 1."""
+    shortest = {}
+    for name, spec in graph.inputs.items():
+        lengths = [n.limits[0] if isinstance(n, Axis) else n for n in spec.shape]
+        shortest[name] = call[name][tuple(slice(length) for length in lengths)]
+    return shortest
 
 
 def _prefill_and_decode(graph: Graph, calls: list[Tensors]) -> list[Tensors]:
-    """A prefill of the prompt and most codes, then steps for it and for a sequence that starts beside it."""
+    """Makes a prefill of the prompt and most codes, then decode steps for it and for a new sequence."""
     # A prefill that no profile takes would not be stored, and a server's steps would read an empty cache.
     longest_prompt = max(profile["rows"][2] for profile in graph.limits())
-    length = min(MOST_PREFILL_ROWS, longest_prompt) + DECODE_STEPS
-    rows = np.concatenate([call["rows"][0] for call in calls])[:length]
-    read = len(rows) - DECODE_STEPS
+    length = min(MAX_PREFILL_LENGTH, longest_prompt) + DECODE_STEPS
+    embeddings = np.concatenate([call["rows"][0] for call in calls])[:length]
+    prefilled = len(embeddings) - DECODE_STEPS
+    cases = [_gpt_inputs(embeddings[None, :prefilled], lengths=[prefilled])]
+    for step in range(DECODE_STEPS):
+        positions = [prefilled + step, step]
+        lengths = [position + 1 for position in positions]
+        cases.append(_gpt_inputs(embeddings[positions, None], lengths))
+    return cases
 
-    def check(new_rows: np.ndarray, *lengths: int) -> Tensors:
-        return {"rows": new_rows, "lengths": int32(*lengths), "span": np.arange(max(lengths), dtype=np.int32)}
 
-    steps = [check(rows[[read + i, i], None], read + i + 1, i + 1) for i in range(DECODE_STEPS)]
-    return [check(rows[None, :read], read), *steps]
+def _gpt_inputs(embeddings: np.ndarray, lengths: list[int]) -> Tensors:
+    return {"rows": embeddings, "lengths": int32(*lengths), "span": np.arange(max(lengths), dtype=np.int32)}
 
 
 def _flow_steps(graph: Graph, calls: list[Tensors]) -> list[Tensors]:
-    """The solver's first, middle and last step in one padded batch, and the least work alone.
+    """Makes one padded batch of the solver's first, middle and last step, and the shortest single step.
 
     The padding holds real frames, which score as high as any, so a mask that leaks will show.
     """
@@ -70,8 +79,12 @@ def _flow_steps(graph: Graph, calls: list[Tensors]) -> list[Tensors]:
 
 
 def _vocoder_windows(mel: np.ndarray) -> list[Tensors]:
-    """They are cut from the loudest part, as an error relative to silence would mean nothing."""
+    """Makes one window, and a batch of two single frames.
+
+    They are cut from the loudest parts, as an error relative to silence would mean nothing.
+    """
     loudness = np.exp(mel).sum(1)
     start = int(np.convolve(loudness, np.ones(min(VOCODER_FRAMES, len(mel))), "valid").argmax())
     window = mel[start : start + VOCODER_FRAMES]
-    return [{"mel": window[None]}, {"mel": mel[np.argsort(loudness)[-2:], None]}]
+    loudest_frames = mel[np.argsort(loudness)[-2:]]
+    return [{"mel": window[None]}, {"mel": loudest_frames[:, None]}]

@@ -1,4 +1,4 @@
-"""Finds the layers that must stay in float32, because a narrow format would overflow or cost too much."""
+"""Finds the layers that must stay in float32, because a reduced format would overflow or cost too much."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -15,19 +15,21 @@ from ..graphs.target import Target
 from ..passes.half_precision import product_layers
 from ..passes.number_formats import castable_layers, format_of, rounded_layers, with_layers
 from .reference import after_each, call, empty_state, largest_difference, offset_free_error, run
-from .tolerances import LIMITS
+from .tolerances import TOLERANCES
 
-RANGE, ACCURACY = "range", "accuracy"  # The reasons that the manifest gives.
+# The manifest gives one of these reasons for each layer that stays in float32.
+RANGE = "range"
+ACCURACY = "accuracy"
 FLOAT16_MAX = torch.finfo(torch.float16).max
 HEADROOM = 8  # Other voices and longer texts may give larger activations than the rehearsal did.
 
 
 def choose_float32_layers(graph: Graph, target: Target, share: float = 1) -> Graph:
-    """Keeps as few as will hold the graph's error to this share of what its format may cost."""
+    """Keeps as few layers in float32 as will hold the graph's error to this share of its tolerance."""
     number_format = format_of(graph, target)
     if number_format == "float32":
         return graph
-    if not share:
+    if share == 0:
         return all_in_float32(graph, target)
     with watching_peaks(graph.network) as peaks:
         exact = run(graph, graph.network)
@@ -37,12 +39,13 @@ def choose_float32_layers(graph: Graph, target: Target, share: float = 1) -> Gra
     def is_accurate(kept: list[str]) -> bool:
         network = with_layers(graph.network, {name: x for name, x in rounded.items() if name not in kept})
         error = largest_difference(run(graph, network), exact, offset_free_error)
-        return error <= share * LIMITS[number_format].rounding
+        return error <= share * TOLERANCES[number_format].rounding
 
     inaccurate: list[str] = []
     if not is_accurate([]):
         ranked = _rank_by_harm(graph, rounded)
         # Keeping all of them gives the plain network, so the search need not try that.
+        # It finds the smallest count of the most harmful layers that is enough.
         count = bisect_left(range(len(ranked)), True, lo=1, key=lambda count: is_accurate(ranked[:count]))
         inaccurate = [name for name in rounded if name in ranked[:count]]
     return replace(
@@ -76,6 +79,7 @@ def watching_peaks(network: nn.Module) -> Iterator[dict[str, float]]:
 
 
 def _near_overflow(graph: Graph, peaks: Mapping[str, float]) -> list[str]:
+    """Names the layers whose weights overflow float16, or whose activations leave too little headroom."""
     return [
         name
         for name, layer in product_layers(graph.network).items()
@@ -89,7 +93,7 @@ def _peak(x: Tensor) -> float:
 
 
 def _rank_by_harm(graph: Graph, rounded: Mapping[str, nn.Module]) -> list[str]:
-    """The layers, first the one whose rounding moves the graph's outputs most.
+    """Sorts the layers by how much their rounding moves the graph's outputs, the most harmful first.
 
     Trying each alone would take hundreds of runs. One backward pass estimates them all: a layer's harm is its
     own rounding error, weighted by the gradient of a random projection of the outputs.
@@ -99,7 +103,9 @@ def _rank_by_harm(graph: Graph, rounded: Mapping[str, nn.Module]) -> list[str]:
     def measure(name: str, inputs: Any, output: Tensor) -> Tensor:
         with torch.no_grad():
             result = rounded[name](*(None if x is None else x.clone() for x in inputs))
-            error = (result[0] if isinstance(result, tuple) else result) - output
+            if isinstance(result, tuple):  # The rest is the KV cache.
+                result = result[0]
+            error = result - output
 
         def weigh(gradient: Tensor) -> None:
             harm[name] += float((gradient * error).double().square().sum().nan_to_num(torch.inf))

@@ -22,6 +22,8 @@ from .reference import call, to_arrays
 
 @dataclass
 class NetworkEngine:
+    """Runs one plain network behind the runtime's `Engine` interface."""
+
     network: nn.Module
     spec: GraphSpec
     precision: str
@@ -43,19 +45,23 @@ class NetworkEngine:
 
 
 class NetworkDevice:
-    """The CPU, with NumPy buffers. `network_of` is asked for a graph's network when a stage loads it."""
+    """Implements the runtime's `Device` interface on the CPU, with NumPy buffers.
+
+    When a stage loads a graph, `network_of` is asked for the network of that name.
+    """
 
     name = "the plain networks"
     memory = 0
 
     def __init__(self, network_of: Callable[[str], nn.Module], precision: str = "float32") -> None:
-        self._network_of, self._precision = network_of, precision
+        self._network_of = network_of
+        self._precision = precision
 
     def open(self, path: Path, spec: GraphSpec) -> NetworkEngine:
         return NetworkEngine(self._network_of(path.stem), spec, self._precision)
 
     def limit(self, weights: int, others: int) -> None:
-        """There is no GPU memory to bound."""
+        """Does nothing, as there is no GPU memory to bound."""
 
     def zeros(self, shape: tuple[int, ...], precision: str) -> np.ndarray:
         return np.zeros(shape, self._precision)
@@ -69,7 +75,7 @@ class NetworkDevice:
 
 @dataclass(frozen=True)
 class RepositoryOnDevice(Repository):
-    """A repository whose graphs run on the device given, whatever its manifest says."""
+    """Runs a repository's graphs on the device given, whatever its manifest says."""
 
     chosen_device: Device = field(kw_only=True)
 
@@ -79,8 +85,9 @@ class RepositoryOnDevice(Repository):
 
 
 def open_networks(source: Checkpoint, root: Path) -> Repository:
-    """The repository that was exported from `source`, with the float32 networks in place of its graphs."""
-    networks = {graph.name: graph.network for graph in load_graphs(source)[0]}
+    """Opens the repository that was exported from `source`, with float32 networks in place of its graphs."""
+    graphs, _ = load_graphs(source)
+    networks = {graph.name: graph.network for graph in graphs}
     manifest = replace(Manifest.load(root), precision="float32")
     device = NetworkDevice(networks.__getitem__)
     return RepositoryOnDevice(

@@ -1,4 +1,4 @@
-"""What a graph should compute: its plain network in float64, and how near float32 can come to that.
+"""Computes what a graph should give, with its plain network in float64, and how near float32 can come.
 
 Trained networks amplify rounding. Where attention scores reach 50,000, two sound float32 programs differ
 by far more than 1e-6, so an engine is compared with float64 and allowed what float32 itself needs.
@@ -23,12 +23,13 @@ from ..passes.half_precision import product_layers
 # Another engine sums in another order. Noise of two float32 steps at each layer stands in for that.
 JITTER = 2 * torch.finfo(torch.float32).eps
 # A sensitive network's error often comes from one near-tie, so it varies, and needs several runs to be seen.
-JITTERED_RUNS, SENSITIVE_ABOVE = 5, 1e-5
+JITTERED_RUNS = 5
+SENSITIVE_ABOVE = 1e-5
 NOISE_MARGIN = 4
 
 
 def expected_results(graph: Graph) -> tuple[list[ReferenceCase], float]:
-    """The graph's checks, and the error that they must allow for float32's own rounding."""
+    """Returns the graph's reference cases, and the error to allow for float32's own rounding."""
     inputs = graph.check_inputs()
     exact = run(graph, in_float64(graph.near_ties or graph.network), torch.float64)
     plain = run(graph, graph.network)
@@ -45,16 +46,18 @@ def expected_results(graph: Graph) -> tuple[list[ReferenceCase], float]:
 
 @torch.inference_mode()
 def run(graph: Graph, network: nn.Module, dtype: torch.dtype = torch.float32) -> list[Tensors]:
-    """What a form of the graph's network makes of each of its checks."""
+    """Runs a form of the graph's network on the inputs of each reference case, in order."""
     state = empty_state(graph, dtype)
     return [to_arrays(call(network, graph.outputs, inputs, state, dtype)) for inputs in graph.check_inputs()]
 
 
 def empty_state(graph: Graph, dtype: torch.dtype = torch.float32) -> list[Tensor]:
-    """A KV cache that is just large enough for the checks."""
+    """Returns a KV cache that is just large enough for the reference cases."""
     if not graph.state:
         return []
-    slots, capacity = (max(len(each[name]) for each in graph.check_inputs()) for name in ("lengths", "span"))
+    cases = graph.check_inputs()
+    slots = max(len(inputs["lengths"]) for inputs in cases)
+    capacity = max(len(inputs["span"]) for inputs in cases)
     shapes: list[Any] = list(graph.state.values())
     return [torch.zeros(slots, heads, capacity, size, dtype=dtype) for _, heads, _, size in shapes]
 
@@ -66,18 +69,23 @@ def call(
     state: Sequence[Tensor],
     dtype: torch.dtype = torch.float32,
 ) -> dict[str, Tensor]:
-    """`inputs` are in the order of the network's arguments, and the batch takes the state's first slots."""
+    """Calls a network once, and returns its outputs by name.
+
+    `inputs` are in the order of the network's arguments, and the batch takes the state's first slots.
+    """
     tensors = [torch.tensor(np.ascontiguousarray(array)) for array in inputs.values()]
     arguments = [x.to(dtype) if x.is_floating_point() else x for x in tensors]
+    batch_size = len(arguments[0])
     usual = torch.get_default_dtype()
     torch.set_default_dtype(dtype)  # Networks make their tables of angles in the default type.
     try:
-        result = network(*arguments, *(buffer[: len(arguments[0])] for buffer in state))
+        result = network(*arguments, *(buffer[:batch_size] for buffer in state))
     finally:
         torch.set_default_dtype(usual)
     if isinstance(result, dict):
         return result
-    return dict(zip(outputs, result if isinstance(result, tuple) else [result], strict=False))
+    results = result if isinstance(result, tuple) else [result]
+    return dict(zip(outputs, results, strict=False))  # This drops the state, which follows the outputs.
 
 
 def to_arrays(outputs: Mapping[str, Tensor]) -> Tensors:
@@ -102,13 +110,17 @@ def largest_difference(
     expected: Sequence[Tensors],
     measure: Callable[[np.ndarray, np.ndarray], float] = relative_error,
 ) -> float:
+    """Returns the largest error over all cases and outputs. A NaN counts as an infinite error."""
     pairs = zip(actual, expected, strict=True)
     errors = [measure(ours[name], array) for ours, theirs in pairs for name, array in theirs.items()]
     return float(np.max(np.nan_to_num(errors, nan=np.inf, posinf=np.inf)))
 
 
 def offset_free_error(actual: np.ndarray, expected: np.ndarray) -> float:
-    """Relative L2 that a common offset cannot shrink. Trained logits may all lie near -100, and mels -5."""
+    """Returns a relative L2 error that a common offset cannot shrink.
+
+    Trained logits may all lie near -100, and mels near -5.
+    """
     with np.errstate(invalid="ignore"):  # An overflow is reported by its NaN.
         centred = [x - x.mean(-1, keepdims=True, dtype=np.float64) for x in (actual, expected)]
         return float(np.max([relative_error(actual, expected), relative_error(*centred)]))
@@ -116,7 +128,7 @@ def offset_free_error(actual: np.ndarray, expected: np.ndarray) -> float:
 
 @contextmanager
 def after_each(layers: Mapping[str, nn.Module], hook: Callable[[str, Any, Tensor], Tensor]) -> Iterator[None]:
-    """Passes each layer's name, inputs and output through `hook`. A cache that it returns is left alone."""
+    """Passes each layer's name, inputs and output through `hook`. A returned KV cache is left alone."""
 
     def hook_for(name: str) -> Callable[[nn.Module, Any, Any], Any]:
         def apply(module: nn.Module, inputs: Any, result: Any) -> Any:
@@ -134,6 +146,7 @@ def after_each(layers: Mapping[str, nn.Module], hook: Callable[[str, Any, Tensor
 
 @contextmanager
 def jittered(network: nn.Module, seed: int) -> Iterator[None]:
+    """Adds noise of the size of float32's rounding to the output of each product layer."""
     random = torch.Generator().manual_seed(seed)
 
     def jitter(name: str, inputs: Any, output: Tensor) -> Tensor:

@@ -23,32 +23,33 @@ from indextts_runtime.voices.encoders import ConditioningEncoders
 
 from .network_device import RepositoryOnDevice
 
-SENTENCE, LANGUAGE = "This is my voice.", "en"
+SENTENCE = "This is my voice."
+LANGUAGE = "en"
 SAMPLE_VOICE = "tts/1/default_voice.wav"
 # These two keep the rehearsal short. The voice has an odd number of frames, so w2v-BERT masks its last.
 VOICE_SECONDS = 2.01
-MOST_SEMANTIC_FRAMES = 64
+MAX_SEMANTIC_FRAMES = 64
 LEAST_CODES = 20  # A talker that would stop sooner is made to go on, as the checks need some speech.
 
 
 @dataclass(frozen=True)
 class Call:
-    """One run of a graph."""
+    """Holds the inputs and outputs of one run of a graph."""
 
     inputs: Tensors
     outputs: Tensors
 
 
 @dataclass(frozen=True)
-class Performance:
-    """What one rehearsal computed."""
+class RehearsalResult:
+    """Holds what one rehearsal computed."""
 
     voice: Tensors
     codes: np.ndarray
     latents: np.ndarray
     mel: np.ndarray
     waveform: np.ndarray
-    calls: dict[str, list[Call]]  # By graph.
+    calls: dict[str, list[Call]]  # The keys are the names of the graphs.
 
     @property
     def logits(self) -> np.ndarray:
@@ -57,96 +58,109 @@ class Performance:
 
 @dataclass(frozen=True)
 class Rehearsal:
+    """Speaks one sentence with the runtime's own stages, on whichever device it is given."""
+
     root: Path
     manifest: Manifest
     text_ids: list[int]
     language_row: int
 
-    def perform(self, device: Device, forced: Performance | None = None) -> Performance:
-        """With `forced`, the sampler and the quantiser repeat its choices, so that no near-tie can spread."""
+    def perform(self, device: Device, forced: RehearsalResult | None = None) -> RehearsalResult:
+        """Encodes the voice, generates codes, and renders them as sound.
+
+        With `forced`, the sampler and the quantiser repeat that result's choices, so that a near-tie which
+        falls the other way cannot change all that follows.
+        """
         repository = self._open(device, forced)
-        # Each stage is dropped before the next is made, as an imitated one holds a copy of its weights.
+        # Each stage is dropped before the next is made, as simulated rounding copies its weights.
         clip = self._clip()
         voice = ConditioningEncoders(repository).encode(clip, False) | {"prompt_mel": clip["prompt_mel"]}
-        codes, latents = self._talk(Decoder(repository), voice)
+        codes, latents = self._generate_codes(Decoder(repository), voice)
         return self._render(repository, voice, codes, latents)
 
-    def render_again(self, device: Device, earlier: Performance) -> Performance:
-        """Solves and vocodes the codes of an earlier performance, whose solver may have been another."""
+    def render_again(self, device: Device, earlier: RehearsalResult) -> RehearsalResult:
+        """Solves and vocodes the codes of an earlier rehearsal, whose solver may have been another."""
         again = self._render(self._open(device), earlier.voice, earlier.codes, earlier.latents)
         return replace(again, calls=earlier.calls | again.calls)
 
-    def _open(self, device: Device, forced: Performance | None = None) -> "TappedRepository":
+    def _open(self, device: Device, forced: RehearsalResult | None = None) -> "ObservedRepository":
         settings = Settings(max_sequences=1)
-        return TappedRepository(self.root, self.manifest, settings, chosen_device=device, forced=forced)
+        return ObservedRepository(self.root, self.manifest, settings, chosen_device=device, forced=forced)
 
     def _clip(self) -> Tensors:
         with wave.open(str(self.root / SAMPLE_VOICE)) as file:
-            samples = np.frombuffer(file.readframes(round(VOICE_SECONDS * SAMPLE_RATE)), "<i2") / np.float32(
-                32768
-            )
+            pcm = file.readframes(round(VOICE_SECONDS * SAMPLE_RATE))
+        samples = np.frombuffer(pcm, "<i2") / np.float32(32768)
         features = encoder_inputs(resample(samples, SAMPLE_RATE, ENCODER_RATE))
         return features | {"prompt_mel": mel_spectrogram(samples)}
 
-    def _talk(self, decoder: Decoder, voice: Tensors) -> tuple[np.ndarray, np.ndarray]:
-        most = min(
-            MOST_SEMANTIC_FRAMES // self.manifest.s2mel.frames_per_code, self.manifest.talker.max_codes
+    def _generate_codes(self, decoder: Decoder, voice: Tensors) -> tuple[np.ndarray, np.ndarray]:
+        max_codes = min(
+            MAX_SEMANTIC_FRAMES // self.manifest.s2mel.frames_per_code, self.manifest.talker.max_codes
         )
-        ids, sampling = int32(*self.text_ids), SamplingParams(max_mel_tokens=most)
+        ids = int32(*self.text_ids)
+        sampling = SamplingParams(max_mel_tokens=max_codes)
         prompt = Prompt(voice["speaker_latents"], voice["emotion"], ids, self.language_row, 0, sampling)
         progress = decoder.prefill(0, prompt).progress
         while not progress[-1].finish_reason:
-            progress += decoder.decode([0], most).progress
+            progress += decoder.decode([0], max_codes).progress
         return np.concatenate([x.codes for x in progress]), np.concatenate([x.latents for x in progress])
 
     def _render(
-        self, repository: "TappedRepository", voice: Tensors, codes: np.ndarray, latents: np.ndarray
-    ) -> Performance:
+        self, repository: "ObservedRepository", voice: Tensors, codes: np.ndarray, latents: np.ndarray
+    ) -> RehearsalResult:
         flow = FlowParams(diffusion_steps=self.manifest.s2mel.steps)
         mel = S2Mel(repository).render(codes, latents, voice, flow, 0)
-        return Performance(
+        return RehearsalResult(
             voice, codes, latents, mel, Vocoder(repository).render(mel), dict(repository.calls)
         )
 
 
 @dataclass(frozen=True)
-class TappedRepository(RepositoryOnDevice):
-    """Notes every call of every graph, and steers those that make a choice."""
+class ObservedRepository(RepositoryOnDevice):
+    """Keeps every call of every graph, and overrides the graphs that make a choice where it must."""
 
-    forced: Performance | None = None
+    forced: RehearsalResult | None = None
     calls: defaultdict[str, list[Call]] = field(default_factory=lambda: defaultdict(list))
 
     def load(self, graph: str) -> Engine:
-        return Tap(self, graph, super().load(graph))
+        return ObservedEngine(self, graph, super().load(graph))
 
-    def note(self, graph: str, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]) -> Tensors:
-        """Returns the outputs to go on with."""
+    def observe(self, graph: str, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]) -> Tensors:
+        """Keeps a copy of one call, and returns the outputs that the stage is to go on with."""
         given = {name: self._copy(inputs[name]) for name in self.manifest.graphs[graph].inputs}
-        made = {name: self._copy(buffer) for name, buffer in outputs.items()}
-        count = len(self.calls[graph])
+        results = {name: self._copy(buffer) for name, buffer in outputs.items()}
+        index = len(self.calls[graph])
         if self.forced and graph in ("sampler", "quantizer"):
-            made = self.forced.calls[graph][count].outputs
-        elif graph == "sampler" and count < LEAST_CODES and made["code"][0] == self.manifest.talker.stop_code:
-            made = {"code": int32(count % self.manifest.s2mel.codebook)}
-        self.calls[graph].append(Call(given, made))
-        return made
+            results = self.forced.calls[graph][index].outputs
+        elif graph == "sampler" and self._stops_too_soon(results["code"][0], index):
+            results = {"code": int32(index % self.manifest.s2mel.codebook)}
+        self.calls[graph].append(Call(given, results))
+        return results
+
+    def _stops_too_soon(self, code: int, codes_so_far: int) -> bool:
+        return code == self.manifest.talker.stop_code and codes_so_far < LEAST_CODES
 
     def _copy(self, buffer: Buffer) -> np.ndarray:
         return np.array(buffer if isinstance(buffer, np.ndarray) else self.device.to_host(buffer))
 
 
 @dataclass
-class Tap:
-    repository: TappedRepository
+class ObservedEngine:
+    """Wraps an engine, and passes each of its runs through `ObservedRepository.observe`."""
+
+    repository: ObservedRepository
     graph: str
     engine: Engine
     replays: bool = False  # Padding to buckets would only slow the rehearsal.
 
-    def with_state(self, state: Mapping[str, Buffer]) -> "Tap":
+    def with_state(self, state: Mapping[str, Buffer]) -> "ObservedEngine":
         return replace(self, engine=self.engine.with_state(state))
 
     def run(
         self, inputs: Mapping[str, Buffer], replay: bool = False, release_memory: bool = False
     ) -> dict[str, Buffer]:
-        outputs = self.repository.note(self.graph, inputs, self.engine.run(inputs, False, release_memory))
+        outputs = self.engine.run(inputs, replay=False, release_memory=release_memory)
+        outputs = self.repository.observe(self.graph, inputs, outputs)
+        # Concatenating a single array copies it back to the device.
         return {name: self.repository.device.concatenate([array], 0) for name, array in outputs.items()}

@@ -1,6 +1,7 @@
-"""Networks of other speech systems, each served as one optional Triton model."""
+"""Exports networks of other speech systems, each of which is served as one optional Triton model."""
 
 from .chatterbox import CHATTERBOX
 from .personaplex import PERSONAPLEX
 
-COMPANIONS = {"chatterbox": CHATTERBOX, "personaplex": PERSONAPLEX}  # By their names for `export --model`.
+# The keys are the names that `export --model` takes.
+COMPANIONS = {"chatterbox": CHATTERBOX, "personaplex": PERSONAPLEX}

@@ -1,8 +1,6 @@
-"""Chatterbox's flow encoder: its tensors' official names, and its graph."""
+"""Exports Chatterbox's flow encoder: maps its tensors' official names, and describes its graph."""
 
 from functools import partial
-
-import torch
 
 from indextts_runtime.companions.flow_encoder import GRAPH
 
@@ -10,15 +8,16 @@ from ..checkpoint.names import POSITION_LAYER, under
 from ..checkpoint.tensor_file import TensorFile
 from ..checkpoint.weights import Table, load
 from ..errors import ExportError
-from ..graphs.graph import Axis, Graph, Input, floats, integers
+from ..graphs.graph import Axis, Graph, floats, integers, listed
 from ..networks.flow_encoder import FlowEncoder, FlowEncoderSize
 from .recipe import Recipe
 
 MODEL = "chatterbox_flow_encoder"
 # The runtime reads these from the graph's profiles in the manifest. Attention's scores grow with the square
-# of the length, so a full batch needs half as much memory as the longest row does alone.
+# of the length, so a full batch needs half as much memory as the longest utterance does alone.
 MAX_TOKENS = 2048
-MAX_BATCH, MAX_BATCHED_TOKENS = 8, 512
+MAX_BATCH = 8
+MAX_BATCHED_TOKENS = 512
 NAMES: Table = {
     "tokens": "flow.input_embedding",
     "speaker": "flow.spk_embed_affine_layer",
@@ -43,7 +42,7 @@ NAMES: Table = {
 
 
 def load_encoder(file: TensorFile) -> FlowEncoder:
-    """Every release of Chatterbox has the same dimensions, so none is taken from the file."""
+    """Loads the encoder. Every release has the same dimensions, so none is taken from the file."""
     size = FlowEncoderSize()
     for stack, layers in {"encoders": size.token_layers, "up_encoders": size.frame_layers}.items():
         if file.count(f"flow.encoder.{stack}.") > layers:
@@ -55,12 +54,11 @@ def load_encoder(file: TensorFile) -> FlowEncoder:
 
 def load_graphs(file: TensorFile) -> tuple[list[Graph], dict[str, int]]:
     size = FlowEncoderSize()
-    requests = Axis("requests", (2, 1, 3), (1, 1, 1))
-    tokens = Axis("tokens", (9, 1, 14), (1, 375, MAX_TOKENS))
-    lengths = {2: [9, 4], 1: [1], 3: [14, 1, 10]}
+    requests = Axis("requests", examples=(2, 1, 3), limits=(1, 1, 1))
+    tokens = Axis("tokens", examples=(9, 1, 14), limits=(1, 375, MAX_TOKENS))
     inputs = {
         "tokens": integers(0, size.tokens, requests, tokens),
-        "lengths": Input((requests,), lambda shape, _: torch.tensor(lengths[shape[0]], dtype=torch.int32)),
+        "lengths": listed([[9, 4], [1], [14, 1, 10]], requests),
         "speaker_embedding": floats(requests, size.speaker),
     }
     batched = {"requests": (1, 4, MAX_BATCH), "tokens": (1, 375, MAX_BATCHED_TOKENS)}
@@ -74,5 +72,5 @@ CHATTERBOX = Recipe(
     files=("s3gen.safetensors", "s3gen_meanflow.safetensors", "s3gen.pt"),
     prefixes=("flow.input_embedding.", "flow.spk_embed_affine_layer.", "flow.encoder"),
     load=load_graphs,
-    workspace_mb=3500,  # The longest row takes 3,200 on a CPU.
+    workspace_mb=3500,  # The longest utterance takes 3,200 MB on a CPU.
 )

@@ -1,4 +1,4 @@
-"""PersonaPlex's depformer: its tensors' official names, and a graph for each of its steps."""
+"""Exports PersonaPlex's depformer: maps its tensors' official names, and describes a graph for each step."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,44 +8,48 @@ import torch
 from indextts_runtime.companions.depformer import STREAMS, step_graph
 
 from ..checkpoint.tensor_file import TensorFile
-from ..checkpoint.weights import Rows, Table, load
+from ..checkpoint.weights import StackedPart, Table, load
 from ..errors import ExportError
-from ..graphs.graph import Axis, Graph, Input, flags, floats, integers
-from ..graphs.indextts import sampler_graph
+from ..graphs.graph import Axis, Graph, counting, flags, floats, integers, kv_cache, listed
+from ..graphs.sampling import sampler_graph
 from ..networks.depformer import DepformerSize, DepformerStep
 from .recipe import Recipe
 
 MODEL = "personaplex_depformer"
-HEADS = 16  # No shape tells it.
+HEADS = 16  # No tensor's shape gives this number.
 FIRST_QKV = "depformer.layers.0.self_attn.in_proj_weight"
-MAX_FRAMES = 32  # In a batch. The runtime reads it from the graphs' profiles in the manifest.
-FRAMES = Axis("frames", (3, 1, 2), (1, 8, MAX_FRAMES))
+# A batch holds at most this many frames. The runtime reads that from the graphs' profiles in the manifest.
+MAX_FRAMES = 32
+FRAMES = Axis("frames", examples=(3, 1, 2), limits=(1, 8, MAX_FRAMES))
 
 
 def names(file: TensorFile, step: int, stored_steps: int) -> Table:
-    def own(pattern: str, index: int) -> str:
-        """A file of 8 steps may lack the later entries, which then repeat the earlier."""
+    """Returns the table of names for one step, in a file that stores weights for `stored_steps` steps."""
+
+    def numbered(pattern: str, index: int) -> str:
+        """Names entry `index`. A file of 8 steps may lack the later ones, which repeat the earlier."""
         name = pattern.format(index)
         return name if f"{name}.weight" in file else pattern.format(index % stored_steps)
 
     def gating(part: str, layer: int) -> str:
-        return own(f"depformer.layers.{layer}.gating.{{}}.{part}", step)
+        return numbered(f"depformer.layers.{layer}.gating.{{}}.{part}", step)
 
-    rows = partial(Rows, part=step % stored_steps, parts=stored_steps)
+    stacked = partial(StackedPart, part=step % stored_steps, parts=stored_steps)
     return {
-        "project": own("depformer_in.{}", step),
-        "tokens": own("depformer_emb.{}", step - 1) if step else "depformer_text_emb",
+        "project": numbered("depformer_in.{}", step),
+        "tokens": numbered("depformer_emb.{}", step - 1) if step else "depformer_text_emb",
         "layers.#.attention_norm": "depformer.layers.{}.norm1",
-        "layers.#.qkv.weight": rows("depformer.layers.{}.self_attn.in_proj_weight"),
-        "layers.#.out.weight": rows("depformer.layers.{}.self_attn.out_proj.weight"),
+        "layers.#.qkv.weight": stacked("depformer.layers.{}.self_attn.in_proj_weight"),
+        "layers.#.out.weight": stacked("depformer.layers.{}.self_attn.out_proj.weight"),
         "layers.#.gate_norm": "depformer.layers.{}.norm2",
         "layers.#.up": partial(gating, "linear_in"),
         "layers.#.down": partial(gating, "linear_out"),
-        "head": own("linears.{}", step),
+        "head": numbered("linears.{}", step),
     }
 
 
 def measure(file: TensorFile, heads: int) -> DepformerSize:
+    """Works out the depformer's dimensions from the shapes of its tensors."""
     width = file.size("depformer.layers.0.norm1.alpha", 2)
     if heads < 1 or width % heads:
         raise ExportError(f"--heads must divide the depformer's width of {width}, and {heads} does not")
@@ -61,38 +65,38 @@ def measure(file: TensorFile, heads: int) -> DepformerSize:
 
 
 def load_steps(file: TensorFile, size: DepformerSize) -> list[DepformerStep]:
-    stored_steps = STREAMS // 2 if file.size(FIRST_QKV) == STREAMS // 2 * 3 * size.width else STREAMS
-    return [
-        load(
-            partial(DepformerStep, size, size.codes if step else size.text_tokens),
-            (file, names(file, step, stored_steps)),
-        )
-        for step in range(STREAMS)
-    ]
+    stored_steps = _stored_steps(file, size)
+    steps = []
+    for step in range(STREAMS):
+        vocabulary = size.text_tokens if step == 0 else size.codes
+        steps.append(load(partial(DepformerStep, size, vocabulary), (file, names(file, step, stored_steps))))
+    return steps
+
+
+def _stored_steps(file: TensorFile, size: DepformerSize) -> int:
+    """Says how many steps have attention weights of their own: all of them, or only the first half."""
+    half = STREAMS // 2
+    return half if file.size(FIRST_QKV) == half * 3 * size.width else STREAMS
 
 
 def load_graphs(file: TensorFile, heads: int = HEADS) -> tuple[list[Graph], dict[str, int]]:
     size = measure(file, heads)
     steps = load_steps(file, size)
-    # The checks are a first step, and then a second for that frame beside the first of another.
-    span = Axis("span", (5, 1, 2), (1, 8, STREAMS))
-    lengths = {3: [5, 5, 5], 1: [1], 2: [2, 1]}
     token = integers(-1, min(size.codes, size.text_tokens), FRAMES)
     inputs = {
         "hidden": floats(FRAMES, size.hidden),
         "picked": token,
         "target": token,
         "provided": flags(0.5, FRAMES),
-        "lengths": Input((FRAMES,), lambda shape, _: torch.tensor(lengths[shape[0]], dtype=torch.int32)),
-        "span": Input((span,), lambda shape, _: torch.arange(shape[0], dtype=torch.int32)),
+        # The checked examples are a frame's first step, and then its second beside another frame's first.
+        "lengths": listed([[5, 5, 5], [1], [2, 1]], FRAMES),
+        "span": counting(Axis("span", examples=(5, 1, 2), limits=(1, 8, STREAMS))),
     }
-    slots = (FRAMES, heads, STREAMS, size.width // heads)
-    cache = {f"{kind}_{layer}": slots for layer in range(size.layers) for kind in ("keys", "values")}
+    cache = kv_cache(size.layers, FRAMES, heads, capacity=STREAMS, head_size=size.width // heads)
     first = Graph(step_graph(0), [MODEL], steps[0], inputs, ["logits"], cache, replay="always", traces={})
-    return [
-        *(replace(first, name=step_graph(step), network=network) for step, network in enumerate(steps)),
-        sampler_graph([MODEL], torch.ones(size.codes, dtype=torch.bool), FRAMES),
-    ], {"codes": size.codes, "text_tokens": size.text_tokens}
+    graphs = [replace(first, name=step_graph(step), network=network) for step, network in enumerate(steps)]
+    graphs.append(sampler_graph([MODEL], torch.ones(size.codes, dtype=torch.bool), FRAMES))
+    return graphs, {"codes": size.codes, "text_tokens": size.text_tokens}
 
 
 PERSONAPLEX = Recipe(

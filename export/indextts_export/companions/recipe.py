@@ -1,6 +1,5 @@
-"""What export must be told of a companion, and the export that follows from it."""
+"""Defines `Recipe`, which finds a companion's weights and exports it."""
 
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,20 +11,24 @@ from ..checks.mixed_precision import choose_float32_layers
 from ..errors import ExportError
 from ..graphs.graph import Graph
 from ..graphs.target import Target
-from ..repository.part import announce, fingerprint, is_current, model_folders, write_part
+from ..repository.fingerprint import fingerprint, is_current
+from ..repository.part import announce, copy_model_folder, write_part
 from ..repository.staging import staged
 
 
 @dataclass(frozen=True)
 class Recipe:
-    model: str  # Its folder in model_repository/.
-    repository: str  # On the hub.
+    """Says where a companion's weights are, and how they become graphs."""
+
+    model: str  # This names its folder in model_repository/.
+    repository: str  # This names its repository on the Hugging Face hub.
     files: tuple[str, ...]  # The first is downloaded. A model directory may hold any of them.
-    prefixes: tuple[str, ...]  # Of the tensors that are read.
-    load: Callable[..., tuple[list[Graph], dict[str, int]]]  # Gives the graphs, and the manifest's `sizes`.
-    workspace_mb: int
+    prefixes: tuple[str, ...]  # Only the tensors whose names start with one of these are read.
+    load: Callable[..., tuple[list[Graph], dict[str, int]]]  # It gives the graphs and the manifest's `sizes`.
+    workspace_mb: int  # It needs this much working memory on a GPU.
 
     def locate(self, checkpoint: Path | None) -> Path:
+        """Finds the weights at `checkpoint`, a file or a folder. Without one, it downloads them."""
         if checkpoint is None:
             from ..checkpoint.hub import Downloader
 
@@ -47,8 +50,7 @@ class Recipe:
             return
         with staged(destination) as root:
             graphs, sizes = self.load(TensorFile(path, only=self.prefixes), **options)
-            caches = shutil.ignore_patterns("__pycache__")
-            shutil.copytree(model_folders() / self.model, root / self.model, ignore=caches)
+            copy_model_folder(self.model, root)
             announce(self.model, target)
             written = write_part([choose_float32_layers(graph, target) for graph in graphs], target, root)
             CompanionManifest(

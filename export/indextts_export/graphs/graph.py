@@ -1,4 +1,4 @@
-"""A network together with the named tensors that go in and out: the unit that an engine runs."""
+"""Defines `Graph`, the unit that an engine runs, and the descriptions of its inputs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,15 +9,20 @@ from torch import Tensor, nn
 
 from indextts_runtime.tensors import Tensors
 
-Lengths = tuple[int, int, int]  # The least, the usual and the greatest length that is served.
+# These are the least, the usual and the greatest length that is served: TensorRT's min, opt and max.
+Lengths = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
 class Axis:
-    """An axis of any length. `lengths` holds the length it is traced at, then those it is checked at."""
+    """Describes a dynamic axis.
+
+    `examples` holds its length in each of a graph's three examples: the first is traced, and the other two
+    are checked. `limits` holds the lengths that are served.
+    """
 
     name: str
-    lengths: tuple[int, int, int]
+    examples: tuple[int, int, int]
     limits: Lengths
 
 
@@ -27,71 +32,102 @@ Fill = Callable[[tuple[int, ...], torch.Generator], Tensor]
 
 @dataclass(frozen=True)
 class Input:
+    """Describes an input of a graph: its shape, and how to fill an example of it with seeded values."""
+
     shape: Shape
     fill: Fill
 
 
 def floats(*shape: int | Axis) -> Input:
+    """Describes an input whose examples are normally distributed."""
     return Input(shape, lambda size, random: torch.randn(size, generator=random))
 
 
 def between(low: float, high: float, *shape: int | Axis) -> Input:
+    """Describes an input whose examples are uniformly distributed."""
     return Input(shape, lambda size, random: low + (high - low) * torch.rand(size, generator=random))
 
 
 def integers(low: int, high: int, *shape: int | Axis) -> Input:
+    """Describes an int32 input whose examples are at least `low` and below `high`."""
     return Input(
         shape, lambda size, random: torch.randint(low, high, size, generator=random, dtype=torch.int32)
     )
 
 
 def flags(share: float, *shape: int | Axis) -> Input:
+    """Describes a boolean input, of which about this share is true in its examples."""
     return Input(shape, lambda size, random: torch.rand(size, generator=random) < share)
 
 
+def listed(examples: list[list[int]], batch: Axis) -> Input:
+    """Describes an int32 input with one value for each sequence, and lists those values for each example."""
+    by_batch_size = {len(values): values for values in examples}
+    return Input((batch,), lambda size, _: torch.tensor(by_batch_size[size[0]], dtype=torch.int32))
+
+
+def counting(axis: Axis) -> Input:
+    """Describes an int32 input that counts 0, 1, 2, ... along its axis."""
+    return Input((axis,), lambda size, _: torch.arange(size[0], dtype=torch.int32))
+
+
+def kv_cache(layers: int, slots: Axis, heads: int, capacity: int, head_size: int) -> dict[str, Shape]:
+    """Describes a KV cache as a graph's state: the keys and then the values of each layer in turn."""
+    shape = (slots, heads, capacity, head_size)
+    return {f"{kind}_{layer}": shape for layer in range(layers) for kind in ("keys", "values")}
+
+
 def sized(shape: Shape, index: int) -> tuple[int, ...]:
-    return tuple(n.lengths[index] if isinstance(n, Axis) else n for n in shape)
+    """Returns the shape with each dynamic axis at its length in example `index`."""
+    return tuple(n.examples[index] if isinstance(n, Axis) else n for n in shape)
 
 
 def named(shape: Shape) -> list[int | str]:
+    """Returns the shape as a manifest stores it, with each dynamic axis given by its name."""
     return [n.name if isinstance(n, Axis) else n for n in shape]
 
 
 @dataclass(frozen=True)
 class Graph:
+    """Joins a network to the named tensors that go in and out of it."""
+
     name: str
-    models: list[str]  # The Triton models that load it. The first one's folder holds it.
+    models: list[str]  # These Triton models load it, and the first one's folder holds it.
     network: nn.Module
-    inputs: Mapping[str, Input]  # In the order of the network's arguments.
+    inputs: Mapping[str, Input]  # They are in the order of the network's arguments.
     outputs: list[str]
-    # The last arguments, which are updated in place. Each is also an output, as `new_<name>`.
+    # The state is the network's last arguments, which it updates in place and returns as `new_<name>`.
     state: Mapping[str, Shape] = field(default_factory=dict)
-    profiles: tuple[Mapping[str, Lengths], ...] = ({},)  # Each narrows the limits of some axes.
-    always_float32: bool = False  # For a network that is small, or that takes discrete decisions.
-    convolves_much: bool = False  # So that faster convolutions are worth their larger weights.
-    # Whether its caller rounds shapes to buckets for CUDA graphs: "always" suits a short step.
+    # Each optimisation profile replaces the limits of the axes that it names.
+    profiles: tuple[Mapping[str, Lengths], ...] = ({},)
+    always_float32: bool = False  # Set this for a network that is small, or that takes discrete decisions.
+    convolves_much: bool = False  # Set this where faster convolutions are worth their larger weights.
+    # This says on which engines it is captured and replayed as CUDA graphs. "always" suits a short step.
     replay: Literal["never", "in torch", "always"] = "never"
-    # Graphs that share this store differ only in their weights, so those of one shape are traced once.
+    # Graphs that share this cache differ only in their weights, so those of one shape are traced once.
     traces: dict[str, Any] | None = None
-    # For a network that picks one of several answers: gives each output that is as good as a tie.
+    # Where the network picks one of several answers, this one gives all the answers that nearly tie.
     near_ties: nn.Module | None = None
 
-    # The rehearsal fills in these two.
-    rehearsed: Sequence[Tensors] = ()  # Real inputs, at shapes that are not traced.
-    peaks: Mapping[str, float] = field(default_factory=dict)  # The largest value that each layer met.
-    # The layers that cannot afford the target's number format, each with the reason.
+    # Calibration fills in the remaining fields.
+    rehearsed: Sequence[Tensors] = ()  # These are real inputs, at shapes other than the traced one.
+    peaks: Mapping[str, float] = field(default_factory=dict)  # This is each layer's largest activation.
+    # These layers cannot afford the target's number format, each for the reason given.
     float32_layers: Mapping[str, str] = field(default_factory=dict)
 
     def example(self, index: int) -> dict[str, Tensor]:
-        """Seeded inputs: index 0 is traced, and 1 and 2 are checked."""
+        """Returns seeded inputs. Example 0 is traced, and examples 1 and 2 are checked."""
         random = torch.Generator().manual_seed(index)
         return {name: spec.fill(sized(spec.shape, index), random) for name, spec in self.inputs.items()}
 
     def check_inputs(self) -> Sequence[Tensors]:
-        """They are run in order, on one state. Seeded inputs serve where there was no rehearsal."""
-        return self.rehearsed or [{name: x.numpy() for name, x in self.example(i).items()} for i in (1, 2)]
+        """Returns the inputs of the reference cases, which are run in order on one state."""
+        if self.rehearsed:
+            return self.rehearsed
+        return [{name: x.numpy() for name, x in self.example(index).items()} for index in (1, 2)]
 
     def limits(self) -> list[dict[str, list[int]]]:
+        """Returns the limits of every dynamic axis, for each optimisation profile."""
         axes = {n.name: n.limits for spec in self.inputs.values() for n in spec.shape if isinstance(n, Axis)}
         return [
             {name: list(limits) for name, limits in {**axes, **profile}.items()} for profile in self.profiles

@@ -1,4 +1,4 @@
-"""What an export is for."""
+"""Defines the target of an export: the engine, precision, device and preset that it is for."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,8 @@ from .graph import Graph
 
 @dataclass(frozen=True)
 class Target:
+    """Names the engine, precision, device and preset of an export, and says what follows from them."""
+
     engine: str = "onnxruntime"
     precision: str = "float32"
     device: str = "cpu"  # `cpu` or `cuda`.
@@ -17,10 +19,14 @@ class Target:
 
     @classmethod
     def choose(cls, engine: str, precision: str, device: str, preset: str = "exact") -> "Target":
-        """`auto` takes a GPU if the target can run only there, or if this machine can use one for it."""
+        """Returns the target that these options ask for, or refuses a combination that cannot run.
+
+        Device `auto` takes a GPU if the target can run only there, or if this machine can use one for it.
+        """
         needs_gpu = engine == "tensorrt" or (engine, precision) == ("onnxruntime", "bfloat16")
         if device == "auto":
-            device = "cuda" if needs_gpu or (preset != "int8" and _has_gpu(engine)) else "cpu"
+            takes_gpu = needs_gpu or (preset != "int8" and _has_gpu(engine))
+            device = "cuda" if takes_gpu else "cpu"
         if needs_gpu and device == "cpu":
             raise ExportError(f"--engine {engine} with --precision {precision} cannot run on a CPU")
         target = cls(engine, precision, device, preset)
@@ -41,17 +47,20 @@ class Target:
 
     @property
     def number_format(self) -> str:
-        """The narrowest that any layer uses."""
+        """Returns the least precise format that any layer uses."""
         return "int8" if self.is_int8 else self.precision
 
     @property
     def solver(self) -> tuple[int, int]:
-        """The flow solver's usual number of steps, and how many of them share one measure of guidance."""
+        """Returns the flow solver's default steps, and how many steps share one computation of guidance."""
         return (11, 4) if self.preset == "fast" else (25, 1)
 
     def replays(self, graph: Graph) -> bool:
-        """TensorRT launches kernels cheaply, so only short steps are worth recording there."""
-        return graph.replay in {"tensorrt": ["always"], "torch": ["always", "in torch"]}.get(self.engine, [])
+        """Says whether the runtime should capture this graph's runs as CUDA graphs, and replay them."""
+        if self.engine == "torch":
+            return graph.replay != "never"
+        # TensorRT launches kernels cheaply, so only short steps are worth capturing there.
+        return self.engine == "tensorrt" and graph.replay == "always"
 
 
 def _has_gpu(engine: str) -> bool:

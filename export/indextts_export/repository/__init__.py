@@ -1,0 +1,1 @@
+"""Writes a Triton model repository: its model folders, its checked graphs and its manifests."""

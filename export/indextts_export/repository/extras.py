@@ -1,4 +1,4 @@
-"""A checkpoint's optional parts, which are served as they come: the glossary and the Qwen emotion model."""
+"""Copies a checkpoint's optional files, which are served unchanged: the glossary and the Qwen model."""
 
 import shutil
 from pathlib import Path
@@ -14,7 +14,7 @@ EMOTION_TEXT = "emotion_text"
 
 
 def add_extras(files: CheckpointFiles, root: Path) -> None:
-    """Each is opened as the server will open it, so that a bad one fails now and not on a request."""
+    """Opens each file as the server will, so that a bad one fails now and not on a request."""
     try:
         if glossary := files.paths.get("glossary"):
             read_glossary(glossary)

@@ -1,4 +1,4 @@
-"""Exports IndexTTS: from a checkpoint's files to its models in a repository."""
+"""Exports IndexTTS, from a checkpoint's files to its models in a repository."""
 
 import shutil
 from dataclasses import asdict, replace
@@ -14,17 +14,22 @@ from indextts_runtime.manifest.specs import S2MelSpec, TalkerSpec, TextSpec
 from ..checkpoint.files import CheckpointFiles
 from ..checkpoint.reader import Checkpoint
 from ..checks.calibration import Calibration
+from ..checks.devices import cpu_device
 from ..checks.rehearsal import LANGUAGE, SENTENCE, Rehearsal
 from ..errors import ExportError
-from ..graphs.indextts import MAX_SEQUENCES, Variant, cache_capacity, load_graphs
+from ..graphs.graph import Graph
+from ..graphs.indextts import load_graphs
+from ..graphs.indextts.talker import MAX_SEQUENCES, cache_capacity
+from ..graphs.indextts.variants import Variant
 from ..graphs.limits import GRAPH_LIMITS
 from ..graphs.target import Target
 from .extras import EMOTION_TEXT, add_extras
-from .graph_file import cpu_device, describe
-from .part import announce, fingerprint, is_current, model_folders, write_part
+from .fingerprint import fingerprint, is_current
+from .graph_file import describe
+from .part import announce, copy_model_folder, write_part
 from .staging import staged
 
-# The folders of model_repository/ that every export of IndexTTS has.
+# Every export of IndexTTS has these folders of model_repository/.
 MODELS = [
     "audio_features",
     "bigvgan",
@@ -41,6 +46,7 @@ MODELS = [
 
 
 def export(files: CheckpointFiles, destination: Path, target: Target, skip_if_current: bool = False) -> None:
+    """Adds IndexTTS to the repository at `destination`, or replaces it there."""
     if skip_if_current and is_current(destination, fingerprint(files, target)):
         print(f"{destination} is up to date")
         return
@@ -52,32 +58,22 @@ def export(files: CheckpointFiles, destination: Path, target: Target, skip_if_cu
 def write_repository(
     source: Checkpoint, root: Path, target: Target, text_ids: list[int] | None = None
 ) -> None:
-    """`text_ids` replace the rehearsal's sentence, for a machine that lacks the tokenizer's package."""
-    flush_subnormals()  # Before torch starts its threads, which inherit it.
-    ids, language_row = (text_ids, 0) if text_ids else _tokenize_sentence(source)
+    """Writes the model folders, the graphs and lastly the manifest into the empty folder `root`.
+
+    `text_ids` replace the rehearsal's sentence, for a machine that lacks the tokenizer's package.
+    """
+    flush_subnormals()  # This must come before torch starts its threads, which inherit the setting.
+    if text_ids:
+        language_row = 0
+    else:
+        text_ids, language_row = _tokenize_sentence(source)
     graphs, variant = load_graphs(source)
-    vocabulary = _write_model_folders(source, root)
-    manifest = Manifest(
-        model=source.version,
-        origin=fingerprint(source.files, target),
-        **asdict(target),
-        graphs={graph.name: describe(graph, target) for graph in graphs},
-        files={},
-        text=TextSpec(source.tokenizer, vocabulary, max_tokens=source.gpt_size.text_positions - 2),
-        talker=_talker_spec(source, variant),
-        s2mel=S2MelSpec(
-            variant.frames_per_code,
-            source.codec_size.codes,
-            source.bigvgan_size.receptive_field,
-            *target.solver,
-        ),
-        emotion_text=bool(source.files.qwen),
-        limits=GRAPH_LIMITS,
-    )
+    _write_model_folders(source, root)
+    manifest = _draft_manifest(source, variant, graphs, target)
 
     announce(manifest.title, target)
     print("  Rehearsing a sentence in the sample voice, with the float32 networks", flush=True)
-    calibration = Calibration(Rehearsal(root, manifest, ids, language_row), graphs, target)
+    calibration = Calibration(Rehearsal(root, manifest, text_ids, language_row), graphs, target)
     if target.number_format == "float32":
         written = write_part(calibration.graphs, target, root)
         cost = calibration.check_engine(cpu_device(target))
@@ -90,21 +86,21 @@ def write_repository(
     replace(manifest, **written, cost=cost).save(root)
 
 
-def _write_model_folders(source: Checkpoint, root: Path) -> str:
-    """All but the graphs and the manifest. Returns the vocabulary's path."""
-    for model in [*MODELS, EMOTION_TEXT] if source.files.qwen else MODELS:
-        shutil.copytree(model_folders() / model, root / model, ignore=shutil.ignore_patterns("__pycache__"))
+def _write_model_folders(source: Checkpoint, root: Path) -> None:
+    """Writes everything except the graphs and the manifest."""
+    for model in MODELS:
+        copy_model_folder(model, root)
+    if source.files.qwen:
+        copy_model_folder(EMOTION_TEXT, root)
     add_extras(source.files, root)
     (root / "voice_encoder" / "1").mkdir()  # Triton wants a version folder even for an ensemble.
-    vocabulary = f"text_frontend/1/vocabulary.{source.tokenizer}"
-    shutil.copyfile(source.paths["vocabulary"], root / vocabulary)
+    shutil.copyfile(source.paths["vocabulary"], root / _text_spec(source).vocabulary)
     np.savez(root / blending.PROTOTYPES, **source.emotion_prototypes())
-    return vocabulary
 
 
 def _tokenize_sentence(source: Checkpoint) -> tuple[list[int], int]:
-    """The rehearsal's text ids and language row. A vocabulary that does not fit the talker is refused."""
-    # Here, because the GPU check may have no tokenizers.
+    """Returns the rehearsal's text ids and language. It refuses a vocabulary that the talker cannot take."""
+    # This is imported here, because the GPU check may have no tokenizers.
     from indextts_runtime.text.frontend import TOKENIZERS, TextPreparer
 
     path, size = source.paths["vocabulary"], source.gpt_size
@@ -115,11 +111,46 @@ def _tokenize_sentence(source: Checkpoint) -> tuple[list[int], int]:
     if tokenizer.size > size.text_ids:
         raise source.gpt.misshapen("text_embedding.weight", f"a row for each of {tokenizer.size} tokens")
     if tokenizer.language_rows > size.languages:
-        source.gpt.size("lang_embedding.weight")  # Says so if it is missing altogether.
+        source.gpt.size("lang_embedding.weight")  # This raises a better error if the tensor is missing.
         raise source.gpt.misshapen("lang_embedding.weight", f"{tokenizer.language_rows} rows or more")
-    most = size.text_positions - 2
-    script = TextPreparer(tokenizer, most, {}).prepare(SENTENCE, LANGUAGE, most, normalize=False)
+    max_tokens = _text_spec(source).max_tokens
+    script = TextPreparer(tokenizer, max_tokens, {}).prepare(SENTENCE, LANGUAGE, max_tokens, normalize=False)
     return script.segments[0].ids, script.language_row
+
+
+def _draft_manifest(source: Checkpoint, variant: Variant, graphs: list[Graph], target: Target) -> Manifest:
+    """Returns the manifest as it is before any graph is written, which is enough for the rehearsal."""
+    return Manifest(
+        model=source.version,
+        origin=fingerprint(source.files, target),
+        **asdict(target),
+        graphs={graph.name: describe(graph, target) for graph in graphs},
+        files={},
+        text=_text_spec(source),
+        talker=_talker_spec(source, variant),
+        s2mel=_s2mel_spec(source, variant, target),
+        emotion_text=bool(source.files.qwen),
+        limits=GRAPH_LIMITS,
+    )
+
+
+def _text_spec(source: Checkpoint) -> TextSpec:
+    return TextSpec(
+        tokenizer=source.tokenizer,
+        vocabulary=f"text_frontend/1/vocabulary.{source.tokenizer}",
+        max_tokens=source.gpt_size.text_positions - 2,  # The start and stop ids take two positions.
+    )
+
+
+def _s2mel_spec(source: Checkpoint, variant: Variant, target: Target) -> S2MelSpec:
+    steps, guide_every = target.solver
+    return S2MelSpec(
+        frames_per_code=variant.frames_per_code,
+        codebook=source.codec_size.codes,
+        vocoder_reach=source.bigvgan_size.receptive_field,
+        steps=steps,
+        guide_every=guide_every,
+    )
 
 
 def _talker_spec(source: Checkpoint, variant: Variant) -> TalkerSpec:
@@ -130,7 +161,7 @@ def _talker_spec(source: Checkpoint, variant: Variant) -> TalkerSpec:
         layers=size.layers,
         text_ids=size.text_ids,
         languages=size.languages,
-        speaker_rows=variant.speaker_rows,
+        speaker_rows=variant.speaker_latents,
         codes=size.codes,
         start_code=source.start_code,
         stop_code=source.stop_code,

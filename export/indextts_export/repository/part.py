@@ -1,32 +1,34 @@
-"""What exporting any part of a repository takes, be it IndexTTS or a companion."""
+"""Holds the steps that every part of a repository shares, whether it is IndexTTS or a companion."""
 
-import hashlib
+import shutil
 import textwrap
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from indextts_runtime.errors import SetupError
-from indextts_runtime.manifest.discovery import load_manifest, manifest_paths
 from indextts_runtime.manifest.specs import GraphSpec
 
 from ..checks.mixed_precision import ACCURACY, RANGE
-from ..checks.tolerances import LIMITS
+from ..checks.tolerances import TOLERANCES
 from ..graphs.graph import Graph
 from ..graphs.target import Target
 from ..passes.number_formats import format_of
-from .graph_file import write_graph
+from .checked_graph import write_graph
 
 PACKAGE = Path(__file__).parents[1]
+EXPLANATIONS = {RANGE: "they could overflow", ACCURACY: "rounding them costs too much"}
 
 
 def model_folders() -> Path:
-    """A wheel carries `model_repository/` inside this package. In a checkout it is at the top."""
+    """Finds `model_repository/`, which is inside this package in a wheel and at the top of a checkout."""
     packaged = PACKAGE / "model_repository"
     return packaged if packaged.is_dir() else PACKAGE.parents[1] / "model_repository"
+
+
+def copy_model_folder(model: str, root: Path) -> None:
+    shutil.copytree(model_folders() / model, root / model, ignore=shutil.ignore_patterns("__pycache__"))
 
 
 def announce(title: str, target: Target) -> None:
@@ -35,7 +37,7 @@ def announce(title: str, target: Target) -> None:
 
 
 def write_part(graphs: list[Graph], target: Target, root: Path) -> dict[str, Any]:
-    """Writes the graphs beside the files that `root` holds already. Returns what every manifest says."""
+    """Writes the graphs beside the files already in `root`. Returns the fields that all manifests have."""
     written = {}
     for number, graph in enumerate(graphs, 1):
         print(f"  [{number:2}/{len(graphs)}] {graph.name:17}", end="", flush=True)
@@ -43,43 +45,25 @@ def write_part(graphs: list[Graph], target: Target, root: Path) -> dict[str, Any
         written[graph.name], error = write_graph(graph, target, root)
         outcome = "to be checked on the GPU" if error is None else f"differs from its network by {error:.0e}"
         print(f"{time.monotonic() - began:4.0f} s, {outcome}", flush=True)
-        for note in _notes(written[graph.name], LIMITS[format_of(graph, target)].graph):
+        for note in _notes(written[graph.name], TOLERANCES[format_of(graph, target)].graph):
             print(textwrap.fill(note, 110, initial_indent=" " * 10, subsequent_indent=" " * 12), flush=True)
-    files = {
+    return asdict(target) | {"graphs": written, "files": _file_sizes(root)}
+
+
+def _file_sizes(root: Path) -> dict[str, int]:
+    return {
         str(path.relative_to(root)): path.stat().st_size
         for path in sorted(root.rglob("*"))
         # Users may tune a model's config.pbtxt or replace the default voice.
         if path.is_file() and path.suffix not in (".pbtxt", ".py", ".wav")
     }
-    return asdict(target) | {"graphs": written, "files": files}
 
 
 def _notes(spec: GraphSpec, usual_tolerance: float) -> Iterator[str]:
-    """What these weights needed that tame ones do not."""
-    for reason, why in {RANGE: "they could overflow", ACCURACY: "rounding them costs too much"}.items():
-        if layers := [name for name, found in spec.float32_layers.items() if found == reason]:
-            yield f"These layers stay in float32, because {why}: {', '.join(layers)}"
+    """Tells the user about any special treatment that these weights needed."""
+    for reason, explanation in EXPLANATIONS.items():
+        layers = [name for name, found in spec.float32_layers.items() if found == reason]
+        if layers:
+            yield f"These layers stay in float32, because {explanation}: {', '.join(layers)}"
     if spec.tolerance > usual_tolerance:
         yield f"These weights amplify float32's own rounding, so the check allows {spec.tolerance:.1e}"
-
-
-def fingerprint(sources: Iterable[Path], target: Target, **options: int) -> str:
-    """Changes with the checkpoint's files, the target, the options and the exporter's code."""
-    digest = hashlib.sha256(f"{target}{options}".encode())
-    for path in sources:
-        status = path.stat()
-        digest.update(f"{status.st_size}:{status.st_mtime_ns};".encode())
-    for path in sorted(
-        {*PACKAGE.rglob("*.py"), *model_folders().rglob("*.py"), *model_folders().rglob("*.pbtxt")}
-    ):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
-
-
-def is_current(repository: Path, origin: str) -> bool:
-    """Whether it has a whole part with this fingerprint."""
-    for path in manifest_paths(repository):
-        with suppress(SetupError):
-            if load_manifest(repository, path).origin == origin:
-                return True
-    return False

@@ -13,11 +13,13 @@ from indextts_runtime.manifest.discovery import is_repository, manifest_paths
 
 from ..errors import ExportError
 
+# These are Linux's constants for renameat2.
 AT_FDCWD = -100
 RENAME_EXCHANGE = 2
 
 
 def check_destination(destination: Path) -> None:
+    """Refuses a destination that holds something else, or that cannot be replaced by a rename."""
     destination = destination.resolve()
     occupied = destination.exists() and (not destination.is_dir() or any(destination.iterdir()))
     if occupied and not is_repository(destination):
@@ -36,7 +38,8 @@ def staged(destination: Path, without: Collection[str] = ()) -> Iterator[Path]:
     check_destination(destination)
     destination.parent.mkdir(parents=True, exist_ok=True)
     work = destination.with_name(f".{destination.name}.partial")
-    fresh, previous = work / "new", work / "previous"
+    fresh = work / "new"
+    previous = work / "previous"
     lock = FileLock(work / "lock", blocking=False)
     try:
         lock.acquire()
@@ -58,6 +61,7 @@ def staged(destination: Path, without: Collection[str] = ()) -> Iterator[Path]:
 
 
 def _restore(previous: Path, destination: Path) -> None:
+    """Puts the previous repository back if nothing has taken its place, and otherwise deletes it."""
     if is_repository(previous) and not destination.exists():
         previous.rename(destination)
     _discard(previous)
@@ -65,12 +69,14 @@ def _restore(previous: Path, destination: Path) -> None:
 
 def _discard(repository: Path) -> None:
     for manifest in manifest_paths(repository):
-        manifest.unlink()  # First, so that the rest never looks complete.
+        manifest.unlink()  # Manifests go first, so that what remains never looks complete.
     shutil.rmtree(repository, ignore_errors=True)
 
 
 def _carry_over(old: Path, fresh: Path, without: Collection[str]) -> None:
-    for entry in old.iterdir() if old.exists() else ():
+    if not old.exists():
+        return
+    for entry in old.iterdir():
         target = fresh / entry.name
         if target.exists() or entry.name in without:
             continue
@@ -81,7 +87,7 @@ def _carry_over(old: Path, fresh: Path, without: Collection[str]) -> None:
 
 
 def _link(source: str | Path, target: str | Path) -> None:
-    """A second name for the same file, where that can be had, costs neither time nor space."""
+    """Makes a hard link, which costs neither time nor space, or a copy where that is not possible."""
     try:
         os.link(source, target, follow_symlinks=False)
     except OSError:
@@ -89,7 +95,7 @@ def _link(source: str | Path, target: str | Path) -> None:
 
 
 def _flush(folder: Path) -> None:
-    """Without this, a power cut could keep the rename and lose the contents."""
+    """Syncs the folder to disk. Otherwise a power cut could keep the rename and lose the contents."""
     for path in [folder, *folder.rglob("*")]:
         if not path.is_symlink():
             descriptor = os.open(path, os.O_RDONLY)
@@ -108,8 +114,8 @@ def _replace(fresh: Path, destination: Path, previous: Path) -> None:
 
 
 def _exchange(first: Path, second: Path) -> bool:
-    """Swaps two folders in one step, where the file system can."""
+    """Swaps two folders in one step where the file system can, and says whether it did."""
     rename = getattr(ctypes.CDLL(None), "renameat2", None)
-    return (
-        rename is not None and rename(AT_FDCWD, bytes(first), AT_FDCWD, bytes(second), RENAME_EXCHANGE) == 0
-    )
+    if rename is None:
+        return False
+    return rename(AT_FDCWD, bytes(first), AT_FDCWD, bytes(second), RENAME_EXCHANGE) == 0

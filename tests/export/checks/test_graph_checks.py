@@ -12,7 +12,7 @@ from torch import nn
 
 from indextts_export.checks.mixed_precision import choose_float32_layers
 from indextts_export.checks.reference import expected_results, offset_free_error, run
-from indextts_export.checks.tolerances import LIMITS
+from indextts_export.checks.tolerances import TOLERANCES
 from indextts_export.errors import ExportError
 from indextts_export.graphs.graph import Axis, Graph, floats
 from indextts_export.graphs.target import Target
@@ -20,7 +20,7 @@ from indextts_export.networks.attention import attend
 from indextts_export.networks.codec import CodecSize, QuantizerNearTies, ReferenceQuantizer
 from indextts_export.networks.layers import TimeConv
 from indextts_export.passes import int8
-from indextts_export.repository.graph_file import write_graph
+from indextts_export.repository.checked_graph import write_graph
 from indextts_runtime.engines.self_check import relative_error
 
 HALF, INT8 = Target("torch", "float16"), Target(preset="int8")
@@ -112,7 +112,7 @@ def test_rounding_that_costs_a_tenth_is_not_accepted_and_does_not_widen_the_limi
     graph = graph_of(Cancelling(300))
     spec, error = write_graph(choose_float32_layers(graph, HALF), HALF, tmp_path)
     assert spec.float32_layers == {"layer": "accuracy"}
-    assert error < 1e-3 and spec.tolerance == LIMITS["float16"].graph < 0.02
+    assert error < 1e-3 and spec.tolerance == TOLERANCES["float16"].graph < 0.02
 
 
 def test_an_engine_that_rounds_worse_than_was_foreseen_gets_float32_layers(tmp_path, capsys):

@@ -14,7 +14,7 @@ from indextts_export.checks import calibration
 from indextts_export.checks.calibration import Calibration
 from indextts_export.checks.network_device import NetworkDevice
 from indextts_export.checks.rehearsal import LEAST_CODES, Rehearsal
-from indextts_export.checks.tolerances import LIMITS
+from indextts_export.checks.tolerances import TOLERANCES
 from indextts_export.errors import ExportError
 from indextts_export.graphs.indextts import load_graphs
 from indextts_export.graphs.target import Target
@@ -81,8 +81,8 @@ def test_an_engine_that_is_slightly_wrong_fails_end_to_end(stage):
 
 def test_errors_that_add_up_to_too_much_widen_the_graphs_that_cause_them(stage, monkeypatch):
     target = Target(preset="int8")
-    strict = replace(LIMITS["int8"], end_to_end=0.008)
-    monkeypatch.setattr(calibration, "limits_of", lambda _: strict)
+    strict = replace(TOLERANCES["int8"], end_to_end=0.008)
+    monkeypatch.setattr(calibration, "tolerances_of", lambda _: strict)
     fitted = Calibration(stage.rehearsal, stage.graphs, target)
 
     cost = fitted.fit_precision()

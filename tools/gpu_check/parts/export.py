@@ -4,8 +4,8 @@ import importlib
 
 from indextts_export.checkpoint.reader import Checkpoint
 from indextts_export.graphs.target import Target
+from indextts_export.repository.fingerprint import fingerprint, is_current
 from indextts_export.repository.indextts import write_repository
-from indextts_export.repository.part import fingerprint, is_current
 from indextts_export.repository.staging import staged
 from indextts_runtime.manifest.discovery import load_manifests
 from tests.support.companions import COMPANIONS

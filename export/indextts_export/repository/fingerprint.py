@@ -1,0 +1,62 @@
+"""Tells whether an exported part is stale, by a hash of what it was made from.
+
+A manifest stores that hash as its `origin`.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from indextts_runtime.acoustic import timing
+from indextts_runtime.audio import features
+from indextts_runtime.companions import depformer, flow_encoder
+from indextts_runtime.engines import interface
+from indextts_runtime.errors import SetupError
+from indextts_runtime.manifest.discovery import load_manifest, manifest_paths
+from indextts_runtime.talker import search
+
+from ..graphs.limits import GRAPH_LIMITS
+from ..graphs.target import Target
+from .part import PACKAGE, model_folders
+
+
+def fingerprint(sources: Iterable[Path], target: Target, **options: int) -> str:
+    """Hashes the checkpoint's files, the target, the options, export's code and the runtime's constants."""
+    digest = hashlib.sha256(f"{target}{options}{_runtime_constants()}".encode())
+    for path in sources:
+        status = path.stat()  # Reading gigabytes of weights would take too long.
+        digest.update(f"{status.st_size}:{status.st_mtime_ns};".encode())
+    code = {*PACKAGE.rglob("*.py"), *model_folders().rglob("*.py"), *model_folders().rglob("*.pbtxt")}
+    for path in sorted(code):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def is_current(repository: Path, origin: str) -> bool:
+    """Says whether the repository has a complete part with this fingerprint."""
+    for path in manifest_paths(repository):
+        with suppress(SetupError):
+            if load_manifest(repository, path).origin == origin:
+                return True
+    return False
+
+
+def _runtime_constants() -> list[object]:
+    """Lists what graphs take from the runtime: their sizes, limits, constants and names.
+
+    Values are hashed in place of the runtime's code, so that other changes to it need no new export. A
+    function is represented by one of its results. `tests/export/test_limits.py` fails if one is missing.
+    """
+    return [
+        features.BANDS,
+        features.SAMPLE_RATE,
+        features.MEL_WINDOW,
+        features.MEL_HOP,
+        timing.most_frames(1_000_000, GRAPH_LIMITS.max_duration_factor),
+        search.DROPPED,
+        interface.updated("state"),
+        depformer.STREAMS,
+        depformer.step_graph(0),
+        flow_encoder.GRAPH,
+    ]
