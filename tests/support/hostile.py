@@ -205,10 +205,15 @@ def near_ties(weights):
 
 
 def flow_encoder_scores(weights):
-    _offset_biased_attention(weights(CHATTERBOX, "flow.encoder.encoders.1.self_attn."), heads=8)
-    sharp = weights(CHATTERBOX, "flow.encoder.up_encoders.0.self_attn.")
+    """Gives the first layer sharp scores, and a later one offset scores.
+
+    Float32 rounds an offset score by 0.06. Before the sharp layer, such rounding would change which keys that
+    layer picks, and no float32 program could be held to the float64 result.
+    """
+    sharp = weights(CHATTERBOX, "flow.encoder.encoders.0.self_attn.")
     scale(sharp, "linear_q", 500)
     scale(sharp, "linear_k", 500)
+    _offset_biased_attention(weights(CHATTERBOX, "flow.encoder.up_encoders.0.self_attn."), heads=8)
 
 
 def depformer_scores(weights):
