@@ -89,8 +89,10 @@ def check_alone_and_together(server, model, cases):
     """Every other depformer request leaves the logits out, so those end at different steps."""
     with Client(server.grpc) as client:
         errors = [assert_matches(infer(client, model, row_of(case)), case) for case in cases.values()]
-    mixed = [(case, wants) for wants in ([], ["frame"] * (model == DEPFORMER)) for case in cases.values()]
-    mixed *= 2 if len(cases) == 1 else 1  # So that one late request does not fail the test.
+    fewer_outputs = ["frame"] if model == DEPFORMER else []
+    mixed = [(case, wants) for wants in ([], fewer_outputs) for case in cases.values()]
+    if len(cases) == 1:  # More requests are sent, so that a late one does not fail the test.
+        mixed *= 2
     answers = at_once(server, model, [(row_of(case), wants) for case, wants in mixed])
     for answer, (case, wants) in zip(answers, mixed, strict=True):
         errors.append(assert_matches(answer, case))

@@ -35,7 +35,7 @@ def test_a_stream_has_the_codes_length_and_details_of_tts(server, name):
             chunk.details["speaking"]["text"] == speaking["text"]
             and speaking["start"] <= start < speaking["end"]
         )
-        assert chunk.details["segments"] == [speaking] * bool(speaking["end"] <= end)
+        assert chunk.details["segments"] == ([speaking] if speaking["end"] <= end else [])
 
 
 @pytest.mark.parametrize("reason", [{"stream_by_segment": True}, {"num_beams": 2}], ids=str)

@@ -14,6 +14,8 @@ TILE_ACCUMULATORS = {"fp16": "half", "fp32": "float", "bf16": "float"}
 
 
 class Log(trt.ILogger):
+    """Keeps every message of a build."""
+
     def __init__(self):
         super().__init__()
         self.lines = []
@@ -24,6 +26,8 @@ class Log(trt.ILogger):
 
 @dataclass(frozen=True)
 class Kernel:
+    """Describes one kernel of a plan, as the log lists it."""
+
     name: str
     profile: int
     inputs: dict[str, str]  # Each one's type.
@@ -32,6 +36,8 @@ class Kernel:
 
 @dataclass(frozen=True)
 class BuiltPlan:
+    """Holds a built plan, with the kernels and the scratch memory that the log gives for it."""
+
     plan: bytes
     kernels: list[Kernel]
     scratch: list[int]  # Bytes, for each profile at its largest shapes.

@@ -1,4 +1,4 @@
-"""The companions' recordings as requests, and what their answers must be."""
+"""Turns the companions' recordings into requests, and checks the answers against them."""
 
 import numpy as np
 
@@ -68,14 +68,14 @@ def assert_matches(outputs, case, precision="float32"):
 
 
 def forced(case):
-    """With every stream provided, so that one flipped pick cannot spread."""
+    """Gives the row with every stream provided, so that one flipped pick cannot spread."""
     return (
         row_of(case) if "mu" in case else row_of(case, audio_target=causal(case)[0], audio_provided=[1] * 16)
     )
 
 
 class Direct:
-    """A companion's model, called without a server."""
+    """Calls a companion's model in this process, without a server."""
 
     def __init__(self, root, device=None, settings=None):
         (manifest,) = load_manifests(root)

@@ -28,7 +28,7 @@ def data_url(audio):
 
 
 def events(response):
-    """Of a Server-Sent Events body. Each has an `event:` line equal to its type."""
+    """Yields the Server-Sent Events of a body. Each must have an `event:` line equal to its type."""
     name = None
     for line in response.iter_lines():
         field, _, value = line.partition(": ")
@@ -51,6 +51,8 @@ def cancels_its_work(running):
 
 
 class Gateway:
+    """Runs `indextts-triton gateway` on a free port, and calls it over HTTP and WebSocket."""
+
     def __init__(self, *options, command=COMMAND, **popen):
         arguments = [*command, "gateway", "--port=0", *options]
         self.process = subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, **popen)

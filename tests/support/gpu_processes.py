@@ -1,4 +1,4 @@
-"""The work of each GPU process, at full size, for a double of a card."""
+"""Runs a model's process on a double of a card, and makes full-size work for it."""
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +22,7 @@ LONGEST_PROMPT = 1292  # Mel frames in a clip of 15 s.
 
 @contextmanager
 def gpu_process(root, model, engine, card=24, name="full-2.5", target=(), **settings):
-    """The double and the model's part of the repository. No rule may be broken, even where that is caught."""
+    """Yields the double and the model's part of the repository. No rule may be broken, even if caught."""
     networks = full_size.write_repository(root, name, engine, *target)
     part = Companion if name in full_size.RECIPES else Repository
     with Cuda(CARDS[card]).installed() as cuda, libraries.installed(cuda, networks):

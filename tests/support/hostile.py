@@ -1,4 +1,4 @@
-"""Checkpoints with what trained networks have and the kit's tame random weights lack.
+"""Derives checkpoints with the extremes that trained networks have and the kit's tame random weights lack.
 
 Each is a checkpoint of the kit with some tensors edited. The edits in `SAME_FUNCTION` only move powers of two
 between layers, so the recordings stay the truth for them.

@@ -1,4 +1,4 @@
-"""The conformance kit: synthetic checkpoints, and what the official code computes on them."""
+"""Reads the conformance kit: the cases, what the official code computed for them, and the tolerances."""
 
 import json
 from dataclasses import dataclass
@@ -63,6 +63,8 @@ def error(actual, expected):
 
 @dataclass
 class Case:
+    """Holds one conformance case: its request, and what the official code made of it."""
+
     checkpoint: str
     name: str
     request: dict
@@ -103,7 +105,7 @@ class Case:
 
 
 def recordings(checkpoint):
-    """A companion's cases, by name."""
+    """Returns a companion's cases by name."""
     return {
         path.stem: dict(np.load(path)) for path in sorted((KIT / "recordings" / checkpoint).glob("*.npz"))
     }

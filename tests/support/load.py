@@ -1,4 +1,4 @@
-"""A mix of requests, streamed and not, some cancelled and some invalid, each with the answer it must get."""
+"""Draws a mix of requests, streamed and not, some cancelled and some invalid, and checks each outcome."""
 
 import random
 import threading
@@ -24,6 +24,8 @@ def voice(number):
 
 @dataclass
 class Call:
+    """Describes one request of the mix, and the outcome that it must have."""
+
     fate: str  # `answered`, `cancelled` or `refused`.
     streams: bool
     inputs: dict
@@ -57,7 +59,7 @@ class Call:
         return cls(fate, streams, inputs, choose.uniform(0, 0.3))
 
     def make(self, server):
-        """The speech, or None if the call was not meant to get any. Raises on any other outcome."""
+        """Returns the speech, or None if the call was not meant to get any. Any other outcome raises."""
         if self.fate == "cancelled":
             return self._abandon(server)
         try:

@@ -1,4 +1,4 @@
-"""Where the checkout, the tests' data and the tests' exports are."""
+"""Names the folders of the checkout, of the tests' data and of the tests' exports."""
 
 from pathlib import Path
 

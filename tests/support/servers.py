@@ -27,6 +27,8 @@ def run(*arguments, **options):
 
 @dataclass
 class Speech:
+    """Holds an answer of `tts`, or a chunk of `tts_stream`."""
+
     audio: np.ndarray
     sample_rate: int
     codes: np.ndarray
@@ -53,6 +55,8 @@ def wait_for(condition, seconds=60):
 
 
 class Server:
+    """Runs `indextts-triton serve` on free ports, and calls it with Triton's own clients."""
+
     def __init__(self, repository, *options, command=COMMAND, **popen):
         place = [f"--repository={repository}"] if repository else []
         arguments = [*command, "serve", *place, *FREE_PORTS, *map(str, options)]
@@ -95,7 +99,7 @@ class Server:
         return inputs
 
     def client(self):
-        """With a connection of its own. A shared one would wait out its back-off after a restart."""
+        """Gives a client its own connection. A shared one would wait out its back-off after a restart."""
         options = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_receive_message_length", -1)]
         return tritonclient.grpc.InferenceServerClient(self.grpc, channel_args=options)
 
@@ -141,7 +145,7 @@ class Server:
             connection.close()
 
     def metric(self, name, **labels):
-        """Summed over the series that have these labels."""
+        """Sums the metric over the series that have these labels."""
         page = self.fetch("GET", "/metrics", address=self.metrics)[1].decode()
         series = re.findall(rf"^{name}{{(.*)}} (\S+)$", page, re.MULTILINE)
         wanted = [f'{label}="{value}"' for label, value in labels.items()]

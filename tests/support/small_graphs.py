@@ -1,4 +1,4 @@
-"""Graphs of a layer or two with heads of the real size, which trace and build in a second or two."""
+"""Makes graphs of a layer or two with heads of the real size, which trace and build in seconds."""
 
 import warnings
 from dataclasses import replace
@@ -24,11 +24,15 @@ class Narrowed(nn.Module):
 
 
 class Full(Narrowed):
+    """Attends to every visible key, with no cache."""
+
     def forward(self, query, key, value, visible=None):
         return self.attention(*(x.to(self.dtype) for x in (query, key, value)), visible).float()
 
 
 class Cached(Narrowed):
+    """Attends through a KV cache."""
+
     def forward(self, qkv, keys, values, lengths, span):
         attended, *cache = self.attention(qkv.to(self.dtype), keys, values, lengths, span)
         return attended.float(), *cache

@@ -1,4 +1,4 @@
-"""A real Qwen3, very small, in the files of the official emotion model. It learns a few answers."""
+"""Trains a very small Qwen3 on a few answers, and writes it as the official emotion model's files."""
 
 import json
 

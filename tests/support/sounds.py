@@ -1,4 +1,4 @@
-"""Audio files for tests."""
+"""Makes, encodes and decodes audio files for tests."""
 
 import io
 import wave

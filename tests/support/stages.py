@@ -23,7 +23,7 @@ from tests.support.kit import error, limit
 
 
 class Tap:
-    """An engine that notes its outputs, and can have them replaced by recorded ones."""
+    """Wraps an engine to note its outputs, and to replace them by recorded ones where they are forced."""
 
     def __init__(self, owner, name, engine):
         self.owner, self.name, self.engine, self.replays = owner, name, engine, engine.replays
@@ -40,7 +40,7 @@ class Tap:
 
 
 class Stages:
-    """The runtime's stages on a repository, with a tap on every engine."""
+    """Holds the runtime's stages on a repository. To them it is that repository, with each engine tapped."""
 
     def __init__(self, repository):
         self.repository, self.noting = repository, False
@@ -60,16 +60,15 @@ class Stages:
         return getattr(self.repository, name)
 
     def faults(self, case, alone):
-        """The error of every recorded array, and those of them that are over their limit."""
+        """Returns the error of each measured array, and those of the errors that are over their limit."""
         self.noting = True
         self.forced.clear()
         errors = Run(self, case, alone).measure()
         self.noting = False
-        assert set(errors) == set(case.recorded)
         precision = self.manifest.precision
-        return errors, {
-            name: value for name, value in errors.items() if not value <= limit(name, precision, alone)
-        }
+        # With `not <=`, an error of NaN is a fault too.
+        faults = {name: value for name, value in errors.items() if not value <= limit(name, precision, alone)}
+        return errors, faults
 
 
 def read_wav(data):
@@ -78,12 +77,18 @@ def read_wav(data):
 
 
 class Run:
-    """With `alone`, each stage is fed the recorded inputs. Otherwise the run is chained from the WAV file."""
+    """Runs one case. With `alone`, each stage is fed the recorded inputs. Otherwise they are chained."""
 
     def __init__(self, stages, case, alone):
         self.stages, self.case, self.alone = stages, case, alone
         self.inputs, self.recorded = case.inputs, case.recorded
         self.errors = {}
+        self.given = set()  # These recorded arrays were only fed in, so the run says nothing about them.
+
+    def give(self, name):
+        """Returns a recorded array that the run takes as an input, and does not measure."""
+        self.given.add(name)
+        return self.recorded[name]
 
     def note(self, name, actual):
         """Measures an array, and returns what the next stage is to be fed."""
@@ -102,20 +107,22 @@ class Run:
         return self.stages.seen[graph][-1][output]
 
     def measure(self):
+        """Returns the error of each recorded array that the run computes."""
         voice = self.voice()
         feeling = self.emotion(voice)
         parts = []
         for k in range(len(self.case.observed["segments"])):
             ids = np.int32(self.case.talker_ids(k))
-            self.errors[f"seg{k}.text_ids"] = 0  # An input here. The text front end has a test of its own.
+            self.given.add(f"seg{k}.text_ids")  # The text front end has a test of its own.
             sampling = SamplingParams(temperature=0, max_mel_tokens=self.inputs["max_mel_tokens"])
             language = self.case.observed.get("lang_id", 0)
             prompt = Prompt(voice["speaker_latents"], feeling, ids, language, k, sampling)
-            parts.append(self.stages.vocoder.render(self.mel(k, voice, *self.talk(k, prompt))))
+            parts.append(self.stages.vocoder.render(self.mel(k, voice, *self.decode(k, prompt))))
         track = AudioAssembler(
             pause_samples([-1] * (len(parts) + 1), self.inputs["interval_silence"]), fade_ms=0
         )
         self.note("waveform", np.concatenate([track.add(part, ends_segment=True) for part in parts]))
+        assert self.errors.keys() == self.recorded.keys() - self.given, "a recorded array was not measured"
         return self.errors
 
     def listen(self, samples, prefix=""):
@@ -151,30 +158,37 @@ class Run:
             feeling = self.stages.prototypes.blend(feeling, voice["style"], self.inputs["emo_vector"], alpha)
         return self.note("emotion_vector", feeling)
 
-    def talk(self, k, prompt):
+    def decode(self, k, prompt):
         stages, decoder = self.stages, self.stages.decoder
         self.note(f"seg{k}.prefill", stages.device.to_host(decoder.prompt_embeddings(prompt))[0])
         stops = self.case.observed["segments"][k]["ended_by"] == "stop_token"
-        if (stages.manifest.precision, stages.manifest.preset) != ("float32", "exact"):
-            picks = [*self.recorded[f"seg{k}.codes"], *[stages.manifest.talker.stop_code] * stops]
-            stages.forced["sampler"].extend({"code": np.array(code, np.int32)} for code in picks)
+        is_exact = (stages.manifest.precision, stages.manifest.preset) == ("float32", "exact")
+        if not is_exact:
+            self.force_codes(k, stops)
         stages.seen["gpt"] = []
         progress = decoder.prefill(k, prompt).progress
         while not progress[-1].finish_reason:
             progress += decoder.decode([k], 7).progress
         codes = np.concatenate([item.codes for item in progress])
-        self.note(f"seg{k}.codes", codes)
-        np.testing.assert_array_equal(codes, self.recorded[f"seg{k}.codes"], err_msg="codes")
-        assert progress[-1].finish_reason == ("stop" if stops else "length")
+        if is_exact:  # After other codes, no later array could be compared, so the run ends here.
+            np.testing.assert_array_equal(codes, self.recorded[f"seg{k}.codes"], err_msg="codes")
+            assert progress[-1].finish_reason == ("stop" if stops else "length")
+            self.note(f"seg{k}.codes", codes)
 
         logits = np.stack([step["logits"] for step in stages.seen["gpt"]])
         if f"seg{k}.top_ids" in self.recorded:  # The full-size recordings keep only some of the logits.
-            self.note(f"seg{k}.top_logits", np.take_along_axis(logits, self.recorded[f"seg{k}.top_ids"], 1))
-            self.errors[f"seg{k}.top_ids"] = 0
+            self.note(f"seg{k}.top_logits", np.take_along_axis(logits, self.give(f"seg{k}.top_ids"), 1))
             logits = logits[:4]
         self.note(f"seg{k}.logits", logits)
         latents = np.concatenate([item.latents for item in progress])
         return codes, self.note(f"seg{k}.latents", latents) if latents.size else latents
+
+    def force_codes(self, k, stops):
+        """Replaces the sampler's picks, because rounding may flip one. The logits are still measured."""
+        picks = list(self.give(f"seg{k}.codes"))
+        if stops:
+            picks.append(self.stages.manifest.talker.stop_code)
+        self.stages.forced["sampler"].extend({"code": np.array(code, np.int32)} for code in picks)
 
     def mel(self, k, voice, codes, latents):
         self.force("code_decoder", "semantic", f"seg{k}.semantic")

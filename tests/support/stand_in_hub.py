@@ -1,4 +1,4 @@
-"""A hub on loopback that serves synthetic checkpoints under the official names."""
+"""Runs a hub on loopback that serves synthetic checkpoints under the official names."""
 
 import hashlib
 import re
@@ -19,6 +19,8 @@ BORROWED = {
 
 
 class StandInHub(ThreadingHTTPServer):
+    """Serves the files, counts the bytes that it sends, and can be told to misbehave."""
+
     def __init__(self, checkpoints):
         super().__init__(("127.0.0.1", 0), Handler)
         self.files = {}
@@ -42,6 +44,8 @@ class StandInHub(ThreadingHTTPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
+    """Answers one request as the real hub and its file store would."""
+
     def do_HEAD(self):
         """Like the real hub, it describes a file and sends the caller to a store on another host name."""
         name = re.sub("/resolve/[^/]+", "", self.path[1:])

@@ -1,4 +1,4 @@
-"""Ways to run the GPU engines' own code, and their graphs, with ONNX Runtime's CPU kernels underneath.
+"""These stand-ins run the GPU engines' own code, and their graphs, on ONNX Runtime's CPU kernels.
 
 They test our logic. They cannot show that a GPU library behaves as its documentation says.
 """
@@ -6,6 +6,7 @@ They test our logic. They cannot show that a GPU library behaves as its document
 import enum
 from types import SimpleNamespace
 
+import onnx
 import onnxruntime
 
 from indextts_runtime.engines.cuda_graphs import CudaGraphCapturer, CudaGraphEngine
@@ -29,6 +30,8 @@ def on_device(root, device):
 
 
 class CpuSessions(TorchMemory):
+    """A device of this kind keeps torch's tensors on the CPU, and computes with ONNX Runtime."""
+
     def __init__(self):
         super().__init__("cpu", "stand-in")
 
@@ -37,23 +40,32 @@ class CpuSessions(TorchMemory):
 
 
 class BoundOnCpu(CpuSessions):
+    """Runs the code of ONNX Runtime's CUDA engine on the CPU."""
+
     def open(self, path, spec):
         return BoundOnnxEngine(self.session(path), spec, self, {})
 
 
 class PlansOnCpu(CpuSessions):
+    """Runs the code of the TensorRT engine on the CPU."""
+
     def open(self, path, spec):
-        plan = Plan(TENSORRT, CudaEngine(self.session(path), spec), spec, self.torch_device)
+        plan = Plan(TENSORRT, CudaEngine(self.session(path), path, spec), spec, self.torch_device)
         return CudaGraphEngine(plan.bind, spec, self, CudaGraphCapturer(self.torch_device))
 
 
 class CudaEngine:
-    def __init__(self, session, spec):
+    """Stands in for TensorRT's `ICudaEngine`, and answers from the ONNX graph as TensorRT would."""
+
+    def __init__(self, session, path, spec):
         self.session, self.spec = session, spec
+        # TensorRT makes each TensorScatter a KVCacheUpdate layer, the only kind that writes to its input.
+        nodes = onnx.load(path, load_external_data=False).graph.node
+        self.aliases = {node.output[0]: node.input[0] for node in nodes if node.op_type == "TensorScatter"}
         self.tensors = {tensor.name: tensor for tensor in session.get_inputs() + session.get_outputs()}
 
     def get_aliased_input_tensor(self, name):
-        return next((state for state in self.spec.state if updated(state) == name), None)
+        return self.aliases.get(name)
 
     def get_tensor_dtype(self, name):
         return TYPES[self.tensors[name].type.removeprefix("tensor(").removesuffix(")")]

@@ -180,6 +180,12 @@ def test_the_cache_goes_in_and_comes_out_in_the_same_memory(exported, precision)
         assert buffer[0].nbytes % 256 == 0
 
 
+def test_a_graph_that_would_copy_the_cache_is_refused(exported):
+    """ONNX Runtime's own export writes the cache with an operator that TensorRT does not alias."""
+    with pytest.raises(SetupError, match="TensorRT would copy 'keys_0' at each step"):
+        on_device(exported("tiny-2.5"), PlansOnCpu()).load("gpt")
+
+
 def test_half_precision_is_kept_from_all_that_could_overflow(exported):
     root = exported("tiny-2.5", "tensorrt", "float16")
     narrow = set()

@@ -1,4 +1,4 @@
-"""Doubles for a GPU and its libraries, as strict as the vendors' rules. They hold shapes and no values.
+"""These doubles of a GPU and its libraries hold shapes and no values, and enforce the vendors' rules.
 
 They show that our code keeps those rules, and cannot show that a library behaves as it is documented.
 """

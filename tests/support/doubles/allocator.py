@@ -1,4 +1,4 @@
-"""A double of torch's caching allocator at its default settings. Sizes are those of `AllocatorConfig.h`."""
+"""Imitates torch's caching allocator at its default settings, with the sizes of `AllocatorConfig.h`."""
 
 from bisect import bisect_left, insort
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""A double of `torch.cuda` for one process, put in from outside so that the engines' CUDA branches run.
+"""Imitates `torch.cuda` for one process. It is patched in from outside, so the engines' CUDA branches run.
 
 A tensor on a card is a meta tensor with a block of that card's allocator. Reading one gives zeros.
 """
@@ -28,6 +28,8 @@ class RuleBroken(Exception):
 
 @dataclass(eq=False)
 class Stream:
+    """Imitates a CUDA stream, and counts how often it was waited for."""
+
     cuda: "Cuda"
     card: int
     cuda_stream: int  # The handle, which is 0 for a card's default stream.
@@ -40,7 +42,7 @@ class Stream:
 
 @dataclass(eq=False)
 class Memory:
-    """What is behind a tensor and its views."""
+    """Stands for the memory behind a tensor and its views."""
 
     card: int
     block: Block
@@ -56,6 +58,8 @@ class Memory:
 
 @dataclass(eq=False)
 class Graph:
+    """Imitates a CUDA graph, and remembers the memory that its capture used."""
+
     cuda: "Cuda"
     pool: int | None = None
     card: int = 0
@@ -75,6 +79,8 @@ class ThreadState(threading.local):
 
 
 class Cuda:
+    """Imitates the cards of one machine, and notes each rule that is broken on them."""
+
     def __init__(self, card_bytes, cards=2):
         self.card_bytes, self.thread = card_bytes, ThreadState()
         self.allocators = [CachingAllocator(card_bytes) for _ in range(cards)]

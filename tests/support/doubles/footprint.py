@@ -1,4 +1,4 @@
-"""The tensors that one run of a network makes and frees, found on the meta device."""
+"""Finds the tensors that one run of a network makes and frees, by running it on the meta device."""
 
 from dataclasses import dataclass
 from itertools import accumulate
@@ -14,6 +14,8 @@ LAYOUTS = {}
 
 @dataclass(frozen=True)
 class Footprint:
+    """Lists the allocations of one run in their order, and its outputs."""
+
     events: list  # A tensor's number and its bytes, which are negative where it is freed.
     outputs: list  # Each one's number, shape and type.
 
@@ -41,6 +43,8 @@ def measure(network, arguments, outputs):
 
 
 class Tracer(TorchDispatchMode):
+    """Notes when each tensor is made, and when it is last used."""
+
     def __init__(self):
         super().__init__()
         self.time, self.numbers = 0, {}

@@ -1,4 +1,4 @@
-"""Full-size repositories that hold only a manifest. Their networks are on the meta device."""
+"""Writes full-size repositories that hold only a manifest. Their networks are on the meta device."""
 
 import json
 import tempfile

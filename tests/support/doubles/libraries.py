@@ -1,4 +1,4 @@
-"""Doubles of what runs a graph on a card: a torch program, a TensorRT plan and an ONNX Runtime session."""
+"""Imitates what runs a graph on a card: a torch program, a TensorRT plan or an ONNX Runtime session."""
 
 import math
 import sys
@@ -121,6 +121,7 @@ class CudaEngine:
         return self.network.footprint(shapes).peak + copies
 
     def get_aliased_input_tensor(self, name):
+        """Assumes the alias, as this double has no graph. test_tensorrt.py checks it on the real graphs."""
         return next((state for state in self.spec.state if updated(state) == name), None)
 
     def get_tensor_dtype(self, name):
@@ -205,6 +206,8 @@ class Session:
 
 
 class Binding:
+    """Imitates ONNX Runtime's I/O binding."""
+
     def __init__(self):
         self.shapes, self.addresses, self.outputs = {}, {}, []
 
