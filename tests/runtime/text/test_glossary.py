@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from indextts_export.graphs.limits import GRAPH_LIMITS
 from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest.specs import TextSpec
 from indextts_runtime.models.text_frontend import TextFrontendModel
@@ -88,9 +89,14 @@ def test_the_model_prefers_the_servers_glossary_to_the_exported_one(write, tmp_p
     (tmp_path / EXPORTED_GLOSSARY).parent.mkdir(parents=True)
     (tmp_path / EXPORTED_GLOSSARY).write_bytes(b"SQL: sequel\nGUI: gooey")
     shutil.copy(STAND_INS / "bpe.model", tmp_path)
+    manifest = SimpleNamespace(
+        text=TextSpec("sentencepiece", "bpe.model", 600),
+        talker=SimpleNamespace(max_codes=1815),
+        limits=GRAPH_LIMITS,
+    )
     repository = SimpleNamespace(
         root=tmp_path,
-        manifest=SimpleNamespace(text=TextSpec("sentencepiece", "bpe.model", 600)),
+        manifest=manifest,
         settings=Settings(glossary=str(write(b"sql: squirrel"))),
     )
     model = TextFrontendModel(SimpleNamespace(repository=repository))

@@ -163,9 +163,10 @@ def test_no_word_is_lost_and_each_stays_with_its_typed_text(version, lang):
 
 def test_it_runs_in_an_ascii_locale_without_torch_a_home_or_any_output(tmp_path):
     program = (
-        "import sys, test_text\n"
+        "import sys\n"
+        "from tests.support.text import said\n"
         "for lang in 'en', 'zh', 'ja', 'es', 'ar':\n"
-        "    assert '3' not in test_text.said('\\u5011 10:30, 3 kg', lang)\n"
+        "    assert '3' not in said('\\u5011 10:30, 3 kg', lang)\n"
         "assert 'torch' not in sys.modules"
     )
     environment = {
