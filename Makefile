@@ -35,14 +35,23 @@ DEMO := build/demo
 # A shell does not expand ~ after NAME= in all cases, so it is done here.
 path = "$$(printf %s "$$$(1)" | sed "s|^~/|$$HOME/|")"
 SPEAK := $(CLI) speak $(if $(VOICE),--voice=$(call path,VOICE)) --output=$(call path,OUT)
+# Each core takes one file of tests at a time, in the order that tests/support/tiers.py gives them.
+PYTEST_ON_TWO_CORES := $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+# check-NAME runs the tests that have the marker NAME.
+MARKER_CHECKS := check-trained check-install check-upgrade check-chatterbox
+# check-nemo is last, because the extra that it installs changes how Spanish and Arabic are read.
+TEST_ALL := test-slow conformance check-presets check-tensorrt $(MARKER_CHECKS) soak check-nemo
 
-.PHONY: speak demo export serve smoke test pytest test-slow lint conformance check-presets check-install check-tensorrt gpu-check
-.PHONY: check-upgrade check-trained check-chatterbox check-nemo soak perf bench bench-overhead bench-int8 bench-decoder bench-stream pocket lock install
+.DEFAULT_GOAL := speak
+.PHONY: speak demo export serve smoke install help test-quick test test-all lint pytest $(TEST_ALL) gpu-check
+.PHONY: perf bench bench-overhead bench-int8 bench-decoder bench-stream pocket lock clean-full-size
+
+##@ Speak and serve
 
 speak: export  ## Download, export, serve, and write OUT
 	@$(SPEAK) --repository=$(REPOSITORY) -- "$$TEXT"
 
-demo: $(INSTALLED)  ## The same with no download, on the pocket model
+demo: $(INSTALLED)  ## Do the same with no download, on the pocket model
 	@$(CLI) export --checkpoint=pocket/checkpoint --out=$(DEMO)/repository --skip-if-current
 	@$(SPEAK) --repository=$(DEMO)/repository -- "$$TEXT"
 	@echo "That was the pocket model; make speak uses IndexTTS's own weights. It has the two voices of"
@@ -59,50 +68,41 @@ serve: export  ## Serve REPOSITORY, with the gateway and its web page, until Ctr
 smoke: $(INSTALLED)  ## Check the running server whose gRPC address is URL
 	@$(BIN)/python -m indextts_client.smoke $(URL)
 
-test: lint pytest  ## Lint, and the tests on the tiny checkpoints
+install: $(INSTALLED)  ## Make the environment VENV. EXTRA=gpu installs the GPU's engines
 
-pytest: $(INSTALLED)
-	$(BIN)/pytest --numprocesses=2 --dist=loadgroup
+help:  ## List these targets
+	@awk '/^##@ / { print "\n" substr($$0, 5) } \
+		/^[a-z0-9-]+:.* ## / { name = $$1; sub(/:/, "", name); sub(/.* ## /, ""); printf "  %-18s%s\n", name, $$0 }' Makefile
 
-test-slow: $(INSTALLED)  ## Those that CI has no time for: the torch engine, the presets, and more crashes
-	$(BIN)/pytest --numprocesses=2 --dist=loadgroup -m slow
+##@ Test
 
-lint: $(INSTALLED)
+test-quick: $(INSTALLED)  ## Run the tests that need no export and no server
+	$(PYTEST_ON_TWO_CORES) -m quick
+
+# The linters have a core to themselves while the tests wait for their first export.
+ifeq ($(MAKECMDGOALS),test)
+MAKEFLAGS += --jobs=2
+endif
+test: lint pytest  ## Lint, and test each engine, preset and feature on the tiny checkpoints
+
+test-all: $(INSTALLED)  ## Run all else that needs no GPU: each target of the next group, even after a failure
+	@status=0; summary=; \
+	for target in $(TEST_ALL); do \
+		outcome=passed; \
+		$(MAKE) --no-print-directory --old-file=$(INSTALLED) $$target FULL=1 || { outcome=FAILED; status=1; }; \
+		summary="$$summary$$outcome  $$target\n"; \
+		$(MAKE) --no-print-directory clean-full-size; \
+	done; \
+	printf "\n$$summary"; exit $$status
+
+lint: $(INSTALLED)  ## Run only the linters of make test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-conformance: $(INSTALLED)  ## The full-size checkpoints against their recordings
-	$(BIN)/pytest -m full -v -rP
-
-check-presets: $(INSTALLED)  ## Measure each preset's error against the full-size recordings
-	$(BIN)/pytest -m full_presets -v -rP
-
-check-trained: $(INSTALLED)  ## Export the real w2v-BERT and GPT-2, which it downloads, in each number format
-	$(BIN)/pytest -m trained -v -rP
-
-check-install: $(INSTALLED)  ## Install from a wheel and from a git URL, and use each
-	$(BIN)/pytest -m install -v
-
-check-upgrade: $(INSTALLED)  ## Use what the released commit exported and stored with today's code
-	$(BIN)/pytest -m upgrade -v
-
-check-tensorrt: $(INSTALLED)  ## Build every graph with TensorRT-RTX, on the CPU. FULL=1 for the full size
-	$(BIN)/pytest tests/runtime/engines/test_tensorrt.py tests/runtime/repository/test_memory_plan.py -v -rP -m '$(if $(FULL),,not )full_tensorrt'
-
-check-chatterbox: $(INSTALLED)  ## Run the adapter inside chatterbox-tts, which gets an environment of its own
-	$(BIN)/pytest -m chatterbox -v -rP
-
-check-nemo: $(INSTALLED)  ## Install the nemo extra, and test Spanish and Arabic with it
-	$(BIN)/pip install --constraint constraints.txt --editable ".[nemo]"
-	$(BIN)/pytest -m nemo -v
-
-soak: $(INSTALLED)  ## 5,000 mixed requests to a tiny model; nothing may hang or leak
-	$(BIN)/python -m tools.soak $(OPTIONS)
-
-perf: $(INSTALLED)  ## perf_analyzer against the running server at URL and HTTP_URL
-	$(BIN)/python -m bench.perf --grpc=$(URL) --http=$(HTTP_URL) $(OPTIONS)
+pytest: $(INSTALLED)  ## Run only the tests of make test
+	$(PYTEST_ON_TWO_CORES)
 
 # A Python that already has torch is used as it is, so this also runs on a machine with no network.
 gpu-check:  ## Check and time each installed engine on the GPU. OPTIONS=--help lists the options
@@ -112,6 +112,37 @@ gpu-check:  ## Check and time each installed engine on the GPU. OPTIONS=--help l
 	fi; \
 	PYTHONPATH=.:export:runtime$${PYTHONPATH:+:$$PYTHONPATH} exec $$python -m tools.gpu_check \
 		$(if $(ENGINE),--engine $(ENGINE)) $(if $(PRECISION),--precision $(PRECISION)) $(OPTIONS)
+
+##@ Run one part of test-all
+
+test-slow: $(INSTALLED)  ## Test the other combinations of engine, precision, preset and checkpoint
+	$(PYTEST_ON_TWO_CORES) -m slow
+
+conformance: $(INSTALLED)  ## Compare the full-size checkpoints with their recordings
+	$(BIN)/pytest -m full -v -raP
+
+check-presets: $(INSTALLED)  ## Measure each preset's error against the full-size recordings
+	$(BIN)/pytest -m full_presets -v -raP
+
+check-tensorrt: $(INSTALLED)  ## Build every graph with TensorRT-RTX, on the CPU. FULL=1 builds the full size
+	$(BIN)/pytest tests/runtime/engines/test_tensorrt.py tests/runtime/repository/test_memory_plan.py -v -raP \
+		-m '$(if $(FULL),full_tensorrt,not full_tensorrt)'
+
+check-trained:  ## Export the real w2v-BERT and GPT-2, which it downloads, in each number format
+check-install:  ## Install from a wheel and from a git URL, and use each
+check-upgrade:  ## Use what the released commit exported and stored with today's code
+check-chatterbox:  ## Run the adapter inside chatterbox-tts, which gets an environment of its own
+$(MARKER_CHECKS): check-%: $(INSTALLED)
+	$(BIN)/pytest -m $* -v -raP
+
+soak: $(INSTALLED)  ## Send 5,000 mixed requests to a tiny model. Nothing may hang or leak
+	$(BIN)/python -m tools.soak $(OPTIONS)
+
+check-nemo: $(INSTALLED)  ## Install the nemo extra, and test Spanish and Arabic with it
+	$(BIN)/pip install --constraint constraints.txt --editable ".[nemo]"
+	$(BIN)/pytest -m nemo -v
+
+##@ Measure
 
 # With OPTIONS=--no-triton, a Python that already has torch will do here too.
 bench: $(if $(findstring --no-triton,$(OPTIONS)),,$(INSTALLED))  ## Time each preset beside the official code
@@ -130,6 +161,11 @@ bench-decoder: $(INSTALLED)  ## Time a decoder step of REPOSITORY by position, c
 bench-stream: $(INSTALLED)  ## Time a stream from REPOSITORY beside the same request to tts
 	$(BIN)/python -m bench.stream --repository=$(REPOSITORY) $(if $(VOICE),--voice=$(call path,VOICE)) $(OPTIONS)
 
+perf: $(INSTALLED)  ## Run perf_analyzer against the running server at URL and HTTP_URL
+	$(BIN)/python -m bench.perf --grpc=$(URL) --http=$(HTTP_URL) $(OPTIONS)
+
+##@ Maintain
+
 pocket: $(INSTALLED)  ## Train the pocket checkpoint again. It resumes if it was stopped
 	$(BIN)/pip install --constraint constraints.txt --editable ".[pocket]"
 	$(BIN)/python -m pocket
@@ -140,7 +176,8 @@ lock: $(INSTALLED)  ## Pin the newest versions that pyproject.toml allows
 	(echo "# Written by make lock."; build/lock/bin/pip freeze --exclude indextts-triton | sed 's/+cpu$$//') \
 		> constraints.txt
 
-install: $(INSTALLED)
+clean-full-size:  ## Delete the full-size exports that the tests keep
+	@rm -rf build/tests/full-* build/tests/depformer_full-*
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@test -n "$(PYTHON)" || { echo "error: Python 3.11 or 3.12 is needed; name it with PYTHON=..."; exit 1; }

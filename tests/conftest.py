@@ -1,8 +1,13 @@
+"""Defines the fixtures that tests share: checkpoints, exports, servers, clients and the command line."""
+
 import os
 
-# Before the hub's library is imported. Tests that need a hub start their own.
+# The libraries read these when they are imported. Tests that need a hub start their own.
 os.environ["HF_HUB_OFFLINE"] = "1"
-os.environ["INDEXTTS_THREADS"] = "1"  # For the servers that tests start by themselves.
+os.environ["INDEXTTS_THREADS"] = "1"  # This reaches the servers that tests start by themselves.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # The other core is busy, and a second thread of torch would spin for most of the time that it got.
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 import io
 import platform
@@ -11,7 +16,7 @@ import socket
 import subprocess
 import sys
 import warnings
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from functools import cache
 from pathlib import Path
 
@@ -21,24 +26,14 @@ from filelock import FileLock
 from indextts_client import Client, cli
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
-from tests.support import exports
+from tests.support import exports, tiers
 from tests.support.gateways import Gateway
-from tests.support.kit import FULL, TINY, load_cases
+from tests.support.kit import FULL
 from tests.support.paths import CHECKOUT
 from tests.support.servers import Server
 
-collect_ignore = (
-    [] if platform.machine() == "x86_64" else ["runtime/engines/test_tensorrt.py"]
-)  # No TensorRT-RTX there.
-# Files that need few of the shared servers, or none. They balance the rest on the second core.
-SECOND_CORE = {
-    f"test_{name}"
-    for names in (
-        "audio_output checkpoint companion_export companions evaluate export gateway_servers hub pocket",
-        "stage_batches tensorrt text text_files text_hard_inputs text_segments torch_engine winograd",
-    )
-    for name in names.split()
-}
+if platform.machine() != "x86_64":  # TensorRT-RTX exists for no other processor.
+    collect_ignore = ["runtime/engines/test_tensorrt.py"]
 
 
 def threads(name):
@@ -46,23 +41,17 @@ def threads(name):
     return 0 if name in FULL else 1
 
 
-def pytest_generate_tests(metafunc):
-    """`case` is every conformance case, and `tiny_case` those of the tiny checkpoints."""
-    for argument, names in {"case": TINY + FULL, "tiny_case": TINY}.items():
-        if argument in metafunc.fixturenames:
-            cases = [
-                pytest.param(case, id=f"{name}-{case.name}", marks=[pytest.mark.full] if name in FULL else [])
-                for name in names
-                for case in load_cases(name).values()
-            ]
-            metafunc.parametrize(argument, cases)
-
-
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(tryfirst=True)  # This must come before `-m` selects by marker.
 def pytest_collection_modifyitems(items):
-    """Two groups of about equal length, one for each core. Each shares its exports and servers."""
-    for item in items:
-        item.add_marker(pytest.mark.xdist_group("second" if item.path.stem in SECOND_CORE else "first"))
+    tiers.mark_quick_tests(items)
+    tiers.put_quick_files_last(items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Holds a quick test and its fixtures to their tier in every run, so that `make test` finds a lapse."""
+    with tiers.refusing_heavy_work() if tiers.is_quick(item) else nullcontext():
+        return (yield)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -84,22 +73,20 @@ def checkpoint_copy(checkpoint, tmp_path):
 
 @pytest.fixture(scope="session")
 def exported():
+    """Gives the folder of a checkpoint's export. It is made at its first use, and shared by both cores."""
+
     @cache
-    def make(engine, precision, preset, *names):
-        with FileLock(exports.BUILD / f"{names[0]}-{engine}-{precision}-{preset}.lock"):
-            if "full" in names[0]:  # In a process of its own, which gives its memory back.
+    def get(name, engine="onnxruntime", precision="float32", preset="exact"):
+        target = engine, precision, preset
+        with FileLock(exports.BUILD / f"{name}-{engine}-{precision}-{preset}.lock"):
+            if "full" in name:  # A process of its own gives its memory back.
                 subprocess.run(
-                    [sys.executable, "-m", exports.__name__, engine, precision, preset, *names],
-                    cwd=CHECKOUT,
-                    check=True,
+                    [sys.executable, "-m", exports.__name__, *target, name], cwd=CHECKOUT, check=True
                 )
             else:
                 with redirect_stdout(io.StringIO()):  # A test may be reading what is printed.
-                    exports.export_all(engine, precision, preset, *names)
-
-    def get(name, engine="onnxruntime", precision="float32", preset="exact"):
-        make(engine, precision, preset, *(TINY if name in TINY else [name]))
-        return exports.location(name, engine, precision, preset)
+                    exports.export_all(*target, name)
+        return exports.location(name, *target)
 
     return get
 
@@ -151,7 +138,7 @@ def forgets_voices(voices_dir):
 
 @pytest.fixture
 def no_server():
-    """An address that is ours, and refuses connections."""
+    """Gives an address that is ours, and refuses connections."""
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         yield f"127.0.0.1:{unused.getsockname()[1]}"
@@ -159,7 +146,7 @@ def no_server():
 
 @pytest.fixture
 def command(monkeypatch, capsys, tmp_path, no_server):
-    """The command line in this process, which saves half a second a call. It runs in `tmp_path`."""
+    """Runs the command line in `tmp_path` and in this process, which saves half a second a call."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("INDEXTTS_URL", no_server)
     monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)
@@ -178,7 +165,7 @@ def command(monkeypatch, capsys, tmp_path, no_server):
 
 @pytest.fixture(scope="session")
 def reference():
-    """Real vocabularies, which the project may not ship."""
+    """Gives the folder of the real vocabularies, which the project may not ship."""
     folder = os.environ.get("INDEXTTS_REFERENCE_DIR")
     if not folder:
         pytest.skip("INDEXTTS_REFERENCE_DIR is not set (see docs/development.md)")

@@ -1,12 +1,17 @@
-"""Every recorded array of every case, on the default engine: stage by stage, and through `tts`."""
+"""Every recorded array of every case matches on the default engine, stage by stage and through `tts`."""
 
 from functools import lru_cache
 
 import pytest
 
 from indextts_runtime.text.frontend import TextFrontend
-from tests.support.kit import limit
+from tests.support.kit import FULL, TINY, limit
 from tests.support.stages import Stages
+from tests.support.tiers import cases_of
+
+CASES = [case for name in TINY for case in cases_of(name)]
+CASES += [case for name in FULL for case in cases_of(name, pytest.mark.full)]
+pytestmark = pytest.mark.parametrize("case", CASES)
 
 
 @pytest.fixture(scope="class")

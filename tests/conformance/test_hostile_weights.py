@@ -24,11 +24,11 @@ from tests.support.companions import Direct, forced
 from tests.support.kit import error, load_cases, recordings
 from tests.support.servers import Server
 from tests.support.stages import Run, Stages
+from tests.support.tiers import slow
 
 # Float32 rounds a score of 1e6 by 0.06, so there two sound runs differ. A mask that leaks gives 0.05 or more.
 BATCH_LIMITS = {"reported-scores": 1e-3, "sharp-scores": 5e-3, "offset-scores": 5e-3}
-IN_CI = ("reported-scores", "offset-scores", "worn")
-NAMES = [pytest.param(name, marks=[] if name in IN_CI else [pytest.mark.slow]) for name in hostile.HOSTILE]
+NAMES = [name if name == "offset-scores" else slow(name) for name in hostile.HOSTILE]
 
 
 class Scores(TorchFunctionMode):
@@ -61,6 +61,7 @@ def graphs_of(name):
 ATTENDING = ["semantic_encoder", "emotion_encoder", "speaker_latents", "gpt", "flow_step"]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("name", "graphs", "size"),
     [
@@ -143,10 +144,7 @@ def test_a_flow_layer_past_float16_sounds_like_the_unscaled_one(exported, tmp_pa
 
 
 @pytest.mark.parametrize("name", hostile.HOSTILE_COMPANIONS)
-@pytest.mark.parametrize(
-    "target",
-    [(), *(pytest.param(x, marks=pytest.mark.slow) for x in [("torch", "float16"), ("tensorrt", "float16")])],
-)
+@pytest.mark.parametrize("target", [(), slow(("torch", "float16")), slow(("tensorrt", "float16"))])
 def test_a_companion_in_a_batch_matches_its_network_in_float64(exported, name, target):
     root, networks = exported(name, *target), {graph.name: graph.network for graph in graphs_of(name)}
     cases = [case for case in recordings(exports.base_of(name)).values() if len(case.get("tokens", [])) < 100]

@@ -4,11 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from filelock import FileLock
 
 from indextts_client.evaluation.waveform import has_click
-from indextts_export.checkpoint import locate
-from tests.support import exports
 from tests.support.hub_models import whisper_folder
 from tests.support.paths import CHECKOUT
 from tests.support.servers import Server, Speech, run
@@ -20,11 +17,8 @@ RATE = 22050
 
 
 @pytest.fixture(scope="module")
-def pocket():
-    repository = exports.location("pocket", "onnxruntime", "float32")
-    with FileLock(exports.BUILD / "pocket.lock"):
-        exports.export_to(repository, locate.from_directory(POCKET / "checkpoint"))
-    with Server(repository, "--threads=1") as server:
+def pocket(exported):
+    with Server(exported("pocket"), "--threads=1") as server:
         yield server
 
 
@@ -38,7 +32,7 @@ def evaluate(server, folder, *options):
 
 
 def bass_share(audio):
-    """Of the power, under 140 Hz. That holds the man's pitch, and is below the woman's."""
+    """Gives the share of the power under 140 Hz, which holds the man's pitch and not the woman's."""
     power = np.abs(np.fft.rfft(audio)) ** 2
     return power[np.fft.rfftfreq(len(audio), 1 / RATE) < 140].sum() / power.sum()
 

@@ -9,16 +9,14 @@ from indextts_export.errors import ExportError
 from indextts_export.graphs.target import Target
 from indextts_runtime.acoustic.mel_request import MelRequest
 from indextts_runtime.inputs.params import FlowParams
-from tests.support.kit import TINY, clip, error, load_cases
+from tests.support.kit import clip, error, load_cases
 from tests.support.servers import Server, Speech
 from tests.support.stages import Run, Stages
+from tests.support.tiers import slow
 
 # Relative L2, chained from the WAV file with the recorded codes forced. A fault gives 0.5 or more.
 LIMITS = {"int8": 0.05, "fast": 0.15}
-CHECKPOINTS = [
-    *(pytest.param(name, marks=pytest.mark.slow) for name in TINY),
-    pytest.param("full-2.5", marks=pytest.mark.full_presets),
-]
+CHECKPOINTS = ["tiny-2.5", slow("tiny-2.0"), pytest.param("full-2.5", marks=pytest.mark.full_presets)]
 
 
 @pytest.mark.parametrize("preset", LIMITS)
@@ -67,7 +65,6 @@ def test_fast_is_served_with_eleven_steps_unless_a_request_says_otherwise(export
     assert streamed.codes.tolist() == usual.codes.tolist() and len(streamed.audio) == len(usual.audio)
 
 
-@pytest.mark.slow
 def test_a_loud_neighbour_does_not_change_how_a_row_is_rounded(repository):
     step, random = repository("tiny-2.5", "onnxruntime", "float32", "int8"), np.random.default_rng(0)
     width = step.manifest.graphs["flow_step"].inputs["context"][-1]

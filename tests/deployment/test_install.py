@@ -20,6 +20,7 @@ def wheel(request, tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
+@pytest.mark.heavy
 def test_the_wheel_carries_every_model_folder(wheel, request):
     folders = request.config.rootpath / "model_repository"
     files = [path for path in folders.rglob("*") if path.is_file() and path.suffix != ".pyc"]

@@ -22,7 +22,7 @@ from indextts_export.synthetic import write_checkpoint
 from tests.support import hostile
 from tests.support.companions import COMPANIONS
 from tests.support.kit import KIT
-from tests.support.paths import BUILD
+from tests.support.paths import BUILD, CHECKOUT
 
 DERIVED = hostile.HOSTILE | hostile.HOSTILE_COMPANIONS
 EXPORTERS = {
@@ -32,6 +32,8 @@ EXPORTERS = {
 
 
 def checkpoint(name):
+    if name == "pocket":
+        return CHECKOUT / "pocket" / "checkpoint"
     if name in DERIVED:
         return derived_checkpoint(name)
     directory = BUILD / "checkpoints" / name

@@ -23,6 +23,8 @@ from indextts_export.passes import int8
 from indextts_export.repository.checked_graph import write_graph
 from indextts_runtime.engines.self_check import relative_error
 
+pytestmark = pytest.mark.heavy
+
 HALF, INT8 = Target("torch", "float16"), Target(preset="int8")
 
 

@@ -52,13 +52,9 @@ def test_the_stored_checks_are_the_activations_of_the_sample_voice(exported):
     assert {spec.tolerance for spec in graphs.values()} == {1e-3}
 
 
-def test_the_cost_of_a_preset_is_printed_and_stored(checkpoint, command, tmp_path):
-    with exports.keeping_traces():
-        result = command("export", "--checkpoint", checkpoint("tiny-2.5"), "--out=out", "--preset=fast")
-    cost = Manifest.load(tmp_path / "out").cost
-    printed = dict(re.findall(r"(\w+) (\d\.\de-\d+)", result.stdout.partition("End to end")[2]))
-    assert printed == {name: f"{figure:.1e}" for name, figure in cost.items()}
-    # The same figures that the recordings of the official code give for this preset.
+def test_the_cost_of_a_preset_is_stored(exported):
+    cost = Manifest.load(exported("tiny-2.5", preset="fast")).cost
+    # These are the figures that the recordings of the official code give for this preset.
     assert 0.005 < cost["logits"] < 0.05 and 0.05 < cost["mel"] < 0.15 and 0.05 < cost["waveform"] < 0.15
 
 
@@ -97,3 +93,13 @@ def test_a_talker_that_stops_at_once_still_gives_speech_to_check(stage):
     head.bias[stage.rehearsal.manifest.talker.stop_code] = 1e4
     performance = stage.rehearsal.perform(stage.device)
     assert len(performance.codes) == LEAST_CODES and np.abs(performance.waveform).max() > 0.01
+
+
+@pytest.mark.slow
+def test_the_command_takes_a_preset_and_prints_the_cost_that_it_stores(checkpoint, command, tmp_path):
+    with exports.keeping_traces():
+        result = command("export", "--checkpoint", checkpoint("tiny-2.5"), "--out=out", "--preset=fast")
+    manifest = Manifest.load(tmp_path / "out")
+    printed = dict(re.findall(r"(\w+) (\d\.\de-\d+)", result.stdout.partition("End to end")[2]))
+    assert manifest.preset == "fast" and "waveform" in printed
+    assert printed == {name: f"{figure:.1e}" for name, figure in manifest.cost.items()}

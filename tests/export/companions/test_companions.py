@@ -30,6 +30,7 @@ def load_changed(name, folder, changes):
     return recipe.load(TensorFile(path, only=recipe.prefixes), **options)[0]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("name", "tensor", "shape", "message"),
     [
@@ -51,6 +52,7 @@ def test_a_missing_or_misshapen_tensor_is_refused_by_name(tmp_path, name, tensor
         load_changed(name, tmp_path, {tensor: shape})
 
 
+@pytest.mark.heavy
 def test_a_file_of_8_steps_keeps_the_later_entries_that_it_has(tmp_path):
     graphs = load_changed("depformer_tiny_8step", tmp_path, {"linears.9.weight": [512, 64]})
     heads = [graph.network.head.weight for graph in graphs[:16]]

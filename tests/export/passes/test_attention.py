@@ -15,6 +15,7 @@ from indextts_export.passes.lowering import lower, lowering_for
 from indextts_runtime.engines.onnx_cpu import OnnxCpu
 from tests.support.small_graphs import cached_graph, full_graph, write
 
+pytestmark = pytest.mark.heavy
 HEADS, CAPACITY = 2, 192
 SCORES = [0, 5e4, -5e4, 1e6, -1e6, 1e8, -1e8]
 FORMS = [

@@ -12,7 +12,7 @@ from indextts_runtime.hosting.batcher import Batcher, Task
 from indextts_runtime.inputs.params import FlowParams
 from tests.support.kit import error
 
-engines = pytest.mark.parametrize("engine", ["onnxruntime", pytest.param("torch", marks=pytest.mark.slow)])
+engines = pytest.mark.parametrize("engine", ["onnxruntime", "torch"])
 
 
 def run_all(stage, works):

@@ -2,6 +2,7 @@
 
 import shutil
 from functools import cache, partial
+from itertools import product
 
 import numpy as np
 import onnx
@@ -23,15 +24,26 @@ from indextts_runtime.repository.profiles import served_spec
 from indextts_runtime.settings import MEBIBYTE, Settings
 from tests.support.built_plans import TARGET, build
 from tests.support.companions import Direct, assert_matches, forced
-from tests.support.kit import FULL, TINY, load_cases, recordings
+from tests.support.kit import FULL, load_cases, recordings
 from tests.support.small_graphs import full_graph, talker_graph, write
 from tests.support.stages import Stages
 from tests.support.stand_ins import BoundOnCpu, PlansOnCpu, on_device
+from tests.support.tiers import cases_of, slow
 
-precisions = pytest.mark.parametrize("precision", ["float32", "float16"])
-FULL_SIZE = pytest.mark.full_tensorrt
-CHECKPOINTS = [*TINY, *(pytest.param(name, marks=FULL_SIZE) for name in FULL)]
-COMPANIONS = [pytest.param(name, marks=pytest.mark.slow) for name in ("flow_encoder", "depformer_tiny")]
+pytestmark = pytest.mark.heavy
+PRECISIONS = ["float16", "float32"]
+# `make test` has one export for TensorRT: `tiny-2.5` in float16.
+precisions = pytest.mark.parametrize("precision", ["float16", slow("float32")])
+BUILDS = [
+    ("tiny-2.5", "float16"),
+    slow("tiny-2.5", "float32"),
+    *(slow(*build) for build in product(["tiny-2.0", "flow_encoder", "depformer_tiny"], PRECISIONS)),
+    *(
+        pytest.param(*build, marks=pytest.mark.full_tensorrt)
+        for build in product([*FULL, "depformer_full"], PRECISIONS)
+    ),
+]
+COMPANIONS = [slow("flow_encoder"), slow("depformer_tiny")]
 # Without a GPU it logs an error for each timing cache that it is offered. A failed build still raises.
 LOGGER = trt.Logger(trt.Logger.INTERNAL_ERROR)
 ONE_THREAD = partial(OnnxCpu, threads=1)
@@ -102,8 +114,7 @@ def test_a_step_of_the_talker_does_not_copy_the_cache(talker_plan):
     assert_reads_the_cache_in_place(talker_plan, layers=2)
 
 
-@precisions
-@pytest.mark.parametrize("name", [*CHECKPOINTS, *COMPANIONS, pytest.param("depformer_full", marks=FULL_SIZE)])
+@pytest.mark.parametrize(("name", "precision"), BUILDS)
 def test_tensorrt_builds_every_graph(exported, built, tmp_path, name, precision):
     root = exported(name, "tensorrt", precision)
     manifest = load_manifests(root)[0]
@@ -134,9 +145,10 @@ def test_tensorrt_builds_every_graph(exported, built, tmp_path, name, precision)
 
 
 @precisions
-def test_the_graphs_match_the_recording_in_onnx_runtime(stages, tiny_case, precision):
-    on_cpu = stages(tiny_case.checkpoint, precision, ONE_THREAD)
-    assert on_cpu.faults(tiny_case, alone=precision != "float32")[1] == {}
+@pytest.mark.parametrize("case", [*cases_of("tiny-2.5"), *cases_of("tiny-2.0", pytest.mark.slow)])
+def test_the_graphs_match_the_recording_in_onnx_runtime(stages, case, precision):
+    on_cpu = stages(case.checkpoint, precision, ONE_THREAD)
+    assert on_cpu.faults(case, alone=precision != "float32")[1] == {}
 
 
 @precisions
@@ -149,9 +161,11 @@ def test_the_companions_graphs_match_their_recordings_in_the_engines_own_code(ex
 
 
 @pytest.mark.parametrize("device", [PlansOnCpu, BoundOnCpu])
-def test_the_gpu_engines_drive_their_libraries_correctly(stages, device):
-    for name, case in [("tiny-2.0", "two_segments"), ("tiny-2.0", "stop_token")]:
-        assert stages(name, "float32", device).faults(load_cases(name)[case], alone=False)[1] == {}
+@pytest.mark.parametrize(("name", "precision"), [("tiny-2.5", "float16"), slow("tiny-2.0", "float32")])
+def test_the_gpu_engines_drive_their_libraries_correctly(stages, device, name, precision):
+    on_stand_in, cases = stages(name, precision, device), load_cases(name)
+    for case in (cases["two_segments"], cases["stop_token"]):
+        assert on_stand_in.faults(case, alone=precision != "float32")[1] == {}
 
 
 @precisions
@@ -212,7 +226,7 @@ def test_half_precision_is_kept_from_all_that_could_overflow(exported):
 
 
 def test_a_plan_is_rebuilt_when_it_does_not_fit(exported, tmp_path, capsys):
-    root = shutil.copytree(exported("tiny-2.5", "tensorrt"), tmp_path / "repository")
+    root = shutil.copytree(exported("tiny-2.5", "tensorrt", "float16"), tmp_path / "repository")
     spec = Manifest.load(root).graphs["code_embedder"]
 
     def builds(target):

@@ -18,8 +18,7 @@ from tests.support.batching import assert_same_alone_and_together
 from tests.support.decoding import finish, prompt
 from tests.support.kit import error
 from tests.support.stages import Stages
-
-pytestmark = pytest.mark.slow
+from tests.support.tiers import cases_of
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +37,9 @@ def voice(frames):
     return {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
 
 
-def test_tts_matches_the_recording(server, tiny_case):
-    tiny_case.assert_matches(server(tiny_case.checkpoint, "torch").speak(**tiny_case.inputs))
+@pytest.mark.parametrize("case", [*cases_of("tiny-2.0"), *cases_of("tiny-2.5", pytest.mark.slow)])
+def test_tts_matches_the_recording(server, case):
+    case.assert_matches(server(case.checkpoint, "torch").speak(**case.inputs))
 
 
 def test_requests_in_padded_batches_equal_their_results_alone(server):

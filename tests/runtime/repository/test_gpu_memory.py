@@ -31,6 +31,7 @@ from tests.support.gpu_processes import (
     zeros,
 )
 
+pytestmark = pytest.mark.heavy
 DEFAULT_SEGMENT = frame_count(2 * 1500)  # The longest at the default settings.
 WIDE = ["emotion_encoder", "gpt", "flow_step", "bigvgan"]
 

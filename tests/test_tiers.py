@@ -1,0 +1,29 @@
+"""A test is quick unless it uses something heavy, and a quick test that exports or serves fails."""
+
+import pytest
+import torch
+
+from tests.support import exports, tiers
+from tests.support.servers import Server, run
+
+
+def test_a_test_that_uses_nothing_heavy_is_quick(request, tmp_path):
+    assert tiers.is_quick(request.node)
+
+
+def test_a_fixture_that_is_built_on_an_export_makes_a_test_heavy(request, server):
+    assert not tiers.is_quick(request.node)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        pytest.param(lambda folder: torch.export.export(torch.nn.Tanh(), (torch.ones(1),)), id="trace"),
+        pytest.param(lambda folder: exports.export_to(folder, None), id="export"),
+        pytest.param(lambda folder: run("export", "--checkpoint", folder), id="export-command"),
+        pytest.param(Server, id="server"),
+    ],
+)
+def test_a_quick_test_may_not_export_or_serve(work, tmp_path):
+    with pytest.raises(pytest.fail.Exception, match="A quick test may not"):
+        work(tmp_path)
