@@ -16,6 +16,7 @@ from .transports.pool import Server, tries
 
 T = TypeVar("T")
 DEFAULT_URL = "127.0.0.1:8001"
+LIMIT_PREFIX = "limits."
 
 
 class AsyncStream:
@@ -95,6 +96,15 @@ class AsyncClient:
             return ServerInfo(server.url, version, emotion_text)
 
         return await self._call(ask, self._timeout)
+
+    async def limits(self) -> dict[str, float]:
+        """Returns the limits that depend on the server's checkpoint, or none if it does not publish them."""
+        parameters = await self._call(lambda server: server.parameters("tts"), self._timeout)
+        return {
+            key.removeprefix(LIMIT_PREFIX): json.loads(value)
+            for key, value in parameters.items()
+            if key.startswith(LIMIT_PREFIX)
+        }
 
     async def has_model(self, model: str) -> bool:
         return await self._call(lambda server: server.has_model(model), self._timeout)

@@ -9,7 +9,7 @@ import warnings
 from importlib.metadata import version
 
 from .commands import options, server_options
-from .errors import CommandError, IndexTTSError, Unavailable
+from .errors import CommandError, IndexTTSError, Unreachable
 from .evaluation.options import add_options as add_evaluate
 
 COMMANDS = [
@@ -38,9 +38,10 @@ def main() -> None:
         sys.exit(128 + signal.SIGPIPE)
     except CommandError as error:
         _fail(str(error), error.exit_status)
+    except Unreachable as error:
+        _fail(f"{error}. {NO_SERVER}")
     except IndexTTSError as error:
-        absent = isinstance(error, Unavailable) and str(error).startswith("no server")
-        _fail(f"{error}. {NO_SERVER}" if absent else f"{error.status}: {error}")
+        _fail(f"{error.status}: {error}")
     except OSError as error:
         _fail(str(error))
     except KeyboardInterrupt:

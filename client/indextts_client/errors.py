@@ -1,5 +1,6 @@
-"""Errors whose messages are meant for users."""
+"""The exceptions of the client and of the command line. Their messages are meant for users."""
 
+import re
 from enum import IntEnum
 
 
@@ -10,9 +11,14 @@ class IndexTTSError(Exception):
 
 
 class InvalidRequest(IndexTTSError, ValueError):
-    """The message names the input and says what it may be."""
+    """The request is wrong. The message starts with the input's name, and says what it may be."""
 
     status = "INVALID_ARGUMENT"
+
+    @property
+    def input_name(self) -> str:
+        """The message's first word, since Triton's errors have no field that could carry the name."""
+        return re.split(r"\W", str(self), maxsplit=1)[0]
 
 
 class UnknownVoice(InvalidRequest):
@@ -25,16 +31,24 @@ class Unavailable(IndexTTSError):
     status = "UNAVAILABLE"
 
 
+class Unreachable(Unavailable):
+    """Nothing answered at the server's address."""
+
+
 class TimedOut(IndexTTSError, TimeoutError):
+    """The call took longer than its timeout."""
+
     status = "DEADLINE_EXCEEDED"
 
 
 class ServerError(IndexTTSError):
+    """The server failed, through no fault of the request."""
+
     status = "INTERNAL"
 
 
 class Exit(IntEnum):
-    """The first four are those of upstream's batch command."""
+    """The exit statuses of a command that fails. The first four are those of upstream's batch command."""
 
     BAD_INPUT = 1
     MISSING = 2

@@ -1,55 +1,72 @@
-"""Runs `serve`, or `gateway`, for as long as another command needs it."""
+"""Runs `serve` or `gateway` as a child process, for as long as another command needs it.
 
+The child is given a pipe as `--ready-fd`. Once it takes requests, it writes its addresses there as JSON.
+"""
+
+import json
 import os
-import re
 import signal
 import subprocess
 import sys
-from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from .errors import CommandError
 
 COMMAND = [sys.executable, "-m", "indextts_client"]
+STANDARD_ERROR = 2
 
 
 @contextmanager
 def local_server(repository: Path) -> Iterator[str]:
     """Yields the server's gRPC address. It takes free ports, so it can run beside another."""
-    command = [*COMMAND, "serve", f"--repository={repository}"]
-    command += ["--http-port=0", "--grpc-port=0", "--metrics-port=0"]
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that being stopped stops the server too.
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout
+    arguments = ["serve", f"--repository={repository}", "--http-port=0", "--grpc-port=0", "--metrics-port=0"]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stopping this process must stop the server.
+    # This command's standard output may carry audio, so the server's messages go to standard error.
+    with _child(arguments, stdout=STANDARD_ERROR) as (process, pipe):
         try:
-            for line in process.stdout:
-                if ready := re.match(r"Ready\. gRPC (\S+),", line):
-                    yield ready[1]
-                    return
-                print(line, end="", file=sys.stderr)
-            raise CommandError("the server did not start")
+            yield _read_addresses(pipe, "server")["grpc"]
         finally:
             process.send_signal(signal.SIGINT)  # SIGTERM would wait for an abandoned request.
-            process.communicate()
+            process.wait()
 
 
 @contextmanager
-def local_gateway(url: str, arguments: Namespace) -> Iterator[None]:
-    """In a process of its own, because `serve` forks, which gRPC's threads do not survive."""
-    command = [*COMMAND, "gateway", "--stop-with-stdin", f"--url={url}", f"--host={arguments.host}"]
-    command += [f"--port={arguments.gateway_port}", f"--max-body-mb={arguments.max_body_mb}"]
-    environment = os.environ | {
-        "INDEXTTS_API_KEY": arguments.api_key or "",
-        "INDEXTTS_ALLOW_HOSTS": ",".join(arguments.allow_host),
-    }
-    # In its own session, so that it outlasts a signal to the group until the requests have drained.
-    with subprocess.Popen(
-        command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-    ) as process:
-        assert process.stdout
-        if not (address := process.stdout.readline()):
-            raise CommandError("the gateway did not start")
-        print(address.decode(), end="", flush=True)
+def local_gateway(options: Sequence[str], variables: Mapping[str, str]) -> Iterator[None]:
+    """The gateway needs a process of its own, because `serve` forks, which gRPC's threads do not survive."""
+    arguments = ["gateway", "--stop-with-stdin", *options]
+    environment = {**os.environ, **variables}
+    # In a session of its own, it outlasts a signal to the process group until the requests have drained.
+    with _child(arguments, env=environment, stdin=subprocess.PIPE, start_new_session=True) as (_, pipe):
+        _read_addresses(pipe, "gateway")
         yield
+
+
+def report_ready(pipe: int, addresses: Mapping[str, str]) -> None:
+    """Tells the parent, from the child, where it listens."""
+    os.write(pipe, json.dumps(addresses).encode() + b"\n")
+
+
+@contextmanager
+def _child(arguments: list[str], **options: Any) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
+    ours, theirs = os.pipe()
+    try:
+        try:
+            command = [*COMMAND, *arguments, f"--ready-fd={theirs}"]
+            process = subprocess.Popen(command, pass_fds=[theirs], **options)
+        finally:
+            os.close(theirs)  # Only the child holds this end now, so its exit ends the pipe.
+        with process:
+            yield process, ours
+    finally:
+        os.close(ours)  # It stays open until now because a server reports again after a restart.
+
+
+def _read_addresses(pipe: int, child: str) -> dict[str, str]:
+    with os.fdopen(pipe, "rb", closefd=False) as file:
+        line = file.readline()
+    if not line:
+        raise CommandError(f"the {child} did not start")
+    return json.loads(line)

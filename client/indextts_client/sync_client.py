@@ -73,6 +73,9 @@ class Client:
     def info(self) -> ServerInfo:
         return _wait_for(self._client.info())
 
+    def limits(self) -> dict[str, float]:
+        return _wait_for(self._client.limits())
+
     def has_model(self, model: str) -> bool:
         return _wait_for(self._client.has_model(model))
 

@@ -70,7 +70,7 @@ class Dub:
             try:
                 return await self._client.speak(part.text, target_seconds=part.slot, **controls)
             except InvalidRequest as error:  # At the limit, whole frames decide.
-                if not str(error).startswith("target_seconds"):
+                if error.input_name != "target_seconds":
                     raise
         if pace <= fastest:
             return natural

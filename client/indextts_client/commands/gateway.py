@@ -13,6 +13,7 @@ from ..async_client import AsyncClient
 from ..errors import CommandError
 from ..gateway.app import create_app
 from ..gateway.guards import Rules
+from ..local_server import report_ready
 from .arguments import as_mistake, tls_of, warn
 from .options import urls_of
 
@@ -41,9 +42,17 @@ def run(arguments: Namespace) -> None:
             warn(f"there is no API key, so anyone who can reach {host} can speak and change the voices")
         if arguments.stop_with_stdin:
             threading.Thread(target=_stop_with_stdin, args=(server,), daemon=True).start()
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        print(f"Gateway at http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+        url = _local_url(host, port)
+        print(f"Gateway at {url}", flush=True)
+        if arguments.ready_fd is not None:
+            report_ready(arguments.ready_fd, {"http": url})
         server.run([listener])
+
+
+def _local_url(host: str, port: int) -> str:
+    """Returns where a browser on this machine finds the gateway."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,19 +1,24 @@
-"""Hands work to the export and runtime packages, which a client-only install cannot import."""
+"""The `export` and `serve` commands, and the checks of `doctor` that need the server's packages.
+
+Each function imports those packages itself, because a client-only install lacks their dependencies.
+"""
 
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import fields, replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from ..errors import CommandError
-from ..local_server import local_gateway
+from ..local_server import local_gateway, report_ready
 
 if TYPE_CHECKING:
     from indextts_export.graphs.target import Target
+    from indextts_runtime.server.ports import Ports
 
 
 def export(arguments: Namespace) -> None:
@@ -60,9 +65,10 @@ def serve(arguments: Namespace) -> None:
         from indextts_runtime.server import supervisor
         from indextts_runtime.server.ports import Ports
         from indextts_runtime.settings import Settings
-    given = {field.name: getattr(arguments, field.name) for field in fields(Settings)}
+    options = {field.name: getattr(arguments, field.name) for field in fields(Settings)}
+    given = {name: value for name, value in options.items() if value is not None}
     try:
-        settings = replace(Settings.from_environment(), **{k: v for k, v in given.items() if v is not None})
+        settings = replace(Settings.from_environment(), **given)
         ports = Ports(
             arguments.host,
             arguments.http_port,
@@ -70,14 +76,41 @@ def serve(arguments: Namespace) -> None:
             arguments.metrics_port,
             arguments.health_port,
         )
-        parts, ports = open_parts(arguments.repository, settings), ports.claimed()
+        parts = open_parts(arguments.repository, settings)
+        ports = ports.claimed()
         has_gateway = arguments.gateway and any(part.is_indextts for part in parts)
         if arguments.gateway and not has_gateway:
             print("No gateway is started, as this repository does not hold IndexTTS", flush=True)
-        with local_gateway(ports.address(ports.grpc), arguments) if has_gateway else nullcontext():
-            supervisor.serve(arguments.repository, settings, ports, arguments.verbose)
+        with _gateway(arguments, ports) if has_gateway else nullcontext():
+            on_ready = partial(_announce, ports, arguments.ready_fd)
+            supervisor.serve(arguments.repository, settings, ports, on_ready, arguments.verbose)
+            if arguments.ready_fd is None:
+                print("Stopped", flush=True)
     except SetupError as error:
         raise CommandError(str(error)) from error
+
+
+def _announce(ports: "Ports", ready_fd: int | None) -> None:
+    """Says that the server is ready: to the command that started it if one did, or else to the user."""
+    if ready_fd is None:
+        print(f"Ready. {ports.describe()}", flush=True)
+    else:
+        report_ready(ready_fd, {"grpc": ports.address(ports.grpc)})
+
+
+def _gateway(arguments: Namespace, ports: "Ports") -> AbstractContextManager[None]:
+    options = [
+        f"--url={ports.address(ports.grpc)}",
+        f"--host={arguments.host}",
+        f"--port={arguments.gateway_port}",
+        f"--max-body-mb={arguments.max_body_mb}",
+    ]
+    # Other users can see a process's options, but not its environment.
+    variables = {
+        "INDEXTTS_API_KEY": arguments.api_key or "",
+        "INDEXTTS_ALLOW_HOSTS": ",".join(arguments.allow_host),
+    }
+    return local_gateway(options, variables)
 
 
 def find_triton() -> Path:
@@ -101,11 +134,13 @@ def describe_repository(root: Path) -> Iterator[str]:
 
         try:
             for part in open_parts(root, Settings.from_environment()):
-                facts, slots = part.manifest, part.memory_plan.slots
-                yield (
-                    f"{facts.title}, {facts.engine}, {facts.precision}, preset {facts.preset}, "
-                    f"on {part.device.name}" + f", with room for {slots} segments at once" * part.is_indextts
-                )
+                manifest = part.manifest
+                facts = [manifest.title, manifest.engine, manifest.precision, f"preset {manifest.preset}"]
+                facts.append(f"on {part.device.name}")
+                slots = part.memory_plan.slots
+                if part.is_indextts:
+                    facts.append(f"with room for {slots} segments at once")
+                yield ", ".join(facts)
         except SetupError as error:
             raise CommandError(str(error)) from error
 

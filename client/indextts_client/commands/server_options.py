@@ -71,6 +71,7 @@ def add_serve(parser: argparse.ArgumentParser) -> None:
     add("--drain-seconds", type=int, metavar="N", help="how long SIGTERM waits for requests (default: 600)")
     add("--triton-home", metavar="DIR", help="an installed Triton (default: the nvidia-pytriton wheel's)")
     add("--verbose", action="store_true", help="show Triton's own log")
+    add("--ready-fd", type=int, help=argparse.SUPPRESS)  # See local_server.py.
     gateway = parser.add_argument_group("gateway")
     gateway.add_argument("--gateway", action="store_true", help="also run the OpenAI API and the web page")
     gateway.add_argument("--gateway-port", type=int, default=8080, metavar="PORT", help=DEFAULT)
@@ -81,7 +82,9 @@ def add_serve(parser: argparse.ArgumentParser) -> None:
 def add_gateway(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help=DEFAULT)
     parser.add_argument("--port", type=int, default=8080, help="0 takes a free one " + DEFAULT)
-    parser.add_argument("--stop-with-stdin", action="store_true", help=argparse.SUPPRESS)  # For `serve`.
+    # These two are for `serve --gateway`; see local_server.py.
+    parser.add_argument("--stop-with-stdin", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--ready-fd", type=int, help=argparse.SUPPRESS)
     _add_guards(parser)
     add_connection(parser, repeatable=True, can_serve=False)
     parser.set_defaults(run=later("gateway"))

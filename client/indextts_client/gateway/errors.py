@@ -1,7 +1,6 @@
-"""Failures in OpenAI's envelope."""
+"""Turns any failure into an HTTP status and OpenAI's error envelope."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,19 +13,14 @@ from ..controls import CONTROLS
 from ..errors import IndexTTSError, InvalidRequest, TimedOut, Unavailable, UnknownVoice
 
 EXPECTED = (IndexTTSError, HTTPException, RequestValidationError, ValidationError)
-KINDS: dict[type, tuple[int, str]] = {
-    InvalidRequest: (400, "invalid_value"),
-    UnknownVoice: (400, "voice_not_found"),
-    Unavailable: (503, "unavailable"),
-    TimedOut: (504, "timeout"),
-}
-# The server's name for an input, and the caller's.
+# This maps the server's name for an input to the caller's name for its field.
 FIELDS = {name: name for name in (*CONTROLS, "sample_rate", "loudness", "encoding", "name")}
 FIELDS |= {"text": "input", "audio": "audio_sample"}
-FIRST_WORD = re.compile(r"\w*")
 
 
 class ApiError(HTTPException):
+    """A failure as the caller sees it. `param` names the field at fault."""
+
     def __init__(
         self,
         status: int,
@@ -40,24 +34,31 @@ class ApiError(HTTPException):
 
     @classmethod
     def of(cls, error: Exception) -> "ApiError":
-        if isinstance(error, ApiError):
-            return error
-        if isinstance(error, HTTPException):
-            return cls(error.status_code, error.detail, headers=error.headers)
-        if isinstance(error, RequestValidationError | ValidationError):
-            return _invalid(error)
-        if not isinstance(error, IndexTTSError):
-            return cls(500, "the gateway failed; its log has the cause")
-        status, code = KINDS.get(type(error), (500, None))
-        param = FIELDS.get(FIRST_WORD.findall(str(error))[0]) if status == 400 else None
-        return cls(status, str(error), code, param, {"Retry-After": "1"} if status == 503 else None)
+        match error:
+            case ApiError():
+                return error
+            case HTTPException():
+                return cls(error.status_code, error.detail, headers=error.headers)
+            case RequestValidationError() | ValidationError():
+                return _invalid(error)
+            case UnknownVoice():
+                return cls(400, str(error), "voice_not_found", FIELDS.get(error.input_name))
+            case InvalidRequest():
+                return cls(400, str(error), "invalid_value", FIELDS.get(error.input_name))
+            case Unavailable():
+                return cls(503, str(error), "unavailable", headers={"Retry-After": "1"})
+            case TimedOut():
+                return cls(504, str(error), "timeout")
+            case IndexTTSError():
+                return cls(500, str(error))
+        return cls(500, "the gateway failed; its log has the cause")
 
     def body(self) -> dict[str, Any]:
         kind = "server_error" if self.status_code >= 500 else "invalid_request_error"
         return {"error": {"message": self.detail, "type": kind, "param": self.param, "code": self.code}}
 
     def response(self) -> Response:
-        # As ASCII, because a message may quote half a surrogate pair.
+        # The JSON is escaped to ASCII, because a message may quote half a surrogate pair.
         return Response(json.dumps(self.body()), self.status_code, self.headers, "application/json")
 
 

@@ -11,12 +11,14 @@ from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from ..controls import MAX_CHARACTERS
 from .errors import EXPECTED, ApiError
-from .plan import Account, Plan
 from .schemas import SessionConfig, TextMessage
 from .sentences import Splitter
+from .translation import SpeechSettings, translate
+from .utterance import Utterance
 
 router = APIRouter()
-CONFIG_SECONDS, IDLE_SECONDS = 10, 30
+CONFIG_SECONDS = 10
+IDLE_SECONDS = 30
 MAX_WAITING_CHARACTERS = 10 * MAX_CHARACTERS
 MAX_WAITING_UTTERANCES = 1000
 
@@ -30,27 +32,36 @@ async def converse(socket: WebSocket) -> None:
 
 @dataclass(frozen=True)
 class Voicing:
+    """A `session.config` message and its translation. Each sentence keeps the one that it came under."""
+
     config: SessionConfig
-    plan: Plan
+    settings: SpeechSettings
 
 
 @dataclass(frozen=True)
 class Sentence:
-    text: str  # Empty at the end of an utterance.
+    """A text that waits to be spoken. An empty one marks the end of an utterance."""
+
+    text: str
     voicing: Voicing
 
 
 class Session:
-    """One task reads messages and one speaks, so that a cancel is heard in the middle of a sentence."""
+    """One WebSocket connection.
+
+    One task reads messages and another speaks, so that a cancel is heard in the middle of a sentence.
+    """
 
     def __init__(self, socket: WebSocket) -> None:
-        self._socket, self._splitter = socket, Splitter()
+        self._socket = socket
+        self._splitter = Splitter()
         self._voicing: Voicing | None = None
         self._waiting: deque[Sentence] = deque()
         self._speaker: asyncio.Task[None] | None = None
-        self._writing = False  # Whether an utterance has text, and no input.done yet.
-        self._utterance = self._sentence = 0  # That is being spoken.
-        self._started = False  # Whether an audio.start awaits its audio.done.
+        self._writing = False  # This is true from an utterance's first text until its input.done.
+        self._started = False  # This is true from a sentence's audio.start until its audio.done.
+        self._utterance_index = 0
+        self._sentence_index = 0
 
     async def run(self) -> None:
         try:
@@ -67,7 +78,7 @@ class Session:
             await self._stop_speaking()
 
     async def _receive(self) -> str | bytes | None:
-        """None after too long a silence. Time spent speaking does not count."""
+        """Returns the next message, or None after too long a silence. Speaking does not count as one."""
         receiving = asyncio.ensure_future(self._socket.receive())
         try:
             if self._speaker:
@@ -75,16 +86,19 @@ class Session:
                 if self._speaker.done():
                     self._speaker.result()  # A fault of ours ends the session, and does not hang it.
             seconds = IDLE_SECONDS if self._voicing else CONFIG_SECONDS
-            if not (await asyncio.wait([receiving], timeout=seconds))[0]:
+            await asyncio.wait([receiving], timeout=seconds)
+            if not receiving.done():
                 await self._tell("error", message=f"no message came for {seconds} s")
                 return None
         finally:
             receiving.cancel()
-        if (message := receiving.result())["type"] == "websocket.disconnect":
+        message = receiving.result()
+        if message["type"] == "websocket.disconnect":
             raise WebSocketDisconnect
         return message.get("text") or message.get("bytes") or ""
 
     async def _obey(self, message: dict[str, Any]) -> bool:
+        """Acts on one message, and returns whether the session goes on."""
         match message.get("type"), self._voicing:
             case "session.close", _:
                 return False
@@ -92,7 +106,7 @@ class Session:
                 if self._writing:
                     raise ApiError(400, "session.config must come between utterances; send input.done first")
                 config = SessionConfig.model_validate(message)
-                self._voicing = Voicing(config, await Plan.make(self._socket.state.client, config))
+                self._voicing = Voicing(config, await translate(self._socket.state.client, config))
             case _, None:
                 raise ApiError(400, "the first message must be session.config")
             case "input.text", Voicing() as voicing:
@@ -112,11 +126,11 @@ class Session:
 
     def _check_room(self, characters: int) -> None:
         characters += len(self._splitter.text) + sum(len(sentence.text) for sentence in self._waiting)
-        if characters > MAX_WAITING_CHARACTERS or self._ends_waiting() >= MAX_WAITING_UTTERANCES:
+        if characters > MAX_WAITING_CHARACTERS or self._utterances_waiting() >= MAX_WAITING_UTTERANCES:
             raise ApiError(400, "too much is waiting to be spoken, so this message was not taken")
 
-    def _ends_waiting(self) -> int:
-        return sum(not sentence.text for sentence in self._waiting)
+    def _utterances_waiting(self) -> int:
+        return sum(1 for sentence in self._waiting if not sentence.text)
 
     def _enqueue(self, texts: list[str], voicing: Voicing) -> None:
         self._waiting.extend(Sentence(text, voicing) for text in texts)
@@ -128,10 +142,14 @@ class Session:
         await self._stop_speaking()
         if self._started:
             await self._end_sentence(cancelled=True)
-        for _ in range(self._ends_waiting() + self._writing or 1):
+        open_utterances = self._utterances_waiting()
+        if self._writing:
+            open_utterances += 1
+        for _ in range(max(open_utterances, 1)):
             await self._end_utterance(cancelled=True)
         self._waiting.clear()
-        self._splitter, self._writing = Splitter(), False
+        self._splitter = Splitter()
+        self._writing = False
 
     async def _stop_speaking(self) -> None:
         if speaker := self._speaker:
@@ -148,39 +166,37 @@ class Session:
             self._waiting.popleft()
 
     async def _speak(self, text: str, voicing: Voicing) -> None:
-        plan, account = voicing.plan, Account(voicing.plan, text)
-        form = {"format": plan.audio_format.container, "sample_rate": plan.sample_rate}
+        utterance = Utterance(self._socket.state.client, voicing.settings, text)
+        form = {"format": utterance.audio_format.container, "sample_rate": utterance.sample_rate}
         await self._tell("audio.start", **self._indices(), sentence_text=text, **form)
         self._started = True
         try:
             if voicing.config.stream_audio:
-                async with aclosing(plan.pieces(text)) as pieces:
-                    async for audio, chunk in pieces:
-                        account.add(chunk)
+                async with aclosing(utterance.stream()) as parts:
+                    async for audio in parts:
                         if audio:
                             await self._socket.send_bytes(audio)
             else:
-                audio, speech = await plan.whole(text)
-                account.add(speech)
-                await self._socket.send_bytes(audio)
+                await self._socket.send_bytes(await utterance.whole())
         except EXPECTED as error:
             await self._tell_error(error)
             await self._end_sentence(error=True)
         else:
-            await self._end_sentence(details=account.details())
+            await self._end_sentence(details=utterance.details())
 
     async def _end_sentence(self, **content: Any) -> None:
         await self._tell("audio.done", **self._indices(), **content)
-        self._sentence, self._started = self._sentence + 1, False
+        self._sentence_index += 1
+        self._started = False
 
     async def _end_utterance(self, **content: Any) -> None:
-        await self._tell(
-            "session.done", utterance_index=self._utterance, total_sentences=self._sentence, **content
-        )
-        self._utterance, self._sentence = self._utterance + 1, 0
+        counts = {"utterance_index": self._utterance_index, "total_sentences": self._sentence_index}
+        await self._tell("session.done", **counts, **content)
+        self._utterance_index += 1
+        self._sentence_index = 0
 
     def _indices(self) -> dict[str, int]:
-        return {"utterance_index": self._utterance, "sentence_index": self._sentence}
+        return {"utterance_index": self._utterance_index, "sentence_index": self._sentence_index}
 
     async def _tell_error(self, error: Exception) -> None:
         await self._tell("error", message=ApiError.of(error).detail)

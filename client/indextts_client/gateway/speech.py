@@ -16,28 +16,32 @@ from starlette.types import Receive, Scope, Send
 from ..async_client import AsyncClient
 from ..errors import IndexTTSError
 from .errors import ApiError
-from .plan import Account, Plan
 from .schemas import BatchRequest, Item, SpeechRequest
+from .translation import translate
+from .utterance import Utterance
 
 router = APIRouter(prefix="/v1/audio/speech")
-MAX_HEADER = 4000
+# These bound X-Warnings, because a proxy refuses an answer with a long header.
+MAX_WARNINGS = 20
+MAX_WARNING_CHARACTERS = 300
+MAX_HEADER_CHARACTERS = 4000
 
 
 @router.post("")
 async def speak(request: Request) -> Response:
-    # Read here, so that it is JSON whatever its Content-Type says: curl's says that it is a form.
+    # The body is parsed here, as JSON whatever its Content-Type, because curl's says that it is a form.
     body = SpeechRequest.model_validate_json(await request.body())
-    plan = await Plan.make(request.state.client, body)
-    account, media_type = Account(plan, body.input), plan.audio_format.facts.media_type
+    client = request.state.client
+    utterance = Utterance(client, await translate(client, body), body.input)
+    media_type = utterance.audio_format.facts.media_type
     # OpenAI's SDK marks a call through `with_streaming_response` only by this header.
     match body.delivery(sdk_streams=request.headers.get("x-stainless-raw-response") == "stream"):
         case "sse":
-            return Streamed(_events(plan, body.input, account), "text/event-stream", plan, account)
+            return StreamedResponse(_events(utterance), "text/event-stream", utterance)
         case "audio":
-            return Streamed(_audio(plan, body.input, account), media_type, plan, account)
-    audio, speech = await plan.whole(body.input)
-    account.add(speech)
-    return Response(audio, headers=_headers(plan, account), media_type=media_type)
+            return StreamedResponse(utterance.stream(), media_type, utterance)
+    audio = await utterance.whole()
+    return Response(audio, headers=_headers(utterance), media_type=media_type)
 
 
 @router.post("/batch")
@@ -55,70 +59,63 @@ async def speak_batch(request: Request) -> Response:
     return Response(json.dumps(answer), media_type="application/json")
 
 
-class Streamed(Response):
-    """It starts only with its first piece, so that a refusal still has its own status."""
+class StreamedResponse(Response):
+    """A chunked response that starts only with its first bytes, so that a refusal keeps its own status."""
 
-    def __init__(
-        self, pieces: AsyncGenerator[bytes, None], media_type: str, plan: Plan, account: Account
-    ) -> None:
-        self._pieces, self._plan, self._account = pieces, plan, account
-        self.media_type, self.background = media_type, None
+    def __init__(self, body: AsyncGenerator[bytes, None], media_type: str, utterance: Utterance) -> None:
+        self._body = body
+        self._utterance = utterance
+        self.media_type = media_type
+        self.background = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with aclosing(self._pieces) as pieces:
-            first = await anext(pieces)
+        async with aclosing(self._body) as parts:
+            first = await anext(parts)
             unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-            self.init_headers(_headers(self._plan, self._account) | unbuffered)
+            self.init_headers(_headers(self._utterance) | unbuffered)
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             await send({"type": "http.response.body", "body": first, "more_body": True})
             try:
-                async for piece in pieces:
-                    await send({"type": "http.response.body", "body": piece, "more_body": True})
+                async for part in parts:
+                    await send({"type": "http.response.body", "body": part, "more_body": True})
             except IndexTTSError as error:
                 logging.warning("a stream was cut off: %s", error.status)
-                return  # Without the closing chunk, which is how HTTP tells the caller.
+                return  # The lack of a closing chunk is how HTTP tells the caller.
         await send({"type": "http.response.body"})
 
 
-async def _audio(plan: Plan, text: str, account: Account) -> AsyncGenerator[bytes, None]:
-    async with aclosing(plan.pieces(text)) as pieces:
-        async for audio, chunk in pieces:
-            account.add(chunk)
-            yield audio
-
-
-async def _events(plan: Plan, text: str, account: Account) -> AsyncGenerator[bytes, None]:
+async def _events(utterance: Utterance) -> AsyncGenerator[bytes, None]:
+    """Yields the utterance as Server-Sent Events."""
     began = False
     try:
-        async with aclosing(_audio(plan, text, account)) as pieces:
-            async for audio in pieces:
+        async with aclosing(utterance.stream()) as parts:
+            async for audio in parts:
                 if audio:
                     began = True
-                    yield _event("delta", audio=_base64(audio), response_format=plan.audio_format.container)
+                    container = utterance.audio_format.container
+                    yield _event("delta", audio=_base64(audio), response_format=container)
     except IndexTTSError as error:
         if not began:
             raise
-        yield _event(
-            "error", error=ApiError.of(error).body()["error"] | {"partial_audio": True, "action": "discard"}
-        )
+        envelope = ApiError.of(error).body()["error"]
+        yield _event("error", error=envelope | {"partial_audio": True, "action": "discard"})
     else:
-        yield _event("done", usage=account.usage(), details=account.details())
+        yield _event("done", usage=utterance.usage(), details=utterance.details())
 
 
 async def _result(client: AsyncClient, item: Item) -> dict[str, Any]:
+    """Speaks one item of a batch, which fails alone."""
     try:
-        plan = await Plan.make(client, item)
-        audio, speech = await plan.whole(item.input)
+        utterance = Utterance(client, await translate(client, item), item.input)
+        audio = await utterance.whole()
     except (IndexTTSError, ApiError) as error:
         return {"status": "error", "error": ApiError.of(error).detail}
-    account = Account(plan, item.input)
-    account.add(speech)
     return {
         "status": "success",
         "audio_data": _base64(audio),
-        "media_type": plan.audio_format.facts.media_type,
-        "usage": account.usage(),
-        "details": account.details(),
+        "media_type": utterance.audio_format.facts.media_type,
+        "usage": utterance.usage(),
+        "details": utterance.details(),
     }
 
 
@@ -127,13 +124,14 @@ def _event(kind: str, **content: Any) -> bytes:
     return f"event: {name}\ndata: {json.dumps({'type': name, **content})}\n\n".encode()
 
 
-def _headers(plan: Plan, account: Account) -> dict[str, str]:
-    headers = {"X-Seed": str(plan.controls["seed"]), "X-Sample-Rate": str(plan.sample_rate)}
-    warnings = [warning[:300] for warning in account.warnings[:20]]
-    while len(json.dumps(warnings)) > MAX_HEADER:
+def _headers(utterance: Utterance) -> dict[str, str]:
+    headers = {"X-Seed": str(utterance.seed), "X-Sample-Rate": str(utterance.sample_rate)}
+    warnings = [warning[:MAX_WARNING_CHARACTERS] for warning in utterance.warnings[:MAX_WARNINGS]]
+    while len(json.dumps(warnings)) > MAX_HEADER_CHARACTERS:
         warnings.pop()
-    # As ASCII JSON, because a warning may quote the caller's text.
-    return headers | ({"X-Warnings": json.dumps(warnings)} if warnings else {})
+    if warnings:
+        headers["X-Warnings"] = json.dumps(warnings)  # This escapes any text that a warning quotes to ASCII.
+    return headers
 
 
 def _base64(audio: bytes) -> str:

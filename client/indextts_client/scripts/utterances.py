@@ -106,15 +106,16 @@ async def speak_all(utterances: Sequence[U], speak: Callable[[U], Awaitable[None
 
 @contextmanager
 def _as_command_error(place: str) -> Iterator[None]:
-    statuses: dict[type, Exit] = {
-        UnknownVoice: Exit.MISSING,
-        InvalidRequest: Exit.BAD_INPUT,
-        Unavailable: Exit.UNAVAILABLE,
-    }
     try:
         yield
+    except UnknownVoice as error:
+        raise CommandError(f"{place}{error}", Exit.MISSING) from error
+    except InvalidRequest as error:
+        raise CommandError(f"{place}{error}", Exit.BAD_INPUT) from error
+    except Unavailable as error:
+        raise CommandError(f"{place}{error}", Exit.UNAVAILABLE) from error
     except (IndexTTSError, OSError) as error:
-        raise CommandError(f"{place}{error}", statuses.get(type(error), Exit.FAILED)) from error
+        raise CommandError(f"{place}{error}", Exit.FAILED) from error
 
 
 def _by_content(controls: dict[str, Any], voices: dict[str, str]) -> dict[str, Any]:

@@ -8,7 +8,15 @@ from typing import Any, Protocol
 
 from tritonclient.utils import np_to_triton_dtype
 
-from ..errors import IndexTTSError, InvalidRequest, ServerError, TimedOut, Unavailable, UnknownVoice
+from ..errors import (
+    IndexTTSError,
+    InvalidRequest,
+    ServerError,
+    TimedOut,
+    Unavailable,
+    UnknownVoice,
+    Unreachable,
+)
 from ..inputs import Tensors
 
 BY_STATUS = {kind.status: kind for kind in (InvalidRequest, Unavailable, TimedOut, ServerError)}
@@ -37,6 +45,9 @@ class Transport(Protocol):
 
     async def input_names(self, model: str) -> set[str]: ...
 
+    async def parameters(self, model: str) -> dict[str, str]:
+        """Returns the `parameters` of the model's config."""
+
     async def close(self) -> None: ...
 
 
@@ -60,5 +71,5 @@ def named_error(message: str, otherwise: type[IndexTTSError] = ServerError) -> I
     return otherwise(message)
 
 
-def unreachable(url: str, cause: object) -> Unavailable:
-    return Unavailable(f"no server answers at {url} ({cause})")
+def unreachable(url: str, cause: object) -> Unreachable:
+    return Unreachable(f"no server answers at {url} ({cause})")

@@ -78,6 +78,11 @@ class GrpcTransport:
             metadata = await self._client.get_model_metadata(model, headers=self._headers)
         return {tensor.name for tensor in metadata.inputs}
 
+    async def parameters(self, model: str) -> dict[str, str]:
+        with self._named_errors():
+            answer = await self._client.get_model_config(model, headers=self._headers)
+        return {key: value.string_value for key, value in answer.config.parameters.items()}
+
     async def close(self) -> None:
         await self._client.close()
         await asyncio.sleep(0.02)  # gRPC reports a cancelled call late, and complains if the loop has closed.

@@ -1,1 +1,1 @@
-"""Starts and stops the real `tritonserver`."""
+"""The supervisor behind the `serve` command, which starts, watches and stops the real `tritonserver`."""

@@ -1,9 +1,10 @@
-"""The supervisor's own health, for probes. Triton's stays green while it drains, or with a model dead."""
+"""Serves the supervisor's health to probes. Triton's own stays green in a drain, or with a model dead."""
 
 import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
@@ -11,39 +12,55 @@ from typing import Any
 
 from .ports import Ports
 
-READY = "ready"
+
+class State(StrEnum):
+    """What the server is doing. A probe gets it as the body of its answer."""
+
+    STARTING = "starting"
+    READY = "ready"
+    OVERLOADED = "overloaded"
+    RESTARTING = "restarting"
+    STOPPING = "stopping"
 
 
-class Health(ThreadingHTTPServer):
-    state = "starting"
+class HealthServer(ThreadingHTTPServer):
+    """Answers probes on its own threads, by the `state` that the supervisor sets."""
+
+    state = State.STARTING
 
     def server_bind(self) -> None:
-        TCPServer.server_bind(self)  # HTTPServer's would wait for a DNS lookup of the host.
+        TCPServer.server_bind(self)  # HTTPServer's version would wait for a DNS lookup of the host.
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A probe that hangs up early is not news."""
+        """Stays silent about a probe that hangs up early."""
 
 
 class Probe(BaseHTTPRequestHandler):
-    server: Health
+    """Answers one request for /live or /ready."""
+
+    server: HealthServer
     timeout = 5
 
     def do_GET(self) -> None:
         state = self.server.state
-        ready = HTTPStatus.OK if state == READY else HTTPStatus.SERVICE_UNAVAILABLE
-        self.send_response({"/live": HTTPStatus.OK, "/ready": ready}.get(self.path, HTTPStatus.NOT_FOUND))
+        if self.path not in ("/live", "/ready"):
+            self.send_response(HTTPStatus.NOT_FOUND)
+        elif self.path == "/ready" and state != State.READY:
+            self.send_response(HTTPStatus.SERVICE_UNAVAILABLE)
+        else:
+            self.send_response(HTTPStatus.OK)
         self.send_header("Content-Type", "text/plain")
         self.end_headers()
         self.wfile.write(f"{state}\n".encode())
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Probes come every few seconds."""
+        """Logs nothing, since probes come every few seconds."""
 
 
 @contextmanager
-def health_server(ports: Ports) -> Iterator[Health]:
-    Health.address_family = socket.AF_INET6 if ":" in ports.host else socket.AF_INET
-    with Health((ports.host, ports.health), Probe) as server:
+def health_server(ports: Ports) -> Iterator[HealthServer]:
+    HealthServer.address_family = socket.AF_INET6 if ":" in ports.host else socket.AF_INET
+    with HealthServer((ports.host, ports.health), Probe) as server:
         threading.Thread(target=server.serve_forever, args=(0.1,), name="health", daemon=True).start()
         try:
             yield server

@@ -16,13 +16,15 @@ PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 @dataclass(frozen=True)
 class Installation:
+    """Where Triton's program and backends are, and the environment variables that they need."""
+
     executable: Path
     backends: Path
     environment: dict[str, str]
 
 
 def install_into(folder: Path, triton_home: str) -> Installation:
-    """`folder` is scratch space that must last as long as the server."""
+    """Readies a Triton to start. `folder` is scratch space that must last as long as the server."""
     environment = {"PATH": _prepend("PATH", [_mirror_interpreter(folder / "python")])}
     if not triton_home:
         return _from_wheel(folder, environment)
@@ -75,7 +77,7 @@ def find_libpython(folders: list[Path]) -> Path:
 
 
 def _mirror_interpreter(folder: Path) -> Path:
-    """A `python3` that imports what this process does.
+    """Makes a `python3` that imports what this process does, and returns its folder.
 
     The backend ignores PYTHONPATH and takes its packages from the first `python3` on PATH, which need not
     be this interpreter, even in this interpreter's own folder.
@@ -84,7 +86,7 @@ def _mirror_interpreter(folder: Path) -> Path:
     paths = [str(Path(path).resolve()) for path in sys.path if path and Path(path) != Path.cwd()]
     packages = Path(site.getsitepackages([str(folder)])[0])
     packages.mkdir(parents=True, exist_ok=True)
-    # As bytes, because the backend's interpreter takes both this file and file names to be ASCII.
+    # The paths are written as bytes, because the backend's interpreter takes this file and them to be ASCII.
     lines = (f"import os, site; site.addsitedir(os.fsdecode({os.fsencode(path)!r}))\n" for path in paths)
     (packages / "server.pth").write_text("".join(lines), encoding="ascii")
     return folder / "bin"

@@ -1,17 +1,17 @@
-"""What the supervisor asks of its own Triton, over HTTP."""
+"""The supervisor's HTTP calls to its own Triton."""
 
 import http.client
 import json
-import re
+from typing import Any
 
 from .. import metrics
 from ..errors import SetupError
+from . import prometheus
 from .ports import Ports
 
-# Runs every model once, and leaves the default voice in both entry models' caches.
+# This request runs every model once, and leaves the default voice in both entry models' caches.
 WARM_UP = {"text": "Hello 1.", "max_mel_tokens": 3, "diffusion_steps": 1, "seed": 0}
 ROUTES = ("/v2/models/tts/generate", "/v2/models/tts_stream/generate_stream")
-PENDING = re.compile(rf"^{metrics.PENDING.name}{{.*}} [1-9]", re.MULTILINE)
 POLL_TIMEOUT = 5
 WARM_UP_TIMEOUT = 600  # A model that dies meanwhile would never answer.
 FAILURES = (OSError, http.client.HTTPException)
@@ -25,10 +25,12 @@ def is_loaded(ports: Ports) -> bool:
 
 
 def is_busy(ports: Ports) -> bool:
+    """Tells whether any request is running or waiting. A server that does not answer counts as busy."""
     try:
-        return bool(PENDING.search(_request(ports.address(ports.metrics), "/metrics")[1]))
+        _, page = _request(ports.address(ports.metrics), "/metrics")
     except FAILURES:
         return True
+    return any(value > 0 for name, value in prometheus.samples(page) if name == metrics.PENDING.name)
 
 
 def warm_up(ports: Ports) -> None:
@@ -37,8 +39,14 @@ def warm_up(ports: Ports) -> None:
             status, body = _request(ports.address(ports.http), route, json.dumps(WARM_UP), WARM_UP_TIMEOUT)
         except FAILURES as error:
             raise SetupError(f"tritonserver did not answer its first request: {error}") from error
-        if status != http.HTTPStatus.OK or '{"error"' in body:
+        # A stream has status 200 even if it fails, and then reports the error as an event.
+        if status != http.HTTPStatus.OK or any("error" in event for event in _events(body)):
             raise SetupError(f"the first request failed: {body}")
+
+
+def _events(body: str) -> list[dict[str, Any]]:
+    """Parses the JSON of each Server-Sent Event."""
+    return [json.loads(line.removeprefix("data:")) for line in body.split("\n") if line.startswith("data:")]
 
 
 def _request(

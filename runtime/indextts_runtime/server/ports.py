@@ -10,6 +10,8 @@ from ..errors import SetupError
 
 @dataclass(frozen=True)
 class Ports:
+    """The host, and the ports of Triton's three services and of the supervisor's health."""
+
     host: str = "127.0.0.1"
     http: int = 8000
     grpc: int = 8001
@@ -21,7 +23,7 @@ class Ports:
         return ", ".join(f"{name} {self.address(port)}" for name, port in named.items())
 
     def address(self, port: int) -> str:
-        """Where a client on this machine finds a port."""
+        """Returns the address at which a client on this machine finds the port."""
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 

@@ -17,8 +17,9 @@ CHECKED = "checked-on.txt"
 
 
 def check_engines(part: Part) -> None:
-    """Only at the first start on a device. Opening a TensorRT graph is also what builds its plan."""
-    device, record = part.device, part.root / CHECKED
+    """Checks each graph at the first start on a device. Opening a TensorRT graph also builds its plan."""
+    device = part.device
+    record = part.root / CHECKED
     # The record outlives a new export to the same place, and other limits give TensorRT another plan.
     limits = zlib.crc32(repr([part.spec(name).limits for name in part.manifest.graphs]).encode())
     line = f"{part.manifest.origin} {limits:08x} {device.name}"
@@ -26,7 +27,8 @@ def check_engines(part: Part) -> None:
         return
     print(f"First start on {device.name}: checking each graph of {part.manifest.title}", flush=True)
     for name, spec in part.manifest.graphs.items():
-        engine, cases = part.load(name), load_reference_cases(part.root / spec.path, spec)
+        engine = part.load(name)
+        cases = load_reference_cases(part.root / spec.path, spec)
         for replay in {False, engine.replays}:
             error = largest_error(device, engine, spec, cases, replay)
             if not error <= spec.tolerance:
@@ -36,7 +38,8 @@ def check_engines(part: Part) -> None:
                     f"{what_to_try(part.manifest.engine, part.manifest.precision)} "
                     "`make gpu-check` writes a report to attach to a bug."
                 )
-    with suppress(OSError), record.open("a", encoding="utf-8") as file:  # If read-only, each start checks.
+    # A read-only repository cannot keep the record, so it is checked at every start.
+    with suppress(OSError), record.open("a", encoding="utf-8") as file:
         print(line, file=file)
 
 

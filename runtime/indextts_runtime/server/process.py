@@ -1,4 +1,4 @@
-"""One run of `tritonserver`, and everything that it leaves behind."""
+"""Runs `tritonserver` once, and removes the processes and the shared memory that it leaves behind."""
 
 import ctypes
 import os
@@ -16,6 +16,7 @@ from .. import gate
 from ..settings import INNER_KEY, Settings
 from .installation import install_into
 from .ports import Ports
+from .published_limits import mirror_with_limits
 
 SHARED_MEMORY = Path("/dev/shm")
 STOP_SECONDS = 5
@@ -37,7 +38,7 @@ def triton_process(
         installation = install_into(Path(scratch), settings.triton_home)
         # The backend starts its processes through a shell, without quoting, so it gets a harmless path.
         models = Path(scratch, "models")
-        models.symlink_to(root.resolve())
+        mirror_with_limits(root, models)
         command = [
             str(installation.executable),
             f"--model-repository={models}",
@@ -62,7 +63,7 @@ def triton_process(
             **settings.to_environment(),
             gate.VARIABLE: scratch,
             INNER_KEY: uuid.uuid4().hex,
-            # So that a large message's memory goes back to the system, and the watch sees it go.
+            # This returns a large message's memory to the system, so that the watch sees it go.
             "MALLOC_MMAP_THRESHOLD_": str(128 << 10),
             "MALLOC_ARENA_MAX": "2",  # With a heap for each thread, memory creeps up as each one peaks.
             # The idle threads of NumPy and torch would spin against the stage that is working.
@@ -90,6 +91,7 @@ def triton_process(
 
 
 def _relay(log: Iterable[bytes]) -> None:
+    """Copies Triton's log to standard error."""
     for line in log:
         if not HARMLESS.search(line):
             with suppress(OSError):  # With nobody to read it, the log must still be drained.
@@ -97,8 +99,12 @@ def _relay(log: Iterable[bytes]) -> None:
 
 
 def _listening(ports: Ports) -> list[str]:
-    # Triton's HTTP and gRPC libraries each have their own way to write an IPv6 address.
-    http, grpc = (f"ipv6:{ports.host}", f"[{ports.host}]") if ":" in ports.host else (ports.host, ports.host)
+    http = grpc = ports.host
+    if (
+        ":" in ports.host
+    ):  # Triton's HTTP and gRPC libraries each have their own way to write an IPv6 address.
+        http = f"ipv6:{ports.host}"
+        grpc = f"[{ports.host}]"
     return [
         f"--http-address={http}",
         f"--http-port={ports.http}",
@@ -110,6 +116,7 @@ def _listening(ports: Ports) -> list[str]:
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
+    """Asks Triton to stop, kills what is left of its process group, and reaps every process of it."""
     process.terminate()
     with suppress(subprocess.TimeoutExpired):
         process.wait(STOP_SECONDS)

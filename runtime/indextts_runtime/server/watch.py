@@ -16,27 +16,34 @@ BACKLOG_SECONDS = 20
 
 
 class Watch:
+    """Watches one run of Triton, and closes the admission gate while its unsent answers fill the buffer."""
+
     def __init__(
         self, process: subprocess.Popen[bytes], gate: AdmissionGate, ports: Ports, buffer_bytes: int
     ) -> None:
-        self._process, self._gate, self._triton = process, gate, psutil.Process(process.pid)
+        self._process = process
+        self._triton = psutil.Process(process.pid)
+        self._gate = gate
         self._ports = ports
         self._models = {child: _model_of(child) for child in self._triton.children()}
         self._ceiling = self._memory() + buffer_bytes
-        self._last_well = time.monotonic()
+        self._last_healthy = time.monotonic()
 
     def fault(self) -> str | None:
-        """Why the server must start again, if it must."""
+        """Returns the reason why the server must start again, if there is one."""
         if self._process.poll() is not None:
             return f"tritonserver ended with status {self._process.returncode}"
         for child, model in self._models.items():
             if not _is_alive(child):
                 return f"the process of model '{model}' has ended"
         is_full = self._memory() > self._ceiling
-        (self._gate.close if is_full else self._gate.open)(ClosedReason.BACKLOG)
+        if is_full:
+            self._gate.close(ClosedReason.BACKLOG)
+        else:
+            self._gate.open(ClosedReason.BACKLOG)
         if not is_full or is_busy(self._ports):
-            self._last_well = time.monotonic()
-        if time.monotonic() - self._last_well > BACKLOG_SECONDS:
+            self._last_healthy = time.monotonic()
+        if time.monotonic() - self._last_healthy > BACKLOG_SECONDS:
             return "a caller who has stopped reading fills --answer-buffer-mb"
         return None
 
@@ -49,6 +56,7 @@ class Watch:
 
 
 def _model_of(stub: psutil.Process) -> str:
+    """Reads the model's name from the process's first argument, which ends in MODEL/1/model.py."""
     with suppress(psutil.Error, IndexError):
         return Path(stub.cmdline()[1]).parents[1].name
     return "unknown"

@@ -1,0 +1,143 @@
+"""Translates the fields of OpenAI's and vLLM-Omni's requests into the server's controls."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+from ..async_client import AsyncClient
+from ..audio.formats import AudioFormat
+from ..controls import CLIPS, CONTROLS, EMOTION_SOURCES, MAX_EMOTION_CHARACTERS, MAX_SEED, MIN_DURATION_FACTOR
+from .errors import ApiError
+from .schemas import Options, data_url
+
+PCM_RATE = 24000  # OpenAI's clients take `pcm` to have this rate.
+SEED_COUNT = MAX_SEED + 1
+GOLDEN_RATIO_HASH = 0x9E3779B1
+STOCK_VOICES = {"alloy", "ash", "ballad", "cedar", "coral", "echo", "fable", "marin", "nova", "onyx", "sage"}
+STOCK_VOICES |= {"shimmer", "verse", "default"}
+LANGUAGES = {
+    "chinese": "zh",
+    "mandarin": "zh",
+    "english": "en",
+    "japanese": "ja",
+    "spanish": "es",
+    "arabic": "ar",
+    "german": "de",
+    "french": "fr",
+    "italian": "it",
+    "korean": "ko",
+    "portuguese": "pt",
+    "russian": "ru",
+}
+
+
+@dataclass(frozen=True)
+class SpeechSettings:
+    """What a caller's options come to: the controls for the server, and how to encode its samples."""
+
+    controls: dict[str, Any]
+    audio_format: AudioFormat
+    tempo: float  # The encoder makes up the part of `speed` that is beyond the model's own range.
+    warnings: list[str]
+
+
+async def translate(client: AsyncClient, options: Options) -> SpeechSettings:
+    if options.word_timestamps:
+        raise ApiError(400, "there are times for segments, but not for words", param="word_timestamps")
+    audio_format = _audio_format(options)
+    extra = _extra_controls(options)
+    duration_factor = await _duration_factor(client, options.speed)
+    controls = {"duration_factor": duration_factor, "seed": options.seed}
+    controls |= await _voice(client, options, extra) | extra
+    controls["seed"] = _seed(controls["seed"])
+    if options.max_new_tokens and "max_mel_tokens" not in controls:
+        controls["max_mel_tokens"] = min(options.max_new_tokens, await _highest(client, "max_mel_tokens"))
+    language = controls.get("lang", options.language)
+    if isinstance(language, str) and language:
+        controls["lang"] = LANGUAGES.get(language.lower(), language)
+    warnings = await _add_instructions(client, options.instructions.strip(), controls)
+    for name in ("duration_factor", "target_seconds"):
+        if name in extra and options.speed != 1:
+            raise ApiError(400, f"speed takes the place of {name}; send only one", param="speed")
+    return SpeechSettings(controls, audio_format, round(options.speed * duration_factor, 6), warnings)
+
+
+def _audio_format(options: Options) -> AudioFormat:
+    rate = options.sample_rate
+    if rate is None and options.response_format == "pcm" and options.encoding not in ("mulaw", "alaw"):
+        rate = PCM_RATE
+    return AudioFormat(options.response_format, rate, options.encoding, options.loudness)
+
+
+async def _highest(client: AsyncClient, control: str) -> float:
+    """A server that publishes no limits is taken to have those of the official checkpoints."""
+    entry = CONTROLS[control]
+    return (await client.limits()).get(entry.limit, entry.high)
+
+
+async def _duration_factor(client: AsyncClient, speed: float) -> float:
+    """Returns the pace within the model's own range that is nearest to the speed."""
+    if speed < 1:
+        return min(1 / speed, await _highest(client, "duration_factor"))
+    return max(1 / speed, MIN_DURATION_FACTOR)
+
+
+def _extra_controls(options: Options) -> dict[str, Any]:
+    """The client checks their types. A name is checked here, so that the error can point to its field."""
+    extra = {name: value for name, value in options.extra_params.items() if value is not None}
+    if unknown := set(extra) - set(CONTROLS):
+        name = min(unknown)
+        message = f"there is no control called {name!r}"
+        raise ApiError(400, message, "unknown_parameter", f"extra_params.{name}")
+    for name in set(CLIPS) & set(extra):
+        try:
+            data_url(extra[name])  # The client would read any other string as a path.
+        except ValueError as error:
+            field = f"extra_params.{name}"
+            raise ApiError(400, f"{field}: {error}", "invalid_value", field) from None
+    # vLLM-Omni takes any strength, and -1 for no limit.
+    if type(extra.get("emo_alpha")) in (int, float):
+        strength = CONTROLS["emo_alpha"]
+        extra["emo_alpha"] = min(max(extra["emo_alpha"], strength.low), strength.high)
+    if extra.get("top_k") == -1:
+        extra["top_k"] = 0
+    return extra
+
+
+async def _voice(client: AsyncClient, options: Options, extra: dict[str, Any]) -> dict[str, Any]:
+    """A stock name means the server's default voice, unless a voice of that name is registered."""
+    if "voice" in extra or "ref_audio" in extra:
+        return {}
+    if options.ref_audio:
+        return {"ref_audio": options.ref_audio}
+    name = options.voice.strip().casefold()
+    if name in STOCK_VOICES and name not in {voice.name.casefold() for voice in await client.voices()}:
+        return {}
+    return {"voice": options.voice} if name else {}
+
+
+async def _add_instructions(client: AsyncClient, instructions: str, controls: dict[str, Any]) -> list[str]:
+    """Sets `emo_text` if the server can use it, and returns any warnings.
+
+    Some stock clients always send instructions, so a server that cannot use them must still speak.
+    """
+    if not instructions:
+        return []
+    if any(controls.get(source) for source in EMOTION_SOURCES if source != "use_emo_text"):
+        return ["instructions were not used, because extra_params gives the emotion"]
+    if not (await client.info()).emotion_text:
+        return ["instructions were not used, because the server was exported without --emotion-text"]
+    controls["emo_text"] = instructions[:MAX_EMOTION_CHARACTERS]
+    if len(instructions) > MAX_EMOTION_CHARACTERS:
+        return [f"only the first {MAX_EMOTION_CHARACTERS:,} characters of instructions were used"]
+    return []
+
+
+def _seed(seed: Any) -> Any:
+    """Folds a 64-bit seed into the server's 32 bits. A missing one is drawn here, for the X-Seed header."""
+    if seed is None:
+        return secrets.randbelow(SEED_COUNT)
+    if type(seed) is not int:
+        return seed  # The client refuses it by name.
+    high, low = divmod(seed % SEED_COUNT**2, SEED_COUNT)
+    return (high * GOLDEN_RATIO_HASH + low) % SEED_COUNT

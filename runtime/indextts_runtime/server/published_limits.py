@@ -1,0 +1,38 @@
+"""Publishes a repository's limits as `parameters` in the configs of the entry models.
+
+Triton reads a config from its file. A repository may be read-only, or exported by an earlier release, so
+Triton is given a mirror of it, in which everything but those configs is a link to the original.
+"""
+
+from pathlib import Path
+
+from ..inputs.limits import limits_of
+from ..manifest.discovery import has_indextts
+from ..manifest.manifests import Manifest
+
+ENTRY_MODELS = ("tts", "tts_stream")
+CONFIG = "config.pbtxt"
+
+
+def mirror_with_limits(root: Path, mirror: Path) -> None:
+    root = root.resolve()
+    if not has_indextts(root):
+        mirror.symlink_to(root)
+        return
+    parameters = "".join(
+        f'parameters {{ key: "limits.{name}", value: {{ string_value: "{value}" }} }}\n'
+        for name, value in limits_of(Manifest.load(root)).items()
+    )
+    models = [model for model in ENTRY_MODELS if (root / model / CONFIG).is_file()]
+    _link_contents(root, mirror, leave_out=models)
+    for model in models:
+        _link_contents(root / model, mirror / model, leave_out=[CONFIG])
+        config = (root / model / CONFIG).read_bytes()
+        (mirror / model / CONFIG).write_bytes(config + b"\n" + parameters.encode())
+
+
+def _link_contents(folder: Path, mirror: Path, leave_out: list[str]) -> None:
+    mirror.mkdir()
+    for path in folder.iterdir():
+        if path.name not in leave_out:
+            (mirror / path.name).symlink_to(path)
