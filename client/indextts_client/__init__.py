@@ -32,8 +32,8 @@ __all__ = [
     "UnknownVoice",
     "Voice",
 ]
-# Imported on first use, so that --help does not wait for NumPy and gRPC.
-_HOMES = {
+# These names are imported on first use, so that --help does not wait for NumPy and gRPC.
+_MODULE_OF = {
     "AsyncClient": "async_client",
     "AudioEncoder": "audio.writer",
     "AudioFormat": "audio.formats",
@@ -44,6 +44,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    return getattr(import_module(f".{_MODULE_OF[name]}", __name__), name)

@@ -1,3 +1,5 @@
+"""Runs the command line as `python -m indextts_client`."""
+
 from .cli import main
 
 main()

@@ -1,4 +1,4 @@
-"""The client. `Client` is this one on a thread of its own."""
+"""The asynchronous client. `Client` runs this one on a thread of its own."""
 
 import asyncio
 import json
@@ -20,7 +20,7 @@ LIMIT_PREFIX = "limits."
 
 
 class AsyncStream:
-    """An utterance's chunks. Leaving its `async with` cancels the rest."""
+    """The chunks of one utterance. Leaving its `async with` cancels the rest."""
 
     def __init__(self, chunks: AsyncGenerator[Speech, None]) -> None:
         self._chunks = chunks
@@ -42,6 +42,8 @@ class AsyncStream:
 
 
 class AsyncClient:
+    """Calls one or more servers, with retries and timeouts. The tasks of one event loop may share it."""
+
     def __init__(
         self,
         url: str | Sequence[str] = DEFAULT_URL,
@@ -51,7 +53,7 @@ class AsyncClient:
         tls: Tls | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        """`url` is HOST:PORT for gRPC, or starts with grpcs://, http:// or https://. Several share the calls.
+        """`url` is HOST:PORT for gRPC, or starts with grpcs://, http:// or https://. A list shares the calls.
 
         `timeout` is the seconds that a whole call may take, retries included.
         """
@@ -59,16 +61,20 @@ class AsyncClient:
         if not urls or retries < 0 or (timeout is not None and not timeout > 0):
             raise InvalidRequest("a client needs a url, 0 or more retries, and a timeout above 0 or none")
         self._servers = [Server(each, tls, dict(headers or {})) for each in urls]
-        self._timeout, self._retries = timeout, retries
+        self._timeout = timeout
+        self._retries = retries
 
     async def speak(self, text: str, **controls: Unpack[Controls]) -> Speech:
+        """Returns the whole utterance."""
         inputs, timeout = self._request(text, controls)
         return Speech.read(await self._call(lambda server: server.infer("tts", inputs), timeout))
 
     def stream(self, text: str, **controls: Unpack[Controls]) -> AsyncStream:
+        """Returns the utterance's chunks, which arrive while it is being made."""
         return AsyncStream(self._chunks(*self._request(text, controls)))
 
     async def voices(self) -> list[Voice]:
+        """Lists the registered voices."""
         return await self._voices("list", {})
 
     async def register_voice(
@@ -85,7 +91,7 @@ class AsyncClient:
         await self._voices("delete", {"name": string("name", name)})
 
     async def info(self) -> ServerInfo:
-        """Of the first server that can speak."""
+        """Describes the first server that can speak."""
 
         async def ask(server: Transport) -> ServerInfo:
             speaks, emotion_text, version = await asyncio.gather(
@@ -124,11 +130,14 @@ class AsyncClient:
         await self.close()
 
     def _request(self, text: str, controls: Controls) -> tuple[Tensors, float | None]:
-        """The server is told the timeout too, as nothing else stops its work over HTTP."""
+        """Returns the tensors and the timeout. The server gets the timeout too, as HTTP cannot cancel."""
         if controls.get("timeout_seconds") is None:
             controls = controls | {"timeout_seconds": self._timeout}
-        inputs, seconds = speech_inputs(text, controls), controls.get("timeout_seconds")
-        return inputs, seconds if seconds and seconds > 0 else None
+        inputs = speech_inputs(text, controls)
+        seconds = controls.get("timeout_seconds")
+        if not seconds or seconds < 0:
+            return inputs, None
+        return inputs, seconds
 
     async def _voices(self, action: str, inputs: Tensors) -> list[Voice]:
         inputs = inputs | {"action": string("action", action)}
@@ -146,7 +155,7 @@ class AsyncClient:
         return [Voice.read(entry) for entry in details["voices"]]
 
     async def _call(self, ask: Callable[[Transport], Awaitable[T]], timeout: float | None) -> T:
-        async with _Deadline(timeout).kept(), aclosing(tries(self._servers, self._retries)) as servers:
+        async with _Deadline(timeout).enforced(), aclosing(tries(self._servers, self._retries)) as servers:
             async for server in servers:
                 try:
                     with server.in_use() as transport:
@@ -156,7 +165,8 @@ class AsyncClient:
         raise failure
 
     async def _chunks(self, inputs: Tensors, timeout: float | None) -> AsyncGenerator[Speech, None]:
-        deadline, began = _Deadline(timeout), False
+        deadline = _Deadline(timeout)
+        began = False
         async with aclosing(tries(self._servers, self._retries)) as servers:
             while server := await deadline.next(servers):
                 try:
@@ -176,12 +186,14 @@ class AsyncClient:
 
 
 class _Deadline:
+    """The moment by which a whole call must end, with all its retries."""
+
     def __init__(self, seconds: float | None) -> None:
         self._seconds = seconds
         self._moment = asyncio.get_running_loop().time() + seconds if seconds else None
 
     @asynccontextmanager
-    async def kept(self) -> AsyncIterator[None]:
+    async def enforced(self) -> AsyncIterator[None]:
         try:
             async with asyncio.timeout_at(self._moment) as limit:
                 yield
@@ -191,6 +203,6 @@ class _Deadline:
             raise
 
     async def next(self, items: AsyncIterator[T]) -> T | None:
-        """A generator may not yield inside a timeout, which would then cancel its consumer."""
-        async with self.kept():
+        """Awaits one item in time. A generator that yielded inside a timeout would cancel its consumer."""
+        async with self.enforced():
             return await anext(items, None)

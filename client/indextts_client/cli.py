@@ -1,4 +1,4 @@
-"""The `indextts-triton` command."""
+"""The `indextts-triton` command: it picks a subcommand, and turns its failure into one line."""
 
 import argparse
 import io
@@ -6,22 +6,53 @@ import os
 import signal
 import sys
 import warnings
+from collections.abc import Callable
+from importlib import import_module
 from importlib.metadata import version
+from typing import NamedTuple
 
-from .commands import options, server_options
 from .errors import CommandError, IndexTTSError, Unreachable
-from .evaluation.options import add_options as add_evaluate
+from .options import evaluate, server, speech
+
+
+class Command(NamedTuple):
+    """A subcommand. `function` runs it, and is named as MODULE.FUNCTION within `commands`."""
+
+    name: str
+    summary: str
+    add_options: Callable[[argparse.ArgumentParser], None]
+    function: str
+
+    def run(self, arguments: argparse.Namespace) -> None:
+        """Imports the command's module only now, so that --help does not wait for NumPy and gRPC."""
+        module, function = self.function.split(".")
+        getattr(import_module(f".commands.{module}", __package__), function)(arguments)
+
 
 COMMANDS = [
-    ("export", "turn an official checkpoint into a model repository", server_options.add_export),
-    ("serve", "run Triton on an exported repository", server_options.add_serve),
-    ("gateway", "put the OpenAI API and a web page in front of running servers", server_options.add_gateway),
-    ("speak", "turn text into an audio file or a stream", options.add_speak),
-    ("batch", "speak every line of a JSON Lines file", options.add_batch),
-    ("dub", "turn subtitles into one track, each cue on time", options.add_dub),
-    ("voices", "list, register or delete a server's named voices", options.add_voices),
-    ("evaluate", "measure how well a server speaks, and compare settings", add_evaluate),
-    ("doctor", "check the GPU, the versions, a repository and the server", server_options.add_doctor),
+    Command(
+        "export", "turn an official checkpoint into a model repository", server.add_export, "handover.export"
+    ),
+    Command("serve", "run Triton on an exported repository", server.add_serve, "handover.serve"),
+    Command(
+        "gateway",
+        "put the OpenAI API and a web page in front of running servers",
+        server.add_gateway,
+        "gateway.run",
+    ),
+    Command("speak", "turn text into an audio file or a stream", speech.add_speak, "speak.run"),
+    Command("batch", "speak every line of a JSON Lines file", speech.add_batch, "batch.run"),
+    Command("dub", "turn subtitles into one track, each cue on time", speech.add_dub, "dub.run"),
+    Command("voices", "list, register or delete a server's named voices", speech.add_voices, "voices.run"),
+    Command(
+        "evaluate",
+        "measure how well a server speaks, and compare settings",
+        evaluate.add_evaluate,
+        "evaluate.run",
+    ),
+    Command(
+        "doctor", "check the GPU, the versions, a repository and the server", server.add_doctor, "doctor.run"
+    ),
 ]
 NO_SERVER = "Start one with `indextts-triton serve`, and give --url its gRPC address as HOST:PORT."
 
@@ -30,11 +61,13 @@ def main() -> None:
     arguments = build_parser().parse_args()
     warnings.formatwarning = lambda message, *origin: f"warning: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # For a name that the terminal's encoding lacks.
+        # A voice's name may have characters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments.run(arguments)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python would complain as it ends.
+        # Python would complain when it flushes the broken pipe at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)
     except CommandError as error:
         _fail(str(error), error.exit_status)
@@ -59,6 +92,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("indextts-triton"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, summary, add_options in COMMANDS:
-        add_options(commands.add_parser(name, help=summary, description=summary))
+    for command in COMMANDS:
+        subparser = commands.add_parser(command.name, help=command.summary, description=command.summary)
+        command.add_options(subparser)
+        subparser.set_defaults(run=command.run)
     return parser

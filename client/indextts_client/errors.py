@@ -1,6 +1,8 @@
 """The exceptions of the client and of the command line. Their messages are meant for users."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 
@@ -63,3 +65,27 @@ class CommandError(Exception):
     def __init__(self, message: str, exit_status: Exit = Exit.BAD_INPUT) -> None:
         super().__init__(message)
         self.exit_status = exit_status
+
+
+@contextmanager
+def as_mistake() -> Iterator[None]:
+    """Reports what the library refuses, before any server is asked, as a mistake in the command."""
+    try:
+        yield
+    except InvalidRequest as error:
+        raise CommandError(str(error)) from error
+
+
+@contextmanager
+def with_exit_status(prefix: str = "") -> Iterator[None]:
+    """Gives a failed call or write the exit status that `batch` and `dub` promise for its kind."""
+    try:
+        yield
+    except UnknownVoice as error:
+        raise CommandError(f"{prefix}{error}", Exit.MISSING) from error
+    except InvalidRequest as error:
+        raise CommandError(f"{prefix}{error}", Exit.BAD_INPUT) from error
+    except Unavailable as error:
+        raise CommandError(f"{prefix}{error}", Exit.UNAVAILABLE) from error
+    except (IndexTTSError, OSError) as error:
+        raise CommandError(f"{prefix}{error}", Exit.FAILED) from error

@@ -10,7 +10,7 @@ def write_whole(path: Path, content: bytes) -> None:
     if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
         path.write_bytes(content)
         return
-    path = path.resolve()  # So that a link stays one.
+    path = path.resolve()  # The file behind a link is replaced, and the link stays.
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -23,11 +23,3 @@ def write_whole(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def is_writable(path: Path) -> bool:
-    """Asked before minutes of work, not after. It makes nothing."""
-    if path.exists() and not path.is_file():
-        return not path.is_dir() and os.access(path, os.W_OK)
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
-    return folder.is_dir() and os.access(folder, os.W_OK) and (not path.exists() or os.access(path, os.W_OK))

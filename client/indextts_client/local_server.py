@@ -1,6 +1,6 @@
 """Runs `serve` or `gateway` as a child process, for as long as another command needs it.
 
-The child is given a pipe as `--ready-fd`. Once it takes requests, it writes its addresses there as JSON.
+The child is given a pipe as `--notify-fd`. Once it takes requests, it writes its addresses there as JSON.
 """
 
 import json
@@ -54,7 +54,7 @@ def _child(arguments: list[str], **options: Any) -> Iterator[tuple[subprocess.Po
     ours, theirs = os.pipe()
     try:
         try:
-            command = [*COMMAND, *arguments, f"--ready-fd={theirs}"]
+            command = [*COMMAND, *arguments, f"--notify-fd={theirs}"]
             process = subprocess.Popen(command, pass_fds=[theirs], **options)
         finally:
             os.close(theirs)  # Only the child holds this end now, so its exit ends the pipe.

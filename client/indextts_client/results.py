@@ -1,4 +1,4 @@
-"""What the client's calls return."""
+"""The values that the client's calls return."""
 
 import json
 from collections.abc import Iterable
@@ -16,11 +16,17 @@ from .files import write_whole
 
 @dataclass(frozen=True)
 class Segment:
-    text: str  # As typed.
-    spoken: str  # As the model read it.
+    """A piece of the text that was spoken in one go, and its start and end in seconds.
+
+    `text` is as it was typed, and `spoken` as the model read it. `finish_reason` is `stop`, or `length` if
+    the segment was cut off.
+    """
+
+    text: str
+    spoken: str
     start: float
     end: float
-    finish_reason: str  # `stop`, or `length` if it was cut off.
+    finish_reason: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +45,13 @@ class Speech:
 
     @classmethod
     def join(cls, chunks: Iterable["Speech"]) -> "Speech":
-        """The utterance that one stream's chunks make."""
+        """Joins the chunks of one stream into the whole utterance."""
         chunks = list(chunks)
         details = {key: value for key, value in chunks[-1].details.items() if key != "speaking"}
         for key in ("warnings", "segments"):
             details[key] = [item for chunk in chunks for item in chunk.details[key]]
-        samples, codes = (
-            np.concatenate([c.samples for c in chunks]),
-            np.concatenate([c.codes for c in chunks]),
-        )
+        samples = np.concatenate([chunk.samples for chunk in chunks])
+        codes = np.concatenate([chunk.codes for chunk in chunks])
         return cls(samples, chunks[0].sample_rate, codes, details)
 
     @property
@@ -79,22 +83,24 @@ class Speech:
         encoding: Encoding | None = None,
         loudness: float | None = None,
     ) -> None:
-        """In the format of the path's extension. An older file is replaced only by a whole new one."""
+        """Writes the format that the extension names. An older file is replaced only by a whole one."""
         audio_format = AudioFormat.of_file(Path(path), sample_rate, encoding, loudness)
         write_whole(Path(path), self.encode(audio_format))
 
     def save_subtitles(self, path: str | PathLike[str]) -> None:
-        """As SRT or WebVTT, by the path's extension, with a cue for each segment."""
+        """Writes SRT or WebVTT, by the path's extension, with a cue for each segment."""
         text = subtitles.write(self.details["segments"], subtitles.kind_of(Path(path)))
         write_whole(Path(path), text.encode())
 
 
 @dataclass(frozen=True)
 class Voice:
+    """A registered voice. `seconds` is the length of the part of its clip that is used."""
+
     name: str
     description: str
     registered: str  # ISO 8601.
-    seconds: float  # Of the part that is used.
+    seconds: float
     bytes: int
     sha256: str
     notes: dict[str, str] = field(default_factory=dict)
@@ -106,11 +112,13 @@ class Voice:
 
 @dataclass(frozen=True)
 class ServerInfo:
+    """A server's address and version, and whether it can take the emotion from a description."""
+
     url: str
     triton_version: str
-    emotion_text: bool  # Whether it can take the emotion from a description.
+    emotion_text: bool
 
 
 def _known(kind: type, values: dict[str, Any]) -> dict[str, Any]:
-    """A later server may say more."""
+    """Keeps the values that the dataclass has fields for, because a later server may send more."""
     return {item.name: values[item.name] for item in fields(kind) if item.name in values}

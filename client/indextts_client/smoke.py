@@ -14,6 +14,7 @@ REQUEST: dict[str, Any] = {"text": "This is a short check of the server.", "max_
 
 
 def checks(client: Client) -> Iterator[tuple[str, bool]]:
+    """Yields each claim about the server, and whether it holds."""
     speech = client.speak(**REQUEST)
     peak = np.abs(speech.samples).max(initial=0)
     yield "it makes sound at 22,050 Hz, within -1 to 1", speech.sample_rate == 22050 and 0.01 < peak <= 1
@@ -29,10 +30,10 @@ def checks(client: Client) -> Iterator[tuple[str, bool]]:
 
     try:
         client.speak(**REQUEST, ref_audio=b"not audio")
-        refusal = ""
+        refused_input = ""
     except InvalidRequest as error:
-        refusal = str(error)
-    yield "bad input is refused by name", refusal.startswith("ref_audio")
+        refused_input = error.input_name
+    yield "bad input is refused by name", refused_input == "ref_audio"
 
 
 def main(url: str) -> None:
@@ -41,7 +42,8 @@ def main(url: str) -> None:
         with Client(url) as client:
             for claim, holds in checks(client):
                 print("ok    " if holds else "FAILED", claim, flush=True)
-                failed += not holds
+                if not holds:
+                    failed += 1
     except IndexTTSError as error:
         sys.exit(f"error: {error}")
     sys.exit(f"{failed} checks failed" if failed else 0)

@@ -14,7 +14,8 @@ READING = re.compile(r"<([^<>|]+)\|[^<>|]+>")
 
 
 def kind_of(path: Path) -> str:
-    if (kind := path.suffix.lower().lstrip(".")) not in KINDS:
+    kind = path.suffix.lower().lstrip(".")
+    if kind not in KINDS:
         raise InvalidRequest(f"the name of a subtitle file must end in .srt or .vtt: {path}")
     return kind
 
@@ -22,13 +23,14 @@ def kind_of(path: Path) -> str:
 def write(segments: Iterable[Mapping[str, Any]], kind: str) -> str:
     cues: list[str] = []
     for segment in segments:
-        # One line, because an empty one would end the cue. Pauses and readings are for the model alone.
+        # The text becomes one line, as an empty line would end the cue. Markup is for the model alone.
         text = " ".join(READING.sub(r"\1", PAUSE.sub(" ", segment["text"])).split())
         text = html.escape(text, quote=False) if kind == "vtt" else text.replace("-->", "→")
         if text and segment["end"] > segment["start"]:
             times = " --> ".join(timestamp(segment[edge], kind) for edge in ("start", "end"))
             cues.append(f"{len(cues) + 1}\n{times}\n{text}\n\n")
-    return "WEBVTT\n\n" * (kind == "vtt") + "".join(cues)
+    header = "WEBVTT\n\n" if kind == "vtt" else ""
+    return header + "".join(cues)
 
 
 def timestamp(seconds: float, kind: str = "srt") -> str:

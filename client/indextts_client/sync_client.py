@@ -1,4 +1,4 @@
-"""The client for code without an event loop. Any number of threads may share one."""
+"""The client for code without an event loop."""
 
 import asyncio
 import os
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class Stream:
-    """An utterance's chunks. Leaving its `with`, or dropping it, cancels the rest."""
+    """The chunks of one utterance. Leaving its `with`, or dropping it, cancels the rest."""
 
     def __init__(self, chunks: Generator[Speech, None, None]) -> None:
         self._chunks = chunks
@@ -40,7 +40,7 @@ class Stream:
 
 
 class Client:
-    """The calls and options of `AsyncClient`."""
+    """A blocking client with the calls and options of `AsyncClient`. Any number of threads may share it."""
 
     def __init__(
         self,
@@ -54,9 +54,11 @@ class Client:
         self._client = AsyncClient(url, timeout=timeout, retries=retries, tls=tls, headers=headers)
 
     def speak(self, text: str, **controls: Unpack[Controls]) -> Speech:
+        """Returns the whole utterance."""
         return _wait_for(self._client.speak(text, **controls))
 
     def stream(self, text: str, **controls: Unpack[Controls]) -> Stream:
+        """Returns the utterance's chunks, which arrive while it is being made."""
         return Stream(_relay(self._client.stream(text, **controls)))
 
     def voices(self) -> list[Voice]:
@@ -102,7 +104,7 @@ def _loop() -> asyncio.AbstractEventLoop:
 
 @cache
 def _loop_of(process: int) -> asyncio.AbstractEventLoop:
-    """One for each process, because a thread does not survive a fork."""
+    """Starts one event loop for each process, because a thread does not survive a fork."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="indextts-client", daemon=True).start()
     return loop
@@ -113,7 +115,7 @@ def _wait_for(call: Coroutine[Any, Any, T]) -> T:
     try:
         return future.result()
     finally:
-        future.cancel()  # After Ctrl-C.
+        future.cancel()  # This stops the call after Ctrl-C.
 
 
 def _relay(stream: AsyncStream) -> Generator[Speech, None, None]:

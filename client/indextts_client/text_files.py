@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .errors import CommandError, Exit
 
-MARKS = {
+BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -14,7 +14,7 @@ MARKS = {
     codecs.BOM_UTF8: "utf-8",
     "\ufeff".encode("gb18030"): "gb18030",
 }
-COMMON_SHARE = 0.8
+COMMON_SHARE = 0.8  # A text is taken as Chinese if this share of its non-ASCII characters is common.
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -25,14 +25,15 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
-    """Lines end in a line feed alone."""
-    encoding = next((marked for mark, marked in MARKS.items() if data.startswith(mark)), encoding)
+    """Decodes by the byte-order mark, or else by `encoding`, and makes each line end in a line feed."""
+    encoding = next((marked for mark, marked in BYTE_ORDER_MARKS.items() if data.startswith(mark)), encoding)
     try:
         text = data.decode(encoding or "utf-8")
     except LookupError:
         raise CommandError(f"there is no text encoding called {encoding!r}") from None
     except UnicodeDecodeError as error:
-        if encoding or not (text := _as_chinese(data)):
+        text = "" if encoding else _as_chinese(data)
+        if not text:
             before = data[: error.start].decode(encoding or "utf-8", "replace")
             cause = f"byte 0x{data[error.start]:02x} is not {encoding or 'UTF-8'}"
             raise _unreadable(name, before, cause, "cp1252, shift_jis, big5 or gb18030") from None
@@ -42,14 +43,14 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
 
 
 def _as_chinese(data: bytes) -> str:
-    """Much else also decodes as GB18030, but into rare characters, which GB2312 lacks."""
+    """Decodes GB18030, or returns nothing. Other encodings decode as it too, but into rare characters."""
     try:
         text = data.decode("gb18030")
     except UnicodeDecodeError:
         return ""
     wide = [character for character in text if not character.isascii()]
-    common = sum(bool(character.encode("gb2312", "ignore")) or character in "—·" for character in wide)
-    return text if common >= COMMON_SHARE * len(wide) else ""
+    common = [character for character in wide if character.encode("gb2312", "ignore") or character in "—·"]
+    return text if len(common) >= COMMON_SHARE * len(wide) else ""
 
 
 def _plain_lines(text: str) -> str:

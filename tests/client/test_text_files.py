@@ -5,10 +5,10 @@ import random
 import pytest
 
 from indextts_client import subtitles
+from indextts_client.bulk.cues import read_cues
+from indextts_client.bulk.rows import Problems
 from indextts_client.errors import CommandError
 from indextts_client.gateway.sentences import Splitter
-from indextts_client.scripts.cues import read_cues
-from indextts_client.scripts.rows import Problems
 from indextts_client.text_files import decode
 
 SRT = "1\n00:00:01,000 --> 00:00:02,500\n你好，\n世界。\n\n2\n00:01:03,250 --> 01:00:04,000\nGood\nmorning.\n"

@@ -1,1 +1,1 @@
-"""From the model's samples to the files and streams that people need."""
+"""Converts the model's samples into the files and streams that people need."""

@@ -1,4 +1,4 @@
-"""FFmpeg's filters and soxr, as steps that take audio piece by piece."""
+"""Wraps FFmpeg's filters and soxr as steps that take audio chunk by chunk."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -12,17 +12,25 @@ NOTHING = np.zeros(0, np.float32)
 
 
 class Step(Protocol):
+    """Takes the next samples and returns those that are ready. `last` makes it flush the rest."""
+
     def __call__(self, samples: np.ndarray, last: bool) -> np.ndarray: ...
 
 
 class Filter:
+    """One of FFmpeg's audio filters, as a step."""
+
     def __init__(self, name: str, options: str, rate: int) -> None:
-        self._graph, self._rate, self._position = av.filter.Graph(), rate, 0
+        self._graph = av.filter.Graph()
+        self._rate = rate
+        self._position = 0
         source = self._graph.add_abuffer(
             sample_rate=rate, format="flt", layout="mono", time_base=Fraction(1, rate)
         )
-        back = self._graph.add("aformat", f"sample_fmts=flt:sample_rates={rate}")
-        self._graph.link_nodes(source, self._graph.add(name, options), back, self._graph.add("abuffersink"))
+        to_float = self._graph.add("aformat", f"sample_fmts=flt:sample_rates={rate}")
+        self._graph.link_nodes(
+            source, self._graph.add(name, options), to_float, self._graph.add("abuffersink")
+        )
         self._graph.configure()
 
     def __call__(self, samples: np.ndarray, last: bool) -> np.ndarray:
@@ -51,7 +59,9 @@ class Tempo:
     """Changes the pace, by 0.5 to 2, and keeps the pitch."""
 
     def __init__(self, tempo: float, rate: int) -> None:
-        self._filter, self._tempo, self._rate = Filter("atempo", str(tempo), rate), tempo, rate
+        self._filter = Filter("atempo", str(tempo), rate)
+        self._tempo = tempo
+        self._rate = rate
         self._taken = self._given = 0
 
     def __call__(self, samples: np.ndarray, last: bool) -> np.ndarray:
@@ -70,7 +80,7 @@ def resampler(source_rate: int, rate: int) -> Step:
 
 
 def audio_frames(samples: np.ndarray, kind: str, rate: int, position: int) -> Iterator[av.AudioFrame]:
-    """A second at a time, so that hours of audio are never copied at once."""
+    """Yields a second at a time, so that hours of audio are never copied at once."""
     for start in range(0, len(samples), rate):
         piece = np.ascontiguousarray(samples[None, start : start + rate])
         frame = av.AudioFrame.from_ndarray(piece, format=kind, layout="mono")

@@ -11,17 +11,19 @@ PCM_CODECS = {"pcm16": "pcm_s16le", "pcm24": "pcm_s24le", "mulaw": "pcm_mulaw", 
 RAW_MUXERS = {"pcm16": "s16le", "pcm24": "s24le", "mulaw": "mulaw", "alaw": "alaw"}
 MPEG_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 TELEPHONE_RATE = 8000
-QUIETEST, LOUDEST = -50, -5
+QUIETEST, LOUDEST = -50, -5  # LUFS
 
 
 @dataclass(frozen=True)
 class Container:
+    """How FFmpeg writes one kind of audio file, and what the file can hold."""
+
     media_type: str
-    muxer: str = ""  # FFmpeg's name. Without one, the samples have no header.
-    codec: str = ""  # Without one, it follows the encoding.
+    muxer: str = ""  # This is FFmpeg's name for it. Without one, the samples have no header.
+    codec: str = ""  # Without one, the encoding decides.
     encodings: tuple[str, ...] = ()  # The first is the usual one. A lossy codec has none.
     rates: tuple[int, ...] | range = range(8000, 48001)
-    usual_rate: int = 0  # Without one, the model's.
+    usual_rate: int = 0  # Without one, the model's rate is used.
     options: dict[str, str] = field(default_factory=dict)
     stream_options: dict[str, str] = field(default_factory=dict)
 
@@ -57,10 +59,12 @@ EXTENSIONS = {name: name for name in CONTAINERS} | {"ogg": "opus", "raw": "pcm",
 
 @dataclass(frozen=True)
 class AudioFormat:
+    """The format of a file or a stream. A field that is None keeps the container's default."""
+
     container: str = "wav"
     sample_rate: int | None = None
     encoding: Encoding | None = None
-    loudness: float | None = None  # In LUFS.
+    loudness: float | None = None  # LUFS
 
     def __post_init__(self) -> None:
         if self.container not in CONTAINERS:
@@ -85,7 +89,8 @@ class AudioFormat:
         encoding: Encoding | None = None,
         loudness: float | None = None,
     ) -> "AudioFormat":
-        if not (container := EXTENSIONS.get(path.suffix.lower().lstrip("."))):
+        container = EXTENSIONS.get(path.suffix.lower().lstrip("."))
+        if not container:
             raise InvalidRequest(f"the name of an audio file must end in .{', .'.join(EXTENSIONS)}: {path}")
         return cls(container, sample_rate, encoding, loudness)
 
@@ -95,7 +100,7 @@ class AudioFormat:
 
     @property
     def sample_encoding(self) -> str:
-        """Empty for a lossy codec."""
+        """The encoding of the samples, which is empty for a lossy codec."""
         return self.encoding or next(iter(self.facts.encodings), "")
 
     def rate_for(self, model_rate: int) -> int:

@@ -4,33 +4,38 @@ import numpy as np
 
 from .filters import NOTHING, Filter
 
-SILENCE = -70.0  # What the meter reads until it has heard something.
+SILENCE = -70.0  # The meter reads this until it has heard something.
 CEILING = 10 ** (-1 / 20)  # Peaks are limited to -1 dBFS.
 MOST_GAIN_DB = 40
-FIRST_SECONDS = 1.0  # That a stream must have before its loudness means anything.
+FIRST_SECONDS = 1.0  # A stream's loudness means nothing until it is this long.
 RAMP_SECONDS = 0.2
-ROUNDS, NEAR_ENOUGH_DB = 4, 0.1
+ROUNDS = 4
+NEAR_ENOUGH_DB = 0.1
 
 
 class Meter:
+    """Measures integrated loudness as the audio arrives."""
+
     def __init__(self, rate: int) -> None:
-        self._filter, self.loudness = Filter("ebur128", "metadata=1", rate), SILENCE
+        self._filter = Filter("ebur128", "metadata=1", rate)
+        self.loudness = SILENCE
 
     def hear(self, samples: np.ndarray) -> float:
-        """The integrated loudness of all so far."""
+        """Returns the loudness of all audio so far."""
         for frame in self._filter.frames(samples, last=False):
             self.loudness = float(frame.metadata.get("lavfi.r128.I", self.loudness))
         return self.loudness
 
 
 def measure(samples: np.ndarray, rate: int) -> float:
-    """The meter needs 0.4 s, so a short word is repeated."""
+    """Returns the loudness in LUFS. The meter needs 0.4 s, so a short word is repeated."""
     return Meter(rate).hear(np.resize(samples, max(len(samples), rate)))
 
 
 def normalize(samples: np.ndarray, rate: int, target: float) -> np.ndarray:
-    """One gain for the whole. Limiting the peaks takes loudness away, so it is measured again."""
-    result, gain_db = samples, 0.0
+    """Applies one gain to the whole. Limiting the peaks takes loudness away, so it measures again."""
+    result = samples
+    gain_db = 0.0
     for number in range(ROUNDS):
         loudness = measure(result, rate)
         if loudness <= SILENCE or (number and abs(target - loudness) < NEAR_ENOUGH_DB):
@@ -41,11 +46,13 @@ def normalize(samples: np.ndarray, rate: int, target: float) -> np.ndarray:
 
 
 class Leveller:
-    """For a stream: each piece gets the gain that suits all audio so far, itself included."""
+    """Levels a stream: each chunk gets the gain that suits all audio so far, its own included."""
 
     def __init__(self, rate: int, target: float) -> None:
-        self._rate, self._target = rate, target
-        self._meter, self._limiter = Meter(rate), _limiter(rate)
+        self._rate = rate
+        self._target = target
+        self._meter = Meter(rate)
+        self._limiter = _limiter(rate)
         self._held = NOTHING
         self._gain: float | None = None
 

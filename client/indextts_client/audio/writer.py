@@ -10,11 +10,11 @@ from .filters import NOTHING, Step, Tempo, audio_frames, resampler
 from .formats import PCM_CODECS, RAW_MUXERS, AudioFormat
 from .loudness import Leveller, normalize
 
-BITS_PER_SAMPLE = 4  # Of the lossy codecs: 88 kbit/s at the model's rate.
+BITS_PER_SAMPLE = 4  # This gives the lossy codecs 88 kbit/s at the model's rate.
 
 
 def encode(samples: np.ndarray, rate: int, audio_format: AudioFormat, tempo: float = 1) -> bytes:
-    """A whole file, whose header has its length."""
+    """Returns a whole file, whose header states its length."""
     for step in _steps(rate, audio_format, tempo):
         samples = step(samples, True)
     rate = audio_format.rate_for(rate)
@@ -26,7 +26,7 @@ def encode(samples: np.ndarray, rate: int, audio_format: AudioFormat, tempo: flo
 
 
 class AudioEncoder:
-    """What `add` returns, call after call, and then `finish`, is one file with one header."""
+    """Encodes a stream. The bytes from each `add` and then from `finish` make one file with one header."""
 
     def __init__(self, audio_format: AudioFormat, sample_rate: int, tempo: float = 1) -> None:
         self.sample_rate = audio_format.rate_for(sample_rate)
@@ -58,7 +58,7 @@ def _steps(rate: int, audio_format: AudioFormat, tempo: float) -> list[Step]:
 
 
 class _Pipe:
-    """It cannot seek, so FFmpeg writes headers that leave the length open."""
+    """An output that cannot seek, so that FFmpeg writes headers that leave the length open."""
 
     def __init__(self) -> None:
         self._parts: list[bytes] = []
@@ -73,11 +73,16 @@ class _Pipe:
 
 
 class _Muxer:
+    """Quantises samples, and has FFmpeg encode them into a file."""
+
     def __init__(self, file: Any, audio_format: AudioFormat, rate: int, options: dict[str, str]) -> None:
-        facts, self._encoding = audio_format.facts, audio_format.sample_encoding
-        self._kind = {"": "flt", "pcm24": "s32"}.get(self._encoding, "s16")
-        self._rate, self._position = rate, 0
-        options = {"fflags": "+bitexact", **facts.options, **options}  # No tags: a WAV header is 44 bytes.
+        facts = audio_format.facts
+        self._encoding = audio_format.sample_encoding
+        self._sample_format = {"": "flt", "pcm24": "s32"}.get(self._encoding, "s16")
+        self._rate = rate
+        self._position = 0
+        # bitexact leaves out FFmpeg's tags, so that a WAV header has the usual 44 bytes.
+        options = {"fflags": "+bitexact", **facts.options, **options}
         self._output = av.open(
             file, "w", facts.muxer or RAW_MUXERS[self._encoding], container_options=options
         )
@@ -86,13 +91,13 @@ class _Muxer:
         self._stream = stream
         self._stream.layout = "mono"
         if self._encoding:
-            self._stream.format = self._kind
+            self._stream.format = self._sample_format
         else:
             self._stream.bit_rate = BITS_PER_SAMPLE * rate
         self._output.start_encoding()
 
     def write(self, samples: np.ndarray, last: bool) -> None:
-        for frame in audio_frames(self._quantized(samples), self._kind, self._rate, self._position):
+        for frame in audio_frames(self._quantized(samples), self._sample_format, self._rate, self._position):
             self._output.mux(self._stream.encode(frame))
         self._position += len(samples)
         if last:
@@ -101,7 +106,8 @@ class _Muxer:
 
     def _quantized(self, samples: np.ndarray) -> np.ndarray:
         samples = samples.clip(-1, 1)  # Resampling can overshoot.
-        if self._kind == "s32":
+        if self._sample_format == "s32":
             return (samples * np.float32(2**23 - 1)).astype(np.int32) << 8
-        # Towards zero, as the official code does.
-        return (samples * 32767).astype(np.int16) if self._kind == "s16" else samples.astype(np.float32)
+        if self._sample_format == "s16":
+            return (samples * 32767).astype(np.int16)  # This rounds towards zero, as the official code does.
+        return samples.astype(np.float32)

@@ -1,1 +1,1 @@
-"""The commands. `options` is all that --help loads; each other module is loaded when its command runs."""
+"""One module for each command. A module is imported only when its command runs."""

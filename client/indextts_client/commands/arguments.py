@@ -1,28 +1,26 @@
-"""Reads the options that several commands share."""
+"""Turns the options that several commands share into controls, audio formats and connections."""
 
+import asyncio
 import os
-import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
+from ..async_client import DEFAULT_URL, AsyncClient
 from ..audio.formats import AudioFormat
 from ..controls import CLIP_OF, CONTROLS
-from ..errors import CommandError, Exit, InvalidRequest
-from ..files import is_writable
+from ..errors import CommandError, as_mistake, with_exit_status
 from ..local_server import local_server
 from ..transports.base import Tls
-from .options import urls_of
+from ..user_paths import clip_or_name, require_writable
 
-AUDIO_SUFFIXES = {".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".opus", ".webm"}
+BULK_RETRIES = 6  # They take about 15 s, in which a full queue may clear.
 
 
 def controls_of(arguments: Namespace) -> dict[str, Any]:
-    """Those that were given. A clip is a `Path`, which may not exist."""
+    """Returns the controls that were given. A clip is a `Path`, which may not exist."""
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     controls = {name: value for name, value in given.items() if name in CONTROLS}
     for name in CLIP_OF:
@@ -31,20 +29,8 @@ def controls_of(arguments: Namespace) -> dict[str, Any]:
     return controls
 
 
-def clip_or_name(control: str, value: str, folder: Path) -> dict[str, Any]:
-    """A file that exists, or what is plainly meant as one. Anything else is a registered voice's name."""
-    path = folder / os.path.expanduser(value)  # noqa: PTH111 (Path's can raise)
-    is_file = os.path.exists(path) and not path.is_dir()  # noqa: PTH110 (so can this)
-    return {CLIP_OF[control]: path} if is_file or path.suffix.lower() in AUDIO_SUFFIXES else {control: value}
-
-
-def require_clip(path: Path, exit_status: Exit = Exit.BAD_INPUT) -> Path:
-    if not path.exists():
-        raise CommandError(f"there is no audio file {path}", exit_status)
-    return path
-
-
 def output_format(arguments: Namespace, path: Path) -> AudioFormat:
+    """Returns the format of an output file, and checks that the file can be written."""
     with as_mistake():
         audio_format = AudioFormat.of_file(
             path, arguments.sample_rate, arguments.encoding, arguments.loudness
@@ -53,41 +39,38 @@ def output_format(arguments: Namespace, path: Path) -> AudioFormat:
     return audio_format
 
 
-def require_writable(path: Path) -> None:
-    if not is_writable(path):
-        raise CommandError(f"cannot write {path}")
-
-
-@contextmanager
-def as_mistake() -> Iterator[None]:
-    """For what the library refuses before any server is asked."""
-    try:
-        yield
-    except InvalidRequest as error:
-        raise CommandError(str(error)) from error
-
-
 def tls_of(arguments: Namespace) -> Tls | None:
     files = arguments.tls_ca, arguments.tls_certificate, arguments.tls_key
-    for file in filter(None, files):
-        if not file.is_file():
+    for file in files:
+        if file and not file.is_file():
             raise CommandError(f"there is no file {file}")
     return Tls(*files) if any(files) else None
 
 
+def split_urls(given: str | list[str] | None) -> list[str]:
+    """Lists the servers of --url, which may be repeated and may hold commas."""
+    if isinstance(given, list):
+        given = ",".join(given)
+    urls = given or os.environ.get("INDEXTTS_URL") or DEFAULT_URL
+    return [url.strip() for url in urls.split(",")]
+
+
 @contextmanager
-def server_urls(arguments: Namespace) -> Iterator[list[str]]:
-    if arguments.repository:
-        with local_server(arguments.repository) as url:
-            yield [url]
+def server_urls(url: str | list[str] | None, repository: Path | None) -> Iterator[list[str]]:
+    """Yields the servers of --url, or runs a server on --repository and yields that."""
+    if repository:
+        with local_server(repository) as address:
+            yield [address]
     else:
-        yield urls_of(arguments)
+        yield split_urls(url)
 
 
-def progress_bar(total: int, unit: str) -> tqdm:
-    """Shown only on a terminal."""
-    return tqdm(desc="Speaking", total=total, unit=unit, disable=None, leave=False)
+def run_with_client(arguments: Namespace, work: Callable[[AsyncClient], Awaitable[None]]) -> None:
+    """Runs the work of `batch` or `dub` on an event loop, with a client that is patient with a full queue."""
 
+    async def connected(urls: list[str]) -> None:
+        async with AsyncClient(urls, retries=BULK_RETRIES, tls=tls_of(arguments)) as client:
+            await work(client)
 
-def warn(message: str) -> None:
-    tqdm.write(f"warning: {message}", sys.stderr)
+    with server_urls(arguments.url, arguments.repository) as urls, with_exit_status():
+        asyncio.run(connected(urls))

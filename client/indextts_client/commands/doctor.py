@@ -1,4 +1,4 @@
-"""The doctor command."""
+"""The `doctor` command, which checks the GPU, the installed versions, a repository and the servers."""
 
 import platform
 import shutil
@@ -15,25 +15,34 @@ from ..errors import CommandError, IndexTTSError
 from ..sync_client import Client
 from ..transports.base import Tls
 from . import handover
-from .arguments import tls_of
-from .options import urls_of
+from .arguments import split_urls, tls_of
 
-Finding = tuple[str, str]
+Finding = tuple[str, str]  # A finding is a verdict and a message.
 OK, NOTE, FAILED = "ok", "note", "FAILED"
-SHOWN = ("tritonclient", "av", "nvidia-pytriton", "torch", "onnxruntime", "onnxruntime-gpu", "tensorrt")
-ANSWER_SECONDS, SPEECH_SECONDS = 10, 120
-SHORTEST: dict[str, Any] = {"max_mel_tokens": 4, "diffusion_steps": 1, "seed": 0}
+PACKAGES_SHOWN = (
+    "tritonclient",
+    "av",
+    "nvidia-pytriton",
+    "torch",
+    "onnxruntime",
+    "onnxruntime-gpu",
+    "tensorrt",
+)
+ANSWER_SECONDS = 10
+SPEECH_SECONDS = 120
+CHEAPEST_REQUEST: dict[str, Any] = {"max_mel_tokens": 4, "diffusion_steps": 1, "seed": 0}
 
 
 def run(arguments: Namespace) -> None:
     checks = [("GPU", _gpu()), ("versions", _versions()), ("repository", _repository(arguments.repository))]
     if not arguments.no_server:
-        checks += [("server", _server(url, tls_of(arguments))) for url in urls_of(arguments)]
+        checks += [("server", _server(url, tls_of(arguments))) for url in split_urls(arguments.url)]
     failed = 0
     for subject, findings in checks:
         for verdict, message in findings:
             print(f"{verdict:7}{subject:11}{message}", flush=True)
-            failed += verdict == FAILED
+            if verdict == FAILED:
+                failed += 1
     if failed:
         raise CommandError(f"{failed} of the checks failed")
 
@@ -63,7 +72,7 @@ def _gpu() -> Iterator[Finding]:
 def _versions() -> Iterator[Finding]:
     installed = {str(each.name).lower().replace("_", "-"): each.version for each in distributions()}
     yield OK, f"indextts-triton {installed['indextts-triton']}, Python {platform.python_version()}"
-    yield OK, ", ".join(f"{name} {installed[name]}" for name in SHOWN if name in installed)
+    yield OK, ", ".join(f"{name} {installed[name]}" for name in PACKAGES_SHOWN if name in installed)
     if {"onnxruntime", "onnxruntime-gpu"} <= set(installed):
         yield FAILED, "onnxruntime and onnxruntime-gpu overwrite each other; uninstall both, and install one"
     if "torch" not in installed:
@@ -96,7 +105,7 @@ def _server(url: str, tls: Tls | None) -> Iterator[Finding]:
             emotion = f"{'with' if info.emotion_text else 'without'} emotion from text"
             yield OK, f"Triton {info.triton_version} at {url}, {emotion}; named voices: {len(voices)}"
             began = time.monotonic()
-            speech = client.speak("Hello.", timeout_seconds=SPEECH_SECONDS, **SHORTEST)
+            speech = client.speak("Hello.", timeout_seconds=SPEECH_SECONDS, **CHEAPEST_REQUEST)
     except IndexTTSError as error:
         yield FAILED, str(error)
         return

@@ -1,4 +1,4 @@
-"""The gateway command."""
+"""The `gateway` command, which serves the OpenAI API and the web page in front of running servers."""
 
 import ipaddress
 import os
@@ -10,20 +10,20 @@ from argparse import Namespace
 import uvicorn
 
 from ..async_client import AsyncClient
-from ..errors import CommandError
+from ..console import warn
+from ..errors import CommandError, as_mistake
 from ..gateway.app import create_app
 from ..gateway.guards import Rules
 from ..local_server import report_ready
-from .arguments import as_mistake, tls_of, warn
-from .options import urls_of
+from .arguments import split_urls, tls_of
 
-DRAIN_SECONDS = 600  # After SIGTERM, as in `serve`.
-FLUSH_SECONDS = 5  # Once `serve` has gone, when only finished audio is left to send.
+DRAIN_SECONDS = 600  # After SIGTERM it waits this long for requests, as `serve` does.
+FLUSH_SECONDS = 5  # Once `serve` has gone, only finished audio is left to send.
 
 
 def run(arguments: Namespace) -> None:
     rules = Rules(arguments.api_key or "", arguments.allow_host, arguments.max_body_mb * 1_000_000)
-    urls = urls_of(arguments)
+    urls = split_urls(arguments.url)
     if any(url.startswith("http") and "://" in url for url in urls):
         raise CommandError("the gateway needs Triton's gRPC address, as only gRPC can cancel a request")
     with as_mistake():
@@ -44,8 +44,8 @@ def run(arguments: Namespace) -> None:
             threading.Thread(target=_stop_with_stdin, args=(server,), daemon=True).start()
         url = _local_url(host, port)
         print(f"Gateway at {url}", flush=True)
-        if arguments.ready_fd is not None:
-            report_ready(arguments.ready_fd, {"http": url})
+        if arguments.notify_fd is not None:
+            report_ready(arguments.notify_fd, {"http": url})
         server.run([listener])
 
 
@@ -65,11 +65,11 @@ def _listen(host: str, port: int) -> socket.socket:
             f"the gateway cannot listen on {host}, port {port}: {error}. "
             "Choose another with --port, or with --gateway-port for serve."
         ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or a small chunk would wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # A small chunk would wait 40 ms.
     return listener
 
 
 def _stop_with_stdin(server: uvicorn.Server) -> None:
-    """The pipe closes however `serve` ends, even by SIGKILL."""
+    """Stops the gateway when its parent's pipe closes, which happens however `serve` ends."""
     os.read(sys.stdin.fileno(), 1)
     server.should_exit = True

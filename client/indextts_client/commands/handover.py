@@ -82,20 +82,20 @@ def serve(arguments: Namespace) -> None:
         if arguments.gateway and not has_gateway:
             print("No gateway is started, as this repository does not hold IndexTTS", flush=True)
         with _gateway(arguments, ports) if has_gateway else nullcontext():
-            on_ready = partial(_announce, ports, arguments.ready_fd)
+            on_ready = partial(_announce, ports, arguments.notify_fd)
             supervisor.serve(arguments.repository, settings, ports, on_ready, arguments.verbose)
-            if arguments.ready_fd is None:
+            if arguments.notify_fd is None:
                 print("Stopped", flush=True)
     except SetupError as error:
         raise CommandError(str(error)) from error
 
 
-def _announce(ports: "Ports", ready_fd: int | None) -> None:
+def _announce(ports: "Ports", notify_fd: int | None) -> None:
     """Says that the server is ready: to the command that started it if one did, or else to the user."""
-    if ready_fd is None:
+    if notify_fd is None:
         print(f"Ready. {ports.describe()}", flush=True)
     else:
-        report_ready(ready_fd, {"grpc": ports.address(ports.grpc)})
+        report_ready(notify_fd, {"grpc": ports.address(ports.grpc)})
 
 
 def _gateway(arguments: Namespace, ports: "Ports") -> AbstractContextManager[None]:

@@ -1,4 +1,4 @@
-"""The speak command."""
+"""The `speak` command, which turns one text into an audio file or a stream."""
 
 import sys
 import time
@@ -9,27 +9,20 @@ from pathlib import Path
 from .. import subtitles
 from ..audio.formats import AudioFormat
 from ..audio.writer import AudioEncoder
+from ..console import progress_bar, warn
 from ..controls import CLIPS
-from ..errors import CommandError
+from ..errors import CommandError, as_mistake
 from ..files import write_whole
 from ..results import Speech
 from ..sync_client import Client
 from ..text_files import decode, read_text
-from .arguments import (
-    as_mistake,
-    controls_of,
-    output_format,
-    progress_bar,
-    require_clip,
-    require_writable,
-    server_urls,
-    tls_of,
-    warn,
-)
+from ..user_paths import require_clip, require_writable
+from .arguments import controls_of, output_format, server_urls, tls_of
 
 
 def run(arguments: Namespace) -> None:
-    controls, streams = controls_of(arguments), arguments.output == Path("-")
+    controls = controls_of(arguments)
+    streams = arguments.output == Path("-")
     for clip in set(CLIPS) & set(controls):
         require_clip(controls[clip])
     audio_format = _stream_format(arguments) if streams else _file_format(arguments)
@@ -39,13 +32,16 @@ def run(arguments: Namespace) -> None:
         require_writable(arguments.subtitles)
     text = _read_text(arguments)
     if not streams:
-        controls["stream_by_segment"] = True  # The audio of `tts`, with progress to show.
+        controls["stream_by_segment"] = True  # This gives the audio of `tts`, but with progress to show.
 
-    with server_urls(arguments) as urls, Client(urls, tls=tls_of(arguments)) as client:
+    with (
+        server_urls(arguments.url, arguments.repository) as urls,
+        Client(urls, tls=tls_of(arguments)) as client,
+    ):
         began = time.monotonic()
         with client.stream(text, **controls) as stream:
             chunks = _with_progress(stream, len(text))
-            speech = Speech.join(_played(chunks, audio_format) if streams else chunks)
+            speech = Speech.join(_written_to_stdout(chunks, audio_format) if streams else chunks)
         elapsed = time.monotonic() - began
         if not streams:
             write_whole(arguments.output, speech.encode(audio_format))
@@ -93,16 +89,16 @@ def _with_progress(chunks: Iterable[Speech], characters: int) -> Iterator[Speech
             yield chunk
 
 
-def _played(chunks: Iterable[Speech], audio_format: AudioFormat) -> Iterator[Speech]:
+def _written_to_stdout(chunks: Iterable[Speech], audio_format: AudioFormat) -> Iterator[Speech]:
     encoder = None
     for chunk in chunks:
         encoder = encoder or AudioEncoder(audio_format, chunk.sample_rate)
-        _put(encoder.add(chunk.samples))
+        _write(encoder.add(chunk.samples))
         yield chunk
     if encoder:
-        _put(encoder.finish())
+        _write(encoder.finish())
 
 
-def _put(data: bytes) -> None:
+def _write(data: bytes) -> None:
     sys.stdout.buffer.write(data)
     sys.stdout.buffer.flush()

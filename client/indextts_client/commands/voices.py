@@ -1,14 +1,14 @@
-"""The voices command."""
+"""The `voices` command, which lists, registers and deletes a server's named voices."""
 
 from argparse import Namespace
 
 from ..sync_client import Client
-from .arguments import require_clip, tls_of
-from .options import urls_of
+from ..user_paths import require_clip
+from .arguments import split_urls, tls_of
 
 
 def run(arguments: Namespace) -> None:
-    with Client(urls_of(arguments), tls=tls_of(arguments)) as client:
+    with Client(split_urls(arguments.url), tls=tls_of(arguments)) as client:
         if arguments.action == "delete":
             client.delete_voice(arguments.name)
             return

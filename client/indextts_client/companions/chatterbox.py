@@ -36,18 +36,16 @@ def _tokens_to_mel(
     n_timesteps: int = 10,
     **decoder_options: Any,
 ) -> tuple[Tensor, None]:
-    """The arguments are named by the package. One voice may serve a whole batch of utterances."""
+    """Replaces `flow.inference`, whose arguments these are. One voice may serve a whole batch."""
     batch = len(token)
     # The caller has made all of the voice's tensors floating point.
     joined = torch.cat([prompt_token.int().expand(batch, -1), token.int()], dim=1)
     lengths = prompt_token_len.int() + token_len.int()
     rows = [tokens[:length] for tokens, length in zip(joined, lengths, strict=True)]
-    with (
-        ThreadPoolExecutor() as pool
-    ):  # Lengths differ, so each row is a request, and the server batches them.
-        mus, speakers = zip(
-            *pool.map(partial(_encode, client), rows, embedding.expand(batch, -1)), strict=True
-        )
+    # The lengths differ, so each row is a request of its own, and the server batches them.
+    with ThreadPoolExecutor() as pool:
+        encoded = list(pool.map(partial(_encode, client), rows, embedding.expand(batch, -1)))
+    mus, speakers = zip(*encoded, strict=True)
 
     held_back = 0 if finalize else LOOKAHEAD_FRAMES
     mu = pad_sequence([each[: len(each) - held_back] for each in mus], batch_first=True).to(embedding)

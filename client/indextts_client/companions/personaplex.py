@@ -41,7 +41,7 @@ def _pick_frame(
         "transformer_hidden": transformer_out[:, 0].float(),
         "audio_target": audio_tokens.int(),
         "audio_provided": audio_provided.to(torch.uint8),
-        "seed": torch.randint(2**32, column),  # From torch, so that `torch.manual_seed` repeats a run.
+        "seed": torch.randint(2**32, column),  # torch draws it, so `torch.manual_seed` repeats a run.
     }
     inputs = {name: tensor.numpy(force=True) for name, tensor in tensors.items()} | {
         "do_sample": np.full(column, generator.use_sampling, bool),
@@ -50,4 +50,6 @@ def _pick_frame(
     }
     outputs = client.infer(DEPFORMER, inputs, ["frame", "logits"] if generator.return_logits else ["frame"])
     frame = torch.tensor(outputs["frame"], dtype=torch.long, device=text_token.device)
-    return (frame, torch.tensor(outputs["logits"], device=frame.device)) if generator.return_logits else frame
+    if generator.return_logits:
+        return frame, torch.tensor(outputs["logits"], device=frame.device)
+    return frame

@@ -8,7 +8,7 @@ from ..controls import has_words
 from ..errors import CommandError, Exit
 from ..text_files import read_text
 
-# By the number of fields. IndexTTS needs no transcript of the voice.
+# The number of fields in a line decides what they are. IndexTTS needs no transcript of the voice.
 FIELDS = {
     2: ["name", "text"],
     3: ["name", "text", "voice"],
@@ -19,16 +19,18 @@ FIELDS = {
 
 @dataclass(frozen=True)
 class Case:
+    """One sentence of the list. `recording` is a person saying the same text, to compare with."""
+
     name: str
     text: str
     voice: Path | None = None
-    recording: Path | None = None  # Of the same text, to compare with.
+    recording: Path | None = None
 
 
 def read_cases(
     path: Path, voices: list[Path], encoding: str | None = None, limit: int | None = None
 ) -> list[Case]:
-    """`voices` take turns at the lines that name none."""
+    """Reads the list, and gives `voices` in turn to the lines that name none."""
     lines = [(n, line) for n, line in enumerate(read_text(path, encoding).splitlines(), 1) if line.strip()]
     if not lines:
         raise CommandError(f"{path} has no sentences")

@@ -27,12 +27,16 @@ ROWS = [
     ("Clicks at the end", "end_clicks", "{end_clicks}"),
     ("Lines cut off at the limit", "cut_off", "{cut_off}"),
 ]
-WINDOW, MOST_COLUMNS = 512, 600
+# These shape the spectrograms.
+WINDOW = 512
+MOST_COLUMNS = 600
 DECIBELS = (-100, -30)
 
 
 @dataclass(frozen=True)
 class Column:
+    """The takes of one setting, with their scores."""
+
     name: str
     takes: list[Take]
     scores: list[Score]
@@ -40,19 +44,19 @@ class Column:
 
 @dataclass(frozen=True)
 class Report:
+    """The results of an evaluation. `method` names the list, the models and the seed."""
+
     method: dict[str, str]
     cases: list[Case]
     columns: list[Column]
 
     def table(self) -> list[list[str]]:
         summaries = [summarise(column.scores) for column in self.columns]
-        return [
-            ["", *(column.name for column in self.columns)],
-            *(
-                [label, *("-" if summary[key] is None else form.format(**summary) for summary in summaries)]
-                for label, key, form in ROWS
-            ),
-        ]
+        table = [["", *(column.name for column in self.columns)]]
+        for label, key, form in ROWS:
+            cells = ["-" if summary[key] is None else form.format(**summary) for summary in summaries]
+            table.append([label, *cells])
+        return table
 
     def text(self) -> str:
         table = self.table()
@@ -84,7 +88,7 @@ class Report:
 
 
 def _sound(take: Take) -> str:
-    """Lossless, as a lossy codec would smear the clicks."""
+    """Encodes the take without loss, because a lossy codec would smear the clicks."""
     return _data_url("audio/flac", encode(take.samples, take.rate, AudioFormat("flac")))
 
 

@@ -1,4 +1,4 @@
-"""The figures of one take, and of a whole column."""
+"""Scores one take, and sums up the scores of a column."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,40 +15,51 @@ from .words import Listener, language_of
 
 @dataclass(frozen=True)
 class Score:
+    """What was measured of one take."""
+
     heard: str
     errors: int
     words: int
-    similarity: float | None  # To the voice given, as a cosine.
-    nearest: bool | None  # Whether no other voice of the list is as similar.
+    similarity: float | None  # This is the cosine between its speaker embedding and the given voice's.
+    nearest: bool | None  # This is true if no other voice of the list is as similar.
     seconds: float
     longest_silence: float
     clipped_samples: int
     joins: int
-    clicks: list[float]  # When, in seconds, at joins.
+    clicks: list[float]  # These are the times, in seconds, of the joins that click.
     end_click: bool
     cut_off: bool
 
     @property
     def faults(self) -> int:
         found = (self.nearest is False, self.clipped_samples > 0, self.end_click, self.cut_off)
-        return self.errors + len(self.clicks) + sum(found)
+        return self.errors + len(self.clicks) + found.count(True)
 
 
 class Judge:
+    """Scores takes by their words, their likeness to the voice, and the faults in their samples."""
+
     def __init__(
         self, listener: Listener, embed: Embed | None, voices: dict[Path, Take], lang: str | None
     ) -> None:
-        self._listener, self._embed, self._lang = listener, embed, lang
+        self._listener = listener
+        self._embed = embed
+        self._lang = lang
         self._voices = {path: embed(clip.for_judges()) for path, clip in voices.items()} if embed else {}
 
     def score(self, case: Case, take: Take) -> Score:
-        language, samples, rate = language_of(case.text, self._lang), take.samples, take.rate
+        language = language_of(case.text, self._lang)
+        samples, rate = take.samples, take.rate
         resampled = take.for_judges()
         heard = self._listener.hear(resampled, language)
+        errors, words = self._listener.errors(case.text, heard, language)
+        similarity, nearest = self._likeness(case, resampled)
         return Score(
-            heard,
-            *self._listener.errors(case.text, heard, language),
-            *self._likeness(case, resampled),
+            heard=heard,
+            errors=errors,
+            words=words,
+            similarity=similarity,
+            nearest=nearest,
             seconds=len(samples) / rate,
             longest_silence=waveform.longest_silence(samples, rate),
             clipped_samples=waveform.clipped_samples(samples),
@@ -64,13 +75,16 @@ class Judge:
         vector = self._embed(samples)
         others = {path: float(vector @ voice) for path, voice in self._voices.items()}
         given = others.pop(case.voice)
-        return given, given > max(others.values()) if others else None
+        if not others:
+            return given, None
+        return given, given > max(others.values())
 
 
 def summarise(scores: list[Score]) -> dict[str, float | None]:
     similarities = [score.similarity for score in scores if score.similarity is not None]
     nearest = [score.nearest for score in scores if score.nearest is not None]
-    errors, words = sum(score.errors for score in scores), sum(score.words for score in scores)
+    errors = sum(score.errors for score in scores)
+    words = sum(score.words for score in scores)
     return {
         "error_rate": errors / max(words, 1),
         "errors": errors,

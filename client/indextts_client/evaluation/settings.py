@@ -1,37 +1,39 @@
-"""The columns of a report: a server, whether to stream, and controls."""
+"""Reads the --setting options, each of which is a column of the report."""
 
 import json
-from argparse import Namespace
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..commands.arguments import as_mistake
 from ..controls import CONTROLS
-from ..errors import CommandError
+from ..errors import CommandError, as_mistake
 from ..inputs import speech_inputs
 
-USUAL = [["whole"], ["streamed", "stream=true"]]
-RECORDED = "recorded"  # The column of the list's own recordings.
+DEFAULT_SETTINGS = [["whole"], ["streamed", "stream=true"]]
+RECORDED = "recorded"  # This column holds the clips that the list gives to compare with.
 
 
 @dataclass(frozen=True)
 class Setting:
+    """One way to speak the list: on which server, whether streamed, and with which controls."""
+
     name: str
-    server: Namespace  # Its `url` and `repository`.
+    url: str | None
+    repository: Path | None
     stream: bool
     controls: dict[str, Any]
 
 
-def read_settings(arguments: Namespace) -> list[Setting]:
-    settings = [_setting(arguments, *words) for words in arguments.setting or USUAL]
+def read_settings(options: list[list[str]] | None, defaults: Setting) -> list[Setting]:
+    """Each option is a name followed by KEY=VALUE pairs, which override `defaults`."""
+    settings = [_setting(defaults, *words) for words in options or DEFAULT_SETTINGS]
     names = [RECORDED, *(setting.name for setting in settings)]
     if len(set(names)) < len(names):
         raise CommandError(f"each --setting needs a name of its own, other than '{RECORDED}'")
     return settings
 
 
-def _setting(arguments: Namespace, name: str, *pairs: str) -> Setting:
+def _setting(defaults: Setting, name: str, *pairs: str) -> Setting:
     if "=" in name or not all("=" in pair for pair in pairs):
         raise CommandError(
             f"--setting takes a name and then KEY=VALUE pairs, not: {' '.join([name, *pairs])}"
@@ -39,19 +41,21 @@ def _setting(arguments: Namespace, name: str, *pairs: str) -> Setting:
     given = dict(pair.split("=", 1) for pair in pairs)
     if given.keys() & {"voice", "ref_audio"}:
         raise CommandError(f"--setting {name}: the voices come from the list or from --voice")
-    url, repository = given.pop("url", None), given.pop("repository", None)
+    url = given.pop("url", None)
+    folder = given.pop("repository", None)
+    repository = Path(folder) if folder else None
     if url and repository:
         raise CommandError(f"--setting {name}: give url or repository, not both")
-    server = (
-        Namespace(url=url, repository=repository and Path(repository)) if url or repository else arguments
-    )
+    if not url and not repository:
+        url, repository = defaults.url, defaults.repository
     values = {key: _value(key, text) for key, text in given.items()}
-    if not isinstance(stream := values.pop("stream", False), bool):
+    stream = values.pop("stream", defaults.stream)
+    if not isinstance(stream, bool):
         raise CommandError(f"--setting {name}: stream must be true or false")
-    controls = {"seed": arguments.seed, "lang": arguments.lang} | values
+    controls = defaults.controls | values
     with as_mistake():
         speech_inputs("", controls)
-    return Setting(name, server, stream, controls)
+    return Setting(name, url, repository, stream, controls)
 
 
 def _value(key: str, text: str) -> Any:

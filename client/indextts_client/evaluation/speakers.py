@@ -1,4 +1,4 @@
-"""Turns speech into a vector of length 1 that stands for its voice."""
+"""Turns speech into a speaker embedding of length 1."""
 
 import warnings
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from .pretrained import DEVICE, load
 from .takes import JUDGE_RATE
 
 Embed = Callable[[np.ndarray], np.ndarray]
-# Its own list of requirements needs a compiler, and a setuptools that still has pkg_resources.
+# Resemblyzer's own list of requirements needs a compiler, and a setuptools that still has pkg_resources.
 INSTALL_RESEMBLYZER = "pip install librosa webrtcvad-wheels && pip install --no-deps resemblyzer"
 
 
@@ -37,7 +37,7 @@ def _x_vectors(name: str) -> Embed:
 
 def _resemblyzer() -> Embed:
     try:
-        with warnings.catch_warnings(action="ignore"):  # About the old names by which it imports SciPy.
+        with warnings.catch_warnings(action="ignore"):  # It imports SciPy by deprecated names.
             from resemblyzer import VoiceEncoder, preprocess_wav
     except ImportError as error:
         raise CommandError(f"--speaker-model resemblyzer needs: {INSTALL_RESEMBLYZER}") from error

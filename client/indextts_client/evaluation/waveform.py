@@ -1,21 +1,21 @@
-"""Faults that show in the samples themselves."""
+"""Finds the faults that show in the samples themselves: silences, clipping and clicks."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 BLOCK_SECONDS = 0.01
-BELOW_SPEECH = 10 ** (-40 / 20)  # Of the loudest block.
-INAUDIBLE = 10 ** (-60 / 20)  # Of full scale.
+BELOW_SPEECH = 10 ** (-40 / 20)  # This is relative to the loudest block.
+INAUDIBLE = 10 ** (-60 / 20)  # This is relative to full scale.
 FULL_SCALE = 0.999
 
-ORDER = 16
-AROUND_SECONDS = 0.02  # More than a period of the deepest voice, whose pulses are no clicks.
+ORDER = 16  # This many samples predict the next.
+AROUND_SECONDS = 0.02  # This exceeds the deepest voice's period, so that its pulses are not clicks.
 CLICK_RATIO = 2
 LEAST_CLICK = 0.005
 
 
 def longest_silence(samples: np.ndarray, rate: int) -> float:
-    """In seconds, at either end too."""
+    """Returns the seconds of the longest silence, those at either end included."""
     size = round(BLOCK_SECONDS * rate)
     levels = samples[: len(samples) // size * size].reshape(-1, size).std(1)
     loud = np.flatnonzero(levels > max(BELOW_SPEECH * levels.max(initial=0), INAUDIBLE))
@@ -27,17 +27,17 @@ def clipped_samples(samples: np.ndarray) -> int:
 
 
 def ends_in_click(samples: np.ndarray) -> bool:
-    """Nothing follows that could mask the step down to silence."""
+    """Tells whether the audio ends far from zero. Nothing follows that could mask such a step."""
     return bool(len(samples) and abs(samples[-1]) > LEAST_CLICK)
 
 
 def has_click(samples: np.ndarray, rate: int, at: int) -> bool:
-    """Whether linear prediction fails far worse here than anywhere near."""
+    """Tells whether linear prediction fails far worse at this sample than anywhere near it."""
     around = round(AROUND_SECONDS * rate)
     near = np.pad(samples, around + ORDER)[at : at + 2 * around + ORDER].astype(np.float64)
-    rows = sliding_window_view(near, ORDER + 1)  # Each sample, after those that predict it.
+    windows = sliding_window_view(near, ORDER + 1)  # Each ends with the sample that the rest predict.
     across = slice(around, around + ORDER + 1)
-    clean = np.delete(rows, across, axis=0)
+    clean = np.delete(windows, across, axis=0)
     weights = np.linalg.lstsq(clean[:, :-1], clean[:, -1], rcond=1e-4)[0]
-    errors = np.abs(rows[:, -1] - rows[:, :-1] @ weights)
+    errors = np.abs(windows[:, -1] - windows[:, :-1] @ weights)
     return bool(errors[across].max() > max(CLICK_RATIO * np.delete(errors, across).max(), LEAST_CLICK))

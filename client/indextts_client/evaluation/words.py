@@ -1,4 +1,4 @@
-"""What Whisper hears, and how far that is from the text."""
+"""Transcribes speech with Whisper, and counts the errors against the text."""
 
 import re
 from functools import cache
@@ -18,7 +18,7 @@ SCRIPTS = {"ja": KANA, "zh": HAN, "ar": ARABIC}  # Japanese has Han too, so it c
 # Each digit counts alone, because "4 9 6" and "496" may be the same speech.
 UNIT = re.compile(rf"[{HAN}{KANA}\d]|[^\W\d_{HAN}{KANA}]+")
 WINDOW_SAMPLES = 30 * JUDGE_RATE
-# Whisper can get stuck on a word, and one such line would outweigh all others. It then tries again by chance.
+# Whisper can get stuck on a word, and one such line would outweigh all others. It then samples again.
 AFTER_A_LOOP = {"compression_ratio_threshold": 2.4, "temperature": (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)}
 
 
@@ -29,6 +29,8 @@ def language_of(text: str, given: str | None = None) -> str:
 
 
 class Listener:
+    """A Whisper model, and the rules for comparing what it hears with a text."""
+
     def __init__(self, name: str) -> None:
         self._processor = load(WhisperProcessor, name, "--whisper")
         self._model = load(WhisperForConditionalGeneration, name, "--whisper").to(DEVICE)
@@ -57,7 +59,7 @@ class Listener:
         return self._processor.batch_decode(tokens, skip_special_tokens=True)[0].strip()
 
     def errors(self, text: str, heard: str, language: str) -> tuple[int, int]:
-        """Words that are wrong, missing or added, and the text's words. A Han or kana character is one."""
+        """Counts the wrong, missing and added words, and the text's words. A Han or kana sign is one."""
         wanted, found = (self._units(each, language) for each in (text, heard))
         edits = jiwer.process_words(" ".join(wanted), " ".join(found))
         return edits.substitutions + edits.deletions + edits.insertions, len(wanted)

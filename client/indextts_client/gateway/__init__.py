@@ -1,1 +1,1 @@
-"""OpenAI's and vLLM-Omni's speech routes and a web page, in front of Triton. See docs/gateway.md."""
+"""Serves OpenAI's and vLLM-Omni's speech routes and a web page in front of Triton; see docs/gateway.md."""

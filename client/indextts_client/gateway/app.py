@@ -1,4 +1,4 @@
-"""Puts the gateway together."""
+"""Assembles the gateway's application, and has the routes for the page, health and models."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -32,14 +32,14 @@ def create_app(client: AsyncClient, rules: Rules) -> FastAPI:
     async def explain(request: Request, error: Exception) -> Response:
         return ApiError.of(error).response()
 
-    app = FastAPI(lifespan=lifespan, openapi_url=None)  # Its pages would load scripts from another site.
+    app = FastAPI(lifespan=lifespan, openapi_url=None)  # The OpenAPI pages load another site's scripts.
     for routes in (router, speech.router, voices.router, session.router):
         app.include_router(routes)
     app.mount("/web", StaticFiles(directory=WEB))
     for kind in (*EXPECTED, Exception):
         app.add_exception_handler(kind, explain)
     app.add_middleware(WholeRequest, rules.max_body)
-    app.add_middleware(Admission, rules)  # Added last, so it comes first.
+    app.add_middleware(Admission, rules)  # The middleware that is added last runs first.
     return app
 
 
@@ -50,7 +50,7 @@ async def page() -> Response:
 
 @router.api_route(HEALTH, methods=["GET", "HEAD"])
 async def health(request: Request) -> Response:
-    """It needs no key, so it names no server."""
+    """Anyone may call this without a key, so the answer names no server."""
     try:
         await asyncio.wait_for(request.state.client.info(), HEALTH_SECONDS)
     except (IndexTTSError, TimeoutError):

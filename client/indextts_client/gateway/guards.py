@@ -1,4 +1,4 @@
-"""What stands before every route: who may call, how much they may send, and what a hang-up does."""
+"""The middleware before every route: who may call, how much they may send, and what a hang-up does."""
 
 import asyncio
 import base64
@@ -26,14 +26,22 @@ SAFETY_HEADERS = {
 
 @dataclass(frozen=True)
 class Rules:
-    api_key: str  # Empty for none.
-    hosts: Sequence[str]  # Public names by which the gateway is reached.
-    max_body: int  # In bytes.
+    """The gateway's options for access.
+
+    An empty `api_key` means that none is needed. `hosts` are the public names by which it is reached.
+    """
+
+    api_key: str
+    hosts: Sequence[str]
+    max_body: int  # bytes
 
 
 class Admission:
+    """Refuses a caller without the key or from another site's page, and adds the security headers."""
+
     def __init__(self, app: ASGIApp, rules: Rules) -> None:
-        self._app, self._hosts = app, {_host_name(name) for name in rules.hosts} - {""}
+        self._app = app
+        self._hosts = {_host_name(name) for name in rules.hosts} - {""}
         self._key = _digest(rules.api_key.encode()) if rules.api_key else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -44,14 +52,18 @@ class Admission:
 
         is_open = scope["type"] == "lifespan" or scope["path"] == HEALTH
         refusal = None if is_open else self._refusal(scope["path"], Headers(scope=scope))
-        await (refusal.response() if refusal else self._app)(scope, receive, send_safely)
+        if refusal:
+            await refusal.response()(scope, receive, send_safely)
+        else:
+            await self._app(scope, receive, send_safely)
 
     def _refusal(self, path: str, headers: Headers) -> ApiError | None:
         if self._is_from_another_site(path, headers):
             return ApiError(403, "another site's page may not use this gateway", "cross_site")
         if self._key is None:
             # A site can point its own name at this machine, and then is no longer another site.
-            if not self._is_own_name(name := _host_name(headers.get("host", ""))):
+            name = _host_name(headers.get("host", ""))
+            if not self._is_own_name(name):
                 return ApiError(
                     403, f"to be reached as {name}, the gateway needs --allow-host", "unknown_host"
                 )
@@ -78,17 +90,20 @@ class Admission:
 
 
 class WholeRequest:
-    """Reads the body first, within the limit. All that can come after it is the caller's hang-up."""
+    """Reads the whole body within the limit, and then cancels the route if the caller hangs up."""
 
     def __init__(self, app: ASGIApp, max_body: int) -> None:
-        self._app, self._max_body = app, max_body
+        self._app = app
+        self._max_body = max_body
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        declared, body = int(Headers(scope=scope).get("content-length", 0)), bytearray()
+        declared = int(Headers(scope=scope).get("content-length", 0))
+        body = bytearray()
         while max(declared, len(body)) <= self._max_body:
-            if (message := await receive())["type"] == "http.disconnect":
+            message = await receive()
+            if message["type"] == "http.disconnect":
                 return None
             body += message.get("body", b"")
             if not message.get("more_body") and len(body) <= self._max_body:
@@ -102,12 +117,16 @@ class WholeRequest:
 
         async def send_and_note_end(message: Message) -> None:
             if message["type"] == "http.response.body" and not message.get("more_body"):
-                hang_up.cancel()  # The end of a response is also reported as one.
+                hang_up.cancel()  # The end of a response is reported as a hang-up too.
             await send(message)
 
+        def cancel_work(hang_up: asyncio.Future[Message]) -> None:
+            if not hang_up.cancelled():
+                work.cancel()
+
         work = asyncio.ensure_future(self._app(scope, messages.get, send_and_note_end))
-        hang_up = asyncio.ensure_future(receive())
-        hang_up.add_done_callback(lambda done: done.cancelled() or work.cancel())
+        hang_up = asyncio.ensure_future(receive())  # After the body, only a hang-up can arrive.
+        hang_up.add_done_callback(cancel_work)
         try:
             await work
         except asyncio.CancelledError:
@@ -126,7 +145,7 @@ def _offered_key(headers: Headers) -> bytes:
 
 
 def _digest(key: bytes) -> bytes:
-    """Digests are compared, so that the time does not tell the key's length either."""
+    """Keys are compared by their digests, so that the time taken does not reveal a key's length."""
     return hashlib.sha256(key).digest()
 
 

@@ -15,7 +15,7 @@ from pydantic import (
 from ..audio.formats import Encoding
 
 MAX_BATCH = 32
-# Fields that OpenAI's API lacks, so that a request with one comes from a vLLM-Omni client.
+# OpenAI's API lacks these fields, so a request with one comes from a vLLM-Omni client.
 VLLM_FIELDS = {"ref_audio", "extra_params", "stream"}
 
 
@@ -30,16 +30,23 @@ def _voice_name(value: Any) -> Any:
 
 
 class Body(BaseModel):
+    """The base of every JSON body. It drops null fields, and refuses NaN and infinity."""
+
     model_config = ConfigDict(allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, values: Any) -> Any:
-        return {k: v for k, v in values.items() if v is not None} if isinstance(values, dict) else values
+        if not isinstance(values, dict):
+            return values
+        return {name: value for name, value in values.items() if value is not None}
 
 
 class Options(Body):
-    """How to speak, on every route."""
+    """The fields that say how to speak, which every route shares.
+
+    Their ranges are those of OpenAI's and vLLM-Omni's APIs. translation.py maps them onto the controls.
+    """
 
     model: str = ""
     voice: Annotated[str, BeforeValidator(_voice_name)] = Field(
@@ -60,23 +67,27 @@ class Options(Body):
 
 
 class Item(Options):
+    """One text, and how to speak it."""
+
     input: str
 
 
 class SpeechRequest(Item):
+    """The body of POST /v1/audio/speech."""
+
     stream: bool | Literal["sse", "audio"] | None = None
     stream_format: Literal["sse", "audio"] | None = None
 
     @model_validator(mode="after")
     def _default_format(self) -> "SpeechRequest":
-        """The two APIs differ: MP3 for what OpenAI would take, and WAV for the rest."""
+        """Picks MP3 for a request that OpenAI would take, and leaves vLLM-Omni's WAV for the rest."""
         given = self.model_fields_set
         if "response_format" not in given and {"model", "voice"} <= given and not VLLM_FIELDS & given:
             self.response_format = "mp3"
         return self
 
     def delivery(self, sdk_streams: bool) -> str:
-        """`whole`, `audio` or `sse`."""
+        """Returns how the audio is sent: `whole`, `audio` or `sse`."""
         if self.stream_format or isinstance(self.stream, str):
             return str(self.stream_format or self.stream)
         if self.stream is None:
@@ -85,23 +96,26 @@ class SpeechRequest(Item):
 
 
 class BatchRequest(Options):
+    """The body of POST /v1/audio/speech/batch. Its own options are the defaults of its items."""
+
     items: list[Item] = Field(min_length=1, max_length=MAX_BATCH)
 
     def merged(self, item: Item) -> Item:
-        """An item's voice also takes the place of the batch's clip."""
-        inherited = (
-            self.model_fields_set
-            - item.model_fields_set
-            - {"items"}
-            - ({"ref_audio"} if item.voice else set())
-        )
+        """Returns the item with the batch's options filled in."""
+        inherited = self.model_fields_set - item.model_fields_set - {"items"}
+        if item.voice:  # The batch's clip would win over the item's own voice.
+            inherited.discard("ref_audio")
         return item.model_copy(update={name: getattr(self, name) for name in inherited})
 
 
 class SessionConfig(Options):
+    """The WebSocket's `session.config` message."""
+
     stream_audio: bool = False
     split_granularity: Literal["none", "sentence", "clause"] = "none"
 
 
 class TextMessage(Body):
+    """The WebSocket's `input.text` message."""
+
     text: str = ""

@@ -5,34 +5,58 @@ import re
 from ..controls import has_words
 
 CLOSERS = r"""["'”’»)\]）】」』》*_]*"""
-# A Western mark needs the space after it: "3." may yet become "3.14".
-SENTENCE = rf"[.!?…؟]{CLOSERS}(?=\s)|[。！？]+{CLOSERS}|\n|(?<=[\u3040-\u9fff])[!?]+"
-ENDS = {"sentence": re.compile(SENTENCE), "clause": re.compile(rf"{SENTENCE}|[,;:،؛](?=\s)|[，；：、]")}
-# Titles and the like, initials, and a list item's number.
-NO_END = re.compile(
-    r"(?:\b(?i:mrs?|ms|dr|dra|prof|st|sr|sra|jr|vs|mt|fig|approx|ud)|\b[A-HJ-Z]|\b[A-Za-z]\.[A-Za-z]|^\s*\d{1,2})\.$"
+SENTENCE_END = rf"""
+    [.!?…؟] {CLOSERS} (?=\s)    # A Western mark needs the space after it, as "3." may yet become "3.14".
+    | [。！？]+ {CLOSERS}
+    | \n
+    | (?<=[\u3040-\u9fff]) [!?]+  # After Chinese or Japanese, no space follows.
+"""
+CLAUSE_END = r"[,;:،؛] (?=\s) | [，；：、]"
+ENDS = {
+    "sentence": re.compile(SENTENCE_END, re.VERBOSE),
+    "clause": re.compile(f"{SENTENCE_END} | {CLAUSE_END}", re.VERBOSE),
+}
+# A full stop after one of these does not end a sentence.
+ABBREVIATION = re.compile(
+    r"""
+    (?: \b (?i: mrs? | ms | dr | dra | prof | st | sr | sra | jr | vs | mt | fig | approx | ud )
+      | \b [A-HJ-Z]               # an initial, but not the word "I"
+      | \b [A-Za-z] \. [A-Za-z]   # such as "e.g."
+      | ^ \s* \d{1,2}             # the number of a list's item
+    ) \. $
+    """,
+    re.VERBOSE,
 )
-LOOK_BACK = 16
+LOOK_BACK = 16  # New text can complete an end or an abbreviation that began this many characters before it.
 
 
 class Splitter:
+    """Collects text, and gives it back one sentence or clause at a time. `text` is what has not ended yet."""
+
     def __init__(self) -> None:
-        self.text = ""  # That has not ended yet.
+        self.text = ""
 
     def add(self, text: str, granularity: str) -> list[str]:
-        searched, start, pieces = max(0, len(self.text) - LOOK_BACK), 0, []
+        """Returns the sentences or clauses that this text completes."""
+        search_from = max(0, len(self.text) - LOOK_BACK)
         self.text += text
-        for end in ENDS[granularity].finditer(self.text, searched) if granularity in ENDS else ():
+        if granularity not in ENDS:
+            return []
+        pieces = []
+        start = 0
+        for end in ENDS[granularity].finditer(self.text, search_from):
             piece = self.text[start : end.end()]
-            if end[0] != "." or not NO_END.search(piece, max(0, len(piece) - LOOK_BACK)):
+            if end[0] != "." or not ABBREVIATION.search(piece, max(0, len(piece) - LOOK_BACK)):
                 pieces.append(piece)
                 start = end.end()
         self.text = self.text[start:]
         return _with_words(pieces)
 
     def finish(self) -> list[str]:
-        text, self.text = self.text, ""
-        return _with_words([text])
+        """Returns the text that is left, if it has words."""
+        rest = self.text
+        self.text = ""
+        return _with_words([rest])
 
 
 def _with_words(pieces: list[str]) -> list[str]:

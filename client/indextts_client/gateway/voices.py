@@ -28,7 +28,7 @@ async def upload_voice(
     ref_text: FormField = "",
     speaker_description: FormField = "",
 ) -> dict[str, Any]:
-    if name.strip() in (".", ".."):  # No address could name it, to delete it.
+    if name.strip() in (".", ".."):  # No URL could name such a voice to delete it.
         raise ApiError(400, "name cannot be . or ..", "invalid_value", "name")
     if not consent.strip():
         raise ApiError(400, "consent must say who agreed to this voice's use", "invalid_value", "consent")

@@ -1,1 +1,1 @@
-"""The two ways to reach one server. Both speak in NumPy arrays and the named exceptions."""
+"""The two ways to reach a server, gRPC and HTTP. Both use NumPy arrays and the client's exceptions."""

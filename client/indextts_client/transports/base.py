@@ -1,4 +1,4 @@
-"""What the transports share."""
+"""The interface of a transport, and the conversion of tensors and errors that both transports share."""
 
 import re
 from collections.abc import AsyncGenerator, Sequence
@@ -25,14 +25,20 @@ UNKNOWN_VOICE = re.compile(r"\w+ must be a registered voice")
 
 @dataclass(frozen=True)
 class Tls:
-    """Paths of PEM files."""
+    """The paths of the PEM files for a TLS connection.
 
-    ca: str | PathLike[str] | None = None  # Trusted in place of the usual authorities.
-    certificate: str | PathLike[str] | None = None  # With `key`, for a server that checks its clients.
+    `ca` is trusted in place of the usual authorities. `certificate` and `key` are for a server that checks
+    its clients.
+    """
+
+    ca: str | PathLike[str] | None = None
+    certificate: str | PathLike[str] | None = None
     key: str | PathLike[str] | None = None
 
 
 class Transport(Protocol):
+    """A connection to one server."""
+
     url: str
 
     async def infer(self, model: str, inputs: Tensors, outputs: Sequence[str] = ()) -> Tensors: ...
@@ -59,7 +65,10 @@ def triton_inputs(kind: Any, inputs: Tensors) -> list[Any]:
 
 
 def named_error(message: str, otherwise: type[IndexTTSError] = ServerError) -> IndexTTSError:
-    """The models' messages start with their status. Triton's own do not."""
+    """Picks the exception for a server's message, as a message is all that Triton passes on.
+
+    The models' messages start with their status. Triton's own do not.
+    """
     status, _, rest = message.partition(": ")
     if status not in BY_STATUS or status == ServerError.status:
         if message.removeprefix(f"{ServerError.status}: ").startswith("Request for unknown model"):

@@ -1,4 +1,4 @@
-"""gRPC, over which leaving a call also stops the server's work."""
+"""The gRPC transport, over which leaving a call also stops the server's work."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
@@ -21,13 +21,16 @@ CHANNEL = [
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.initial_reconnect_backoff_ms", 200),
     ("grpc.max_reconnect_backoff_ms", 1000),
-    ("grpc.min_reconnect_backoff_ms", 5000),  # Despite its name, the time allowed for connecting.
+    ("grpc.min_reconnect_backoff_ms", 5000),  # Despite its name, this is the time allowed to connect.
 ]
 
 
 class GrpcTransport:
+    """A gRPC channel to one server."""
+
     def __init__(self, url: str, address: str, tls: Tls | None, headers: dict[str, str]) -> None:
-        self.url, self._headers = url, {name.lower(): value for name, value in headers.items()}
+        self.url = url
+        self._headers = {name.lower(): value for name, value in headers.items()}
         files = tls or Tls()
         self._client = aio.InferenceServerClient(
             address,
@@ -45,7 +48,7 @@ class GrpcTransport:
             return _outputs(await self._client.infer(model, tensors, outputs=wanted, headers=self._headers))
 
     async def stream(self, model: str, inputs: Tensors) -> AsyncGenerator[Tensors, None]:
-        """On a gRPC stream of its own, because cancelling one cancels every request on it."""
+        """Opens a gRPC stream for each request, because cancelling one cancels every request on it."""
 
         async def requests() -> AsyncIterator[dict[str, Any]]:
             yield {"model_name": model, "inputs": triton_inputs(aio.InferInput, inputs)}
@@ -92,11 +95,11 @@ class GrpcTransport:
         try:
             yield
         except InferenceServerException as error:
-            raise self._name(str(error.status()), error.message() or "") from error
+            raise self._named_error(str(error.status()), error.message() or "") from error
         except RpcError as error:
-            raise self._name(str(error.code()), error.details() or "") from error
+            raise self._named_error(str(error.code()), error.details() or "") from error
 
-    def _name(self, code: str, message: str) -> IndexTTSError:
+    def _named_error(self, code: str, message: str) -> IndexTTSError:
         code = code.removeprefix("StatusCode.")
         # A server that shuts down cancels its calls.
         if code in ("UNAVAILABLE", "CANCELLED") and message.partition(": ")[0] not in BY_STATUS:

@@ -1,4 +1,4 @@
-"""HTTP. Triton does not notice a dropped connection, so only a timeout stops the server's work."""
+"""The HTTP transport. Triton does not notice a dropped connection, so only a timeout stops its work."""
 
 import base64
 import json
@@ -26,14 +26,17 @@ STREAM_OUTPUTS = {
     "audio": "float32",
     "sample_rate": "int32",
     "codes": "int32",
-    "details": "O",
-    "is_last": "?",
+    "details": "object",
+    "is_last": "bool",
 }
 
 
 class HttpTransport:
+    """A pool of HTTP connections to one server."""
+
     def __init__(self, url: str, address: str, tls: Tls | None, headers: dict[str, str]) -> None:
-        self.url, self._headers = url, headers
+        self.url = url
+        self._headers = headers
         self._context: ssl.SSLContext | bool = True
         if tls:
             self._context = ssl.create_default_context(cafile=tls.ca)
@@ -54,7 +57,7 @@ class HttpTransport:
         }
 
     async def stream(self, model: str, inputs: Tensors) -> AsyncGenerator[Tensors, None]:
-        """`tritonclient` has no call for this route."""
+        """Calls the `generate_stream` route directly, because `tritonclient` has no call for it."""
         route = f"{self._root}/v2/models/{model}/generate_stream"
         body = {name: _as_json(name, array) for name, array in inputs.items()}
         with self._named_errors():
@@ -68,7 +71,10 @@ class HttpTransport:
                     if "error" in event:
                         raise InferenceServerException(event["error"])
                     # The route makes a scalar of an output with one element.
-                    yield {k: np.array(event.get(k, []), kind, ndmin=1) for k, kind in STREAM_OUTPUTS.items()}
+                    yield {
+                        name: np.array(event.get(name, []), dtype, ndmin=1)
+                        for name, dtype in STREAM_OUTPUTS.items()
+                    }
 
     async def version(self) -> str:
         with self._named_errors():
@@ -113,16 +119,17 @@ def _message(body: str) -> str:
     try:
         return str(json.loads(body.removeprefix("data:"))["error"])
     except (ValueError, KeyError, TypeError):
-        return body[:200]  # A proxy's page.
+        return body[:200]  # This is a proxy's error page.
 
 
 async def _events(response: aiohttp.ClientResponse) -> AsyncGenerator[dict[str, Any], None]:
-    """An event is one line of megabytes, more than aiohttp's own line reader takes."""
+    """Splits lines itself, since an event is a line of megabytes, which aiohttp's reader refuses."""
     unfinished: list[bytes] = []
     async for data in response.content.iter_any():
         *ends, rest = data.split(b"\n")
         for end in ends:
-            line, unfinished = b"".join([*unfinished, end]), []
+            line = b"".join([*unfinished, end])
+            unfinished = []
             if line.startswith(b"data:"):
                 yield json.loads(line.removeprefix(b"data:"))
         unfinished.append(rest)

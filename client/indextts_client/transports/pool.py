@@ -12,12 +12,15 @@ from functools import cached_property
 from ..errors import InvalidRequest, Unavailable
 from .base import Tls, Transport
 
-FIRST_PAUSE, LONGEST_PAUSE = 0.25, 4.0
-SHUNNED_SECONDS = 2.0
+FIRST_PAUSE = 0.25  # seconds
+LONGEST_PAUSE = 4.0  # seconds
+SHUNNED_SECONDS = 2.0  # A server that has failed comes last for this long.
 
 
 @dataclass(eq=False)
 class Server:
+    """One server's address and transport, and how this client has used it lately."""
+
     url: str
     tls: Tls | None
     headers: dict[str, str]
@@ -27,7 +30,7 @@ class Server:
 
     def __post_init__(self) -> None:
         self._scheme, _, self._address = self.url.rstrip("/").rpartition("://")
-        if self._scheme not in ("", "grpc", "grpcs", "http", "https"):  # gRPC's own, such as dns:///.
+        if self._scheme not in ("", "grpc", "grpcs", "http", "https"):  # gRPC has its own, such as dns.
             self._scheme, self._address = "", self.url
         if not self._address or (self.tls and self._scheme in ("grpc", "http")):
             forms = "grpcs:// or https:// and HOST:PORT" if self.tls else "HOST:PORT"
@@ -37,7 +40,7 @@ class Server:
 
     @cached_property
     def transport(self) -> Transport:
-        """Opened on first use, because it belongs to the running event loop."""
+        """The transport is opened on first use, because it belongs to the running event loop."""
         if self._scheme.startswith("http"):
             from .http import HttpTransport
 
@@ -48,7 +51,8 @@ class Server:
 
     @contextmanager
     def in_use(self) -> Iterator[Transport]:
-        self.calls, self.last_used = self.calls + 1, time.monotonic()
+        self.calls += 1
+        self.last_used = time.monotonic()
         try:
             yield self.transport
         except Unavailable:
@@ -58,20 +62,24 @@ class Server:
             self.calls -= 1
 
     def rank(self) -> tuple[bool, int, float]:
-        return time.monotonic() - self.last_failed < SHUNNED_SECONDS, self.calls, self.last_used
+        """Returns the key by which servers are sorted, with the best one lowest."""
+        failed_lately = time.monotonic() - self.last_failed < SHUNNED_SECONDS
+        return failed_lately, self.calls, self.last_used
 
     async def close(self) -> None:
-        if transport := vars(self).pop("transport", None):
+        transport = vars(self).pop("transport", None)  # It is there only if it has been opened.
+        if transport:
             await transport.close()
 
 
 async def tries(servers: Sequence[Server], retries: int) -> AsyncGenerator[Server, None]:
-    """Every server, the least busy first, and then all again after each of `retries` pauses."""
+    """Yields every server, the least busy first, and then all again after each of `retries` pauses."""
     for number in range(retries + 1):
         if number:
-            # Uneven, so that callers who were refused together do not come back together.
+            # The pause is uneven, so that callers who were refused together do not come back together.
             await asyncio.sleep(min(FIRST_PAUSE * 2 ** (number - 1), LONGEST_PAUSE) * random.uniform(1, 1.5))
         untried = list(servers)
         while untried:
-            untried.remove(server := min(untried, key=Server.rank))
+            server = min(untried, key=Server.rank)
+            untried.remove(server)
             yield server

@@ -125,7 +125,7 @@ def test_all_mistakes_are_told_at_once_and_a_dry_run_needs_no_server(command, tm
 
 
 def test_no_server_is_status_3(command, monkeypatch):
-    monkeypatch.setattr("indextts_client.scripts.utterances.RETRIES", 0)
+    monkeypatch.setattr("indextts_client.commands.arguments.BULK_RETRIES", 0)
     write(OK)
     assert command("batch", "batch.jsonl").returncode == 3
 

@@ -8,15 +8,16 @@ import re
 import numpy as np
 import pytest
 
+from indextts_client.commands import evaluate
 from indextts_client.errors import CommandError
-from indextts_client.evaluation import options, waveform
+from indextts_client.evaluation import waveform
 from indextts_client.evaluation.cases import Case, read_cases
 from indextts_client.evaluation.report import Column, Report
 from indextts_client.evaluation.scores import Judge, summarise
-from indextts_client.evaluation.settings import read_settings
 from indextts_client.evaluation.speakers import speaker_model
 from indextts_client.evaluation.takes import Take, read_clip
 from indextts_client.evaluation.words import Listener, language_of
+from indextts_client.options.evaluate import add_evaluate
 from tests.support import sounds
 from tests.support.hub_models import whisper_folder
 from tests.support.paths import CHECKOUT
@@ -30,7 +31,7 @@ IN_A_VOWEL = int(0.85 * RATE)
 
 
 def parse(*words):
-    options.add_options(parser := argparse.ArgumentParser())
+    add_evaluate(parser := argparse.ArgumentParser())
     return parser.parse_args(map(str, words))
 
 
@@ -176,9 +177,9 @@ def test_a_setting_may_have_its_own_server_and_controls():
     given = parse(
         "--url=a:1", "--setting", "x", "--setting", "y", "url=b:2", "stream=true", "cfg_rate=0", "seed=3"
     )
-    first, second = read_settings(given)
-    assert (first.server.url, first.stream, first.controls["seed"]) == ("a:1", False, 0)
-    assert (second.server.url, second.stream) == ("b:2", True)
+    first, second = evaluate.settings_of(given)
+    assert (first.url, first.stream, first.controls["seed"]) == ("a:1", False, 0)
+    assert (second.url, second.stream) == ("b:2", True)
     assert second.controls == {"seed": 3, "lang": None, "cfg_rate": 0}
 
 
@@ -202,10 +203,10 @@ def test_a_mistake_is_named_before_any_server_is_started(tmp_path, listed, words
     (tmp_path / "meta.lst").write_text(listed)
     arguments = parse("--list", tmp_path / "meta.lst", "--repository", tmp_path / "absent", *words)
     with pytest.raises(CommandError, match=re.escape(message)):
-        arguments.run(arguments)
+        evaluate.run(arguments)
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr(options, "find_spec", lambda name: name != "jiwer")
+    monkeypatch.setattr(evaluate, "find_spec", lambda name: name != "jiwer")
     with pytest.raises(CommandError, match=r"evaluate extra \(jiwer is missing\)"):
-        options.run(parse())
+        evaluate.run(parse())

@@ -45,8 +45,16 @@ def test_speak_writes_the_official_16_bit_result(server, command, tmp_path):
 def test_speak_can_start_its_own_server(exported, tmp_path):
     result = run("speak", "Hello.", "--repository", exported("tiny-2.0"), *QUICK_OPTIONS, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
+    assert result.stdout.startswith("Wrote out.wav") and "Loading IndexTTS" in result.stderr
+    assert "Ready" not in result.stderr and "Stopped" not in result.stderr
     with wave.open(str(tmp_path / "out.wav")) as file:
         assert file.getnframes() > 0
+
+
+def test_a_server_of_its_own_that_cannot_start_is_explained(tmp_path):
+    result = run("speak", "Hello.", "--repository=nowhere", cwd=tmp_path, timeout=60)
+    assert result.returncode == 1 and "nowhere is not an exported repository" in result.stderr
+    assert result.stderr.endswith("error: the server did not start\n")
 
 
 @pytest.mark.parametrize(

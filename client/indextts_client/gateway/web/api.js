@@ -3,7 +3,7 @@
 export const SAMPLE_RATE = 22050;
 
 async function call(path, options) {
-  // From `location`, because fetch refuses an address that still has a password in it.
+  // The address starts from `location`, because fetch refuses an address that still has a password in it.
   const address = new URL(path, location.origin + location.pathname);
   const response = await fetch(address, options).catch((error) => {
     throw error.name === "AbortError" ? error : new Error("The gateway does not answer.");
@@ -35,7 +35,7 @@ export function deleteVoice(name) {
   return call(`v1/audio/voices/${encodeURIComponent(name)}`, { method: "DELETE" });
 }
 
-// Gives each piece to `hear` as an Int16Array, and returns the details that come last.
+// Gives each chunk to `hear` as an Int16Array, and returns the details that come last.
 export async function speak(request, hear, signal) {
   const body = JSON.stringify({ ...request, response_format: "pcm", sample_rate: SAMPLE_RATE, stream_format: "sse" });
   const headers = { "Content-Type": "application/json" };

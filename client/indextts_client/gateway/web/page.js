@@ -14,7 +14,7 @@ const element = (tag, properties, ...children) => {
 const EMOTIONS = ["Happy", "Angry", "Sad", "Afraid", "Disgusted", "Melancholic", "Surprised", "Calm"];
 const waveform = new Waveform($("waveform"));
 let sound = null;
-let running = null; // The AbortController of the request, while there is one.
+let running = null; // While a request runs, this is its AbortController.
 let frame = 0;
 
 async function request() {
@@ -33,7 +33,7 @@ async function request() {
 async function speak(event) {
   event.preventDefault();
   stop();
-  const [mine, heard] = [new AbortController(), new Sound()]; // Here, as a browser plays only after a gesture.
+  const [mine, heard] = [new AbortController(), new Sound()]; // A browser plays only what a gesture started.
   [running, sound] = [mine, heard];
   clearResult();
   const hear = (piece) => {

@@ -1,15 +1,15 @@
-// One utterance: it plays its pieces as they come, and becomes a WAV file.
+// Plays the chunks of one utterance as they come, and turns them into a WAV file.
 
 import { SAMPLE_RATE } from "./api.js";
 
-const HEAD_START = 0.08; // Seconds, so that a piece is never due before it is scheduled.
+const HEAD_START = 0.08; // These seconds keep a chunk from being due before it is scheduled.
 
 export class Sound {
   pieces = [];
   length = 0;
-  // At the audio's own rate. Pieces that were each resampled would click where they join.
+  // The context runs at the audio's own rate. Chunks that were each resampled would click where they join.
   #context = new AudioContext({ sampleRate: SAMPLE_RATE });
-  #end = 0; // When the last piece ends, on the context's clock.
+  #end = 0; // The last chunk ends at this time on the context's clock.
   #scheduled = [];
 
   add(piece) {
@@ -26,7 +26,7 @@ export class Sound {
     return this.#context.state === "running" && this.#context.currentTime < this.#end;
   }
 
-  // Seconds into the utterance. It stands still while a piece is late.
+  // Gives the seconds played so far, which stand still while a chunk is late.
   get position() {
     const now = this.#context.currentTime;
     return this.#scheduled.reduce((sum, { at, seconds }) => sum + Math.min(Math.max(now - at, 0), seconds), 0);
@@ -40,7 +40,7 @@ export class Sound {
     const header = new DataView(new ArrayBuffer(44));
     const tags = { 0: "RIFF", 8: "WAVEfmt ", 36: "data" };
     const longs = { 4: 36 + 2 * this.length, 16: 16, 24: SAMPLE_RATE, 28: 2 * SAMPLE_RATE, 40: 2 * this.length };
-    const shorts = { 20: 1, 22: 1, 32: 2, 34: 16 }; // PCM, mono, and a sample's bytes and bits.
+    const shorts = { 20: 1, 22: 1, 32: 2, 34: 16 }; // These say PCM, mono, 2 bytes and 16 bits.
     for (const [at, tag] of Object.entries(tags)) new Uint8Array(header.buffer).set(new TextEncoder().encode(tag), +at);
     for (const [at, value] of Object.entries(longs)) header.setUint32(+at, value, true);
     for (const [at, value] of Object.entries(shorts)) header.setUint16(+at, value, true);

@@ -4,11 +4,11 @@ import * as api from "./api.js";
 
 const $ = (id) => document.getElementById(id);
 const LONGEST_RECORDING_MS = 15000;
-const SAVED = "saved:"; // Before a name, so that no name is taken for one of the other two options.
+const SAVED = "saved:"; // This prefix keeps a name from being taken for one of the other two options.
 let clip = null;
 let recorder = null;
 
-// The fields of a request that choose the voice.
+// Gives the fields of a request that choose the voice.
 export async function chosenVoice() {
   const { value } = $("voice");
   if (value === "clip") return { ref_audio: await dataUrl(clip) };
@@ -20,7 +20,7 @@ function dataUrl(blob) {
     const reader = new FileReader();
     reader.onload = () => resolve(reader.result);
     reader.onerror = () => reject(reader.error);
-    reader.readAsDataURL(blob.slice()); // Without its type, which may hold a comma.
+    reader.readAsDataURL(blob.slice()); // The slice drops the type, which may hold a comma.
   });
 }
 
@@ -113,7 +113,7 @@ $("voice").onchange = showActions;
 $("upload").onclick = () => $("file").click();
 $("file").onchange = () => {
   if ($("file").files.length) take($("file").files[0]);
-  $("file").value = ""; // So that the same file can be chosen again.
+  $("file").value = ""; // The same file can then be chosen again.
 };
 $("record").onclick = showingErrors(record);
 $("save").onsubmit = showingErrors(save);

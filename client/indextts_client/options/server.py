@@ -1,11 +1,10 @@
-"""The options of the commands that make and run a server."""
+"""The options of the commands that make, run and check a server."""
 
 import argparse
 import os
 from pathlib import Path
-from typing import Any
 
-from .options import DEFAULT, add_connection, later, positive
+from .common import DEFAULT, add_connection, positive
 
 
 def add_export(parser: argparse.ArgumentParser) -> None:
@@ -29,13 +28,17 @@ def add_export(parser: argparse.ArgumentParser) -> None:
         help="int8 has 8-bit weights, for a CPU; fast also takes fewer flow steps " + DEFAULT,
     )
     add("--emotion-text", action="store_true", help="add the Qwen model, for emo_text (1.2 GB)")
-    add("--heads", type=positive, metavar="N", help="of personaplex, whose file does not say (default: 16)")
+    add(
+        "--heads",
+        type=positive,
+        metavar="N",
+        help="personaplex's attention heads, which its file omits (default: 16)",
+    )
     add(
         "--skip-if-current",
         action="store_true",
         help="do nothing if --out was made from the same files and code",
     )
-    parser.set_defaults(run=later("handover", "export"))
 
 
 def add_serve(parser: argparse.ArgumentParser) -> None:
@@ -50,33 +53,53 @@ def add_serve(parser: argparse.ArgumentParser) -> None:
             metavar="PORT",
             help="0 takes a free one (default: %(default)s)",
         )
-    add("--default-voice", metavar="CLIP", help="for requests without a voice (default: the sample voice)")
     add(
-        "--voices-dir", metavar="DIR", help="of named voices (default: ~/.local/share/indextts-triton/voices)"
+        "--default-voice",
+        metavar="CLIP",
+        help="the voice of requests without one (default: the sample voice)",
+    )
+    add(
+        "--voices-dir",
+        metavar="DIR",
+        help="the folder of named voices (default: ~/.local/share/indextts-triton/voices)",
     )
     add("--glossary", metavar="FILE", help="YAML of terms and how to say them")
     add("--device", help="cpu, cuda or cuda:N (default: the one it was exported for)")
-    add("--emotion-device", metavar="DEVICE", help="for the Qwen emotion model (default: cpu)")
+    add("--emotion-device", metavar="DEVICE", help="the device of the Qwen emotion model (default: cpu)")
     add("--device-memory-mb", type=int, metavar="N", help="bound of all GPU memory (default: the card's)")
     add("--kv-cache-mb", type=int, metavar="N", help="bound of the decoder's cache (default: 5120)")
     add("--max-sequences", type=int, metavar="N", help="most segments that decode at once (default: 32)")
     add("--voice-cache-mb", type=int, metavar="N", help="bound of the cache of encoded clips (default: 256)")
-    add("--threads", type=int, metavar="N", help="for each model (default: one for each core)")
-    add("--max-requests", type=int, metavar="N", help="that run at once, of each kind (default: 128)")
-    add("--max-queue", type=int, metavar="N", help="that wait; any more are refused (default: 128)")
+    add("--threads", type=int, metavar="N", help="threads for each model (default: one for each core)")
+    add(
+        "--max-requests",
+        type=int,
+        metavar="N",
+        help="most requests that run at once, whole and streamed each (default: 128)",
+    )
+    add(
+        "--max-queue",
+        type=int,
+        metavar="N",
+        help="most requests that wait; any more are refused (default: 128)",
+    )
     add(
         "--timeout-seconds", type=int, metavar="N", help="longest that a request may take (default: no limit)"
     )
-    add("--answer-buffer-mb", type=int, metavar="N", help="for answers that Triton holds (default: 2048)")
+    add(
+        "--answer-buffer-mb",
+        type=int,
+        metavar="N",
+        help="bound of the answers that Triton holds (default: 2048)",
+    )
     add("--drain-seconds", type=int, metavar="N", help="how long SIGTERM waits for requests (default: 600)")
     add("--triton-home", metavar="DIR", help="an installed Triton (default: the nvidia-pytriton wheel's)")
     add("--verbose", action="store_true", help="show Triton's own log")
-    add("--ready-fd", type=int, help=argparse.SUPPRESS)  # See local_server.py.
+    add("--notify-fd", type=int, help=argparse.SUPPRESS)  # See local_server.py.
     gateway = parser.add_argument_group("gateway")
     gateway.add_argument("--gateway", action="store_true", help="also run the OpenAI API and the web page")
     gateway.add_argument("--gateway-port", type=int, default=8080, metavar="PORT", help=DEFAULT)
     _add_guards(gateway)
-    parser.set_defaults(run=later("handover", "serve"))
 
 
 def add_gateway(parser: argparse.ArgumentParser) -> None:
@@ -84,25 +107,23 @@ def add_gateway(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--port", type=int, default=8080, help="0 takes a free one " + DEFAULT)
     # These two are for `serve --gateway`; see local_server.py.
     parser.add_argument("--stop-with-stdin", action="store_true", help=argparse.SUPPRESS)
-    parser.add_argument("--ready-fd", type=int, help=argparse.SUPPRESS)
+    parser.add_argument("--notify-fd", type=int, help=argparse.SUPPRESS)
     _add_guards(parser)
     add_connection(parser, repeatable=True, can_serve=False)
-    parser.set_defaults(run=later("gateway"))
 
 
 def add_doctor(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--repository", type=Path, help="check this exported repository too")
     parser.add_argument("--no-server", action="store_true", help="do not look for a running server")
     add_connection(parser, repeatable=True, can_serve=False)
-    parser.set_defaults(run=later("doctor"))
 
 
-def _add_guards(group: Any) -> None:
+def _add_guards(group: argparse._ActionsContainer) -> None:
     group.add_argument(
         "--api-key",
         default=os.environ.get("INDEXTTS_API_KEY"),
         metavar="KEY",
-        help="that callers must send (default: $INDEXTTS_API_KEY, which other users cannot see; or none)",
+        help="the key for callers (default: $INDEXTTS_API_KEY, which other users cannot see; or none)",
     )
     group.add_argument(
         "--allow-host",

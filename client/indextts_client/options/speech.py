@@ -1,28 +1,15 @@
-"""The options of the commands that call a server."""
+"""The options of the commands that have a server speak, and of `voices`."""
 
 import argparse
-import os
-from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 from typing import get_args
 
 from ..audio.formats import CONTAINERS, EXTENSIONS, Encoding
-from .control_options import add_controls, add_stream_controls
+from .common import DEFAULT, add_connection, positive
+from .controls import add_controls, add_stream_controls
 
-DEFAULT = "(default: %(default)s)"
 AUDIO_FILE = f"its extension gives the format: {', '.join(EXTENSIONS)}"
 STATUSES = "Exit status: 1 bad input, 2 a missing file or voice, 3 no server, 4 the server failed"
-
-
-def later(module: str, function: str = "run") -> Callable[[argparse.Namespace], None]:
-    return lambda arguments: getattr(import_module(f".{module}", __package__), function)(arguments)
-
-
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
-    return int(text)
 
 
 def add_speak(parser: argparse.ArgumentParser) -> None:
@@ -42,14 +29,13 @@ def add_speak(parser: argparse.ArgumentParser) -> None:
     streaming.add_argument("--format", choices=CONTAINERS, help="(default: wav)")
     add_stream_controls(streaming)
     add_connection(parser)
-    parser.set_defaults(run=later("speak"))
 
 
 def add_batch(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"Run it again to resume: finished lines are kept. {STATUSES}."
     source = parser.add_mutually_exclusive_group(required=True).add_argument
     source("file", nargs="?", type=Path, metavar="FILE", help='a line is {"text": "Hi.", "output": "hi.wav"}')
-    source("--batch-file", type=Path, metavar="FILE", help="the same")
+    source("--batch-file", type=Path, metavar="FILE", help="the same as FILE")
     place = parser.add_mutually_exclusive_group().add_argument
     place("--output-dir", type=Path, metavar="DIR", help="for 0001.wav and so on, in place of each output")
     place("--concat", action="store_true", help="join all lines into --output")
@@ -58,8 +44,7 @@ def add_batch(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=CONTAINERS, help="with --output-dir (default: wav)")
     add("-o", "--output", type=Path, help=f"with --concat; {AUDIO_FILE}")
     add("--force", action="store_true", help="replace files that batch did not write")
-    _add_many(parser)
-    parser.set_defaults(run=later("batch"))
+    _add_bulk(parser)
 
 
 def add_dub(parser: argparse.ArgumentParser) -> None:
@@ -74,10 +59,9 @@ def add_dub(parser: argparse.ArgumentParser) -> None:
         type=float,
         default=2.0,
         metavar="X",
-        help=f"to which a cue is hurried, 1 to 2 {DEFAULT}",
+        help=f"the most that a cue is sped up, 1 to 2 {DEFAULT}",
     )
-    _add_many(parser, without=("target_seconds",))
-    parser.set_defaults(run=later("dub"))
+    _add_bulk(parser, without=("target_seconds",))
 
 
 def add_voices(parser: argparse.ArgumentParser) -> None:
@@ -91,33 +75,12 @@ def add_voices(parser: argparse.ArgumentParser) -> None:
     register.add_argument("--description", default="", metavar="TEXT")
     for action in (listing, register, delete):
         add_connection(action, can_serve=False)
-    parser.set_defaults(run=later("voices"))
 
 
-def add_connection(parser: argparse.ArgumentParser, repeatable: bool = False, can_serve: bool = True) -> None:
-    group = parser.add_argument_group("server")
-    place = group.add_mutually_exclusive_group().add_argument
-    place(
-        "--url",
-        action="append" if repeatable else "store",
-        metavar="HOST:PORT",
-        help="Triton's gRPC address, or grpcs://, http:// or https:// and one; commas divide several "
-        "(default: $INDEXTTS_URL, or 127.0.0.1:8001)",
+def _add_bulk(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) -> None:
+    parser.add_argument(
+        "--concurrency", type=positive, default=8, metavar="N", help=f"requests at once {DEFAULT}"
     )
-    if can_serve:
-        place("--repository", type=Path, help="start a server on this repository, and stop it afterwards")
-    group.add_argument("--tls-ca", type=Path, metavar="PEM", help="use TLS, and trust this authority")
-    group.add_argument("--tls-certificate", type=Path, metavar="PEM", help="for a server that asks for one")
-    group.add_argument("--tls-key", type=Path, metavar="PEM", help="of that certificate")
-
-
-def urls_of(arguments: argparse.Namespace) -> list[str]:
-    given = arguments.url or os.environ.get("INDEXTTS_URL") or "127.0.0.1:8001"
-    return [url.strip() for url in (given if isinstance(given, str) else ",".join(given)).split(",")]
-
-
-def _add_many(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) -> None:
-    parser.add_argument("--concurrency", type=positive, default=8, metavar="N", help=DEFAULT)
     parser.add_argument("--dry-run", action="store_true", help="check everything, and speak nothing")
     _add_speech(parser, without)
     add_connection(parser, repeatable=True)
@@ -125,13 +88,21 @@ def _add_many(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) ->
 
 def _add_speech(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) -> None:
     add = parser.add_argument
-    add("--text-encoding", metavar="NAME", help="of the files read, if not UTF-8, UTF-16 or GB18030")
+    add(
+        "--text-encoding",
+        metavar="NAME",
+        help="the encoding of the files that are read, if not UTF-8, UTF-16 or GB18030",
+    )
 
     audio = parser.add_argument_group("audio").add_argument
     audio(
         "--sample-rate", type=int, metavar="HZ", help="8000 to 48000 (default: 22050; mu-law and A-law 8000)"
     )
-    audio("--encoding", choices=get_args(Encoding), help="of WAV, FLAC and raw audio (default: pcm16)")
+    audio(
+        "--encoding",
+        choices=get_args(Encoding),
+        help="the samples of WAV, FLAC and raw audio (default: pcm16)",
+    )
     audio("--loudness", type=float, metavar="LUFS", help="such as -23 or -16 (default: as spoken)")
 
     add_controls(parser.add_argument_group("controls"), without)

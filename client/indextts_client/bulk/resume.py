@@ -1,4 +1,4 @@
-"""What a run keeps on disk so that the next need not speak it again. docs/command-line.md has the formats."""
+"""What a run keeps on disk, so that the next run can resume. docs/command-line.md has the formats."""
 
 import hashlib
 import io
@@ -19,7 +19,7 @@ JOURNAL = ".indextts-batch.jsonl"
 
 
 class Takes:
-    """The parts of one track, as the server gave them, in a folder beside it."""
+    """The utterances of one track as the server gave them, kept in a folder beside the track."""
 
     def __init__(self, track: Path) -> None:
         self.folder = track.with_name(f"{track.stem}.takes")
@@ -32,7 +32,7 @@ class Takes:
                 details = json.loads(take["details"].item())
                 return Speech(take["samples"], int(take["sample_rate"]), take["codes"], details)
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-            return None  # Absent or damaged, so it is spoken again.
+            return None  # A take that is absent or damaged is spoken again.
 
     def require(self, fingerprint: str) -> Speech:
         if not (speech := self.load(fingerprint)):
@@ -40,8 +40,9 @@ class Takes:
         return speech
 
     def save(self, fingerprint: str, speech: Speech) -> None:
+        file = io.BytesIO()
         np.savez(
-            file := io.BytesIO(),
+            file,
             format_version=FORMAT_VERSION,
             samples=speech.samples,
             sample_rate=speech.sample_rate,
@@ -52,13 +53,13 @@ class Takes:
 
 
 class Journal:
-    """Tells a file that `batch` wrote, and from what, from one that it must not replace."""
+    """Notes which files `batch` wrote and from what, so that it never replaces any other file."""
 
     def __init__(self) -> None:
         self._folders: dict[Path, dict[tuple[str, str], set[str]]] = {}
 
     def origins(self, path: Path) -> set[str]:
-        """The fingerprints that gave this file's present content. Empty if it is absent or another's."""
+        """Returns the fingerprints that gave the file's present content, if `batch` wrote it."""
         if not path.is_file():
             return set()
         if path.parent not in self._folders:
@@ -66,18 +67,21 @@ class Journal:
         return self._folders[path.parent][path.name, hashlib.sha256(path.read_bytes()).hexdigest()]
 
     def write(self, path: Path, content: bytes, fingerprint: str, seed: int | None = None) -> None:
-        """The entry comes first, so that no file of ours is ever without one."""
+        """Writes the entry before the file, so that no file of ours is ever without one."""
         entry = {"format_version": FORMAT_VERSION, "file": path.name, "fingerprint": fingerprint}
         entry |= {"sha256": hashlib.sha256(content).hexdigest(), "seed": seed}
         path.parent.mkdir(parents=True, exist_ok=True)
         with (path.parent / JOURNAL).open("a", encoding="ascii") as journal:
-            journal.write("\n" + json.dumps(entry))  # On a line of its own, even after one that was cut.
+            journal.write("\n" + json.dumps(entry))  # The last line may have been cut off before its end.
         write_whole(path, content)
 
 
 def _read(path: Path) -> dict[tuple[str, str], set[str]]:
-    entries = defaultdict(set)
-    for line in path.read_bytes().splitlines() if path.is_file() else []:
+    """Returns a journal's fingerprints by the name and the SHA-256 of their file."""
+    entries: dict[tuple[str, str], set[str]] = defaultdict(set)
+    if not path.is_file():
+        return entries
+    for line in path.read_bytes().splitlines():
         with suppress(ValueError, KeyError, TypeError):
             entry = json.loads(line)
             _check_version(entry["format_version"], path)

@@ -1,17 +1,17 @@
-"""The keys that say how a line or a cue is spoken. Their names and rules are upstream's, with three more."""
+"""Reads the keys that say how a line or a cue is spoken. They are upstream's, with three more."""
 
 import math
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from ..commands.arguments import clip_or_name
 from ..controls import CONTROLS, EMOTION_SOURCES, EMOTIONS, MAX_SEED
 from ..errors import CommandError
+from ..user_paths import clip_or_name
 
 EMOTION_KEYS = ("emotion_audio", "emotion_text", "emotion_vector")
 KEYS = ("voice", *EMOTION_KEYS, "emotion_weight", "seed", "lang", "duration_factor")
-MOST_EMOTION = 0.8  # In all.
+MAX_EMOTION_SUM = 0.8
 
 
 def check_keys(values: dict[str, Any], own_keys: tuple[str, ...]) -> None:
@@ -23,13 +23,12 @@ def check_keys(values: dict[str, Any], own_keys: tuple[str, ...]) -> None:
             raise CommandError(f"there is no key {key!r}; {hint}")
 
 
-def directed(values: dict[str, Any], defaults: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The controls of a row, over those of the command line. Its paths start from `folder`."""
+def row_controls(values: dict[str, Any], defaults: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Returns the command line's controls as a row overrides them. The row's paths start from `folder`."""
     controls = dict(defaults)
     if "voice" in values:
-        controls = _without(controls, "voice", "ref_audio") | clip_or_name(
-            "voice", string_at(values, "voice"), folder
-        )
+        controls = _without(controls, "voice", "ref_audio")
+        controls |= clip_or_name("voice", string_at(values, "voice"), folder)
     if sources := [key for key in EMOTION_KEYS if key in values]:
         if len(sources) > 1:
             raise CommandError(f"give only one of {' and '.join(sources)}")
@@ -68,7 +67,8 @@ def number(value: Any, key: str, low: float, high: float) -> float:
 
 def whole_number(value: Any, key: str, high: int) -> int:
     """A spreadsheet may write 7.0 for seven, but 7.000 for seven thousand."""
-    if not (result := number(value, key, 0, high)).is_integer() or str(value).endswith(".000"):
+    result = number(value, key, 0, high)
+    if not result.is_integer() or str(value).endswith(".000"):
         raise CommandError(f"{key} must be a whole number in plain digits, not {value!r}")
     return int(result)
 
@@ -83,12 +83,14 @@ def _emotion(values: dict[str, Any], source: str, folder: Path) -> dict[str, Any
         return clip_or_name("emo_voice", string_at(values, source), folder)
     if source == "emotion_text":
         return {"emo_text": string_at(values, source)}
-    given = values[source].strip("[] ").split(",") if isinstance(values[source], str) else values[source]
+    given = values[source]
+    if isinstance(given, str):
+        given = given.strip("[] ").split(",")
     if not isinstance(given, list) or len(given) != len(EMOTIONS):
         raise CommandError(f"emotion_vector must be {len(EMOTIONS)} numbers: {', '.join(EMOTIONS)}")
     weights = [number(weight, "each of emotion_vector", 0, 1) for weight in given]
-    if round(sum(weights), 9) > MOST_EMOTION:
-        raise CommandError(f"emotion_vector may add up to at most {MOST_EMOTION}, not {sum(weights):g}")
+    if round(sum(weights), 9) > MAX_EMOTION_SUM:
+        raise CommandError(f"emotion_vector may add up to at most {MAX_EMOTION_SUM}, not {sum(weights):g}")
     return {"emo_vector": weights}
 
 

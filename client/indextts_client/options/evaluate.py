@@ -1,25 +1,22 @@
-"""The options of `evaluate`. Its models are imported only when it runs."""
+"""The options of the `evaluate` command."""
 
 import argparse
-from importlib.util import find_spec
 from pathlib import Path
 
-from ..commands.options import DEFAULT, add_connection, positive
-from ..errors import CommandError
-
-EXTRA = {"jinja2", "jiwer", "matplotlib", "opencc", "torch", "transformers"}
+from ..evaluation import DEFAULT_SENTENCES
+from .common import DEFAULT, add_connection, positive
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
+def add_evaluate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--list",
         type=Path,
-        default=Path(__file__).with_name("sentences.lst"),
+        default=DEFAULT_SENTENCES,
         metavar="FILE",
         help="in Seed-TTS's format, such as ID|TEXT or ID|TEXT|CLIP (default: a short one of our own)",
     )
-    add("--text-encoding", metavar="NAME", help="of the list, if not UTF-8, UTF-16 or GB18030")
+    add("--text-encoding", metavar="NAME", help="the list's encoding, if not UTF-8, UTF-16 or GB18030")
     add("--limit", type=positive, metavar="N", help="take only the first lines")
     add(
         "--voice",
@@ -37,7 +34,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         help="a column of the report; may be repeated. A key is url, repository, stream or a control, as in "
         "`--setting quick stream=true diffusion_steps=8` (default: whole and streamed)",
     )
-    add("--seed", type=int, default=0, metavar="N", help=f"of every request {DEFAULT}")
+    add("--seed", type=int, default=0, metavar="N", help=f"the seed of every request {DEFAULT}")
     add("--lang", metavar="CODE", help="for the server and for Whisper (default: by each line's script)")
     add(
         "--whisper",
@@ -55,15 +52,3 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--json", type=Path, metavar="FILE", help="also write every figure and transcript")
     add("--show", type=positive, default=50, metavar="N", help=f"the worst lines get players {DEFAULT}")
     add_connection(parser)
-    parser.set_defaults(run=run)
-
-
-def run(arguments: argparse.Namespace) -> None:
-    if missing := sorted(name for name in EXTRA if not find_spec(name)):
-        raise CommandError(
-            f"this command needs the evaluate extra ({missing[0]} is missing). "
-            'In a checkout: pip install ".[evaluate]"'
-        )
-    from .command import evaluate
-
-    evaluate(arguments)

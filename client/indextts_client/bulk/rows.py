@@ -17,22 +17,27 @@ MOST_SHOWN = 20
 
 @dataclass(frozen=True)
 class Row:
-    place: str  # The file and the line, for messages.
+    """One row of a file. `place` names the file and the line, for messages."""
+
+    place: str
     values: dict[str, Any]
 
 
 class Problems:
-    """All of a file's mistakes are told at once."""
+    """Collects a file's mistakes, so that the user is told of them all at once."""
 
     def __init__(self) -> None:
         self._found: list[tuple[str, Exit]] = []
 
     @contextmanager
     def at(self, place: str) -> Iterator[None]:
+        """Notes a mistake inside the block under this place, and goes on after the block."""
         try:
             yield
-        except (CommandError, InvalidRequest) as error:
-            self._found.append((f"{place}: {error}", getattr(error, "exit_status", Exit.BAD_INPUT)))
+        except CommandError as error:
+            self._found.append((f"{place}: {error}", error.exit_status))
+        except InvalidRequest as error:
+            self._found.append((f"{place}: {error}", Exit.BAD_INPUT))
 
     def check(self) -> None:
         if self._found:
@@ -45,12 +50,13 @@ class Problems:
 def json_rows(path: Path, encoding: str | None, problems: Problems) -> Iterator[Row]:
     for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
         if line.strip():
-            with problems.at(place := f"{path}, line {number}"):
+            place = f"{path}, line {number}"
+            with problems.at(place):
                 yield Row(place, _json_object(line.strip()))
 
 
 def csv_rows(path: Path, encoding: str | None, problems: Problems) -> Iterator[Row]:
-    """An empty cell is left out. The first row names the columns, and so shows what divides them."""
+    """Leaves out empty cells. The first row names the columns, and so shows the delimiter."""
     text = read_text(path, encoding)
     first_row = text.lstrip("\n").partition("\n")[0]
     reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=first_row.count), strict=True)
@@ -58,9 +64,10 @@ def csv_rows(path: Path, encoding: str | None, problems: Problems) -> Iterator[R
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            if not any(cells) or cells[0].startswith("sep="):
+            if not any(cells) or cells[0].startswith("sep="):  # Excel may name the delimiter first.
                 continue
-            with problems.at(place := f"{path}, line {reader.line_num}"):
+            place = f"{path}, line {reader.line_num}"
+            with problems.at(place):
                 if not names:
                     names = ["_".join(cell.lower().split()) for cell in cells]
                     _without_repeats([(name, None) for name in names if name])

@@ -1,0 +1,1 @@
+"""The options of every command, as argparse declares them. These modules stay light, so --help is quick."""

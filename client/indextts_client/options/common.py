@@ -1,0 +1,29 @@
+"""The options and helpers that several commands share."""
+
+import argparse
+from pathlib import Path
+
+DEFAULT = "(default: %(default)s)"
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def add_connection(parser: argparse.ArgumentParser, repeatable: bool = False, can_serve: bool = True) -> None:
+    group = parser.add_argument_group("server")
+    place = group.add_mutually_exclusive_group().add_argument
+    place(
+        "--url",
+        action="append" if repeatable else "store",
+        metavar="HOST:PORT",
+        help="Triton's gRPC address, or grpcs://, http:// or https:// and one; commas divide several "
+        "(default: $INDEXTTS_URL, or 127.0.0.1:8001)",
+    )
+    if can_serve:
+        place("--repository", type=Path, help="start a server on this repository, and stop it afterwards")
+    group.add_argument("--tls-ca", type=Path, metavar="PEM", help="use TLS, and trust this authority")
+    group.add_argument("--tls-certificate", type=Path, metavar="PEM", help="for a server that asks for one")
+    group.add_argument("--tls-key", type=Path, metavar="PEM", help="the private key of that certificate")
