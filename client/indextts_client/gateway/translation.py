@@ -47,7 +47,7 @@ async def translate(client: AsyncClient, options: Options) -> SpeechSettings:
     audio_format = _audio_format(options)
     extra = _extra_controls(options)
     duration_factor = await _duration_factor(client, options.speed)
-    controls = {"duration_factor": duration_factor, "seed": options.seed}
+    controls: dict[str, Any] = {"duration_factor": duration_factor, "seed": options.seed}
     controls |= await _voice(client, options, extra) | extra
     controls["seed"] = _seed(controls["seed"])
     if options.max_new_tokens and "max_mel_tokens" not in controls:
