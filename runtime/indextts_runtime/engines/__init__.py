@@ -10,5 +10,5 @@ To add an engine:
 3. Teach `indextts_export` to write graphs for it. `graphs/target.py` says which devices and precisions it
    takes, `passes/lowering.py` which form of attention it gets, and `repository/graph_file.py` which file
    format it reads and which device checks that file.
-4. Add the name to the choices of `--engine`, in `indextts_client/commands/server_options.py`.
+4. Add the name to the choices of `--engine`, in `indextts_client/options/server.py`.
 """
