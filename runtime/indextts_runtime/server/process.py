@@ -100,9 +100,8 @@ def _relay(log: Iterable[bytes]) -> None:
 
 def _listening(ports: Ports) -> list[str]:
     http = grpc = ports.host
-    if (
-        ":" in ports.host
-    ):  # Triton's HTTP and gRPC libraries each have their own way to write an IPv6 address.
+    # Triton's HTTP and gRPC libraries each have their own way to write an IPv6 address.
+    if ":" in ports.host:
         http = f"ipv6:{ports.host}"
         grpc = f"[{ports.host}]"
     return [
