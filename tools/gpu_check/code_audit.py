@@ -71,9 +71,8 @@ def impossible_steps(
     steps = []
     for step, (pick, scores) in enumerate(zip(segment.picks, logits.astype(np.float64), strict=True)):
         slack = limit * np.sqrt(np.mean(scores**2))
-        if (
-            search.num_beams > 1
-        ):  # Beams score log probabilities, whose normaliser may be off by as much again.
+        # Beams score log probabilities, whose normaliser may be off by as much again.
+        if search.num_beams > 1:
             scores = scores - np.logaddexp.reduce(scores)
             slack *= 2
         bounds = np.stack([scores - slack, scores + slack])

@@ -36,9 +36,8 @@ def _plain(match: re.Match[str]) -> str:
     category = unicodedata.category(character)
     if character in PLAIN:
         return PLAIN[character]
-    if category in ("Cc", "Cf", "Me") or INVISIBLE.match(
-        character
-    ):  # Controls and enclosing marks are silent.
+    # Controls and enclosing marks are silent.
+    if category in ("Cc", "Cf", "Me") or INVISIBLE.match(character):
         return ""
     if category == "Nd":  # A digit of any writing system becomes an ASCII digit.
         return str(unicodedata.decimal(character))
