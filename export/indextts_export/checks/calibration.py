@@ -24,7 +24,7 @@ from .tolerances import tolerances_of
 # A trained vocoder turns a tiny change of the mel into a shift of phase, which cannot be heard but changes
 # every sample. So the waveform's error is reported, and it is its spectrum that is judged.
 JUDGED = ("logits", "mel", "spectrum")
-# While the graphs' errors add up to too much, each is held to the next of these shares of its tolerance.
+# Each time that a graph is blamed for too large an error, it is held to its next share of its tolerance.
 SHARES = (1, 1 / 3, 1 / 9, 0)
 EXACT_SOLVER = Target(preset="exact").solver
 
@@ -80,17 +80,21 @@ class Calibration:
 
     def fit_precision(self) -> dict[str, float]:
         """Chooses each graph's float32 layers. Returns the end-to-end errors, with rounding simulated."""
+        shares_left = {graph.name: list(SHARES) for graph in self.graphs}
         to_blame = self.graphs
-        for share in SHARES:
-            # A share of 0 leaves nothing rounded, so the last round is always within the tolerance.
-            retried = self.graphs if share == 0 else to_blame
-            chosen = {graph.name: choose_float32_layers(graph, self._target, share) for graph in retried}
+        while to_blame:
+            chosen = {
+                graph.name: choose_float32_layers(graph, self._target, shares_left[graph.name].pop(0))
+                for graph in to_blame
+            }
             self.graphs = [chosen.get(graph.name, graph) for graph in self.graphs]
             result = self._simulate_rounding()
             errors = differences(result, self._expected)
             if max(errors[name] for name in JUDGED) <= self._tolerance:
                 break
-            to_blame = [graph for graph in self.graphs if self._may_have_caused(graph, errors)]
+            # The last share leaves nothing rounded, so an error is gone before its graphs have none left.
+            suspects = [graph for graph in self.graphs if self._may_have_caused(graph, errors)]
+            to_blame = [graph for graph in suspects if shares_left[graph.name]]
         return differences(result, self._exact)
 
     def check_engine(self, device: Device) -> dict[str, float]:
