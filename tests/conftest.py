@@ -44,7 +44,7 @@ def threads(name):
 @pytest.hookimpl(tryfirst=True)  # This must come before `-m` selects by marker.
 def pytest_collection_modifyitems(items):
     tiers.mark_quick_tests(items)
-    tiers.put_quick_files_last(items)
+    tiers.order_for_two_cores(items)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -117,6 +117,7 @@ def test_compose_settings_reach_the_commands(compose, arguments_of, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_entry_script_skips_a_current_export_and_serves_it_on_an_installed_triton(
     exported, checkpoint, tmp_path
 ):

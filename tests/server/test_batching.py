@@ -7,11 +7,11 @@ import pytest
 import tritonclient.grpc
 
 from tests.support.batching import SENTENCE, SEQUENCE_STEPS, STEPS, assert_same_alone_and_together
-from tests.support.kit import TINY
 from tests.support.servers import Server
+from tests.support.tiers import slow
 
 
-@pytest.mark.parametrize("name", TINY)
+@pytest.mark.parametrize("name", ["tiny-2.5", slow("tiny-2.0")])
 def test_eight_requests_at_once_equal_their_results_alone_and_share_steps(server, name):
     running = server(name)
     start = running.metric(STEPS), running.metric(SEQUENCE_STEPS)
@@ -26,6 +26,7 @@ def test_eight_requests_at_once_equal_their_results_alone_and_share_steps(server
     assert steps < steps_alone
 
 
+@pytest.mark.slow
 def test_requests_wait_their_turn_when_the_cache_is_full(exported):
     with Server(exported("tiny-2.0"), "--max-sequences=3") as running:
         steps, sequence_steps = assert_same_alone_and_together(running)
@@ -46,6 +47,7 @@ def test_a_short_request_overtakes_a_long_one(server):
         assert len(long.result().codes) > 50 * len(short.codes) > 0
 
 
+@pytest.mark.slow
 def test_hundreds_of_requests_at_once_are_all_answered(server):
     """Threads that share a metric, and outputs that are not asked for, have each crashed Triton's backend."""
     running = server("tiny-2.0")

@@ -24,6 +24,7 @@ from tests.support import exports
 from tests.support.companions import DEPFORMER, FLOW_ENCODER, assert_matches, request_of, row_of
 from tests.support.kit import recordings
 from tests.support.servers import Server, wait_for
+from tests.support.tiers import slow
 
 UTTERANCES, FRAMES = recordings("flow_encoder"), recordings("depformer_tiny")
 CASES = {FLOW_ENCODER: UTTERANCES, DEPFORMER: FRAMES}
@@ -107,7 +108,7 @@ def test_every_recording_matches_alone_and_in_a_mixed_batch(running, model, coun
 
 
 @pytest.mark.parametrize(
-    "name", ["depformer_tiny_8step", pytest.param("depformer_full", marks=pytest.mark.full)]
+    "name", [slow("depformer_tiny_8step"), pytest.param("depformer_full", marks=pytest.mark.full)]
 )
 def test_the_other_depformers_match(exported, tmp_path, name):
     cases = recordings(name)
@@ -282,6 +283,7 @@ def test_the_personaplex_adapter_replaces_the_step_in_every_streaming_state(clie
     assert first.equal(step(*arguments)) and not first.equal(second)
 
 
+@pytest.mark.slow
 def test_a_companion_joins_indextts_and_neither_export_disturbs_the_other(exported, checkpoint, tmp_path):
     root = shutil.copytree(exported("tiny-2.5"), tmp_path / "repository")
     (root / "emotion_text").mkdir()

@@ -82,6 +82,7 @@ def test_100_streams_run_at_once(server):
     wait_for(running.is_idle)
 
 
+@pytest.mark.slow
 def test_a_short_soak(exported):
     with Server(exported("tiny-2.5"), "--voice-cache-mb=1") as running:
         before, after = soak(running, warm_up=200, requests=100, clients=16, voices=12)
@@ -185,6 +186,7 @@ def test_stray_calls_to_the_inner_models_are_checked_and_disturb_nobody(server):
     wait_for(running.is_idle)
 
 
+@pytest.mark.slow
 def test_a_reader_that_stalls_costs_bounded_memory(small):
     """Long pauses make much audio quickly: 5 MB a chunk, and 1.2 GB in all."""
     request = {"text": "Good morning. " * 230, "max_text_tokens_per_segment": 12, "interval_silence": 60_000}
@@ -239,7 +241,7 @@ def test_neither_text_nor_audio_is_logged(small):
 @pytest.mark.parametrize(
     "model",
     [
-        pytest.param(name, marks=[] if name in ("tts", "gpt_decoder", "tritonserver") else pytest.mark.slow)
+        pytest.param(name, marks=[] if name in ("gpt_decoder", "tritonserver") else pytest.mark.slow)
         for name in [*MODELS, "tritonserver"]
     ],
 )

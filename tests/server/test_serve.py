@@ -97,6 +97,7 @@ def test_a_signal_while_loading_leaves_nothing_behind(exported, tmp_path):
     assert_nothing_left(process, children, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_restart_that_fails_is_a_failure_and_is_cleaned_up(exported, tmp_path):
     repository, scratch = shutil.copytree(exported("tiny-2.5"), tmp_path / "repository"), tmp_path / "scratch"
     scratch.mkdir()
@@ -122,6 +123,7 @@ def test_the_server_listens_on_loopback_is_warm_and_has_no_torch(server):
     assert running.calls("conditioning_encoders") == encoded > 0
 
 
+@pytest.mark.slow
 def test_a_moved_repository_serves_another_default_voice(exported, server, tmp_path):
     moved = shutil.copytree(exported("tiny-2.5"), tmp_path / "my voices (新) $HOME" / "repository")
     voice = shutil.copy(KIT / "audio" / "voice_b.wav", moved.parent / "声音.wav")

@@ -77,6 +77,7 @@ def test_a_store_of_format_version_1_still_opens(server, voices_dir):
     assert_speaks_as(running, "旁白/B", clip("voice_b"))
 
 
+@pytest.mark.slow
 def test_killing_the_server_during_a_registration_leaves_a_whole_voice(exported, tmp_path):
     old, new = clip("voice_a"), wav(noise(15, 96000)[:, None].repeat(8, axis=1), 96000)
     running, store = Server(exported("tiny-2.5"), f"--voices-dir={tmp_path}"), VoiceStore(tmp_path)

@@ -17,6 +17,9 @@ import tritonclient.http
 from tritonclient.utils import triton_to_np_dtype
 
 COMMAND = [sys.executable, "-m", "indextts_client"]
+# A shell's background jobs ignore Ctrl-C, and so would the children of tests that were started as one. This
+# prefix undoes that. `preexec_fn` could too, but it runs Python after a fork, where gRPC's threads crash it.
+HEEDING_CTRL_C = ["env", "--default-signal=INT"]
 READY = re.compile(r"Ready\. gRPC (\S+), HTTP (\S+), metrics (\S+), health (\S+)\n")
 FREE_PORTS = ["--http-port=0", "--grpc-port=0", "--metrics-port=0", "--health-port=0"]
 

@@ -18,6 +18,8 @@ HEAVY_FIXTURES = {"checkpoint", "exported"}
 # Any other marker, such as `heavy` or `slow`, names a longer tier.
 NEUTRAL_MARKERS = {"parametrize", "usefixtures", "filterwarnings", "skip", "skipif", "xfail"}
 HEAVY_COMMANDS = {"export", "serve"}
+# This file needs an export of its own, so the cores do not both begin by waiting for the same one.
+FIRST_FILE = "test_tensorrt.py"
 
 
 def slow(*values):
@@ -41,10 +43,10 @@ def is_quick(item):
     return item.get_closest_marker("quick") is not None
 
 
-def put_quick_files_last(items):
+def order_for_two_cores(items):
     """Each core takes the next file when it is free, so short files at the end make both finish together."""
     long_files = {item.path for item in items if not is_quick(item)}
-    items.sort(key=lambda item: item.path not in long_files)
+    items.sort(key=lambda item: (item.path.name != FIRST_FILE, item.path not in long_files))
 
 
 @contextmanager

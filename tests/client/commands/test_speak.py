@@ -8,7 +8,6 @@ import subprocess
 import sys
 import termios
 import wave
-from functools import partial
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ import pytest
 from indextts_client import cli
 from tests.support.gateways import ENDLESS, LONG_TEXT, QUICK, QUICK_OPTIONS, cancels_its_work
 from tests.support.kit import KIT, load_cases
-from tests.support.servers import COMMAND, run
+from tests.support.servers import COMMAND, HEEDING_CTRL_C, run
 from tests.support.sounds import decode
 
 
@@ -115,12 +114,10 @@ def test_audio_comes_at_once_and_leaving_stops_the_work(server, leave, status):
     running = server("tiny-2.5")
     options = [f"--{name.replace('_', '-')}={value}" for name, value in ENDLESS.items()]
     arguments = [*COMMAND, "speak", LONG_TEXT, "-o", "-", "--url", running.grpc, *options]
-    # A suite that was started in the background would pass on that it ignores Ctrl-C.
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with (
         cancels_its_work(running),
         subprocess.Popen(
-            arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=heed
+            [*HEEDING_CTRL_C, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE
         ) as process,
     ):
         assert process.stdout.read(4) == b"RIFF"

@@ -5,24 +5,17 @@ from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
 import pytest
-from filelock import FileLock
 
 from indextts_client import Client, InvalidRequest
 from indextts_client.gateway.schemas import Options
 from indextts_client.gateway.translation import translate
-from indextts_export.checkpoint import locate
-from tests.support import exports
 from tests.support.gateways import Gateway
-from tests.support.paths import CHECKOUT
 from tests.support.servers import Server
 
 
 @pytest.fixture(scope="module")
-def pocket():
-    repository = exports.location("pocket", "onnxruntime", "float32")
-    with FileLock(exports.BUILD / "pocket.lock"):
-        exports.export_to(repository, locate.from_directory(CHECKOUT / "pocket" / "checkpoint"))
-    with Server(repository, "--threads=1") as server:
+def pocket(exported):
+    with Server(exported("pocket"), "--threads=1") as server:
         yield server
 
 

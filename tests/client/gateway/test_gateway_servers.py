@@ -17,6 +17,7 @@ from tests.support.servers import FREE_PORTS, Server, run, wait_for
 SPEECH = "/v1/audio/speech"
 
 
+@pytest.mark.slow
 def test_stopping_one_of_two_servers_fails_only_the_requests_on_it(server, exported, forgets_voices):
     kept = server("tiny-2.5")
     with (

@@ -77,6 +77,7 @@ def originals(directory):
     return {role: path.read_bytes() for role, path in locate.from_directory(directory).paths.items()}
 
 
+@pytest.mark.slow
 def test_export_resumes_a_download_that_was_cut_off_and_the_result_speaks(hub, environment, tmp_path):
     out = tmp_path / "repository"
     hub.cut = GPT

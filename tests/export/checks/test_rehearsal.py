@@ -75,6 +75,7 @@ def test_an_engine_that_is_slightly_wrong_fails_end_to_end(stage):
         fitted.check_engine(NetworkDevice(wrong))
 
 
+@pytest.mark.slow
 def test_errors_that_add_up_to_too_much_widen_the_graphs_that_cause_them(stage, monkeypatch):
     target = Target(preset="int8")
     strict = replace(TOLERANCES["int8"], end_to_end=0.008)

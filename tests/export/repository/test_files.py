@@ -12,7 +12,7 @@ from indextts_export.repository import staging
 from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest.discovery import is_repository
 from indextts_runtime.manifest.manifests import FORMAT, Manifest
-from tests.support.servers import COMMAND, run
+from tests.support.servers import COMMAND, HEEDING_CTRL_C, run
 
 
 def contents(folder):
@@ -36,10 +36,7 @@ def test_an_interrupted_export_leaves_the_previous_one_and_nothing_that_looks_co
     before = contents(previous)
     command = [*COMMAND, "export", f"--checkpoint={checkpoint('tiny-2.0')}", f"--out={previous}"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    # A shell's background jobs ignore SIGINT, and so would a child of tests that were started as one.
-    with subprocess.Popen(
-        command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **pipes
-    ) as process:
+    with subprocess.Popen([*HEEDING_CTRL_C, *command], **pipes) as process:
         assert process.stdout.readline().startswith("Exporting")
         with pytest.raises(ExportError, match="another export is writing"):
             publish(previous, "rival")

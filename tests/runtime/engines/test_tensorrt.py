@@ -24,7 +24,7 @@ from indextts_runtime.repository.profiles import served_spec
 from indextts_runtime.settings import MEBIBYTE, Settings
 from tests.support.built_plans import TARGET, build
 from tests.support.companions import Direct, assert_matches, forced
-from tests.support.kit import FULL, load_cases, recordings
+from tests.support.kit import FULL, TINY, load_cases, recordings
 from tests.support.small_graphs import full_graph, talker_graph, write
 from tests.support.stages import Stages
 from tests.support.stand_ins import BoundOnCpu, PlansOnCpu, on_device
@@ -32,12 +32,10 @@ from tests.support.tiers import cases_of, slow
 
 pytestmark = pytest.mark.heavy
 PRECISIONS = ["float16", "float32"]
-# `make test` has one export for TensorRT: `tiny-2.5` in float16.
+# `make test` has one export for TensorRT, `tiny-2.5` in float16, and builds only small graphs.
 precisions = pytest.mark.parametrize("precision", ["float16", slow("float32")])
 BUILDS = [
-    ("tiny-2.5", "float16"),
-    slow("tiny-2.5", "float32"),
-    *(slow(*build) for build in product(["tiny-2.0", "flow_encoder", "depformer_tiny"], PRECISIONS)),
+    *(slow(*build) for build in product([*TINY, "flow_encoder", "depformer_tiny"], PRECISIONS)),
     *(
         pytest.param(*build, marks=pytest.mark.full_tensorrt)
         for build in product([*FULL, "depformer_full"], PRECISIONS)

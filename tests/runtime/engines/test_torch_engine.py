@@ -16,7 +16,7 @@ from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 from tests.support.batching import assert_same_alone_and_together
 from tests.support.decoding import finish, prompt
-from tests.support.kit import error
+from tests.support.kit import error, load_cases
 from tests.support.stages import Stages
 from tests.support.tiers import cases_of
 
@@ -37,11 +37,18 @@ def voice(frames):
     return {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
 
 
-@pytest.mark.parametrize("case", [*cases_of("tiny-2.0"), *cases_of("tiny-2.5", pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["two_segments", "stop_token"])
+def test_the_stages_match_the_recording(stages, name):
+    assert stages.faults(load_cases("tiny-2.0")[name], alone=False)[1] == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [*cases_of("tiny-2.0"), *cases_of("tiny-2.5")])
 def test_tts_matches_the_recording(server, case):
     case.assert_matches(server(case.checkpoint, "torch").speak(**case.inputs))
 
 
+@pytest.mark.slow
 def test_requests_in_padded_batches_equal_their_results_alone(server):
     steps, sequence_steps = assert_same_alone_and_together(server("tiny-2.0", "torch"))
     assert steps < sequence_steps

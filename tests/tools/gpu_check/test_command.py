@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from tests.support.paths import CHECKOUT
+from tests.support.servers import HEEDING_CTRL_C
 from tests.tools.gpu_check.faults import append_to_model
 from tools.gpu_check.builds import DEFAULT_CHECKPOINTS, plan_builds
 
@@ -25,11 +26,6 @@ def gpu_check(*options, env=None):
     result = subprocess.run(make_command(*options), env=env, capture_output=True, text=True)
     print(result.stdout, result.stderr)
     return result
-
-
-def heed_ctrl_c():
-    """A shell's background jobs ignore SIGINT, and so would a child of tests that were started as one."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def test_the_full_size_in_float16_is_first():
@@ -63,12 +59,11 @@ def test_it_reports_before_the_export_ends_and_an_interruption_leaves_the_report
     options = [*TORCH_FLOAT16, "--checkpoint=depformer_tiny"]
     report = tmp_path / "report.txt"
     with subprocess.Popen(
-        make_command(*options, f"--report={report}"),
+        [*HEEDING_CTRL_C, *make_command(*options, f"--report={report}")],
         env=bare_environment() | {"HF_TOKEN": "hf_private"},
         stdout=subprocess.PIPE,
         text=True,
         process_group=0,
-        preexec_fn=heed_ctrl_c,
     ) as run:
         try:
             first_verdict = next(line for line in run.stdout if re.search(r"\bok\b|FAILED", line))

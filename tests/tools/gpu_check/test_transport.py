@@ -42,6 +42,7 @@ def test_a_model_that_is_killed_is_named_with_the_signal(tmp_path):
     assert fault_of(tmp_path, "os.kill(os.getpid(), 9)") == "the process of voices died, with SIGKILL"
 
 
+@pytest.mark.slow
 def test_a_model_that_hangs_is_named_with_its_stacks(tmp_path, capfd):
     assert fault_of(tmp_path, "time.sleep(60)", timeout=1) == "waited 1 s for a call; no answer from voices"
     assert "in execute" in capfd.readouterr().err
