@@ -14,6 +14,7 @@ import numpy as np
 from indextts_export.checkpoint.reader import Checkpoint
 from indextts_export.checks.network_device import open_networks
 from indextts_runtime import metrics
+from indextts_runtime.acoustic.mel_request import VOICE_INPUTS
 from indextts_runtime.audio.features import SAMPLE_RATE
 from indextts_runtime.engines.self_check import relative_error
 from indextts_runtime.inputs.params import FlowParams
@@ -45,6 +46,16 @@ class Speech:
     audio: np.ndarray
 
 
+def _with_their_voices(calls: list[InnerCall]) -> list[InnerCall]:
+    """Lets each call to `s2mel` be sent by itself. A request sends its voice only with the first."""
+    voices = {
+        call.request_id: {name: call.inputs[name] for name in VOICE_INPUTS}
+        for call in calls
+        if "style" in call.inputs
+    }
+    return [replace(call, inputs=call.inputs | voices[call.request_id]) for call in calls]
+
+
 class SpeechLoad:
     """The serving check of IndexTTS. Call `check_served`, and then `check_against_reference`."""
 
@@ -68,6 +79,7 @@ class SpeechLoad:
 
         together = self._speak_together(requests)
         self._calls = {model: [call for call in server.trace if call.model == model] for model in STATELESS}
+        self._calls["s2mel"] = _with_their_voices(self._calls["s2mel"])
         under_load = decoded_segments(server.trace, self._manifest)
         for request, speech in zip(requests, together, strict=True):
             self._compare_with_alone(request, speech, under_load)

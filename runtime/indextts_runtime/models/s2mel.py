@@ -7,10 +7,13 @@ from ..acoustic.s2mel import S2Mel
 from ..acoustic.timing import frame_count, most_frames
 from ..audio.features import BANDS
 from ..errors import InvalidInput
-from ..hosting.interfaces import Host
+from ..hosting.interfaces import Host, Reply
 from ..hosting.queued_model import QueuedModel
 from ..inputs.params import MAX_INT32, FlowParams
 from ..tensors import Tensors, read_array, read_number
+
+# So many of the latest jobs need not send their voice again. A voice takes at most 3 MB.
+KEPT_VOICES = 64
 
 
 class S2MelModel(QueuedModel[MelRequest]):
@@ -18,7 +21,17 @@ class S2MelModel(QueuedModel[MelRequest]):
 
     def __init__(self, host: Host) -> None:
         self._manifest = host.repository.manifest
+        self._voices: dict[str, Tensors] = {}  # They are kept by job, the least recently used first.
         super().__init__(host, S2Mel(host.repository), self._read_request, "mel")
+
+    def accept(self, inputs: Tensors, reply: Reply) -> None:
+        """Gives a job's call the voice of its earlier calls. If that is forgotten, the call is refused."""
+        inputs = self._voices.pop(reply.job, {}) | inputs
+        if reply.job and all(name in inputs for name in VOICE_INPUTS):
+            self._voices[reply.job] = {name: inputs[name] for name in VOICE_INPUTS}
+            if len(self._voices) > KEPT_VOICES:
+                del self._voices[next(iter(self._voices))]
+        super().accept(inputs, reply)
 
     def _read_request(self, inputs: Tensors) -> MelRequest:
         talker, spec = self._manifest.talker, self._manifest.s2mel

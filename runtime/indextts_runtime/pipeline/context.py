@@ -40,6 +40,7 @@ class RequestContext:
         self.samples_made = 0
         self.stop_reason: RequestError | None = None
         self.is_in_talker = False  # The talker holds a request's sequences between calls too.
+        self.has_sent_voice = False  # `s2mel` keeps the voice of a job's first call for its later ones.
         self._host = host
         self._timeout_seconds = timeout_seconds
         self._playback_ends = 0.0

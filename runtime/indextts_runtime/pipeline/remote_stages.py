@@ -1,12 +1,14 @@
 """Makes one request's calls to the `text_frontend`, `talker`, `s2mel` and `bigvgan` models."""
 
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..acoustic.mel_request import VOICE_INPUTS
 from ..audio.features import MEL_HOP
+from ..errors import InvalidInput
 from ..inputs.params import MAX_INT32, FlowParams
 from ..inputs.request import Request
 from ..tensors import Tensors, int32, read_string, read_strings, strings
@@ -78,8 +80,8 @@ class RemoteSegment:
         self, context: RequestContext, talker: TalkerSession, voice: Tensors, flow: FlowParams, index: int
     ) -> None:
         self._context, self._talker = context, talker
-        voice_inputs = {name: voice[name] for name in VOICE_INPUTS}
-        self._s2mel_inputs = voice_inputs | flow.tensors() | {"segment": int32(index)}
+        self._voice = {name: voice[name] for name in VOICE_INPUTS}
+        self._s2mel_inputs = flow.tensors() | {"segment": int32(index)}
         self._latents: list[np.ndarray] = []
         self.index = index
         self.codes = int32()
@@ -104,7 +106,12 @@ class RemoteSegment:
             **self._s2mel_inputs,
             **self._context.priority(frames * MEL_HOP),
         }
-        return self._context.call("s2mel", inputs)["mel"]
+        if self._context.has_sent_voice:
+            # A busy `s2mel` may have forgotten the voice. Any other refusal comes again below.
+            with suppress(InvalidInput):
+                return self._context.call("s2mel", inputs)["mel"]
+        self._context.has_sent_voice = True
+        return self._context.call("s2mel", inputs | self._voice)["mel"]
 
     def audio(self, mel: np.ndarray, first: int, end: int) -> np.ndarray:
         inputs = {"mel": mel, "first": int32(first), "end": int32(end)}

@@ -1,0 +1,73 @@
+"""A request sends its voice to `s2mel` once, and again only if that model has forgotten it."""
+
+import queue
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from indextts_runtime.errors import InvalidInput
+from indextts_runtime.inputs.params import FlowParams
+from indextts_runtime.models import s2mel
+from indextts_runtime.pipeline.context import RequestContext
+from indextts_runtime.pipeline.remote_stages import RemoteSegment
+
+
+class InProcess:
+    """Calls the real model's class with no server, and notes whether each call had the voice."""
+
+    def __init__(self, repository):
+        self.model = s2mel.S2MelModel(SimpleNamespace(repository=repository, record=lambda *_: None))
+        self.had_voice = []
+
+    def call(self, model, job, inputs):
+        self.had_voice.append("prompt_condition" in inputs)
+        outcomes = queue.Queue()
+        self.model.accept(inputs, SimpleNamespace(job=job, finish=outcomes.put, fail=outcomes.put))
+        return outcomes.get(timeout=60)
+
+
+@pytest.fixture
+def host(repository, monkeypatch):
+    monkeypatch.setattr(s2mel, "KEPT_VOICES", 2)
+    host = InProcess(repository("tiny-2.0"))
+    yield host
+    host.model.close()
+
+
+def start_request(host, seed):
+    """Returns a function that asks for the same mel each time, in a voice of the request's own."""
+    random = np.random.default_rng(seed)
+    shapes = {"prompt_mel": (90, 80), "prompt_condition": (90, 42), "style": (22,)}
+    voice = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    outputs = {"codes": np.int32([1, 2, 3]), "latents": np.zeros((3, 72), np.float32)}
+    talker = SimpleNamespace(collect=lambda wanted: outputs | {"finish_reason": np.array([b"stop"], object)})
+    segment = RemoteSegment(
+        RequestContext(host, None, True, 0), talker, voice, FlowParams(diffusion_steps=1), 0
+    )
+    segment.decode()
+    return lambda frames=5: segment.mel(3, frames, 0, np.zeros((0, 80), np.float32))
+
+
+def test_later_chunks_leave_the_voice_out_and_each_request_keeps_its_own(host):
+    one, other = start_request(host, 1), start_request(host, 2)
+    mels = [one(), other(), one(), other()]
+    assert host.had_voice == [True, True, False, False]
+    np.testing.assert_array_equal(mels[:2], mels[2:])
+    assert not np.allclose(mels[0], mels[1])
+
+
+def test_a_forgotten_voice_is_sent_again(host):
+    first, *others = (start_request(host, seed) for seed in range(3))
+    expected = first()
+    for request in others:
+        request()
+    np.testing.assert_array_equal(first(), expected)
+    assert host.had_voice[-2:] == [False, True]
+
+
+def test_another_refusal_still_reaches_the_request(host):
+    request = start_request(host, 0)
+    request()
+    with pytest.raises(InvalidInput, match="frames must be"):
+        request(frames=10_000)
