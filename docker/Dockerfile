@@ -1,8 +1,9 @@
 # Ubuntu 24.04, Python 3.12, CUDA 13.2, TensorRT 10.16.0.72. Build from the top of the checkout.
 FROM nvcr.io/nvidia/tritonserver:26.03-py3
 
+# OpenAI's Triton compiles a launcher for its kernels, and so needs gcc and Python's headers.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends python3-venv \
+    && apt-get install --yes --no-install-recommends gcc python3-dev python3-venv \
     && rm -rf /var/lib/apt/lists/*
 
 # The dependencies first, so that a change to the code does not download them again.
@@ -17,6 +18,7 @@ RUN /src/install.sh package /src /opt/indextts \
 ENV PATH=/opt/indextts/bin:$PATH \
     HOME=/tmp \
     INDEXTTS_DATA=/data \
+    TRITON_CACHE_DIR=/data/kernel-cache \
     INDEXTTS_TRITON_HOME=/opt/tritonserver
 # The image's own `triton-server` user, by number so that Kubernetes can see that it is not root.
 USER 1000:1000

@@ -6,10 +6,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from indextts_export.networks.attention import CachedAttention, join_heads, split_heads
+from indextts_export.networks.attention import CachedAttention
 from indextts_export.networks.conditioner import StyleLatent
 from indextts_export.networks.gpt import CodeEmbedder, Gpt, GptSize, PromptEmbedder
 from indextts_export.passes.lowering import lower
+from indextts_runtime.kernels.operators import join_heads, split_heads
 from indextts_runtime.text.byte_pairs import CONTROL_TOKENS, FIRST_LANGUAGE
 from indextts_runtime.text.frontend import START_ID, STOP_ID
 from indextts_runtime.text.languages import EMBEDDED_LANGUAGES, TOKEN_LANGUAGES

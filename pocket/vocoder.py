@@ -49,7 +49,7 @@ class PlainSnake(nn.Module):
         snake.down_filter.data[..., 5] = 1
         self.frequency, self.damping = snake.frequency, snake.damping
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, lengths: None) -> Tensor:
         wave = (x * self.frequency.exp()[:, None]).sin()
         return x + wave * wave * (-self.damping).exp()[:, None]
 

@@ -5,6 +5,7 @@ import os
 # The libraries read these when they are imported. Tests that need a hub start their own.
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["INDEXTTS_THREADS"] = "1"  # This reaches the servers that tests start by themselves.
+os.environ["TRITON_INTERPRET"] = "1"  # OpenAI's Triton then runs kernels on the CPU.
 if "PYTEST_XDIST_WORKER" in os.environ:
     # The other core is busy, and a second thread of torch would spin for most of the time that it got.
     os.environ["OMP_NUM_THREADS"] = "1"

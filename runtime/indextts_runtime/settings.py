@@ -20,6 +20,7 @@ class Settings:
 
     device: str = ""  # It is `cpu`, `cuda` or `cuda:N`. Empty means the device that export chose.
     device_memory_mb: int = 0  # 0 means the whole GPU.
+    fusion: str = "auto"  # Compiled graphs and our kernels are `on`, `off`, or with `auto` used on a GPU.
     kv_cache_mb: int = 5120
     max_sequences: int = 32
     voice_cache_mb: int = 256
@@ -36,6 +37,8 @@ class Settings:
     triton_home: str = ""  # This names an installed Triton, such as /opt/tritonserver. Empty is the wheel's.
 
     def __post_init__(self) -> None:
+        if self.fusion not in ("auto", "on", "off"):
+            raise SetupError(f"--fusion must be auto, on or off, not {self.fusion!r}")
         for field in fields(self):
             least = 1 if field.name in POSITIVE_SETTINGS else 0
             if field.type is int and getattr(self, field.name) < least:

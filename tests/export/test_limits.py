@@ -25,6 +25,7 @@ from indextts_runtime.engines.onnx_cpu import OnnxCpuEngine
 from indextts_runtime.engines.self_check import load_reference_cases
 from indextts_runtime.errors import InvalidInput
 from indextts_runtime.inputs.params import FlowParams, SamplingParams
+from indextts_runtime.kernels import operators
 from indextts_runtime.manifest.manifests import MANIFEST_NAME
 from indextts_runtime.manifest.specs import GraphLimits
 from indextts_runtime.repository.parts import Repository
@@ -197,7 +198,9 @@ def test_a_change_to_anything_that_graphs_take_from_the_runtime_changes_the_fing
     imports = runtime_imports_that_shape_graphs()
 
     def is_fingerprinted(name):
-        with mock.patch(name):
+        # The plain operators are represented by the source file that they share.
+        in_operators = name.startswith(operators.__name__)
+        with mock.patch.object(operators, "__file__", __file__) if in_operators else mock.patch(name):
             return fingerprint([], Target()) != before
 
     assert "indextts_runtime.audio.features.BANDS" in imports

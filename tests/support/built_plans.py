@@ -8,7 +8,8 @@ import tensorrt_rtx_bindings as trt
 from indextts_runtime.engines.tensorrt_plan import PlanBuilder
 
 TARGET = f"Any RTX card, TensorRT-RTX {trt.__version__}"
-KERNEL_LINE = r"^Name: (\w+), LayerType: \w+, Inputs: (.*?), Constants: .*?, Outputs: (.*?), TacticName"
+KERNEL_LINE = r"^Name: (\S+), LayerType: (\w+), Inputs: (.*?), Constants: (.*?), Outputs: (.*?), TacticName"
+TENSOR = r"Name: (\S+).*?Dimensions: \[(.*?)\].*?Datatype: (\w+)"
 # The products of bfloat16 have no other accumulator than float32.
 TILE_ACCUMULATORS = {"fp16": "half", "fp32": "float", "bf16": "float"}
 
@@ -29,9 +30,13 @@ class Kernel:
     """Describes one kernel of a plan, as the log lists it."""
 
     name: str
+    kind: str
     profile: int
     inputs: dict[str, str]  # Each one's type.
     outputs: list[str]
+    tensors: list[
+        tuple[str, str, str]
+    ]  # The name, the dimensions and the type of all that it reads or writes.
 
 
 @dataclass(frozen=True)
@@ -69,9 +74,10 @@ def build(graph, spec):
     plan = PlanBuilder(trt, log, TARGET).plan(graph, spec)
     text = "\n".join(log.lines)
     kernels, profile = [], 0
-    for name, inputs, outputs in re.findall(KERNEL_LINE, text, re.M):
+    for name, kind, inputs, constants, outputs in re.findall(KERNEL_LINE, text, re.M):
         if tag := re.search(r"\[profile (\d+)\]", inputs):  # Only the graph's own inputs are tagged.
             profile = int(tag[1])
         types = dict(re.findall(r"Name: (\w+).*?Datatype: (\w+)", inputs))
-        kernels.append(Kernel(name, profile, types, re.findall(r"Name: (\w+)", outputs)))
+        tensors = re.findall(TENSOR, inputs + constants + outputs)
+        kernels.append(Kernel(name, kind, profile, types, re.findall(r"Name: (\w+)", outputs), tensors))
     return BuiltPlan(plan, kernels, [int(size) for size in re.findall(r"Max Scratch Memory: (\d+)", text)])

@@ -28,7 +28,7 @@ DERIVED = hostile.HOSTILE | hostile.HOSTILE_COMPANIONS
 EXPORTERS = {
     f"indextts_export.passes.{name}"
     for name in "int8 onnx_export half_precision onnx_functions onnx_attention tracing".split()  # noqa: SIM905
-} | {"indextts_export.networks.attention"}
+} | {"indextts_export.networks.attention", "indextts_runtime.kernels.operators"}
 
 
 def checkpoint(name):

@@ -25,8 +25,9 @@ def gpu_process(root, model, engine, card=24, name="full-2.5", target=(), **sett
     """Yields the double and the model's part of the repository. No rule may be broken, even if caught."""
     networks = full_size.write_repository(root, name, engine, *target)
     part = Companion if name in full_size.RECIPES else Repository
+    settings = Settings(threads=1, fusion="off", **settings)  # The plain forms take the most memory.
     with Cuda(CARDS[card]).installed() as cuda, libraries.installed(cuda, networks):
-        yield cuda, part(root, load_manifests(root)[0], Settings(threads=1, **settings), model)
+        yield cuda, part(root, load_manifests(root)[0], settings, model)
     assert cuda.broken == []
 
 

@@ -26,7 +26,9 @@ class Tap:
     """Wraps an engine to note its outputs, and to replace them by recorded ones where they are forced."""
 
     def __init__(self, owner, name, engine):
-        self.owner, self.name, self.engine, self.replays = owner, name, engine, engine.replays
+        self.owner, self.name, self.engine = owner, name, engine
+        # With a sampler that does not replay, the decoder runs each step through the taps.
+        self.replays = engine.replays and name != "sampler"
 
     def with_state(self, state):
         return Tap(self.owner, self.name, self.engine.with_state(state))

@@ -9,12 +9,11 @@ from types import SimpleNamespace
 import onnx
 import onnxruntime
 
-from indextts_runtime.engines.cuda_graphs import CudaGraphCapturer, CudaGraphEngine
+from indextts_runtime.engines.cuda_graphs import CudaGraphDevice, CudaGraphEngine
 from indextts_runtime.engines.interface import updated
 from indextts_runtime.engines.onnx_cpu import session_options
 from indextts_runtime.engines.onnx_cuda import BoundOnnxEngine
 from indextts_runtime.engines.tensorrt_engine import Plan
-from indextts_runtime.engines.torch_memory import TorchMemory
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 
@@ -29,11 +28,11 @@ def on_device(root, device):
     return repository
 
 
-class CpuSessions(TorchMemory):
+class CpuSessions(CudaGraphDevice):
     """A device of this kind keeps torch's tensors on the CPU, and computes with ONNX Runtime."""
 
     def __init__(self):
-        super().__init__("cpu", "stand-in")
+        super().__init__("cpu", "stand-in", fuses=False)
 
     def session(self, path):
         return onnxruntime.InferenceSession(path, session_options(1), providers=["CPUExecutionProvider"])
@@ -51,7 +50,7 @@ class PlansOnCpu(CpuSessions):
 
     def open(self, path, spec):
         plan = Plan(TENSORRT, CudaEngine(self.session(path), path, spec), spec, self.torch_device)
-        return CudaGraphEngine(plan.bind, spec, self, CudaGraphCapturer(self.torch_device))
+        return CudaGraphEngine(plan.bind, spec, self)
 
 
 class CudaEngine:

@@ -88,7 +88,7 @@ def impossible_steps(
 def _could_pick(pick: int, low: np.ndarray, high: np.ndarray, search: Search) -> bool:
     """Says whether `pick` is possible, given that each code's true score lies between `low` and `high`."""
     top_k, top_p = int(search.controls["top_k"]), float(search.controls["top_p"])
-    draw = search.draw()
+    draw = search.draws(1)[0]
     surely_ahead, maybe_ahead = low > high[pick], high >= low[pick]
     if search.num_beams > 1:
         # Which beam wins depends on the others. A greedy search continues each with one of its best few.

@@ -67,6 +67,7 @@ def add_serve(parser: argparse.ArgumentParser) -> None:
     add("--device", help="cpu, cuda or cuda:N (default: the one it was exported for)")
     add("--emotion-device", metavar="DEVICE", help="the device of the Qwen emotion model (default: cpu)")
     add("--device-memory-mb", type=int, metavar="N", help="bound of all GPU memory (default: the card's)")
+    add("--fusion", choices=["auto", "on", "off"], help="fused kernels (default: auto, which is on a GPU)")
     add("--kv-cache-mb", type=int, metavar="N", help="bound of the decoder's cache (default: 5120)")
     add("--max-sequences", type=int, metavar="N", help="most segments that decode at once (default: 32)")
     add("--voice-cache-mb", type=int, metavar="N", help="bound of the cache of encoded clips (default: 256)")

@@ -30,7 +30,7 @@ def cut_checks(graph: Graph, calls: list[Tensors]) -> list[Tensors]:
         case "flow_step":
             return _flow_steps(graph, calls)
         case "bigvgan":
-            return _vocoder_windows(calls[0]["mel"][0])
+            return _vocoder_windows(calls[0]["mel"][0], takes_lengths="lengths" in graph.inputs)
     return [*calls, _shortest(graph, calls[0])]
 
 
@@ -78,7 +78,7 @@ def _flow_steps(graph: Graph, calls: list[Tensors]) -> list[Tensors]:
     return [batch | {"padding": int32(*FLOW_PADDING)}, _shortest(graph, batch)]
 
 
-def _vocoder_windows(mel: np.ndarray) -> list[Tensors]:
+def _vocoder_windows(mel: np.ndarray, takes_lengths: bool) -> list[Tensors]:
     """Makes one window, and a batch of two single frames.
 
     They are cut from the loudest parts, as an error relative to silence would mean nothing.
@@ -87,4 +87,8 @@ def _vocoder_windows(mel: np.ndarray) -> list[Tensors]:
     start = int(np.convolve(loudness, np.ones(min(VOCODER_FRAMES, len(mel))), "valid").argmax())
     window = mel[start : start + VOCODER_FRAMES]
     loudest_frames = mel[np.argsort(loudness)[-2:]]
-    return [{"mel": window[None]}, {"mel": loudest_frames[:, None]}]
+    cases = [{"mel": window[None]}, {"mel": loudest_frames[:, None]}]
+    if takes_lengths:  # The window's last frames count as padding, so an end that leaks will show.
+        cases[0]["lengths"] = int32(len(window) - len(window) // 4)
+        cases[1]["lengths"] = int32(1, 1)
+    return cases

@@ -104,6 +104,8 @@ class Graph:
     convolves_much: bool = False  # Set this where faster convolutions are worth their larger weights.
     # This says on which engines it is captured and replayed as CUDA graphs. "always" suits a short step.
     replay: Literal["never", "in torch", "always"] = "never"
+    compiled: bool = False  # Set this where fused kernels are worth a slower first start of the torch engine.
+    banned_tokens: list[int] | None = None  # A sampler lists the tokens that it never picks.
     # Graphs that share this cache differ only in their weights, so those of one shape are traced once.
     traces: dict[str, Any] | None = None
     # Where the network picks one of several answers, this one gives all the answers that nearly tie.

@@ -11,7 +11,17 @@ def sampler_graph(models: list[str], allowed: Tensor, batch: Axis) -> Graph:
     inputs = _sampling_inputs(len(allowed), batch)
     inputs["draw"] = between(0, 1, batch)
     network = Sampler(allowed).eval()
-    return Graph("sampler", models, network, inputs, ["code"], always_float32=True, replay="always")
+    banned = (~allowed).nonzero()[:, 0].tolist()
+    return Graph(
+        "sampler",
+        models,
+        network,
+        inputs,
+        ["code"],
+        always_float32=True,
+        replay="always",
+        banned_tokens=banned,
+    )
 
 
 def beam_candidates_graph(models: list[str], allowed: Tensor, batch: Axis, max_beams: int) -> Graph:

@@ -2,20 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
+
+from indextts_runtime.kernels.operators import cached_attention, full_attention, join_heads
 
 # This replaces the score of a masked key. Adding a number would not do, as trained scores could outgrow it.
 LOWEST_SCORE = torch.finfo(torch.float32).min
-
-
-def split_heads(x: Tensor, heads: int) -> Tensor:
-    """Reshapes [batch, time, width] to [batch, heads, time, head size]."""
-    return x.unflatten(-1, (heads, -1)).transpose(1, 2)
-
-
-def join_heads(x: Tensor) -> Tensor:
-    """Reshapes [batch, heads, time, head size] to [batch, time, width]."""
-    return x.transpose(1, 2).flatten(2)
 
 
 def mask_scores(scores: Tensor, visible: Tensor) -> Tensor:
@@ -39,18 +30,15 @@ class FullAttention(nn.Module):
         self.heads = heads
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None = None) -> Tensor:
-        query, key, value = (split_heads(x, self.heads) for x in (query, key, value))
-        mask = None if visible is None else visible[:, None, None]
-        return join_heads(F.scaled_dot_product_attention(query, key, value, mask))
+        return full_attention(query, key, value, visible, self.heads)
+
+
+class LeftPaddedAttention(FullAttention):
+    """Promises that all the keys that are not `visible` come first, which lets a kernel skip them."""
 
 
 class CachedAttention(nn.Module):
-    """Computes causal attention, and appends the new keys and values to a KV cache.
-
-    The cache is [batch, heads, capacity, head size]. `lengths` counts each sequence's positions, the new ones
-    included. `span` is 0, 1, 2, ... at least as far as the longest sequence. The cache is read no further
-    than that, so unused capacity costs no time.
-    """
+    """Computes causal attention, and appends the new keys and values to a KV cache, which it returns too."""
 
     def __init__(self, heads: int) -> None:
         super().__init__()
@@ -59,24 +47,7 @@ class CachedAttention(nn.Module):
     def forward(
         self, qkv: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, span: Tensor
     ) -> tuple[Tensor, ...]:
-        query, key, value = (split_heads(x, self.heads) for x in qkv.chunk(3, dim=-1))
-        start = lengths - qkv.shape[1]
-        keys = self.write(keys, key, start)
-        values = self.write(values, value, start)
-        visible = span <= _positions(start, qkv.shape[1])
-        read_keys, read_values = (cache.narrow(2, 0, span.shape[0]) for cache in (keys, values))
-        attended = F.scaled_dot_product_attention(query, read_keys, read_values, visible)
-        return join_heads(attended), keys, values
-
-    def write(self, cache: Tensor, new: Tensor, start: Tensor) -> Tensor:
-        """Writes `new` into the cache in place, from each sequence's position `start` on."""
-        return cache.scatter_(2, _positions(start, new.shape[2]).long().expand_as(new), new)
-
-
-def _positions(start: Tensor, count: int) -> Tensor:
-    """Returns each sequence's `count` positions from `start` on, as [batch, 1, count, 1]."""
-    positions = start[:, None] + torch.arange(count, dtype=start.dtype, device=start.device)
-    return positions[:, None, :, None]
+        return cached_attention(qkv, keys, values, lengths, span), keys, values
 
 
 class Rotary(nn.Module):

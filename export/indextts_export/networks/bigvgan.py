@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from indextts_runtime.kernels.operators import anti_aliased_snake, zero_past
+
 FILTER_TAPS = 12
 ACTIVATION_RECEPTIVE_FIELD = 6  # One activation reads this many samples on either side.
 OUTER_KERNEL = 7
@@ -68,29 +70,9 @@ class AntiAliasedSnake(nn.Module):
         gain = 1 / (damping + 1e-9)
         return frequency[:, None], gain[:, None], up_even, up_odd, down[..., 1::2], down[..., ::2]
 
-    def forward(self, x: Tensor) -> Tensor:
-        return anti_aliased_snake(x, *self.constants())
-
-
-def anti_aliased_snake(
-    x: Tensor,
-    frequency: Tensor,
-    gain: Tensor,
-    up_even: Tensor,
-    up_odd: Tensor,
-    down_even: Tensor,
-    down_odd: Tensor,
-) -> Tensor:
-    """Upsamples `x` to its even and odd samples, activates both, and downsamples them again."""
-    width = x.shape[1]
-    x = F.pad(x, (3, 3), mode="replicate")
-    even, odd = (F.conv1d(x, taps, groups=width) for taps in (up_even, up_odd))
-    even, odd = (phase + gain * (phase * frequency).sin().square() for phase in (even, odd))
-    # The doubled signal's edges repeat: its first sample is even and its last is odd.
-    first, final = even[..., :1], odd[..., -1:]
-    even = torch.cat([first] * 2 + [even] + [final] * 3, dim=2)
-    odd = torch.cat([first] * 3 + [odd] + [final] * 2, dim=2)
-    return F.conv1d(even, down_even, groups=width) + F.conv1d(odd, down_odd, groups=width)
+    def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
+        frequency, gain, up_even, up_odd, down_even, down_odd = self.constants()
+        return anti_aliased_snake(x, frequency, gain, up_even, up_odd, down_even, down_odd, lengths)
 
 
 class Residual(nn.Module):
@@ -103,30 +85,41 @@ class Residual(nn.Module):
         self.second_snake = AntiAliasedSnake(width, log_scale)
         self.second = nn.Conv1d(width, width, kernel, padding=kernel // 2)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.second(self.second_snake(self.first(self.first_snake(x))))
+    def forward(self, x: Tensor, lengths: Tensor | None) -> Tensor:
+        hidden = self.first(self.first_snake(x, lengths))
+        return x + self.second(self.second_snake(hidden, lengths))
+
+
+class AmpBlock(nn.ModuleList):
+    """Chains residual layers into an anti-aliased multi-periodicity (AMP) block."""
+
+    def forward(self, x: Tensor, lengths: Tensor | None) -> Tensor:
+        for residual in self:
+            x = residual(x, lengths)
+        return x
 
 
 class Stage(nn.Module):
-    """Upsamples, and then averages several anti-aliased multi-periodicity (AMP) blocks."""
+    """Upsamples, and then averages several AMP blocks."""
 
     def __init__(self, size: BigVganSize, index: int) -> None:
         super().__init__()
         rate, kernel = size.rates[index], size.upsample_kernels[index]
+        self.rate = rate
         input_width = size.width // 2**index
         width = input_width // 2
         self.upsample = nn.ConvTranspose1d(input_width, width, kernel, rate, (kernel - rate) // 2)
         self.blocks = nn.ModuleList(
-            nn.Sequential(
-                *(Residual(width, block_kernel, dilation, size.log_scale) for dilation in dilations)
-            )
+            AmpBlock(Residual(width, block_kernel, dilation, size.log_scale) for dilation in dilations)
             for block_kernel, dilations in zip(size.block_kernels, size.block_dilations, strict=True)
         )
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = self.upsample(x)
-        first, *others = (block(x) for block in self.blocks)
-        return sum(others, start=first) / len(self.blocks)
+    def forward(self, x: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        x = self.upsample(zero_past(x, lengths))
+        if lengths is not None:
+            lengths = lengths * self.rate
+        first, *others = (block(x, lengths) for block in self.blocks)
+        return sum(others, start=first) / len(self.blocks), lengths
 
 
 class BigVgan(nn.Module):
@@ -136,11 +129,14 @@ class BigVgan(nn.Module):
         super().__init__()
         width = size.width // 2 ** len(size.rates)  # Each stage halves the channels.
         self.enter = nn.Conv1d(size.mels, size.width, OUTER_KERNEL, padding=OUTER_KERNEL // 2)
-        self.stages = nn.Sequential(*(Stage(size, index) for index in range(len(size.rates))))
+        self.stages = nn.ModuleList(Stage(size, index) for index in range(len(size.rates)))
         self.snake = AntiAliasedSnake(width, size.log_scale)
         self.leave = nn.Conv1d(width, 1, OUTER_KERNEL, padding=OUTER_KERNEL // 2, bias=size.final_bias)
         self.limit = nn.Tanh() if size.final_tanh else nn.Hardtanh()
 
-    def forward(self, mel: Tensor) -> Tensor:
-        x = self.stages(self.enter(mel.transpose(1, 2)))
-        return self.limit(self.leave(self.snake(x)))[:, 0]
+    def forward(self, mel: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """With `lengths`, each row's frames from there on are padding, which changes no sample before it."""
+        x = self.enter(zero_past(mel.transpose(1, 2), lengths))
+        for stage in self.stages:
+            x, lengths = stage(x, lengths)
+        return self.limit(self.leave(self.snake(x, lengths)))[:, 0]

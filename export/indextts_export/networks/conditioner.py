@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .attention import FullAttention, attend, split_heads
+from indextts_runtime.kernels.operators import split_heads
+
+from .attention import FullAttention, attend
 from .layers import FeedForward, TimeConv
 
 KERNEL = 15

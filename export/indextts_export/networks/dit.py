@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .attention import FullAttention, Rotary
+from .attention import LeftPaddedAttention, Rotary
 
 ROTARY_BASE = 10000.0
 
@@ -50,7 +50,7 @@ class DiTBlock(nn.Module):
         self.attention_norm = AdaptiveRMSNorm(width)
         self.qkv = nn.Linear(width, 3 * width, bias=False)
         self.rotary = Rotary(heads)
-        self.attention = FullAttention(heads)
+        self.attention = LeftPaddedAttention(heads)
         self.out = nn.Linear(width, width, bias=False)
         self.feed_forward_norm = AdaptiveRMSNorm(width)
         self.gate = nn.Linear(width, inner, bias=False)

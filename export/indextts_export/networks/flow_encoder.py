@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .attention import join_heads, mask_scores, split_heads
+from indextts_runtime.kernels.operators import join_heads, split_heads
+
+from .attention import mask_scores
 from .conditioner import PositionAttention
 from .layers import FeedForward, TimeConv
 

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .attention import attend, split_heads
+from indextts_runtime.kernels.operators import split_heads
+
+from .attention import attend
 from .layers import FeedForward, TimeConv
 
 LAYERS = 17

@@ -7,9 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from indextts_runtime.kernels.operators import anti_aliased_snake
+
 from ..graphs.target import Target
-from ..networks.attention import CachedAttention, FullAttention, Rotary
-from ..networks.bigvgan import AntiAliasedSnake, anti_aliased_snake
+from ..networks.attention import CachedAttention, FullAttention, LeftPaddedAttention, Rotary
+from ..networks.bigvgan import FILTER_TAPS, AntiAliasedSnake
 from ..networks.sampler import Rank
 from .onnx_attention import (
     CudaGroupQueryAttention,
@@ -23,6 +25,7 @@ from .onnx_attention import (
 # A lowering maps a class of module to a function that builds the replacement for such a module.
 Lowering = Mapping[type[nn.Module], Callable[[Any], nn.Module]]
 TENSORRT_TOP_K = 3072  # TensorRT's TopK allows no K above 3840.
+PHASE_TAPS = FILTER_TAPS // 2
 
 
 class FusedRotary(Rotary):
@@ -46,7 +49,7 @@ class RankInRounds(nn.Module):
 
 
 class FoldedSnake(nn.Module):
-    """Computes the Snake activation's constants once at export, and not at each run."""
+    """Computes the Snake activation's constants once at export. An ONNX graph's rows are never padded."""
 
     is_repeated = True
 
@@ -54,14 +57,71 @@ class FoldedSnake(nn.Module):
         super().__init__()
         self.constants = nn.ParameterList(x.contiguous() for x in plain.constants()).requires_grad_(False)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         return anti_aliased_snake(x, *self.constants)
 
 
-TORCH: Lowering = {AntiAliasedSnake: FoldedSnake}
-ONNX: Lowering = {**TORCH, Rotary: lambda plain: FusedRotary(plain.heads)}
+class ElementwiseSnake(FoldedSnake):
+    """Writes the activation's filters out tap by tap, which TensorRT fuses into a single kernel.
+
+    That kernel computes each sample of the doubled signal again for every output that needs it. With
+    convolutions, the activation takes eight kernels, and each passes the whole tensor through memory.
+    """
+
+    def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
+        frequency, gain, *filters = self.constants
+        up_even, up_odd, down_even, down_odd = (taps[0, 0] for taps in filters)  # All channels share them.
+        samples = x.shape[2]
+        # The even sample at `time` and the odd one before it come from the same six inputs.
+        time = torch.arange(-2, samples + 3, dtype=torch.int32)
+        centre = time.clamp(0, samples)
+        inputs = [x.index_select(2, (centre + tap - 3).clamp(0, samples - 1)) for tap in range(PHASE_TAPS)]
+        even, odd = _weighted_sum(inputs, up_even), _weighted_sum(inputs, up_odd[1:])
+        even, odd = (phase + gain * (phase * frequency).sin().square() for phase in (even, odd))
+        # The doubled signal's edges repeat: its first sample is even and its last is odd.
+        odd = torch.where(time <= 0, even, odd)
+        even = torch.where(time >= samples, odd, even)
+        evens, odds = ([phase.narrow(2, tap, samples) for tap in range(PHASE_TAPS)] for phase in (even, odd))
+        return _weighted_sum(evens, down_even) + _weighted_sum(odds, down_odd)
+
+
+def _weighted_sum(terms: list[Tensor], weights: Tensor) -> Tensor:
+    first, *others = (term * weights[index] for index, term in enumerate(terms))
+    return sum(others, start=first)
+
+
+class SnakeOperator(FoldedSnake):
+    """Stays one node of a torch program, as do the next two, so that the engine can put a kernel there."""
+
+    def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
+        return torch.ops.indextts.anti_aliased_snake(x, *self.constants, lengths)
+
+
+class LeftPaddedAttentionOperator(LeftPaddedAttention):
+    """Calls the flow model's attention as one operator."""
+
+    def forward(self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None = None) -> Tensor:
+        return torch.ops.indextts.left_padded_attention(query, key, value, visible, self.heads)
+
+
+class CachedAttentionOperator(CachedAttention):
+    """Calls a decoder's attention as one operator."""
+
+    def forward(
+        self, qkv: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, span: Tensor
+    ) -> tuple[Tensor, ...]:
+        return torch.ops.indextts.cached_attention(qkv, keys, values, lengths, span), keys, values
+
+
+TORCH: Lowering = {
+    AntiAliasedSnake: SnakeOperator,
+    LeftPaddedAttention: lambda plain: LeftPaddedAttentionOperator(plain.heads),
+    CachedAttention: lambda plain: CachedAttentionOperator(plain.heads),
+}
+ONNX: Lowering = {AntiAliasedSnake: FoldedSnake, Rotary: lambda plain: FusedRotary(plain.heads)}
 TENSORRT: Lowering = {
     **ONNX,
+    AntiAliasedSnake: ElementwiseSnake,
     FullAttention: lambda plain: TensorRtAttention(plain.heads),
     CachedAttention: lambda plain: ScatterAttention(plain.heads),
     Rank: lambda _: RankInRounds(),

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..networks.attention import LOWEST_SCORE, CachedAttention, FullAttention, join_heads, split_heads
+from indextts_runtime.kernels.operators import join_heads, split_heads
+
+from ..networks.attention import LOWEST_SCORE, CachedAttention, FullAttention
 
 ALIGNMENT = 8  # Fused kernels load this many elements at a time.
 # This placeholder operator gives its first input for a batch of requests, and its second for a single one.

@@ -89,7 +89,8 @@ class OnnxFunctionCall(nn.Module):
         self.layer = layer
         self.name_of = name_of
 
-    def forward(self, *inputs: Tensor) -> Tensor:
+    def forward(self, *arguments: Tensor | None) -> Tensor:
+        inputs = tuple(x for x in arguments if x is not None)
         return torch.onnx.ops.symbolic(
             f"{DOMAIN}::{self.name_of(self.layer, inputs)}",
             (*inputs, *self.layer.parameters()),

@@ -13,6 +13,7 @@ from indextts_runtime.audio import features
 from indextts_runtime.companions import depformer, flow_encoder
 from indextts_runtime.engines import interface
 from indextts_runtime.errors import SetupError
+from indextts_runtime.kernels import operators
 from indextts_runtime.manifest.discovery import load_manifest, manifest_paths
 from indextts_runtime.talker import search
 
@@ -46,7 +47,8 @@ def _runtime_constants() -> list[object]:
     """Lists what graphs take from the runtime: their sizes, limits, constants and names.
 
     Values are hashed in place of the runtime's code, so that other changes to it need no new export. A
-    function is represented by one of its results. `tests/export/test_limits.py` fails if one is missing.
+    function is represented by one of its results, and only the plain operators by their source.
+    `tests/export/test_limits.py` fails if one is missing.
     """
     return [
         features.BANDS,
@@ -59,4 +61,5 @@ def _runtime_constants() -> list[object]:
         depformer.STREAMS,
         depformer.step_graph(0),
         flow_encoder.GRAPH,
+        Path(operators.__file__).read_bytes(),
     ]

@@ -33,6 +33,8 @@ def describe(graph: Graph, target: Target) -> GraphSpec:
         tolerance=TOLERANCES[format_of(graph, target)].graph,
         float32_layers=dict(graph.float32_layers),
         float32_state=_float32_state(graph),
+        compiled=graph.compiled,
+        banned_tokens=graph.banned_tokens,
     )
 
 

@@ -67,7 +67,7 @@ def write_repository(
         language_row = 0
     else:
         text_ids, language_row = _tokenize_sentence(source)
-    graphs, variant = load_graphs(source)
+    graphs, variant = load_graphs(source, target.engine)
     _write_model_folders(source, root)
     manifest = _draft_manifest(source, variant, graphs, target)
 

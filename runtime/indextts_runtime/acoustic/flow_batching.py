@@ -7,15 +7,16 @@ from typing import NamedTuple
 from ..audio.features import MEL_HOP, SAMPLE_RATE
 from ..engines.interface import bucket
 from ..errors import InvalidInput
-from ..hosting.batch_selection import CAPTURED_BATCH_SIZES, MIN_FILL, select_batch
+from ..hosting.batch_selection import CAPTURED_BATCH_SIZES, MIN_FILL, cut_to_captured_size, select_batch
 from ..repository.memory_plan import LARGE
 from ..repository.parts import Repository
 from .mel_request import GUIDED_BRANCHES, MelRequest
 
-# CUDA graphs are captured for these lengths of prompt and target. Past the last, a step takes so long that
-# launching its kernels one by one costs nothing.
+# CUDA graphs are captured for these lengths of prompt and target.
 PROMPT_BUCKETS = [256, 448, 640, 960, 1344]
-FRAME_BUCKETS = [*range(64, 512, 64), *range(512, 1024, 128), *range(1024, 2049, 256)]
+FRAME_BUCKETS = [*range(64, 512, 64), *range(512, 1024, 128), *range(1024, 1793, 256)]
+# With more frames in its batch, a step takes a GPU longer than launching its kernels takes the host.
+MAX_CAPTURED_FRAMES = 2048
 # One long row keeps a CPU busy, so more would only delay it.
 CPU_WORKLOAD = replace(LARGE, flow_batch_frames=1536, flow_begun_frames=None)
 # A request that has begun holds its conditioning on the device, however long others overtake it.
@@ -46,7 +47,8 @@ class FlowBatching:
     def choose(self, waiting: list[MelRequest]) -> list[MelRequest]:
         begun = [request for request in waiting if request.state]
         candidates = waiting if self._can_begin_more(begun) else begun
-        return select_batch(candidates, self._fits, self._limits.max_batch_size, self._replays)
+        batch = select_batch(candidates, self._fits, self._limits.max_batch_size)
+        return cut_to_captured_size(batch) if self.shape(batch).replay else batch
 
     def check_length(self, request: MelRequest) -> None:
         """Refuses a request that is too long for the GPU's memory even alone."""
@@ -70,7 +72,7 @@ class FlowBatching:
         is_captured = (
             self._replays
             and target <= FRAME_BUCKETS[-1]
-            and padded_total <= self._workload.flow_captured_frames
+            and len(batch) * padded_total <= MAX_CAPTURED_FRAMES
             and branches in self._captured_branches
         )
         if is_captured:
@@ -84,7 +86,7 @@ class FlowBatching:
             CAPTURED_BATCH_SIZES, self._captured_branches, PROMPT_BUCKETS, FRAME_BUCKETS
         ):
             total = prompt + target
-            if self._has_room(batch_size, total) and total <= self._workload.flow_captured_frames:
+            if self._has_room(batch_size, total) and batch_size * total <= MAX_CAPTURED_FRAMES:
                 shapes.append(StepShape(batch_size, branches, total, target, replay=True))
         return sorted(shapes, key=lambda shape: -shape.batch_size * shape.branches * shape.total_frames)
 

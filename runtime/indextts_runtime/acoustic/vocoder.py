@@ -1,7 +1,8 @@
 """Turns a mel into a waveform with BigVGAN, in windows that overlap by its receptive field and join exactly.
 
-Windows of different lengths share a batch by being padded on a side whose samples are thrown away. So only
-the output is masked, and none of the network's hundred activations pays for a mask.
+The torch engine's graph takes each row's length, so any window can be padded to a bucket or a batch. In the
+other graphs each of a hundred activations would pay for a mask. There a window is padded only on a side whose
+samples are thrown away.
 """
 
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ import numpy as np
 
 from ..audio.features import BANDS, MEL_HOP
 from ..engines.interface import bucket
-from ..hosting.batch_selection import CAPTURED_BATCH_SIZES, MIN_FILL, select_batch
+from ..hosting.batch_selection import CAPTURED_BATCH_SIZES, MIN_FILL, cut_to_captured_size, select_batch
 from ..repository.parts import Repository
 
 # The window sizes for which CUDA graphs are captured are so many frames apart.
@@ -46,6 +47,7 @@ class Vocoder:
         """`max_window` bounds the frames of a whole batch, and defaults to the graph's limit."""
         self._device = repository.device
         self._bigvgan = repository.load("bigvgan")
+        self._takes_lengths = "lengths" in repository.manifest.graphs["bigvgan"].inputs
         self._receptive_field = repository.manifest.s2mel.vocoder_reach
         self._max_batch_size = repository.manifest.limits.max_batch_size
         self._max_window = max_window or repository.manifest.limits.max_vocoder_window
@@ -53,7 +55,8 @@ class Vocoder:
             self._max_window = min(self._max_window, repository.memory_plan.workload.vocoder_frames)
         self._buckets: list[int] = []
         if self._bigvgan.replays:
-            self._buckets = sorted(range(self._max_window, 2 * self._receptive_field, -WINDOW_STEP))
+            too_small = 0 if self._takes_lengths else 2 * self._receptive_field
+            self._buckets = sorted(range(self._max_window, too_small, -WINDOW_STEP))
         if repository.captures_at_start:
             self._capture_cuda_graphs()
 
@@ -67,12 +70,14 @@ class Vocoder:
         return request.result
 
     def choose(self, waiting: list[VocoderRequest]) -> list[VocoderRequest]:
-        return select_batch(waiting, self._fits, self._max_batch_size, self._bigvgan.replays)
+        batch = select_batch(waiting, self._fits, self._max_batch_size)
+        return cut_to_captured_size(batch) if self._bigvgan.replays else batch
 
     def step(self, batch: list[VocoderRequest]) -> None:
         """Vocodes the next window of each request."""
         size = self._window_size(batch)
         mels = np.zeros((len(batch), size, BANDS), np.float32)
+        lengths = np.zeros(len(batch), np.int32)
         windows = []
         for row, request in enumerate(batch):
             window = self._next_window(request, size)
@@ -80,9 +85,12 @@ class Vocoder:
             frames = request.mel[max(0, window.start) : window.start + size]
             front_padding = max(0, -window.start)
             mels[row, front_padding : front_padding + len(frames)] = frames
+            lengths[row] = len(frames)
             windows.append(window)
 
-        outputs = self._bigvgan.run({"mel": mels}, replay=size in self._buckets, release_memory=True)
+        outputs = self._bigvgan.run(
+            {"mel": mels, "lengths": lengths}, replay=size in self._buckets, release_memory=True
+        )
 
         audio = self._device.to_host(outputs["audio"])
         for samples, request, window in zip(audio, batch, windows, strict=True):
@@ -130,6 +138,9 @@ class Vocoder:
         if stops_inside_mel or not wants_mel_end:
             return Window(start, min(request.end, start + size - receptive_field))
 
+        if self._takes_lengths:
+            return Window(start, request.end)
+
         # The last frames need a window that ends with the mel. Any padding is then in front, out of sight.
         wants_mel_start = request.done < receptive_field
         if size <= frames or not wants_mel_start:
@@ -144,4 +155,7 @@ class Vocoder:
         for size in reversed(self._buckets):
             for batch_size in CAPTURED_BATCH_SIZES:
                 if batch_size * size <= self._max_window:
-                    self._bigvgan.run({"mel": np.zeros((batch_size, size, BANDS), np.float32)}, replay=True)
+                    mels = np.zeros((batch_size, size, BANDS), np.float32)
+                    self._bigvgan.run(
+                        {"mel": mels, "lengths": np.full(batch_size, size, np.int32)}, replay=True
+                    )

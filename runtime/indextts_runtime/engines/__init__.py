@@ -4,8 +4,8 @@ To add an engine:
 
 1. Implement the two protocols of `interface.py` in a new module here: a `Device`, which opens graphs and owns
    memory, and an `Engine`, which runs one graph. `onnx_cpu.py` is a complete example. On a GPU, inherit the
-   buffers and the stream from `TorchMemory`, and return a `CudaGraphEngine` to get CUDA graph capture, as
-   `torch_program.py` does.
+   buffers and the stream from `TorchMemory`. To get CUDA graph capture, inherit from `CudaGraphDevice` and
+   return a `CudaGraphEngine`, as `torch_program.py` does.
 2. Add a case for the engine's name to `open_device` in `selection.py`, the one place where a server chooses.
 3. Teach `indextts_export` to write graphs for it. `graphs/target.py` says which devices and precisions it
    takes, `passes/lowering.py` which form of attention it gets, and `repository/graph_file.py` which file

@@ -1,10 +1,11 @@
 """Counts the time that a process spends inside its engines, apart from Triton's time and Python's."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import cast
 
-from .interface import Buffer, Engine
+from .interface import Buffer, CapturableEngine, Engine
 
 
 @dataclass
@@ -31,7 +32,14 @@ class ClockedEngine:
     def run(
         self, inputs: Mapping[str, Buffer], replay: bool = False, release_memory: bool = False
     ) -> dict[str, Buffer]:
+        return self._timed(lambda: self._engine.run(inputs, replay, release_memory))
+
+    def bind(self, inputs: Mapping[str, Buffer]) -> Callable[[], dict[str, Buffer]]:
+        launch = cast(CapturableEngine, self._engine).bind(inputs)
+        return lambda: self._timed(launch)
+
+    def _timed(self, run: Callable[[], dict[str, Buffer]]) -> dict[str, Buffer]:
         began = time.perf_counter()
-        outputs = self._engine.run(inputs, replay, release_memory)
+        outputs = run()
         self._clock.seconds += time.perf_counter() - began
         return outputs

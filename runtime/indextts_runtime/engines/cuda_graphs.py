@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 from weakref import WeakSet
 
@@ -22,6 +23,22 @@ class Bind(Protocol):
 
     def __call__(self, tensors: Tensors, for_capture: bool) -> Launch:
         """With `for_capture`, the binding must stay valid for as long as a CUDA graph replays it."""
+
+
+def positional_bind(forward: Callable[..., Any], spec: GraphSpec) -> Bind:
+    """Binds a function that takes a graph's inputs and then its state, and returns its outputs first."""
+
+    def bind(tensors: Tensors, for_capture: bool) -> Launch:
+        arguments = [tensors[name] for name in [*spec.inputs, *spec.state]]
+
+        def launch() -> Tensors:
+            result = forward(*arguments)
+            outputs = result if isinstance(result, tuple | list) else (result,)
+            return dict(zip(spec.outputs, outputs, strict=False))
+
+        return launch
+
+    return bind
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,15 +98,29 @@ def _copy(sources: Tensors, targets: Tensors) -> None:
         targets[name].copy_(tensor, non_blocking=True)
 
 
+class CudaGraphDevice(TorchMemory):
+    """Holds what the devices of PyTorch and TensorRT share: their memory and their CUDA graphs."""
+
+    def __init__(self, device_name: str, library: str, fuses: bool) -> None:
+        super().__init__(device_name, library)
+        self.capturer = CudaGraphCapturer(self.torch_device)
+        self.fuses = fuses  # If true, graphs run in their fused forms wherever those pass their checks.
+        self.kernels_in_use: set[str] = set()
+        self.fallbacks: list[str] = []  # Each says which fused form could not be used, and why.
+
+    def open(self, path: Path, spec: GraphSpec) -> "CudaGraphEngine":
+        raise NotImplementedError
+
+
 class CudaGraphEngine:
     """Runs a graph directly, or replays a CUDA graph of it. PyTorch and TensorRT differ only in `bind`."""
 
-    def __init__(self, bind: Bind, spec: GraphSpec, memory: TorchMemory, capturer: CudaGraphCapturer) -> None:
+    def __init__(self, bind: Bind, spec: GraphSpec, device: CudaGraphDevice) -> None:
         self.replays = spec.replayable
         self._bind = bind
         self._inputs = spec.inputs
-        self._memory = memory
-        self._capturer = capturer
+        self._memory = device
+        self._capturer = device.capturer
         self._state: Tensors = {}
         self._captured: dict[tuple[torch.Size, ...], CapturedGraph] = {}
 
@@ -98,6 +129,9 @@ class CudaGraphEngine:
         bound._state = dict(state)
         bound._captured = {}  # A CUDA graph holds the addresses of the state that it was captured with.
         return bound
+
+    def bind(self, inputs: Mapping[str, Buffer]) -> Launch:
+        return self._bind({name: inputs[name] for name in self._inputs} | self._state, for_capture=True)
 
     @torch.no_grad()
     def run(
@@ -116,8 +150,7 @@ class CudaGraphEngine:
         shapes = tuple(tensor.shape for tensor in tensors.values())
         if shapes not in self._captured:
             static = {name: self._capturer.static_copy(name, tensor) for name, tensor in tensors.items()}
-            launch = self._bind(static | self._state, for_capture=True)
-            self._captured[shapes] = self._capturer.capture(static, launch)
+            self._captured[shapes] = self._capturer.capture(static, self.bind(static))
         captured = self._captured[shapes]
         _copy(tensors, captured.inputs)
         captured.replay()

@@ -1,12 +1,13 @@
-"""Defines `Device` and `Engine`, the two protocols between the runtime and whatever computes the graphs."""
+"""Defines `Device` and `Engine`, the protocols between the runtime and whatever computes the graphs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ..manifest.specs import GraphSpec
+from ..tensors import Tensors
 
 # A buffer is an engine's own kind of array, which may live on a GPU. It is sliced and assigned like NumPy's.
 Buffer = Any
@@ -34,6 +35,37 @@ class Engine(Protocol):
 
     def with_state(self, state: Mapping[str, Buffer]) -> "Engine":
         """Returns an engine for the same graph, bound to buffers that every run updates in place."""
+
+
+class CapturableEngine(Engine, Protocol):
+    """Every engine that `replays` is one of these. Several of them can be captured in one CUDA graph."""
+
+    def with_state(self, state: Mapping[str, Buffer]) -> "CapturableEngine":
+        """Returns such an engine, bound to buffers that every run updates in place."""
+
+    def bind(self, inputs: Mapping[str, Buffer]) -> Callable[[], dict[str, Buffer]]:
+        """Returns a function that runs the graph on these very buffers, and that may be captured."""
+
+
+class DecodedSteps(NamedTuple):
+    """Holds what a run of decode steps gave. The next run may overwrite its logits."""
+
+    codes: list[list[int]]  # They are listed by step, and then by row.
+    latents: Buffer  # [steps, rows, width], or None if the model needs none.
+    logits: Buffer  # [rows, codes], of the last step.
+
+
+class DecodeSteps(Protocol):
+    """Embeds each row's last code, runs GPT-2 on the cache's first slots and samples, one or more times."""
+
+    max_steps: int
+    reads_by_length: bool  # This is true if a longer span costs no time.
+
+    def run(self, state: Tensors, draws: np.ndarray, span: int, samples: bool) -> DecodedSteps:
+        """Takes a step for each row of `draws`, from a `state` that holds the first step's other inputs.
+
+        Without `samples`, the caller wants only the logits and the latents.
+        """
 
 
 class Device(Protocol):

@@ -11,10 +11,11 @@ import torch
 
 from ..errors import InvalidInput, SetupError
 from ..manifest.specs import MAX, MIN, GraphSpec
-from .cuda_graphs import CudaGraphCapturer, CudaGraphEngine, Launch, Tensors
+from .cuda_graphs import CudaGraphDevice, CudaGraphEngine, Launch, Tensors
+from .fusion import sampling_kernel
 from .interface import updated
 from .tensorrt_plan import PlanBuilder
-from .torch_memory import ALIGNMENT, TorchMemory, is_aligned
+from .torch_memory import ALIGNMENT, is_aligned
 
 OUTPUT_TYPES = {"FLOAT": torch.float32, "INT32": torch.int32}
 
@@ -99,8 +100,8 @@ class Plan:
         return torch.empty(tuple(context.get_tensor_shape(name)), dtype=dtype, device=self._torch_device)
 
     def _scratch(self, size: int, for_capture: bool) -> torch.Tensor:
-        """Allocates a run's working memory. CUDA graphs share theirs where it is large enough."""
-        if for_capture and size <= self._captured_scratch.numel():
+        """Allocates a run's working memory. Runs take turns, so all share what the CUDA graphs have to keep."""
+        if size <= self._captured_scratch.numel():
             return self._captured_scratch
         scratch = torch.empty(size, dtype=torch.uint8, device=self._torch_device)
         if for_capture:
@@ -118,21 +119,22 @@ def _check(succeeded: bool, what: str) -> None:
         raise RuntimeError(f"TensorRT refused {what}; its own message is in the server's log")
 
 
-class TensorRtDevice(TorchMemory):
+class TensorRtDevice(CudaGraphDevice):
     """Implements `Device` with TensorRT, and builds a graph's plan the first time that it opens the graph."""
 
-    def __init__(self, device_name: str) -> None:
+    def __init__(self, device_name: str, fuses: bool = False) -> None:
         self._trt = trt = import_tensorrt()
-        super().__init__(device_name, f"TensorRT {trt.__version__}")
+        super().__init__(device_name, f"TensorRT {trt.__version__}", fuses)
         self._logger = trt.Logger(trt.Logger.WARNING)
         self._builder = PlanBuilder(trt, self._logger, self.name)
         self._runtime = trt.Runtime(self._logger)  # It must outlive its engines.
-        self._capturer = CudaGraphCapturer(self.torch_device)
 
     def open(self, path: Path, spec: GraphSpec) -> CudaGraphEngine:
         self.make_current()  # A plan is built for, and loaded on, the thread's current GPU.
+        if kernel := sampling_kernel(self, path, spec):
+            return CudaGraphEngine(kernel, spec, self)
         engine = self._runtime.deserialize_cuda_engine(self._builder.plan(path, spec))
         if engine is None:
             raise SetupError(f"TensorRT cannot load the plan of {path}. Delete the .plan files beside it.")
         plan = Plan(self._trt, engine, spec, self.torch_device)
-        return CudaGraphEngine(plan.bind, spec, self, self._capturer)
+        return CudaGraphEngine(plan.bind, spec, self)

@@ -1,23 +1,32 @@
-"""Runs each network's `torch.export` program with PyTorch, on a GPU or on the CPU."""
+"""Runs each network's `torch.export` program with PyTorch, on a GPU or on the CPU.
+
+Where the device fuses, the graphs that take most of the time are compiled, with our kernels in them.
+"""
 
 import warnings
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch.export.passes import move_to_device_pass
 
 from ..manifest.specs import GraphSpec
-from .cuda_graphs import CudaGraphCapturer, CudaGraphEngine, Launch, Tensors
+from .cuda_graphs import Bind, CudaGraphDevice, CudaGraphEngine, positional_bind
+from .fused_program import FusedProgram
+from .fusion import checked, sampling_kernel
 from .host_cpu import usable_cores
-from .torch_memory import TorchMemory, flush_subnormals
+from .kernel_passes import kernel_names
+from .torch_memory import flush_subnormals
+
+# Triton uses no tensor cores before Ampere, and torch's own attention is then the faster.
+NEEDS_AMPERE = {"left_padded_attention"}
 
 
-class TorchDevice(TorchMemory):
+class TorchDevice(CudaGraphDevice):
     """Implements `Device` with PyTorch."""
 
-    def __init__(self, device_name: str, threads: int = 0) -> None:
-        super().__init__(device_name, f"PyTorch {torch.__version__}")
-        self._capturer = CudaGraphCapturer(self.torch_device)
+    def __init__(self, device_name: str, threads: int = 0, fuses: bool = False) -> None:
+        super().__init__(device_name, f"PyTorch {torch.__version__}", fuses)
         flush_subnormals()
         torch.set_num_threads(threads or usable_cores())
         matmul = torch.backends.cuda.matmul
@@ -38,18 +47,31 @@ class TorchDevice(TorchMemory):
     def open(self, path: Path, spec: GraphSpec) -> CudaGraphEngine:
         self.make_current()
         with warnings.catch_warnings(action="ignore"):  # Loading warns about torch's own internals.
-            program = move_to_device_pass(torch.export.load(path), self.torch_device)
-            # The guards would refuse a length of 1, which tracing sets aside. Export checks that it works.
-            module = program.module(check_guards=False)
+            bind = sampling_kernel(self, path, spec) or self._load(path, spec)
+        return CudaGraphEngine(bind, spec, self)
 
-        def bind(tensors: Tensors, for_capture: bool) -> Launch:
-            arguments = [tensors[name] for name in [*spec.inputs, *spec.state]]
+    def _load(self, path: Path, spec: GraphSpec) -> Bind:
+        exported = torch.export.load(path)
+        if self.fuses and spec.compiled:
+            return self._fuse(path, spec, FusedProgram(exported, spec, self.torch_device))
+        # The guards would refuse a length of 1, which tracing sets aside. Export checks that it works.
+        module = move_to_device_pass(exported, self.torch_device).module(check_guards=False)
+        return positional_bind(module.forward, spec)
 
-            def launch() -> Tensors:
-                result = module.forward(*arguments)
-                outputs = result if isinstance(result, tuple) else (result,)
-                return dict(zip(spec.outputs, outputs, strict=False))
+    def _fuse(self, path: Path, spec: GraphSpec, program: FusedProgram) -> Bind:
+        """Tries each kernel by itself, so that a warning can name it, and compiles with those that work."""
+        names = [
+            name
+            for name in kernel_names(program.module)
+            if self._suits(name)
+            and checked(self, path, spec, f"the kernel '{name}'", partial(program.uncompiled, [name]))
+        ]
+        self.kernels_in_use.update(names)
+        compiled = checked(
+            self, path, spec, "the compiler", partial(program.compiled, names, path, self.name)
+        )
+        return compiled or program.uncompiled(names)
 
-            return launch
-
-        return CudaGraphEngine(bind, spec, self, self._capturer)
+    def _suits(self, kernel: str) -> bool:
+        is_old_gpu = bool(self.memory) and torch.cuda.get_device_properties(self.torch_device).major < 8
+        return not (is_old_gpu and kernel in NEEDS_AMPERE)

@@ -10,18 +10,14 @@ CAPTURED_BATCH_SIZES = [8, 4, 2, 1]
 MIN_FILL = 2 / 3
 
 
-def select_batch(
-    waiting: Sequence[W], fits: Callable[[list[W]], bool], max_size: int, replays: bool
-) -> list[W]:
-    """Returns the first request, and those of the rest that fit beside it.
-
-    For an engine that `replays` CUDA graphs, the batch is cut down to a size that has been captured.
-    """
+def select_batch(waiting: Sequence[W], fits: Callable[[list[W]], bool], max_size: int) -> list[W]:
+    """Returns the first request, and those of the rest that fit beside it."""
     batch = [waiting[0]]
     for request in waiting[1:]:
         if len(batch) < max_size and fits([*batch, request]):
             batch.append(request)
-    if not replays:
-        return batch
-    captured_size = next(size for size in CAPTURED_BATCH_SIZES if size <= len(batch))
-    return batch[:captured_size]
+    return batch
+
+
+def cut_to_captured_size(batch: list[W]) -> list[W]:
+    return batch[: next(size for size in CAPTURED_BATCH_SIZES if size <= len(batch))]

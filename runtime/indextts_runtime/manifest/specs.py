@@ -83,6 +83,9 @@ class GraphSpec:
     # These layers stay in float32 whatever `precision` and the preset say. Each maps to the reason.
     float32_layers: dict[str, str] = field(default_factory=dict)
     float32_state: list[str] = field(default_factory=list)  # This is the KV cache of such layers.
+    compiled: bool = False  # This is true if the torch engine should compile it.
+    # Only a sampler has this list of the tokens that it never picks. It lets a kernel replace the graph.
+    banned_tokens: list[int] | None = None
 
     def state_precision(self, name: str) -> str:
         return "float32" if name in self.float32_state else self.precision

@@ -26,7 +26,6 @@ class Workload:
 
     vocoder_frames: int  # This bounds a batch of BigVGAN.
     flow_batch_frames: int  # This bounds a batch of several requests, prompts and padding included.
-    flow_captured_frames: int  # This bounds a row of a CUDA graph, whose memory serves nothing else.
     flow_row_frames: int | None  # This bounds a segment with its prompt. None allows the longest possible.
     flow_begun_frames: int | None  # No mel request begins while those that have begun hold this many.
     bigvgan_mb: int
@@ -36,7 +35,6 @@ class Workload:
 LARGE = Workload(
     vocoder_frames=1024,
     flow_batch_frames=6400,
-    flow_captured_frames=6400,
     flow_row_frames=None,
     flow_begun_frames=32768,
     bigvgan_mb=750,
@@ -45,7 +43,6 @@ LARGE = Workload(
 SMALL = Workload(
     vocoder_frames=512,
     flow_batch_frames=2048,
-    flow_captured_frames=2048,
     flow_row_frames=6500,  # This fits the longest clip and the longest segment at default settings, 60 s.
     flow_begun_frames=8192,
     bigvgan_mb=400,

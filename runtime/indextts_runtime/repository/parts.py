@@ -1,5 +1,6 @@
 """Opens the parts of an exported repository, so that a model can load their graphs."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,9 @@ from ..settings import Settings
 from .memory_plan import MemoryPlan, plan_memory
 from .profiles import served_spec
 
+# These models run long batches, which a decode step should not have to wait for.
+YIELDING_MODELS = ("s2mel", "bigvgan")
+
 
 @dataclass(frozen=True)
 class Part:
@@ -29,6 +33,9 @@ class Part:
     @cached_property
     def device(self) -> Device:
         """Opens the device on first use, so that a model without a graph never touches the GPU."""
+        if self.model in YIELDING_MODELS:
+            # Under MPS, 1 means below normal. CUDA reads it when the process first uses the GPU.
+            os.environ.setdefault("CUDA_MPS_CLIENT_PRIORITY", "1")
         device = open_device(self.manifest, self.settings)
         plan = self._plan(device.memory)
         if self.model in plan.others:

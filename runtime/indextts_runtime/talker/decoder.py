@@ -6,24 +6,25 @@ filled up to a bucket with idle rows, which write only to the free slots that fo
 """
 
 from itertools import product
+from typing import Any, cast
 
 import numpy as np
 
-from ..engines.interface import Buffer, Engine, bucket, buckets_up_to
+from ..engines.interface import Buffer, DecodeSteps, Engine, bucket, buckets_up_to
 from ..engines.kv_cache import KvCache
 from ..errors import InvalidInput, Unavailable
 from ..inputs.params import SamplingParams
 from ..repository.parts import Repository
 from ..tensors import Tensors, float32, int32
+from .batched_prefill import BatchedPrefill
+from .host_steps import HostSteps
 from .search import Beam, Search
 from .sequences import DecoderOutput, Prompt, SequenceOutput
 
 # A CUDA graph is captured for each pair of a batch size and a span, which is the number of positions read.
 BATCH_BUCKETS = [1, 2, 4, 8, 12, 16, 24, 32, 48]
-SPAN_BUCKETS = [256, 512, 768, 1024, 1536, 2048]
-
-# GPT-2 gives each row of the batch its `logits` and its `latent`, as buffers on the device.
-GptOutputs = dict[str, Buffer]
+SPAN_BUCKETS = [256, 512, 1024, 1536]
+STEP_GRAPHS = ("code_embedder", "gpt", "sampler")
 
 
 class Decoder:
@@ -33,24 +34,31 @@ class Decoder:
         self._spec = repository.manifest.talker
         self._device = repository.device
         self._prompt_embedder = repository.load("prompt_embedder")
-        self._code_embedder = repository.load("code_embedder")
-        self._gpt = repository.load("gpt")
-        self._sampler = repository.load("sampler")
+        self._engines = {name: repository.load(name) for name in STEP_GRAPHS}
         self._beam_candidates = repository.load("beam_candidates")
         self.slots = repository.memory_plan.slots
         self._cache = KvCache(self._device, repository.manifest.graphs["gpt"], self.slots)
         self._gpt_by_slots: dict[tuple[int, int], Engine] = {}
         self._sequences: dict[int, Search] = {}
         self._live: list[Beam] = []  # A beam's index here is its slot in the cache, and its row in the batch.
+        self._unread_prompts: dict[Search, Buffer] = {}  # These wait to be prefilled together.
         self.steps_taken = 0
         self.sequences_stepped = 0
 
+        self._steps: DecodeSteps = HostSteps(self._device, self._engines, self._gpt_on_slots)
+        self._batched_prefill: BatchedPrefill | None = None
+        if all(engine.replays for engine in self._engines.values()):
+            self._steps = self._decode_loop(repository)
+            gpt = repository.spec("gpt")
+            self._batched_prefill = BatchedPrefill(self._device, gpt, self._cache, self._gpt_on_slots)
+
         self._idle = Search(SamplingParams(), 0, self._spec).beams[0]
-        self._idle.length = 1
-        self._idle.codes = [self._spec.start_code]
-        self._replays = self._gpt.replays
-        self._batch_buckets = buckets_up_to(self.slots, BATCH_BUCKETS) if self._replays else []
-        self._span_buckets = buckets_up_to(self._spec.capacity, SPAN_BUCKETS) if self._replays else []
+        self._batch_buckets: list[int] = []
+        self._span_buckets: list[int] = []
+        if self._engines["gpt"].replays:
+            self._batch_buckets = buckets_up_to(self.slots, BATCH_BUCKETS)
+            spans = [] if self._steps.reads_by_length else SPAN_BUCKETS
+            self._span_buckets = buckets_up_to(self._spec.capacity, spans)
         if repository.captures_at_start:
             self._capture_cuda_graphs()
 
@@ -60,48 +68,41 @@ class Decoder:
         search = Search(prompt.sampling, prompt.segment, self._spec)
         if search.num_beams > self.slots:
             raise InvalidInput(f"num_beams may be at most {self.slots}, the slots of this server's cache")
-        if len(self._live) + search.num_beams > self.slots:
+        if search.num_beams > self._free_slot_count:
             raise Unavailable("every slot of the decoder's cache is in use")
 
-        embeddings = self.prompt_embeddings(prompt)
-        length = embeddings.shape[1]
-        for beam in search.beams:
-            beam.length = length
-        # Only the first beam reads the prompt. The others copy its cache when they fork from it.
-        outputs = self._forward(
-            embeddings, search.beams[:1], first_slot=len(self._live), span=length, replay=False
-        )
-        self._sequences[sequence] = search
-        self._live += search.beams
-
-        if search.num_beams == 1:
-            (code,) = self._sample(search.beams, outputs, replay=False)
-            search.accept(code, outputs["latent"])
+        if self._batched_prefill and search.num_beams == 1:
+            self._unread_prompts[search] = self._embed_voice_and_text(prompt)
         else:
-            self._advance_beams(search, [0] * search.num_beams, outputs)
-        if search.finish_reason:
-            self._free_slots([search])
+            self._prefill_now(search, prompt)
+        self._sequences[sequence] = search
         return self._output([sequence])
 
     def decode(self, sequences: list[int], steps: int) -> DecoderOutput:
         if unknown := set(sequences) - set(self._sequences):
             raise InvalidInput(f"sequences must have been started; {sorted(unknown)} have not")
-        if not self._live:
-            return self._output(sequences)
-        for _ in range(steps):
-            self._decode_step()
+        self._read_waiting_prompts()
+        while steps and self._live:
+            steps -= self._decode_steps(steps)
             if finished := [beam.search for beam in self._live if beam.search.finish_reason]:
                 self._free_slots(finished)
                 break
         return self._output(sequences)
 
     def release(self, sequences: list[int]) -> DecoderOutput:
-        known = set(sequences) & set(self._sequences)
-        self._free_slots([self._sequences.pop(sequence) for sequence in known])
+        ended = [self._sequences.pop(sequence) for sequence in set(sequences) & set(self._sequences)]
+        for search in ended:
+            self._unread_prompts.pop(search, None)
+        self._free_slots(ended)
         return self._output([])
 
     def prompt_embeddings(self, prompt: Prompt) -> Buffer:
         """Returns the embeddings of the voice, the text and the start code, as [1, positions, width]."""
+        start_code = {"code": int32(self._spec.start_code), "position": int32(0)}
+        start = self._engines["code_embedder"].run(start_code)["rows"]
+        return self._device.concatenate([self._embed_voice_and_text(prompt), start], axis=1)
+
+    def _embed_voice_and_text(self, prompt: Prompt) -> Buffer:
         inputs = {
             "speaker_latents": prompt.speaker_latents[None],
             "emotion": prompt.emotion[None],
@@ -109,70 +110,92 @@ class Decoder:
             "language": int32(prompt.language),
         }
         # The graphs' name for a tensor of embeddings is `rows`.
-        start = self._code_embedder.run({"code": int32(self._spec.start_code), "position": int32(0)})["rows"]
-        return self._device.concatenate([self._prompt_embedder.run(inputs)["rows"], start], axis=1)
+        return self._prompt_embedder.run(inputs)["rows"]
 
-    def _decode_step(self) -> None:
-        """Gives every live beam one more code."""
+    def _prefill_now(self, search: Search, prompt: Prompt) -> None:
+        """Reads one prompt with its start code, and picks the first code from the logits that it gives."""
+        embeddings = self.prompt_embeddings(prompt)
+        length = embeddings.shape[1]
+        for beam in search.beams:
+            beam.length = length
+        # Only the first beam reads the prompt. The others copy its cache when they fork from it.
+        inputs = {"rows": embeddings, "lengths": int32(length), "span": np.arange(length, dtype=np.int32)}
+        outputs = self._gpt_on_slots(len(self._live), 1).run(inputs)
+        self._live += search.beams
+
+        if search.num_beams == 1:
+            inputs = _sampling_inputs(search.beams) | {"draw": float32(*search.draws(1))} | outputs
+            (code,) = self._device.to_host(self._engines["sampler"].run(inputs)["code"]).tolist()
+            search.accept(code, outputs["latent"])
+        else:
+            self._advance_beams(search, [0] * search.num_beams, outputs["logits"], outputs["latent"])
+        if search.finish_reason:
+            self._free_slots([search])
+
+    def _read_waiting_prompts(self) -> None:
+        while self._batched_prefill and self._unread_prompts:
+            waiting = sorted(self._unread_prompts.items(), key=lambda item: item[1].shape[1])
+            count = self._batched_prefill.read([prompt for _, prompt in waiting], len(self._live))
+            for search, prompt in waiting[:count]:
+                del self._unread_prompts[search]
+                search.beams[0].length = prompt.shape[1]
+                self._live += search.beams
+
+    def _decode_steps(self, most: int) -> int:
+        """Gives every live beam up to `most` more codes. Returns the number of steps that it took."""
         live = self._live.copy()
-        for beam in live:
-            beam.length += 1
-        idle_rows = bucket(len(live), self._batch_buckets) - len(live)
-        batch = live + [self._idle] * idle_rows
-        span = bucket(max(beam.length for beam in live), self._span_buckets)
-        outputs = self._forward_last_codes(batch, span)
-
         sampled_rows = [row for row, beam in enumerate(live) if beam.search.num_beams == 1]
-        if sampled_rows:
-            codes = self._sample(batch, outputs, self._replays)
-            for row in sampled_rows:
-                live[row].search.accept(codes[row], outputs["latent"][row : row + 1])
-        for search in dict.fromkeys(beam.search for beam in live if beam.search.num_beams > 1):
-            self._advance_beams(search, [live.index(beam) for beam in search.beams], outputs)
-        self.steps_taken += 1
-        self.sequences_stepped += len(live)
+        beam_searches = dict.fromkeys(beam.search for beam in live if beam.search.num_beams > 1)
+        steps = min(most, self._steps.max_steps, *(beam.search.codes_left for beam in live))
+        if beam_searches:
+            steps = 1  # The host chooses their codes.
 
-    def _forward_last_codes(self, batch: list[Beam], span: int) -> GptOutputs:
-        inputs = {
-            "code": int32(*(beam.codes[-1] for beam in batch)),
+        batch = live + [self._idle] * (bucket(len(live), self._batch_buckets) - len(live))
+        span = bucket(max(beam.length for beam in live) + steps, self._span_buckets)
+        draws = np.zeros((steps, len(batch)), np.float32)
+        for row in sampled_rows:
+            draws[:, row] = live[row].search.draws(steps)
+        codes, latents, logits = self._steps.run(self._step_state(batch), draws, span, bool(sampled_rows))
+
+        for beam in live:
+            beam.length += steps
+        for step, row in product(range(steps), sampled_rows):
+            search = live[row].search
+            if not search.finish_reason:
+                latent = latents[step, row : row + 1] if self._spec.needs_latents else None
+                search.accept(codes[step][row], latent)
+        for search in beam_searches:
+            rows = [live.index(beam) for beam in search.beams]
+            self._advance_beams(search, rows, logits, latents[0] if self._spec.needs_latents else None)
+        self.steps_taken += steps
+        self.sequences_stepped += steps * len(live)
+        return steps
+
+    def _step_state(self, batch: list[Beam]) -> Tensors:
+        return _sampling_inputs(batch) | {
+            "code": int32(*(beam.codes[-1] if beam.codes else self._spec.start_code for beam in batch)),
             "position": int32(*(len(beam.codes) for beam in batch)),
+            "lengths": int32(*(beam.length + 1 for beam in batch)),
         }
-        embeddings = self._code_embedder.run(inputs, self._replays)["rows"]
-        return self._forward(embeddings, batch, first_slot=0, span=span, replay=self._replays)
 
-    def _forward(
-        self, embeddings: Buffer, batch: list[Beam], first_slot: int, span: int, replay: bool
-    ) -> GptOutputs:
-        """Runs GPT-2, which appends to the cache in the slots from `first_slot` on."""
-        slots = (first_slot, len(batch))
-        if slots not in self._gpt_by_slots:
-            self._gpt_by_slots[slots] = self._gpt.with_state(self._cache.view(*slots))
-        inputs = {
-            "rows": embeddings,
-            "lengths": int32(*(beam.length for beam in batch)),
-            "span": np.arange(span, dtype=np.int32),
-        }
-        return self._gpt_by_slots[slots].run(inputs, replay)
+    def _gpt_on_slots(self, first: int, count: int) -> Engine:
+        """Returns GPT-2, bound to append to the cache in `count` slots from slot `first` on."""
+        if (first, count) not in self._gpt_by_slots:
+            self._gpt_by_slots[first, count] = self._engines["gpt"].with_state(self._cache.view(first, count))
+        return self._gpt_by_slots[first, count]
 
-    def _sample(self, batch: list[Beam], outputs: GptOutputs, replay: bool) -> list[int]:
-        """Samples one code for each row, on the device, with a random number from the row's own seed."""
-        draws = {"draw": float32(*(beam.search.draw() for beam in batch))}
-        codes = self._sampler.run(_sampling_inputs(batch) | draws | outputs, replay)["code"]
-        return self._device.to_host(codes).tolist()
-
-    def _advance_beams(self, search: Search, rows: list[int], outputs: GptOutputs) -> None:
+    def _advance_beams(self, search: Search, rows: list[int], logits: Buffer, latents: Buffer) -> None:
         """Takes a step of a beam search, for which only a few candidates of each beam leave the device."""
         inputs = _sampling_inputs(search.beams)
-        logits = [outputs["logits"][row : row + 1] for row in rows]
-        inputs["logits"] = self._device.concatenate(logits, axis=0)
+        inputs["logits"] = self._device.concatenate([logits[row : row + 1] for row in rows], axis=0)
         inputs["noise"] = np.stack([search.noise() for _ in rows])
         on_device = self._beam_candidates.run(inputs)
         candidates = {name: self._device.to_host(buffer) for name, buffer in on_device.items()}
-        latents = [outputs["latent"][row : row + 1] for row in rows]
+        own_latents = [None] * len(rows)
         if self._spec.needs_latents:
             # They are copied, because they are kept until the search ends and a view keeps its whole batch.
-            latents = [self._device.concatenate([latent], axis=0) for latent in latents]
-        for fork in search.select(candidates, latents):
+            own_latents = [self._device.concatenate([latents[row : row + 1]], axis=0) for row in rows]
+        for fork in search.select(candidates, own_latents):
             slot = self._live.index(fork.loser)
             self._cache.move(self._live.index(fork.parent), slot, fork.parent.length, fork.first)
             self._live[slot] = fork.child
@@ -187,9 +210,13 @@ class Decoder:
                 self._cache.move(len(self._live), slot, last.length)
                 self._live[slot] = last
 
+    @property
+    def _free_slot_count(self) -> int:
+        return self.slots - len(self._live) - len(self._unread_prompts)
+
     def _output(self, sequences: list[int]) -> DecoderOutput:
         progress = [self._take_new_codes(sequence) for sequence in dict.fromkeys(sequences)]
-        return DecoderOutput(progress, self.slots - len(self._live))
+        return DecoderOutput(progress, self._free_slot_count)
 
     def _take_new_codes(self, sequence: int) -> SequenceOutput:
         """Returns what the sequence has not yet reported, and forgets the sequence if it has finished."""
@@ -205,11 +232,20 @@ class Decoder:
             del self._sequences[sequence]
         return SequenceOutput(sequence, codes, latents, search.finish_reason)
 
+    def _decode_loop(self, repository: Repository) -> DecodeSteps:
+        from ..engines.decode_loop import DecodeLoop  # It imports torch, which ONNX Runtime does not need.
+
+        # Engines that replay can be captured, and their device does the capturing.
+        device, engines = cast(Any, self._device), cast(Any, self._engines)
+        return DecodeLoop(device, engines, repository.manifest.graphs, self._cache, self._spec.needs_latents)
+
     def _capture_cuda_graphs(self) -> None:
         # The largest shape comes first, so that the smaller ones reuse its memory.
+        if self._batched_prefill:
+            self._batched_prefill.capture_cuda_graphs()
         for batch_size, span in product(reversed(self._batch_buckets), reversed(self._span_buckets)):
-            batch = [self._idle] * batch_size
-            self._sample(batch, self._forward_last_codes(batch, span), replay=True)
+            draws = np.zeros((1, batch_size), np.float32)
+            self._steps.run(self._step_state([self._idle] * batch_size), draws, span, samples=True)
 
 
 def _sampling_inputs(batch: list[Beam]) -> Tensors:

@@ -82,9 +82,13 @@ class Search:
         self.reported = 0
         self.finish_reason = ""
 
-    def draw(self) -> float:
-        """Returns the uniform number with which the sampler picks the next code."""
-        return self._random.random_sample() if self.num_beams == 1 else 0
+    @property
+    def codes_left(self) -> int:
+        return self._max_codes - len(self.beams[0].codes)
+
+    def draws(self, count: int) -> np.ndarray:
+        """Returns the uniform numbers with which the sampler picks the next `count` codes."""
+        return self._random.random_sample(count)
 
     def noise(self) -> np.ndarray:
         """Returns Gumbel noise for one beam's candidates, in the order of their rank."""

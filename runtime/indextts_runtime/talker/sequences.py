@@ -42,10 +42,10 @@ class BatchDecoder(Protocol):
     """Decodes a batch of sequences, which the caller names by ids of its own choice."""
 
     def prefill(self, sequence: int, prompt: Prompt) -> DecoderOutput:
-        """Reads the prompt into a free slot of the KV cache, and samples the first code."""
+        """Gives the prompt a slot of the KV cache. Its first code comes now, or from the next `decode`."""
 
     def decode(self, sequences: list[int], steps: int) -> DecoderOutput:
-        """Advances the whole batch, stopping early when a sequence ends. It reports on those named."""
+        """Advances the whole batch, and stops soon after a sequence ends. It reports on those named."""
 
     def release(self, sequences: list[int]) -> DecoderOutput:
         """Frees the slots of unfinished sequences. A finished one has freed its own."""

@@ -1,6 +1,7 @@
 """The GPU engines keep CUDA's and TensorRT's rules, on doubles that refuse whatever breaks one."""
 
 import gc
+import os
 import queue
 import weakref
 from dataclasses import replace
@@ -80,6 +81,7 @@ def test_the_decoder_may_be_called_from_a_new_thread_each_time(tmp_path, engine,
         decoder = Decoder(repository)
         for number in range(3):
             on_new_thread(decoder.prefill, number, prompt(repository.manifest, 9))
+        on_new_thread(decoder.decode, [1, 2], 1)
         on_new_thread(decoder.release, [0])  # It moves a slot, and runs no engine.
         report = on_new_thread(decoder.decode, [1, 2], 2)
         assert [len(progress.codes) for progress in report.progress] == [2, 2]
@@ -129,7 +131,8 @@ def test_a_cuda_graph_is_captured_after_all_earlier_ones_have_died(tmp_path, eng
 
 def test_a_capture_that_ran_out_of_memory_can_be_made_again(tmp_path):
     with gpu_process(tmp_path, "bigvgan", "torch") as (cuda, repository):
-        bigvgan, mel, allocator = repository.load("bigvgan"), {"mel": zeros(1, 128, 80)}, cuda.allocators[0]
+        bigvgan, allocator = repository.load("bigvgan"), cuda.allocators[0]
+        mel = {"mel": zeros(1, 128, 80), "lengths": np.int32([128])}
         allocate = allocator.allocate
 
         def refuse_during_capture(size, stream, pool):
@@ -178,6 +181,13 @@ def test_a_flow_step_that_fails_at_its_end_has_moved_nothing(repository, monkeyp
         patch.setattr(tiny.device, "to_host", fail)
         stage.step([work])
     np.testing.assert_array_equal(stage.solve(work), expected)
+
+
+@pytest.mark.parametrize(("model", "priority"), [("gpt_decoder", None), ("s2mel", "1"), ("bigvgan", "1")])
+def test_under_mps_the_long_batches_yield_to_the_decoder(tmp_path, monkeypatch, model, priority):
+    monkeypatch.setattr(os, "environ", {})
+    with gpu_process(tmp_path, model, "torch") as (_, repository):
+        assert repository.device.memory and os.environ.get("CUDA_MPS_CLIENT_PRIORITY") == priority
 
 
 def test_cublas_may_not_sum_in_half_precision():

@@ -11,7 +11,8 @@ import tensorrt_rtx_bindings as trt
 import torch
 
 from indextts_export.graphs.target import Target
-from indextts_export.passes.lowering import RankInRounds
+from indextts_export.networks.bigvgan import AntiAliasedSnake
+from indextts_export.passes.lowering import ElementwiseSnake, RankInRounds
 from indextts_runtime.engines.interface import updated
 from indextts_runtime.engines.kv_cache import KvCache
 from indextts_runtime.engines.onnx_cpu import OnnxCpu
@@ -243,6 +244,15 @@ def test_a_plan_is_rebuilt_when_it_does_not_fit(exported, tmp_path, capsys):
     (root / "tensorrt.lock").mkdir()  # Stands for a read-only repository, which would not stop root.
     with pytest.raises(SetupError, match=r"no plan for Card C.*writable"):
         builds("Card C, TensorRT 1")
+
+
+@pytest.mark.parametrize("samples", [1, 2, 7, 40])
+def test_the_elementwise_snake_equals_the_plain_one(samples):
+    torch.manual_seed(samples)
+    snake, x = AntiAliasedSnake(3, log_scale=True).requires_grad_(False), torch.randn(2, 3, samples)
+    for weight in snake.parameters():
+        weight.normal_(std=0.4)
+    torch.testing.assert_close(ElementwiseSnake(snake)(x), snake(x))
 
 
 def test_ranking_in_rounds_sorts_the_whole_vocabulary():

@@ -8,12 +8,14 @@ import torch
 from torch.export.passes import move_to_device_pass
 
 from indextts_runtime.acoustic import flow_batching, s2mel
-from indextts_runtime.acoustic.vocoder import Vocoder
-from indextts_runtime.engines.cuda_graphs import CudaGraphCapturer
+from indextts_runtime.acoustic.vocoder import Vocoder, VocoderRequest
+from indextts_runtime.engines.cuda_graphs import CudaGraphCapturer, CudaGraphEngine
 from indextts_runtime.engines.self_check import load_reference_cases
+from indextts_runtime.engines.torch_memory import TorchMemory
 from indextts_runtime.inputs.params import FlowParams
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
+from indextts_runtime.talker.decoder import Decoder
 from tests.support.batching import assert_same_alone_and_together
 from tests.support.decoding import finish, prompt
 from tests.support.kit import error, load_cases
@@ -29,6 +31,12 @@ def stages(repository):
 @pytest.fixture(scope="module")
 def unpadded(repository):
     return Stages(repository("tiny-2.0"))
+
+
+@pytest.fixture(scope="module")
+def decoder(stages):
+    """No tap lies between it and its engines, so it keeps its state on the device."""
+    return Decoder(stages.repository)
 
 
 def voice(frames):
@@ -73,24 +81,77 @@ def test_the_vocoder_in_buckets_equals_one_pass(stages, unpadded, frames):
     )
 
 
-def test_a_sequence_that_crosses_buckets_is_unchanged(stages, unpadded):
+def test_a_padded_mel_takes_one_window(stages):
+    request = VocoderRequest(np.zeros((70, 80), np.float32), 0, 70)
+    stages.vocoder.step([request])
+    assert len(request.result) == 70 * 256
+
+
+def test_a_sequence_that_crosses_buckets_is_unchanged(decoder, unpadded):
     long = prompt(0, tokens=200, max_mel_tokens=40, temperature=0, repetition_penalty=0.01)
     (codes, latents), expected = (
-        finish(s.decoder, 0, s.decoder.prefill(0, long).progress) for s in (stages, unpadded)
+        finish(each, 0, each.prefill(0, long).progress) for each in (decoder, unpadded.decoder)
     )
     np.testing.assert_array_equal(codes, expected[0])
     assert len(codes) == 40 and error(latents, expected[1]) < 1e-5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_loop_on_the_device_gives_what_single_steps_give_whoever_joins_and_leaves(
+    decoder, unpadded, seed
+):
+    """Prompts of every bucket wait to be read together, beside beam searches, and some leave meanwhile."""
+    random = np.random.default_rng(seed)
+    prompts = [
+        prompt(n, int(random.choice([2, 14, 15, 62, 126, 127])), num_beams=1 + (n % 7 == 0))
+        for n in range(20)
+    ]
+    waiting, reports, free = list(range(20)), {}, decoder.slots
+    while waiting:
+        live = [number for number, progress in reports.items() if not progress[-1].finish_reason]
+        if free >= prompts[waiting[-1]].sampling.num_beams and random.random() < 0.8:
+            number = waiting.pop()
+            report = decoder.prefill(number, prompts[number])
+        elif live and random.random() < 0.15:
+            del reports[live[-1]]
+            report = decoder.release(live[-1:])
+        else:
+            report = decoder.decode(live, int(random.integers(1, 20)))
+        free = report.free_slots
+        for progress in report.progress:
+            reports.setdefault(progress.sequence, []).append(progress)
+
+    for number, progress in reports.items():
+        codes, latents = finish(decoder, number, progress)
+        alone = finish(unpadded.decoder, number, unpadded.decoder.prefill(number, prompts[number]).progress)
+        np.testing.assert_array_equal(codes, alone[0])
+        assert not len(codes) or error(latents, alone[1]) < 1e-5
+    assert len(reports) > 10 and decoder.release([]).free_slots == decoder.slots
+
+
+def test_waiting_prompts_share_one_prefill_and_eight_steps_one_synchronisation(stages, monkeypatch):
+    decoder, shapes, reads = Decoder(stages.repository), [], []
+    run, to_host = CudaGraphEngine.run, TorchMemory.to_host
+
+    def noting_run(engine, inputs, replay=False):
+        shapes.append((inputs["rows"].shape[:2], replay))
+        return run(engine, inputs, replay)
+
+    for number in range(4):
+        decoder.prefill(
+            number, prompt(number, 3 + number, max_mel_tokens=50, temperature=0, repetition_penalty=0.01)
+        )
+    monkeypatch.setattr(CudaGraphEngine, "run", noting_run)
+    monkeypatch.setattr(TorchMemory, "to_host", lambda *arguments: reads.append(1) or to_host(*arguments))
+    decoder.decode([], 16)
+    assert (shapes, decoder.steps_taken, len(reads)) == ([((4, 48), True)], 16, 2)
 
 
 def test_after_the_start_nothing_is_left_to_capture(stages, monkeypatch):
     monkeypatch.setattr(Repository, "captures_at_start", True)
     monkeypatch.setattr(flow_batching, "PROMPT_BUCKETS", [128, 256])
     monkeypatch.setattr(flow_batching, "FRAME_BUCKETS", [64, 128])
-    decoder, flow, vocoder = (
-        type(stages.decoder)(stages),
-        s2mel.S2Mel(stages),
-        Vocoder(stages, max_window=192),
-    )
+    decoder, flow, vocoder = Decoder(stages.repository), s2mel.S2Mel(stages), Vocoder(stages, max_window=192)
 
     monkeypatch.delattr(CudaGraphCapturer, "capture")
     for number in range(5):

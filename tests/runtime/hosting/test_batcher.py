@@ -20,7 +20,7 @@ class Counter:
         self.batcher = Batcher(self, lambda size: None)
 
     def choose(self, waiting):
-        return select_batch(waiting, lambda batch: True, self.rows, replays=False)
+        return select_batch(waiting, lambda batch: True, self.rows)
 
     def step(self, batch):
         if any(work.left < 0 for work in batch):

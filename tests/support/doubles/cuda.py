@@ -19,7 +19,7 @@ from torch.utils._pytree import tree_leaves
 from .allocator import Block, CachingAllocator
 
 HOST_READS = {"cpu", "item", "tolist", "__bool__", "__int__", "__float__"}
-IN_PLACE = {"copy_", "add_", "__iadd__", "__setitem__"}
+IN_PLACE = {"copy_", "add_", "zero_", "scatter_", "index_add_", "index_select", "__iadd__", "__setitem__"}
 
 
 class RuleBroken(Exception):
@@ -64,11 +64,13 @@ class Graph:
     pool: int | None = None
     card: int = 0
     used: set = field(default_factory=set)
+    launches: list = field(default_factory=list)
 
     def replay(self):
         lost = [memory for memory in self.used if memory.is_freed and memory.pool is None]
         self.cuda.require(not lost, "a CUDA graph was replayed on memory that had been freed")
         self.cuda.launch(self.cuda.current_stream(self.card), self.used)
+        self.cuda.launches += self.launches
 
 
 class ThreadState(threading.local):
@@ -86,6 +88,7 @@ class Cuda:
         self.allocators = [CachingAllocator(card_bytes) for _ in range(cards)]
         self.broken = []  # Kept as well as raised, since a batch that fails is tried again in silence.
         self.captures = 0
+        self.launches = []  # The name and the bytes of each torch call and each graph that has run.
         self._defaults = [Stream(self, card, 0) for card in range(cards)]
         self._streams, self._capture_stream = {}, None
         self._numbers, self._graphs_in_pool = count(1), Counter()
@@ -150,13 +153,16 @@ class Cuda:
             if stream.card == self._card(device):
                 stream.synchronize()
 
-    def launch(self, stream, memories):
+    def launch(self, stream, memories, name=None, size=0):
         """A kernel. torch's own streams do not wait for one another, nor for the default stream."""
         self.require(all(memory.card == stream.card for memory in memories), "memory of another card")
+        noted = [(name, size)] if name else []
         if graph := self.thread.capture:
             self.require(stream is self.current_stream(graph.card), "a kernel that escapes the capture")
             graph.used.update(memories)
+            graph.launches += noted
             return
+        self.launches += noted
         for memory in memories:
             self.require(memory.stream is stream or not memory.is_busy, "a race between two streams")
             memory.stream, memory.waits = stream, stream.waits
@@ -252,14 +258,14 @@ class CardTensors(TorchFunctionMode):
             cuda.require(not cuda.thread.capture, "a copy from the host during a capture")
         if name in HOST_READS:
             cuda.require(not cuda.thread.capture, "a read on the host during a capture")
-            cuda.launch(stream, used)
+            cuda.launch(stream, used, "read on the host")
             stream.synchronize()
             return function(torch.zeros(args[0].shape, dtype=args[0].dtype))
         result = function(*args, **kwargs)
         made = [x for x in tree_leaves(result) if isinstance(x, torch.Tensor) and not cuda.memory_of(x)]
         new = [cuda.adopt(tensor, card) for tensor in made]
         if (new and name != "empty") or name in IN_PLACE:
-            cuda.launch(stream, used + new)
+            cuda.launch(stream, used + new, name, sum(x.nbytes for x in tensors + made))
         return result
 
 

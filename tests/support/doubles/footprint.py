@@ -6,6 +6,8 @@ from itertools import accumulate
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from indextts_runtime.kernels import operators
+
 aten = torch.ops.aten
 NEED_DENSE_INPUT = {aten.linear, aten.conv1d, aten.conv2d, aten.conv_transpose1d, aten.matmul}
 # Meta kernels are slow, and layers repeat. This holds the results' layouts, by operator and arguments.
@@ -51,6 +53,9 @@ class Tracer(TorchDispatchMode):
         self.lives = []  # When each was made and last used, its bytes, and its storage.
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator.namespace == "indextts":  # The plain form of a kernel makes tensors of its own.
+            with self:
+                return getattr(operators, operator.overloadpacket.__name__)(*args).contiguous()
         self.time += 1
         kwargs, inputs = kwargs or {}, []
         key = (operator, _describe(args, inputs), _describe(tuple(kwargs.items()), inputs))

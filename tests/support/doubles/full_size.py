@@ -14,6 +14,7 @@ from indextts_export.checkpoint.reader import Checkpoint
 from indextts_export.companions import COMPANIONS
 from indextts_export.graphs.graph import named
 from indextts_export.graphs.indextts import load_graphs
+from indextts_export.graphs.indextts.acoustic import vocoder_graph
 from indextts_export.graphs.limits import GRAPH_LIMITS
 from indextts_export.graphs.target import Target
 from indextts_export.passes.half_precision import product_layers
@@ -63,15 +64,16 @@ class Network:
             replayable=target.replays(graph),
             weight_bytes=sum(self.weights),
             tolerance=0,
+            compiled=graph.compiled,
         )
 
 
 def write_repository(root, name, engine, precision="float16", preset="exact", wide=()):
     """Returns the networks by their graphs' names. In the `wide` graphs, every layer stays in float32."""
-    target, found = Target(engine, precision, "cuda", preset), networks(name, precision)
+    target, found = Target(engine, precision, "cuda", preset), networks(name, precision, engine)
     graphs = {graph: network.spec(target) for graph, network in found.items()}
     for graph in wide:
-        found = found | {graph: networks(name, "float32")[graph]}
+        found = found | {graph: networks(name, "float32", engine)[graph]}
         spec = found[graph].spec(target)
         layers = dict.fromkeys(product_layers(found[graph].graph.network), "it overflows")
         kept = {"float32_layers": layers, "float32_state": list(spec.state)}
@@ -101,7 +103,10 @@ def write_repository(root, name, engine, precision="float16", preset="exact", wi
 
 
 @cache
-def networks(name, precision):
+def networks(name, precision, engine):
+    if engine == "torch" and name not in RECIPES:  # Only its vocoder differs.
+        vocoder = vocoder_graph(_load(name)[1][0], takes_lengths=True)
+        return networks(name, precision, "tensorrt") | {"bigvgan": Network(vocoder, precision)}
     return {graph.name: Network(graph, precision) for graph in _load(name)[0]}
 
 

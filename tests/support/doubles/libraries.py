@@ -74,7 +74,7 @@ class Program:
         allocator, stream = cuda.allocators[card], cuda.current_stream(card)
         pool = cuda.thread.capture and cuda.thread.capture.pool
         with torch._C.DisableTorchFunction():
-            cuda.launch(stream, [cuda.memory_of(tensor) for tensor in arguments])
+            cuda.launch(stream, [cuda.memory_of(tensor) for tensor in arguments], self.network.graph.name)
             shapes = {name: x.shape for name, x in zip(self.network.types, arguments, strict=True)}
             footprint, blocks = self.network.footprint(shapes), {}
             try:
@@ -170,7 +170,8 @@ class ExecutionContext:
         cuda = self.cuda
         cuda.require(self.scratch >= self.update_device_memory_size_for_shapes(), "too little scratch memory")
         cuda.require(self.has_run or not cuda.thread.capture, "a capture of the first run at a new shape")
-        cuda.launch(self._stream(stream), [cuda.memory_at(address) for address in self.addresses.values()])
+        memories = [cuda.memory_at(address) for address in self.addresses.values()]
+        cuda.launch(self._stream(stream), memories, self.engine.network.graph.name)
         self.has_run = True
         return True
 

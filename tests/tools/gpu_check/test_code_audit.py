@@ -23,7 +23,7 @@ def decode(logits, sampling, manifest):
     seen = search.beams[0].seen
     picks = []
     for step in logits:
-        inputs = {"logits": step, "seen": seen, "draw": search.draw(), **search.controls}
+        inputs = {"logits": step, "seen": seen, "draw": search.draws(1)[0], **search.controls}
         pick = int(sampler(**{name: torch.tensor(np.array([value])) for name, value in inputs.items()}))
         seen[pick] = True
         picks.append(pick)

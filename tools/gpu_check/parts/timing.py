@@ -11,6 +11,7 @@ from indextts_runtime.acoustic.s2mel import S2Mel
 from indextts_runtime.audio.features import BANDS, SAMPLE_RATE
 from indextts_runtime.inputs.params import FlowParams, SamplingParams
 from indextts_runtime.repository.parts import Repository
+from indextts_runtime.talker.decoder import Decoder
 from indextts_runtime.talker.sequences import Prompt
 from tests.support.kit import clip
 from tests.support.stages import Stages, read_wav
@@ -24,7 +25,8 @@ SPAWN = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
 VOICE_SECONDS = 5
 CODES = 125
 FRAMES = 430
-DECODE_STEPS = 24
+STEPS_PER_CALL = 8
+DECODE_CALLS = 5
 
 
 class LazilyCapturedRepository(Repository):
@@ -47,22 +49,24 @@ def time_stages(stages: Stages, runs: int) -> Iterator[tuple[str, float]]:
     # A reward for repeating keeps the stop code away.
     sampling = SamplingParams(temperature=0, repetition_penalty=0.01)
     prompt = Prompt(voice["speaker_latents"], voice["emotion"], np.arange(30, dtype=np.int32), 0, 0, sampling)
-    decoder = stages.decoder
+    del stages.decoder  # It is tapped, and so takes one step at a time.
+    decoder = Decoder(stages.repository)
 
     def step_seconds(batch: int) -> float:
         numbers = list(range(batch))
         for number in numbers:
             decoder.prefill(number, prompt)
-        seconds = median_seconds(lambda: decoder.decode(numbers, 1), DECODE_STEPS)
+        seconds = median_seconds(lambda: decoder.decode(numbers, STEPS_PER_CALL), DECODE_CALLS)
         decoder.release(numbers)
-        return seconds
+        return seconds / STEPS_PER_CALL
 
     def prefill() -> None:
         decoder.prefill(0, prompt)
+        decoder.decode([0], 1)  # A prompt may wait until now to be read.
         decoder.release([0])
 
     yield "new voice", median_seconds(lambda: stages.encoders.encode(features, emotion_only=False), runs)
-    yield "prefill", median_seconds(prefill, runs)
+    yield "prefill and one step", median_seconds(prefill, runs)
     for batch in sorted({1, min(8, decoder.slots), decoder.slots}):
         yield f"decoder step, {batch} at once", step_seconds(batch)
     yield "s2mel", median_seconds(lambda: stages.s2mel.render(*segment), runs)

@@ -8,7 +8,7 @@ from .variants import VARIANTS, Variant
 from .voice import voice_graphs
 
 
-def load_graphs(source: Checkpoint) -> tuple[list[Graph], Variant]:
+def load_graphs(source: Checkpoint, engine: str = "") -> tuple[list[Graph], Variant]:
     """Loads every network, so that a bad tensor is refused before any slow work starts."""
     variant = VARIANTS[source.version](source)
     graphs = [
@@ -16,6 +16,7 @@ def load_graphs(source: Checkpoint) -> tuple[list[Graph], Variant]:
         *variant.graphs,
         *talker_graphs(source, variant),
         *s2mel_graphs(source, variant),
-        vocoder_graph(source),
+        # Only the torch engine pads a mel to a bucket, and only its kernel can end a row at no cost.
+        vocoder_graph(source, takes_lengths=engine == "torch"),
     ]
     return graphs, variant

@@ -35,11 +35,15 @@ def s2mel_graphs(source: Checkpoint, variant: Variant) -> list[Graph]:
     ]
 
 
-def vocoder_graph(source: Checkpoint) -> Graph:
+def vocoder_graph(source: Checkpoint, takes_lengths: bool) -> Graph:
     table = names.bigvgan(len(source.bigvgan_size.block_kernels))
     network = load(partial(BigVgan, source.bigvgan_size), (source.bigvgan, table))
     inputs = {"mel": between(-9, 0, REQUESTS, WINDOW_FRAMES, BANDS)}
-    return Graph("bigvgan", VOCODER, network, inputs, ["audio"], convolves_much=True, replay="in torch")
+    if takes_lengths:
+        inputs["lengths"] = listed([[11, 7], [5], [1, 1, 1]], REQUESTS)
+    return Graph(
+        "bigvgan", VOCODER, network, inputs, ["audio"], convolves_much=True, replay="in torch", compiled=True
+    )
 
 
 def _regulator_graph(source: Checkpoint, semantic_frames: Axis, mel_frames: Axis) -> Graph:
@@ -93,5 +97,6 @@ def _flow_step_graph(source: Checkpoint, mel_frames: Axis) -> Graph:
         ["next_mel", "velocity"],
         profiles=(alone, batched),
         convolves_much=True,
-        replay="in torch",
+        replay="always",
+        compiled=True,
     )

@@ -22,6 +22,7 @@ MAX_SEQUENCES = 64
 SEQUENCES = Axis("sequences", examples=(3, 1, 2), limits=(1, 8, MAX_SEQUENCES))
 # With a multiple of this many positions, every slot starts on the 256-byte boundary that TensorRT requires.
 CAPACITY_STEP = 64
+LONGEST_BATCHED_PROMPT = 160  # This holds the voice and a segment of the default length.
 
 
 def talker_graphs(source: Checkpoint, variant: Variant) -> list[Graph]:
@@ -42,7 +43,7 @@ def cache_capacity(source: Checkpoint, variant: Variant) -> int:
 
 
 def gpt_graph(source: Checkpoint, variant: Variant) -> Graph:
-    """Describes the one graph that does both decode and prefill, with an optimisation profile for each."""
+    """Describes the one graph that does both decode and prefill, with optimisation profiles for each."""
     size = source.gpt_size
     capacity = cache_capacity(source, variant)
     # The checked examples are a prefill, and then a decode step for that sequence and for a new one.
@@ -54,6 +55,8 @@ def gpt_graph(source: Checkpoint, variant: Variant) -> Graph:
     }
     prompt_lengths = (2, 48, _longest_prompt(source, variant))
     prefill = {"sequences": (1, 1, 1), "rows": prompt_lengths, "span": prompt_lengths}
+    batched_lengths = (2, 48, min(LONGEST_BATCHED_PROMPT, _longest_prompt(source, variant)))
+    batched_prefill = {"sequences": (2, 2, 4), "rows": batched_lengths, "span": batched_lengths}
     return Graph(
         "gpt",
         DECODER,
@@ -61,8 +64,9 @@ def gpt_graph(source: Checkpoint, variant: Variant) -> Graph:
         inputs,
         ["logits", "latent"],
         state=kv_cache(size.layers, SEQUENCES, size.heads, capacity, size.width // size.heads),
-        profiles=({}, prefill),  # The axes' own limits are those of a decode step.
+        profiles=({}, prefill, batched_prefill),  # The axes' own limits are those of a decode step.
         replay="always",
+        compiled=True,
     )
 
 
@@ -86,7 +90,7 @@ def _code_embedder_graph(source: Checkpoint) -> Graph:
         "code": integers(0, size.codes, SEQUENCES),
         "position": integers(0, size.code_positions, SEQUENCES),
     }
-    return Graph("code_embedder", DECODER, network, inputs, ["rows"], replay="always")
+    return Graph("code_embedder", DECODER, network, inputs, ["rows"], replay="always", compiled=True)
 
 
 def _allowed_codes(source: Checkpoint) -> torch.Tensor:

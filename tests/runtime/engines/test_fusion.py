@@ -1,0 +1,172 @@
+"""The torch engine's fused forms on a CPU: our kernels in Triton's interpreter, and Inductor's C++."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from indextts_runtime.acoustic.mel_request import MelRequest
+from indextts_runtime.acoustic.vocoder import VocoderRequest
+from indextts_runtime.engines import compiler
+from indextts_runtime.engines.self_check import largest_error, load_reference_cases
+from indextts_runtime.inputs.params import FlowParams
+from indextts_runtime.kernels import anti_aliased_snake, cached_attention, sampler
+from indextts_runtime.repository.parts import Repository
+from indextts_runtime.settings import Settings
+from indextts_runtime.talker.decoder import Decoder
+from tests.support.decoding import finish, prompt
+from tests.support.gpu_processes import serve
+from tests.support.kit import error
+from tests.support.stages import Stages
+from tests.support.tiers import cases_of
+
+KERNELS = {"anti_aliased_snake", "cached_attention", "left_padded_attention"}
+FUSED = Settings(fusion="on", max_sequences=4, threads=1)
+
+
+def assert_passes_its_check(repository, graph):
+    spec = repository.manifest.graphs[graph]
+    cases = load_reference_cases(repository.root / spec.path, spec)
+    assert largest_error(repository.device, repository.load(graph), spec, cases) <= spec.tolerance
+
+
+@pytest.fixture
+def fresh(exported, tmp_path):
+    """Gives a repository in which nothing has been compiled."""
+    root = shutil.copytree(
+        exported("tiny-2.0", "torch"), tmp_path / "copy", ignore=shutil.ignore_patterns("*.compiled")
+    )
+    return Repository.open(root, FUSED)
+
+
+@pytest.fixture
+def no_compiler(monkeypatch):
+    def fail(*arguments):
+        raise OSError("no C compiler")
+
+    monkeypatch.setattr(compiler, "compile_graph", fail)
+
+
+def test_a_wrong_kernel_and_a_compiler_that_fails_are_named_and_left_out(
+    fresh, no_compiler, monkeypatch, capsys
+):
+    class ForgetsTheCache:
+        def __getitem__(self, grid):
+            return lambda qkv, keys, values, lengths, output, **sizes: output.copy_(qkv.chunk(3, dim=2)[2])
+
+    monkeypatch.setattr(cached_attention, "kernel", ForgetsTheCache())
+
+    assert_passes_its_check(fresh, "gpt")
+
+    kernel_warning, compiler_warning = capsys.readouterr().err.splitlines()
+    assert (
+        "the kernel 'cached_attention' cannot be used for 'gpt'" in kernel_warning
+        and "stored" in kernel_warning
+    )
+    assert "the compiler cannot be used for 'gpt'" in compiler_warning and "no C compiler" in compiler_warning
+    assert not fresh.device.kernels_in_use
+
+
+def test_a_kernel_serves_even_if_the_compiler_cannot(fresh, no_compiler, capsys):
+    assert_passes_its_check(fresh, "gpt")
+    assert fresh.device.kernels_in_use == {"cached_attention"} and "kernel" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("module", "graph", "name"),
+    [
+        (sampler, "sampler", "sampler"),
+        pytest.param(anti_aliased_snake, "bigvgan", "anti_aliased_snake", marks=pytest.mark.slow),
+    ],
+)
+def test_a_kernel_that_cannot_be_built_is_named_and_left_out(
+    fresh, no_compiler, monkeypatch, capsys, module, graph, name
+):
+    monkeypatch.setattr(module, "kernel", None)
+    assert_passes_its_check(fresh, graph)
+    assert f"the kernel '{name}' cannot be used for '{graph}'" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_only_the_first_start_compiles_and_a_damaged_file_is_replaced(fresh, capsys):
+    def compiles():
+        assert_passes_its_check(replace(fresh), "code_embedder")
+        printed = capsys.readouterr()
+        assert not printed.err
+        return "Compiling code_embedder" in printed.out
+
+    assert [compiles(), compiles()] == [True, False]
+    (stored,) = fresh.root.rglob("*.compiled")
+    stored.write_bytes(stored.read_bytes()[:-99])
+    assert [compiles(), compiles()] == [True, False]
+
+
+@pytest.fixture(scope="module")
+def fused(exported):
+    opened = {}
+
+    def get(name):
+        if name not in opened:
+            opened[name] = Stages(Repository.open(exported(name, "torch"), FUSED))
+            assert opened[name].device.kernels_in_use == KERNELS
+        return opened[name]
+
+    return get
+
+
+@pytest.fixture
+def without_warnings(capsys):
+    """With a warning, the plain form would have served and the test would show nothing."""
+    yield
+    assert "warning" not in capsys.readouterr().err
+
+
+@pytest.mark.fused
+@pytest.mark.parametrize("case", [*cases_of("tiny-2.0"), *cases_of("tiny-2.5")])
+def test_the_fused_forms_match_the_recording_with_equal_codes(without_warnings, fused, case):
+    assert fused(case.checkpoint).faults(case, alone=False)[1] == {}
+
+
+@pytest.mark.fused
+def test_sequences_in_a_fused_batch_equal_their_plain_results_alone(without_warnings, exported, repository):
+    decoder, plain = (
+        Decoder(Repository.open(exported("tiny-2.0", "torch"), FUSED)),
+        Decoder(repository("tiny-2.0")),
+    )
+    prompts = [prompt(1, 3), prompt(2, 140), prompt(3, 9, top_k=0, top_p=1), prompt(4, 70)]
+    progress = {number: decoder.prefill(number, each).progress for number, each in enumerate(prompts)}
+    for number, each in enumerate(prompts):
+        (codes, latents), alone = (
+            finish(decoder, number, progress[number]),
+            finish(plain, number, plain.prefill(number, each).progress),
+        )
+        np.testing.assert_array_equal(codes, alone[0])
+        assert error(latents, alone[1]) < 1e-5
+
+
+@pytest.mark.fused
+def test_mels_and_waveforms_in_a_fused_batch_equal_their_plain_results_alone(
+    without_warnings, fused, repository
+):
+    random, stages, plain = np.random.default_rng(0), fused("tiny-2.0"), Stages(repository("tiny-2.0"))
+
+    def normal(*shape):
+        return random.standard_normal(shape, np.float32)
+
+    requests = []
+    for prompt_frames, codes, frames in [(97, 31, 53), (120, 23, 39)]:
+        voice = {
+            "prompt_mel": normal(prompt_frames, 80),
+            "prompt_condition": normal(prompt_frames, 42),
+            "style": normal(22),
+        }
+        segment = random.integers(0, 149, codes, np.int32), normal(codes, 72)
+        requests.append(MelRequest(*segment, voice, FlowParams(diffusion_steps=2), 0, frames))
+    assert len(stages.s2mel.choose(requests)) == 2
+    alone = [plain.s2mel.solve(replace(request)) for request in requests]
+    assert max(map(error, serve(stages.s2mel, [requests]), alone)) < 1e-5
+
+    requests = [VocoderRequest(mel, 0, len(mel)) for mel in alone]
+    assert len(stages.vocoder.choose(requests)) == 2
+    assert max(map(error, serve(stages.vocoder, [requests]), map(plain.vocoder.render, alone))) < 1e-5

@@ -1,0 +1,1 @@
+"""These tests cover the torch, TensorRT and CUDA engines, without a GPU."""

@@ -1,0 +1,31 @@
+"""Each kernel compiles for each generation of GPU, and fits its shared memory and its registers."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.paths import CHECKOUT
+from tests.support.tiers import slow
+
+pytestmark = pytest.mark.heavy
+# A block may have so many KiB, by the table of compute capabilities in CUDA's programming guide.
+SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227, 120: 99}
+
+
+@pytest.mark.parametrize("capability", [slow(75), slow(80), slow(89), 90, slow(120)])
+def test_every_kernel_compiles_and_fits(capability, tmp_path):
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "tests.support.compile_kernels", str(capability)]
+    output = subprocess.check_output(command, env=environment, cwd=CHECKOUT, text=True)
+    print(output)
+    builds = [json.loads(line) for line in output.splitlines()]
+
+    assert len(builds) == (5 if capability == 75 else 10)
+    for build in builds:
+        assert build["shared"] <= SHARED_KIB[capability] * 1024, build
+        assert build["mma"] == (build["kernel"] == "left_padded_attention"), build
+        if build["dtype"] != "torch.float32" or build["kernel"] == "sampler":
+            assert build["stack"] <= 64, build  # An exact sine needs a few words. More would be a spill.

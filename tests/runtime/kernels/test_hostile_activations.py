@@ -1,0 +1,63 @@
+"""On the activations of the hostile checkpoints, each kernel is as near to float64 as its plain form is."""
+
+import pytest
+import torch
+
+from indextts_export.checkpoint import locate
+from indextts_export.checkpoint.reader import Checkpoint
+from indextts_export.checks.reference import NOISE_MARGIN, run
+from indextts_export.graphs.indextts import load_graphs
+from indextts_export.graphs.target import Target
+from indextts_export.passes.lowering import lower, lowering_for
+from indextts_runtime.kernels import anti_aliased_snake, cached_attention, left_padded_attention, operators
+from tests.support.kit import error
+
+KERNELS = {"bigvgan": anti_aliased_snake, "gpt": cached_attention, "flow_step": left_padded_attention}
+SCORES = ["reported-scores", "sharp-scores", "offset-scores"]
+
+
+class Calls(torch.overrides.TorchFunctionMode):
+    """Keeps a copy of the arguments of each call to one of our operators."""
+
+    def __init__(self):
+        super().__init__()
+        self.found = []
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        if str(function).startswith(f"{operators.NAMESPACE}."):
+            self.found.append((getattr(operators, function.__name__), copies(arguments)))
+        return function(*arguments, **options or {})
+
+
+def copies(arguments, dtype=torch.float32):
+    return [
+        x.to(dtype if x.is_floating_point() else x.dtype, copy=True) if torch.is_tensor(x) else x
+        for x in arguments
+    ]
+
+
+@pytest.mark.fused
+@pytest.mark.parametrize(
+    ("name", "graph_name"),
+    [
+        *((name, graph) for name in [*SCORES, "rescaled", "worn"] for graph in ("gpt", "flow_step")),
+        ("rescaled", "bigvgan"),
+        ("worn", "bigvgan"),
+    ],
+)
+def test_a_kernel_on_hostile_weights(checkpoint, name, graph_name):
+    graphs, _ = load_graphs(Checkpoint(locate.from_directory(checkpoint(name))), "torch")
+    graph = next(each for each in graphs if each.name == graph_name)
+    with Calls() as calls:
+        run(graph, lower(graph.network, lowering_for(Target("torch"))))
+    if graph_name == "bigvgan":  # The second case has only single frames, and would take thrice the time.
+        del calls.found[len(calls.found) // 2 :]
+
+    ours, plain = [], []
+    for function, arguments in calls.found:
+        exact = function(*copies(arguments, torch.float64)).numpy()
+        plain.append(error(function(*copies(arguments)).numpy(), exact))
+        ours.append(error(KERNELS[graph_name].run(*copies(arguments)).numpy(), exact))
+
+    print(f"{len(ours)} calls: the kernel errs by {max(ours):.1e}, and the plain form by {max(plain):.1e}")
+    assert all(each <= max(1e-6, NOISE_MARGIN * max(plain)) for each in ours)
