@@ -38,9 +38,9 @@ SPEAK := $(CLI) speak $(if $(VOICE),--voice=$(call path,VOICE)) --output=$(call 
 # Each core takes one file of tests at a time, in the order that tests/support/tiers.py gives them.
 PYTEST_ON_TWO_CORES := $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 # check-NAME runs the tests that have the marker NAME.
-MARKER_CHECKS := check-trained check-install check-upgrade check-chatterbox
+MARKER_CHECKS := check-fused check-trained check-install check-upgrade check-chatterbox
 # check-nemo is last, because the extra that it installs changes how Spanish and Arabic are read.
-TEST_ALL := test-slow conformance check-presets check-tensorrt $(MARKER_CHECKS) soak check-nemo
+TEST_ALL := test-slow conformance check-presets check-tensorrt gpu-budget $(MARKER_CHECKS) soak check-nemo
 
 .DEFAULT_GOAL := speak
 .PHONY: speak demo export serve smoke install help test-quick test test-all lint pytest $(TEST_ALL) gpu-check
@@ -128,6 +128,10 @@ check-tensorrt: $(INSTALLED)  ## Build every graph with TensorRT-RTX, on the CPU
 	$(BIN)/pytest tests/runtime/engines/test_tensorrt.py tests/runtime/repository/test_memory_plan.py -v -raP \
 		-m '$(if $(FULL),full_tensorrt,not full_tensorrt)'
 
+gpu-budget: $(INSTALLED)  ## Count each GPU stage's kernels, bytes and memory at full size. ENGINE picks one
+	$(BIN)/python -m tools.gpu_budget $(if $(ENGINE),--engine $(ENGINE))
+
+check-fused:  ## Test the torch engine's compiled graphs and kernels against the recordings
 check-trained:  ## Export the real w2v-BERT and GPT-2, which it downloads, in each number format
 check-install:  ## Install from a wheel and from a git URL, and use each
 check-upgrade:  ## Use what the released commit exported and stored with today's code

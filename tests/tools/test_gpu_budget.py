@@ -1,0 +1,71 @@
+"""What the budget counts. `make gpu-budget` itself takes minutes, and is a part of `make test-all`."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch import nn
+
+from indextts_export.graphs.graph import Axis, Graph, floats
+from tests.support.doubles.full_size import Network
+from tools.gpu_budget import __main__ as command
+from tools.gpu_budget import inductor, stages
+from tools.gpu_budget.work import FRAMES
+
+pytestmark = pytest.mark.heavy
+
+
+class Layers(nn.Module):
+    """Takes the place of the vocoder, and runs some layers between a cast and a sum."""
+
+    def __init__(self, *layers):
+        super().__init__()
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, mel):
+        return self.layers(mel.transpose(1, 2)).transpose(1, 2) + 1
+
+
+def count(*layers):
+    axes = Axis("requests", (2, 1, 3), (1, 1, 8)), Axis("frames", (11, 5, 1), (1, 430, 1024))
+    graph = Graph("bigvgan", ["bigvgan"], Layers(*layers).eval(), {"mel": floats(*axes, 16)}, ["audio"])
+    return inductor.count(Network(graph, "float16"))
+
+
+@pytest.mark.slow
+def test_fused_work_is_one_kernel_that_moves_its_input_and_its_output():
+    work = count(nn.Tanh(), nn.Sigmoid())
+    assert (work.kernels, work.bytes_moved) == ({"fused": 1}, 2 * FRAMES * 16 * 4)
+
+
+@pytest.mark.slow
+def test_the_copies_that_cudnn_would_hide_are_counted():
+    assert count(nn.Conv1d(16, 8, 3)).kernels == {"fused": 2, "convolution": 1}
+    assert count(nn.Conv1d(16, 7, 3)).kernels["copy for cuDNN"] == 3
+
+
+@pytest.mark.slow
+def test_an_operator_whose_kernels_are_unknown_is_refused():
+    class Sort(nn.Module):
+        def forward(self, x):
+            return torch.sort(x).values
+
+    with pytest.raises(Exception, match="the kernels of sort have not been counted"):
+        count(Sort())
+
+
+@pytest.mark.parametrize("engine", command.ENGINES)
+def test_a_decode_step_is_one_replay_and_synchronises_rarely(engine):
+    launches = stages.decoder(engine)
+    assert [launches.calls[graph] for graph in ("code_embedder", "gpt", "sampler")] == [1, 1, 1]
+    assert launches.synchronisations <= 1 / 4 and sum(launches.calls.values()) < 14
+
+
+def test_a_figure_over_its_budget_fails_the_command(monkeypatch, capsys):
+    monkeypatch.setattr(stages, "host_seconds_per_code", lambda: 0.06e-3)
+    monkeypatch.setattr(command, "full_size", SimpleNamespace(networks=lambda *_: {}))
+    monkeypatch.setattr(command, "budgets", lambda networks: [])
+    monkeypatch.setattr("sys.argv", ["gpu-budget"])
+    with pytest.raises(SystemExit, match="over budget: Host work"):
+        command.main()
+    assert "OVER" in capsys.readouterr().out

@@ -1,0 +1,147 @@
+"""Counts each stage's work at full size in float16, prints it beside its budget, and fails if it is over."""
+
+import argparse
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from indextts_export.graphs.graph import named
+from indextts_runtime.repository.memory_plan import SMALL, WORKSPACE_MB
+from indextts_runtime.settings import MEBIBYTE
+from tests.support.doubles import full_size
+
+from . import stages
+from .work import CHECKPOINT, POSITIONS, PRECISION, SHAPES, Work
+
+ENGINES = ["torch", "tensorrt"]
+HOST_SECONDS_PER_CODE = 0.05e-3
+# The estimate adds up these three costs. They are round figures for what an H100 sustains.
+KERNEL_SECONDS = 2.5e-6
+BYTES_PER_SECOND = 2.5e12
+OPERATIONS_PER_SECOND = 400e12
+SPEECH_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Holds the most that one step of a stage may take."""
+
+    title: str
+    graph: str
+    launches: Callable[[str], stages.Launches]
+    steps: int  # The standard request takes so many.
+    kernels: int
+    gigabytes: float
+    synchronisations: float
+    peak_mb: int
+
+
+def budgets(networks: dict[str, Any]) -> list[Budget]:
+    gpt = networks["gpt"]
+    cache = sum(math.prod(shape[1:]) // shape[2] * POSITIONS * 2 for shape in gpt.graph.state.values())
+    decoder_gigabytes = 1.1 * (sum(gpt.weights) + cache) / 1e9
+    decoder_mb = WORKSPACE_MB["gpt_decoder"]
+    return [
+        Budget("Decode step", "gpt", stages.decoder, 125, 230, decoder_gigabytes, 1 / 4, decoder_mb),
+        Budget("Flow step", "flow_step", stages.flow, 25, 300, 2, 0, SMALL.s2mel_mb),
+        Budget("Vocoder", "bigvgan", stages.vocoder, 1, 500, 6, 1, SMALL.bigvgan_mb),
+    ]
+
+
+def count_graph(engine: str, network: Any) -> Work:
+    # Each is imported only when it is used, because TensorRT-RTX exists only for x86-64.
+    if engine == "torch":
+        from .inductor import count
+    else:
+        from .tensorrt import count
+    return count(network)
+
+
+def operations(network: Any) -> int:
+    """Counts the multiplications and additions of the plain network's products."""
+    graph = network.graph
+    shapes = {name: each.shape for name, each in graph.inputs.items()} | graph.state
+    arguments = []
+    for name, shape in shapes.items():
+        sizes = [SHAPES[graph.name][axis] if isinstance(axis, str) else axis for axis in named(shape)]
+        dtype = torch.float32 if name in graph.state else network.types[name]
+        arguments.append(torch.empty(sizes, dtype=dtype, device="meta"))
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        graph.network(*arguments)
+    return counter.get_total_flops()
+
+
+class Report:
+    """Prints figures beside their budgets, and remembers those that are over."""
+
+    def __init__(self) -> None:
+        self.over: list[str] = []
+
+    def add(self, subject: str, measure: str, figure: float, budget: float) -> None:
+        if figure > budget:
+            self.over.append(f"{subject}, {measure}")
+        verdict = "OVER" if figure > budget else "ok"
+        print(f"  {measure:28}{figure:9.4g} of {budget:<7.4g}{verdict}", flush=True)
+
+
+def check_stage(report: Report, engine: str, budget: Budget, networks: dict[str, Any]) -> float | None:
+    """Reports one stage, and returns its estimated time for a step, if its bytes can be counted."""
+    subject = f"{budget.title} on {engine}"
+    print(subject, flush=True)
+    launches = budget.launches(engine)
+    works = {name: count_graph(engine, networks[name]) for name in launches.calls if name in SHAPES}
+    # Each other call is one kernel: a copy or an update by torch, or the sampling kernel.
+    kernels = sum(
+        count * (works[name].kernels.total() if name in works else 1)
+        for name, count in launches.calls.items()
+    )
+    moved = launches.copied_bytes + sum(
+        launches.calls[name] * work.bytes_moved for name, work in works.items()
+    )
+    work = works[budget.graph]
+    report.add(subject, "kernels", kernels, budget.kernels)
+    if work.bytes_moved:
+        report.add(subject, "GB moved", moved / 1e9, budget.gigabytes)
+    report.add(subject, "synchronisations", launches.synchronisations, budget.synchronisations)
+    report.add(subject, "MiB of working memory", work.peak_bytes / MEBIBYTE, budget.peak_mb)
+    kinds = ", ".join(f"{count} {kind}" for kind, count in work.kernels.most_common())
+    print(f"  The graph's own kernels are {kinds}.")
+    print(f"  Without our kernels, its process captures {launches.captures} CUDA graphs at start.")
+    if not work.bytes_moved:
+        return None
+    compute = operations(networks[budget.graph]) / OPERATIONS_PER_SECOND
+    seconds = kernels * KERNEL_SECONDS + moved / BYTES_PER_SECOND + compute
+    print(f"  Estimate for an H100, not a measurement: {1000 * seconds:.2f} ms")
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--engine", nargs="+", choices=ENGINES, default=ENGINES)
+    report = Report()
+    print("Host work for each code")
+    report.add(
+        "Host work",
+        "ms, measured on this CPU",
+        1000 * stages.host_seconds_per_code(),
+        1000 * HOST_SECONDS_PER_CODE,
+    )
+    for engine in parser.parse_args().engine:
+        networks = full_size.networks(CHECKPOINT, PRECISION, engine)
+        steps = [
+            (budget.steps, check_stage(report, engine, budget, networks)) for budget in budgets(networks)
+        ]
+        if all(seconds for _, seconds in steps):
+            factor = sum(count * (seconds or 0) for count, seconds in steps) / SPEECH_SECONDS
+            print(f"Estimate for an H100 on {engine}, not a measurement: a real-time factor of {factor:.3f}")
+    if report.over:
+        sys.exit(f"error: over budget: {'; '.join(report.over)}")
+
+
+if __name__ == "__main__":
+    main()

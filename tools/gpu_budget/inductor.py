@@ -1,0 +1,192 @@
+"""Counts the kernels that the torch engine launches for a graph, from Inductor's schedule for an H100.
+
+The graph takes the engine's own way: it is traced, given our kernels and compiled with the engine's options.
+Its tensors have no values, and the compiler is stopped once it has decided what to fuse.
+"""
+
+import ctypes
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import torch
+from torch._inductor import config, ir
+from torch._inductor.dependencies import MemoryDep
+from torch._inductor.virtualized import V
+from torch._prims_common import suggest_memory_format
+
+from indextts_export.graphs.target import Target
+from indextts_export.passes.tracing import strip_compiler_metadata, trace, tracing
+from indextts_runtime.engines import compiler
+from indextts_runtime.engines.fused_program import flatten
+from indextts_runtime.engines.kernel_passes import kernel_names, with_kernels
+
+from .work import PRECISION, SHAPES, Work
+
+GPU = torch.device("cuda", 0)
+H100 = SimpleNamespace(
+    name="H100",
+    major=9,
+    minor=0,
+    multi_processor_count=132,
+    regs_per_multiprocessor=65536,
+    max_threads_per_multi_processor=2048,
+    max_threads_per_block=1024,
+    warp_size=32,
+    total_memory=80 << 30,
+    gcnArchName="",
+)
+# Each of these is one kernel. Any other opaque operator is refused, as it might hide several.
+ONE_KERNEL = {"mm", "addmm", "bmm", "convolution"}
+OUR_KERNELS = {"anti_aliased_snake_kernel", "cached_attention_kernel", "left_padded_attention_kernel"}
+# Unless channels lie innermost, in multiples of eight, cuDNN first transposes or pads each of three tensors.
+CUDNN_CHANNELS = 8
+CUDNN_COPIES = 3
+
+
+class Scheduled(BaseException):
+    """Stops the compiler. It is no `Exception`, so that nothing on the way out takes it for a fault."""
+
+
+def count(network: Any) -> Work:
+    """Counts one of the networks of `tests.support.doubles.full_size`."""
+    spec = network.spec(Target("torch", PRECISION, "cuda"))
+    with tracing(), torch.device("meta"):
+        exported = trace(network.graph, network.module, spec)
+    strip_compiler_metadata(exported)
+    module, weights, dtypes = flatten(exported, spec, GPU)
+    work = Work()
+
+    def count_and_stop(nodes: list[Any]) -> list[Any]:
+        lengths = {symbols[axis].node.expr: length for axis, length in SHAPES[network.graph.name].items()}
+        Schedule(nodes, lengths).add_to(work)
+        raise Scheduled
+
+    with _pretending_to_have_an_h100(), config.patch(_post_fusion_custom_pass=count_and_stop):
+        inputs, symbols = compiler.symbolic_inputs(spec, weights, dtypes, GPU)
+        try:
+            compiler.compile_graph(with_kernels(module, kernel_names(module)), inputs)
+        except Scheduled:
+            return work
+    raise RuntimeError("the compiler made no schedule")
+
+
+@contextmanager
+def _pretending_to_have_an_h100() -> Iterator[None]:
+    from torch._dynamo.device_interface import CudaInterface
+    from torch._inductor import scheduler
+
+    _allow_cuda_tensors_without_values()
+    answers: dict[str, Any] = {
+        "get_device_properties": lambda device=None: H100,
+        "get_device_capability": lambda device=None: (H100.major, H100.minor),
+        "current_device": lambda: 0,
+    }
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.multiple(torch.cuda, **answers))
+        stack.enter_context(
+            mock.patch.object(CudaInterface, "get_device_properties", lambda device=None: H100)
+        )
+        stack.enter_context(mock.patch.object(scheduler, "has_triton", lambda: True))
+        stack.enter_context(
+            mock.patch.object(torch._C, "_conv_determine_backend_memory_format", _cudnn_layout)
+        )
+        stack.enter_context(config.patch(force_disable_caches=True))
+        yield
+
+
+def _cudnn_layout(x: torch.Tensor, weight: torch.Tensor, backend: Any) -> torch.memory_format:
+    """Applies torch's rule for cuDNN, which a build for CPUs lacks. A convolution follows its weight."""
+    return suggest_memory_format(weight)
+
+
+def _allow_cuda_tensors_without_values() -> None:
+    """Lends the CPU's device guard, which does nothing, to CUDA. A build for CPUs could not trace without."""
+    library = ctypes.CDLL(str(Path(torch.__file__).parent / "lib" / "libc10.so"))
+    guards = (ctypes.c_void_p * 2).in_dll(library, "_ZN3c104impl26device_guard_impl_registryE")
+    cpu, cuda = range(2)
+    guards[cuda] = guards[cuda] or guards[cpu]
+
+
+class Schedule:
+    """Reads Inductor's fused nodes, with each axis's symbol set to the length that is counted."""
+
+    def __init__(self, nodes: list[Any], lengths: dict[Any, int]) -> None:
+        self._nodes, self._lengths = nodes, lengths
+
+    def add_to(self, work: Work) -> None:
+        for node in self._nodes:
+            if node.is_extern():
+                self._add_opaque(node.node, work)
+            elif not isinstance(node.node, ir.NopKernel):
+                work.kernels["fused"] += 1
+                work.bytes_moved += self._fused_bytes(node)
+        work.peak_bytes = self._peak_bytes()
+
+    def _add_opaque(self, call: Any, work: Work) -> None:
+        if isinstance(call, ir.MultiOutput):  # It only names a result of the call before it.
+            return
+        name = call.op_overload.overloadpacket.__name__ if call.op_overload else call.get_kernel_name()
+        name = name.rpartition(".")[2]
+        if name not in ONE_KERNEL | OUR_KERNELS:
+            raise NotImplementedError(f"the kernels of {name} have not been counted")
+        tensors = [*call.inputs, *(getattr(call, "outputs", None) or [call])]
+        sizes = [self._bytes(tensor) for tensor in tensors]
+        if name == "cached_attention_kernel":  # It reads the keys and values as far as the sequence goes.
+            _, keys, _, _, span = call.inputs
+            sizes[1] = sizes[2] = sizes[1] * self._value(span.get_size()[0]) // int(keys.get_size()[2])
+        work.kernels[name] += 1
+        work.bytes_moved += sum(sizes)
+        if name == "convolution" and not all(map(self._suits_cudnn, tensors)):
+            work.kernels["copy for cuDNN"] += CUDNN_COPIES
+            work.bytes_moved += 2 * sum(sizes)
+
+    def _suits_cudnn(self, tensor: Any) -> bool:
+        return tensor.get_stride()[1] == 1 and self._value(tensor.get_size()[1]) % CUDNN_CHANNELS == 0
+
+    def _fused_bytes(self, node: Any) -> int:
+        accessed: dict[tuple[str, bool], int] = {}
+        inner = {each.get_name() for each in node.get_nodes()}
+        for access in [*node.read_writes.reads, *node.read_writes.writes]:
+            is_write = access in node.read_writes.writes
+            if not isinstance(access, MemoryDep) or (is_write and self._stays_in(access.name, inner)):
+                continue
+            # A broadcast tensor is read once, and a lookup reads only the rows that it wants.
+            loops = math.prod(self._value(length) for length in access.size)
+            size = loops * V.graph.get_dtype(access.name).itemsize
+            key = access.name, is_write
+            accessed[key] = min(accessed.get(key, 0) + size, self._bytes(V.graph.get_buffer(access.name)))
+        return sum(accessed.values())
+
+    def _stays_in(self, name: str, inner: set[str]) -> bool:
+        """Says whether only the fused node's own parts use this buffer, which is then never stored."""
+        users = V.graph.scheduler.name_to_buf[name].users
+        return all(user.node.get_name() in inner for user in users)
+
+    def _peak_bytes(self) -> int:
+        """Frees each buffer after the last node that reads it, as the compiled code does."""
+        last_reads = {
+            read.name: index for index, node in enumerate(self._nodes) for read in node.read_writes.reads
+        }
+        live: dict[str, int] = {}
+        peak = 0
+        for index, node in enumerate(self._nodes):
+            inner = {each.get_name() for each in node.get_nodes()}
+            for output in node.get_outputs():
+                buffer = output.node
+                is_stored = buffer.should_allocate() or isinstance(buffer.get_output_spec(), ir.FixedLayout)
+                if is_stored and not self._stays_in(output.get_name(), inner):
+                    live[output.get_name()] = self._bytes(buffer)
+            peak = max(peak, sum(live.values()))
+            live = {name: size for name, size in live.items() if last_reads.get(name, math.inf) > index}
+        return peak
+
+    def _bytes(self, tensor: Any) -> int:
+        return math.prod(map(self._value, tensor.get_size())) * tensor.get_dtype().itemsize
+
+    def _value(self, length: Any) -> int:
+        return int(V.graph.sizevars.remove_precomputed_replacements(length).subs(self._lengths))
