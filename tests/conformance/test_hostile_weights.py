@@ -144,7 +144,8 @@ def test_a_flow_layer_past_float16_sounds_like_the_unscaled_one(exported, tmp_pa
 
 
 @pytest.mark.parametrize("name", hostile.HOSTILE_COMPANIONS)
-@pytest.mark.parametrize("target", [(), slow(("torch", "float16")), slow(("tensorrt", "float16"))])
+@pytest.mark.parametrize("target", [(), ("torch", "float16"), ("tensorrt", "float16")])
+@pytest.mark.slow
 def test_a_companion_in_a_batch_matches_its_network_in_float64(exported, name, target):
     root, networks = exported(name, *target), {graph.name: graph.network for graph in graphs_of(name)}
     cases = [case for case in recordings(exports.base_of(name)).values() if len(case.get("tokens", [])) < 100]

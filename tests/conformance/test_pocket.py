@@ -42,6 +42,7 @@ def test_the_checkpoint_is_at_most_20_mb():
     assert 0 < sum(sizes) <= 20e6
 
 
+@pytest.mark.slow
 def test_whisper_understands_it_whole_and_streamed_but_not_cut_off(pocket, tmp_path):
     (tmp_path / "meta.lst").write_text(f"a|{SENTENCE}\nb|{SENTENCE}")
     voices = [f"--voice={path}" for path in VOICES.values()]

@@ -33,6 +33,7 @@ def test_requests_wait_their_turn_when_the_cache_is_full(exported):
     assert steps < sequence_steps <= 3 * steps
 
 
+@pytest.mark.slow
 def test_a_short_request_overtakes_a_long_one(server):
     running = server("tiny-2.5")
     steps = running.metric(STEPS)

@@ -67,6 +67,7 @@ def test_32_mixed_requests_at_once_give_the_survivors_their_results_alone(server
     assert (rows > steps).all()
 
 
+@pytest.mark.slow
 def test_100_streams_run_at_once(server):
     running, request = server("tiny-2.0"), LONG | {"text": "Good morning. " * 50, "max_mel_tokens": 3}
     with closing(running.stream(**request)) as alone:

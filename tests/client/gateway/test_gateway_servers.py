@@ -65,6 +65,7 @@ def test_without_a_server_it_says_so(no_server):
         assert health.result().status_code == 503
 
 
+@pytest.mark.slow
 def test_serve_runs_a_gateway_which_drains_with_it_also_on_a_repository_without_notes(exported, tmp_path):
     """Repositories of the first release have no `notes` input."""
     root = shutil.copytree(exported("tiny-2.5"), tmp_path / "repository")

@@ -100,6 +100,7 @@ def test_export_resumes_a_download_that_was_cut_off_and_the_result_speaks(hub, e
         case.assert_matches(running.speak(**case.inputs))
 
 
+@pytest.mark.slow
 def test_a_gated_model_says_what_to_do_and_then_downloads(hub, environment, checkpoint, tmp_path):
     weights = checkpoint("depformer_tiny") / "model.safetensors"
     hub.files["nvidia/personaplex-7b-v1/model.safetensors"], hub.token = weights.read_bytes(), "accepted"

@@ -107,7 +107,7 @@ def assert_keeps_to_its_share(root, model, engine, card, **options):
 
 @models
 @engines
-@pytest.mark.parametrize("card", [8, pytest.param(12, marks=slow), 24])
+@pytest.mark.parametrize("card", [8, pytest.param(12, marks=slow), pytest.param(24, marks=slow)])
 def test_a_process_keeps_to_its_share(tmp_path, model, engine, card):
     assert_keeps_to_its_share(tmp_path, model, engine, card)
 
