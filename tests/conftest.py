@@ -112,6 +112,7 @@ def server(exported):
             running[name, engine] = Server(exported(name, engine), f"--threads={threads(name)}")
         return running[name, engine]
 
+    get.stop_all = stop_all
     yield get
     stop_all()
 

@@ -110,7 +110,9 @@ def test_every_recording_matches_alone_and_in_a_mixed_batch(running, model, coun
 @pytest.mark.parametrize(
     "name", [slow("depformer_tiny_8step"), pytest.param("depformer_full", marks=pytest.mark.full)]
 )
-def test_the_other_depformers_match(exported, tmp_path, name):
+def test_the_other_depformers_match(exported, server, tmp_path, name):
+    if name == "depformer_full":
+        server.stop_all()  # A full-size IndexTTS would leave it too little memory.
     cases = recordings(name)
     assert cases
     with Server(patient(tmp_path, exported(name)), "--threads=0") as server:
