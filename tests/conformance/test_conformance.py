@@ -1,6 +1,6 @@
 """Every recorded array of every case matches on the default engine, stage by stage and through `tts`."""
 
-from functools import lru_cache
+import gc
 
 import pytest
 
@@ -16,9 +16,20 @@ pytestmark = pytest.mark.parametrize("case", CASES)
 
 @pytest.fixture(scope="class")
 def stages(repository):
-    load = lru_cache(maxsize=1)(lambda name: Stages(repository(name)))
+    loaded = {}
+
+    def unload():
+        loaded.clear()
+        gc.collect()  # Stages and their taps refer to each other, and at full size they hold 6 GB.
+
+    def load(name):
+        if name not in loaded:
+            unload()
+            loaded[name] = Stages(repository(name))
+        return loaded[name]
+
     yield load
-    load.cache_clear()
+    unload()
 
 
 class TestStages:
