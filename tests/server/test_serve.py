@@ -37,7 +37,8 @@ def assert_nothing_left(process, children, scratch):
     assert list(scratch.iterdir()) == []
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_under_load_leaves_nothing_behind(exported, tmp_path, stop):
     with (
         Server(exported("tiny-2.5"), env=os.environ | {"TMPDIR": str(tmp_path)}) as running,

@@ -20,6 +20,7 @@ def pocket(exported):
 
 
 @pytest.mark.parametrize("protocol", ["grpc", "http"])
+@pytest.mark.slow
 def test_the_published_limits_are_those_that_the_server_enforces(pocket, protocol):
     with Client(f"{protocol}://{getattr(pocket, protocol)}") as client:
         limits = client.limits()
@@ -35,6 +36,7 @@ def test_the_published_limits_are_those_that_the_server_enforces(pocket, protoco
                 client.speak("Hi.", **{name: high + 1})
 
 
+@pytest.mark.slow
 def test_the_gateway_lowers_max_new_tokens_to_the_pocket_models_limit(pocket):
     with Gateway(f"--url={pocket.grpc}") as gateway:
         answer = gateway.speak("Hello.", max_new_tokens=4096, seed=1, extra_params={"diffusion_steps": 1})

@@ -63,6 +63,7 @@ def test_an_exact_export_costs_only_rounding(exported):
     assert cost.keys() >= {"logits", "mel", "waveform"} and all(0 < figure < 1e-5 for figure in cost.values())
 
 
+@pytest.mark.slow
 def test_an_engine_that_is_slightly_wrong_fails_end_to_end(stage):
     fitted = Calibration(stage.rehearsal, stage.graphs, Target())
     assert max(fitted.check_engine(stage.device).values()) == 0

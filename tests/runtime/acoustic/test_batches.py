@@ -49,7 +49,7 @@ def test_mel_requests_in_one_batch_equal_their_results_alone(repository, engine)
     assert max(sizes) >= 4 and max(map(error, together, alone)) < 1e-5
 
 
-@engines
+@pytest.mark.parametrize("engine", ["onnxruntime", pytest.param("torch", marks=pytest.mark.slow)])
 def test_vocoder_requests_in_one_batch_equal_one_pass_over_each_mel(repository, engine):
     random = np.random.default_rng(0)
     # Whole, a stream's first, middle and last chunk, too short to pad, and longer than a window.

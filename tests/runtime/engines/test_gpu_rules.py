@@ -35,6 +35,7 @@ from tests.support.gpu_processes import (
     zeros,
 )
 
+pytestmark = pytest.mark.heavy
 engines = pytest.mark.parametrize("engine", ["torch", "tensorrt", "onnxruntime"])
 capturing_engines = pytest.mark.parametrize("engine", ["torch", "tensorrt"])
 cards = pytest.mark.parametrize("device", ["cuda", "cuda:1"])
