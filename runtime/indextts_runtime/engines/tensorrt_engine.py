@@ -100,7 +100,7 @@ class Plan:
         return torch.empty(tuple(context.get_tensor_shape(name)), dtype=dtype, device=self._torch_device)
 
     def _scratch(self, size: int, for_capture: bool) -> torch.Tensor:
-        """Allocates a run's working memory. Runs take turns, so all share what the CUDA graphs have to keep."""
+        """Allocates a run's working memory. Runs take turns, so all can share that of the CUDA graphs."""
         if size <= self._captured_scratch.numel():
             return self._captured_scratch
         scratch = torch.empty(size, dtype=torch.uint8, device=self._torch_device)
