@@ -55,13 +55,13 @@ SPEAK := $(CLI) speak $(if $(VOICE),--voice=$(call path,VOICE)) --output=$(call 
 # Each core takes one file of tests at a time, in the order that tests/support/tiers.py gives them.
 PYTEST_ON_TWO_CORES := $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 # check-NAME runs the tests that have the marker NAME.
-MARKER_CHECKS := check-fused check-trained check-install check-upgrade check-chatterbox
+MARKER_CHECKS := check-fused check-trained check-install check-upgrade check-chatterbox check-agents
 # check-nemo is last, because the extra that it installs changes how Spanish and Arabic are read.
 TEST_ALL := test-slow conformance check-presets check-tensorrt gpu-budget $(MARKER_CHECKS) soak check-nemo
 
 .DEFAULT_GOAL := speak
 .PHONY: speak demo export serve smoke install help test-quick test test-all lint pytest $(TEST_ALL) gpu-check
-.PHONY: perf bench bench-overhead bench-int8 bench-decoder bench-stream bench-text bench-shortcuts
+.PHONY: perf bench bench-overhead bench-int8 bench-decoder bench-stream bench-text bench-shortcuts bench-reply bench-aligner
 .PHONY: pocket lock clean-full-size
 
 ##@ Speak and serve
@@ -76,10 +76,10 @@ demo:  ## Do the same with no download, on the pocket model and the CPU
 	@echo "That was the pocket model; make speak uses IndexTTS's own weights. It has the two voices of"
 	@echo "pocket/voices, and knows only these words:"; fmt -w 110 pocket/words.txt
 
-export:  ## Write REPOSITORY, unless it is current. EMOTION_TEXT=1 adds the Qwen model
+export:  ## Write REPOSITORY, unless it is current. EMOTION_TEXT=1 adds the Qwen model, and ALIGNER=1 Whisper
 	@$(INSTALL) japanese $(if $(EMOTION_TEXT),emotion)
 	@$(CLI) export $(if $(MODEL),--model=$(MODEL)) $(if $(CHECKPOINT),--checkpoint=$(call path,CHECKPOINT)) \
-		$(TARGET) $(addprefix --revision=,$(REVISION)) \
+		$(TARGET) $(addprefix --revision=,$(REVISION)) $(if $(filter-out 0,$(ALIGNER)),--aligner) \
 		$(if $(PRESET),--preset=$(PRESET)) $(if $(EMOTION_TEXT),--emotion-text) --out=$(REPOSITORY) --skip-if-current
 
 serve: export  ## Serve REPOSITORY, with the gateway and its web page, until Ctrl-C
@@ -156,6 +156,7 @@ check-trained:  ## Export the real w2v-BERT and GPT-2, which it downloads, in ea
 check-install:  ## Install from a wheel and from a git URL, and use each
 check-upgrade:  ## Use what the released commit exported and stored with today's code
 check-chatterbox:  ## Run the adapter inside chatterbox-tts, which gets an environment of its own
+check-agents:  ## Speak through Pipecat, LiveKit and OpenAI's Node SDK, which get environments of their own
 $(MARKER_CHECKS): check-%: install
 	$(BIN)/pytest -m $* -v -raP
 
@@ -184,6 +185,14 @@ bench-decoder: install  ## Time a decoder step of REPOSITORY by position, capaci
 
 bench-stream: install  ## Time a stream from REPOSITORY beside the same request to tts
 	$(BIN)/python -m bench.stream --repository=$(REPOSITORY) $(if $(VOICE),--voice=$(call path,VOICE)) $(OPTIONS)
+
+bench-reply: install  ## Count the flow's work and the gaps of a reply on REPOSITORY's WebSocket
+	$(BIN)/python -m bench.reply --repository=$(REPOSITORY) $(OPTIONS)
+
+bench-aligner: install  ## Measure the times and the checks of REPOSITORY's aligner, on speech that it makes
+	$(BIN)/pip install --constraint constraints.txt --editable ".[pocket]"
+	$(BIN)/pip install --no-deps misaki addict cn2an jieba ordered-set proces pypinyin
+	$(BIN)/python -m bench.aligner --repository=$(REPOSITORY) $(OPTIONS)
 
 bench-text: install  ## Time the text front end at its longest input
 	$(BIN)/python -m bench.text

@@ -27,7 +27,7 @@ from .limits import Limits
 from .report import STAGES, WHOLE, Report
 from .standard import FIRST_AUDIO, LONG_VOICE_SECONDS, WORK, Workload, voice
 
-MODELS = ["indextts", "chatterbox", "personaplex"]
+MODELS = ["indextts", "live", "aligner", "chatterbox", "personaplex"]
 PRESETS = ["exact", "int8", "fast", "fastest"]
 OFFICIAL_STEPS = 25
 MEMORY = "peak memory, GiB"
@@ -114,6 +114,8 @@ def main() -> None:
     for model in options.models:
         if model == "indextts":
             time_indextts(report, options, targets, limits)
+        elif model in ("live", "aligner"):
+            time_served(report, options, targets, model)
         else:
             # It is imported here, because a machine without Triton lacks Triton's client too.
             from .companions import TIMERS
@@ -172,6 +174,20 @@ def time_indextts(report: Report, options: argparse.Namespace, targets: list[Tar
         for _ in range(options.load_runs):
             for contender in loaded:
                 time_load(report, contender, standard, options.clients)
+
+
+def time_served(report: Report, options: argparse.Namespace, targets: list[Target], subject: str) -> None:
+    # They are imported here, because a machine without Triton lacks Triton's client too.
+    from .live import time_live_streams
+    from .word_times import time_word_times
+
+    checkpoint, standard = options.checkpoint or synthetic_checkpoint("full-2.5"), Workload(voice())
+    if subject == "aligner":
+        time_word_times(report, exported(checkpoint, targets[0]), targets[0], standard, options.runs)
+        return
+    for target in targets:
+        with closing(Served(target.preset, exported(checkpoint, target))) as server:
+            time_live_streams(report, server, standard)
 
 
 def cache_voice(contender: Contender, workload: Workload) -> None:

@@ -69,6 +69,8 @@ class Contender:
     def line_with(self, start: str) -> str:
         assert self.process.stdout
         for line in self.process.stdout:
+            if line.startswith("Gateway at "):
+                self.gateway = line.split()[-1]
             if line.startswith(start):
                 return str(line)
         sys.exit(f"error: {self.name} ended with status {self.process.wait()}")
@@ -93,13 +95,13 @@ class Contender:
 class Served(Contender):
     """This project's server, which is called over gRPC."""
 
-    def __init__(self, name: str, repository: Path) -> None:
+    def __init__(self, name: str, repository: Path, *options: str) -> None:
         # It is imported here, because a machine without Triton lacks Triton's client too.
         from tritonclient import grpc
 
         ports = [f"--{kind}-port=0" for kind in ("http", "grpc", "metrics")]
         serve = ["-m", "indextts_client", "serve", f"--repository={repository}", "--drain-seconds=0"]
-        super().__init__(name, [sys.executable, *serve, *ports])
+        super().__init__(name, [sys.executable, *serve, *ports, *options])
         self.manifest = Manifest.load(repository) if has_indextts(repository) else None
         self.address = re.findall(r"gRPC (\S+),", self.ready)[0]
         self.client = grpc.InferenceServerClient(self.address)
@@ -107,15 +109,7 @@ class Served(Contender):
     def speak(self, workload: Workload) -> tuple[int, dict[str, float]]:
         from .calls import call, stream
 
-        request: dict[str, Any] = {
-            "text": '<break time="200ms"/>'.join([workload.text] * workload.sentences).encode(),
-            "ref_audio": Path(workload.voice).read_bytes(),
-            "max_mel_tokens": workload.codes,
-            "repetition_penalty": KEEP_TALKING,
-            "seed": 0,
-        }
-        if workload.steps:
-            request["diffusion_steps"] = workload.steps
+        request = request_of(workload)
         if workload.streamed:
             began = time.perf_counter()
             chunks = [
@@ -147,6 +141,18 @@ class Served(Contender):
                 pool.map(lambda k: call(self.client, "talker", prompt | {"seed": k}), range(sequences))
             )
         return sum(len(answer["codes"]) for answer in answers) / (time.perf_counter() - began)
+
+
+def request_of(workload: Workload) -> dict[str, Any]:
+    request: dict[str, Any] = {
+        "text": '<break time="200ms"/>'.join([workload.text] * workload.sentences).encode(),
+        "ref_audio": Path(workload.voice).read_bytes(),
+        "max_mel_tokens": workload.codes,
+        "repetition_penalty": KEEP_TALKING,
+        "word_timestamps": workload.word_timestamps,
+        "seed": 0,
+    }
+    return request | ({"diffusion_steps": workload.steps} if workload.steps else {})
 
 
 def without_triton(name: str, repository: Path) -> Contender:

@@ -22,6 +22,7 @@ export)
         --preset "${INDEXTTS_PRESET:-exact}" \
         --device "${INDEXTTS_DEVICE:-cuda}" \
         $([[ ${INDEXTTS_EMOTION_TEXT:-0} == 1 ]] && echo --emotion-text) \
+        $([[ ${INDEXTTS_ALIGNER:-0} == 1 ]] && echo --aligner) \
         "${revisions[@]/#/--revision=}" \
         ${INDEXTTS_MODEL:+--model "$INDEXTTS_MODEL"} \
         ${INDEXTTS_CHECKPOINT:+--checkpoint "$INDEXTTS_CHECKPOINT"} "$@"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from indextts_client import Speech
-from indextts_client.bulk.resume import JOURNAL, Journal, Takes
+from indextts_client.bulk.resume import JOURNAL, Journal, Origin, Record, Takes
 from indextts_client.errors import CommandError
 from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest.manifests import Manifest
@@ -20,10 +20,10 @@ from tests.support.damage import damaged, with_odd_value
 
 def test_a_damaged_take_is_spoken_again_or_is_whole(tmp_path):
     takes, speech = (
-        Takes(tmp_path / "film.wav"),
+        Takes(tmp_path / "film.takes"),
         Speech(np.arange(2000, dtype=np.float32), 22050, np.int32([1]), {}),
     )
-    takes.save("a", speech)
+    takes.save(Record("1", "a", "a", 0, Origin("", "")), speech)
     content, outcomes = (path := takes.folder / "a.npz").read_bytes(), set()
     for seed in range(1500):
         choose = random.Random(seed)
@@ -38,9 +38,9 @@ def test_a_damaged_take_is_spoken_again_or_is_whole(tmp_path):
 
 
 def test_a_damaged_line_of_a_journal_loses_only_its_own_file(tmp_path):
-    Journal().write(tmp_path / "a.wav", b"a", "first")
+    Journal().write(tmp_path / "a.wav", b"a", ["first"])
     first = (tmp_path / JOURNAL).read_bytes()
-    Journal().write(tmp_path / "b.wav", b"b", "second")
+    Journal().write(tmp_path / "b.wav", b"b", ["second"])
     second = (tmp_path / JOURNAL).read_bytes().removeprefix(first)
     for seed in range(600):
         choose = random.Random(seed)

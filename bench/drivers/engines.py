@@ -125,7 +125,7 @@ def finish(stage: Stage[W], requests: list[W]) -> list[np.ndarray]:
     """Steps a stage, in the batches that it chooses, until every request has its result."""
     while waiting := [request for request in requests if request.result is None]:
         stage.step(stage.choose(waiting))
-    return [request.result for request in requests if request.result is not None]
+    return [request.result for request in requests if isinstance(request.result, np.ndarray)]
 
 
 def main(root: str) -> None:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .async_client import AsyncClient
     from .audio.formats import AudioFormat
     from .audio.writer import AudioEncoder
-    from .results import Segment, ServerInfo, Speech, Voice
+    from .results import Segment, ServerInfo, Speech, Voice, Word
     from .sync_client import Client
     from .transports.base import Tls
 
@@ -31,6 +31,7 @@ __all__ = [
     "Unavailable",
     "UnknownVoice",
     "Voice",
+    "Word",
 ]
 # These names are imported on first use, so that --help does not wait for NumPy and gRPC.
 _MODULE_OF = {
@@ -39,7 +40,7 @@ _MODULE_OF = {
     "AudioFormat": "audio.formats",
     "Client": "sync_client",
     "Tls": "transports.base",
-    **dict.fromkeys(["Segment", "ServerInfo", "Speech", "Voice"], "results"),
+    **dict.fromkeys(["Segment", "ServerInfo", "Speech", "Voice", "Word"], "results"),
 }
 
 

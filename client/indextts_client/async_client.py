@@ -6,12 +6,12 @@ import json
 import warnings
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 from .controls import Clip, Controls
 from .errors import IndexTTSError, InvalidRequest, TimedOut, Unavailable
 from .inputs import Tensors, clip, speech_inputs, string
-from .results import ServerInfo, Speech, Voice
+from .results import ServerInfo, Speech, Voice, folded_name
 from .transports.base import Tls, Transport
 from .transports.pool import Server, tries
 
@@ -64,9 +64,9 @@ class AsyncClient:
         self._servers = [Server(each, tls, dict(headers or {})) for each in urls]
         self._timeout = timeout
         self._retries = retries
-        self._parameters = {"omit_silence": True}
+        self._parameters: dict[str, bool | int] = {"omit_silence": True}
 
-    def with_parameters(self, **parameters: bool) -> Self:
+    def with_parameters(self, **parameters: bool | int) -> Self:
         """Returns a client on the same connections, whose speech requests have these request parameters."""
         other = copy.copy(self)
         other._parameters = self._parameters | parameters
@@ -86,10 +86,27 @@ class AsyncClient:
         """Lists the registered voices."""
         return await self._voices("list", {})
 
+    async def voice(self, name: str) -> Voice | None:
+        """Returns the registered voice of that name, if there is one."""
+        found = await self._voices("list", {"name": string("voice", name)})  # An older server lists all.
+        return next((voice for voice in found if folded_name(voice.name) == folded_name(name)), None)
+
     async def register_voice(
-        self, name: str, audio: Clip, description: str = "", notes: Mapping[str, str] | None = None
+        self,
+        name: str,
+        audio: Clip,
+        description: str = "",
+        notes: Mapping[str, str] | None = None,
+        defaults: Mapping[str, Any] | None = None,
     ) -> Voice:
-        """Replaces any voice of that name. `notes` are kept with it, such as a record of consent."""
+        """Replaces any voice of that name. `notes` are kept with it, such as a record of consent.
+
+        So are `defaults`, with which the gateway speaks in this voice unless a request says otherwise.
+        """
+        if defaults:
+            from .defaults import NOTE, Defaults  # Pydantic is loaded only for those who use it.
+
+            notes = {**(notes or {}), NOTE: json.dumps(Defaults.of(defaults).given(), ensure_ascii=False)}
         inputs = {"name": string("name", name), "audio": clip("audio", audio)}
         inputs["description"] = string("description", description)
         if notes:
@@ -103,12 +120,15 @@ class AsyncClient:
         """Describes the first server that can speak."""
 
         async def ask(server: Transport) -> ServerInfo:
-            speaks, emotion_text, version = await asyncio.gather(
-                server.has_model("tts"), server.has_model("emotion_text"), server.version()
+            speaks, emotion_text, aligner, version = await asyncio.gather(
+                server.has_model("tts"),
+                server.has_model("emotion_text"),
+                server.has_model("aligner"),
+                server.version(),
             )
             if not speaks:
                 raise Unavailable(f"the server at {server.url} has no tts model ready")
-            return ServerInfo(server.url, version, emotion_text)
+            return ServerInfo(server.url, version, emotion_text, aligner)
 
         return await self._call(ask, self._timeout)
 
@@ -140,6 +160,13 @@ class AsyncClient:
             for key, value in parameters.items()
             if key.startswith(LIMIT_PREFIX)
         }
+
+    async def model_name(self) -> str:
+        """Names the server's weights and preset, or nothing if it does not publish them."""
+        return (await self._call(lambda server: server.parameters("tts"), self._timeout)).get("model", "")
+
+    async def input_names(self, model: str) -> set[str]:
+        return await self._call(lambda server: server.input_names(model), self._timeout)
 
     async def has_model(self, model: str) -> bool:
         return await self._call(lambda server: server.has_model(model), self._timeout)

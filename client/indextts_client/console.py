@@ -1,4 +1,4 @@
-"""Shows a command's progress and warnings on standard error."""
+"""Shows a command's progress, notes and warnings on standard error."""
 
 import sys
 
@@ -12,3 +12,7 @@ def progress_bar(total: int, unit: str) -> tqdm:
 
 def warn(message: str) -> None:
     tqdm.write(f"warning: {message}", sys.stderr)
+
+
+def note(message: str) -> None:
+    tqdm.write(f"note: {message}", sys.stderr)

@@ -21,6 +21,8 @@ class Controls(TypedDict, total=False):
     lang: str | None
     text_normalization: bool | None
     glossary: str | Mapping[str, object] | None
+    text_before: str | None
+    text_after: str | None
     emo_text: str | None
     use_emo_text: bool | None
     emo_vector: Sequence[float] | None
@@ -41,6 +43,8 @@ class Controls(TypedDict, total=False):
     max_mel_tokens: int | None
     diffusion_steps: int | None
     cfg_rate: float | None
+    word_timestamps: bool | None
+    max_takes: int | None
     seed: int | None
     timeout_seconds: float | None
     first_chunk_ms: int | None

@@ -1,6 +1,7 @@
 """The values that the client's calls return."""
 
 import json
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from os import PathLike
@@ -19,7 +20,7 @@ class Segment:
     """A piece of the text that was spoken in one go, and its start and end in seconds.
 
     `text` is as it was typed, and `spoken` as the model read it. `finish_reason` is `stop`, or `length` if
-    the segment was cut off.
+    the segment was cut off. `takes` says how many were made of it.
     """
 
     text: str
@@ -27,6 +28,22 @@ class Segment:
     start: float
     end: float
     finish_reason: str
+    takes: int = 1
+
+
+@dataclass(frozen=True)
+class Word:
+    """A word as it was typed, its start and end in seconds, and its place in the request's text.
+
+    `confidence`, from 0 to 1, is how sure the aligner is that it was said.
+    """
+
+    text: str
+    start: float
+    end: float
+    text_start: int
+    text_end: int
+    confidence: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +66,7 @@ class Speech:
         """Joins the chunks of one stream into the whole utterance."""
         chunks = list(chunks)
         details = {key: value for key, value in chunks[-1].details.items() if key != "speaking"}
-        for key in ("warnings", "segments"):
+        for key in details.keys() & {"warnings", "segments", "words"}:
             details[key] = [item for chunk in chunks for item in chunk.details[key]]
         samples = np.concatenate([chunk.samples for chunk in chunks])
         codes = np.concatenate([chunk.codes for chunk in chunks])
@@ -71,6 +88,11 @@ class Speech:
     def segments(self) -> list[Segment]:
         return [Segment(**_known(Segment, segment)) for segment in self.details["segments"]]
 
+    @property
+    def words(self) -> list[Word]:
+        """The words, if `word_timestamps` was asked for. A chunk has those of the segment before it."""
+        return [Word(**_known(Word, word)) for word in self.details.get("words", [])]
+
     def encode(self, audio_format: AudioFormat) -> bytes:
         from .audio.writer import encode  # FFmpeg is loaded only for those who use it.
 
@@ -83,18 +105,23 @@ class Speech:
         sample_rate: int | None = None,
         encoding: Encoding | None = None,
         loudness: float | None = None,
+        bit_rate: int | None = None,
+        peak: float | None = None,
     ) -> None:
         """Writes the format that the extension names. An older file is replaced only by a whole one."""
         from .audio.writer import encode_into
 
-        audio_format = AudioFormat.of_file(Path(path), sample_rate, encoding, loudness)
+        audio_format = AudioFormat.of_file(Path(path), sample_rate, encoding, loudness, bit_rate, peak)
         with writing_whole(Path(path)) as file:
             encode_into(file, [self.samples], self.sample_rate, audio_format)
 
     def save_subtitles(self, path: str | PathLike[str]) -> None:
-        """Writes SRT or WebVTT, by the path's extension, with a cue for each segment."""
-        text = subtitles.write(self.details["segments"], subtitles.kind_of(Path(path)))
-        write_whole(Path(path), text.encode())
+        """Writes SRT or WebVTT, by the path's extension: short cues with words, or else one to a segment."""
+        kind = subtitles.kind_of(Path(path))
+        write_whole(
+            Path(path),
+            subtitles.write(self.details["segments"], kind, self.details.get("words", ())).encode(),
+        )
 
 
 @dataclass(frozen=True)
@@ -116,11 +143,17 @@ class Voice:
 
 @dataclass(frozen=True)
 class ServerInfo:
-    """A server's address and version, and whether it can take the emotion from a description."""
+    """A server's address and version, and whether it has the emotion model and the aligner."""
 
     url: str
     triton_version: str
     emotion_text: bool
+    aligner: bool = False
+
+
+def folded_name(name: str) -> str:
+    """Folds a voice's name as the server does to compare it."""
+    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name.strip()).casefold())
 
 
 def _with_silences(speech: np.ndarray, silences: list[list[int]]) -> np.ndarray:

@@ -1,12 +1,13 @@
-"""Writes a result's segments as SRT or WebVTT."""
+"""Writes a result's segments or words as SRT or WebVTT."""
 
 import html
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .errors import InvalidRequest
+from .subtitle_cues import cues_of
 
 KINDS = ("srt", "vtt")
 PAUSE = re.compile(r"<break\b[^<>]*>", re.IGNORECASE)
@@ -23,17 +24,27 @@ def kind_of(path: Path) -> str:
     return kind
 
 
-def write(segments: Iterable[Mapping[str, Any]], kind: str) -> str:
-    cues: list[str] = []
-    for segment in segments:
-        # The text becomes one line, as an empty line would end the cue. Markup is for the model alone.
-        text = " ".join(READING.sub(r"\1", PAUSE.sub(" ", segment["text"])).split())
-        text = html.escape(text, quote=False) if kind == "vtt" else _as_srt_text(text)
-        if text and segment["end"] > segment["start"]:
-            times = " --> ".join(timestamp(segment[edge], kind) for edge in ("start", "end"))
-            cues.append(f"{len(cues) + 1}\n{times}\n{text}\n\n")
+def write(segments: Iterable[Mapping[str, Any]], kind: str, words: Sequence[Mapping[str, Any]] = ()) -> str:
+    """Without `words`, each segment is one cue."""
+    if words:
+        cues = list(cues_of("".join(segment["text"] for segment in segments), words))
+    else:
+        cues = [{**segment, "lines": [_one_line(segment["text"])]} for segment in segments]
+    blocks: list[str] = []
+    for cue in cues:
+        lines = [
+            html.escape(line, quote=False) if kind == "vtt" else _as_srt_text(line) for line in cue["lines"]
+        ]
+        if all(lines) and cue["end"] > cue["start"]:
+            times = " --> ".join(timestamp(cue[edge], kind) for edge in ("start", "end"))
+            blocks.append("\n".join([str(len(blocks) + 1), times, *lines, "\n"]))
     header = "WEBVTT\n\n" if kind == "vtt" else ""
-    return header + "".join(cues)
+    return header + "".join(blocks)
+
+
+def _one_line(text: str) -> str:
+    """An empty line would end the cue, and markup is for the model alone."""
+    return " ".join(READING.sub(r"\1", PAUSE.sub(" ", text)).split())
 
 
 def _as_srt_text(text: str) -> str:

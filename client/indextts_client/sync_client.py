@@ -64,10 +64,18 @@ class Client:
     def voices(self) -> list[Voice]:
         return _wait_for(self._client.voices())
 
+    def voice(self, name: str) -> Voice | None:
+        return _wait_for(self._client.voice(name))
+
     def register_voice(
-        self, name: str, audio: Clip, description: str = "", notes: Mapping[str, str] | None = None
+        self,
+        name: str,
+        audio: Clip,
+        description: str = "",
+        notes: Mapping[str, str] | None = None,
+        defaults: Mapping[str, Any] | None = None,
     ) -> Voice:
-        return _wait_for(self._client.register_voice(name, audio, description, notes))
+        return _wait_for(self._client.register_voice(name, audio, description, notes, defaults))
 
     def delete_voice(self, name: str) -> None:
         _wait_for(self._client.delete_voice(name))

@@ -1,23 +1,38 @@
-"""Reads text as people save it, and refuses to guess where a wrong guess would be spoken aloud."""
+"""Reads text as people save it."""
 
-import codecs
 import re
 from pathlib import Path
 
+import chardet
+
+from .console import note
 from .errors import CommandError, Exit
 
-BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-    "\ufeff".encode("gb18030"): "gb18030",
+UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+# These are the code pages that editors and spreadsheets still save in. Rarer ones only draw wrong guesses.
+CODE_PAGES = [f"cp{number}" for number in (874, 932, 949, *range(1250, 1258))]
+CODE_PAGES += ["gb18030", "big5", "euc-jp", "koi8-r"]
+# People give these in place of text, and each can be saved as the form that follows its name.
+OTHER_FORMATS = {
+    **dict.fromkeys([".xlsx", ".xls", ".xlsm"], ("an Excel workbook", "CSV")),
+    ".ods": ("an OpenDocument spreadsheet", "CSV"),
+    ".numbers": ("a Numbers spreadsheet", "CSV"),
+    **dict.fromkeys([".docx", ".doc"], ("a Word document", "plain text")),
+    ".odt": ("an OpenDocument text", "plain text"),
+    ".pages": ("a Pages document", "plain text"),
+    ".rtf": ("an RTF document", "plain text"),
+    ".pdf": ("a PDF document", "plain text"),
+    ".epub": ("an EPUB book", "text, markdown or HTML, a chapter to a file"),
+    **dict.fromkeys([".mobi", ".azw3"], ("a Kindle book", "text, markdown or HTML, a chapter to a file")),
+    **dict.fromkeys([".sup", ".idx"], ("a file of subtitle pictures", "SRT, with a program that reads them")),
+    ".stl": ("an EBU STL file", "SRT"),
+    ".scc": ("a Scenarist caption file", "SRT"),
 }
-COMMON_SHARE = 0.8  # A text is taken as Chinese if this share of its non-ASCII characters is common.
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
+    if other := OTHER_FORMATS.get(path.suffix.lower()):
+        raise CommandError(f"{path} is {other[0]}, a format that is not read; save it as {other[1]}")
     try:
         return decode(path.read_bytes(), str(path), encoding)
     except OSError as error:
@@ -25,40 +40,26 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
-    """Decodes by the byte-order mark, or else by `encoding`, and makes each line end in a line feed."""
-    encoding = next((marked for mark, marked in BYTE_ORDER_MARKS.items() if data.startswith(mark)), encoding)
+    """Makes each line end in a line feed. `encoding` is that of the text if it is not in Unicode."""
     try:
-        text = data.decode(encoding or "utf-8")
-    except LookupError:
+        taken = chardet.detect(
+            data,
+            max_bytes=len(data) + 1,
+            include_encodings=UNICODE + ([encoding] if encoding else CODE_PAGES),
+            no_match_encoding=encoding or "cp1252",
+        )["encoding"]
+    except ValueError:
         raise CommandError(f"there is no text encoding called {encoding!r}") from None
-    except UnicodeDecodeError as error:
-        text = "" if encoding else _as_chinese(data)
-        if not text:
-            before = data[: error.start].decode(encoding or "utf-8", "replace")
-            cause = f"byte 0x{data[error.start]:02x} is not {encoding or 'UTF-8'}"
-            raise _unreadable(name, before, cause, "cp1252, shift_jis, big5 or gb18030") from None
-    if "\0" in text:
-        raise _unreadable(name, text.partition("\0")[0], "it has zero bytes, as UTF-16 does", "utf-16-le")
-    return _plain_lines(text).replace("\ufeff", "")  # Files that were joined have a mark at each seam.
-
-
-def _as_chinese(data: bytes) -> str:
-    """Decodes GB18030, or returns nothing. Other encodings decode as it too, but into rare characters."""
+    if taken is None:
+        raise CommandError(f"{name} is not a text file")
     try:
-        text = data.decode("gb18030")
-    except UnicodeDecodeError:
-        return ""
-    wide = [character for character in text if not character.isascii()]
-    common = [character for character in wide if character.encode("gb2312", "ignore") or character in "—·"]
-    return text if len(common) >= COMMON_SHARE * len(wide) else ""
-
-
-def _plain_lines(text: str) -> str:
-    return re.sub(r"\r+\n|\r", "\n", text)
-
-
-def _unreadable(name: str, before: str, cause: str, examples: str) -> CommandError:
-    line = _plain_lines(before).count("\n") + 1
-    return CommandError(
-        f"{name}, line {line}: {cause}. Save it as UTF-8, or give its --text-encoding, such as {examples}"
-    )
+        text = data.decode(taken)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(taken, "replace").count("\n") + 1
+        raise CommandError(
+            f"{name}, line {line}: byte 0x{data[error.start]:02x} is not {taken}. "
+            "Save it as UTF-8, or give its --text-encoding"
+        ) from None
+    if not taken.lower().startswith(("ascii", "utf-8")):
+        note(f"{name} is read as {taken}" + ("" if encoding else "; if it is not, give its --text-encoding"))
+    return re.sub(r"\r+\n|\r", "\n", text).replace("\ufeff", "")  # Joined files have a mark at each seam.

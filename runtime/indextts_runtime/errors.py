@@ -1,5 +1,7 @@
 """Defines the errors whose messages are written for users."""
 
+NOTHING_TO_SPEAK = "text has nothing to speak; it must hold a letter or a digit"
+
 
 class SetupError(Exception):
     """The server cannot start, for a reason that whoever runs it can fix."""

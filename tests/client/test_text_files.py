@@ -1,6 +1,4 @@
-"""Text and subtitle files as people save them, and text as a language model writes it."""
-
-import random
+"""Text and subtitle files as people save them."""
 
 import pytest
 
@@ -8,8 +6,8 @@ from indextts_client import subtitles
 from indextts_client.bulk.cues import read_cues
 from indextts_client.bulk.rows import Problems
 from indextts_client.errors import CommandError
-from indextts_client.gateway.sentences import Splitter
 from indextts_client.text_files import decode
+from tests.support.kit import clip
 
 SRT = "1\n00:00:01,000 --> 00:00:02,500\n你好，\n世界。\n\n2\n00:01:03,250 --> 01:00:04,000\nGood\nmorning.\n"
 CUES = [("1", 1, 2.5, "你好， 世界。"), ("2", 63.25, 3604, "Good morning.")]
@@ -106,7 +104,7 @@ def test_a_cue_is_named_as_in_its_file_and_may_be_empty(read):
         (SRT.replace("01:00:04", "10:00:04"), "line 7: a track may last at most 6 hours"),
         ("My film\n\n" + SRT, "line 1: this text comes before the first cue"),
         ("Just words.", "has no cues"),
-        (SRT.encode("utf-16")[:-1], "line 9: byte 0x0a is not utf-16"),
+        (SRT.encode("utf-16")[:-1], "line 9: byte 0x0a is not UTF-16"),
     ],
 )
 def test_a_damaged_file_names_its_line_and_cause(read, content, message):
@@ -122,18 +120,22 @@ def test_a_damaged_file_names_its_line_and_cause(read, content, message):
         ("こんにちは、世界。", "shift_jis"),
         ("我們今天下午去公園散步，好不好？", "big5"),
         ("مرحبا بالعالم", "cp1256"),
+        ("안녕하세요 여러분", "cp949"),
+        ("早上好", "gb18030"),
+        ("Hello", "utf-16-le"),
     ],
 )
-def test_another_code_page_is_not_guessed_but_can_be_named(text, encoding):
+def test_a_code_page_is_detected_and_said_or_can_be_named(capsys, text, encoding):
     data = f"One\r\n{text}".encode(encoding)
-    with pytest.raises(CommandError, match=r"notes, line 2: byte 0x.. is not UTF-8.*--text-encoding"):
-        decode(data, "notes")
-    assert decode(data, "notes", encoding) == f"One\n{text}"
+    assert decode(data, "notes") == decode(data, "notes", encoding) == f"One\n{text}"
+    assert "notes is read as " in capsys.readouterr().err
 
 
-def test_utf_16_without_its_mark_and_a_wrong_encodings_name_are_explained():
-    with pytest.raises(CommandError, match=r"line 1: .* zero bytes.*utf-16-le"):
-        decode("Hello".encode("utf-16-le"), "notes")
+def test_what_is_no_text_or_not_in_the_named_encoding_is_explained():
+    with pytest.raises(CommandError, match="notes is not a text file"):
+        decode(clip("voice_a"), "notes")
+    with pytest.raises(CommandError, match=r"notes, line 2: byte 0xe9 is not"):
+        decode("One\ncafé ".encode("cp1252"), "notes", "shift_jis")
     with pytest.raises(CommandError, match="no text encoding called 'ansi9'"):
         decode(b"Hello", "notes", "ansi9")
 
@@ -164,31 +166,3 @@ def test_written_subtitles_read_back_and_text_cannot_make_a_cue(read, kind):
         ("1", 0, 60, "银行"),
         ("2", 3600, 3601.5, f"A & B 9 00:00:01,000 {arrow} 00:00:02,000"),
     ]
-
-
-@pytest.mark.parametrize(
-    ("granularity", "expected"),
-    [
-        (
-            "sentence",
-            [
-                "Dr. J. Vale paid $3.50, e.g. at example.org.",
-                'He said "Go!"',
-                "So did I.",
-                "你好，世界。",
-                "好",
-            ],
-        ),
-        ("sentence", ["Steps:\n", "1. Mix it...", "2. Bake for 20.", "Or 3.5.", "Done?"]),
-        ("clause", ["Well,", "1,000 at 10:30;", "你好，", "世界。"]),
-        ("none", ["One. Two."]),
-    ],
-)
-def test_sentences_do_not_depend_on_how_the_text_arrives(granularity, expected):
-    text, draw = " ".join(expected), random.Random(0)
-    for _ in range(50):
-        splitter, cuts = Splitter(), sorted(draw.sample(range(len(text)), draw.randrange(len(text))))
-        parts = [text[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
-        early = [piece for part in parts for piece in splitter.add(part, granularity)]
-        assert early + splitter.finish() == [piece.strip() for piece in expected]
-        assert len(early) >= len(expected) - 1

@@ -7,20 +7,26 @@ They stay in `build/tests` between runs, and are exported again when they are st
 
 import hashlib
 import importlib.util
+import io
 import shutil
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from unittest import mock
 
 from filelock import FileLock
 
 from indextts_export.checkpoint import locate
+from indextts_export.companions import aligner
 from indextts_export.graphs.target import Target
 from indextts_export.passes.tracing import trace_to_onnx, traced_weights
 from indextts_export.repository import graph_file, indextts
+from indextts_export.repository.fingerprint import is_current
 from indextts_export.synthetic import write_checkpoint
+from indextts_runtime.manifest.manifests import Manifest
 from tests.support import hostile
 from tests.support.companions import COMPANIONS
+from tests.support.hub_models import whisper_folder
 from tests.support.kit import KIT
 from tests.support.paths import BUILD, CHECKOUT
 
@@ -119,6 +125,17 @@ def add_companion(destination, name, *target):
     recipe, options = COMPANIONS[base_of(name)]
     with keeping_traces():
         recipe.export(recipe.locate(checkpoint(name)), destination, target_of(*target), True, **options)
+
+
+def with_aligner(repository):
+    """Gives a copy of the repository that has the smallest Whisper too."""
+    copy = repository.with_name(f"{repository.name}-aligner")
+    with FileLock(f"{copy}.lock"), keeping_traces(), redirect_stdout(io.StringIO()):
+        if not is_current(copy, Manifest.load(repository).origin):
+            shutil.rmtree(copy, ignore_errors=True)
+            shutil.copytree(repository, copy)
+        aligner.export(aligner.locate(whisper_folder()), copy, target_of(), skip_if_current=True)
+    return copy
 
 
 def export_all(engine, precision, preset, *names):

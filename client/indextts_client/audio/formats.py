@@ -1,5 +1,6 @@
 """The audio formats, and which rates and encodings each can hold."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -12,7 +13,16 @@ RAW_MUXERS = {"pcm16": "s16le", "pcm24": "s24le", "mulaw": "mulaw", "alaw": "ala
 MPEG_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 MODEL_RATE = 22050
 TELEPHONE_RATE = 8000
+FLAC_STREAM_BLOCK = 256  # A player holds blocks back, and some drop one, so a stream has short ones.
 QUIETEST, LOUDEST = -50, -5  # LUFS
+LOWEST_PEAK, USUAL_PEAK = -20, -1  # dBFS
+LOSSY_OVERSHOOT_DB = 0.5  # Decoding a lossy codec gives peaks about so much higher than those that went in.
+MODEL_RATE_KILOBITS = 128  # A higher bit rate needs a higher sample rate than the model's.
+MP3_BIT_RATES = {  # They go by the least sample rate that has them.
+    32000: (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320),
+    16000: (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160),
+    0: (8, 16, 24, 32, 40, 48, 56, 64),
+}
 
 
 @dataclass(frozen=True)
@@ -27,14 +37,23 @@ class Container:
     usual_rate: int = 0  # Without one, the model's rate is used.
     options: dict[str, str] = field(default_factory=dict)
     stream_options: dict[str, str] = field(default_factory=dict)
+    # Encoder, muxer and a player's decoder together keep so much of a stream back: samples, and seconds more.
+    lag: tuple[int, float] = (0, 0.0)
 
 
 CONTAINERS = {
     "wav": Container("audio/wav", "wav", encodings=tuple(PCM_CODECS)),
     "flac": Container(
-        "audio/flac", "flac", "flac", ("pcm16", "pcm24"), options={"metadata_header_padding": "0"}
+        "audio/flac",
+        "flac",
+        "flac",
+        ("pcm16", "pcm24"),
+        options={"metadata_header_padding": "0"},
+        lag=(3 * FLAC_STREAM_BLOCK, 0),
     ),
-    "mp3": Container("audio/mpeg", "mp3", "libmp3lame", rates=MPEG_RATES, options={"id3v2_version": "0"}),
+    "mp3": Container(
+        "audio/mpeg", "mp3", "libmp3lame", rates=MPEG_RATES, options={"id3v2_version": "0"}, lag=(5 * 1152, 0)
+    ),
     "opus": Container(
         "audio/ogg",
         "ogg",
@@ -42,14 +61,16 @@ CONTAINERS = {
         rates=(8000, 12000, 16000, 24000, 48000),
         usual_rate=24000,
         stream_options={"page_duration": "40000"},  # A page would otherwise wait for a second of audio.
+        lag=(0, 0.12),
     ),
-    "aac": Container("audio/aac", "adts", "aac", rates=MPEG_RATES),
+    "aac": Container("audio/aac", "adts", "aac", rates=MPEG_RATES, lag=(4 * 1024, 0)),
     "m4a": Container(
         "audio/mp4",
         "ipod",
         "aac",
         rates=MPEG_RATES,
         stream_options={"movflags": "empty_moov", "frag_duration": "100000"},
+        lag=(4 * 1024, 0.2),
     ),
     "pcm": Container("audio/pcm", encodings=tuple(PCM_CODECS)),
     "mulaw": Container("audio/basic", encodings=("mulaw",)),
@@ -66,6 +87,8 @@ class AudioFormat:
     sample_rate: int | None = None
     encoding: Encoding | None = None
     loudness: float | None = None  # LUFS
+    bit_rate: int | None = None  # kbit/s
+    peak: float | None = None  # dBFS
 
     def __post_init__(self) -> None:
         if self.container not in CONTAINERS:
@@ -81,6 +104,25 @@ class AudioFormat:
             )
         if self.loudness is not None and not QUIETEST <= self.loudness <= LOUDEST:
             raise InvalidRequest(f"loudness must be {QUIETEST} to {LOUDEST} LUFS, not {self.loudness:g}")
+        if self.peak is not None and not LOWEST_PEAK <= self.peak <= 0:
+            raise InvalidRequest(f"peak must be {LOWEST_PEAK} to 0 dB, not {self.peak:g}")
+        if self.bit_rate is not None:
+            self._check_bit_rate(self.rate_for(MODEL_RATE))
+
+    def _check_bit_rate(self, rate: int) -> None:
+        """An encoder would take the nearest rate that it has, without a word."""
+        if self.facts.encodings:
+            raise InvalidRequest(f"bit_rate is for mp3, aac, m4a and opus, not for {self.container}")
+        allowed: Sequence[int] = range(8, min(256, 6 * rate // 1000) + 1)
+        if self.container == "mp3":
+            allowed = next(bit_rates for least, bit_rates in MP3_BIT_RATES.items() if rate >= least)
+        if self.bit_rate not in allowed:
+            listed = (
+                f"8 to {allowed[-1]}"
+                if isinstance(allowed, range)
+                else "one of " + ", ".join(map(str, allowed))
+            )
+            raise InvalidRequest(f"bit_rate must be {listed} kbit/s for {self.container} at {rate} Hz")
 
     @classmethod
     def of_file(
@@ -89,11 +131,13 @@ class AudioFormat:
         sample_rate: int | None = None,
         encoding: Encoding | None = None,
         loudness: float | None = None,
+        bit_rate: int | None = None,
+        peak: float | None = None,
     ) -> "AudioFormat":
         container = EXTENSIONS.get(path.suffix.lower().lstrip("."))
         if not container:
             raise InvalidRequest(f"the name of an audio file must end in .{', .'.join(EXTENSIONS)}: {path}")
-        return cls(container, sample_rate, encoding, loudness)
+        return cls(container, sample_rate, encoding, loudness, bit_rate, peak)
 
     @property
     def facts(self) -> Container:
@@ -104,6 +148,15 @@ class AudioFormat:
         """The encoding of the samples, which is empty for a lossy codec."""
         return self.encoding or next(iter(self.facts.encodings), "")
 
+    @property
+    def ceiling(self) -> float:
+        """The level at which the peaks are limited, where they are."""
+        if self.peak is None:
+            return 10 ** (USUAL_PEAK / 20)
+        return 10 ** ((self.peak - (0 if self.facts.encodings else LOSSY_OVERSHOOT_DB)) / 20)
+
     def rate_for(self, model_rate: int) -> int:
         usual = TELEPHONE_RATE if self.sample_encoding in ("mulaw", "alaw") else self.facts.usual_rate
+        if (self.bit_rate or 0) > MODEL_RATE_KILOBITS:
+            usual = 44100 if 44100 in self.facts.rates else 48000
         return int(self.sample_rate or usual or model_rate)

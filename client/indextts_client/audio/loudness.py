@@ -7,7 +7,6 @@ import numpy as np
 from .filters import NOTHING, Filter
 
 SILENCE = -70.0  # The meter reads this until it has heard something.
-CEILING = 10 ** (-1 / 20)  # Peaks are limited to -1 dBFS.
 MOST_GAIN_DB = 40
 FIRST_SECONDS = 1.0  # A stream's loudness means nothing until it is this long.
 RAMP_SECONDS = 0.2
@@ -29,18 +28,20 @@ class Meter:
         return self.loudness
 
 
-def normalized(blocks: Callable[[], Iterable[np.ndarray]], rate: int, target: float) -> Iterator[np.ndarray]:
+def normalized(
+    blocks: Callable[[], Iterable[np.ndarray]], rate: int, target: float, ceiling: float
+) -> Iterator[np.ndarray]:
     """Yields the blocks with one gain applied. Limiting the peaks takes loudness away, so it measures again.
 
     `blocks` reads the audio from its start. While it is measured, each block read yields an empty one.
     """
     gain_db: float | None = None
     for _ in range(ROUNDS):
-        loudness = yield from _measuring(_amplified(blocks(), rate, gain_db), rate)
+        loudness = yield from _measuring(_amplified(blocks(), rate, gain_db, ceiling), rate)
         if loudness <= SILENCE or (gain_db is not None and abs(target - loudness) < NEAR_ENOUGH_DB):
             break
         gain_db = min((gain_db or 0) + target - loudness, MOST_GAIN_DB)
-    yield from _amplified(blocks(), rate, gain_db)
+    yield from _amplified(blocks(), rate, gain_db, ceiling)
 
 
 def _measuring(blocks: Iterable[np.ndarray], rate: int) -> Generator[np.ndarray, None, float]:
@@ -53,11 +54,13 @@ def _measuring(blocks: Iterable[np.ndarray], rate: int) -> Generator[np.ndarray,
     return meter.loudness if len(first_second) == rate else Meter(rate).hear(np.resize(first_second, rate))
 
 
-def _amplified(blocks: Iterable[np.ndarray], rate: int, gain_db: float | None) -> Iterator[np.ndarray]:
+def _amplified(
+    blocks: Iterable[np.ndarray], rate: int, gain_db: float | None, ceiling: float
+) -> Iterator[np.ndarray]:
     if gain_db is None:
         yield from blocks
         return
-    limiter = _limiter(rate)
+    limiter = limiter_at(rate, ceiling)
     for block in blocks:
         yield limiter(block * np.float32(10 ** (gain_db / 20)), last=False)
     yield limiter(NOTHING, last=True)
@@ -66,11 +69,11 @@ def _amplified(blocks: Iterable[np.ndarray], rate: int, gain_db: float | None) -
 class Leveller:
     """Levels a stream: each chunk gets the gain that suits all audio so far, its own included."""
 
-    def __init__(self, rate: int, target: float) -> None:
+    def __init__(self, rate: int, target: float, ceiling: float) -> None:
         self._rate = rate
-        self._target = target
+        self._target, self._ceiling = target, ceiling
         self._meter = Meter(rate)
-        self._limiter = _limiter(rate)
+        self._limiter = limiter_at(rate, ceiling)
         self._held = NOTHING
         self._gain: float | None = None
 
@@ -79,7 +82,9 @@ class Leveller:
         if self._gain is None:
             samples = self._held = np.concatenate([self._held, samples])
             if last:
-                return np.concatenate(list(normalized(lambda: [samples], self._rate, self._target)))
+                return np.concatenate(
+                    list(normalized(lambda: [samples], self._rate, self._target, self._ceiling))
+                )
             if len(np.trim_zeros(samples, "f")) < FIRST_SECONDS * self._rate or loudness <= SILENCE:
                 return NOTHING
         if not len(samples):
@@ -90,5 +95,5 @@ class Leveller:
         return self._limiter((samples * gains).astype(np.float32), last)
 
 
-def _limiter(rate: int) -> Filter:
-    return Filter("alimiter", f"limit={CEILING}:level=0:latency=1", rate)
+def limiter_at(rate: int, ceiling: float) -> Filter:
+    return Filter("alimiter", f"limit={ceiling}:level=0:latency=1", rate)

@@ -10,8 +10,8 @@ import av
 import numpy as np
 
 from .filters import NOTHING, Step, Tempo, audio_frames, resampler
-from .formats import PCM_CODECS, RAW_MUXERS, AudioFormat
-from .loudness import Leveller, normalized
+from .formats import FLAC_STREAM_BLOCK, PCM_CODECS, RAW_MUXERS, AudioFormat
+from .loudness import Leveller, limiter_at, normalized
 
 BITS_PER_SAMPLE = 4  # This gives the lossy codecs 88 kbit/s at the model's rate.
 BLOCK_SECONDS = 10  # Longer audio is worked on in blocks, so that memory does not grow with it.
@@ -53,7 +53,7 @@ class FileEncoder:
         self, file: IO[bytes], audio_format: AudioFormat, sample_rate: int, tempo: float = 1
     ) -> None:
         self._rate = audio_format.rate_for(sample_rate)
-        self._loudness = audio_format.loudness
+        self._loudness, self._ceiling = audio_format.loudness, audio_format.ceiling
         self._steps = _steps(sample_rate, audio_format, tempo)
         self._muxer = _Muxer(file, audio_format, self._rate, {})
         self._spool = SpooledTemporaryFile(SPOOL_BYTES)  # noqa: SIM115
@@ -79,7 +79,7 @@ class FileEncoder:
     def _finish(self) -> Iterator[bool]:
         self.add(NOTHING, last=True)
         if self._loudness is not None:
-            for block in normalized(self._spooled_blocks, self._rate, self._loudness):
+            for block in normalized(self._spooled_blocks, self._rate, self._loudness, self._ceiling):
                 self._muxer.write(block, last=False)
                 yield True
         self._muxer.write(NOTHING, last=True)
@@ -97,10 +97,15 @@ class AudioEncoder:
         self.sample_rate = audio_format.rate_for(sample_rate)
         self._steps = _steps(sample_rate, audio_format, tempo)
         if audio_format.loudness is not None:
-            self._steps.append(Leveller(self.sample_rate, audio_format.loudness))
+            self._steps.append(Leveller(self.sample_rate, audio_format.loudness, audio_format.ceiling))
         self._pipe = _Pipe()
         options = {"flush_packets": "1", **audio_format.facts.stream_options}
         self._muxer = _Muxer(self._pipe, audio_format, self.sample_rate, options)
+
+    @property
+    def seconds(self) -> float:
+        """So much audio has reached the codec."""
+        return self._muxer.position / self.sample_rate
 
     def add(self, samples: np.ndarray) -> bytes:
         return self._encode(samples, last=False)
@@ -119,6 +124,8 @@ def _steps(rate: int, audio_format: AudioFormat, tempo: float) -> list[Step]:
     steps: list[Step] = [Tempo(tempo, rate)] if tempo != 1 else []
     if (wanted := audio_format.rate_for(rate)) != rate:
         steps.append(resampler(rate, wanted))
+    if audio_format.peak is not None and audio_format.loudness is None:
+        steps.append(limiter_at(wanted, audio_format.ceiling))
     return steps
 
 
@@ -145,7 +152,7 @@ class _Muxer:
         self._encoding = audio_format.sample_encoding
         self._sample_format = {"": "flt", "pcm24": "s32"}.get(self._encoding, "s16")
         self._rate = rate
-        self._position = 0
+        self.position = 0
         # bitexact leaves out FFmpeg's tags, so that a WAV header has the usual 44 bytes.
         options = {"fflags": "+bitexact", **facts.options, **options}
         self._output = av.open(
@@ -158,13 +165,15 @@ class _Muxer:
         if self._encoding:
             self._stream.format = self._sample_format
         else:
-            self._stream.bit_rate = BITS_PER_SAMPLE * rate
+            self._stream.bit_rate = 1000 * (audio_format.bit_rate or 0) or BITS_PER_SAMPLE * rate
+        if facts.codec == "flac" and isinstance(file, _Pipe):
+            self._stream.options = {"frame_size": str(FLAC_STREAM_BLOCK)}
         self._output.start_encoding()
 
     def write(self, samples: np.ndarray, last: bool) -> None:
-        for frame in audio_frames(self._quantized(samples), self._sample_format, self._rate, self._position):
+        for frame in audio_frames(self._quantized(samples), self._sample_format, self._rate, self.position):
             self._output.mux(self._stream.encode(frame))
-        self._position += len(samples)
+        self.position += len(samples)
         if last:
             self._output.mux(self._stream.encode(None))
             self._output.close()

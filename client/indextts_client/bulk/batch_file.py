@@ -29,17 +29,19 @@ class BatchOptions:
     output_prefix: str | None
     extension: str
     format_of: Callable[[Path], AudioFormat]
+    side_files_of: Callable[[Path], list[Path]]  # It gives the subtitles and word times of an output.
     force: bool
+    retakes: list[str]
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Line(Utterance):
     """One line of a batch file, and where its audio goes."""
 
     output: Path
     audio_format: AudioFormat
     silence_after_ms: int
-    fingerprint: str = ""
+    has_own_seed: bool
 
 
 def read_batch(path: Path, options: BatchOptions, journal: Journal) -> list[Line]:
@@ -49,6 +51,9 @@ def read_batch(path: Path, options: BatchOptions, journal: Journal) -> list[Line
         with problems.at(row.place):
             lines.append(_read_line(row, number, path.parent, options))
     _check_outputs(lines, options, journal, problems)
+    for wanted in options.retakes:
+        with problems.at("--retake"):
+            _find(lines, wanted).retake = True
     problems.check()
     if not lines:
         raise CommandError(f"{path} has no lines")
@@ -63,9 +68,30 @@ def _read_line(row: Row, number: int, folder: Path, options: BatchOptions) -> Li
     if "silence_after_ms" in row.values and not options.joined_output:
         raise CommandError("silence_after_ms is only for --concat")
     silence = whole_number(row.values.get("silence_after_ms", 0), "silence_after_ms", LONGEST_SILENCE_MS)
-    line = Line(row.place, text, controls, output, options.format_of(output), silence)
+    line = Line(
+        place=row.place,
+        text=text,
+        controls=controls,
+        name=str(number) if options.joined_output else output.stem,
+        output=output,
+        audio_format=options.format_of(output),
+        silence_after_ms=silence,
+        has_own_seed="seed" in row.values,
+    )
     line.check()
     return line
+
+
+def _find(lines: list[Line], wanted: str) -> Line:
+    """Finds a line by its number in the file, as messages give it, or else by its output."""
+    by_number = [line for line in lines if line.place.endswith(f", line {wanted}")]
+    by_path = [line for line in lines if line.output.resolve() == Path(wanted).resolve()]
+    found = by_number or by_path or [line for line in lines if line.output.name == wanted]
+    if len(found) != 1:
+        raise CommandError(f"{wanted!r} must be the number of one line in the file, or its output")
+    if found[0].has_own_seed:
+        raise CommandError(f"{found[0].place} has its seed; change that in place of --retake")
+    return found[0]
 
 
 def _check_outputs(lines: list[Line], options: BatchOptions, journal: Journal, problems: Problems) -> None:
@@ -75,6 +101,7 @@ def _check_outputs(lines: list[Line], options: BatchOptions, journal: Journal, p
         outputs = [("--output", line.output) for line in lines[:1]]
     else:
         outputs = [(line.place, line.output) for line in lines]
+    outputs += [(place, path) for place, output in outputs for path in options.side_files_of(output)]
     first_places: dict[Path, str] = {}
     for place, output in outputs:
         with problems.at(place):

@@ -1,35 +1,30 @@
-"""Reads SRT and WebVTT. The libraries for this skip a damaged cue silently, and report no line numbers."""
+"""Reads a subtitle file into cues that hold the words to speak, and who speaks them."""
 
 import html
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
+import pysubs2
+
+from ..console import note
 from ..errors import CommandError
 from ..text_files import read_text
+from .numbered_cues import Cue, find_cues
 from .rows import Problems
 
-TIME = r"(?:(\d+):)?([0-5]?\d):([0-5]?\d)(?:[.,](\d{1,3}))?"
-TIMES = re.compile(rf"{TIME}\s*-->\s*{TIME}(?:\s.*)?")
-# A line like this was meant as a cue's times. If it is malformed, it is reported and not spoken.
-MEANT_AS_TIMES = re.compile(
-    r"""
-    # Two times, whatever divides them.
-    \d+ [:：] \d+ [:：.,] \d .* (?: [->–—→] | \s ) \s* \d+ [:：] \d+ [\d:：.,]*
-    # Or one time and an arrow.
-    | [\d:：.,\s-]* \d \s* --> .*
-    """,
-    re.VERBOSE,
+OTHER_FORMAT = re.compile(
+    r"^\[(?:Script Info|Events)\]|www\.w3\.org/ns/ttml|<SAMI>", re.IGNORECASE | re.MULTILINE
 )
-VTT_BLOCK = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
+VOICE_TAG = re.compile(r"<v(?:\.[^\s>]*)?\s+([^<>]+)>")
 RUBY = re.compile(r"<rt\b.*?(?:</rt>|(?=</ruby>))", re.IGNORECASE)
 LINE_BREAK = re.compile(r"(?i:<br\s*/?>)|\\N")
+HARD_SPACE = re.compile(r"(?<!:)\\h")  # After a colon it is a path's.
 # Only styling is matched. The server's own <break/> and <word|reading> pass, as does "a < b".
 TAG = re.compile(
     r"""
-    </? (?: [bisuvc] | font | span | lang | ruby | em | strong ) (?: [.\s] [^<>|]* )? >
+    </? (?: [bisuvc] | font | span | lang | ruby | rb | em | strong | su[bp] | small | big )
+        (?: [.\s] [^<>|]* )? >
     | < [\d:.]+ >           # WebVTT's timestamps
     | \{ \\ [^{}]* \}       # SubStation's overrides, such as {\an8}
     | \{ /? [biu] \}
@@ -37,124 +32,76 @@ TAG = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 DIALOGUE_DASH = re.compile(r"^[-–—]\s*(?![\d\s])|^[-–—]\s+")  # A minus sign before a digit stays.
-MAX_HOURS = 6  # The track is mixed in memory.
+MAX_HOURS = 6
+PROGRAMME_START = 10 * 3600  # Broadcasters' timecodes start here.
+TOUCHING_SECONDS = 0.1
 
 
-class TextLine(NamedTuple):
-    """A line of the file, stripped, and its number from 1."""
+def read_cues(path: Path, encoding: str | None, problems: Problems, start: float | None = None) -> list[Cue]:
+    """`start` is the timecode of the track's first moment."""
+    text = read_text(path, encoding)
+    cues = _library_cues(text, path) if OTHER_FORMAT.search(text) else find_cues(text, path, problems)
+    for cue in cues:
+        marked = "\n".join(cue.lines)
+        cue.speakers += [html.unescape(name).strip() for name in VOICE_TAG.findall(marked)]
+        plain = HARD_SPACE.sub(" ", LINE_BREAK.sub("\n", TAG.sub("", RUBY.sub("", marked))))
+        lines = (html.unescape(DIALOGUE_DASH.sub("", line.strip())) for line in plain.split("\n"))
+        cue.lines = [line for line in lines if line.strip()]
+    cues = _without_rolling(cues)
 
-    number: int
-    text: str
-
-
-@dataclass
-class Cue:
-    """One subtitle. Its `name` is its number or identifier in the file, or else its position from 1."""
-
-    name: str
-    place: str
-    start: float
-    end: float
-    lines: list[str]
-
-    @property
-    def text(self) -> str:
-        """The words to speak, on one line and without styling."""
-        plain = TAG.sub("", RUBY.sub("", "\n".join(self.lines)))
-        lines = LINE_BREAK.sub("\n", plain).split("\n")
-        text = " ".join(DIALOGUE_DASH.sub("", line.strip()) for line in lines)
-        return " ".join(html.unescape(text).split())
-
-
-def read_cues(path: Path, encoding: str | None, problems: Problems) -> list[Cue]:
-    """Finds cues by their times and not by the empty lines between them, which files often get wrong."""
-    texts = [text.strip() for text in read_text(path, encoding).split("\n")]
-    is_vtt = next(filter(None, texts), "").startswith("WEBVTT")
-    lines = [TextLine(number, text) for number, text in enumerate(texts, 1)]
-    if is_vtt:
-        lines = list(_without_vtt_blocks(lines))
-    time_indices = [
-        index
-        for index, line in enumerate(lines)
-        if MEANT_AS_TIMES.fullmatch(line.text) or TIMES.fullmatch(line.text)
-    ]
-    if not time_indices:
-        raise CommandError(f"{path} has no cues. One starts with its times: 00:00:01,000 --> 00:00:02,500")
-    starts = [_start_of_cue(lines, index, is_vtt) for index in time_indices]
-    stops = [*starts[1:], len(lines)]
-    for line in lines[: starts[0]]:
-        if line.text:
-            with problems.at(f"{path}, line {line.number}"):
-                raise CommandError("this text comes before the first cue")
-
-    cues = []
-    for position, (first, times, stop) in enumerate(zip(starts, time_indices, stops, strict=True), 1):
-        name = lines[first].text if first < times else str(position)
-        body = lines[times + 1 : stop]
-        place = f"{path}, line {lines[times].number}"
-        with problems.at(place):
-            start, end = _times(lines[times].text)
-            cues.append(Cue(name, place, start, end, [line.text for line in body if line.text]))
-        for line in _stray_numbers(body):
-            with problems.at(f"{path}, line {line.number}"):
-                raise CommandError(f"{line.text} looks like a cue's number, but no times follow it")
+    if start is None and min((cue.start for cue in cues if cue.lines), default=0) >= PROGRAMME_START:
+        note(f"{path} is taken to start at 10:00:00; --start names another time")
+        start = PROGRAMME_START
+    for cue in cues:
+        cue.start, cue.end = cue.start - (start or 0), cue.end - (start or 0)
+        with problems.at(cue.place):
+            if cue.lines and cue.end <= cue.start:
+                raise CommandError("the cue must end after it starts")
+            if cue.lines and cue.start < 0:
+                raise CommandError("the cue comes before --start")
+            if cue.end > MAX_HOURS * 3600:
+                raise CommandError(
+                    f"a track may last at most {MAX_HOURS} hours; --start names its first timecode"
+                )
     return cues
 
 
-def _without_vtt_blocks(lines: list[TextLine]) -> Iterator[TextLine]:
-    """Drops WebVTT's header, notes, styles and regions. Each runs to an empty line or to a cue's times."""
-    in_block = False
-    previous = ""
-    for line in lines:
-        if not line.text or "-->" in line.text:
-            in_block = False
-        elif not previous and VTT_BLOCK.match(line.text):
-            in_block = True
-        if not in_block:
-            yield line
-        previous = line.text
+def _library_cues(text: str, path: Path) -> list[Cue]:
+    """Reads ASS, SSA, TTML and SAMI, whose cues have no numbers, and so are named by their position."""
+    try:
+        events = pysubs2.SSAFile.from_string(text.lstrip(), "ass" if path.suffix.lower() == ".ass" else None)
+    except Exception as error:  # The library lets the errors of its parsers through.
+        raise CommandError(f"{path} cannot be read as subtitles: {error}") from None
+    # An effect draws the same words several times, in layers.
+    spoken = {(each.start, each.end, each.plaintext): each for each in events if each.is_text}
+    if not spoken:
+        raise CommandError(f"{path} has no cues")
+    return [
+        Cue(
+            str(number),
+            f"{path}, event {number}",
+            start / 1000,
+            end / 1000,
+            [words],
+            [event.name] * bool(event.name),
+        )
+        for number, ((start, end, words), event) in enumerate(spoken.items(), 1)
+    ]
 
 
-def _start_of_cue(lines: list[TextLine], times: int, is_vtt: bool) -> int:
-    """Returns the index of the number or identifier before the times at this index, or else `times`."""
-    earlier = (index for index in range(times - 1, -1, -1) if lines[index].text)
-    nearest = next(earlier, None)
-    if nearest is None:
-        return times
-    text = lines[nearest].text
-    follows_a_gap = nearest == 0 or not lines[nearest - 1].text
-    if nearest == times - 1:
-        is_name = text.isdecimal() or (is_vtt and follows_a_gap and "-->" not in text)
-    else:
-        # In a double-spaced file the number stands apart. But a cue's only text may be a number too.
-        before = next(earlier, None)
-        follows_times = before is not None and "-->" in lines[before].text
-        is_name = text.isdecimal() and follows_a_gap and not follows_times
-    return nearest if is_name else times
+def _without_rolling(cues: list[Cue]) -> list[Cue]:
+    """Automatic captions show each line again while the next is spoken. Each is kept where it is new."""
+    repeated = [0, *(_repeated_lines(before, cue) for before, cue in pairwise(cues))]
+    if 2 * sum(map(bool, repeated)) < len(cues):
+        return cues
+    for cue, count in zip(cues, repeated, strict=False):
+        cue.lines = cue.lines[count:]
+    return [cue for cue in cues if cue.lines]
 
 
-def _stray_numbers(body: list[TextLine]) -> Iterator[TextLine]:
-    """Yields each number that follows a cue's text and an empty line, as it is a cue that lost its times."""
-    has_text = False
-    previous = ""
-    for line in body:
-        if has_text and not previous and line.text.isdecimal():
-            yield line
-        has_text = has_text or bool(line.text)
-        previous = line.text
-
-
-def _times(line: str) -> tuple[float, float]:
-    if not (match := TIMES.fullmatch(line)):
-        raise CommandError(f"the times must be like 00:00:01,000 --> 00:00:02,500, not {line!r}")
-    start = _seconds(*match.groups("")[:4])
-    end = _seconds(*match.groups("")[4:])
-    if end <= start:
-        raise CommandError("the cue must end after it starts")
-    if end > MAX_HOURS * 3600:
-        raise CommandError(f"a track may last at most {MAX_HOURS} hours; shift the times to start at zero")
-    return start, end
-
-
-def _seconds(hours: str, minutes: str, seconds: str, fraction: str) -> float:
-    return int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{fraction}0")
+def _repeated_lines(before: Cue, cue: Cue) -> int:
+    if cue.start - before.end > TOUCHING_SECONDS:
+        return 0
+    # A cue that only repeats the one before, and lasts long enough to be read, is said again.
+    most = len(cue.lines) if cue.end - cue.start < TOUCHING_SECONDS else len(cue.lines) - 1
+    return max((n for n in range(1, most + 1) if before.lines[-n:] == cue.lines[:n]), default=0)

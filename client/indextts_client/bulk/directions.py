@@ -1,6 +1,7 @@
 """Reads the keys that say how a line or a cue is spoken. They are upstream's, with three more."""
 
 import math
+import re
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,16 @@ def row_controls(values: dict[str, Any], defaults: dict[str, Any], folder: Path)
     return controls
 
 
+def option_controls(values: dict[str, Any], controls: dict[str, Any]) -> dict[str, Any]:
+    """Adds upstream's --emotion-* options, which are a row's keys. The weight serves every row."""
+    if set(values) & set(EMOTION_KEYS) and set(controls) & set(EMOTION_SOURCES):
+        raise CommandError("give only one source of emotion")
+    weight = (
+        {"emo_alpha": _control(values, "emotion_weight", "emo_alpha")} if "emotion_weight" in values else {}
+    )
+    return row_controls(_without(values, "emotion_weight"), controls, Path()) | weight
+
+
 def string_at(values: dict[str, Any], key: str) -> str:
     if not isinstance(values[key], str) or not values[key].strip():
         raise CommandError(f"{key} must be a string that is not empty")
@@ -56,19 +67,18 @@ def string_at(values: dict[str, Any], key: str) -> str:
 
 def number(value: Any, key: str, low: float, high: float) -> float:
     try:
-        result = math.nan if isinstance(value, bool) else float(value)
+        result = math.nan if isinstance(value, bool) else float(_with_point(value))
     except (TypeError, ValueError, OverflowError):
         result = math.nan
     if not low <= result <= high:
-        hint = "; write a decimal point" if isinstance(value, str) and "," in value else ""
-        raise CommandError(f"{key} must be a number from {low} to {high}, not {value!r}{hint}")
+        raise CommandError(f"{key} must be a number from {low} to {high}, not {value!r}")
     return result
 
 
 def whole_number(value: Any, key: str, high: int) -> int:
     """A spreadsheet may write 7.0 for seven, but 7.000 for seven thousand."""
     result = number(value, key, 0, high)
-    if not result.is_integer() or str(value).endswith(".000"):
+    if not result.is_integer() or str(value).endswith((".000", ",000")):
         raise CommandError(f"{key} must be a whole number in plain digits, not {value!r}")
     return int(result)
 
@@ -85,13 +95,19 @@ def _emotion(values: dict[str, Any], source: str, folder: Path) -> dict[str, Any
         return {"emo_text": string_at(values, source)}
     given = values[source]
     if isinstance(given, str):
-        given = given.strip("[] ").split(",")
+        # Where commas are the decimal marks, semicolons or spaces divide the numbers.
+        apart = re.split(r",?[;\s]+", given.strip("[] "))
+        given = apart if len(apart) == len(EMOTIONS) else given.strip("[] ").split(",")
     if not isinstance(given, list) or len(given) != len(EMOTIONS):
         raise CommandError(f"emotion_vector must be {len(EMOTIONS)} numbers: {', '.join(EMOTIONS)}")
     weights = [number(weight, "each of emotion_vector", 0, 1) for weight in given]
     if round(sum(weights), 9) > MAX_EMOTION_SUM:
         raise CommandError(f"emotion_vector may add up to at most {MAX_EMOTION_SUM}, not {sum(weights):g}")
     return {"emo_vector": weights}
+
+
+def _with_point(value: Any) -> Any:
+    return value.replace(",", ".") if isinstance(value, str) else value
 
 
 def _without(controls: dict[str, Any], *names: str) -> dict[str, Any]:

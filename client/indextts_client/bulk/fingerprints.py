@@ -5,7 +5,6 @@ Fingerprints are stored in journals and in the names of takes, so the way they a
 
 import hashlib
 import json
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 from ..async_client import AsyncClient
 from ..controls import CLIP_OF, CLIPS
 from ..errors import CommandError, Exit
+from ..results import folded_name
 from .rows import Problems
 from .utterances import Utterance, clip_digest
 
@@ -27,7 +27,7 @@ async def fingerprints(client: AsyncClient, utterances: Sequence[Utterance]) -> 
     used = {name for utterance in utterances for name in utterance.controls}
     voices = {}
     if used & set(CLIP_OF):
-        voices = {_folded(voice.name): voice.sha256 for voice in await client.voices()}
+        voices = {folded_name(voice.name): voice.sha256 for voice in await client.voices()}
     lacks_emotion_model = bool(used & EMOTION_FROM_TEXT) and not (await client.info()).emotion_text
 
     problems = Problems()
@@ -52,19 +52,16 @@ def digest(*parts: object) -> str:
 
 def _by_content(controls: dict[str, Any], voices: dict[str, str]) -> dict[str, Any]:
     """Returns the controls that affect the audio, with each voice replaced by the digest of its clip."""
-    result = {name: value for name, value in controls.items() if name != "timeout_seconds"}
+    result = {
+        name: value for name, value in controls.items() if name not in ("timeout_seconds", "word_timestamps")
+    }
     for name, clip in CLIP_OF.items():
         if name in result:
             voice = result.pop(name)
-            if _folded(voice) not in voices:
+            if folded_name(voice) not in voices:
                 raise CommandError(f"{voice!r} is neither a file nor a registered voice", Exit.MISSING)
-            result[clip] = voices[_folded(voice)]
+            result[clip] = voices[folded_name(voice)]
     for clip in CLIPS:
         if clip in controls:
             result[clip] = clip_digest(controls[clip])
     return result
-
-
-def _folded(name: str) -> str:
-    """Folds a voice's name as the server does to compare it."""
-    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name.strip()).casefold())

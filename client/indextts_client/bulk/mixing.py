@@ -16,8 +16,8 @@ class Track:
     """Each take is added at its start time. Nothing is cut, so a take that overruns sounds under the next."""
 
     def __init__(self, placed: list[tuple[float, str]], takes: Takes, least_seconds: float) -> None:
-        """`placed` has each take's start in seconds, and its fingerprint."""
-        self._placed = sorted((round(start * MODEL_RATE), fingerprint) for start, fingerprint in placed)
+        """`placed` has each take's start in seconds, and its key."""
+        self._placed = sorted((round(start * MODEL_RATE), key) for start, key in placed)
         self._takes = takes
         self._length = round(least_seconds * MODEL_RATE)
         # Two voices at once can add up to more than full scale.
@@ -37,8 +37,8 @@ class Track:
         start = 0
         while waiting or start < self._length:
             while waiting and waiting[0][0] < start + BLOCK:
-                at, fingerprint = waiting.popleft()
-                sounding.append((at, self._takes.require(fingerprint).samples))
+                at, key = waiting.popleft()
+                sounding.append((at, self._takes.require(key).samples))
                 self._length = max(self._length, at + len(sounding[-1][1]))
             block = np.zeros(BLOCK, np.float32)
             for at, samples in sounding:

@@ -4,27 +4,69 @@ import hashlib
 import io
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import CommandError, Exit
 from ..files import write_whole
 from ..results import Speech
+from .utterances import Utterance
 
 FORMAT_VERSION = 1
 JOURNAL = ".indextts-batch.jsonl"
+HIDDEN_TAKES = ".indextts-takes"
+INDEX = "index.jsonl"
+
+
+class Origin(NamedTuple):
+    """Names the model that made a take, and holds a digest of how the server read its text."""
+
+    model: str
+    reading: str
+
+
+class Record(NamedTuple):
+    """Says that the line `name`, with this fingerprint, was given the take `key`."""
+
+    name: str
+    fingerprint: str
+    key: str
+    seed: int
+    origin: Origin
+
+
+def takes_folder(track: Path) -> Path:
+    return track.with_name(f"{track.stem}.takes")
 
 
 class Takes:
-    """The utterances of one track as the server gave them, kept in a folder beside the track."""
+    """Utterances as the server gave them, kept in one folder with an index of their lines."""
 
-    def __init__(self, track: Path) -> None:
-        self.folder = track.with_name(f"{track.stem}.takes")
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._by_fingerprint: dict[str, Record] = {}
+        self._by_name: dict[str, Record] = {}
+        for entry in _entries(folder / INDEX):
+            with suppress(KeyError, TypeError, ValueError):
+                name, fingerprint, key = (str(entry[field]) for field in ("name", "fingerprint", "key"))
+                self._note(Record(name, fingerprint, key, int(entry["seed"]), Origin(*entry["origin"])))
 
-    def load(self, fingerprint: str) -> Speech | None:
-        path = self.folder / f"{fingerprint}.npz"
+    def latest(self, line: Utterance) -> Record | None:
+        return self._by_fingerprint.get(line.fingerprint)
+
+    def earlier_seed(self, line: Utterance) -> int | None:
+        """Returns the seed of the line's last take, or else of the last that a line of its name had."""
+        if record := self.latest(line) or self._by_name.get(line.name):
+            return record.seed
+        return self._unlisted_seeds.get(line.text)
+
+    def load(self, key: str) -> Speech | None:
+        path = self.folder / f"{key}.npz"
         try:
             with path.open("rb") as file, np.load(file) as take:
                 _check_version(int(take["format_version"]), path)
@@ -37,12 +79,12 @@ class Takes:
         except Exception:  # One flipped bit makes `zipfile` and NumPy raise any of a dozen types.
             return None  # A take that is absent or damaged is spoken again.
 
-    def require(self, fingerprint: str) -> Speech:
-        if not (speech := self.load(fingerprint)):
+    def require(self, key: str) -> Speech:
+        if not (speech := self.load(key)):
             raise CommandError(f"a take has gone from {self.folder}; run the command again", Exit.MISSING)
         return speech
 
-    def save(self, fingerprint: str, speech: Speech) -> None:
+    def save(self, record: Record, speech: Speech) -> None:
         file = io.BytesIO()
         np.savez(
             file,
@@ -52,31 +94,65 @@ class Takes:
             codes=speech.codes,
             details=json.dumps(speech.details),
         )
-        write_whole(self.folder / f"{fingerprint}.npz", file.getvalue())
+        write_whole(self.folder / f"{record.key}.npz", file.getvalue())
+        _append(self.folder / INDEX, record._asdict())
+        self._note(record)
+
+    def _note(self, record: Record) -> None:
+        self._by_fingerprint[record.fingerprint] = self._by_name[record.name] = record
+
+    @cached_property
+    def _unlisted_seeds(self) -> dict[str, int]:
+        """Maps the text of each take from before there was an index to the seed of its newest."""
+        listed = {entry.get("key") for entry in _entries(self.folder / INDEX)}
+        paths = sorted(self.folder.glob("*.npz"), key=lambda path: path.stat().st_mtime_ns)
+        takes = filter(None, (self.load(path.stem) for path in paths if path.stem not in listed))
+        return {"".join(segment.text for segment in take.segments): take.seed for take in takes}
 
 
 class Journal:
     """Notes which files `batch` wrote and from what, so that it never replaces any other file."""
 
     def __init__(self) -> None:
-        self._folders: dict[Path, dict[tuple[str, str], set[str]]] = {}
+        self._origins: dict[tuple[Path, str], set[str]] = defaultdict(set)
+        self._seeds: dict[Path, int] = {}
+        self._read_folders: set[Path] = set()
 
     def origins(self, path: Path) -> set[str]:
         """Returns the fingerprints that gave the file's present content, if `batch` wrote it."""
-        if not path.is_file():
-            return set()
-        if path.parent not in self._folders:
-            self._folders[path.parent] = _read(path.parent / JOURNAL)
-        return self._folders[path.parent][path.name, _sha256(path)]
+        self._read(path.parent)
+        return self._origins[path, _sha256(path)] if path.is_file() else set()
 
-    def write(self, path: Path, content: bytes, fingerprint: str, seed: int | None = None) -> None:
-        """Writes the entry before the file, so that no file of ours is ever without one."""
-        entry = {"format_version": FORMAT_VERSION, "file": path.name, "fingerprint": fingerprint}
-        entry |= {"sha256": hashlib.sha256(content).hexdigest(), "seed": seed}
+    def has(self, path: Path, fingerprint: str) -> bool:
+        return fingerprint in self.origins(path)
+
+    def last_seed(self, path: Path) -> int | None:
+        """Returns the seed of the last file of this name, in any format."""
+        self._read(path.parent)
+        return self._seeds.get(path.with_suffix(""))
+
+    def write(self, path: Path, content: bytes, fingerprints: list[str], seed: int | None = None) -> None:
+        """Writes the entries before the file, so that no file of ours is ever without one."""
         path.parent.mkdir(parents=True, exist_ok=True)
-        with (path.parent / JOURNAL).open("a", encoding="ascii") as journal:
-            journal.write("\n" + json.dumps(entry))  # The last line may have been cut off before its end.
+        self._read(path.parent)
+        sha256 = hashlib.sha256(content).hexdigest()
+        for fingerprint in fingerprints:
+            _append(
+                path.parent / JOURNAL,
+                {"file": path.name, "fingerprint": fingerprint, "sha256": sha256, "seed": seed},
+            )
+            self._origins[path, sha256].add(fingerprint)
         write_whole(path, content)
+
+    def _read(self, folder: Path) -> None:
+        if folder in self._read_folders:
+            return
+        self._read_folders.add(folder)
+        for entry in _entries(folder / JOURNAL):
+            with suppress(KeyError, TypeError, ValueError):
+                path = folder / entry["file"]
+                self._origins[path, entry["sha256"]].add(entry["fingerprint"])
+                self._seeds[path.with_suffix("")] = int(entry["seed"])
 
 
 def _sha256(path: Path) -> str:
@@ -84,17 +160,19 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _read(path: Path) -> dict[tuple[str, str], set[str]]:
-    """Returns a journal's fingerprints by the name and the SHA-256 of their file."""
-    entries: dict[tuple[str, str], set[str]] = defaultdict(set)
-    if not path.is_file():
-        return entries
-    for line in path.read_bytes().splitlines():
+def _append(path: Path, entry: dict[str, Any]) -> None:
+    with path.open("a", encoding="ascii") as file:
+        # The last line may have been cut off before its end.
+        file.write("\n" + json.dumps({"format_version": FORMAT_VERSION, **entry}))
+
+
+def _entries(path: Path) -> Iterator[dict[str, Any]]:
+    """Yields the lines of a journal or an index that are whole."""
+    for line in path.read_bytes().splitlines() if path.is_file() else []:
         with suppress(ValueError, KeyError, TypeError, OverflowError, RecursionError):
             entry = json.loads(line)
             _check_version(int(entry["format_version"]), path)
-            entries[entry["file"], entry["sha256"]].add(entry["fingerprint"])
-    return entries
+            yield entry
 
 
 def _check_version(version: int, path: Path) -> None:

@@ -3,16 +3,18 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..console import warn
 from ..errors import CommandError, Exit, InvalidRequest
 from ..text_files import read_text
 
 MOST_SHOWN = 20
+DELIMITERS = ",;\t|"
 
 
 @dataclass(frozen=True)
@@ -55,30 +57,53 @@ def json_rows(path: Path, encoding: str | None, problems: Problems) -> Iterator[
                 yield Row(place, _json_object(line.strip()))
 
 
-def csv_rows(path: Path, encoding: str | None, problems: Problems) -> Iterator[Row]:
-    """Leaves out empty cells. The first row names the columns, and so shows the delimiter."""
-    text = read_text(path, encoding)
-    first_row = text.lstrip("\n").partition("\n")[0]
-    reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=first_row.count), strict=True)
-    names: list[str] = []
+def csv_rows(
+    path: Path, encoding: str | None, problems: Problems, keys: Collection[str], known: Collection[str]
+) -> Iterator[Row]:
+    """Leaves out empty cells, and the columns that are not `known`.
+
+    The first row that has one of the `keys` names the columns and shows the delimiter, after any title.
+    """
+    lines = read_text(path, encoding).split("\n")
+    headers = (
+        (number, delimiter)
+        for number, line in enumerate(lines)
+        for delimiter in sorted(DELIMITERS, key=lambda each: -line.count(each))[:1]
+        if any(_column(cell.strip(' "')) in keys for cell in line.split(delimiter))
+    )
+    if not (header := next(headers, None)):
+        raise CommandError(f"{path} has no row that names its columns; one must be {' or '.join(keys)}")
+    skipped, delimiter = header
+    reader = csv.reader(
+        io.StringIO("\n".join(lines[skipped:])), delimiter=delimiter, strict=True, skipinitialspace=True
+    )
     try:
+        headings = next(reader)
+        names = list(map(_column, headings))
+        with problems.at(f"{path}, line {skipped + 1}"):
+            _without_repeats([(name, None) for name in names if name in known])
+        if unknown := [
+            heading.strip() for heading in headings if heading.strip() and _column(heading) not in known
+        ]:
+            warn(f"{path}: ignoring the columns {', '.join(unknown)}. The known ones are {', '.join(known)}")
         for row in reader:
             cells = [cell.strip() for cell in row]
-            if not any(cells) or cells[0].startswith("sep="):  # Excel may name the delimiter first.
-                continue
-            place = f"{path}, line {reader.line_num}"
+            place = f"{path}, line {skipped + reader.line_num}"
             with problems.at(place):
-                if not names:
-                    names = ["_".join(cell.lower().split()) for cell in cells]
-                    _without_repeats([(name, None) for name in names if name])
-                elif any(cells[len(names) :]):
+                if any(cells[len(names) :]):
                     raise CommandError(
                         "it has more cells than there are columns; quote a cell that has commas"
                     )
-                else:
-                    yield Row(place, {name: cell for name, cell in zip(names, cells, strict=False) if cell})
+                if values := {
+                    name: cell for name, cell in zip(names, cells, strict=False) if cell and name in known
+                }:
+                    yield Row(place, values)
     except csv.Error as error:
-        raise CommandError(f"{path}, line {reader.line_num}: {error}") from None
+        raise CommandError(f"{path}, line {skipped + reader.line_num}: {error}") from None
+
+
+def _column(heading: str) -> str:
+    return "_".join(heading.lower().replace("-", " ").split())
 
 
 def _json_object(line: str) -> dict[str, Any]:

@@ -25,6 +25,10 @@ class Utterance:
     place: str
     text: str
     controls: dict[str, Any]
+    name: str  # From one run to the next, a line of this name keeps its seed, even if its text changes.
+    retake: bool = False
+    fingerprint: str = ""
+    earlier_seed: int | None = None
 
     def check(self) -> None:
         """Checks all that can be known without a server."""

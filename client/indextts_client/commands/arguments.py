@@ -2,21 +2,27 @@
 
 import asyncio
 import os
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..async_client import DEFAULT_URL, AsyncClient
 from ..audio.formats import AudioFormat
+from ..bulk.directions import EMOTION_KEYS, option_controls
+from ..chapters import prose_of
 from ..controls import CLIP_OF, CONTROLS
 from ..errors import CommandError, as_mistake, with_exit_status
 from ..local_server import local_server
 from ..text_files import decode, read_text
 from ..transports.base import Tls
 from ..user_paths import clip_or_name, require_writable
+
+if TYPE_CHECKING:
+    from ..defaults import Defaults
 
 BULK_RETRIES = 6  # They take about 15 s, in which a full queue may clear.
 
@@ -30,13 +36,14 @@ def controls_of(arguments: Namespace) -> dict[str, Any]:
             controls |= clip_or_name(name, controls.pop(name), Path())
     if "glossary" in controls:
         controls["glossary"] = read_text(controls["glossary"], None)
-    return controls
+    upstreams = {name: value for name, value in given.items() if name in (*EMOTION_KEYS, "emotion_weight")}
+    return option_controls(upstreams, controls)
 
 
 def text_of(arguments: Namespace) -> str:
     """Returns the text of `speak` or `read`, from its argument, its file or standard input."""
     if arguments.file and arguments.file != Path("-"):
-        return read_text(arguments.file, arguments.text_encoding)
+        return prose_of(read_text(arguments.file, arguments.text_encoding), arguments.file.suffix)
     if arguments.text not in (None, "-"):
         return str(arguments.text)
     if sys.stdin.isatty() and not (arguments.text or arguments.file):
@@ -48,10 +55,33 @@ def output_format(arguments: Namespace, path: Path) -> AudioFormat:
     """Returns the format of an output file, and checks that the file can be written."""
     with as_mistake():
         audio_format = AudioFormat.of_file(
-            path, arguments.sample_rate, arguments.encoding, arguments.loudness
+            path,
+            arguments.sample_rate,
+            arguments.encoding,
+            arguments.loudness,
+            arguments.bit_rate,
+            arguments.peak,
         )
     require_writable(path)
     return audio_format
+
+
+def defaults_of(arguments: Namespace) -> "Defaults":
+    from ..defaults import Defaults  # Pydantic is loaded only for the commands that use it.
+
+    with as_mistake():
+        return Defaults.of_options(arguments.default)
+
+
+def origins_of(arguments: Namespace) -> list[str]:
+    """Returns the sites of --allow-origin as a browser names them."""
+    origins = [origin.lower().rstrip("/") for origin in arguments.allow_origin]
+    for origin in origins:
+        if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^/*\s]+", origin):
+            raise CommandError(
+                f"--allow-origin must be one site with no path, such as https://app.example: {origin}"
+            )
+    return [re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin) for origin in origins]
 
 
 def tls_of(arguments: Namespace) -> Tls | None:

@@ -103,7 +103,11 @@ def _server(url: str, tls: Tls | None) -> Iterator[Finding]:
                     return
             info, voices = client.info(), client.voices()
             emotion = f"{'with' if info.emotion_text else 'without'} emotion from text"
-            yield OK, f"Triton {info.triton_version} at {url}, {emotion}; named voices: {len(voices)}"
+            aligner = f"{'with' if info.aligner else 'without'} the aligner"
+            yield (
+                OK,
+                f"Triton {info.triton_version} at {url}, {aligner}, {emotion}; named voices: {len(voices)}",
+            )
             began = time.monotonic()
             speech = client.speak("Hello.", timeout_seconds=SPEECH_SECONDS, **CHEAPEST_REQUEST)
     except IndexTTSError as error:

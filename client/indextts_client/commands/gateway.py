@@ -1,6 +1,7 @@
 """The `gateway` command, which serves the OpenAI API and the web page in front of running servers."""
 
 import ipaddress
+import logging
 import os
 import socket
 import sys
@@ -17,8 +18,9 @@ from ..errors import CommandError, as_mistake
 from ..gateway.app import create_app
 from ..gateway.connections import HttpConnection, SocketConnection, allow_many_files
 from ..gateway.guards import Rules
+from ..gateway.request_log import LOG
 from ..local_server import report_ready
-from .arguments import split_urls, tls_of
+from .arguments import defaults_of, origins_of, split_urls, tls_of
 
 DRAIN_SECONDS = 600  # After SIGTERM it waits this long for requests, as `serve` does.
 FLUSH_SECONDS = 5  # Once `serve` has gone, only finished audio is left to send.
@@ -30,12 +32,17 @@ def run(arguments: Namespace) -> None:
         arguments.allow_host,
         arguments.max_body_mb * 1_000_000,
         arguments.answer_buffer_mb << 20,
+        origins_of(arguments),
     )
     urls = split_urls(arguments.url)
     if any(url.startswith("http") and "://" in url for url in urls):
         raise CommandError("the gateway needs Triton's gRPC address, as only gRPC can cancel a request")
     with as_mistake():
-        app = create_app(AsyncClient(urls, tls=tls_of(arguments)), rules, tracer_provider("indextts-gateway"))
+        client, defaults = AsyncClient(urls, tls=tls_of(arguments)), defaults_of(arguments)
+        app = create_app(client, rules, defaults, tracer_provider("indextts-gateway"))
+    LOG.addHandler(logging.StreamHandler())
+    LOG.setLevel(logging.INFO)
+    LOG.propagate = False
     config = uvicorn.Config(
         app,
         http=HttpConnection,

@@ -3,6 +3,7 @@
 Each function imports those packages itself, because a client-only install lacks their dependencies.
 """
 
+import shlex
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -36,6 +37,8 @@ def export(arguments: Namespace) -> None:
         raise CommandError("--heads is only for --model personaplex")
     if arguments.emotion_text and arguments.model in COMPANIONS:
         raise CommandError("--emotion-text is only for IndexTTS")
+    if (arguments.aligner or arguments.aligner_checkpoint) and arguments.model in COMPANIONS:
+        raise CommandError("--aligner is only for IndexTTS")
     try:
         target = Target.choose(arguments.engine, arguments.precision, arguments.device, arguments.preset)
         # What can be found out now should not wait for a download of several gigabytes.
@@ -63,10 +66,14 @@ def _warn_if_triton_cannot_start() -> None:
 def _export_indextts(arguments: Namespace, target: "Target", check: Callable[..., None]) -> None:
     with _server_extra():
         from indextts_export.checkpoint import locate
+        from indextts_export.companions import aligner
         from indextts_export.repository import indextts
     version = {"2": "2.0"}.get(arguments.model, arguments.model)
     if arguments.emotion_text and not find_spec("transformers"):
         raise CommandError('--emotion-text needs the emotion extra. In a checkout: pip install ".[emotion]"')
+    whisper = None
+    if arguments.aligner or arguments.aligner_checkpoint:
+        whisper = aligner.locate(arguments.aligner_checkpoint, arguments.revision, check)
     if arguments.checkpoint:
         files = locate.from_directory(
             arguments.checkpoint, version, arguments.emotion_text, arguments.revision
@@ -74,6 +81,8 @@ def _export_indextts(arguments: Namespace, target: "Target", check: Callable[...
     else:
         files = locate.from_hub(version or "2.5", arguments.emotion_text, arguments.revision, check)
     indextts.export(files, arguments.out, target, arguments.skip_if_current)
+    if whisper:
+        aligner.export(whisper, arguments.out, target, arguments.skip_if_current)
 
 
 def serve(arguments: Namespace) -> None:
@@ -124,6 +133,9 @@ def _announce(ports: "Ports", notify_fd: int | None) -> None:
 
 
 def _gateway(arguments: Namespace, ports: "Ports", settings: "Settings") -> KeptGateway:
+    from .arguments import defaults_of, origins_of
+
+    defaults_of(arguments)  # A mistake is reported now, and not by a gateway that fails to start.
     options = [
         f"--url={ports.address(ports.grpc)}",
         f"--host={arguments.host}",
@@ -134,6 +146,8 @@ def _gateway(arguments: Namespace, ports: "Ports", settings: "Settings") -> Kept
     variables = {
         "INDEXTTS_API_KEY": arguments.api_key or "",
         "INDEXTTS_ALLOW_HOSTS": ",".join(arguments.allow_host),
+        "INDEXTTS_ALLOW_ORIGINS": ",".join(origins_of(arguments)),
+        "INDEXTTS_DEFAULTS": shlex.join(arguments.default),
     }
     return KeptGateway(options, arguments.gateway_port, variables, settings.stall_seconds)
 

@@ -3,9 +3,11 @@
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,28 +15,50 @@ from .. import subtitles
 from ..audio.filters import NOTHING
 from ..audio.formats import MODEL_RATE, AudioFormat
 from ..audio.writer import AudioEncoder, blocks_of, encode_into
+from ..chapters import divide
 from ..console import progress_bar, warn
-from ..controls import CLIPS
+from ..controls import CLIPS, CONTROLS, MAX_CHARACTERS, has_words
 from ..errors import CommandError, as_mistake
-from ..files import writing_whole
+from ..files import write_whole, writing_whole
 from ..results import Speech
 from ..sync_client import Client
+from ..timeline import Timeline, words_path
 from ..user_paths import require_clip, require_writable
 from .arguments import controls_of, output_format, server_urls, text_of, tls_of
 
 
-class ChunkLog:
-    """Keeps the details of the chunks that pass, and none of their audio."""
+class Reading:
+    """Has a text of any length spoken, one request after another. It keeps the details, and no audio."""
 
-    def __init__(self) -> None:
-        self.chunks: list[Speech] = []
+    def __init__(self, client: Client, text: str, controls: dict[str, Any]) -> None:
+        self._client, self._text, self._controls = client, text, dict(controls)
+        self.timeline = Timeline()
+        self.warnings: list[str] = []
         self.seconds = 0.0
+        self.seed = 0
 
-    def samples_of(self, chunks: Iterable[Speech]) -> Iterator[np.ndarray]:
-        for chunk in chunks:
-            self.chunks.append(replace(chunk, samples=NOTHING))
-            self.seconds += chunk.seconds
-            yield chunk.samples
+    def samples(self) -> Generator[np.ndarray, None, None]:
+        parts = list(divide(self._text))
+        if len(parts) > 1 and "target_seconds" in self._controls:
+            raise CommandError(f"--target-seconds is for a text of at most {MAX_CHARACTERS:,} characters")
+        pause_ms = self._controls.get("interval_silence", CONTROLS["interval_silence"].default)
+        with progress_bar(len(self._text), "char") as bar:
+            for part in list(filter(has_words, parts)) or parts:
+                if self.seconds:
+                    pause = np.zeros(MODEL_RATE * pause_ms // 1000, np.float32)
+                    self.seconds += len(pause) / MODEL_RATE
+                    yield pause
+                start, chunks = self.seconds, []
+                with self._client.stream(part, **self._controls) as stream:
+                    for chunk in stream:
+                        bar.update(sum(len(segment.text) for segment in chunk.segments))
+                        chunks.append(replace(chunk, samples=NOTHING))
+                        self.seconds += chunk.seconds
+                        yield chunk.samples
+                speech = Speech.join(chunks)
+                self.timeline.add(speech.details, start)
+                self.warnings += speech.warnings
+                self.seed = self._controls["seed"] = speech.seed
 
 
 def run(arguments: Namespace) -> None:
@@ -47,6 +71,10 @@ def run(arguments: Namespace) -> None:
         with as_mistake():
             subtitles.kind_of(arguments.subtitles)
         require_writable(arguments.subtitles)
+    elif streams and arguments.word_timestamps:
+        raise CommandError(
+            "with -o -, --word-timestamps needs --subtitles, beside which the words are written"
+        )
     text = text_of(arguments)
     if not streams:
         controls["stream_by_segment"] = True  # This gives the audio of `tts`, but with progress to show.
@@ -55,23 +83,27 @@ def run(arguments: Namespace) -> None:
         server_urls(arguments.url, arguments.repository) as urls,
         Client(urls, tls=tls_of(arguments)) as client,
     ):
-        began, log = time.monotonic(), ChunkLog()
-        with client.stream(text, **controls) as stream:
-            chunks = _with_progress(stream, len(text))
-            parts = log.samples_of(chunks)
+        began, reading = time.monotonic(), Reading(client, text, controls)
+        with closing(reading.samples()) as parts:
             if streams:
                 _write_to_stdout(parts, audio_format)
             else:
                 with writing_whole(arguments.output) as file:
                     encode_into(file, parts, MODEL_RATE, audio_format)
         elapsed = time.monotonic() - began
-        speech = Speech.join(log.chunks)
-        if arguments.subtitles:
-            speech.save_subtitles(arguments.subtitles)
+    if arguments.subtitles:
+        write_whole(
+            arguments.subtitles,
+            reading.timeline.subtitles(subtitles.kind_of(arguments.subtitles), by_words=True),
+        )
+    if arguments.word_timestamps:
+        write_whole(
+            words_path(arguments.subtitles if streams else arguments.output), reading.timeline.words()
+        )
 
-    for warning in speech.warnings:
+    for warning in reading.warnings:
         warn(warning)
-    summary = f"{log.seconds:.1f} s of audio in {elapsed:.1f} s, seed {speech.seed}"
+    summary = f"{reading.seconds:.1f} s of audio in {elapsed:.1f} s, seed {reading.seed}"
     if streams:
         print(f"Streamed {summary}", file=sys.stderr)
     else:
@@ -90,14 +122,14 @@ def _stream_format(arguments: Namespace) -> AudioFormat:
         raise CommandError("-o - writes audio to standard output; pipe it to a player or a file")
     with as_mistake():
         container = arguments.format or "wav"
-        return AudioFormat(container, arguments.sample_rate, arguments.encoding, arguments.loudness)
-
-
-def _with_progress(chunks: Iterable[Speech], characters: int) -> Iterator[Speech]:
-    with progress_bar(characters, "char") as bar:
-        for chunk in chunks:
-            bar.update(sum(len(segment.text) for segment in chunk.segments))
-            yield chunk
+        return AudioFormat(
+            container,
+            arguments.sample_rate,
+            arguments.encoding,
+            arguments.loudness,
+            arguments.bit_rate,
+            arguments.peak,
+        )
 
 
 def _write_to_stdout(parts: Iterable[np.ndarray], audio_format: AudioFormat) -> None:

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from ..sync_client import Client
 from ..user_paths import require_clip
-from .arguments import split_urls, tls_of
+from .arguments import defaults_of, split_urls, tls_of
 
 
 def run(arguments: Namespace) -> None:
@@ -13,9 +13,8 @@ def run(arguments: Namespace) -> None:
             client.delete_voice(arguments.name)
             return
         if arguments.action == "register":
-            voices = [
-                client.register_voice(arguments.name, require_clip(arguments.audio), arguments.description)
-            ]
+            clip, defaults = require_clip(arguments.audio), defaults_of(arguments).given()
+            voices = [client.register_voice(arguments.name, clip, arguments.description, defaults=defaults)]
         else:
             voices = client.voices()
     for voice in voices:

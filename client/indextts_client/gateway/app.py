@@ -8,29 +8,49 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request
 from opentelemetry.sdk.trace import TracerProvider
+from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
 
 from ..async_client import AsyncClient
-from . import bodies, session, speech, spools, voices
+from ..defaults import Defaults
+from ..results import ServerInfo
+from . import bodies, open_webui, session, speech, spools, voices
 from .budget import Budget
 from .errors import EXPECTED, ApiError
 from .guards import HEALTH, Admission, Rules
+from .openapi import FAILURES
+from .request_log import HEADER, RequestLog
 
 WEB = Path(__file__).with_name("web")
 # Any name is accepted. OpenAI's are listed for the programs that offer only what they find here.
 MODELS = ("indextts", "tts-1", "tts-1-hd", "gpt-4o-mini-tts")
 HEALTH_SECONDS = 4
 PATHS_WITH_BODY = {speech.router.prefix, f"{speech.router.prefix}/batch", voices.router.prefix}
+EXPOSED_HEADERS = [
+    HEADER,
+    "X-Seed",
+    "X-Sample-Rate",
+    "X-Warnings",
+    "X-Word-Timestamps",
+    "X-Word-Timestamps-Omitted",
+]
 router = APIRouter()
 
 
-def create_app(client: AsyncClient, rules: Rules, tracer_provider: TracerProvider | None = None) -> FastAPI:
+def create_app(
+    client: AsyncClient, rules: Rules, defaults: Defaults, tracer_provider: TracerProvider | None = None
+) -> ASGIApp:
+    webui_token = open_webui.token_of(rules.api_key)
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
         async with client:
             yield {
                 "client": client,
+                "defaults": defaults,
+                "webui_token": webui_token,
                 "bodies": Budget(max(bodies.BUFFER_BYTES, 2 * rules.max_body), bodies.SHARE_BYTES),
                 "answers": Budget(rules.max_answers, spools.SHARE_BYTES),
             }
@@ -42,7 +62,11 @@ def create_app(client: AsyncClient, rules: Rules, tracer_provider: TracerProvide
 
     app = FastAPI(
         lifespan=lifespan,
-        openapi_url=None,  # The OpenAPI pages load another site's scripts.
+        title="indextts-triton",
+        version="1",
+        responses=FAILURES,
+        docs_url=None,  # The pages that show the OpenAPI description load another site's scripts.
+        redoc_url=None,
         # A request gets one span. FastAPI's logs are off, because they can quote the caller's text.
         telemetry={
             "tracer_provider": tracer_provider,
@@ -51,22 +75,33 @@ def create_app(client: AsyncClient, rules: Rules, tracer_provider: TracerProvide
             "exclude": lambda scope: scope.get("path") == HEALTH,
         },
     )
-    for routes in (router, speech.router, voices.router, session.router):
+    for routes in (router, speech.router, voices.router, session.router, open_webui.router):
         app.include_router(routes)
     app.mount("/web", StaticFiles(directory=WEB))
     for kind in (*EXPECTED, Exception):
         app.add_exception_handler(kind, explain)
     app.add_middleware(bodies.WholeRequest, rules.max_body, PATHS_WITH_BODY)
     app.add_middleware(Admission, rules)  # The middleware that is added last runs first.
-    return app
+    if rules.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=rules.origins,
+            allow_methods=["GET", "POST", "DELETE"],
+            allow_headers=["*"],
+            expose_headers=EXPOSED_HEADERS,
+            allow_private_network=True,
+        )
+    # These two are outside FastAPI, which would answer a fault of ours and trace a path before they ran.
+    return open_webui.OwnBaseUrl(RequestLog(app), webui_token)
 
 
-@router.get("/")
+@router.get("/", include_in_schema=False)
 async def page() -> Response:
     return FileResponse(WEB / "index.html", headers={"Cache-Control": "no-cache"})
 
 
-@router.api_route(HEALTH, methods=["GET", "HEAD"])
+@router.get(HEALTH)
+@router.head(HEALTH, include_in_schema=False)
 async def health(request: Request) -> Response:
     """Anyone may call this without a key, so the answer names no server."""
     with suppress(TimeoutError):
@@ -77,20 +112,21 @@ async def health(request: Request) -> Response:
 
 @router.get("/v1/models")
 async def list_models(request: Request) -> dict[str, Any]:
-    emotion_text = (await request.state.client.info()).emotion_text
-    return {"object": "list", "data": [_model(name, emotion_text) for name in MODELS]}
+    info = await request.state.client.info()
+    return {"object": "list", "data": [_model(name, info) for name in MODELS]}
 
 
 @router.get("/v1/models/{name:path}")
 async def describe_model(request: Request, name: str) -> dict[str, Any]:
-    return _model(name, (await request.state.client.info()).emotion_text)
+    return _model(name, await request.state.client.info())
 
 
-def _model(name: str, emotion_text: bool) -> dict[str, Any]:
+def _model(name: str, info: ServerInfo) -> dict[str, Any]:
     return {
         "id": name,
         "object": "model",
         "created": 0,
         "owned_by": "indextts-triton",
-        "emotion_text": emotion_text,
+        "emotion_text": info.emotion_text,
+        "word_timestamps": info.aligner,
     }

@@ -14,7 +14,10 @@ from ..errors import IndexTTSError, InvalidRequest, TimedOut, Unavailable, Unkno
 
 EXPECTED = (IndexTTSError, HTTPException, RequestValidationError, ValidationError)
 # This maps the server's name for an input to the caller's name for its field.
-FIELDS = {name: name for name in (*CONTROLS, "sample_rate", "loudness", "encoding", "name")}
+FIELDS = {
+    name: name
+    for name in (*CONTROLS, "sample_rate", "loudness", "bit_rate", "peak", "encoding", "name", "defaults")
+}
 FIELDS |= {"text": "input", "audio": "audio_sample"}
 MAX_CHARACTERS = 2000  # A message may quote a value, and a value may have megabytes.
 

@@ -7,7 +7,7 @@ import ipaddress
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -15,6 +15,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from .errors import ApiError
 
 HEALTH = "/health"
+# A page cannot give a WebSocket a header, so it offers this subprotocol, and the key as a second one.
+SUBPROTOCOL, KEY_SUBPROTOCOL = "indextts", "bearer."
 PRIVATE_SUFFIXES = (".localhost", ".local", ".internal")  # No stranger can register a name under these.
 SAFETY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; media-src blob:; base-uri 'none'; frame-ancestors 'none'",
@@ -27,13 +29,15 @@ SAFETY_HEADERS = {
 class Rules:
     """The gateway's options for access, and its limits.
 
-    An empty `api_key` means that none is needed. `hosts` are the public names by which it is reached.
+    An empty `api_key` means that none is needed. `hosts` are the public names by which it is reached,
+    and `origins` are the sites whose pages may use it.
     """
 
     api_key: str
     hosts: Sequence[str]
     max_body: int  # bytes
     max_answers: int  # bytes
+    origins: Sequence[str] = ()
 
 
 class Admission:
@@ -42,6 +46,7 @@ class Admission:
     def __init__(self, app: ASGIApp, rules: Rules) -> None:
         self._app = app
         self._hosts = {_host_name(name) for name in rules.hosts} - {""}
+        self._origins = set(rules.origins)
         self._key = _digest(rules.api_key.encode()) if rules.api_key else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -51,15 +56,19 @@ class Admission:
             await send(message)
 
         is_open = scope["type"] == "lifespan" or scope["path"] == HEALTH
-        refusal = None if is_open else self._refusal(scope["path"], Headers(scope=scope))
+        refusal = None if is_open else self._refusal(scope)
         if refusal:
             await refusal.response()(scope, receive, send_safely)
         else:
             await self._app(scope, receive, send_safely)
 
-    def _refusal(self, path: str, headers: Headers) -> ApiError | None:
-        if self._is_from_another_site(path, headers):
-            return ApiError(403, "another site's page may not use this gateway", "cross_site")
+    def _refusal(self, scope: Scope) -> ApiError | None:
+        headers = Headers(scope=scope)
+        if headers.get("origin") not in self._origins and self._is_from_another_site(scope["path"], headers):
+            message = "another site's page may not use this gateway, unless --allow-origin names it"
+            return ApiError(403, message, "cross_site")
+        if self._key and scope["state"].get("needs_no_key"):
+            return None
         if self._key is None:
             # A site can point its own name at this machine, and then is no longer another site.
             name = _host_name(headers.get("host", ""))
@@ -67,7 +76,9 @@ class Admission:
                 return ApiError(
                     403, f"to be reached as {name}, the gateway needs --allow-host", "unknown_host"
                 )
-        elif not hmac.compare_digest(_digest(_offered_key(headers)), self._key):
+        elif not hmac.compare_digest(
+            _digest(_offered_key(headers, scope.get("subprotocols", ()))), self._key
+        ):
             # Basic makes a browser ask for the key, as the password.
             challenge = {"WWW-Authenticate": 'Basic realm="API key as the password", charset="UTF-8"'}
             return ApiError(401, "the API key is missing or wrong", "invalid_api_key", headers=challenge)
@@ -89,7 +100,10 @@ class Admission:
         return "." not in name or name.endswith(PRIVATE_SUFFIXES) or name in self._hosts
 
 
-def _offered_key(headers: Headers) -> bytes:
+def _offered_key(headers: Headers, subprotocols: Sequence[str]) -> bytes:
+    for offer in subprotocols:
+        if offer.startswith(KEY_SUBPROTOCOL):
+            return unquote_to_bytes(offer.removeprefix(KEY_SUBPROTOCOL))
     scheme, _, value = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "basic":
         with suppress(ValueError):

@@ -65,6 +65,8 @@ class Options(Body):
     sample_rate: int | None = None
     encoding: Encoding | None = None
     loudness: float | None = None
+    bit_rate: int | None = None
+    peak: float | None = None
 
 
 class Item(Options):
@@ -87,12 +89,12 @@ class SpeechRequest(Item):
             self.response_format = "mp3"
         return self
 
-    def delivery(self, sdk_streams: bool) -> str:
+    def delivery(self, streams_by_default: bool) -> str:
         """Returns how the audio is sent: `whole`, `audio` or `sse`."""
         if self.stream_format or isinstance(self.stream, str):
             return str(self.stream_format or self.stream)
         if self.stream is None:
-            return "audio" if sdk_streams else "whole"
+            return "audio" if streams_by_default else "whole"
         return "sse" if self.stream else "whole"
 
 
@@ -118,8 +120,10 @@ class BatchRequest(Options):
 class SessionConfig(Options):
     """The WebSocket's `session.config` message."""
 
-    stream_audio: bool = False
+    stream_audio: bool | None = None
     split_granularity: Literal["none", "sentence", "clause"] = "none"
+    flush_after_ms: int | None = Field(None, ge=0, le=60_000)
+    idle_seconds: float = Field(30, ge=1, le=3600)
 
 
 class TextMessage(Body):

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import json
-import logging
 import math
 import uuid
 from collections.abc import AsyncGenerator, Callable
@@ -11,20 +10,22 @@ from contextlib import aclosing
 from typing import Any
 
 from fastapi import APIRouter, Request
+from starlette.datastructures import State
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from ..async_client import AsyncClient
 from ..errors import IndexTTSError
 from .bodies import check_json_size
 from .errors import ApiError
+from .openapi import SPEECH_ANSWERS, json_body
+from .request_log import log_failure
 from .schemas import BatchRequest, Item, SpeechRequest
 from .spools import SpooledAudio, Spools
 from .translation import translate
-from .utterance import Utterance
+from .utterance import Utterance, vllm_timestamps
 
 router = APIRouter(prefix="/v1/audio/speech")
-# These bound X-Warnings, because a proxy refuses an answer with a long header.
+# These bound X-Warnings and X-Word-Timestamps, because a proxy refuses an answer with a long header.
 MAX_WARNINGS = 20
 MAX_WARNING_CHARACTERS = 300
 MAX_HEADER_CHARACTERS = 4000
@@ -32,15 +33,16 @@ UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 SHARED_BYTES_AT_ONCE = 40_000_000  # Each running item of a batch has its own copies of the batch's clips.
 
 
-@router.post("")
+@router.post("", openapi_extra=json_body(SpeechRequest), responses=SPEECH_ANSWERS)
 async def speak(request: Request) -> Response:
     # The body is parsed here, as JSON whatever its Content-Type, because curl's says that it is a form.
     body = SpeechRequest.model_validate_json(check_json_size(await request.body()))
-    client = request.state.client
-    utterance = Utterance(client, await translate(client, body), body.input)
+    settings = await translate(request.state.client, request.state.defaults, body)
+    utterance = Utterance(request.state.client, settings, body.input, "input")
     media_type = utterance.audio_format.facts.media_type
     # OpenAI's SDK marks a call through `with_streaming_response` only by this header.
-    match body.delivery(sdk_streams=request.headers.get("x-stainless-raw-response") == "stream"):
+    sdk_streams = request.headers.get("x-stainless-raw-response") == "stream"
+    match body.delivery(sdk_streams if settings.streams is None else settings.streams):
         case "sse":
             return LateResponse(
                 _events(utterance), "text/event-stream", lambda: _headers(utterance) | UNBUFFERED
@@ -52,14 +54,16 @@ async def speak(request: Request) -> Response:
     async def whole() -> AsyncGenerator[bytes, None]:
         with Spools(request.state.answers) as spools:
             file = await utterance.whole(spools)
-            headers.update(_headers(utterance), **{"Content-Length": str(file.size)})
+            headers.update(
+                _headers(utterance) | _word_headers(utterance), **{"Content-Length": str(file.size)}
+            )
             async for block in file.blocks():
                 yield block
 
     return LateResponse(whole(), media_type, headers.copy)
 
 
-@router.post("/batch")
+@router.post("/batch", openapi_extra=json_body(BatchRequest))
 async def speak_batch(request: Request) -> Response:
     body = BatchRequest.model_validate_json(check_json_size(await request.body()))
     turns = asyncio.Semaphore(max(1, SHARED_BYTES_AT_ONCE // (body.shared_size + 1)))
@@ -67,7 +71,7 @@ async def speak_batch(request: Request) -> Response:
 
     async def speak_item(item: Item, spools: Spools) -> dict[str, Any]:
         async with turns:
-            return await _result(request.state.client, body.merged(item), spools)
+            return await _result(request.state, body.merged(item), spools)
 
     async def answer() -> AsyncGenerator[bytes, None]:
         with Spools(request.state.answers) as spools:
@@ -105,35 +109,40 @@ class LateResponse(Response):
             try:
                 async for part in parts:
                     await send({"type": "http.response.body", "body": part, "more_body": True})
-            except IndexTTSError as error:
-                logging.warning("a stream was cut off: %s", error.status)
+            except (IndexTTSError, ApiError) as error:
+                log_failure(scope["state"]["request_id"], error)
                 return  # The lack of a closing chunk is how HTTP tells the caller.
         await send({"type": "http.response.body"})
 
 
 async def _events(utterance: Utterance) -> AsyncGenerator[bytes, None]:
     """Yields the utterance as Server-Sent Events."""
-    began = False
+    began, sent_words, container = False, 0, utterance.audio_format.container
     try:
         async with aclosing(utterance.stream()) as parts:
             async for audio in parts:
                 if audio:
                     began = True
-                    container = utterance.audio_format.container
                     yield _event("delta", audio=_base64(audio), response_format=container)
-    except IndexTTSError as error:
+                if words := utterance.words[sent_words:]:
+                    sent_words += len(words)
+                    yield _event("delta", audio="", response_format=container, words=words)
+    except (IndexTTSError, ApiError) as error:
         if not began:
             raise
         envelope = ApiError.of(error).body()["error"]
         yield _event("error", error=envelope | {"partial_audio": True, "action": "discard"})
+        raise  # Some clients ignore that event, so the body is cut off as well.
     else:
         yield _event("done", usage=utterance.usage(), details=utterance.details())
 
 
-async def _result(client: AsyncClient, item: Item, spools: Spools) -> dict[str, Any]:
+async def _result(state: State, item: Item, spools: Spools) -> dict[str, Any]:
     """Speaks one item of a batch, which fails alone."""
     try:
-        utterance = Utterance(client, await translate(client, item), item.input)
+        utterance = Utterance(
+            state.client, await translate(state.client, state.defaults, item), item.input, "input"
+        )
         file = await utterance.whole(spools)
     except (IndexTTSError, ApiError) as error:
         return {"status": "error", "error": ApiError.of(error).detail}
@@ -173,6 +182,15 @@ def _headers(utterance: Utterance) -> dict[str, str]:
     if warnings:
         headers["X-Warnings"] = json.dumps(warnings)  # This escapes any text that a warning quotes to ASCII.
     return headers
+
+
+def _word_headers(utterance: Utterance) -> dict[str, str]:
+    if not utterance.has_words:
+        return {}
+    words = json.dumps(vllm_timestamps(utterance.words), separators=(",", ":"))
+    if len(words) > MAX_HEADER_CHARACTERS:
+        return {"X-Word-Timestamps-Omitted": "too long for a header; use stream_format sse or the WebSocket"}
+    return {"X-Word-Timestamps": words}
 
 
 def _base64(audio: bytes) -> str:

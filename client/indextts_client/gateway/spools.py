@@ -62,14 +62,10 @@ class SpooledAudio:
         self._encoder.close()
         self.size = self.held_bytes = self._file.seek(0, io.SEEK_END)
 
-    async def blocks(self) -> AsyncIterator[bytes]:
+    async def blocks(self, size: int = READ_BYTES) -> AsyncIterator[bytes]:
         self._file.seek(0)
-        for _ in range(0, self.size, READ_BYTES):
-            yield await self._read(READ_BYTES)
-
-    async def content(self) -> bytes:
-        self._file.seek(0)
-        return await self._read(self.size)
+        for _ in range(0, self.size, size):
+            yield await self._read(size)
 
     def close(self) -> None:
         self._encoder.close()

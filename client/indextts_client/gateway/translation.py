@@ -1,17 +1,25 @@
 """Translates the fields of OpenAI's and vLLM-Omni's requests into the server's controls."""
 
 import json
+import math
+import re
 import secrets
 from dataclasses import dataclass
 from typing import Any
 
 from ..async_client import AsyncClient
-from ..audio.formats import AudioFormat
+from ..audio.formats import MODEL_RATE, AudioFormat
 from ..controls import CLIPS, CONTROLS, EMOTION_SOURCES, MAX_EMOTION_CHARACTERS, MAX_SEED, MIN_DURATION_FACTOR
+from ..defaults import Defaults
 from .errors import ApiError
 from .schemas import MAX_NAME_CHARACTERS, Options, data_url
 
 PCM_RATE = 24000  # OpenAI's clients take `pcm` to have this rate.
+PLAYABLE_SECONDS = 0.5  # Players such as Pipecat's start only when they have so much.
+RESAMPLER_SECONDS, TEMPO_SECONDS = 0.1, 0.15  # These steps keep about so much back.
+LANGUAGE_TAG = re.compile(r"([a-z]{2,3})(?:[-_][a-z0-9]{1,8})+", re.IGNORECASE)
+# The caller's fields that become controls of another name.
+FIELD_OF = {"lang": "language", "emo_text": "instructions", "max_mel_tokens": "max_new_tokens"}
 SEED_COUNT = MAX_SEED + 1
 GOLDEN_RATIO_HASH = 0x9E3779B1
 STOCK_VOICES = {"alloy", "ash", "ballad", "cedar", "coral", "echo", "fable", "marin", "nova", "onyx", "sage"}
@@ -19,6 +27,7 @@ STOCK_VOICES |= {"shimmer", "verse", "default"}
 LANGUAGES = {
     "chinese": "zh",
     "mandarin": "zh",
+    "cmn": "zh",
     "english": "en",
     "japanese": "ja",
     "spanish": "es",
@@ -41,6 +50,24 @@ class SpeechSettings:
     tempo: float  # The encoder makes up the part of `speed` that is beyond the model's own range.
     voice_field: str
     warnings: list[str]
+    streams: bool | None  # This is the operator's default.
+    field_of: dict[str, str]  # An error about one of these controls names the field that was sent.
+
+    @property
+    def first_bytes_seconds(self) -> float:
+        """A stream's first bytes wait until so much has been encoded, unless its first chunk was chosen."""
+        if "first_chunk_ms" in self.controls:
+            return 0
+        samples, seconds = self.audio_format.facts.lag
+        return PLAYABLE_SECONDS + samples / self.audio_format.rate_for(MODEL_RATE) + seconds
+
+    @property
+    def first_chunk_ms(self) -> int:
+        """The first chunk that fills the first bytes by itself."""
+        seconds = (self.first_bytes_seconds + RESAMPLER_SECONDS) * self.tempo + TEMPO_SECONDS * (
+            self.tempo != 1
+        )
+        return math.ceil(1000 * seconds)
 
     @property
     def has_stock_voice(self) -> bool:
@@ -56,33 +83,63 @@ class SpeechSettings:
         return sum(len(value) for value in self.controls.values() if isinstance(value, str))
 
 
-async def translate(client: AsyncClient, options: Options) -> SpeechSettings:
-    if options.word_timestamps:
-        raise ApiError(400, "there are times for segments, but not for words", param="word_timestamps")
+async def translate(
+    client: AsyncClient, defaults: Defaults, options: Options, checks_voice: bool = False
+) -> SpeechSettings:
+    """`defaults` are the gateway's. A voice's own come before them, and the caller's options before both."""
     audio_format = _audio_format(options)
     extra = _extra_controls(options)
-    duration_factor = await _duration_factor(client, options.speed)
-    controls: dict[str, Any] = {"duration_factor": duration_factor, "seed": options.seed}
-    controls |= _voice(options, extra) | extra
+    voice = _voice(options, extra)
+    defaults = (await _voice_defaults(client, (voice | extra).get("voice"), checks_voice)).over(defaults)
+    if own_pace := [name for name in ("duration_factor", "target_seconds") if name in extra]:
+        if options.speed != 1:
+            raise ApiError(400, f"speed takes the place of {own_pace[0]}; send only one", param="speed")
+        speed = 1.0
+    else:
+        speed = min(max(options.speed * (defaults.speed or 1), 0.25), 4)  # Stock clients always send a speed.
+    duration_factor = await _duration_factor(client, speed)
+
+    controls: dict[str, Any] = {"duration_factor": duration_factor, "seed": options.seed} | voice | extra
     controls["seed"] = _seed(controls["seed"])
+    if options.word_timestamps:
+        controls["word_timestamps"] = True
+    if defaults.first_chunk_ms:
+        controls.setdefault("first_chunk_ms", defaults.first_chunk_ms)
     if options.max_new_tokens and "max_mel_tokens" not in controls:
         controls["max_mel_tokens"] = min(options.max_new_tokens, await _highest(client, "max_mel_tokens"))
-    language = controls.get("lang", options.language)
+    language = controls.get("lang", options.language or defaults.language)
     if isinstance(language, str) and 0 < len(language) <= MAX_NAME_CHARACTERS:
+        language = tag[1] if (tag := LANGUAGE_TAG.fullmatch(language)) else language
         controls["lang"] = LANGUAGES.get(language.lower(), language)
     warnings = await _add_instructions(client, options.instructions.strip(), controls)
-    for name in ("duration_factor", "target_seconds"):
-        if name in extra and options.speed != 1:
-            raise ApiError(400, f"speed takes the place of {name}; send only one", param="speed")
-    tempo = round(options.speed * duration_factor, 6)
-    return SpeechSettings(controls, audio_format, tempo, options.voice, warnings)
+    if not any(controls.get(source) for source in EMOTION_SOURCES):
+        emotion = defaults.model_dump(include={"emo_vector", "emo_voice", "emo_alpha"}, exclude_none=True)
+        controls = emotion | controls
+        warnings += await _add_instructions(client, defaults.instructions or "", controls)
+
+    tempo = round(speed * duration_factor, 6)
+    field_of = {control: field for control, field in FIELD_OF.items() if control not in extra}
+    return SpeechSettings(controls, audio_format, tempo, options.voice, warnings, defaults.stream, field_of)
+
+
+async def _voice_defaults(client: AsyncClient, name: Any, must_exist: bool) -> Defaults:
+    if not isinstance(name, str):
+        return Defaults()
+    if voice := await client.voice(name):
+        return Defaults.of_voice(voice.notes)
+    if must_exist and name.strip().casefold() not in STOCK_VOICES:
+        message = f"voice must be a registered voice, and there is none called {name!r}"
+        raise ApiError(400, message, "voice_not_found", "voice")
+    return Defaults()
 
 
 def _audio_format(options: Options) -> AudioFormat:
     rate = options.sample_rate
     if rate is None and options.response_format == "pcm" and options.encoding not in ("mulaw", "alaw"):
         rate = PCM_RATE
-    return AudioFormat(options.response_format, rate, options.encoding, options.loudness)
+    return AudioFormat(
+        options.response_format, rate, options.encoding, options.loudness, options.bit_rate, options.peak
+    )
 
 
 async def _highest(client: AsyncClient, control: str) -> float:

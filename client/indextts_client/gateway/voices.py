@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Request, UploadFile
 
+from ..defaults import Defaults
 from ..errors import UnknownVoice
 from ..results import Voice
 from .errors import ApiError
@@ -27,6 +28,7 @@ async def upload_voice(
     consent: FormField,
     ref_text: FormField = "",
     speaker_description: FormField = "",
+    defaults: FormField = "",
 ) -> dict[str, Any]:
     if name.strip() in (".", ".."):  # No URL could name such a voice to delete it.
         raise ApiError(400, "name cannot be . or ..", "invalid_value", "name")
@@ -35,7 +37,7 @@ async def upload_voice(
     given = {"consent": consent, "ref_text": ref_text, "mime_type": audio_sample.content_type}
     notes = {key: value for key, value in given.items() if value}
     voice = await request.state.client.register_voice(
-        name, await audio_sample.read(), speaker_description, notes
+        name, await audio_sample.read(), speaker_description, notes, Defaults.of(defaults or {}).given()
     )
     return {"success": True, "voice": _entry(voice)}
 
@@ -50,7 +52,11 @@ async def delete_voice(request: Request, name: str) -> dict[str, Any]:
 
 
 def _entry(voice: Voice) -> dict[str, Any]:
-    optional = {"ref_text": voice.notes.get("ref_text"), "speaker_description": voice.description}
+    optional: dict[str, Any] = {
+        "ref_text": voice.notes.get("ref_text"),
+        "speaker_description": voice.description,
+    }
+    optional |= {"defaults": Defaults.of_voice(voice.notes).given()}
     return {
         "name": voice.name,
         "consent": voice.notes.get("consent", ""),

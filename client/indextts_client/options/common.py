@@ -27,3 +27,14 @@ def add_connection(parser: argparse.ArgumentParser, repeatable: bool = False, ca
     group.add_argument("--tls-ca", type=Path, metavar="PEM", help="use TLS, and trust this authority")
     group.add_argument("--tls-certificate", type=Path, metavar="PEM", help="for a server that asks for one")
     group.add_argument("--tls-key", type=Path, metavar="PEM", help="the private key of that certificate")
+
+
+def add_defaults(group: argparse._ActionsContainer, given: list[str], note: str = "") -> None:
+    group.add_argument(
+        "--default",
+        action="append",
+        default=given,
+        metavar="NAME=VALUE",
+        help="for the gateway's requests that do not say: language, speed, instructions, emo_vector, "
+        f"emo_voice, emo_alpha, first_chunk_ms or stream; may be repeated{note}",
+    )

@@ -32,7 +32,7 @@ def add_controls(group: argparse._ArgumentGroup, without: Collection[str] = ()) 
     add_glossary(group)
     skipped = {*CLIP_OF, *CLIP_OF.values(), "glossary", *without}
     for name, entry in CONTROLS.items():
-        if name not in skipped and not entry.only_for_streams:
+        if name not in skipped and not entry.only_for_streams and not entry.is_text:
             _add_control(group, name)
 
 

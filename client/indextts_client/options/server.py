@@ -2,9 +2,10 @@
 
 import argparse
 import os
+import shlex
 from pathlib import Path
 
-from .common import DEFAULT, add_connection, positive
+from .common import DEFAULT, add_connection, add_defaults, positive
 
 
 def add_export(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +37,13 @@ def add_export(parser: argparse.ArgumentParser) -> None:
         "voice's prompt " + DEFAULT,
     )
     add("--emotion-text", action="store_true", help="add the Qwen model, for emo_text (1.2 GB)")
+    add("--aligner", action="store_true", help="add Whisper, for word_timestamps and max_takes (0.3 GB)")
+    add(
+        "--aligner-checkpoint",
+        default="",
+        metavar="NAME_OR_DIR",
+        help="another multilingual Whisper for --aligner, which it implies (default: openai/whisper-base)",
+    )
     add(
         "--heads",
         type=positive,
@@ -154,5 +162,15 @@ def _add_guards(group: argparse._ActionsContainer) -> None:
         default=os.environ.get("INDEXTTS_ALLOW_HOSTS", "").replace(",", " ").split(),
         metavar="NAME",
         help="a public name by which it is reached (default: $INDEXTTS_ALLOW_HOSTS)",
+    )
+    group.add_argument(
+        "--allow-origin",
+        action="append",
+        default=os.environ.get("INDEXTTS_ALLOW_ORIGINS", "").replace(",", " ").split(),
+        metavar="URL",
+        help="a site whose pages may call it, such as https://app.example (default: $INDEXTTS_ALLOW_ORIGINS)",
+    )
+    add_defaults(
+        group, shlex.split(os.environ.get("INDEXTTS_DEFAULTS", "")), " (default: $INDEXTTS_DEFAULTS)"
     )
     group.add_argument("--max-body-mb", type=positive, default=40, metavar="N", help=DEFAULT)

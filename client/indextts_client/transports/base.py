@@ -20,7 +20,7 @@ from ..errors import (
 )
 from ..inputs import Tensors
 
-Parameters = Mapping[str, bool]  # These are Triton's request parameters.
+Parameters = Mapping[str, bool | int]  # These are Triton's request parameters.
 BY_STATUS = {kind.status: kind for kind in (InvalidRequest, Unavailable, TimedOut, ServerError)}
 UNKNOWN_VOICE = re.compile(r"\w+ must be a registered voice")
 PAUSED_MODEL = re.compile(r"Stub process .*is not healthy|Failed to obtain the health mutex")

@@ -10,6 +10,7 @@ from ..errors import ExportError
 from .files import BIGVGAN, CAMPPLUS, MASKGCT, MODELS, W2V_BERT
 
 MAIN = "main"
+WHISPER = "openai/whisper-base"
 PINS = {
     MODELS["2.5"]: "c39ce5ba981572cb187443877ff559dfb246ce63",
     MODELS["2.0"]: "740dcaff396282ffb241903d150ac011cd4b1ede",
@@ -17,6 +18,7 @@ PINS = {
     CAMPPLUS: "e4b6ede7ce16997aff4ae69fbca1f0175e2afede",
     BIGVGAN: "633ff708ed5b74903e86ff1298cf4a98e921c513",
     MASKGCT: "265c6cef07625665d0c28d2faafb1415562379dc",
+    WHISPER: "e37978b90ca9030d5170a5c07aadb050351a65bb",
 }
 
 

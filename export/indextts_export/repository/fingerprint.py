@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from indextts_runtime.acoustic import timing
+from indextts_runtime.aligner import layout
 from indextts_runtime.audio import features
 from indextts_runtime.companions import depformer, flow_encoder
 from indextts_runtime.engines import interface
@@ -22,6 +23,8 @@ from ..graphs.limits import GRAPH_LIMITS
 from ..graphs.target import Target
 from .part import PACKAGE, model_folders
 
+SAMPLES, SAMPLE_BYTES = 256, 1024
+
 
 def fingerprint(sources: Iterable[Path], target: Target, **options: int) -> str:
     """Hashes the checkpoint's files, the target, the options, export's code and the runtime's constants."""
@@ -33,6 +36,18 @@ def fingerprint(sources: Iterable[Path], target: Target, **options: int) -> str:
     for path in [*sorted(code), *cpu_kernels.libraries()]:
         digest.update(path.read_bytes())
     return digest.hexdigest()
+
+
+def weights_digest(sources: Iterable[Path]) -> str:
+    """Hashes samples from all over each file. Training changes nearly every weight, so a few tell enough."""
+    digest = hashlib.sha256()
+    for path in sources:
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            for sample in range(SAMPLES):
+                file.seek(size * sample // SAMPLES)
+                digest.update(file.read(SAMPLE_BYTES))
+    return digest.hexdigest()[:12]
 
 
 def is_current(repository: Path, origin: str) -> bool:
@@ -62,5 +77,6 @@ def _runtime_constants() -> list[object]:
         depformer.STREAMS,
         depformer.step_graph(0),
         flow_encoder.GRAPH,
+        [value for name, value in vars(layout).items() if name.isupper()],
         Path(operators.__file__).read_bytes(),
     ]

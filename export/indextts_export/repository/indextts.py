@@ -26,7 +26,7 @@ from ..graphs.limits import GRAPH_LIMITS
 from ..graphs.target import Target
 from ..resources import check_resources
 from .extras import EMOTION_TEXT, add_extras
-from .fingerprint import fingerprint, is_current
+from .fingerprint import fingerprint, is_current, weights_digest
 from .graph_file import describe
 from .part import announce, copy_model_folder, write_part
 from .staging import staged
@@ -149,6 +149,7 @@ def _draft_manifest(source: Checkpoint, variant: Variant, graphs: list[Graph], t
         s2mel=_s2mel_spec(source, variant, target),
         emotion_text=bool(source.files.qwen),
         limits=GRAPH_LIMITS,
+        weights=weights_digest(path for name, path in sorted(source.paths.items()) if name != "glossary"),
     )
 
 

@@ -15,6 +15,7 @@ FBANK_WINDOW = 400
 FBANK_HOP = 160
 FBANK_FFT = 512
 PRE_EMPHASIS = 0.97
+WHISPER_RANGE = 8  # Whisper's features span this many powers of ten.
 
 
 def mel_spectrogram(samples: np.ndarray) -> np.ndarray:
@@ -42,6 +43,15 @@ def encoder_inputs(samples: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
+def whisper_features(samples: np.ndarray, bands: int) -> np.ndarray:
+    """Returns Whisper's log mel, [frames, bands], of 16 kHz audio."""
+    padded = np.pad(samples, FBANK_WINDOW // 2, mode="reflect")
+    frames = sliding_window_view(padded, FBANK_WINDOW)[::FBANK_HOP][:-1] * np.hanning(FBANK_WINDOW + 1)[:-1]
+    energies = np.abs(np.fft.rfft(frames)) ** 2 @ slaney_filters(ENCODER_RATE, FBANK_WINDOW, bands)
+    levels = np.log10(np.maximum(energies, 1e-10))
+    return (np.maximum(levels, levels.max() - WHISPER_RANGE) / 4 + 1).astype(np.float32)
+
+
 def _kaldi_energies(samples: np.ndarray) -> np.ndarray:
     frames = sliding_window_view(samples.astype(np.float64), FBANK_WINDOW)[::FBANK_HOP]
     frames = frames - frames.mean(1, keepdims=True)
@@ -52,7 +62,7 @@ def _kaldi_energies(samples: np.ndarray) -> np.ndarray:
 
 def _triangular_filters(bins: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """Returns weights of [bins, bands]. Band i rises from corner i, peaks at i + 1 and falls to i + 2."""
-    return np.stack([np.interp(bins, corners[i : i + 3], [0, 1, 0]) for i in range(BANDS)], axis=1)
+    return np.stack([np.interp(bins, corners[i : i + 3], [0, 1, 0]) for i in range(len(corners) - 2)], axis=1)
 
 
 @cache
@@ -65,14 +75,14 @@ def _kaldi_filters() -> np.ndarray:
 
 
 @cache
-def slaney_filters() -> np.ndarray:
+def slaney_filters(rate: int = SAMPLE_RATE, window: int = MEL_WINDOW, bands: int = BANDS) -> np.ndarray:
     """Returns mel filters of equal area on Slaney's scale.
 
     That scale is linear up to 1 kHz, which is mel 15, and logarithmic above.
     """
     log_step = np.log(6.4) / 27
-    mels = np.linspace(0, 15 + np.log(SAMPLE_RATE / 2 / 1000) / log_step, BANDS + 2)
+    mels = np.linspace(0, 15 + np.log(rate / 2 / 1000) / log_step, bands + 2)
     corners = 1000 * np.where(mels < 15, mels / 15, np.exp(log_step * (mels - 15)))
-    bins = np.fft.rfftfreq(MEL_WINDOW, 1 / SAMPLE_RATE)
+    bins = np.fft.rfftfreq(window, 1 / rate)
     widths = corners[2:] - corners[:-2]
     return _triangular_filters(bins, corners) * 2 / widths

@@ -9,12 +9,16 @@ import numpy as np
 
 from .. import progress
 from ..errors import Cancelled, Unavailable
+from ..tensors import Tensors
+
+Result = np.ndarray | Tensors
 
 
 class Work(Protocol):
     """A piece of work is what a stage makes of one call. Its result is None until it is done."""
 
-    result: np.ndarray | None
+    @property
+    def result(self) -> Result | None: ...
 
 
 W = TypeVar("W", bound=Work)
@@ -37,7 +41,7 @@ class Task(Generic[W]):
     job: str
     due: float
     work: W
-    on_end: Callable[[np.ndarray | Exception], None]
+    on_end: Callable[[Result | Exception], None]
 
 
 class Batcher(Generic[W]):
@@ -100,7 +104,7 @@ class Batcher(Generic[W]):
         for task in batch:
             self._step([task])
 
-    def _end(self, task: Task[W], outcome: np.ndarray | Exception) -> None:
+    def _end(self, task: Task[W], outcome: Result | Exception) -> None:
         with self._changed:
             if task not in self._tasks:
                 return

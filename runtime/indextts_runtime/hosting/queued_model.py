@@ -1,4 +1,4 @@
-"""Puts a queue in front of a stage that batches, which is how `s2mel` and `bigvgan` both work."""
+"""Puts a queue in front of a stage that batches, which is how `s2mel`, `bigvgan` and `aligner` work."""
 
 import threading
 import time
@@ -6,12 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Generic
 
-import numpy as np
-
 from .. import metrics
 from ..errors import InvalidInput, Unavailable
 from ..tensors import Tensors, read_flag, read_number
-from .batcher import Batcher, Stage, Task, W
+from .batcher import Batcher, Result, Stage, Task, W
 from .interfaces import Host, Reply
 from .priority import MAX_LEAD_SECONDS, UNSTREAMED_LEAD_SECONDS
 
@@ -20,9 +18,12 @@ CLOSE_SECONDS = 2
 
 
 class QueuedModel(Generic[W]):
-    """Reads each call into a piece of work for the batcher, and answers it with the output named `output`."""
+    """Reads each call into a piece of work for the batcher, and answers it with its result.
 
-    def __init__(self, host: Host, stage: Stage[W], read: Callable[[Tensors], W], output: str) -> None:
+    A result that is a single array becomes the output named `output`.
+    """
+
+    def __init__(self, host: Host, stage: Stage[W], read: Callable[[Tensors], W], output: str = "") -> None:
         self._host, self._read, self._output = host, read, output
         self._batcher = Batcher(stage, partial(host.record, metrics.BATCH))
         self._lock = threading.Lock()
@@ -48,11 +49,11 @@ class QueuedModel(Generic[W]):
         self._batcher.stop()
         self._thread.join(CLOSE_SECONDS)
 
-    def _answer(self, reply: Reply, outcome: np.ndarray | Exception) -> None:
+    def _answer(self, reply: Reply, outcome: Result | Exception) -> None:
         if isinstance(outcome, Exception):
             reply.fail(outcome)
         else:
-            reply.finish({self._output: outcome})
+            reply.finish(outcome if isinstance(outcome, dict) else {self._output: outcome})
         self._record_depth()
 
     def _record_depth(self) -> None:

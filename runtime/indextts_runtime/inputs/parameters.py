@@ -1,4 +1,4 @@
-"""The request parameters of the entry models. They change how an answer is delivered, and never its sound."""
+"""The request parameters of the entry models. They change how an answer is delivered, not what is said."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -13,7 +13,15 @@ class Parameters:
     optional_voice: bool = False  # If `voice` is not registered, the default voice speaks.
     unhurried: bool = False  # Nobody listens to this stream yet, so it is made as `tts` would make it.
     probe: bool = False  # The answer is empty, and only shows that the server takes requests.
+    allow_silence: bool = False  # A text with nothing to speak gives a silence and a warning.
+    in_reply: bool = False  # More sentences follow this stream, so it is cut into fewer chunks.
+    lead_ms: int = 0  # The listener has so much to play before this stream is needed.
 
     @classmethod
     def read(cls, values: Mapping[str, Any]) -> Self:
-        return cls(**{field.name: values.get(field.name) is True for field in fields(cls)})
+        given = {
+            field.name: values[field.name]
+            for field in fields(cls)
+            if type(values.get(field.name)) is field.type
+        }
+        return cls(**given)

@@ -48,6 +48,10 @@ class Request(Inputs):
         return len(self.ref_audio or b"") + len(self.emo_audio or b"")
 
     @property
+    def needs_aligner(self) -> bool:
+        return self.word_timestamps or self.max_takes > 1
+
+    @property
     def speaker(self) -> bytes | str | None:
         """The voice, as a clip or as a registered voice's name."""
         return self.ref_audio if self.voice is None else self.voice

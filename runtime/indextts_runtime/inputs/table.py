@@ -29,6 +29,7 @@ class Input:
     length: int = 1
     required: bool = False
     only_for_streams: bool = False
+    is_text: bool = False  # Such an input belongs to one text, and so is no option of a command.
 
     @property
     def datatype(self) -> str:
@@ -75,6 +76,18 @@ class Inputs:
     ]
     glossary: Annotated[
         str | None, Input("STRING", "More terms and how to say them, in YAML or JSON", high=50_000)
+    ]
+    text_before: Annotated[
+        str | None,
+        Input(
+            "STRING",
+            "What precedes the text. It guides the reading, and is not spoken",
+            high=5000,
+            is_text=True,
+        ),
+    ]
+    text_after: Annotated[
+        str | None, Input("STRING", "What follows the text, likewise", high=1000, is_text=True)
     ]
 
     # Emotion
@@ -197,6 +210,21 @@ class Inputs:
         float,
         Input(
             "FP32", "The strength of classifier-free guidance; 0 halves the DiT's work", default=0.7, high=10
+        ),
+    ]
+
+    # Listening to the result, which needs the aligner
+    word_timestamps: Annotated[
+        bool, Input("BOOL", "Add each word's start and end to the details; needs the aligner", default=False)
+    ]
+    max_takes: Annotated[
+        int,
+        Input(
+            "INT32",
+            "Draw a segment up to this often, until it is heard to say its text; needs the aligner",
+            default=1,
+            low=1,
+            high=10,
         ),
     ]
 

@@ -17,9 +17,9 @@ from .type_check import check_type
 MANIFEST_NAME = "manifest.json"
 COMPANION_NAME = "companion.json"
 FORMAT = "indextts-triton repository"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # Each version only added fields, and their defaults say what the earlier ones meant.
-READABLE_VERSIONS = (1, 2, 3)
+READABLE_VERSIONS = (1, 2, 3, 4)
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,7 @@ class Manifest(PartManifest):
     limits: GraphLimits = field(default_factory=GraphLimits)
     # For `fastest`, this is the mel's error with each shortcut that export tried. `s2mel` has those it kept.
     shortcut_costs: dict[str, float] = field(default_factory=dict)
+    weights: str = ""  # Unlike `origin`, this digest of the checkpoint is the same in every export of it.
 
     @property
     def title(self) -> str:

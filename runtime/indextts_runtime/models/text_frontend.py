@@ -1,7 +1,9 @@
 """The `text_frontend` model, which normalises a text, splits it into segments and tokenises them."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple
 from itertools import chain
 
 import numpy as np
@@ -10,7 +12,7 @@ from .. import progress
 from ..errors import Unavailable
 from ..hosting.interfaces import Host, Reply
 from ..inputs.values import read_input
-from ..tensors import Tensors, int32, strings
+from ..tensors import Tensors, int32, read_flag, read_string, strings
 from ..text.frontend import TextFrontend
 
 LONG_TEXT_BYTES = 2000
@@ -44,12 +46,21 @@ class TextFrontendModel:
     def _answer(self, inputs: Tensors, reply: Reply) -> None:
         try:
             with progress.step():
-                reply.finish(self._prepare(inputs))
+                reply.finish(self._split(inputs) if "split" in inputs else self._prepare(inputs))
         except Exception as error:
             reply.fail(error)
         finally:
             if not reply.job:
                 self._outside_places.release()
+
+    def _split(self, inputs: Tensors) -> Tensors:
+        text, language, glossary, before = (
+            read_input(inputs, name, self._manifest) or ""
+            for name in ("text", "lang", "glossary", "text_before")
+        )
+        unit, is_whole = read_string(inputs, "split"), read_flag(inputs, "is_whole", False)
+        found = self._frontend.sentence_ends(text, language, glossary, before, unit, is_whole)
+        return {"ends": int32(*found.ends), "is_finished": np.array([found.is_finished])}
 
     def _prepare(self, inputs: Tensors) -> Tensors:
         prepared = self._frontend.prepare(
@@ -57,10 +68,13 @@ class TextFrontendModel:
             read_input(inputs, "lang", self._manifest),
             read_input(inputs, "max_text_tokens_per_segment", self._manifest),
             read_input(inputs, "text_normalization", self._manifest),
-            read_input(inputs, "glossary", self._manifest) or "",
+            *(
+                read_input(inputs, name, self._manifest) or ""
+                for name in ("glossary", "text_before", "text_after")
+            ),
         )
         segments = prepared.segments
-        return {
+        outputs = {
             "text_ids": np.fromiter(chain.from_iterable(segment.ids for segment in segments), np.int32),
             "text_lengths": int32(*(len(segment.ids) for segment in segments)),
             "language": int32(prepared.language_row),
@@ -69,3 +83,7 @@ class TextFrontendModel:
             "spoken": strings(*(segment.spoken for segment in segments)),
             "warnings": strings(*prepared.warnings),
         }
+        if read_flag(inputs, "transcribe", False):
+            outputs["lang_code"] = strings(prepared.language)
+            outputs["transcripts"] = strings(*(json.dumps(astuple(each)) for each in prepared.transcripts()))
+        return outputs

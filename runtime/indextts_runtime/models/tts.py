@@ -88,6 +88,7 @@ class TtsModel:
         is_live = self.streams and not parameters.unhurried
         context = RequestContext(self._host, reply, is_live, min(timeouts, default=0), trace)
         context.clip_bytes = request.clip_bytes
+        context.note_lead(parameters.lead_ms / 1000)
         with self._lock:
             self._admitted[context] = self._workers.submit(self._run, context, request)
             self._host.record(metrics.PENDING, len(self._admitted))
@@ -107,7 +108,8 @@ class TtsModel:
             self._retire(context, status)
 
     def _answer(self, context: RequestContext, request: Request) -> None:
-        outputs = outputs_of(list(self._chunks(context, request)), request.parameters.omit_silence)
+        chunks = list(self._chunks(context, request))
+        outputs = outputs_of(chunks, request.parameters.omit_silence, timings=context.timings())
         context.raise_if_stopped()
         _finish(context, outputs)
         self._record_first_audio(context)
@@ -158,7 +160,8 @@ class TtsStreamModel(TtsModel):
     def _answer(self, context: RequestContext, request: Request) -> None:
         stream_bytes = 0
         for number, chunk in enumerate(self._chunks(context, request)):
-            outputs = outputs_of([chunk], request.parameters.omit_silence, speaking=chunk.current_segment)
+            notes = {"timings": context.timings(), "speaking": chunk.current_segment}
+            outputs = outputs_of([chunk], request.parameters.omit_silence, **notes)
             stream_bytes += outputs["audio"].nbytes
             if context.streams:
                 self._check_backlog(stream_bytes)

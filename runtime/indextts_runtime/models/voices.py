@@ -24,7 +24,7 @@ class VoicesModel:
     def __call__(self, inputs: Tensors) -> Tensors:
         match read_string(inputs, "action"):
             case "list":
-                voices, warnings = self._store.entries()
+                voices, warnings = self._store.entries(read_string(inputs, "name"))
             case "register":
                 voice, warnings = self._register(inputs)
                 voices = [voice]

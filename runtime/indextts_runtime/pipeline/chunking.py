@@ -24,6 +24,7 @@ GROWTH = 2
 LONGEST_CHUNK = 690
 # A chunk may grow by this share to finish its segment, because each chunk pays for the whole voice prompt.
 SLACK = 0.25
+REPLY_SLACK = 1.5  # A reply's segments are single sentences, and a short last chunk of each would add up.
 
 
 class SegmentStages(Protocol):
@@ -59,12 +60,15 @@ def render_whole(stages: SegmentStages, codes: int, frames: int) -> AudioPiece:
 class Chunker:
     """Decides where one stream's chunks end. They keep growing from one segment to the next."""
 
-    def __init__(self, spec: S2MelSpec, duration_factor: float, first_chunk_ms: int) -> None:
+    def __init__(
+        self, spec: S2MelSpec, duration_factor: float, first_chunk_ms: int, in_reply: bool = False
+    ) -> None:
         self._spec = spec
         self._duration_factor = duration_factor
         self._frames_per_code = spec.frames_per_code * MEL_FRAMES_PER_SEMANTIC * duration_factor
         self._chunk_frames = math.ceil(first_chunk_ms * SAMPLE_RATE / 1000 / MEL_HOP)
         self._slack = 0.0  # The first chunk waits for nothing that it does not need.
+        self._later_slack = REPLY_SLACK if in_reply else SLACK
 
     def pieces(self, stages: SegmentStages) -> Iterator[AudioPiece]:
         receptive_field = self._spec.vocoder_reach
@@ -102,7 +106,7 @@ class Chunker:
     def _grow(self) -> None:
         if self._chunk_frames < LONGEST_CHUNK:
             self._chunk_frames = min(GROWTH * self._chunk_frames, LONGEST_CHUNK)
-        self._slack = SLACK
+        self._slack = self._later_slack
 
     def _vocode(self, stages: SegmentStages, mel: np.ndarray, first: int, end: int) -> np.ndarray:
         """Sends the vocoder no earlier frames than it can see."""

@@ -23,8 +23,9 @@ STAGES = {
     "talker": "talker",
     "s2mel": "s2mel",
     "bigvgan": "vocoder",
+    "aligner": "aligner",
 }
-QUEUED_MODELS = ("s2mel", "bigvgan")
+QUEUED_MODELS = ("s2mel", "bigvgan", "aligner")
 
 
 class RequestContext:
@@ -45,22 +46,22 @@ class RequestContext:
         self.samples_made = 0
         self.clip_bytes = 0
         self.stop_reason: RequestError | None = None
-        self.is_in_talker = False  # The talker holds a request's sequences between calls too.
+        self.talker_jobs: set[str] = set()  # The talker holds sequences between calls too. A retake is a job.
         self.has_sent_voice = False  # `s2mel` keeps the voice of a job's first call for its later ones.
         self._host = host
         self._timeout_seconds = timeout_seconds
         self._playback_ends = 0.0
-        self._model_in_call = ""
+        self._models_in_call: set[str] = set()  # The aligner is called from a second thread.
 
-    def call(self, model: str, inputs: Tensors) -> Tensors:
+    def call(self, model: str, inputs: Tensors, job: str = "") -> Tensors:
         """Calls an inner model, unless the request has been stopped."""
-        self._model_in_call = model
+        self._models_in_call.add(model)
         try:
             self.raise_if_stopped()
             with self.timing(model), self.trace.call(model):
-                return self._host.call(model, self.job, inputs)
+                return self._host.call(model, job or self.job, inputs)
         finally:
-            self._model_in_call = ""
+            self._models_in_call.discard(model)
 
     @contextmanager
     def timing(self, model: str) -> Iterator[None]:
@@ -71,9 +72,15 @@ class RequestContext:
         finally:
             self.stage_seconds[STAGES[model]] += time.perf_counter() - began
 
+    def timings(self) -> dict[str, float]:
+        return {stage: round(seconds, 4) for stage, seconds in self.stage_seconds.copy().items()}
+
     def raise_if_stopped(self) -> None:
         if self.stop_reason:
             raise self.stop_reason
+
+    def note_lead(self, seconds: float) -> None:
+        self._playback_ends = self.arrived + seconds
 
     def note_audio(self, samples: int) -> None:
         self.samples_made += samples
@@ -108,12 +115,7 @@ class RequestContext:
 
     def drop(self) -> None:
         """Tells each inner model that holds work of this request to give it up."""
-        holders = []
-        model_in_call = self._model_in_call  # It is read once, because the worker thread changes it.
-        if model_in_call in QUEUED_MODELS:
-            holders.append(model_in_call)
-        if self.is_in_talker:
-            holders.append("talker")
-        for model in holders:
+        holders = [(model, self.job) for model in QUEUED_MODELS if model in self._models_in_call]
+        for model, job in holders + [("talker", job) for job in self.talker_jobs.copy()]:
             with suppress(RequestError):
-                self._host.call(model, self.job, {"drop": np.array([True])})
+                self._host.call(model, job, {"drop": np.array([True])})

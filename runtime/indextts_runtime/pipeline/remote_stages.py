@@ -1,17 +1,19 @@
 """Makes one request's calls to the `text_frontend`, `talker`, `s2mel` and `bigvgan` models."""
 
+import json
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..acoustic.mel_request import VOICE_INPUTS
 from ..audio.features import MEL_HOP
 from ..errors import InvalidInput
-from ..inputs.params import MAX_INT32, FlowParams
+from ..inputs.params import MAX_INT32, FlowParams, SamplingParams
 from ..inputs.request import Request
 from ..tensors import Tensors, int32, read_string, read_strings, strings
+from ..text.words import Transcript
 from .conditioning import Conditioning
 from .context import RequestContext
 
@@ -30,6 +32,9 @@ class TokenizedText:
     spoken: list[str]
     pauses_ms: list[int]  # There is one before each segment and one after the last.
     warnings: list[str]
+    # These two are there only if the request needs the aligner.
+    language: str = ""
+    transcripts: list[Transcript] = field(default_factory=list)
 
 
 def prepare_text(context: RequestContext, request: Request) -> TokenizedText:
@@ -39,8 +44,15 @@ def prepare_text(context: RequestContext, request: Request) -> TokenizedText:
         "max_text_tokens_per_segment": int32(request.max_text_tokens_per_segment),
         "text_normalization": np.array([request.text_normalization]),
     }
-    if request.glossary:  # An older repository's model has no such input.
-        inputs["glossary"] = strings(request.glossary)
+    # An older repository's model lacks these inputs.
+    optional = {
+        "glossary": request.glossary,
+        "text_before": request.text_before,
+        "text_after": request.text_after,
+    }
+    inputs |= {name: strings(value) for name, value in optional.items() if value}
+    if request.needs_aligner:
+        inputs["transcribe"] = np.array([True])
     outputs = context.call("text_frontend", inputs)
     return TokenizedText(
         talker_inputs={name: outputs[name] for name in ("text_ids", "text_lengths", "language")},
@@ -48,15 +60,19 @@ def prepare_text(context: RequestContext, request: Request) -> TokenizedText:
         spoken=read_strings(outputs, "spoken"),
         pauses_ms=outputs["pauses"].tolist(),
         warnings=read_strings(outputs, "warnings"),
+        language=read_string(outputs, "lang_code"),
+        transcripts=[Transcript.read(json.loads(each)) for each in read_strings(outputs, "transcripts")],
     )
 
 
 class TalkerSession:
     """Collects one request's codes from the talker, call by call and one segment after another."""
 
-    def __init__(self, context: RequestContext, prompt: Tensors, pause_after_first: bool) -> None:
+    def __init__(
+        self, context: RequestContext, prompt: Tensors, pause_after_first: bool, job: str = ""
+    ) -> None:
         """With `pause_after_first`, decoding waits after the first answer, to leave the device to S2Mel."""
-        self._context = context
+        self._context, self._job = context, job or context.job
         self._unfinished_segments = len(prompt["text_lengths"])
         self._first_inputs = prompt
         if pause_after_first:
@@ -67,11 +83,12 @@ class TalkerSession:
         ahead = STREAM_SEGMENTS_AHEAD if self._context.streams else SEGMENTS_AHEAD
         inputs = {"wanted": int32(wanted), "ahead": int32(ahead)} | self._first_inputs
         self._first_inputs = {}
-        self._context.is_in_talker = True
-        outputs = self._context.call("talker", inputs)
+        self._context.talker_jobs.add(self._job)
+        outputs = self._context.call("talker", inputs, self._job)
         if read_string(outputs, "finish_reason"):
             self._unfinished_segments -= 1
-        self._context.is_in_talker = self._unfinished_segments > 0
+        if not self._unfinished_segments:
+            self._context.talker_jobs.discard(self._job)
         return outputs
 
 
@@ -89,6 +106,9 @@ class RemoteSegment:
         self.codes = int32()
         self.finish_reason = ""
         self.fitted_frames: int | None = None  # It is set when `target_seconds` decides the length.
+        # With `max_takes`, the take that is kept is told how many were made, and what is wrong with it.
+        self.takes = 1
+        self.faults: list[str] = []
 
     def decode(self, at_least: int = MAX_INT32) -> int:
         if len(self.codes) < at_least and not self.finish_reason:
@@ -128,14 +148,34 @@ def start_talker(
     pause_after_first: bool,
 ) -> deque[RemoteSegment]:
     """Returns the request's segments in order. The prompt is sent when the first one asks for codes."""
-    prompt = {
-        **text.talker_inputs,
-        "speaker_latents": conditioning.voice["speaker_latents"],
-        "emotion": conditioning.emotion,
-        **request.sampling.tensors(),
-    }
-    talker = TalkerSession(context, prompt, pause_after_first)
+    talker = TalkerSession(
+        context, _prompt(text.talker_inputs, conditioning, request.sampling), pause_after_first
+    )
     return deque(
         RemoteSegment(context, talker, conditioning.voice, request.flow, index)
         for index in range(len(text.typed))
     )
+
+
+def start_retake(
+    context: RequestContext,
+    request: Request,
+    text: TokenizedText,
+    conditioning: Conditioning,
+    index: int,
+    seed: int,
+) -> RemoteSegment:
+    """Returns one segment again, with another seed. It is a job of its own, beside the later segments."""
+    ids, lengths = text.talker_inputs["text_ids"], text.talker_inputs["text_lengths"]
+    own_text = {
+        "text_ids": ids[lengths[:index].sum() :][: lengths[index]],
+        "text_lengths": lengths[index : index + 1],
+    }
+    prompt = _prompt(text.talker_inputs | own_text, conditioning, replace(request.sampling, seed=seed))
+    talker = TalkerSession(context, prompt, pause_after_first=False, job=f"{context.job}-retake")
+    return RemoteSegment(context, talker, conditioning.voice, replace(request.flow, seed=seed), index)
+
+
+def _prompt(text: Tensors, conditioning: Conditioning, sampling: SamplingParams) -> Tensors:
+    speaker = {"speaker_latents": conditioning.voice["speaker_latents"], "emotion": conditioning.emotion}
+    return text | speaker | sampling.tensors()

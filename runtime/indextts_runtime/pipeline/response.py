@@ -10,11 +10,15 @@ from ..audio.features import SAMPLE_RATE
 from ..errors import InvalidInput
 from ..inputs.request import MAX_HOURS, Request
 from ..tensors import Tensors, int32, strings
-from .assembly import AudioAssembler, Passage, joined, pause_samples, silences
+from ..text.breaks import NO_BREAK, split_at_breaks
+from ..text.traced import TracedText
+from .assembly import AudioAssembler, Passage, joined, pause_samples, samples_in, silences
 from .chunking import AudioPiece
 from .conditioning import Conditioning
 from .context import RequestContext
 from .remote_stages import RemoteSegment, TokenizedText
+
+SHORT_SILENCE_MS = 250
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Chunk:
     details: dict[str, Any]  # These describe the whole request, such as its seed.
     expected_samples: int  # The whole answer's `audio` will have about so many.
     is_last: bool
+    words: list[dict[str, Any]] | None = None  # It is None unless the request asks for them.
 
 
 def outputs_of(chunks: list[Chunk], omit_silence: bool, **more_details: Any) -> Tensors:
@@ -39,6 +44,8 @@ def outputs_of(chunks: list[Chunk], omit_silence: bool, **more_details: Any) -> 
         "segments": [segment for chunk in chunks for segment in chunk.ended_segments],
         **more_details,
     }
+    if chunks[-1].words is not None:
+        details["words"] = [word for chunk in chunks for word in chunk.words or []]
     passages = [chunk.passage for chunk in chunks]
     if omit_silence:
         details["silences"] = silences(passages)
@@ -90,14 +97,13 @@ class ResponseBuilder:
         self._sent_codes = 0 if piece.ends_segment else piece.codes
         ended_segments = [self._end_segment(segment, description)] if piece.ends_segment else []
         warnings, self._unsent_warnings = self._unsent_warnings, []
-        timings = {stage: round(seconds, 4) for stage, seconds in self._context.stage_seconds.items()}
         return Chunk(
             passage=passage,
             codes=codes,
             warnings=warnings,
             ended_segments=ended_segments,
             current_segment={"index": segment.index, **description},
-            details={**self._details, "timings": timings},
+            details=self._details.copy(),
             expected_samples=self._expected_samples(segment.index + 1),
             is_last=piece.ends_segment and segment.index == len(self._text.typed) - 1,
         )
@@ -114,7 +120,33 @@ class ResponseBuilder:
             self._unsent_warnings.append(f"segment {segment.index} was cut off at max_mel_tokens ({limit})")
         if start == end:
             self._unsent_warnings.append(f"segment {segment.index} has no sound; try another seed")
-        return {**description, "end": end, "finish_reason": segment.finish_reason}
+        description = {**description, "end": end, "finish_reason": segment.finish_reason}
+        if self._request.max_takes > 1:
+            self._details["takes"] = self._details.get("takes", 0) + segment.takes
+            description["takes"] = segment.takes
+        if segment.faults:
+            faults = "; ".join(segment.faults)
+            self._unsent_warnings.append(
+                f"segment {segment.index} did not pass in {segment.takes} takes: {faults}"
+            )
+        return description
+
+
+def silent_chunk(request: Request) -> Chunk:
+    """Returns the whole answer to a text with nothing to speak: its breaks, or else a short silence."""
+    breaks = [pause for _, pause in split_at_breaks(TracedText.typed(request.text)) if pause != NO_BREAK]
+    samples = samples_in(sum(breaks) or SHORT_SILENCE_MS)
+    return Chunk(
+        passage=Passage(0, np.zeros(0, np.float32), samples),
+        codes=int32(),
+        warnings=[] if breaks else ["the text has nothing to speak, so the answer is a short silence"],
+        ended_segments=[],
+        current_segment={"index": 0, "text": request.text, "spoken": "", "start": 0.0},
+        details={"seed": request.sampling.seed},
+        expected_samples=samples,
+        is_last=True,
+        words=[] if request.word_timestamps else None,
+    )
 
 
 def _check_length(samples: int) -> None:

@@ -2,15 +2,24 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
 
 from ..acoustic import timing
+from ..aligner import layout
+from ..errors import NOTHING_TO_SPEAK, InvalidInput
 from ..hosting.interfaces import Host
 from ..inputs.request import Request
+from ..manifest.manifests import COMPANION_NAME
 from .chunking import AudioPiece, Chunker, render_whole
-from .conditioning import Conditioner
+from .conditioning import Conditioner, Conditioning
 from .context import RequestContext
-from .remote_stages import RemoteSegment, prepare_text, start_talker
-from .response import Chunk, ResponseBuilder
+from .hearing import Hearing, hear
+from .late_words import with_late_words
+from .remote_stages import RemoteSegment, TokenizedText, prepare_text, start_retake, start_talker
+from .response import Chunk, ResponseBuilder, silent_chunk
+from .takes import Take, best_take, derived_seed
 
 
 class Synthesizer:
@@ -18,14 +27,27 @@ class Synthesizer:
 
     def __init__(self, host: Host) -> None:
         self._manifest = host.repository.manifest
+        self._aligner = host.repository.root / layout.MODEL / COMPANION_NAME
         self._conditioner = Conditioner(host)
 
     def chunks(self, context: RequestContext, request: Request) -> Iterator[Chunk]:
+        if request.needs_aligner and not self._aligner.exists():
+            raise InvalidInput(
+                f"{'word_timestamps' if request.word_timestamps else 'max_takes'} needs the aligner, which "
+                "this repository lacks. Export again with --aligner (ALIGNER=1 for make and compose)"
+            )
+
         # 1. Normalise the text, and split it into segments of token ids.
-        text = prepare_text(context, request)
+        try:
+            text = prepare_text(context, request)
+        except InvalidInput as error:
+            if request.parameters.allow_silence and NOTHING_TO_SPEAK in str(error) and request.text.strip():
+                return iter([silent_chunk(request)])
+            raise
 
         # 2. Encode the voice, or find it in the cache, and blend the emotion.
         conditioning = self._conditioner.condition(context, request)
+        speaker = _Speaker(context, request, text, conditioning, self._manifest.s2mel.frames_per_code)
         response = ResponseBuilder(context, request, text, conditioning)
 
         # 3. Give the talker every segment. Later ones decode while earlier ones are rendered.
@@ -34,17 +56,22 @@ class Synthesizer:
 
         # 4. With a target length, wait for all the codes, and choose the pace that meets it.
         if request.target_seconds:
+            if request.max_takes > 1:
+                segments = deque(speaker.best_take(segment).segment for segment in segments)
             self._fit_to_target(segments, request.target_seconds, request.sampling.seed, response)
 
-        # 5. Render each segment's codes as mel and then as audio, whole or piece by piece.
-        chunker = Chunker(self._manifest.s2mel, request.flow.duration_factor, request.first_chunk_ms)
-        while segments:
-            segment = segments.popleft()  # Taking it off the queue lets its latents be freed afterwards.
-            pieces = chunker.pieces(segment) if cuts_segments else [self._render_whole(segment, request)]
-
-            # 6. Add fades and pauses, and describe what was spoken.
-            for piece in pieces:
-                yield response.add(segment, piece)
+        # 5. Render each segment's codes as mel and then as audio: whole, piece by piece, or in several takes.
+        # 6. Add fades and pauses, and describe what was spoken.
+        if request.max_takes > 1 and not request.target_seconds:
+            return speaker.checked_chunks(segments, response)
+        chunker = Chunker(
+            self._manifest.s2mel,
+            request.flow.duration_factor,
+            request.first_chunk_ms,
+            request.parameters.in_reply,
+        )
+        chunks = speaker.chunks(segments, response, chunker if cuts_segments else None)
+        return with_late_words(chunks, request.text, speaker.hear) if request.word_timestamps else chunks
 
     def _fit_to_target(
         self, segments: deque[RemoteSegment], seconds: float, seed: int, response: ResponseBuilder
@@ -59,18 +86,66 @@ class Synthesizer:
         natural_frames = max(1, timing.frame_count(sum(semantic_frames)))
         response.note_fit(duration_factor=sum(mel_frames) / natural_frames, padding_samples=padding)
 
-    def _render_whole(self, segment: RemoteSegment, request: Request) -> AudioPiece:
+
+class _Speaker:
+    """Renders one request's segments. Each leaves its queue first, so that its latents are freed after it."""
+
+    def __init__(
+        self,
+        context: RequestContext,
+        request: Request,
+        text: TokenizedText,
+        conditioning: Conditioning,
+        frames_per_code: int,
+    ) -> None:
+        self._context, self._request, self._text = context, request, text
+        self._conditioning, self._frames_per_code = conditioning, frames_per_code
+
+    def chunks(
+        self, segments: deque[RemoteSegment], response: ResponseBuilder, chunker: Chunker | None
+    ) -> Iterator[Chunk]:
+        while segments:
+            segment = segments.popleft()
+            for piece in chunker.pieces(segment) if chunker else [self._render_whole(segment)]:
+                yield response.add(segment, piece)
+
+    def checked_chunks(self, segments: deque[RemoteSegment], response: ResponseBuilder) -> Iterator[Chunk]:
+        """A take was heard before it is sent, so its words come with it."""
+        while segments:
+            take = self.best_take(segments.popleft())
+            chunk = response.add(take.segment, take.piece)
+            words = take.hearing.words(self._request.text, chunk.current_segment["start"])
+            yield replace(chunk, words=words) if self._request.word_timestamps else chunk
+
+    def best_take(self, first: RemoteSegment) -> Take:
+        def make(number: int) -> Take:
+            segment = first
+            if number:
+                seed = derived_seed(self._request.sampling.seed, first.index, number)
+                segment = start_retake(
+                    self._context, self._request, self._text, self._conditioning, first.index, seed
+                )
+            piece = self._render_whole(segment)
+            return Take(segment, piece, self.hear(segment.index, piece.audio))
+
+        return best_take(make, self._request.max_takes)
+
+    def hear(self, index: int, audio: np.ndarray) -> Hearing:
+        return hear(self._context, self._text.transcripts[index], self._text.language, audio)
+
+    def _render_whole(self, segment: RemoteSegment) -> AudioPiece:
         codes = segment.decode()
         frames = segment.fitted_frames
         if frames is None:
-            semantic_frames = codes * self._manifest.s2mel.frames_per_code
-            frames = timing.frame_count(semantic_frames, request.flow.duration_factor)
+            frames = timing.frame_count(codes * self._frames_per_code, self._request.flow.duration_factor)
         return render_whole(segment, codes, frames)
 
 
 def _can_cut_segments(request: Request) -> bool:
     """Says whether audio can be sent before its segment has ended.
 
-    A beam search has no codes until its end, and a target length gives no pace until then.
+    A beam search has no codes until its end, a target length gives no pace until then, and a take that has
+    not been heard whole may yet be thrown away.
     """
-    return not (request.stream_by_segment or request.sampling.num_beams > 1 or request.target_seconds)
+    waits_for_end = request.sampling.num_beams > 1 or request.target_seconds or request.max_takes > 1
+    return not (request.stream_by_segment or waits_for_end)

@@ -17,7 +17,7 @@ from .memory_plan import MemoryPlan, plan_memory
 from .profiles import served_spec
 
 # These models run long batches, which a decode step should not have to wait for.
-YIELDING_MODELS = ("s2mel", "bigvgan")
+YIELDING_MODELS = ("s2mel", "bigvgan", "aligner")
 
 
 @dataclass(frozen=True)

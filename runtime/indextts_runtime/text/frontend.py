@@ -1,30 +1,31 @@
 """Prepares a request's text for the talker, which is the work of the `text_frontend` model."""
 
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 
-from ..errors import InvalidInput
+from ..errors import NOTHING_TO_SPEAK, InvalidInput
 from ..repository.parts import Repository
-from .breaks import NO_BREAK, split_at_breaks
+from .breaks import NO_BREAK
 from .byte_pairs import BytePairs
 from .characters import clean_characters
 from .glossary import EXPORTED_GLOSSARY, Glossary, merge_glossaries, parse_glossary, read_glossary
 from .languages import EMBEDDED_LANGUAGES, guess_language
-from .markup.document import Document, parse_document
 from .nemo import NemoGrammars
-from .normalizer import Normalizer
 from .punctuation import fold_string
-from .readings import without_marks
+from .readings import ANNOTATION, without_marks
+from .sections import Reading, Section
 from .segments import SOUND, cut_segments
 from .sentence_pieces import SentencePieces
+from .sentences import UNITS, SentenceEnds, find_ends
 from .terms import Terms
 from .tokenizer import Tokenizer, TokenSpan, warn_of_unknown
 from .traced import TracedText
+from .words import Transcript, transcribe
 
 MAX_CHARACTERS = 20_000
 START_ID, STOP_ID = 0, 1
@@ -44,7 +45,7 @@ OPENING_MARKUP = re.compile(
 MAX_MARKUP_LENGTH = 12
 # So many requests' glossaries are kept ready, since a book sends the same one each time.
 KEPT_GLOSSARIES = 16
-NOTHING_TO_SPEAK = "text has nothing to speak; it must hold a letter or a digit"
+UNFINISHED_TAG = re.compile(r"<break[^<>]*\Z", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class TextSegment:
     text: str  # This is as it was typed. A request's segments join up to its whole text.
     spoken: str  # This is what the model is given to say.
     ids: list[int]  # They include the start and stop ids, ready for the talker.
+    normalized: TracedText | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,19 @@ class PreparedText:
     warnings: list[str]
     # These are the milliseconds before each segment and after the last, or `NO_BREAK` where none was typed.
     pauses: list[int]
+    language: str
+
+    def transcripts(self) -> list[Transcript]:
+        """Returns each segment's words, for the aligner."""
+        typed = "".join(segment.text for segment in self.segments)
+        edges = accumulate((len(segment.text) for segment in self.segments), initial=0)
+        transcripts = []
+        for segment, (start, end) in zip(self.segments, pairwise(edges), strict=True):
+            spoken = segment.normalized or TracedText(segment.text, list(range(start, end))).replace(
+                ANNOTATION, r"\1"
+            )
+            transcripts.append(transcribe(spoken, typed, range(start, end)))
+        return transcripts
 
 
 class TextPreparer:
@@ -79,55 +94,80 @@ class TextPreparer:
         )
 
     def prepare(
-        self, text: str, language: str, limit: int, normalize: bool, glossary: str = ""
+        self,
+        text: str,
+        language: str,
+        limit: int,
+        normalize: bool,
+        glossary: str = "",
+        before: str = "",
+        after: str = "",
     ) -> PreparedText:
         """Makes segments of about `limit` tokens at most. Without `normalize`, they are the official ones.
 
-        `glossary` is the YAML of the request's own terms.
+        `glossary` is the YAML of the request's own terms. The text is read as it is between `before` and
+        `after`, which are not spoken.
         """
         _check_text(text)
-        typed = TracedText.typed(text)
         warnings: list[str] = []
-        if normalize:
-            sections = list(split_at_breaks(typed))
-            document = parse_document(typed, self._tokenizer.marks_readings, warnings)
-        elif glossary:
-            warnings.append("glossary is not used when text_normalization is false")
-        guess = guess_language(document.text.text if normalize else clean_characters(typed).text)
-        language, language_row = self._tokenizer.choose_language(language.lower(), guess, warnings)
-
         # One token is kept spare: the official segments may pass the limit by a closing quote.
         limit = min(limit, self._max_tokens - 1)
+        whole, own = before + text + after, range(len(before), len(before) + len(text))
         if normalize:
-            spans, pauses = self._normalize_and_cut(
-                document, sections, self._terms(glossary), language, limit, warnings
+            reading = self._reading(whole, glossary, warnings)
+            language, language_row = self._tokenizer.choose_language(
+                language.lower(), reading.guess, warnings
             )
+            spans, pauses = self._cut(reading.sections(language, own), language, limit, warnings)
         else:
-            spans = self._tokenizer.split(typed, language, limit, warnings)
+            if glossary:
+                warnings.append("glossary is not used when text_normalization is false")
+            guess = guess_language(clean_characters(TracedText.typed(whole)).text)
+            language, language_row = self._tokenizer.choose_language(language.lower(), guess, warnings)
+            spans = self._tokenizer.split(TracedText.typed(text), language, limit, warnings)
             pauses = [NO_BREAK] * (len(spans) + 1)
         if not spans:
             raise InvalidInput(NOTHING_TO_SPEAK)
 
-        typed_parts = _divide_typed_text(text, spans, has_markup=normalize)
+        typed_parts = _divide_typed_text(text, [span.origin for span in spans], has_markup=normalize)
         segments = [self._segment(span, part) for span, part in zip(spans, typed_parts, strict=True)]
         distinct_warnings = list(dict.fromkeys(warnings))
-        return PreparedText(segments, language_row, distinct_warnings, pauses)
+        return PreparedText(segments, language_row, distinct_warnings, pauses, language)
 
-    def _normalize_and_cut(
-        self,
-        document: Document,
-        sections: list[tuple[TracedText, int]],
-        terms: Terms,
-        language: str,
-        limit: int,
-        warnings: list[str],
+    def sentence_ends(
+        self, text: str, language: str, glossary: str, before: str, unit: str, is_whole: bool
+    ) -> SentenceEnds:
+        """Says where `text`, which follows `before`, can be divided into sentences or clauses."""
+        if unit not in UNITS:
+            raise InvalidInput(f"split must be {' or '.join(UNITS)}")
+        # A tag that is only begun is no mistake yet.
+        text = text if is_whole else UNFINISHED_TAG.sub("", text)
+
+        def read(typed: str) -> TracedText:
+            reading = self._reading(typed, glossary, [])
+            chosen, _ = self._tokenizer.choose_language(language.lower(), reading.guess, [])
+            sections = reading.sections(chosen, range(len(before), len(typed)))
+            # The space keeps the words on either side of a break apart.
+            spoken = TracedText.join(
+                TracedText(f"{each.spoken.text} ", [*each.spoken.origins, each.typed.stop])
+                for each in sections
+            )
+            return spoken.moved(len(before))
+
+        found = find_ends(before + text, read, unit, is_whole, guesses_language=language.lower() == "auto")
+        parts = _divide_typed_text(text, [0, *(end - len(before) for end in found.ends)], has_markup=True)
+        return SentenceEnds(list(accumulate(map(len, parts[:-1]))), found.is_finished)
+
+    def _reading(self, typed: str, glossary: str, warnings: list[str]) -> Reading:
+        return Reading(typed, self._terms(glossary), self._nemo, self._tokenizer.marks_readings, warnings)
+
+    def _cut(
+        self, sections: list[Section], language: str, limit: int, warnings: list[str]
     ) -> tuple[list[TokenSpan], list[int]]:
         """Returns the segments of all the sections between breaks, and the pauses around those segments."""
-        normalizer = Normalizer(terms, self._nemo, self._tokenizer.marks_readings, document.inserts, warnings)
-        normalized = [normalizer.normalize(_part_of(document.text, typed), language) for typed, _ in sections]
         spans: list[TokenSpan] = []
         pauses = [NO_BREAK]
-        for text, (typed, pause) in zip(normalized, sections, strict=True):
+        for text, typed, pause in sections:
             if _has_words(text.text):
                 added = self._cut_section(text, typed, language, limit)
                 spans += added
@@ -136,12 +176,11 @@ class TextPreparer:
                 pauses[-1] = pause
             elif pause != NO_BREAK:  # Breaks with nothing to speak between them add up.
                 pauses[-1] += pause
-        warn_of_unknown(
-            "".join(self._tokenizer.unknown_characters(text.text) for text in normalized), warnings
-        )
+        unknown = (self._tokenizer.unknown_characters(section.spoken.text) for section in sections)
+        warn_of_unknown("".join(unknown), warnings)
         return spans, pauses
 
-    def _cut_section(self, text: TracedText, typed: TracedText, language: str, limit: int) -> list[TokenSpan]:
+    def _cut_section(self, text: TracedText, typed: range, language: str, limit: int) -> list[TokenSpan]:
         """Cuts and encodes `text`, which is the normalised form of the section `typed`."""
         tag_tokens = len(self._tokenizer.encode("", language))
 
@@ -149,15 +188,15 @@ class TextPreparer:
             return len(self._tokenizer.encode(part, language)) - tag_tokens
 
         spans = []
-        origin = typed.origins[0]
+        origin = typed.start
         for start, end in cut_segments(text, count_tokens, max(1, limit - tag_tokens)):
             part = text.text[start:end]
             spoken = without_marks(fold_string(part))
-            spans.append(TokenSpan(self._tokenizer.encode(part, language), spoken, origin))
+            spans.append(TokenSpan(self._tokenizer.encode(part, language), spoken, origin, text[start:end]))
             # If an expression had to be cut, all its typed text goes to the segment in which it starts.
             last_sound = next(at for at in reversed(range(start, end)) if SOUND.match(text.text, at))
             following = bisect_right(text.origins, text.origins[last_sound], end)
-            origin = text.origins[following] if following < len(text.origins) else typed.origins[-1] + 1
+            origin = text.origins[following] if following < len(text.origins) else typed.stop
         return spans
 
     def _segment(self, span: TokenSpan, typed: str) -> TextSegment:
@@ -165,7 +204,7 @@ class TextPreparer:
         ids = [id_ for id_ in span.ids if id_ not in (START_ID, STOP_ID)]
         if len(ids) > self._max_tokens:
             raise InvalidInput(f"text has a <word|reading> of more than {self._max_tokens} tokens")
-        return TextSegment(typed, span.spoken, [START_ID, *ids, STOP_ID])
+        return TextSegment(typed, span.spoken, [START_ID, *ids, STOP_ID], span.normalized)
 
 
 class TextFrontend(TextPreparer):
@@ -186,24 +225,14 @@ class TextFrontend(TextPreparer):
 def spoken_form(text: str, language: str, glossary: Glossary, warnings: list[str]) -> str:
     """Returns what IndexTTS-2.5 would be given to say. It needs no vocabulary, and so makes no segments."""
     _check_text(text)
-    typed = TracedText.typed(text)
-    sections = [section for section, _ in split_at_breaks(typed)]
-    document = parse_document(typed, marks_readings=True, warnings=warnings)
-    language = guess_language(document.text.text) if language.lower() == "auto" else language.lower()
+    reading = Reading(text, Terms(glossary), NemoGrammars(), True, warnings)
+    language = reading.guess if language.lower() == "auto" else language.lower()
     if language not in (*EMBEDDED_LANGUAGES, "zhen"):
         raise InvalidInput(f"lang must be auto or a language's code, such as en or zh, not {language!r}")
-    normalizer = Normalizer(Terms(glossary), NemoGrammars(), True, document.inserts, warnings)
-    parts = [normalizer.normalize(_part_of(document.text, section), language).text for section in sections]
+    parts = [section.spoken.text for section in reading.sections(language, range(len(text)))]
     if not any(map(_has_words, parts)):
         raise InvalidInput(NOTHING_TO_SPEAK)
     return without_marks(fold_string(" ".join(parts)))
-
-
-def _part_of(text: TracedText, typed: TracedText) -> TracedText:
-    """Returns the part of the text that came from this section of the typed text."""
-    if not typed.text:
-        return typed
-    return text[bisect_left(text.origins, typed.origins[0]) : bisect_right(text.origins, typed.origins[-1])]
 
 
 def _check_text(text: str) -> None:
@@ -219,11 +248,11 @@ def _has_words(text: str) -> bool:
     return any(character.isalnum() for character in text)
 
 
-def _divide_typed_text(text: str, spans: list[TokenSpan], has_markup: bool) -> list[str]:
+def _divide_typed_text(text: str, origins: list[int], has_markup: bool) -> list[str]:
     """Returns the part of the typed text that each segment came from. The parts join up to the whole text."""
     starts = [0]
-    for span in spans[1:]:
-        earliest = max(starts[-1] + 1, span.origin - MAX_MARKUP_LENGTH)
-        markup = OPENING_MARKUP.search(text, earliest, span.origin)
-        starts.append(markup.start() if markup and has_markup else span.origin)
+    for origin in origins[1:]:
+        earliest = max(starts[-1] + 1, origin - MAX_MARKUP_LENGTH)
+        markup = OPENING_MARKUP.search(text, earliest, origin)
+        starts.append(markup.start() if markup and has_markup else origin)
     return [text[start:end] for start, end in pairwise([*starts, len(text)])]

@@ -52,7 +52,7 @@ class _Cutter:
         self._count_tokens = count_tokens
         self._limit = limit
         self._short_tokens = min(SHORT_TOKENS, (limit + 1) // 2)
-        self._boundaries = dict(_find_boundaries(text))
+        self._boundaries = dict(find_boundaries(text))
         self._positions = [0, *self._boundaries, len(text.text)]
         self._last = len(self._positions) - 1
         self._short_tail = self._find_short_tail()
@@ -105,7 +105,7 @@ class _Cutter:
         return self._count_tokens(self._text[self._positions[first] : self._positions[end]])
 
 
-def _find_boundaries(text: TracedText) -> Iterator[tuple[int, Boundary]]:
+def find_boundaries(text: TracedText) -> Iterator[tuple[int, Boundary]]:
     """Yields a position between each two sounds. Punctuation stays with the words that it belongs to."""
     for before, after in pairwise(SOUND.finditer(text.text)):
         opening = OPENING_MARKS.search(text.text[before.end() : after.start()])

@@ -13,6 +13,7 @@ class TokenSpan:
     ids: list[int]
     spoken: str
     origin: int  # The segment starts at this position in the typed text.
+    normalized: TracedText | None = None  # This is what was encoded, unless the text is taken as typed.
 
 
 class Tokenizer(Protocol):

@@ -33,6 +33,9 @@ class TracedText:
     def __getitem__(self, span: slice) -> "TracedText":
         return TracedText(self.text[span], self.origins[span])
 
+    def moved(self, distance: int) -> "TracedText":
+        return TracedText(self.text, [origin + distance for origin in self.origins])
+
     def replace(self, pattern: re.Pattern[str], rewrite: Rewrite) -> "TracedText":
         """Works like `re.sub`. Every character of a replacement gets the origin of the match's start."""
         parts: list[str] = []

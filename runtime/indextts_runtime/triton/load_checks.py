@@ -15,10 +15,10 @@ import triton_python_backend_utils as backend
 from ..errors import SetupError
 from .command_line import triton_options
 
+ONLY_IF_EXPORTED = ("emotion_text", "aligner")
 # They are listed in an order in which they can be loaded.
-STAGES = ("text_frontend", "voice_encoder", "gpt_decoder", "talker", "s2mel", "bigvgan", "emotion_text")
+STAGES = ("text_frontend", "voice_encoder", "gpt_decoder", "talker", "s2mel", "bigvgan", *ONLY_IF_EXPORTED)
 CALLEES = {"tts": STAGES, "tts_stream": STAGES, "talker": ("gpt_decoder",)}
-ONLY_IF_EXPORTED = "emotion_text"
 SINGLE_INSTANCE = {"talker": "it holds each request between calls", "gpt_decoder": "it holds the KV cache"}
 
 
@@ -46,7 +46,7 @@ def check_load(model: str, instance: str, config: dict[str, Any], root: Path) ->
         )
     # In the other modes, Triton loads every model of the repository.
     if triton_options().model_control_mode == "explicit":
-        callees = [name for name in CALLEES[model] if name != ONLY_IF_EXPORTED or (root / name).is_dir()]
+        callees = [name for name in CALLEES[model] if name not in ONLY_IF_EXPORTED or (root / name).is_dir()]
         _check_callees(model, callees)
 
 

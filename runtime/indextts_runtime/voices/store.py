@@ -116,15 +116,15 @@ class VoiceStore:
         except UnreadableVoice as error:
             raise InvalidInput(f"{input_name} {name!r} cannot be used: {error}") from error
 
-    def entries(self) -> tuple[list[dict[str, Any]], list[str]]:
-        """Returns the voices in order of name, and a warning for each file that cannot be read."""
+    def entries(self, only: str = "") -> tuple[list[dict[str, Any]], list[str]]:
+        """Returns the voices by name, or `only` that one, and a warning for each file that cannot be read."""
         entries, warnings = [], []
-        for path in sorted(self._folder.glob(f"*{SUFFIX}")):
+        for path in [self._path(only, "voice")] if only else sorted(self._folder.glob(f"*{SUFFIX}")):
             try:
                 with _open_voice(path) as (_, header):
                     entries.append(_checked_entry(header))
             except FileNotFoundError:
-                continue  # The voice was deleted after the folder was listed.
+                continue  # There is no such voice, or it was deleted after the folder was listed.
             except (UnreadableVoice, RequestError) as error:
                 warnings.append(str(error))
         return sorted(entries, key=lambda entry: entry["name"].casefold()), warnings

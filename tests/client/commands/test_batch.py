@@ -130,7 +130,7 @@ def test_no_server_is_status_3(command, monkeypatch):
     assert command("batch", "batch.jsonl").returncode == 3
 
 
-def test_a_second_run_speaks_only_what_failed_changed_or_is_gone(batch, client, forgets_voices):
+def test_a_second_run_speaks_only_what_failed_or_changed(batch, client, forgets_voices):
     client.register_voice("Teller", clip("voice_a"))
     lines = [
         {"text": "One."},
@@ -148,11 +148,11 @@ def test_a_second_run_speaks_only_what_failed_changed_or_is_gone(batch, client, 
     assert "Spoke 2; 2 of 4" in batch(*options).stdout
     client.register_voice("Teller", clip("voice_b"))
     Path("out/p-0004.wav").unlink()
-    assert "Spoke 2; 2 of 4" in batch(*options).stdout
+    assert "Spoke 1; 3 of 4" in batch(*options).stdout and Path("out/p-0004.wav").exists()
 
     Path("out/p-0001.wav").write_text("edited by hand")
     assert batch(*options).returncode == 1 and Path("out/p-0001.wav").read_text() == "edited by hand"
-    assert "Spoke 1; 3 of 4" in batch(*options, "--force").stdout
+    assert "Wrote 1 again" in batch(*options, "--force").stdout and len(samples("out/p-0001.wav"))
 
 
 def test_lines_run_side_by_side_and_a_killed_run_resumes(batch, server):
@@ -164,7 +164,7 @@ def test_lines_run_side_by_side_and_a_killed_run_resumes(batch, server):
         wait_for(lambda: running.metric("indextts_requests_pending") > 1)
         wait_for(lambda: list(Path("out").glob("*.wav")))
         process.kill()
-    done = len(list(Path("out").glob("*.wav")))
+    done = len(list(Path("out/.indextts-takes").glob("*.npz")))
     assert done < 24 and f"Spoke {24 - done}; {done} of 24" in batch(*options).stdout
     assert all(len(samples(f"out/{number:04}.wav")) for number in range(1, 25))
 

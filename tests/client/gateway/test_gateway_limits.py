@@ -7,6 +7,7 @@ from unittest.mock import AsyncMock
 import pytest
 
 from indextts_client import Client, InvalidRequest
+from indextts_client.defaults import Defaults
 from indextts_client.gateway.schemas import Options
 from indextts_client.gateway.translation import translate
 from tests.support.gateways import Gateway
@@ -49,6 +50,6 @@ def test_the_gateway_lowers_max_new_tokens_to_the_pocket_models_limit(pocket):
 )
 def test_without_published_limits_the_gateway_keeps_to_the_official_ones(published, expected):
     client = SimpleNamespace(limits=AsyncMock(return_value=published))
-    settings = asyncio.run(translate(client, Options(max_new_tokens=4096, speed=0.25)))
+    settings = asyncio.run(translate(client, Defaults(), Options(max_new_tokens=4096, speed=0.25)))
     controls = settings.controls
     assert (controls["max_mel_tokens"], controls["duration_factor"], settings.tempo) == expected

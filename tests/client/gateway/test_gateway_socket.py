@@ -6,26 +6,8 @@ import pytest
 from websockets.exceptions import ConnectionClosedOK
 
 from tests.support.gateways import ENDLESS, LONG_TEXT, QUICK, cancels_its_work
+from tests.support.sockets import kinds, send, until
 from tests.support.sounds import wav
-
-
-def send(connection, kind, **content):
-    connection.send(json.dumps({"type": kind, **content}))
-
-
-def until(connection, last):
-    """The messages up to one of that type, and the audio among them."""
-    messages, audio = [], []
-    while not messages or messages[-1]["type"] != last:
-        if isinstance(received := connection.recv(30), bytes):
-            audio.append(received)
-        else:
-            messages.append(json.loads(received))
-    return messages, audio
-
-
-def kinds(messages):
-    return [message["type"] for message in messages]
 
 
 def test_a_sentence_is_spoken_before_the_next_is_written_with_its_emotion_and_language(gateway, server):
@@ -103,7 +85,7 @@ def test_closing_the_socket_cancels_the_work(gateway, server):
 
 def test_a_mistake_is_told_and_the_session_goes_on(gateway):
     with gateway.socket() as connection:
-        send(connection, "session.config", voice="nobody")
+        send(connection, "session.config", language="klingon")
         send(connection, "input.text", text="Hi.")
         for message, answer in {
             "not json": "a JSON object",
@@ -117,7 +99,7 @@ def test_a_mistake_is_told_and_the_session_goes_on(gateway):
         send(connection, "input.done")
         messages, audio = until(connection, "session.done")
     assert kinds(messages) == ["audio.start", "error", "audio.done", "session.done"] and not audio
-    assert "'nobody'" in messages[1]["message"] and messages[2]["error"]
+    assert "language must be" in messages[1]["message"] and messages[2]["error"]
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_an_attributes_type_suits_its_input(name):
         assert hint is expected and (entry.required or type(entry.default) is expected)
 
 
-@pytest.mark.parametrize("name", CONTROLS)
+@pytest.mark.parametrize("name", [name for name, entry in CONTROLS.items() if not entry.is_text])
 def test_the_command_line_sends_each_control_with_its_type(name, tmp_path):
     entry, flag = TABLE[name], "--" + name.replace("_", "-")
     (clip := tmp_path / "clip.wav").write_bytes(b"audio")
@@ -120,7 +120,7 @@ def test_the_text_frontend_takes_the_longest_text():
 
 
 def test_the_web_page_keeps_to_the_ranges():
-    page, script = (WEB / "index.html").read_text(), (WEB / "page.js").read_text()
+    page, script = (WEB / "index.html").read_text(), (WEB / "settings.js").read_text()
     pace = TABLE["duration_factor"]
     assert f'id="pace" min="{1 / pace.high:g}" max="{1 / pace.low:g}"' in page
     assert f'id="description" maxlength="{TABLE["emo_text"].high}"' in page

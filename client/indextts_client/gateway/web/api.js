@@ -2,21 +2,31 @@
 
 export const SAMPLE_RATE = 22050;
 
+const unreachable = (message) => Object.assign(new Error(message), { passes: true });
+
 async function call(path, options) {
   // The address starts from `location`, because fetch refuses an address that still has a password in it.
   const address = new URL(path, location.origin + location.pathname);
   const response = await fetch(address, options).catch((error) => {
-    throw error.name === "AbortError" ? error : new Error("The gateway does not answer.");
+    throw error.name === "AbortError" ? error : unreachable("The server does not answer.");
   });
-  if (!response.ok) {
-    const body = await response.json().catch(() => null);
-    throw new Error(body?.error?.message ?? `The gateway answered ${response.status}.`);
-  }
+  if (!response.ok) throw failure((await response.json().catch(() => null))?.error, response.status);
   return response;
 }
 
-export async function readsEmotionText() {
-  return (await (await call("v1/models/indextts")).json()).emotion_text;
+// The API's messages start with a field's name, for which the page has plainer words.
+function failure({ message, code, param } = {}, status = 0) {
+  if (code === "unavailable" || status === 502) return unreachable("The server is not ready. Try again in a moment.");
+  const plain = message?.replace(/^(ref_audio|audio_sample|audio)\b/, "The clip").replace(/^(input|text)\b/, "The text");
+  return Object.assign(new Error(plain ?? `The server answered ${status}.`), { code, param });
+}
+
+export function isReady() {
+  return call("health", { signal: AbortSignal.timeout(6000) }).then(Boolean, () => false);
+}
+
+export async function describeModel() {
+  return (await call("v1/models/indextts")).json();
 }
 
 export async function listVoices() {
@@ -35,22 +45,24 @@ export function deleteVoice(name) {
   return call(`v1/audio/voices/${encodeURIComponent(name)}`, { method: "DELETE" });
 }
 
-// Gives each chunk to `hear` as an Int16Array, and returns the details that come last.
+// Gives `hear` the seed with each piece of audio or list of words, and returns the details that come last.
 export async function speak(request, hear, signal) {
   const body = JSON.stringify({ ...request, response_format: "pcm", sample_rate: SAMPLE_RATE, stream_format: "sse" });
   const headers = { "Content-Type": "application/json" };
   const response = await call("v1/audio/speech", { method: "POST", headers, body, signal });
+  const seed = Number(response.headers.get("X-Seed"));
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let unfinished = ""; ; ) {
-    const { value, done } = await reader.read();
-    if (done) throw new Error("The speech was cut off.");
+    const { value } = await reader.read().catch(() => ({}));
+    if (value === undefined) throw unreachable("The connection was lost.");
     const lines = (unfinished + value).split("\n");
     unfinished = lines.pop();
     for (const line of lines.filter((line) => line.startsWith("data:"))) {
       const event = JSON.parse(line.slice("data:".length));
-      if (event.error) throw new Error(event.error.message);
+      if (event.error) throw failure(event.error);
       if (event.details) return event.details;
-      hear(new Int16Array(Uint8Array.from(atob(event.audio), (byte) => byte.charCodeAt(0)).buffer));
+      const piece = new Int16Array(Uint8Array.from(atob(event.audio), (byte) => byte.charCodeAt(0)).buffer);
+      hear({ seed, piece, words: event.words ?? [] });
     }
   }
 }

@@ -1,61 +1,84 @@
-// Plays the chunks of one utterance as they come, and turns them into a WAV file.
+// Plays one utterance, also while its pieces are still coming.
 
 import { SAMPLE_RATE } from "./api.js";
 
-const HEAD_START = 0.08; // These seconds keep a chunk from being due before it is scheduled.
+const HEAD_START = 0.08; // These seconds keep a piece from being due before it is scheduled.
+// It runs at the audio's own rate. Pieces that were each resampled would click where they join.
+let context = null;
+
+// A browser plays only what a gesture started, so each gesture that leads to sound calls this.
+export function allowSound() {
+  context ??= new AudioContext({ sampleRate: SAMPLE_RATE });
+  context.resume();
+}
 
 export class Sound {
   pieces = [];
-  length = 0;
-  // The context runs at the audio's own rate. Chunks that were each resampled would click where they join.
-  #context = new AudioContext({ sampleRate: SAMPLE_RATE });
-  #end = 0; // The last chunk ends at this time on the context's clock.
-  #scheduled = [];
+  isGrowing = false;
+  #length = 0;
+  #from = 0; // Playing began at this sample, or will.
+  #scheduled = null; // It is null while paused.
 
   add(piece) {
-    if (this.#context.state !== "closed") this.#play(piece);
     this.pieces.push(piece);
-    this.length += piece.length;
+    this.#length += piece.length;
+    if (this.#scheduled) this.#schedule(piece);
   }
 
   get seconds() {
-    return this.length / SAMPLE_RATE;
+    return this.#length / SAMPLE_RATE;
   }
 
-  get playing() {
-    return this.#context.state === "running" && this.#context.currentTime < this.#end;
+  get isPlaying() {
+    return Boolean(this.#scheduled) && (this.isGrowing || context.currentTime < this.#end);
   }
 
-  // Gives the seconds played so far, which stand still while a chunk is late.
+  // Gives the seconds played so far, which stand still while a piece is late.
   get position() {
-    const now = this.#context.currentTime;
-    return this.#scheduled.reduce((sum, { at, seconds }) => sum + Math.min(Math.max(now - at, 0), seconds), 0);
+    const played = ({ at, seconds }) => Math.min(Math.max(context.currentTime - at, 0), seconds);
+    return (this.#scheduled ?? []).reduce((sum, each) => sum + played(each), this.#from / SAMPLE_RATE);
   }
 
-  silence() {
-    if (this.#context.state !== "closed") this.#context.close();
+  play() {
+    if (!this.isGrowing && this.position > this.seconds - 0.01) this.seek(0);
+    this.pause();
+    this.#scheduled = [];
+    let start = 0;
+    for (const piece of this.pieces) {
+      this.#schedule(piece.subarray(Math.max(0, this.#from - start)));
+      start += piece.length;
+    }
   }
 
-  wav() {
-    const header = new DataView(new ArrayBuffer(44));
-    const tags = { 0: "RIFF", 8: "WAVEfmt ", 36: "data" };
-    const longs = { 4: 36 + 2 * this.length, 16: 16, 24: SAMPLE_RATE, 28: 2 * SAMPLE_RATE, 40: 2 * this.length };
-    const shorts = { 20: 1, 22: 1, 32: 2, 34: 16 }; // These say PCM, mono, 2 bytes and 16 bits.
-    for (const [at, tag] of Object.entries(tags)) new Uint8Array(header.buffer).set(new TextEncoder().encode(tag), +at);
-    for (const [at, value] of Object.entries(longs)) header.setUint32(+at, value, true);
-    for (const [at, value] of Object.entries(shorts)) header.setUint16(+at, value, true);
-    return new Blob([header, ...this.pieces], { type: "audio/wav" });
+  pause() {
+    this.#from = Math.round(this.position * SAMPLE_RATE);
+    this.#scheduled?.forEach(({ source }) => source.stop());
+    this.#scheduled = null;
   }
 
-  #play(piece) {
-    const buffer = this.#context.createBuffer(1, piece.length, SAMPLE_RATE);
-    buffer.copyToChannel(Float32Array.from(piece, (sample) => sample / 32768), 0);
-    const source = new AudioBufferSourceNode(this.#context, { buffer });
-    const now = this.#context.currentTime;
+  seek(seconds) {
+    const wasPlaying = this.isPlaying;
+    this.pause();
+    this.#from = Math.round(Math.min(seconds, this.seconds) * SAMPLE_RATE);
+    if (wasPlaying && this.#from < this.#length) this.play();
+  }
+
+  // The last piece ends at this time on the context's clock.
+  get #end() {
+    const last = this.#scheduled.at(-1);
+    return last ? last.at + last.seconds : 0;
+  }
+
+  #schedule(piece) {
+    if (!piece.length) return;
+    const buffer = context.createBuffer(1, piece.length, SAMPLE_RATE);
+    const channel = buffer.getChannelData(0);
+    piece.forEach((sample, index) => (channel[index] = sample / 32768));
+    const source = new AudioBufferSourceNode(context, { buffer });
+    const now = context.currentTime;
     const at = this.#end > now ? this.#end : Math.round((now + HEAD_START) * SAMPLE_RATE) / SAMPLE_RATE;
-    source.connect(this.#context.destination);
+    source.connect(context.destination);
     source.start(at);
-    this.#end = at + buffer.duration;
-    this.#scheduled.push({ at, seconds: buffer.duration });
+    this.#scheduled.push({ source, at, seconds: buffer.duration });
   }
 }

@@ -1,122 +1,150 @@
-// The voice card: pick a saved voice, or record or upload a clip, and save it.
+// The voice: pick a saved one, or record or upload a clip, and save it.
 
 import * as api from "./api.js";
+import * as clips from "./clips.js";
+import { $, showError } from "./dom.js";
+import { recall, remember } from "./settings.js";
+import * as store from "./store.js";
 
-const $ = (id) => document.getElementById(id);
-const LONGEST_RECORDING_MS = 15000;
 const SAVED = "saved:"; // This prefix keeps a name from being taken for one of the other two options.
+const CHOICE = "indextts voice 1";
+let names = [];
 let clip = null;
-let recorder = null;
+let recording = null;
 
-// Gives the fields of a request that choose the voice.
-export async function chosenVoice() {
+// Gives the voice as a `clip`, a `name`, or neither for the server's default.
+export function chosen() {
   const { value } = $("voice");
-  if (value === "clip") return { ref_audio: await dataUrl(clip) };
-  return value ? { voice: value.slice(SAVED.length) } : {};
+  if (value === "clip") return { clip };
+  return value ? { name: value.slice(SAVED.length) } : {};
 }
 
-function dataUrl(blob) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(reader.result);
-    reader.onerror = () => reject(reader.error);
-    reader.readAsDataURL(blob.slice()); // The slice drops the type, which may hold a comma.
-  });
+export function choose(voice) {
+  if (voice.clip) setClip(voice.clip);
+  show(voice.clip ? "clip" : voice.name ? SAVED + voice.name : "");
 }
 
-function show(names, value) {
+export async function requestOf({ clip, name }) {
+  return clip ? { ref_audio: await clips.dataUrl(clip) } : { voice: name };
+}
+
+// Fetches the list again, and says so if the chosen voice has gone from it.
+export async function refresh() {
+  const fetched = await api.listVoices();
+  const { name } = chosen();
+  const isGone = name !== undefined && !fetched.includes(name);
+  if (!isGone && fetched.join("\n") === names.join("\n")) return;
+  names = fetched;
+  show(isGone ? "" : $("voice").value);
+  if (isGone) showError($("voice-error"), new Error(`The voice “${name}” has been deleted. Choose another.`));
+}
+
+function show(value) {
+  // The chosen voice is listed even while the server cannot confirm it.
+  const listed = new Set([...names, ...(value.startsWith(SAVED) ? [value.slice(SAVED.length)] : [])]);
   $("voice").replaceChildren(
     new Option("The server’s default", ""),
     ...(clip ? [new Option(`New: ${clip.name}`, "clip")] : []),
-    ...names.map((name) => new Option(name, SAVED + name)),
+    ...[...listed].map((name) => new Option(name, SAVED + name)),
   );
-  $("voice").value = value;
-  showActions();
+  $("voice").value = value === "clip" && !clip ? "" : value;
+  showChoice();
 }
 
-function shownNames() {
-  const values = [...$("voice").options].map((option) => option.value);
-  return values.filter((value) => value.startsWith(SAVED)).map((value) => value.slice(SAVED.length));
-}
-
-function showActions() {
+function showChoice() {
   $("save").hidden = $("voice").value !== "clip";
   $("delete").hidden = !$("voice").value.startsWith(SAVED);
+  remember(CHOICE, $("voice").value);
 }
 
-function take(file) {
+function setClip(file) {
   clip = file;
   URL.revokeObjectURL($("preview").src);
-  $("preview").src = URL.createObjectURL(clip);
+  if (clip) $("preview").src = URL.createObjectURL(clip);
   $("consent").checked = false;
-  $("voice-status").textContent = "Speak with this clip now, or save it under a name.";
-  show(shownNames(), "clip");
+  (clip ? store.put("clip", "new", clip) : store.remove("clip", "new")).catch(() => {});
+}
+
+async function take(file) {
+  $("voice-status").textContent = "";
+  const remark = await clips.check(file);
+  choose({ clip: new File([await file.arrayBuffer()], file.name, { type: file.type }) }); // The original may move.
+  $("voice-status").textContent = `${remark} Speak with it now, or save it under a name.`.trim();
 }
 
 async function record() {
-  if (recorder) return recorder.stop();
-  if (!navigator.mediaDevices) throw new Error("A browser records only on localhost or over HTTPS. Upload a clip.");
-  // The model copies whatever these would do to the voice.
-  const untouched = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
-  const microphone = await navigator.mediaDevices.getUserMedia({ audio: untouched }).catch((error) => {
-    throw new Error(`The microphone cannot be used: ${error.message}`);
-  });
-  const limit = setTimeout(() => recorder.stop(), LONGEST_RECORDING_MS);
-  recorder = new MediaRecorder(microphone);
-  recorder.ondataavailable = ({ data }) => {
-    clearTimeout(limit);
-    microphone.getTracks().forEach((track) => track.stop());
-    recorder = null;
-    showRecording(false);
-    take(new File([data], "your recording", { type: data.type }));
-  };
-  recorder.start();
-  showRecording(true);
-  $("voice-status").textContent = "Recording. Say a sentence or two; it stops after 15 seconds.";
+  if (recording) return recording.stop();
+  recording = await clips.record();
+  showRecording();
+  $("voice-status").textContent = `Recording. Say a sentence or two; it stops after ${clips.MOST_SECONDS} seconds.`;
+  recording.clip
+    .finally(() => {
+      recording = null;
+      showRecording();
+    })
+    .then(take)
+    .catch((error) => showError($("voice-error"), error));
 }
 
-function showRecording(recording) {
+function showRecording() {
   $("record").textContent = recording ? "Stop recording" : "Record";
-  $("record").classList.toggle("recording", recording);
+  $("record").classList.toggle("recording", Boolean(recording));
 }
 
 async function save() {
+  const [saving, typed] = [clip, $("name").value];
   const folded = (name) => name.trim().normalize().toLowerCase();
-  const earlier = (await api.listVoices()).find((name) => folded(name) === folded($("name").value));
+  const earlier = (await api.listVoices()).find((name) => folded(name) === folded(typed));
   if (earlier && !confirm(`Replace the voice “${earlier}”?`)) return;
-  const name = await api.saveVoice($("name").value, clip);
-  clip = null;
+  const name = await api.saveVoice(typed, saving);
+  names = await api.listVoices().catch(() => [...names, name]);
   $("save").reset();
-  show(await api.listVoices(), SAVED + name);
+  const hasNewerClip = clip !== saving;
+  if (!hasNewerClip) setClip(null);
+  show(hasNewerClip ? "clip" : SAVED + name);
   $("voice-status").textContent = `Saved “${name}”.`;
   $("voice").focus();
 }
 
 async function remove() {
-  const { voice } = await chosenVoice();
-  if (!confirm(`Delete the voice “${voice}” for everyone?`)) return;
-  await api.deleteVoice(voice);
-  show(await api.listVoices(), "");
-  $("voice-status").textContent = `Deleted “${voice}”.`;
+  const { name } = chosen();
+  if (!confirm(`Delete the voice “${name}” for everyone?`)) return;
+  await api.deleteVoice(name).catch((error) => {
+    if (error.code !== "voice_not_found") throw error;
+  });
+  show("");
+  await refresh();
+  $("voice-status").textContent = `Deleted “${name}”.`;
   $("voice").focus();
 }
 
-function showingErrors(action) {
-  return (event) => {
-    event?.preventDefault();
-    $("voice-error").textContent = "";
-    action().catch((error) => ($("voice-error").textContent = error.message));
+// Makes a handler that runs one action at a time, and shows its button as busy meanwhile.
+function oneAtATime(button, action) {
+  return async (event) => {
+    event.preventDefault();
+    if (button.ariaBusy === "true" || event.detail > 1) return;
+    button.ariaBusy = "true";
+    showError($("voice-error"), null);
+    await action().catch((error) => showError($("voice-error"), error));
+    button.ariaBusy = "false";
   };
 }
 
-$("voice").onchange = showActions;
+$("voice").onchange = () => {
+  showError($("voice-error"), null);
+  showChoice();
+};
 $("upload").onclick = () => $("file").click();
 $("file").onchange = () => {
-  if ($("file").files.length) take($("file").files[0]);
+  const [file] = $("file").files;
+  showError($("voice-error"), null);
+  if (file) take(file).catch((error) => showError($("voice-error"), error));
   $("file").value = ""; // The same file can then be chosen again.
 };
-$("record").onclick = showingErrors(record);
-$("save").onsubmit = showingErrors(save);
-$("delete").onclick = showingErrors(remove);
-show([], "");
-showingErrors(async () => show(await api.listVoices(), $("voice").value))();
+$("record").onclick = oneAtATime($("record"), record);
+$("save").onsubmit = oneAtATime($("save-button"), save);
+$("delete").onclick = oneAtATime($("delete"), remove);
+
+const [kept] = await store.all("clip").catch(() => []);
+if (kept) setClip(kept);
+show(recall(CHOICE) ?? "");

@@ -100,6 +100,8 @@ class BeforeNumber(SpanClass):
         return rf"{START} (?P<short>{any_of(lexicon.table('before_numbers'))}) \. [ ]? (?=[$€£]?\d|[IVX]+\b)"
 
     def fits(self, span: Span) -> bool:
+        if span["short"] == "No" and span.is_after(r"""[,:] ["“‘']"""):  # Someone is quoted as refusing.
+            return False
         takes_numerals = span["short"].lower() in ("vol", "ch", "cap", "art", "s", "pt", "bk")
         return span.after[0] not in "IVX" or takes_numerals
 

@@ -1,0 +1,68 @@
+# Written for this benchmark. Commas divide the clauses that it cuts out, repeats and silences.
+en:
+  - When the ferry finally docked, the passengers hurried down the ramp, and the gulls scattered.
+  - She opened the envelope slowly, read the first line twice, then put it back in the drawer.
+  - If you hear the alarm, leave your bags where they are, and walk to the nearest exit.
+  - The recipe calls for three eggs, two hundred grams of sugar, and a pinch of salt.
+  - Doctor Okonkwo arrived from Lisbon on Tuesday, examined the patient, and left before dinner.
+  - Your order has been shipped, it should arrive on the fourteenth of March, and no signature is needed.
+  - Nobody expected the bridge to hold, yet it stood through the storm, and it stands today.
+  - The total comes to twenty-five dollars, which includes the tax, but not the delivery fee.
+  - He tuned the old piano, played a few quiet chords, and closed the lid again.
+  - After the rain had stopped, the children ran into the yard, looking for snails.
+  - Our flight leaves at seven thirty, so we should order a taxi, unless you would rather drive.
+  - The compiler found two errors, both in the same function, and refused to go on.
+  - Mitochondria make most of the energy, ribosomes build the proteins, and the nucleus keeps the plans.
+  - I looked under the sofa, I searched the kitchen, but the keys were in my pocket.
+  - Prices rose by four percent, wages stayed almost flat, and savings fell sharply.
+  - Turn left at the bakery, follow the canal for a mile, then cross the iron bridge.
+  - Although the museum was closed, a guard let us in, and showed us the new paintings.
+  - The captain studied the chart, frowned at the barometer, and ordered the sails taken in.
+  - Thank you for calling, all of our agents are busy, please stay on the line.
+  - Siobhan teaches chemistry in Galway, her brother keeps bees, and their mother writes novels.
+  - Snow covered the valley overnight, the roads were closed, and the village fell silent.
+  - To reset your password, open the settings page, and choose the second option.
+  - We planted tomatoes in April, watered them every evening, and picked the first in July.
+  - The orchestra fell quiet, a single flute began to play, and someone in the balcony coughed.
+  - In nineteen eighty four, the factory employed six thousand people, most of them women.
+  - Would you like some tea, or shall I make coffee, while we wait for the others?
+  - The telescope points north, gathers light for several hours, and sends its pictures home.
+  - Grandfather wound the clock, put out the lamp, and climbed the creaking stairs.
+  - Because the battery was empty, the robot stopped in the hallway, blocking the door.
+  - The jury listened carefully, asked to see the letter again, and reached a verdict by noon.
+  - A fox crossed the frozen field, paused beside the fence, and vanished into the woods.
+  - Kubernetes restarts the container, the health check passes, and traffic returns to normal.
+  - Mix the flour with cold butter, add a little water, and let the dough rest.
+  - They argued about the map, took the wrong road anyway, and found a better beach.
+  - The library opens at nine, closes early on Fridays, and is shut for the whole of August.
+  - Before you sign anything, read the small print, and ask a lawyer about the penalties.
+  - Thunder rolled over the hills, the horses grew restless, and the first drops began to fall.
+  - My neighbour repairs bicycles, never charges the children, and sings while he works.
+  - The experiment failed twice, succeeded on the third attempt, and has never been repeated.
+  - Once the paint is dry, hang the shelf on the wall, and tighten all four screws.
+zh:
+  - 今天早上下了一场大雨，路上的车很多，所以我迟到了。
+  - 如果你听到警报，请不要拿行李，马上走到最近的出口。
+  - 她慢慢打开信封，把第一行读了两遍，然后放回抽屉里。
+  - 这家饭店的菜很好吃，价格也不贵，我们下次再来吧。
+  - 您的订单已经发货，预计三天以后送到，请注意查收。
+  - 爷爷每天六点起床，先去公园散步，再回家吃早饭。
+  - 虽然博物馆已经关门，保安还是让我们进去，看了新的展览。
+  - 春天来了以后，山上的花都开了，游客也越来越多。
+  - 感谢您的来电，现在所有的线路都很忙，请您稍等一会儿。
+  - 他学习非常认真，从来不怕困难，最后考上了理想的大学。
+  - 火车马上就要进站了，请大家站在黄线后面，注意安全。
+  - 我们先讨论这个问题，然后休息十分钟，下午继续开会。
+es:
+  - Cuando llegó el barco, los pasajeros bajaron deprisa, y el puerto quedó vacío.
+  - Abrió el sobre despacio, leyó la primera línea, y lo guardó en el cajón.
+  - Si oye la alarma, deje sus maletas en el suelo, y camine hacia la salida.
+  - La receta lleva tres huevos, doscientos gramos de azúcar, y un poco de sal.
+  - Su pedido ya está en camino, llegará el catorce de marzo, y no hace falta firmar.
+  - Después de la lluvia, los niños salieron al patio, buscando caracoles.
+  - Nuestro vuelo sale a las siete, así que pediremos un taxi, si te parece bien.
+  - Aunque el museo estaba cerrado, un guardia nos dejó entrar, y vimos los cuadros nuevos.
+  - Gracias por su llamada, todos nuestros agentes están ocupados, espere un momento.
+  - La nieve cubrió el valle, cerraron las carreteras, y el pueblo quedó en silencio.
+  - Mi vecino arregla bicicletas, nunca cobra a los niños, y canta mientras trabaja.
+  - La biblioteca abre a las nueve, cierra temprano los viernes, y descansa en agosto.

@@ -1,0 +1,1 @@
+"""Services for the voice agent frameworks Pipecat and LiveKit, which docs/clients.md describes."""

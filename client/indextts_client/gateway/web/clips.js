@@ -1,0 +1,52 @@
+// Gets a clip of a voice from the microphone, and says at once whether the server could use one.
+
+const MOST_BYTES = 25_000_000;
+const LEAST_SECONDS = 1;
+export const MOST_SECONDS = 15;
+// The server reads these, and some browsers do not.
+const UNCERTAIN = /\.(m4a|aac|mp4|mov|3gp|amr|aiff?|caf|wma|mka)$/i;
+
+// Returns what to tell the user about a clip that can be used, and throws for one that cannot.
+export async function check(file) {
+  if (file.size > MOST_BYTES) {
+    throw new Error(`“${file.name}” has ${Math.round(file.size / 1e6)} MB, and 25 MB is the most. Cut out 15 seconds of it.`);
+  }
+  const decoded = await new OfflineAudioContext(1, 1, 8000).decodeAudioData(await file.arrayBuffer()).catch(() => null);
+  if (!decoded && UNCERTAIN.test(file.name)) return "This browser cannot play the clip, but the server may read it.";
+  if (!decoded) throw new Error(`“${file.name}” is not a sound file. Choose a recording, such as a WAV or an MP3.`);
+  const seconds = decoded.duration;
+  if (seconds < LEAST_SECONDS) {
+    throw new Error(`“${file.name}” lasts only ${seconds.toFixed(1)} seconds. A voice needs at least 1 second.`);
+  }
+  return seconds > MOST_SECONDS + 0.5 ? `The clip lasts ${Math.round(seconds)} seconds, and only the first 15 are used.` : "";
+}
+
+// Starts recording. Returns a function that stops it, and a promise of the clip.
+export async function record() {
+  if (!navigator.mediaDevices) throw new Error("A browser records only on localhost or over HTTPS. Upload a clip.");
+  // The model copies whatever these would do to the voice.
+  const untouched = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+  const microphone = await navigator.mediaDevices.getUserMedia({ audio: untouched }).catch((error) => {
+    throw new Error(`The microphone cannot be used: ${error.message}`);
+  });
+  const recorder = new MediaRecorder(microphone);
+  const limit = setTimeout(() => recorder.stop(), 1000 * MOST_SECONDS);
+  const clip = new Promise((resolve) => {
+    recorder.ondataavailable = ({ data }) => {
+      clearTimeout(limit);
+      microphone.getTracks().forEach((track) => track.stop());
+      resolve(new File([data], "your recording", { type: data.type }));
+    };
+  });
+  recorder.start();
+  return { stop: () => recorder.stop(), clip };
+}
+
+export function dataUrl(blob) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result);
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(blob.slice()); // The slice drops the type, which may hold a comma.
+  });
+}

@@ -1,0 +1,29 @@
+// Watches the server: it says when that is away, and takes up what it offers whenever it is back.
+
+import * as api from "./api.js";
+import { $, showError } from "./dom.js";
+import * as voices from "./voices.js";
+
+const POLL_MS = 2000;
+export let model = {};
+let isCurrent = false;
+
+async function look() {
+  const isReady = await api.isReady();
+  $("away").hidden = isReady;
+  if (!isReady) return void (isCurrent = false);
+  if (isCurrent && !document.querySelector(".passes")) return;
+  model = await api.describeModel();
+  await voices.refresh();
+  $("describe").hidden = !model.emotion_text;
+  document.querySelectorAll(".passes").forEach((place) => showError(place, null));
+  isCurrent = true;
+}
+
+async function watch() {
+  if (!document.hidden) await look().catch(() => {}); // It is tried again below.
+  setTimeout(watch, POLL_MS);
+}
+
+addEventListener("focus", () => (isCurrent = false)); // Someone else may have changed the voices meanwhile.
+watch();

@@ -1,0 +1,72 @@
+// The text and the controls: their labels, their memory across a reload, and the request that they make.
+
+import { $, element } from "./dom.js";
+
+const EMOTIONS = ["Happy", "Angry", "Sad", "Afraid", "Disgusted", "Melancholic", "Surprised", "Calm"];
+const FIELDS = ["text", "pace", "language", "seed", "description", ...EMOTIONS];
+const DRAFT = "indextts draft 1";
+
+export function read() {
+  return Object.fromEntries(FIELDS.map((id) => [id, $(id).value]));
+}
+
+export function write(settings) {
+  for (const id of FIELDS) $(id).value = settings[id] ?? $(id).value;
+  changed();
+}
+
+// Gives the fields of a request, other than the voice.
+export function requestOf(settings) {
+  const weights = EMOTIONS.map((name) => Number(settings[name]));
+  return {
+    input: settings.text,
+    speed: Number(settings.pace),
+    language: settings.language === "auto" ? null : settings.language,
+    seed: settings.seed ? Number(settings.seed) : null,
+    instructions: settings.description,
+    extra_params: { emo_vector: weights.some(Boolean) ? weights : null },
+  };
+}
+
+// Lists the settings that are not the usual ones, in words.
+export function summary(settings) {
+  const language = [...$("language").options].find(({ value }) => value === settings.language);
+  return [
+    settings.pace !== "1" && `pace ${settings.pace}×`,
+    language?.index > 0 && language.text,
+    ...EMOTIONS.map((name) => Number(settings[name]) && `${name.toLowerCase()} ${settings[name]}`),
+    settings.description && `“${settings.description}”`,
+  ].filter(Boolean);
+}
+
+// A browser may refuse storage, and the page then works without a memory.
+export function remember(key, value) {
+  try {
+    localStorage.setItem(key, JSON.stringify(value));
+  } catch {}
+}
+
+export function recall(key) {
+  try {
+    return JSON.parse(localStorage.getItem(key));
+  } catch {
+    return null;
+  }
+}
+
+function changed() {
+  for (const slider of document.querySelectorAll(".slider input")) {
+    slider.previousElementSibling.textContent = slider.valueAsNumber.toFixed(2) + (slider.dataset.unit ?? "");
+  }
+  $("count").textContent = `${[...$("text").value].length.toLocaleString("en")} / 20,000`;
+  remember(DRAFT, read());
+}
+
+for (const name of EMOTIONS) {
+  const slider = element("input", { type: "range", id: name, min: 0, max: 1.2, step: 0.05, value: 0, autocomplete: "off" });
+  const label = element("label", { htmlFor: name, textContent: name });
+  $("emotions").append(element("div", { className: "slider" }, label, element("span", { ariaHidden: "true" }), slider));
+}
+$("reset").onclick = () => write({ description: "", ...Object.fromEntries(EMOTIONS.map((name) => [name, 0])) });
+document.addEventListener("input", changed);
+write(recall(DRAFT) ?? {});

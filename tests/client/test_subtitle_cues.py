@@ -1,0 +1,44 @@
+"""Timed words become cues that can be read."""
+
+import re
+
+from indextts_client import subtitles
+from indextts_client.subtitle_cues import cues_of
+
+
+def timed(text, pattern=r"Dr\.|\$?\w+", seconds=0.3):
+    return [
+        {"start": seconds * n, "end": seconds * (n + 1), "text_start": word.start(), "text_end": word.end()}
+        for n, word in enumerate(re.finditer(pattern, text))
+    ]
+
+
+def test_cues_end_with_sentences_and_long_ones_are_cut_at_clauses_into_two_lines():
+    text = (
+        'Dr. Vale paid $25. "When the ferry finally docked at the pier, '
+        'the passengers hurried down the ramp, and the gulls scattered."'
+    )
+    assert [cue["lines"] for cue in cues_of(text, timed(text))] == [
+        ["Dr. Vale paid $25."],
+        ['"When the ferry finally', "docked at the pier,"],
+        ["the passengers hurried down the ramp,", 'and the gulls scattered."'],
+    ]
+
+
+def test_no_cue_is_too_long_or_too_slow_and_no_text_is_lost():
+    for text, pattern, seconds in [("word " * 200, r"\w+", 1), ("今天“下雨”了" * 30, r"\w", 0.1)]:
+        cues = list(cues_of(text, timed(text, pattern, seconds)))
+        lines = [line for cue in cues for line in cue["lines"]]
+        assert "".join(lines).replace(" ", "") == text.replace(" ", "") and not any(
+            x[-1] == "“" for x in lines
+        )
+        assert (
+            max(cue["end"] - cue["start"] for cue in cues) <= 7
+            and max(len(x.encode("gbk")) for x in lines) <= 48
+        )
+
+
+def test_markup_for_the_model_is_left_out():
+    text = 'A <bass|B AE1 S> <break time="1s"/> & more.'
+    srt = subtitles.write([{"text": text}], "srt", timed(text, r"^A|bass|more"))
+    assert srt == "1\n00:00:00,000 --> 00:00:00,900\nA bass & more.\n\n"

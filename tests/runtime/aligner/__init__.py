@@ -1,0 +1,1 @@
+"""Tests of the aligner that need no export."""

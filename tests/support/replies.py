@@ -1,0 +1,55 @@
+"""Makes seeded replies, such as a language model writes, and cuts them into pieces at random."""
+
+import re
+from itertools import pairwise
+
+ENGLISH = [
+    "See No. 5 on Main Ave. today, Jan. 3.",
+    'Dr. J. Vale paid $3.50, e.g. at example.org. He said "Go!"',
+    "It is in the U.S. The rest is not.",
+    "Mr. and Mrs. Green live at 12 Oak St. Then they moved.",
+    "We leave at 10:30 a.m. Is that 1,000 km? No. It is 3.5.",
+    'Hello there. <break time="2s"/> Are you well?',
+    'Wait <break time="300ms"/> for it.',
+    "This is **very. Important** indeed. So is _this one_.",
+    "Read [the guide. Part 2](https://a.example/x_y.html) first.",
+    "\n\n## Steps\n\n1. Mix it...\n2. Bake for 20 min.\n3. Serve\n\n",
+    "\n\n- apples\n- 12 pears\n\n",
+    "\n\n```python\nx = 1. \n\nprint(x)\n```\n\n",
+    "\n\n| Name | Age |\n|---|---|\n| Ann. Lee | 30 |\n\n",
+    "The area is $x^2 + 1$. Call `run. now` twice.",
+    "That was in vol. II, pp. 12-14 [1]. Fine! Good 😀.",
+    "\n\n---\n\n",
+    "Look <!-- not. This --> here.",
+]
+CHINESE = [
+    "他有多少？100。",
+    "好的，3.5元。",
+    "“走吧！”她说。",
+    "2026年1月3日见。",
+    "This is the 2nd one here. ",
+    "\n\n1. 苹果\n2. 5个梨\n\n",
+]
+SPANISH = ["El Sr. Gil tiene 21 años.", "¿Cuánto es? 1.000 €.", "Vive en la Av. Mayor, núm. 3. ¡Qué bien!"]
+# Each starts so that its language shows, since no stream can know a language that only comes later.
+STARTS = [
+    ("Here is what I have. ", ENGLISH, " "),
+    ("Sure. ", ENGLISH, " "),
+    ("100。", CHINESE, ""),
+    ("Hola, buenos días. ", SPANISH, " "),
+]
+
+
+def reply(draw):
+    start, sentences, space = draw.choice(STARTS)
+    return start + (CHINESE[0] if sentences is CHINESE else "") + space.join(draw.choices(sentences, k=3))
+
+
+def pieces(text, draw):
+    count = draw.choice([len(text) - 1, len(text) // 4, 3])
+    cuts = sorted(draw.sample(range(1, len(text)), min(count, len(text) - 1)))
+    return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
+
+
+def words(spoken):
+    return re.findall(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+", " ".join(spoken))
