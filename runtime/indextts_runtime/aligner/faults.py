@@ -20,14 +20,14 @@ STRETCHED = 1.5  # Speech beyond this multiple of a word's usual time is somethi
 MAX_SPARE_LETTERS = 9
 MAX_SILENCE_SECONDS = 2  # It grows with a slower pace.
 # Doubt is a word's negative log confidence beyond the ordinary, and is added up over neighbouring words.
-ORDINARY_DOUBT = 2
-MAX_DOUBT = 11
+ORDINARY_DOUBT = 1
+MAX_DOUBT = 12
 WRONG_DOUBT = 6  # A word with so much counts as wholly wrong when takes are ranked.
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Lists a take's faults. `badness` ranks takes that have any, and estimates the wrong words."""
+    """Lists a take's faults. `badness` ranks takes, and estimates the wrong words."""
 
     faults: list[str]
     badness: float

@@ -11,6 +11,8 @@ from .hearing import Hearing
 from .remote_stages import RemoteSegment
 
 CUT_OFF = Verdict(["decoding ran to max_mel_tokens"], 100.0)
+# A segment that has failed once tends to fail in small ways too, so a retake must have no word in doubt.
+CLEAN_BADNESS = 0.9
 
 
 @dataclass(frozen=True)
@@ -27,18 +29,16 @@ class Take:
 
 
 def best_take(make: Callable[[int], Take], max_takes: int) -> Take:
-    """Returns the first take without a fault, or else the least bad. `make` is given a take's number."""
-    best: tuple[Verdict, Take] | None = None
+    """Returns the first take if it has no fault, or else the best. `make` is given a take's number."""
+    takes: list[tuple[Verdict, Take]] = []
     for number in range(max_takes):
         take = make(number)
         verdict = take.verdict()
-        if best is None or not verdict.faults or verdict.badness < best[0].badness:
-            best = verdict, take
-        if not verdict.faults:
+        takes.append((verdict, take))
+        if not verdict.faults and (number == 0 or verdict.badness < CLEAN_BADNESS):
             break
-    assert best
-    verdict, take = best
-    take.segment.takes, take.segment.faults = number + 1, verdict.faults
+    verdict, take = min(takes, key=lambda each: (bool(each[0].faults), each[0].badness))
+    take.segment.takes, take.segment.faults = len(takes), verdict.faults
     return take
 
 
