@@ -104,7 +104,9 @@ def test_sync_async_whole_and_streamed_all_give_the_servers_result(server, url, 
             4,
             22050,
         )
-        assert [vars(segment) for segment in speech.segments] == expected.details["segments"]
+        assert [vars(segment) for segment in speech.segments] == [
+            segment | {"takes": 1} for segment in expected.details["segments"]
+        ]
         assert len(speech.segments) > 1 and speech.warnings == expected.details["warnings"]
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from tests.support import exports
 from tests.support.browsers import chromium, opened
 from tests.support.gateways import Gateway, events
 from tests.support.hub_models import whisper_folder
+from tests.support.paths import CHECKOUT
 from tests.support.servers import Server
 from tests.support.sockets import of_kind, send, until
 
@@ -86,15 +88,13 @@ def test_a_streams_words_come_with_the_chunk_after_their_segment_and_change_no_c
     assert [word.text for word in Speech.join(chunks).words] == TYPED
 
 
-def test_audio_longer_than_the_window_and_calls_at_once(listening, timed):
-    def align(repeats):
-        text = string("text", "Please bring twenty-five apples. Good morning, my friend. " * repeats)
-        return listening.infer("aligner", {"audio": np.tile(timed.samples, repeats), "text": text})
-
-    once, long = align(1), align(7)
-    assert 7 * timed.seconds > 35
-    expected = np.concatenate([once["times"] + n * timed.seconds for n in range(7)])
-    assert np.mean(np.abs(long["times"] - expected) < NEAR) > 0.9
+def test_audio_longer_than_the_window_and_odd_calls(listening, timed):
+    lines = (CHECKOUT / "pocket/sentences.lst").read_text().splitlines()[:40]
+    sentences = [line.split("|")[1] for line in lines if not re.search(r"[^A-Za-z ,.?]", line.split("|")[1])]
+    speech = listening.speak('<break time="100ms"/>'.join(sentences[:12]), word_timestamps=True, **QUICK)
+    text = string("text", " ".join(segment.spoken for segment in speech.segments))
+    at_once = listening.infer("aligner", {"audio": speech.samples, "text": text})
+    assert speech.seconds > 30 and np.mean(np.abs(at_once["times"] - times(speech)) < NEAR) > 0.9
     for text, message in [("...", "text must hold a word"), ("a" * 20_001, "at most 20,000")]:
         with pytest.raises(InvalidRequest, match=message):
             listening.infer("aligner", {"audio": timed.samples, "text": string("text", text)})
@@ -267,3 +267,19 @@ def test_each_engine_gives_the_same_times_alone_and_in_a_batch(tmp_path, listeni
     np.testing.assert_allclose(
         batch[0].result["confidence"], alone["confidence"], atol=0.05 if target else 1e-3
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["float16", "float32"])
+def test_tensorrt_builds_it_with_attention_in_float32(tmp_path, precision):
+    pytest.importorskip("tensorrt_rtx_bindings")
+    from indextts_runtime.manifest.manifests import CompanionManifest
+    from tests.support.built_plans import build
+
+    root = tmp_path / "repository"
+    aligner.export(aligner.locate(whisper_folder()), root, exports.target_of("tensorrt", precision))
+    manifest = CompanionManifest.load(root, "aligner")
+    [spec] = manifest.graphs.values()
+    plan = build(root / spec.path, spec)
+    assert max(plan.scratch) <= manifest.workspace_mb * 2**20
+    assert precision == "float32" or plan.attention_accumulators() == {"float"}

@@ -203,7 +203,8 @@ def test_a_stock_voice_reads_no_other_voice(server, gateway, voices_dir):
     (voices_dir / "damaged.voice.zip").write_bytes(b"PK")
     calls = running.calls("voices")
     assert gateway.speak(voice=" Alloy ", seed=1).content == gateway.speak(seed=1).content
-    assert running.calls("voices") == calls
+    assert running.calls("voices") == calls + 1  # The gateway looks up that one name, for its defaults.
+    assert running.voices("list", name="alloy") == {"voices": [], "warnings": []}
     assert gateway.http.get("/v1/audio/voices").status_code == 200
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from tools import gpu_check
 
 from .builds import (
+    ALIGNER,
     DEFAULT_CHECKPOINTS,
     ENGINE_MODULES,
     ON_THE_HUB,
@@ -25,7 +26,7 @@ from .processes import CHECKOUT
 from .report import Report
 from .run import NoDevice, Run, spare_exports
 
-NAMES = [*SYNTHETIC, *ON_THE_HUB]
+NAMES = [*SYNTHETIC, *ON_THE_HUB, ALIGNER]
 
 
 def checkpoint_argument(text: str) -> str:

@@ -17,6 +17,7 @@ PRECISIONS = ["float16", "bfloat16", "float32"]  # They are checked in this orde
 COMPANIONS = ["flow_encoder", "depformer_tiny", "depformer_tiny_8step", "depformer_full"]
 SYNTHETIC = [*TINY, *FULL, *COMPANIONS]
 ON_THE_HUB = {"official-2.5": "2.5", "official-2.0": "2.0"}
+ALIGNER = "aligner"  # It is the trained Whisper, from the hub.
 DEFAULT_CHECKPOINTS = ["full-2.5", "tiny-2.0", "flow_encoder", "depformer_tiny"]
 
 
@@ -24,14 +25,14 @@ DEFAULT_CHECKPOINTS = ["full-2.5", "tiny-2.0", "flow_encoder", "depformer_tiny"]
 class Build:
     """One checkpoint, exported for one engine and precision."""
 
-    checkpoint: str  # A name of SYNTHETIC or ON_THE_HUB, or else the path of a model directory.
+    checkpoint: str  # A name of SYNTHETIC, ON_THE_HUB or ALIGNER, or else the path of a model directory.
     engine: str
     precision: str
 
     @property
     def name(self) -> str:
         checkpoint = self.checkpoint
-        if checkpoint not in [*SYNTHETIC, *ON_THE_HUB]:  # Two model directories often have one name.
+        if checkpoint not in [*SYNTHETIC, *ON_THE_HUB, ALIGNER]:  # Two model directories often have one name.
             checkpoint = f"{Path(checkpoint).name}-{hashlib.sha256(checkpoint.encode()).hexdigest()[:4]}"
         return f"{checkpoint}-{self.engine}-{self.precision}"
 
@@ -41,12 +42,12 @@ class Build:
 
     @property
     def is_full_size(self) -> bool:
-        return self.checkpoint not in TINY + COMPANIONS
+        return self.checkpoint not in [*TINY, *COMPANIONS, ALIGNER]
 
     def parts(self, timed: bool) -> list[str]:
         """Lists the kinds of part that check this build, in order."""
         kinds = ["export", "start"]
-        if self.checkpoint not in COMPANIONS:
+        if self.checkpoint not in [*COMPANIONS, ALIGNER]:
             kinds.append("stages")
         kinds.append("serving")
         if timed and self.is_full_size:

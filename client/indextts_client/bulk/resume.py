@@ -21,6 +21,7 @@ FORMAT_VERSION = 1
 JOURNAL = ".indextts-batch.jsonl"
 HIDDEN_TAKES = ".indextts-takes"
 INDEX = "index.jsonl"
+DAMAGE = (ValueError, KeyError, TypeError, OverflowError, RecursionError)  # A damaged line raises these.
 
 
 class Origin(NamedTuple):
@@ -52,7 +53,7 @@ class Takes:
         self._by_fingerprint: dict[str, Record] = {}
         self._by_name: dict[str, Record] = {}
         for entry in _entries(folder / INDEX):
-            with suppress(KeyError, TypeError, ValueError):
+            with suppress(*DAMAGE):
                 name, fingerprint, key = (str(entry[field]) for field in ("name", "fingerprint", "key"))
                 self._note(Record(name, fingerprint, key, int(entry["seed"]), Origin(*entry["origin"])))
 
@@ -149,7 +150,7 @@ class Journal:
             return
         self._read_folders.add(folder)
         for entry in _entries(folder / JOURNAL):
-            with suppress(KeyError, TypeError, ValueError):
+            with suppress(*DAMAGE):
                 path = folder / entry["file"]
                 self._origins[path, entry["sha256"]].add(entry["fingerprint"])
                 self._seeds[path.with_suffix("")] = int(entry["seed"])
@@ -169,7 +170,7 @@ def _append(path: Path, entry: dict[str, Any]) -> None:
 def _entries(path: Path) -> Iterator[dict[str, Any]]:
     """Yields the lines of a journal or an index that are whole."""
     for line in path.read_bytes().splitlines() if path.is_file() else []:
-        with suppress(ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        with suppress(*DAMAGE):
             entry = json.loads(line)
             _check_version(int(entry["format_version"]), path)
             yield entry

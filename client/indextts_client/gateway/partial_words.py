@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from ..async_client import AsyncClient
+from ..audio.formats import MODEL_RATE
 from ..errors import IndexTTSError
 from ..inputs import speech_inputs, string
 from .utterance import Utterance
 
 PATIENCE_SECONDS = 2  # The caller waits for the answer to its cancel meanwhile.
-HEARD = 0.1  # A word with this much confidence, and some length, was said.
+HEARD = 0.1  # A word with this much confidence was said, if it also has some length.
+SAID_SECONDS, SQUEEZED_SECONDS = 0.14, 0.1
+EDGE_SECONDS = 0.03  # A word that ends so near the end of the audio was cut off.
 TEXT_CONTROLS = (
     "lang",
     "glossary",
@@ -35,25 +38,29 @@ async def words_so_far(client: AsyncClient, utterance: Utterance) -> list[dict[s
                 text = await client.infer("text_frontend", inputs, ["transcripts", "lang_code"])
                 for (index, start), parts in utterance.untimed.items():
                     spoken, typed_words = json.loads(text["transcripts"][index])
-                    inputs = {
-                        "audio": np.concatenate(parts),
-                        "text": string("text", spoken),
-                        "lang": text["lang_code"],
-                    }
-                    words += _heard(utterance, start, typed_words, await client.infer("aligner", inputs))
+                    times = await _times_of_said(client, np.concatenate(parts), spoken, text["lang_code"])
+                    times = (start + times.astype(float)) / utterance.tempo
+                    words += [
+                        {"text": utterance.text[begin:end], "start": times[first, 0], "end": times[last, 1]}
+                        | {"text_start": begin, "text_end": end}
+                        for begin, end, first, last, *_ in typed_words
+                        if last < len(times)
+                    ]
     return words
 
 
-def _heard(
-    utterance: Utterance, start: float, typed_words: list[list[int]], outputs: dict[str, np.ndarray]
-) -> list[dict[str, Any]]:
-    times = (start + outputs["times"].astype(float)) / utterance.tempo
-    # The words that were not reached are squeezed into the audio's last moment.
-    is_said = (outputs["confidence"] >= HEARD) & (times[:, 1] < times[-1, 1] - 0.1)
-    last_said = max(np.flatnonzero(is_said), default=-1)
-    return [
-        {"text": utterance.text[begin:end], "start": times[first, 0], "end": times[last, 1]}
-        | {"text_start": begin, "text_end": end}
-        for begin, end, first, last, *_ in typed_words
-        if last <= last_said
-    ]
+async def _times_of_said(client: AsyncClient, audio: np.ndarray, text: str, lang: np.ndarray) -> np.ndarray:
+    """Words that the audio never reaches take time from the others, so a second pass goes without them."""
+
+    async def align(text: str) -> dict[str, np.ndarray]:
+        return await client.infer("aligner", {"audio": audio, "text": string("text", text), "lang": lang})
+
+    rough = await align(text)
+    seconds = rough["times"][:, 1] - rough["times"][:, 0]
+    # Confidence alone misleads, because Whisper can guess a likely word without hearing it.
+    evidence = ((rough["confidence"] >= HEARD) & (seconds >= SAID_SECONDS)) - 0.5 * (
+        seconds < SQUEEZED_SECONDS
+    )
+    count = int(np.cumsum([0, *evidence]).argmax())
+    times = (await align(b" ".join(rough["words"][: count + 1]).decode()))["times"][:count]
+    return times[times[:, 1] < len(audio) / MODEL_RATE - EDGE_SECONDS]

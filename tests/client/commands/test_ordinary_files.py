@@ -148,7 +148,7 @@ def run(command, server):
 
 
 def test_a_chapter_of_any_length_has_subtitles_on_one_clock(run, monkeypatch):
-    monkeypatch.setattr("indextts_client.chapters.MAX_CHARACTERS", 40)
+    monkeypatch.setattr("indextts_client.chapters.MAX_CHARACTERS", 44)
     assert run("speak", "--file=ch1.md", "--subtitles=out.srt").returncode == 0
     first, second = cues("out.srt")
     assert (first.text, second.text) == (

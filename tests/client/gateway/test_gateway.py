@@ -146,7 +146,7 @@ def test_instructions_that_the_server_cannot_use_are_a_warning(gateway):
 @pytest.mark.parametrize(
     ("change", "param", "message"),
     [
-        ({"input": "  "}, "input", "text"),
+        ({"input": "  "}, "input", "input has nothing to speak"),
         ({"voice": "nobody"}, "voice", "none called 'nobody'"),
         ({"speed": 4.1}, "speed", "less than or equal to 4"),
         ({"response_format": "ogg"}, "response_format", "'mp3', 'opus'"),
@@ -155,7 +155,7 @@ def test_instructions_that_the_server_cannot_use_are_a_warning(gateway):
         ({"extra_body": {"extra_params": {"emo_text": "Glad"}}}, "emo_text", "--emotion-text"),
         ({"extra_body": {"extra_params": {"colour": 1}}}, "extra_params.colour", "no control"),
         ({"extra_body": {"extra_params": {"target_seconds": 1}}, "speed": 2}, "speed", "only one"),
-        ({"extra_body": {"word_timestamps": True}}, "word_timestamps", "not for words"),
+        ({"extra_body": {"word_timestamps": True}}, "word_timestamps", "--aligner"),
         ({"extra_body": {"sample_rate": 100}}, "sample_rate", "8000"),
     ],
 )
@@ -258,7 +258,13 @@ def test_hanging_up_cancels_the_work(gateway, server, delivery):
 
 def test_a_failure_half_way_cannot_be_taken_for_the_end(gateway):
     fields = {"extra_params": ENDLESS | {"timeout_seconds": 2, "first_chunk_ms": 50}}
-    first, *_, last = events(gateway.speak(LONG_TEXT, stream_format="sse", **fields))
+    body, received = {"input": LONG_TEXT, "stream_format": "sse", **fields}, []
+    with (
+        gateway.http.stream("POST", "/v1/audio/speech", json=body) as answer,
+        pytest.raises(httpx2.RemoteProtocolError, match="incomplete"),
+    ):
+        received.extend(events(answer))
+    first, *_, last = received
     assert (first["type"], last["type"]) == ("speech.audio.delta", "speech.audio.error")
     assert last["error"].items() >= {"code": "timeout", "partial_audio": True, "action": "discard"}.items()
     with pytest.raises(httpx2.RemoteProtocolError, match="incomplete"):

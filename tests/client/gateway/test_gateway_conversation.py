@@ -72,7 +72,8 @@ def test_a_keep_alive_holds_off_the_idle_timeout(gateway):
 
 
 def test_the_chunks_ramp_up_once_for_a_reply(gateway, server):
-    running, text = server("tiny-2.5"), "Here is one. Then comes two. Now for three. And then four."
+    running = server("tiny-2.5")
+    text = " ".join(["This sentence takes about three seconds to be spoken."] * 4)
     three_seconds = ENDLESS | {"max_mel_tokens": 75, "max_text_tokens_per_segment": 120}
     before = running.calls("s2mel")
     with gateway.socket() as connection:

@@ -21,7 +21,13 @@ def test_a_sentence_is_spoken_before_the_next_is_written_with_its_emotion_and_la
         send(connection, "input.done")
         (second_start, _, done), second = until(connection, "session.done")
 
-        send(connection, "session.config", response_format="pcm", stream_audio=True, extra_params=controls)
+        send(
+            connection,
+            "session.config",
+            response_format="pcm",
+            stream_audio=True,
+            extra_params=controls | {"first_chunk_ms": 100},
+        )
         send(connection, "input.text", text="One. Two.")
         send(connection, "input.done")
         (third_start, third_done, _), third = until(connection, "session.done")

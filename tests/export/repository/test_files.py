@@ -89,7 +89,7 @@ def test_a_repository_holds_no_path_of_the_machine_that_made_it(exported, reques
 
 def test_a_partial_copy_or_a_newer_format_is_refused(previous):
     manifest = json.loads((previous / "manifest.json").read_text())
-    assert manifest["format_version"] == 3
+    assert manifest["format_version"] == 4
     (previous / "gpt_decoder/1/gpt.onnx.data").write_bytes(b"half")
     with pytest.raises(SetupError, match=r"gpt\.onnx\.data is missing or has the wrong size"):
         Manifest.load(previous)

@@ -72,7 +72,7 @@ def test_an_attributes_type_suits_its_input(name):
         assert hint is expected and (entry.required or type(entry.default) is expected)
 
 
-@pytest.mark.parametrize("name", [name for name, entry in CONTROLS.items() if not entry.is_text])
+@pytest.mark.parametrize("name", [name for name in CONTROLS if not TABLE[name].is_text])
 def test_the_command_line_sends_each_control_with_its_type(name, tmp_path):
     entry, flag = TABLE[name], "--" + name.replace("_", "-")
     (clip := tmp_path / "clip.wav").write_bytes(b"audio")

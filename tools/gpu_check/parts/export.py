@@ -12,6 +12,7 @@ from tests.support.companions import COMPANIONS
 from tests.support.kit import load_cases
 
 from ..assignment import Assignment
+from ..builds import ALIGNER
 from ..checkpoints import checkpoint_files, synthetic_checkpoint
 from ..verdicts import Verdicts
 
@@ -23,6 +24,11 @@ def check(assignment: Assignment, verdicts: Verdicts) -> None:
         recipe, options = COMPANIONS[build.checkpoint]
         weights = recipe.locate(synthetic_checkpoint(build, assignment.work))
         recipe.export(weights, root, target, skip_if_current=True, **options)
+    elif build.checkpoint == ALIGNER:
+        # It is imported here, because a machine that has only torch lacks its tokenizer.
+        from indextts_export.companions import aligner
+
+        aligner.export(aligner.locate(""), root, target, skip_if_current=True)
     else:
         files = checkpoint_files(build, assignment.work)
         if is_current(root, fingerprint(files, target)):

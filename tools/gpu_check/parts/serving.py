@@ -12,6 +12,7 @@ from indextts_runtime.repository.memory_plan import MemoryPlan, plan_memory
 from indextts_runtime.settings import MEBIBYTE
 
 from ..assignment import Assignment
+from ..builds import ALIGNER
 from ..companion_load import check_companion
 from ..speech_load import SpeechLoad
 from ..transport.messages import Stopped
@@ -33,6 +34,10 @@ def check(assignment: Assignment, verdicts: Verdicts) -> None:
         if isinstance(manifest, Manifest):
             speech = SpeechLoad(server, assignment, manifest, verdicts)
             speech.check_served(plan.slots)
+        elif assignment.build.checkpoint == ALIGNER:
+            from ..aligner_load import check_aligner
+
+            check_aligner(server, verdicts)
         else:
             check_companion(server, assignment, verdicts)
         for name, model in server.models.items():
