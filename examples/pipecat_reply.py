@@ -8,9 +8,9 @@ import sys
 
 from pipecat.frames import frames
 from pipecat.pipeline.pipeline import Pipeline
-from pipecat.pipeline.runner import PipelineRunner
-from pipecat.pipeline.task import PipelineTask
+from pipecat.pipeline.worker import PipelineWorker
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
+from pipecat.workers.runner import WorkerRunner
 
 from indextts_client.agents.pipecat import IndexTTSService
 
@@ -27,12 +27,14 @@ class Printer(FrameProcessor):
 
 async def main(url: str = "http://127.0.0.1:8080") -> None:
     happy = {"extra_params": {"emo_vector": [0.5, 0, 0, 0, 0, 0, 0, 0]}}
-    task = PipelineTask(Pipeline([IndexTTSService(url=url, voice="default", options=happy), Printer()]))
+    worker = PipelineWorker(Pipeline([IndexTTSService(url=url, voice="default", options=happy), Printer()]))
     tokens = map(frames.LLMTextFrame, ["Good", " morning.", " Your", " train", " is", " ready."])
-    await task.queue_frames(
+    await worker.queue_frames(
         [frames.LLMFullResponseStartFrame(), *tokens, frames.LLMFullResponseEndFrame(), frames.EndFrame()]
     )
-    await PipelineRunner().run(task)
+    runner = WorkerRunner()
+    await runner.add_workers(worker)
+    await runner.run()
 
 
 asyncio.run(main(*sys.argv[1:]))

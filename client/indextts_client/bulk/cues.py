@@ -25,6 +25,7 @@ TAG = re.compile(
     r"""
     </? (?: [bisuvc] | font | span | lang | ruby | rb | em | strong | su[bp] | small | big )
         (?: [.\s] [^<>|]* )? >
+    | < \s* /? \s* [bisu] \s* >    # Machine translation puts spaces into tags.
     | < [\d:.]+ >           # WebVTT's timestamps
     | \{ \\ [^{}]* \}       # SubStation's overrides, such as {\an8}
     | \{ /? [biu] \}
@@ -58,7 +59,7 @@ def read_cues(path: Path, encoding: str | None, problems: Problems, start: float
             if cue.lines and cue.end <= cue.start:
                 raise CommandError("the cue must end after it starts")
             if cue.lines and cue.start < 0:
-                raise CommandError("the cue comes before --start")
+                raise CommandError("the cue starts before the track does, which is at 0 or at --start")
             if cue.end > MAX_HOURS * 3600:
                 raise CommandError(
                     f"a track may last at most {MAX_HOURS} hours; --start names its first timecode"

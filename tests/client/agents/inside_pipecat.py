@@ -7,10 +7,10 @@ import sys
 
 from pipecat.frames import frames
 from pipecat.pipeline.pipeline import Pipeline
-from pipecat.pipeline.runner import PipelineRunner
-from pipecat.pipeline.task import PipelineTask
+from pipecat.pipeline.worker import PipelineWorker
 from pipecat.processors.frame_processor import FrameProcessor
 from pipecat.services.openai.tts import OpenAITTSService
+from pipecat.workers.runner import WorkerRunner
 
 from indextts_client.agents.pipecat import IndexTTSService
 
@@ -45,17 +45,19 @@ async def main(plugin, url, key, text, interrupts, options):
     else:
         given = {name: options.pop(name) for name in ("voice", "sample_rate") if name in options}
         service = IndexTTSService(url=url, api_key=key, options=options, **given)
-    task = PipelineTask(Pipeline([Watcher(), service, heard := Watcher()]))
-    running = asyncio.create_task(PipelineRunner().run(task))
+    worker = PipelineWorker(Pipeline([Watcher(), service, heard := Watcher()]))
+    runner = WorkerRunner()
+    await runner.add_workers(worker)
+    running = asyncio.create_task(runner.run())
     tokens = map(frames.LLMTextFrame, re.findall(r"\s*\S+", text))
-    await task.queue_frames([frames.LLMFullResponseStartFrame(), *tokens, frames.LLMFullResponseEndFrame()])
+    await worker.queue_frames([frames.LLMFullResponseStartFrame(), *tokens, frames.LLMFullResponseEndFrame()])
     if interrupts:
         await heard.has_audio.wait()
-    await task.queue_frame(frames.InterruptionFrame() if interrupts else frames.EndFrame())
+    await worker.queue_frame(frames.InterruptionFrame() if interrupts else frames.EndFrame())
     await heard.has_stopped.wait()
     tell(end=True)
     await asyncio.to_thread(sys.stdin.read)  # The process stays, or its exit would cancel the work anyway.
-    await task.cancel()
+    await worker.cancel()
     await running
 
 

@@ -121,8 +121,8 @@ def test_a_failure_after_some_audio_is_seen(agent, plugin):
 @pytest.mark.parametrize(("mistake", "cause"), [({"key": "wrong"}, "401"), ({"voice": "Bo"}, "'Bo'")])
 def test_our_service_names_a_mistake_once(agent, framework, mistake, cause):
     with agent(f"{framework} ours", TEXT, **mistake) as events:
-        [error] = values(events, "error")
-    assert cause in error and not values(events, "seconds")
+        first, *others = values(events, "error")  # Pipecat adds one of its own, about the lack of audio.
+    assert cause in first and cause not in "".join(others) and not values(events, "seconds")
 
 
 @pytest.mark.parametrize(("framework", "said"), [("livekit", "Wrote reply.wav"), ("pipecat", "s of audio")])

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 from indextts_client.subtitles import timestamp
 from tests.support.kit import clip
+from tests.support.servers import command_after
 from tests.support.sounds import decode
 
 RATE = 22050
@@ -136,3 +138,32 @@ def test_a_mistake_is_told_before_anything_is_spoken(dub, sheet, options, messag
     Path("sheet.csv").write_text(sheet)
     result = dub("--sheet=sheet.csv", *options)
     assert result.returncode == 1 and message in result.stderr and not list(Path().glob("dub.*"))
+
+
+@pytest.mark.slow
+def test_a_film_of_two_hours_takes_little_more_memory_than_one_of_twelve_minutes(
+    server, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    command = command_after("import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))")
+    options = [
+        "--max-mel-tokens=2",
+        "--diffusion-steps=1",
+        "--loudness=-23",
+        "--url",
+        server("tiny-2.5").grpc,
+    ]
+
+    def peak_kilobytes(count):
+        write(*((3.6 * n, 3.6 * n + 3.5, f'Line {n}. <break time="3s"/>') for n in range(count)))
+        printed = subprocess.check_output(
+            [*command, "dub", "film.srt", "-o", f"{count}.wav", *options],
+            text=True,
+            stderr=subprocess.DEVNULL,
+        )
+        assert f"Spoke {count};" in printed
+        return int(re.search(r"VmHWM:\s+(\d+)", printed)[1])
+
+    short, long = peak_kilobytes(200), peak_kilobytes(2000)
+    print(f"{short} and {long} kB")
+    assert long <= 1.5 * short

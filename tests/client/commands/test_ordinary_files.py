@@ -105,7 +105,7 @@ def test_notes_timecodes_and_running_on():
     Path("film.ttml").write_text(TTML)
     assert [(x.text, x.cue.start) for x in cues("film.ttml")] == [("Good morning.", 1)]
     assert cues("film.ttml", start=35998)[0].cue.start == 3
-    with pytest.raises(CommandError, match="comes before --start"):
+    with pytest.raises(CommandError, match="starts before the track"):
         cues("film.srt", start=4)
 
 
@@ -189,3 +189,8 @@ def test_delivery_for_an_audiobook_shop(run):
         "for mp3 at 22050 Hz"
         in run("speak", "Hi.", "-o", "a.mp3", "--bit-rate=192", "--sample-rate=22050").stderr
     )
+
+
+def test_tags_that_a_translator_has_spaced_out_are_dropped():
+    Path("spaced.srt").write_text("1\n00:00:01,000 --> 00:00:03,000\n< i >Good< / i > if a < b.\n")
+    assert cues("spaced.srt")[0].text == "Good if a < b."
