@@ -75,7 +75,9 @@ class AsyncClient:
     async def speak(self, text: str, **controls: Unpack[Controls]) -> Speech:
         """Returns the whole utterance."""
         inputs, timeout = self._request(text, controls)
-        outputs = await self._call(lambda server: server.infer("tts", inputs, (), self._parameters), timeout)
+        outputs = await self._call(
+            lambda server: server.infer("tts", inputs, (), self._parameters), timeout, is_work=True
+        )
         return Speech.read(outputs)
 
     def stream(self, text: str, **controls: Unpack[Controls]) -> AsyncStream:
@@ -173,7 +175,11 @@ class AsyncClient:
 
     async def infer(self, model: str, inputs: Tensors, outputs: Sequence[str] = ()) -> Tensors:
         """Calls any model with NumPy arrays, by name. Without `outputs`, it returns all."""
-        return await self._call(lambda server: server.infer(model, inputs, outputs), self._timeout)
+        return await self._call(
+            lambda server: server.infer(model, inputs, outputs),
+            self._timeout,
+            is_work=model != "text_frontend",
+        )
 
     async def close(self) -> None:
         for server in self._servers:
@@ -210,11 +216,13 @@ class AsyncClient:
             warnings.warn(warning, stacklevel=3)
         return [Voice.read(entry) for entry in details["voices"]]
 
-    async def _call(self, ask: Callable[[Transport], Awaitable[T]], timeout: float | None) -> T:
+    async def _call(
+        self, ask: Callable[[Transport], Awaitable[T]], timeout: float | None, is_work: bool = False
+    ) -> T:
         async with _Deadline(timeout).enforced(), aclosing(tries(self._servers, self._retries)) as servers:
             async for server in servers:
                 try:
-                    with server.in_use() as transport:
+                    with server.in_use(is_work) as transport:
                         return await ask(transport)
                 except Unavailable as error:
                     failure = error
@@ -226,7 +234,7 @@ class AsyncClient:
         async with aclosing(tries(self._servers, self._retries)) as servers:
             while server := await deadline.next(servers):
                 try:
-                    with server.in_use() as transport:
+                    with server.in_use(is_work=True) as transport:
                         answers = transport.stream("tts_stream", inputs, self._parameters)
                         async with aclosing(answers):
                             while outputs := await deadline.next(answers):

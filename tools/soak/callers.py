@@ -12,6 +12,7 @@ from tritonclient.utils import InferenceServerException
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
+from indextts_client.controls import has_words
 from tests.support.gateways import data_url, events
 from tests.support.load import Call, voice
 from tests.support.servers import Server
@@ -117,7 +118,9 @@ def _body(call: Call) -> dict[str, Any]:
     controls = call.inputs | {"ref_audio": data_url(call.inputs["ref_audio"])}
     if "emo_vector" in controls:  # JSON has no NaN.
         controls["emo_vector"] = [-1] * 8
-    return {"input": controls.pop("text"), "extra_params": controls}
+    text = controls.pop("text")
+    # The gateway answers a text of only punctuation with a silence, but it refuses a blank.
+    return {"input": text if has_words(text) else " ", "extra_params": controls}
 
 
 def _require(answer: httpx2.Response, status: int) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..async_client import AsyncClient
 from ..audio.formats import MODEL_RATE, AudioFormat
+from ..audio.loudness import FIRST_SECONDS
 from ..controls import CLIPS, CONTROLS, EMOTION_SOURCES, MAX_EMOTION_CHARACTERS, MAX_SEED, MIN_DURATION_FACTOR
 from ..defaults import Defaults
 from .errors import ApiError
@@ -64,9 +65,9 @@ class SpeechSettings:
     @property
     def first_chunk_ms(self) -> int:
         """The first chunk that fills the first bytes by itself."""
-        seconds = (self.first_bytes_seconds + RESAMPLER_SECONDS) * self.tempo + TEMPO_SECONDS * (
-            self.tempo != 1
-        )
+        measured = 0 if self.audio_format.loudness is None else FIRST_SECONDS
+        seconds = (max(self.first_bytes_seconds, measured) + RESAMPLER_SECONDS) * self.tempo
+        seconds += TEMPO_SECONDS * (self.tempo != 1)
         return math.ceil(1000 * seconds)
 
     @property

@@ -50,9 +50,11 @@ class Server:
         return GrpcTransport(self.url, self._address, self.tls, self.headers)
 
     @contextmanager
-    def in_use(self) -> Iterator[Transport]:
+    def in_use(self, is_work: bool) -> Iterator[Transport]:
+        """Idle servers take turns at work. If a lookup took a turn, one of two would get all the work."""
         self.calls += 1
-        self.last_used = time.monotonic()
+        if is_work:
+            self.last_used = time.monotonic()
         try:
             yield self.transport
         except Unavailable:

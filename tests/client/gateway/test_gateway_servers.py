@@ -50,7 +50,10 @@ def test_stopping_one_of_two_servers_fails_only_the_requests_on_it(server, expor
             answer = gateway.speak(voice="shared")
             meanwhile.append(answer.status_code if answer.is_success else answer.text)
 
-        assert list(victim)[-1]["error"]["code"] == "unavailable"
+        received = []
+        with pytest.raises(httpx2.RemoteProtocolError):
+            received.extend(victim)
+        assert received[-1]["error"]["code"] == "unavailable"
         assert len(list(survivor)[-1]["details"]["segments"]) >= 15
         assert set(meanwhile) == {gateway.speak(voice="shared").status_code for _ in range(4)} == {200}
         assert gateway.http.get("/health").status_code == 200
