@@ -16,7 +16,7 @@ def add_evaluate(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="in Seed-TTS's format, such as ID|TEXT or ID|TEXT|CLIP (default: a short one of our own)",
     )
-    add("--text-encoding", metavar="NAME", help="the list's encoding, if not UTF-8, UTF-16 or GB18030")
+    add("--text-encoding", metavar="NAME", help="the list's encoding (default: detect it)")
     add("--limit", type=positive, metavar="N", help="take only the first lines")
     add(
         "--voice",
