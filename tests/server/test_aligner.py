@@ -12,12 +12,17 @@ from playwright.sync_api import expect
 
 from indextts_client import Client, InvalidRequest, Speech
 from indextts_client.inputs import string
+from indextts_export.checkpoint.revisions import WHISPER
 from indextts_export.companions import aligner
 from indextts_export.errors import ExportError
+from indextts_runtime.aligner.listener import Listener
+from indextts_runtime.manifest.manifests import CompanionManifest
+from indextts_runtime.repository.parts import Companion
+from indextts_runtime.settings import Settings
 from tests.support import exports
 from tests.support.browsers import chromium, opened
 from tests.support.gateways import Gateway, events
-from tests.support.hub_models import whisper_folder
+from tests.support.hub_models import model_folder, whisper_folder
 from tests.support.paths import CHECKOUT
 from tests.support.servers import Server
 from tests.support.sockets import of_kind, send, until
@@ -88,13 +93,44 @@ def test_a_streams_words_come_with_the_chunk_after_their_segment_and_change_no_c
     assert [word.text for word in Speech.join(chunks).words] == TYPED
 
 
-def test_audio_longer_than_the_window_and_odd_calls(listening, timed):
+@pytest.fixture(scope="module")
+def long_speech(listening):
+    """Gives more speech than a window holds, with the times that its sentences got one by one."""
     lines = (CHECKOUT / "pocket/sentences.lst").read_text().splitlines()[:40]
     sentences = [line.split("|")[1] for line in lines if not re.search(r"[^A-Za-z ,.?]", line.split("|")[1])]
     speech = listening.speak('<break time="100ms"/>'.join(sentences[:12]), word_timestamps=True, **QUICK)
-    text = string("text", " ".join(segment.spoken for segment in speech.segments))
-    at_once = listening.infer("aligner", {"audio": speech.samples, "text": text})
-    assert speech.seconds > 30 and np.mean(np.abs(at_once["times"] - times(speech)) < NEAR) > 0.9
+    assert speech.seconds > 30
+    return speech
+
+
+def test_it_keeps_its_place_in_audio_longer_than_the_window(listening, long_speech):
+    text = string("text", " ".join(segment.spoken for segment in long_speech.segments))
+    at_once = listening.infer("aligner", {"audio": long_speech.samples, "text": text})
+    errors = np.abs(at_once["times"] - times(long_speech))
+    assert np.median(errors) < NEAR / 2 and errors.max() < 1  # A sentence takes about 3 s.
+
+
+@pytest.mark.slow
+def test_the_default_whisper_is_as_exact_across_windows_as_in_one(tmp_path, long_speech):
+
+    root = tmp_path / "repository"
+    aligner.export(aligner.locate(model_folder(WHISPER, *aligner.FILES)), root, exports.target_of())
+    listener = Listener(Companion(root, CompanionManifest.load(root, "aligner"), Settings(threads=1)))
+
+    def align(start, end, text):
+        alignment = listener.prepare(
+            long_speech.samples[round(22050 * start) : round(22050 * end)], text, "en"
+        )
+        while alignment.result is None:
+            listener.step([alignment])
+        return start + alignment.result["times"]
+
+    singly = np.concatenate([align(each.start, each.end, each.spoken) for each in long_speech.segments])
+    at_once = align(0, long_speech.seconds, " ".join(each.spoken for each in long_speech.segments))
+    assert np.mean(np.abs(at_once - singly) < NEAR) > 0.9
+
+
+def test_odd_calls_are_refused_or_answered(listening, timed):
     for text, message in [("...", "text must hold a word"), ("a" * 20_001, "at most 20,000")]:
         with pytest.raises(InvalidRequest, match=message):
             listening.infer("aligner", {"audio": timed.samples, "text": string("text", text)})
@@ -249,10 +285,6 @@ def test_the_network_and_its_features_are_whispers_own(tmp_path):
     [(), ("onnxruntime", "float16"), ("torch", "float32"), ("torch", "float16"), ("torch", "bfloat16")],
 )
 def test_each_engine_gives_the_same_times_alone_and_in_a_batch(tmp_path, listening, timed, target):
-    from indextts_runtime.aligner.listener import Listener
-    from indextts_runtime.manifest.manifests import CompanionManifest
-    from indextts_runtime.repository.parts import Companion
-    from indextts_runtime.settings import Settings
 
     root = tmp_path / "repository"
     with exports.keeping_traces():
@@ -273,7 +305,6 @@ def test_each_engine_gives_the_same_times_alone_and_in_a_batch(tmp_path, listeni
 @pytest.mark.parametrize("precision", ["float16", "float32"])
 def test_tensorrt_builds_it_with_attention_in_float32(tmp_path, precision):
     pytest.importorskip("tensorrt_rtx_bindings")
-    from indextts_runtime.manifest.manifests import CompanionManifest
     from tests.support.built_plans import build
 
     root = tmp_path / "repository"

@@ -72,7 +72,8 @@ def fetch_within_the_cap(running, body):
 @pytest.mark.parametrize(
     ("fields", "minutes"),
     [
-        ({"speed": 0.25, "sample_rate": 48000, "loudness": -20}, 20),
+        ({"encoding": "mulaw"}, 10),
+        slow({"speed": 0.25, "sample_rate": 48000, "loudness": -20}, 20),
         slow({"encoding": "mulaw", "stream_format": "audio"}, 10),
         slow({"response_format": "mp3", "sample_rate": 8000, "speed": 4}, 5),
         slow(

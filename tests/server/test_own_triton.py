@@ -107,6 +107,7 @@ def add_warm_up(folder):
         config.write(WARM_UP)
 
 
+@pytest.mark.slow
 def test_it_loads_speaks_reloads_speaks_and_unloads(tritonserver, ours):
     with tritonserver("--load-model=doubler") as triton:
         wait_for(triton.is_up)

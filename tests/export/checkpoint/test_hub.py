@@ -138,6 +138,7 @@ def test_version_2_is_downloaded_once_and_then_needs_no_hub(hub, environment, ch
     assert hub.asked == set(), "a push to the hub could change the files"
 
 
+@pytest.mark.slow
 def test_a_pin_that_is_gone_says_how_to_go_on_and_main_is_then_used_with_no_hub(hub, environment, checkpoint):
     expected, hub.has_other_commits = originals(checkpoint("tiny-2.5")), False
     refusal = python(LOCATE, environment, "2.5").stderr
