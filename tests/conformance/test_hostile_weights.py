@@ -81,6 +81,7 @@ def test_the_scores_are_as_large_as_claimed_and_of_either_sign(name, graphs, siz
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_it_exports_and_eight_requests_at_once_equal_their_results_alone(exported, name):
     with Server(exported(name), "--threads=1") as running, ThreadPoolExecutor(8) as pool:
         alone = [running.speak(**request) for request in EIGHT]

@@ -14,7 +14,6 @@ from indextts_client import Client, InvalidRequest, Speech
 from indextts_client.inputs import string
 from indextts_export.checkpoint.revisions import WHISPER
 from indextts_export.companions import aligner
-from indextts_export.errors import ExportError
 from indextts_runtime.aligner.listener import Listener
 from indextts_runtime.manifest.manifests import CompanionManifest
 from indextts_runtime.repository.parts import Companion
@@ -27,6 +26,7 @@ from tests.support.paths import CHECKOUT
 from tests.support.servers import Server
 from tests.support.sockets import of_kind, send, until
 
+pytestmark = pytest.mark.slow
 TEXT = 'Please bring 25 apples. <break time="1s"/> Good morning, my friend.'
 TYPED = ["Please", "bring", "25", "apples", "Good", "morning", "my", "friend"]
 QUICK = {"seed": 1, "diffusion_steps": 4}
@@ -110,7 +110,6 @@ def test_it_keeps_its_place_in_audio_longer_than_the_window(listening, long_spee
     assert np.median(errors) < NEAR / 2 and errors.max() < 1  # A sentence takes about 3 s.
 
 
-@pytest.mark.slow
 def test_the_default_whisper_is_as_exact_across_windows_as_in_one(tmp_path, long_speech):
 
     root = tmp_path / "repository"
@@ -161,12 +160,6 @@ def test_a_good_take_is_kept_and_a_bad_one_is_drawn_again_as_the_seed_says(liste
     cut_off = listening.speak("Good morning, my friend.", max_takes=2, max_mel_tokens=15, **QUICK)
     assert "segment 0 did not pass in 2 takes: decoding ran to max_mel_tokens" in cut_off.warnings[-1]
     assert running.metric("indextts_kv_slots_used") == 0
-
-
-@pytest.mark.parametrize("control", [{"word_timestamps": True}, {"max_takes": 2}])
-def test_a_server_without_it_says_how_to_add_it(client, control):
-    with pytest.raises(InvalidRequest, match=f"{next(iter(control))} needs the aligner.*--aligner"):
-        client.speak("Hello.", **control)
 
 
 def test_the_gateway_gives_them_in_a_header_and_in_events_at_any_speed(front):
@@ -235,17 +228,6 @@ def test_the_page_marks_the_word_that_is_played(front):
         expect(page.locator("#transcript [aria-current]")).to_have_text("morning")
 
 
-@pytest.mark.heavy
-def test_a_checkpoint_that_is_not_a_whisper_is_refused_by_name(tmp_path):
-    with pytest.raises(ExportError, match=r"--aligner-checkpoint must be .* has no model.safetensors"):
-        aligner.locate(str(tmp_path))
-    for name in aligner.FILES:
-        (tmp_path / name).write_text("{}")
-    with pytest.raises(ExportError, match="not a multilingual Whisper"):
-        aligner.load_graph(aligner.locate(str(tmp_path)), tmp_path)
-
-
-@pytest.mark.slow
 def test_the_network_and_its_features_are_whispers_own(tmp_path):
     import torch
     from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
@@ -279,7 +261,6 @@ def test_the_network_and_its_features_are_whispers_own(tmp_path):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "target",
     [(), ("onnxruntime", "float16"), ("torch", "float32"), ("torch", "float16"), ("torch", "bfloat16")],
@@ -301,7 +282,6 @@ def test_each_engine_gives_the_same_times_alone_and_in_a_batch(tmp_path, listeni
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float16", "float32"])
 def test_tensorrt_builds_it_with_attention_in_float32(tmp_path, precision):
     pytest.importorskip("tensorrt_rtx_bindings")

@@ -31,7 +31,7 @@ TextFrontend.prepare = lambda self, text, *rest: {}[text] if text == "Xyzzy." el
 @pytest.fixture(scope="module")
 def served(exported, tmp_path_factory):
     folder = tmp_path_factory.mktemp("faults")
-    root = shutil.copytree(exported("pocket"), folder / "repository")
+    root = shutil.copytree(exported("tiny-2.5"), folder / "repository")
     for model, code in {"bigvgan": HANGING_VOCODER, "text_frontend": BROKEN_FRONT_END}.items():
         with (root / model / "1/model.py").open("a") as file:
             file.write(code)

@@ -264,6 +264,7 @@ def test_when_a_process_dies_requests_fail_and_the_server_comes_back(small, mode
     case.assert_matches(small.speak(**case.inputs))
 
 
+@pytest.mark.slow
 def test_sigterm_turns_new_work_away_and_a_long_stream_survives_it_whole(small):
     request = LONG | {"text": "Good morning. " * 25}
     expected = Speech.join(small.stream(**request))

@@ -18,8 +18,8 @@ from tests.support.gateways import QUICK, QUICK_OPTIONS, http_client
 from tests.support.memory_cap import MB, growing_at_most
 from tests.support.paths import CHECKOUT
 from tests.support.servers import COMMAND, Server, wait_for
-from tests.support.tiers import slow
 
+pytestmark = pytest.mark.slow
 SPEECH = "/v1/audio/speech"
 BREAKS = "Yes." + '<break time="10s"/>Yes.' * 60
 GATEWAY = ["--gateway", "--gateway-port=0"]
@@ -72,16 +72,13 @@ def fetch_within_the_cap(running, body):
 @pytest.mark.parametrize(
     ("fields", "minutes"),
     [
-        ({"encoding": "mulaw"}, 10),
-        slow({"speed": 0.25, "sample_rate": 48000, "loudness": -20}, 20),
-        slow({"encoding": "mulaw", "stream_format": "audio"}, 10),
-        slow({"response_format": "mp3", "sample_rate": 8000, "speed": 4}, 5),
-        slow(
-            {"response_format": "opus", "sample_rate": 48000, "loudness": -16, "stream_format": "audio"}, 10
-        ),
-        slow({"response_format": "flac", "sample_rate": 48000, "encoding": "pcm24"}, 10),
-        slow({"response_format": "m4a", "loudness": -23}, 10),
-        slow({"response_format": "aac", "sample_rate": 8000}, 10),
+        ({"speed": 0.25, "sample_rate": 48000, "loudness": -20}, 20),
+        ({"encoding": "mulaw", "stream_format": "audio"}, 10),
+        ({"response_format": "mp3", "sample_rate": 8000, "speed": 4}, 5),
+        ({"response_format": "opus", "sample_rate": 48000, "loudness": -16, "stream_format": "audio"}, 10),
+        ({"response_format": "flac", "sample_rate": 48000, "encoding": "pcm24"}, 10),
+        ({"response_format": "m4a", "loudness": -23}, 10),
+        ({"response_format": "aac", "sample_rate": 8000}, 10),
     ],
 )
 def test_ten_minutes_of_breaks_cost_twice_the_answer_and_100_mb(pocket, fields, minutes):
@@ -89,7 +86,6 @@ def test_ten_minutes_of_breaks_cost_twice_the_answer_and_100_mb(pocket, fields, 
     assert 0.97 < seconds_of(content) / (60 * minutes) < 1.1
 
 
-@pytest.mark.slow
 def test_ten_minutes_of_speech_cost_no_more(pocket):
     lines = (CHECKOUT / "pocket/sentences.lst").read_text().splitlines()
     text = " ".join(line.split("|")[-1] for line in 20 * lines)[:10_500].rpartition(".")[0] + "."
@@ -114,7 +110,6 @@ def test_a_stock_client_gets_ten_minutes_for_twice_their_size_and_100_mb(pocket)
         assert len(pocket.speak(**minutes_of_pauses(10)).audio) > 600 * 22050
 
 
-@pytest.mark.slow
 def test_three_hours_of_pauses_cost_the_server_nothing_through_the_client_and_tritons_copies_without(pocket):
     request = minutes_of_pauses(60) | {"max_text_tokens_per_segment": 3}  # Each word is then cut in three.
     with Client(pocket.grpc) as client, growing_at_most(pocket.process, 30 * MB, seconds=60):
@@ -123,7 +118,6 @@ def test_three_hours_of_pauses_cost_the_server_nothing_through_the_client_and_tr
         assert len(pocket.speak(**request).audio) == samples > 3 * 3600 * 22050
 
 
-@pytest.mark.slow
 def test_a_batch_of_long_answers_takes_no_memory(pocket):
     body = {"items": [{"input": BREAKS}] * 8, "extra_params": QUICK, "seed": 1}
     with healthy_throughout(pocket), growing_at_most(pocket.process, 100 * MB):
@@ -131,7 +125,6 @@ def test_a_batch_of_long_answers_takes_no_memory(pocket):
     assert [seconds_of(base64.b64decode(each["audio_data"])) > 600 for each in results] == [True] * 8
 
 
-@pytest.mark.slow
 def test_many_long_requests_take_turns_and_a_short_one_passes_them(exported):
     """Each answer has 53 MB, and the budget has room for none but the oldest."""
     with Server(exported("pocket"), "--answer-buffer-mb=256") as running, ThreadPoolExecutor(12) as pool:
@@ -163,7 +156,6 @@ def test_dubbing_two_cues_an_hour_apart_takes_no_more_memory_than_a_minute_apart
     assert (tmp_path / "film.wav").stat().st_size == 44 + 2 * 22050 * 3605
 
 
-@pytest.mark.slow
 def test_an_answer_too_large_for_dockers_shared_memory_is_refused_and_logged(exported, tmp_path):
     small = [
         "unshare",

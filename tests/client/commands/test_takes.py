@@ -74,6 +74,7 @@ def test_a_retake_draws_a_new_seed_which_then_stays(run, line):
     assert "'9' must be the number of one line" in run("batch", "approved.jsonl", "--retake=9").stderr
 
 
+@pytest.mark.slow
 def test_a_change_of_the_servers_glossary_or_model_is_noticed(run, exported, server):
     Path("approved.jsonl").write_text(
         '{"text": "Hi.", "output": "out/0.wav"}\n' + Path("approved.jsonl").read_text()

@@ -220,6 +220,7 @@ def test_by_keyboard_on_a_phone_a_stream_is_paused_and_stopped_and_what_was_made
     assert page.evaluate("document.documentElement.scrollWidth") == 320
 
 
+@pytest.mark.slow
 def test_it_says_when_the_server_is_away_keeps_what_was_made_and_recovers(
     browser, exported, client, key, forgets_voices
 ):

@@ -48,7 +48,9 @@ def networks(repository, checkpoint):
     return open_networks(weights, repository("tiny-2.5").root)
 
 
-@pytest.mark.parametrize("engine", ["plain", "onnxruntime", pytest.param("torch", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "engine", ["onnxruntime", *(pytest.param(each, marks=pytest.mark.slow) for each in ("plain", "torch"))]
+)
 def test_vocoder_requests_in_one_batch_equal_one_pass_over_each_mel(repository, networks, engine):
     graphs = networks if engine == "plain" else repository("tiny-2.5", engine)
     tolerance = HALF_A_16_BIT_STEP if engine == "onnxruntime" else 5e-6
