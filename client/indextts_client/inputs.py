@@ -14,6 +14,19 @@ from .controls import CONTROLS, EMOTIONS
 from .errors import InvalidRequest
 
 Tensors = dict[str, np.ndarray]
+READING_CONTROLS = (
+    "lang",
+    "glossary",
+    "text_normalization",
+    "max_text_tokens_per_segment",
+    "text_before",
+    "text_after",
+)
+
+
+def frontend_inputs(text: str, controls: Mapping[str, Any]) -> Tensors:
+    """Returns the inputs with which `text_frontend` reads a text as `tts` would with these controls."""
+    return speech_inputs(text, {name: controls.get(name) for name in READING_CONTROLS})
 
 
 def speech_inputs(text: str, controls: Mapping[str, Any]) -> Tensors:

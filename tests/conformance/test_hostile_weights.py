@@ -24,11 +24,9 @@ from tests.support.companions import Direct, forced
 from tests.support.kit import error, load_cases, recordings
 from tests.support.servers import Server
 from tests.support.stages import Run, Stages
-from tests.support.tiers import slow
 
 # Float32 rounds a score of 1e6 by 0.06, so there two sound runs differ. A mask that leaks gives 0.05 or more.
 BATCH_LIMITS = {"reported-scores": 1e-3, "sharp-scores": 5e-3, "offset-scores": 5e-3}
-NAMES = [name if name == "offset-scores" else slow(name) for name in hostile.HOSTILE]
 
 
 class Scores(TorchFunctionMode):
@@ -80,7 +78,7 @@ def test_the_scores_are_as_large_as_claimed_and_of_either_sign(name, graphs, siz
         assert min(scores.worst) < -size and size < max(scores.best)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", hostile.HOSTILE)
 @pytest.mark.slow
 def test_it_exports_and_eight_requests_at_once_equal_their_results_alone(exported, name):
     with Server(exported(name), "--threads=1") as running, ThreadPoolExecutor(8) as pool:

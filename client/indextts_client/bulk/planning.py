@@ -5,14 +5,13 @@ from typing import TypeVar
 
 from ..async_client import AsyncClient
 from ..console import note, warn
-from ..inputs import speech_inputs
+from ..inputs import frontend_inputs
 from ..results import Speech
 from .fingerprints import digest
 from .resume import Origin, Record, Takes
 from .utterances import Utterance
 
 U = TypeVar("U", bound=Utterance)
-READING_CONTROLS = ("lang", "glossary", "text_normalization", "max_text_tokens_per_segment")
 MOST_NAMED = 5
 
 
@@ -71,7 +70,7 @@ class Planner:
         return reread + [line for line, _ in by_another if self._force]
 
     async def _reading(self, line: Utterance) -> str:
-        inputs = speech_inputs(line.text, {name: line.controls.get(name) for name in READING_CONTROLS})
+        inputs = frontend_inputs(line.text, line.controls)
         outputs = await self._client.infer("text_frontend", inputs, ["spoken"])
         return digest([spoken.decode() for spoken in outputs["spoken"]])
 

@@ -10,21 +10,13 @@ import numpy as np
 from ..async_client import AsyncClient
 from ..audio.formats import MODEL_RATE
 from ..errors import IndexTTSError
-from ..inputs import speech_inputs, string
+from ..inputs import frontend_inputs, string
 from .utterance import Utterance
 
 PATIENCE_SECONDS = 2  # The caller waits for the answer to its cancel meanwhile.
 HEARD = 0.1  # A word with this much confidence was said, if it also has some length.
 SAID_SECONDS, SQUEEZED_SECONDS = 0.14, 0.1
 EDGE_SECONDS = 0.03  # A word that ends so near the end of the audio was cut off.
-TEXT_CONTROLS = (
-    "lang",
-    "glossary",
-    "text_normalization",
-    "max_text_tokens_per_segment",
-    "text_before",
-    "text_after",
-)
 
 
 async def words_so_far(client: AsyncClient, utterance: Utterance) -> list[dict[str, Any]]:
@@ -33,8 +25,9 @@ async def words_so_far(client: AsyncClient, utterance: Utterance) -> list[dict[s
     if utterance.untimed:
         with suppress(IndexTTSError, TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):
-                controls = {name: utterance.controls.get(name) for name in TEXT_CONTROLS}
-                inputs = speech_inputs(utterance.text, controls) | {"transcribe": np.array([True])}
+                inputs = frontend_inputs(utterance.text, utterance.controls) | {
+                    "transcribe": np.array([True])
+                }
                 text = await client.infer("text_frontend", inputs, ["transcripts", "lang_code"])
                 for (index, start), parts in utterance.untimed.items():
                     spoken, typed_words = json.loads(text["transcripts"][index])

@@ -73,10 +73,7 @@ class SpeechSettings:
     @property
     def has_stock_voice(self) -> bool:
         """A stock name means the server's default voice, unless a voice of that name is registered."""
-        return (
-            self.voice_field.strip().casefold() in STOCK_VOICES
-            and self.controls.get("voice") == self.voice_field
-        )
+        return _is_stock_name(self.voice_field) and self.controls.get("voice") == self.voice_field
 
     @property
     def size(self) -> int:
@@ -128,10 +125,14 @@ async def _voice_defaults(client: AsyncClient, name: Any, must_exist: bool) -> D
         return Defaults()
     if voice := await client.voice(name):
         return Defaults.of_voice(voice.notes)
-    if must_exist and name.strip().casefold() not in STOCK_VOICES:
+    if must_exist and not _is_stock_name(name):
         message = f"voice must be a registered voice, and there is none called {name!r}"
         raise ApiError(400, message, "voice_not_found", "voice")
     return Defaults()
+
+
+def _is_stock_name(name: str) -> bool:
+    return name.strip().casefold() in STOCK_VOICES
 
 
 def _audio_format(options: Options) -> AudioFormat:

@@ -55,8 +55,8 @@ def _entry(voice: Voice) -> dict[str, Any]:
     optional: dict[str, Any] = {
         "ref_text": voice.notes.get("ref_text"),
         "speaker_description": voice.description,
+        "defaults": Defaults.of_voice(voice.notes).given(),
     }
-    optional |= {"defaults": Defaults.of_voice(voice.notes).given()}
     return {
         "name": voice.name,
         "consent": voice.notes.get("consent", ""),
