@@ -46,7 +46,7 @@ def test_the_defaults_are_those_of_the_contract(tts, exported):
         "max_mel_tokens": 1500,
         "diffusion_steps": 25,
         "cfg_rate": 0.7,
-        "fade_ms": 5,
+        "fade_ms": 20,
         "use_random": False,
     }
     expected = tts.speak("Good morning.", seed=1, **spelled_out)
@@ -142,7 +142,9 @@ def test_a_short_text_is_prepared_while_a_long_one_is(tts):
 def test_the_fade_touches_only_the_end(tts):
     plain, faded = (tts.speak("Good day.", **FIXED, fade_ms=ms).audio for ms in (0, 10))
     np.testing.assert_array_equal(faded[:-220], plain[:-220])
-    np.testing.assert_allclose(faded[-220:], plain[-220:] * np.arange(219, -1, -1) / 220, atol=1e-6)
+    np.testing.assert_allclose(
+        faded[-220:], plain[-220:] * np.cos(np.arange(1, 221) / 440 * np.pi) ** 2, atol=1e-6
+    )
 
 
 def test_the_generate_route_takes_a_data_url(tts):

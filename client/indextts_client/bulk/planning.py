@@ -13,6 +13,8 @@ from .utterances import Utterance
 
 U = TypeVar("U", bound=Utterance)
 MOST_NAMED = 5
+LIMIT = "max_text_tokens_per_segment"
+READING_LIMIT = 120  # Stored readings are digests of segments of this many tokens, so it must never change.
 
 
 class Planner:
@@ -21,6 +23,7 @@ class Planner:
     def __init__(self, client: AsyncClient, force: bool) -> None:
         self._client, self._force = client, force
         self._model: str | None = None
+        self._limit: int | None = None
 
     async def to_speak(
         self, lines: Sequence[U], is_kept: Callable[[U], bool], takes_of: Callable[[U], Takes]
@@ -45,7 +48,7 @@ class Planner:
         return left
 
     async def record_of(self, line: Utterance, key: str, speech: Speech) -> Record:
-        origin = Origin(await self._model_name(), digest([segment.spoken for segment in speech.segments]))
+        origin = Origin(await self._model_name(), await self._reading(line))
         return Record(line.name, line.fingerprint, key, speech.seed, origin)
 
     async def _outdated(self, known: list[tuple[U, Origin]]) -> list[U]:
@@ -70,7 +73,10 @@ class Planner:
         return reread + [line for line, _ in by_another if self._force]
 
     async def _reading(self, line: Utterance) -> str:
-        inputs = frontend_inputs(line.text, line.controls)
+        """Returns a digest of the words that the server reads, which no default of the server changes."""
+        if self._limit is None:
+            self._limit = int(min(READING_LIMIT, (await self._client.limits()).get(LIMIT, READING_LIMIT)))
+        inputs = frontend_inputs(line.text, line.controls | {LIMIT: line.controls.get(LIMIT) or self._limit})
         outputs = await self._client.infer("text_frontend", inputs, ["spoken"])
         return digest([spoken.decode() for spoken in outputs["spoken"]])
 

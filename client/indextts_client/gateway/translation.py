@@ -21,6 +21,7 @@ RESAMPLER_SECONDS, TEMPO_SECONDS = 0.1, 0.15  # These steps keep about so much b
 LANGUAGE_TAG = re.compile(r"([a-z]{2,3})(?:[-_][a-z0-9]{1,8})+", re.IGNORECASE)
 # The caller's fields that become controls of another name.
 FIELD_OF = {"lang": "language", "emo_text": "instructions", "max_mel_tokens": "max_new_tokens"}
+INSTRUCTIONS_STRENGTH = 0.6  # IndexTTS's makers advise this for a description. At 1, the voice is lost.
 SEED_COUNT = MAX_SEED + 1
 GOLDEN_RATIO_HASH = 0x9E3779B1
 STOCK_VOICES = {"alloy", "ash", "ballad", "cedar", "coral", "echo", "fable", "marin", "nova", "onyx", "sage"}
@@ -53,6 +54,7 @@ class SpeechSettings:
     warnings: list[str]
     streams: bool | None  # This is the operator's default.
     field_of: dict[str, str]  # An error about one of these controls names the field that was sent.
+    caps_emotion: bool  # The emotion is from instructions, and nobody has chosen its strength.
 
     @property
     def first_bytes_seconds(self) -> float:
@@ -114,10 +116,16 @@ async def translate(
         emotion = defaults.model_dump(include={"emo_vector", "emo_voice", "emo_alpha"}, exclude_none=True)
         controls = emotion | controls
         warnings += await _add_instructions(client, defaults.instructions or "", controls)
+    uses_instructions = controls.get("emo_text") != extra.get("emo_text")
+    caps_emotion = uses_instructions and "emo_alpha" not in controls
+    if caps_emotion:
+        controls["emo_alpha"] = INSTRUCTIONS_STRENGTH
 
     tempo = round(speed * duration_factor, 6)
     field_of = {control: field for control, field in FIELD_OF.items() if control not in extra}
-    return SpeechSettings(controls, audio_format, tempo, options.voice, warnings, defaults.stream, field_of)
+    return SpeechSettings(
+        controls, audio_format, tempo, options.voice, warnings, defaults.stream, field_of, caps_emotion
+    )
 
 
 async def _voice_defaults(client: AsyncClient, name: Any, must_exist: bool) -> Defaults:

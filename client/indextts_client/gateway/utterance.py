@@ -28,7 +28,9 @@ class Utterance:
     def __init__(
         self, client: AsyncClient, settings: SpeechSettings, text: str, text_field: str = "text"
     ) -> None:
-        self._client = client.with_parameters(optional_voice=settings.has_stock_voice, allow_silence=True)
+        self._client = client.with_parameters(
+            optional_voice=settings.has_stock_voice, cap_emotion=settings.caps_emotion, allow_silence=True
+        )
         self._settings = settings
         self._field_of = settings.field_of | {"text": text_field}
         self.text, self.controls, self.tempo = text, settings.controls, settings.tempo

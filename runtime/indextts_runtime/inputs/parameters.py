@@ -1,4 +1,4 @@
-"""The request parameters of the entry models. They change how an answer is delivered, not what is said."""
+"""The request parameters of the entry models. The client and the gateway set them for their own use."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -15,6 +15,7 @@ class Parameters:
     probe: bool = False  # The answer is empty, and only shows that the server takes requests.
     allow_silence: bool = False  # A text with nothing to speak gives a silence and a warning.
     in_reply: bool = False  # More sentences follow this stream, so it is cut into fewer chunks.
+    cap_emotion: bool = False  # The weights that `emo_text` gives are scaled down if they hide the voice.
     lead_ms: int = 0  # The listener has so much to play before this stream is needed.
 
     @classmethod

@@ -26,6 +26,7 @@ class Request(Inputs):
     sampling: SamplingParams
     flow: FlowParams
     parameters: Parameters
+    has_own_segment_limit: bool  # Without one, a segment is also bounded by the time that it takes to say.
 
     @classmethod
     def read(cls, tensors: Tensors, manifest: Manifest, parameters: Parameters | None = None) -> Self:
@@ -41,6 +42,7 @@ class Request(Inputs):
             sampling=SamplingParams.read(tensors, manifest),
             flow=FlowParams.read(tensors, manifest),
             parameters=parameters or Parameters(),
+            has_own_segment_limit="max_text_tokens_per_segment" in tensors,
         )
 
     @property

@@ -142,6 +142,7 @@ class Inputs:
             low=1,
             high=600,
             limit="max_text_tokens_per_segment",
+            default_in_words="120, or fewer if they would take over 20 s to say",
         ),
     ]
     interval_silence: Annotated[
@@ -149,7 +150,7 @@ class Inputs:
     ]
     fade_ms: Annotated[
         int,
-        Input("INT32", "Milliseconds of fade at each segment's end; 0 is none", default=5, high=1000),
+        Input("INT32", "Milliseconds of fade at each segment's end; 0 is none", default=20, high=1000),
     ]
 
     # Sampling the codes

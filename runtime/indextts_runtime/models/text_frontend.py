@@ -17,6 +17,7 @@ from ..text.frontend import TextFrontend
 
 LONG_TEXT_BYTES = 2000
 MAX_OUTSIDE_CALLS = 256
+LIMIT = "max_text_tokens_per_segment"
 
 
 class TextFrontendModel:
@@ -66,7 +67,7 @@ class TextFrontendModel:
         prepared = self._frontend.prepare(
             read_input(inputs, "text", self._manifest),
             read_input(inputs, "lang", self._manifest),
-            read_input(inputs, "max_text_tokens_per_segment", self._manifest),
+            read_input(inputs, LIMIT, self._manifest) if LIMIT in inputs else None,
             read_input(inputs, "text_normalization", self._manifest),
             *(
                 read_input(inputs, name, self._manifest) or ""

@@ -26,6 +26,11 @@ def pause_samples(typed_ms: list[int], interval_ms: int) -> list[int]:
     return pauses
 
 
+def _fade_out(samples: int) -> np.ndarray:
+    """Returns a raised cosine that ends at 0. Unlike a straight line, it has no corner at either end."""
+    return (1 + np.cos(np.linspace(0, np.pi, samples + 1, dtype=np.float32)[1:])) / 2
+
+
 class Passage(NamedTuple):
     """Some speech and the pauses around it. A pause is only a count of samples, so it takes no memory."""
 
@@ -86,7 +91,7 @@ class AudioAssembler:
         speech = np.concatenate([self._tail, piece])
         ready = max(0, len(speech) - self._fade_samples)
         if ends_segment:
-            speech[ready:] *= np.linspace(1, 0, len(speech) - ready + 1, dtype=np.float32)[1:]
+            speech[ready:] *= _fade_out(len(speech) - ready)
             ready = len(speech)
         self._tail = speech[ready:]
         passage = Passage(silence_before, speech[:ready], self._end_segment() if ends_segment else 0)

@@ -54,9 +54,11 @@ class Conditioner:
         voice = self._encode(context, self._speaker(request), "ref_audio")
         warnings = read_strings(voice, "warnings") + _unused_input_warnings(request)
 
-        weights = request.emo_vector
+        weights, alpha = request.emo_vector, request.emo_alpha
         if request.emo_text is not None:
             weights = _weights_from_text(context, request.emo_text)
+            if request.parameters.cap_emotion:
+                alpha = blending.capped_strength(weights, alpha)
             if len(request.emo_text) > MAX_EMO_TEXT_CHARACTERS:
                 warnings.append(
                     f"the emotion was taken from the first {MAX_EMO_TEXT_CHARACTERS:,} characters of text"
@@ -65,10 +67,10 @@ class Conditioner:
         emotion = voice["emotion"]
         if weights is not None:
             seed = request.sampling.seed if request.use_random else None
-            emotion = self._prototypes.blend(emotion, voice["style"], weights, request.emo_alpha, seed)
+            emotion = self._prototypes.blend(emotion, voice["style"], weights, alpha, seed)
         elif request.emotion_clip is not None:
             other = self._encode(context, request.emotion_clip, "emo_audio")
-            emotion = blending.from_clip(emotion, other["emotion"], request.emo_alpha)
+            emotion = blending.from_clip(emotion, other["emotion"], alpha)
             warnings += read_strings(other, "warnings")
         return Conditioning(voice, emotion, weights, warnings)
 

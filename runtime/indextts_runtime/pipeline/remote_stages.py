@@ -41,9 +41,10 @@ def prepare_text(context: RequestContext, request: Request) -> TokenizedText:
     inputs = {
         "text": strings(request.text),
         "lang": strings(request.lang),
-        "max_text_tokens_per_segment": int32(request.max_text_tokens_per_segment),
         "text_normalization": np.array([request.text_normalization]),
     }
+    if request.has_own_segment_limit:
+        inputs["max_text_tokens_per_segment"] = int32(request.max_text_tokens_per_segment)
     # An older repository's model lacks these inputs.
     optional = {
         "glossary": request.glossary,

@@ -1,5 +1,6 @@
 """Prepares a request's text for the talker, which is the work of the `text_frontend` model."""
 
+import math
 import re
 from bisect import bisect_right
 from collections.abc import Callable
@@ -9,10 +10,12 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 from ..errors import NOTHING_TO_SPEAK, InvalidInput
+from ..inputs.table import TABLE
 from ..repository.parts import Repository
 from .breaks import NO_BREAK
 from .byte_pairs import BytePairs
 from .characters import clean_characters
+from .duration import MAX_SEGMENT_SECONDS, expected_seconds
 from .glossary import EXPORTED_GLOSSARY, Glossary, merge_glossaries, parse_glossary, read_glossary
 from .languages import EMBEDDED_LANGUAGES, guess_language
 from .nemo import NemoGrammars
@@ -29,6 +32,8 @@ from .words import Transcript, transcribe
 
 MAX_CHARACTERS = 20_000
 START_ID, STOP_ID = 0, 1
+DEFAULT_LIMIT: int = TABLE["max_text_tokens_per_segment"].default
+LEAST_LOWERED_LIMIT = 16  # One very long reading must not cut the rest of its text to pieces.
 TOKENIZERS: dict[str, Callable[[Path], Tokenizer]] = {"sentencepiece": SentencePieces, "tiktoken": BytePairs}
 
 SURROGATE = re.compile("[\ud800-\udfff]")
@@ -97,7 +102,7 @@ class TextPreparer:
         self,
         text: str,
         language: str,
-        limit: int,
+        limit: int | None,
         normalize: bool,
         glossary: str = "",
         before: str = "",
@@ -105,26 +110,28 @@ class TextPreparer:
     ) -> PreparedText:
         """Makes segments of about `limit` tokens at most. Without `normalize`, they are the official ones.
 
+        With no `limit`, a segment has the default number of tokens at most, and is also short enough to say.
         `glossary` is the YAML of the request's own terms. The text is read as it is between `before` and
         `after`, which are not spoken.
         """
         _check_text(text)
         warnings: list[str] = []
+        seconds = MAX_SEGMENT_SECONDS if limit is None else math.inf
         # One token is kept spare: the official segments may pass the limit by a closing quote.
-        limit = min(limit, self._max_tokens - 1)
+        limit = min(DEFAULT_LIMIT if limit is None else limit, self._max_tokens - 1)
         whole, own = before + text + after, range(len(before), len(before) + len(text))
         if normalize:
             reading = self._reading(whole, glossary, warnings)
             language, language_row = self._tokenizer.choose_language(
                 language.lower(), reading.guess, warnings
             )
-            spans, pauses = self._cut(reading.sections(language, own), language, limit, warnings)
+            spans, pauses = self._cut(reading.sections(language, own), language, limit, seconds, warnings)
         else:
             if glossary:
                 warnings.append("glossary is not used when text_normalization is false")
             guess = guess_language(clean_characters(TracedText.typed(whole)).text)
             language, language_row = self._tokenizer.choose_language(language.lower(), guess, warnings)
-            spans = self._tokenizer.split(TracedText.typed(text), language, limit, warnings)
+            spans = self._split_as_typed(text, language, limit, seconds, warnings)
             pauses = [NO_BREAK] * (len(spans) + 1)
         if not spans:
             raise InvalidInput(NOTHING_TO_SPEAK)
@@ -161,15 +168,27 @@ class TextPreparer:
     def _reading(self, typed: str, glossary: str, warnings: list[str]) -> Reading:
         return Reading(typed, self._terms(glossary), self._nemo, self._tokenizer.marks_readings, warnings)
 
+    def _split_as_typed(
+        self, text: str, language: str, limit: int, seconds: float, warnings: list[str]
+    ) -> list[TokenSpan]:
+        """Returns the official segments, at the highest limit that makes none longer than `seconds`."""
+        while True:
+            spans = self._tokenizer.split(TracedText.typed(text), language, limit, warnings)
+            too_long = [(span, time) for span in spans if (time := expected_seconds(span.spoken)) > seconds]
+            if not too_long or limit <= LEAST_LOWERED_LIMIT:
+                return spans
+            fitting = min(int(len(span.ids) * seconds / time) for span, time in too_long)
+            limit = max(LEAST_LOWERED_LIMIT, min(fitting, limit * 9 // 10))
+
     def _cut(
-        self, sections: list[Section], language: str, limit: int, warnings: list[str]
+        self, sections: list[Section], language: str, limit: int, seconds: float, warnings: list[str]
     ) -> tuple[list[TokenSpan], list[int]]:
         """Returns the segments of all the sections between breaks, and the pauses around those segments."""
         spans: list[TokenSpan] = []
         pauses = [NO_BREAK]
         for text, typed, pause in sections:
             if _has_words(text.text):
-                added = self._cut_section(text, typed, language, limit)
+                added = self._cut_section(text, typed, language, limit, seconds)
                 spans += added
                 pauses += [NO_BREAK] * len(added)
             if pauses[-1] == NO_BREAK:
@@ -180,16 +199,22 @@ class TextPreparer:
         warn_of_unknown("".join(unknown), warnings)
         return spans, pauses
 
-    def _cut_section(self, text: TracedText, typed: range, language: str, limit: int) -> list[TokenSpan]:
+    def _cut_section(
+        self, text: TracedText, typed: range, language: str, limit: int, seconds: float
+    ) -> list[TokenSpan]:
         """Cuts and encodes `text`, which is the normalised form of the section `typed`."""
         tag_tokens = len(self._tokenizer.encode("", language))
+        budget = max(1, limit - tag_tokens)
 
         def count_tokens(part: str) -> int:
+            """A part that is too long to say counts as over the budget, however few tokens it has."""
+            if seconds < math.inf and expected_seconds(part) > seconds:
+                return budget + 1
             return len(self._tokenizer.encode(part, language)) - tag_tokens
 
         spans = []
         origin = typed.start
-        for start, end in cut_segments(text, count_tokens, max(1, limit - tag_tokens)):
+        for start, end in cut_segments(text, count_tokens, budget):
             part = text.text[start:end]
             spoken = without_marks(fold_string(part))
             spans.append(TokenSpan(self._tokenizer.encode(part, language), spoken, origin, text[start:end]))

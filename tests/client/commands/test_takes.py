@@ -97,6 +97,22 @@ def test_a_change_of_the_servers_glossary_or_model_is_noticed(run, exported, ser
     assert seed() == first_seed
 
 
+@pytest.mark.parametrize("how", ["batch", "dub"])
+def test_a_server_with_other_defaults_speaks_no_kept_line_again(run, exported, tmp_path, how):
+    """The takes are made with segments of 120 tokens, as earlier releases made them."""
+    text = "We walked home. " * 3
+    Path("line.batch").write_text(json.dumps({"text": text, "output": "out/1.wav"}))
+    Path("line.dub").write_text(f"1\n00:00:00,000 --> 00:00:09,000\n{text}\n")
+    file = Path(f"line.{how}").rename({"batch": "line.jsonl", "dub": "line.srt"}[how])
+    assert "Spoke 1" in run(how, file).stdout
+    root = shutil.copytree(exported("tiny-2.5"), tmp_path / "repository")
+    with (root / "text_frontend/1/model.py").open("a") as model:
+        model.write("import indextts_runtime.text.frontend as frontend\nfrontend.MAX_SEGMENT_SECONDS = 2\n")
+    with Server(root) as later:
+        assert len(later.speak(text, max_mel_tokens=2).details["segments"]) > 1
+        assert "Spoke 0" in run(how, file, on=later).stdout
+
+
 def test_a_cue_that_moves_keeps_its_take_and_one_that_must_hurry_keeps_its_seed(run):
     run("dub", "voices.vtt", "--concurrency=1")
     approved, first_seed = samples("dub.wav"), seed("dub.takes/index.jsonl")

@@ -33,7 +33,7 @@ def filled(name, number):
     return [number] * TABLE[name].length if TABLE[name].length > 1 else number
 
 
-def test_the_defaults_are_the_released_ones():
+def test_the_defaults_are_the_documented_ones():
     request = read(seed=7)
     assert request.sampling == SamplingParams(0.8, 30, 0.8, 10.0, 1500, 7, 1)
     assert request.flow == FlowParams(1.0, 25, 0.7, 7)
@@ -42,7 +42,7 @@ def test_the_defaults_are_the_released_ones():
         True,
         120,
     )
-    assert (request.interval_silence, request.fade_ms, request.first_chunk_ms) == (200, 5, 400)
+    assert (request.interval_silence, request.fade_ms, request.first_chunk_ms) == (200, 20, 400)
     assert (request.emo_alpha, request.timeout_seconds) == (1, 0)
     assert not request.use_random and not request.stream_by_segment
     absent = (
