@@ -9,6 +9,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+from grpc import StatusCode
 from tritonclient import grpc
 from tritonclient.utils import InferenceServerException
 
@@ -107,7 +108,9 @@ def main() -> None:
         with grpc.InferenceServerClient(options.grpc) as client:
             samples = samples_for(client, options.codes, options.steps)
     except InferenceServerException as error:
-        sys.exit(f"error: the server at {options.grpc} must be running (make serve): {error.message()}")
+        if error.status() == str(StatusCode.UNAVAILABLE):
+            sys.exit(f"error: the server at {options.grpc} must be running (make serve): {error.message()}")
+        sys.exit(f"error: the server at {options.grpc} refused a sample request: {error.message()}")
     if not read_totals(options.metrics):
         print(f"No metrics are served at {options.metrics} (METRICS_URL), so the server's columns are empty")
     options.out.mkdir(parents=True, exist_ok=True)

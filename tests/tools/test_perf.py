@@ -1,0 +1,59 @@
+"""`make perf`, and the plain commands of the docs, with the real `perf_analyzer` against a real server."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+
+import pytest
+
+from bench.perf_binary import find_perf_analyzer
+from tests.support.paths import BUILD, CHECKOUT
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="perf_analyzer's wheel is for x86-64")
+OUT = BUILD / "perf"
+
+
+@pytest.fixture
+def analyzer():
+    try:
+        return find_perf_analyzer(OUT / "bin")
+    except SystemExit as lack:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(lack))
+
+
+def make_perf(*settings):
+    options = f"OPTIONS=--concurrency 2 --seconds 0 --codes 5 --steps 1 --out {OUT}"
+    command = ["make", "-sC", CHECKOUT, "perf", f"VENV={sys.prefix}", "INSTALL=true", options, *settings]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_make_perf_prints_a_row_for_every_model(server, analyzer):
+    running = server("tiny-2.5")
+    result = make_perf(f"URL={running.grpc}", f"HTTP_URL={running.http}", f"METRICS_URL={running.metrics}")
+    assert result.returncode == 0, result.stderr
+    rows = {(row[0], row[1]): row[2:] for row in map(str.split, result.stdout.splitlines()[2:-1])}
+    inner = ["tts_stream", "text_frontend", "voice_encoder", "talker", "s2mel", "bigvgan"]
+    assert list(rows) == [("tts_ensemble", "http"), ("tts_ensemble", "grpc"), *((x, "grpc") for x in inner)]
+    assert all(float(row[2]) > 0 for row in rows.values()) and "-" not in rows["tts_ensemble", "grpc"]
+
+
+def test_only_a_server_that_is_not_there_is_said_to_be_missing(analyzer, no_server, server):
+    assert "must be running" in make_perf(f"URL={no_server}").stderr
+    refused = make_perf(f"URL={server('tiny-2.5').grpc}", f"OPTIONS=--codes 99999 --out {OUT}").stderr
+    assert "max_mel_tokens must be" in refused and "must be running" not in refused
+
+
+def test_the_plain_commands_of_the_docs_run(server, analyzer, tmp_path):
+    running, (program, environment) = server("tiny-2.5"), analyzer
+    page = (CHECKOUT / "docs/monitoring.md").read_text(encoding="utf-8")
+    (script,) = [
+        x for x in re.findall(r"^```sh\n(.*?)^```", page, re.MULTILINE | re.DOTALL) if "perf_analyzer -m" in x
+    ]
+    script = script.replace("127.0.0.1:8001", running.grpc).replace("127.0.0.1:8000", running.http)
+    # Random weights seldom stop by themselves.
+    script = script.replace('"seed": [0]', '"max_mel_tokens": [5], "diffusion_steps": [1]')
+    environment["PATH"] = f"{os.path.dirname(program)}:{environment['PATH']}"  # noqa: PTH120
+    output = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=environment, text=True)
+    assert output.count("Inferences/Second vs. Client") == 3
