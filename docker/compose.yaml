@@ -10,14 +10,22 @@ x-image: &image
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  volumes:
+    - data:/data
+    # Your own model directory, if CHECKPOINT names one. The server needs it to go on to another engine.
+    - ${CHECKPOINT:-/dev/null}:/checkpoint:ro
+
+x-gpu: &gpu
+  resources:
+    reservations:
+      devices:
+        - driver: nvidia
+          device_ids: ["${GPU:-0}"]
+          capabilities: [gpu]
 
 x-export: &export
   <<: *image
   command: [export]
-  volumes:
-    - data:/data
-    # Your own model directory, if CHECKPOINT names one.
-    - ${CHECKPOINT:-/dev/null}:/checkpoint:ro
 
 x-source: &source
   INDEXTTS_MODEL: ${MODEL:-}
@@ -38,8 +46,6 @@ x-serving: &serving
 x-serve: &serve
   <<: *image
   command: [serve, --gateway]
-  volumes:
-    - data:/data
   ports:
     - 127.0.0.1:${HTTP_PORT:-8000}:8000
     - 127.0.0.1:${GRPC_PORT:-8001}:8001
@@ -59,7 +65,7 @@ x-serve: &serve
     interval: 10s
     timeout: 10s
     retries: 3
-    # The first start builds TensorRT's plans.
+    # A first start may have to build or compile the graphs.
     start_period: 60m
 
 services:
@@ -67,9 +73,12 @@ services:
     <<: *export
     environment:
       <<: *source
-      INDEXTTS_ENGINE: ${ENGINE:-tensorrt}
+      INDEXTTS_ENGINE: ${ENGINE:-auto}
       INDEXTTS_PRECISION: ${PRECISION:-float16}
       INDEXTTS_PRESET: ${PRESET:-exact}
+      INDEXTTS_DEVICE_MEMORY_MB: ${DEVICE_MEMORY_MB:-0}
+    # It checks each engine on the card, until one works.
+    deploy: *gpu
 
   triton:
     <<: *serve
@@ -80,13 +89,7 @@ services:
       <<: *serving
       INDEXTTS_DEVICE_MEMORY_MB: ${DEVICE_MEMORY_MB:-0}
       INDEXTTS_MPS: ${MPS:-0}
-    deploy:
-      resources:
-        reservations:
-          devices:
-            - driver: nvidia
-              device_ids: ["${GPU:-0}"]
-              capabilities: [gpu]
+    deploy: *gpu
 
   export-cpu:
     <<: *export
@@ -94,7 +97,6 @@ services:
     environment:
       <<: *source
       INDEXTTS_REPOSITORY: repository-cpu
-      INDEXTTS_ENGINE: onnxruntime
       INDEXTTS_PRECISION: float32
       INDEXTTS_DEVICE: cpu
       INDEXTTS_PRESET: ${PRESET:-exact}

@@ -3,8 +3,11 @@
 set -euo pipefail
 data=${INDEXTTS_DATA:-/data}
 repository=$data/${INDEXTTS_REPOSITORY:-repository}
+last_export=$repository.last-export # This holds the options of the last export that chose its own engine.
 command=${1:-serve}
 shift || true
+export HF_HOME=${HF_HOME:-$data/huggingface}
+[[ -n ${HF_ENDPOINT:-} ]] || unset HF_ENDPOINT # Compose passes an unset variable as an empty one.
 
 case $command in
 export)
@@ -14,20 +17,31 @@ export)
         exit 1
     fi
     read -ra revisions <<<"${INDEXTTS_REVISION:-}"
-    export HF_HOME=${HF_HOME:-$data/huggingface}
-    [[ -n ${HF_ENDPOINT:-} ]] || unset HF_ENDPOINT # Compose passes an unset variable as an empty one.
-    exec indextts-triton export --out "$repository" --skip-if-current \
-        --engine "${INDEXTTS_ENGINE:-tensorrt}" \
-        --precision "${INDEXTTS_PRECISION:-float16}" \
-        --preset "${INDEXTTS_PRESET:-exact}" \
-        --device "${INDEXTTS_DEVICE:-cuda}" \
-        $([[ ${INDEXTTS_EMOTION_TEXT:-0} == 1 ]] && echo --emotion-text) \
-        $([[ ${INDEXTTS_ALIGNER:-0} == 1 ]] && echo --aligner) \
-        "${revisions[@]/#/--revision=}" \
-        ${INDEXTTS_MODEL:+--model "$INDEXTTS_MODEL"} \
+    options=(
+        --out "$repository" --skip-if-current
+        --engine "${INDEXTTS_ENGINE:-auto}"
+        --precision "${INDEXTTS_PRECISION:-auto}"
+        --preset "${INDEXTTS_PRESET:-exact}"
+        --device "${INDEXTTS_DEVICE:-cuda}"
+        $([[ ${INDEXTTS_EMOTION_TEXT:-0} != 1 ]] || echo --emotion-text)
+        $([[ ${INDEXTTS_ALIGNER:-0} != 1 ]] || echo --aligner)
+        "${revisions[@]/#/--revision=}"
+        ${INDEXTTS_MODEL:+--model "$INDEXTTS_MODEL"}
         ${INDEXTTS_CHECKPOINT:+--checkpoint "$INDEXTTS_CHECKPOINT"} "$@"
+    )
+    if [[ -w $data ]]; then
+        rm -f "$last_export"
+        [[ ${INDEXTTS_ENGINE:-auto} != auto ]] || printf '%s\0' "${options[@]}" >"$last_export"
+    fi
+    exec indextts-triton export "${options[@]}"
     ;;
 serve)
+    # A restart runs only this command. If the engine has failed since the export, that goes on to the next.
+    if [[ -f $last_export && $repository.failures.json -nt $last_export ]]; then
+        mapfile -d '' options <"$last_export"
+        indextts-triton export "${options[@]}"
+        touch "$last_export"
+    fi
     if [[ ${INDEXTTS_MPS:-0} == 1 ]]; then
         # With MPS the models' kernels run side by side, so a decoder step need not wait for S2Mel.
         export CUDA_MPS_PIPE_DIRECTORY=${TMPDIR:-/tmp}/mps-pipes CUDA_MPS_LOG_DIRECTORY=${TMPDIR:-/tmp}/mps-log

@@ -14,7 +14,7 @@ extras = project["optional-dependencies"]
 print(*project["dependencies"], *extras["core"], *extras["emotion"], *extras["japanese"], sep="\n")
 ' <"$source/pyproject.toml" >"$environment/requirements.txt"
     # The image has the libraries of this TensorRT version, so only the bindings are missing.
-    tensorrt=10.16.0.72
+    tensorrt=$(sed -n 's/.*"tensorrt==\([0-9.]*\)".*/\1/p' "$source/pyproject.toml")
     onnxruntime=$(sed -n 's/^onnxruntime==//p' "$source/constraints.txt")
     "${pip[@]}" --requirement "$environment/requirements.txt" \
         "onnxruntime-gpu==$onnxruntime" "tensorrt-cu13-bindings==$tensorrt"

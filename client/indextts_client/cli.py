@@ -30,9 +30,7 @@ class Command(NamedTuple):
 
 
 COMMANDS = [
-    Command(
-        "export", "turn an official checkpoint into a model repository", server.add_export, "handover.export"
-    ),
+    Command("export", "turn an official checkpoint into a model repository", server.add_export, "export.run"),
     Command("serve", "run Triton on an exported repository", server.add_serve, "handover.serve"),
     Command(
         "gateway",

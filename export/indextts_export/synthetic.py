@@ -10,6 +10,8 @@ import json
 import math
 import shutil
 import zlib
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +29,9 @@ def write_checkpoint(manifest_path: Path, directory: Path, seed: int = 0) -> Non
         path = directory / file
         path.parent.mkdir(parents=True, exist_ok=True)
         entries = spec.get("tensors", [])
-        tensors = {entry[0]: _tensor(file, entry, manifest["constants"], seed) for entry in entries}
+        with ThreadPoolExecutor() as pool:  # Each tensor has its own seed, and NumPy draws without the GIL.
+            made = pool.map(partial(_tensor, file, manifest["constants"], seed), entries)
+            tensors = {entry[0]: tensor for entry, tensor in zip(entries, made, strict=True)}
         match spec["format"]:
             case "torch":
                 torch.save(nest(tensors | spec.get("extra", {})), path)
@@ -43,7 +47,7 @@ def write_checkpoint(manifest_path: Path, directory: Path, seed: int = 0) -> Non
                 raise ValueError(f"{file}: unknown format {other!r}")
 
 
-def _tensor(file: str, entry: list[Any], constants: dict[str, list[float]], seed: int) -> torch.Tensor:
+def _tensor(file: str, constants: dict[str, list[float]], seed: int, entry: list[Any]) -> torch.Tensor:
     """Makes the tensor that an entry of the manifest describes: its name, shape, type and rule."""
     name, shape, dtype, *rule = entry
     match rule:

@@ -7,6 +7,10 @@ class SetupError(Exception):
     """The server cannot start, for a reason that whoever runs it can fix."""
 
 
+class EngineError(SetupError):
+    """An engine cannot be built, or computes the wrong thing. Another engine may well work."""
+
+
 class RequestError(Exception):
     """A request failed. `status` is the gRPC status that the caller sees."""
 
@@ -35,3 +39,9 @@ class TimedOut(RequestError):
     """The request ran past its time limit."""
 
     status = "DEADLINE_EXCEEDED"
+
+
+def first_line(error: BaseException) -> str:
+    """Names a library's error in one line. Compilers and drivers add pages of advice."""
+    summary, _, _ = str(error).strip().partition("\n")
+    return f"{type(error).__name__}: {summary}"

@@ -1,10 +1,12 @@
 """Lets the supervisor tell the models, which run in other processes, to admit no new requests."""
 
 import os
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 
 VARIABLE = "INDEXTTS_GATE"  # This environment variable names the gate's folder.
+FAILURE = "FAILURE"
 
 
 class ClosedReason(Enum):
@@ -33,6 +35,19 @@ class AdmissionGate:
             if self.is_closed(reason):
                 return reason
         return None
+
+    def report_failure(self) -> None:
+        """Tells the supervisor of an unexpected error, so that it tries whether the server still works."""
+        if self.folder:
+            with suppress(OSError):
+                Path(self.folder, FAILURE).touch()
+
+    def take_failure(self) -> bool:
+        """Says whether a failure has been reported since the last call."""
+        with suppress(FileNotFoundError):
+            Path(self.folder, FAILURE).unlink()
+            return True
+        return False
 
     def close(self, reason: ClosedReason) -> None:
         Path(self.folder, reason.name).touch()

@@ -7,6 +7,7 @@ import pytest
 
 from indextts_export.errors import ExportError
 from indextts_export.graphs.target import Target
+from indextts_export.target_choice import choose_target
 from indextts_runtime.acoustic.mel_request import MelRequest
 from indextts_runtime.inputs.params import FlowParams
 from tests.support.kit import clip, error, load_cases
@@ -87,6 +88,6 @@ def test_a_loud_neighbour_does_not_change_how_a_row_is_rounded(repository):
 )
 def test_int8_is_for_a_cpu_and_elsewhere_fast_only_takes_fewer_steps(target):
     with pytest.raises(ExportError, match="--preset int8 is for --engine onnxruntime"):
-        Target.choose(*target, "int8")
-    fast = Target.choose(*target, "fast")
+        choose_target(*target, "int8")
+    fast = choose_target(*target, "fast")
     assert not fast.is_int8 and fast.solver == (11, 4)

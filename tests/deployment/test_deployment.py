@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -77,7 +78,12 @@ def test_compose_exports_and_then_serves(compose, folder):
         minutes, seconds = re.fullmatch(r"(?:(\d+)m)?(\d+)s", triton["stop_grace_period"]).groups("0")
         assert 60 * int(minutes) + int(seconds) > Settings.drain_seconds + 5
         assert Path(triton["build"]["context"], triton["build"]["dockerfile"]) == DOCKER / "Dockerfile"
-        assert ("deploy" in triton) == (not suffix)
+        export = services[
+            f"export{suffix}"
+        ]  # It checks its engine on the card, and the server may run it again.
+        assert ("deploy" in triton) == (not suffix) and export.get("deploy") == triton.get("deploy")
+        assert export["volumes"] == triton["volumes"]
+        assert export["environment"].get("INDEXTTS_ENGINE", "auto") == "auto"
 
 
 def test_compose_settings_reach_the_commands(compose, arguments_of):
@@ -166,6 +172,20 @@ def test_the_health_check_covers_the_server_and_its_gateway(
     assert (
         subprocess.run(script.replace("$$", "$"), shell=True, env=environment).returncode == 0
     ) == is_healthy
+
+
+def test_make_and_the_image_install_one_version_of_tensorrt(tmp_path):
+    extras = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    (version,) = [each.removeprefix("tensorrt==") for each in extras["gpu"] if each.startswith("tensorrt")]
+    # This Python makes no environment, and its pip only prints.
+    (tmp_path / "bin").mkdir()
+    for name, script in {"python3": "true", "pip": 'echo "$@"'}.items():
+        (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "bin" / name).chmod(0o755)
+    command = [DOCKER / "install.sh", "dependencies", CHECKOUT, tmp_path]
+    installed = subprocess.check_output(command, env={"PATH": f"{tmp_path}/bin:{os.defpath}"}, text=True)
+    assert f"tensorrt-cu13-bindings=={version}" in installed.split()
+    assert f"TensorRT {version}." in (DOCKER / "Dockerfile").read_text()
 
 
 def test_a_volume_that_cannot_be_written_is_named_before_any_download():

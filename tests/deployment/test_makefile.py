@@ -110,8 +110,10 @@ def test_the_engine_and_the_precision_reach_export(make, tmp_path):
 
 
 def test_with_a_card_speak_installs_its_engines_and_demo_stays_small(make):
-    speak = make("speak", chosen_target="--engine=tensorrt --device=cuda").stdout
-    assert "python gpu japanese\n" in speak and "export --engine=tensorrt --device=cuda" in speak
+    speak = make("speak", chosen_target="--device=auto").stdout
+    assert "python gpu japanese\n" in speak and "--compiles" in speak and "export --device=auto" in speak
+    named = make("speak ENGINE=tensorrt", chosen_target="--engine=tensorrt --device=cuda").stdout
+    assert "python gpu japanese\n" in named and "--compiles" not in named
     assert "python server\n" in make("demo", chosen_target="--device=cuda").stdout
 
 

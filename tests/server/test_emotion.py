@@ -12,7 +12,7 @@ from indextts_export.checkpoint import locate
 from indextts_export.checkpoint.files import QWEN_FOLDER
 from indextts_export.errors import ExportError
 from indextts_export.repository.extras import add_extras
-from indextts_runtime.emotion.blending import PROTOTYPES, EmotionPrototypes
+from indextts_runtime.emotion.blending import PROTOTYPES, EmotionPrototypes, capped_strength
 from indextts_runtime.emotion.from_text import EmotionReader
 from tests.support import exports
 from tests.support.emotions import vector
@@ -37,6 +37,7 @@ def with_qwen(checkpoint, tmp_path_factory):
     directory = shutil.copytree(checkpoint("tiny-2.5"), tmp_path_factory.mktemp("qwen") / "checkpoint")
     torch.set_num_threads(1)
     small_qwen.write(directory / QWEN_FOLDER)
+    (directory / "LICENSE").write_text("The agreement.")
     (directory / "glossary.yaml").write_text("SQL: sequel\nGUI: gooey\n")
     return directory
 
@@ -49,6 +50,10 @@ def running(with_qwen):
     with Server(root, f"--glossary={glossary}") as server:
         assert not any("torch" in area.path for area in server.model_process("emotion_text").memory_maps())
         yield server
+
+
+def test_the_export_carries_the_licence_of_its_checkpoint(with_qwen, running):
+    assert "The agreement." in (with_qwen.with_name("repository") / "LICENSE-WEIGHTS.txt").read_text()
 
 
 def test_the_prompt_is_the_official_one_and_a_description_stays_text(with_qwen):
@@ -134,7 +139,7 @@ def test_use_random_takes_each_emotion_from_its_own_rows_by_the_seed(exported, s
     assert codes[0] == codes[1] != codes[2]
 
 
-def test_the_gateway_takes_instructions_as_the_emotion_text(running):
+def test_the_gateway_takes_instructions_as_the_emotion_text_at_a_moderate_strength(running):
     extra = {"max_mel_tokens": 30, "diffusion_steps": 1, "seed": 7}
     with Gateway(f"--url={running.grpc}") as gateway:
         speech = gateway.openai().audio.speech
@@ -145,7 +150,17 @@ def test_the_gateway_takes_instructions_as_the_emotion_text(running):
             "response_format": "wav",
         }
         answer = speech.create(**request, instructions="So happy!", extra_body={"extra_params": extra})
-    described, plain = (
-        running.speak("Good day.", **extra, **more) for more in ({"emo_text": "So happy!"}, {})
-    )
-    assert answer.content == wav(described.audio) != wav(plain.audio)
+        full = speech.create(
+            **request, instructions="So happy!", extra_body={"extra_params": extra | {"emo_alpha": 1}}
+        )
+    described = running.speak("Good day.", **extra, emo_text="So happy!")
+    strength = min(0.6, 0.8 / sum(described.details["emo_vector"]))
+    moderate = running.speak("Good day.", **extra, emo_text="So happy!", emo_alpha=strength)
+    assert answer.content == wav(moderate.audio) != wav(described.audio) == full.content
+
+
+@pytest.mark.parametrize(
+    ("weights", "alpha"), [(vector(happy=1), 0.6), (vector(happy=1.2, surprised=0.8), 0.4), (vector(), 0.6)]
+)
+def test_a_capped_emotion_leaves_the_voice_a_fifth(weights, alpha):
+    assert capped_strength(weights, 0.6) == pytest.approx(alpha)

@@ -26,13 +26,31 @@ from indextts_runtime.text.frontend import TextFrontend
 prepare = TextFrontend.prepare
 TextFrontend.prepare = lambda self, text, *rest: {}[text] if text == "Xyzzy." else prepare(self, text, *rest)
 """
+# After a mel of 555 frames, every step fails until the process ends. With 556, CUDA is seen to be the cause.
+# torch is a double here, which behaves as it does after an illegal address.
+BREAKING_VOCODER = """
+import sys, types
+hanging, lost = Vocoder.step, []
+def fail(*arguments):
+    raise RuntimeError("CUDA error: an illegal memory access was encountered")
+def breaking(self, batch):
+    if len(batch[0].mel) == 556:
+        used = dict.fromkeys(["is_initialized", "device_count", "memory_reserved"], lambda *card: 1)
+        sys.modules["torch"] = types.SimpleNamespace(cuda=types.SimpleNamespace(**used, synchronize=fail))
+    lost.extend([True] * (len(batch[0].mel) in (555, 556)))
+    return fail() if lost else hanging(self, batch)
+Vocoder.step = breaking
+"""
 
 
 @pytest.fixture(scope="module")
 def served(exported, tmp_path_factory):
     folder = tmp_path_factory.mktemp("faults")
     root = shutil.copytree(exported("tiny-2.5"), folder / "repository")
-    for model, code in {"bigvgan": HANGING_VOCODER, "text_frontend": BROKEN_FRONT_END}.items():
+    for model, code in {
+        "bigvgan": HANGING_VOCODER + BREAKING_VOCODER,
+        "text_frontend": BROKEN_FRONT_END,
+    }.items():
         with (root / model / "1/model.py").open("a") as file:
             file.write(code)
     options = ["--gateway", "--gateway-port=0", "--stall-seconds=5"]
@@ -56,7 +74,8 @@ def assert_comes_back(served, logged):
     assert speak(served).status_code == 200
 
 
-def test_an_unexpected_error_shows_no_python(served):
+def test_an_unexpected_error_shows_no_python_and_restarts_nothing(served):
+    model, spoken = served.model_process("tts"), served.calls("bigvgan")
     answer = speak(served, "Xyzzy.")
     assert (answer.status_code, answer.json()["error"]["message"]) == (
         500,
@@ -65,6 +84,22 @@ def test_an_unexpected_error_shows_no_python(served):
     assert "KeyError" in served.log.read_text() and "Xyzzy" not in served.log.read_text().replace(
         '"Xyzzy."', ""
     )
+    wait_for(lambda: served.calls("bigvgan") > spoken and served.is_idle())  # The supervisor has tried it.
+    assert speak(served).status_code == 200 and model.is_running()
+
+
+@pytest.mark.parametrize(
+    ("frames", "logged"),
+    [
+        (556, "the process of model 'bigvgan' has ended"),
+        (555, "the server fails a request that it once served"),
+    ],
+    ids=["fatal CUDA error", "any other cause"],
+)
+def test_a_model_that_would_fail_every_request_is_started_again(served, frames, logged):
+    with pytest.raises(InferenceServerException):
+        served.infer("bigvgan", {"mel": [[0.0] * 80] * frames})
+    assert_comes_back(served, logged)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from indextts_runtime.engines.host_cpu import instruction_set
 from indextts_runtime.engines.interface import updated
 from indextts_runtime.engines.onnx_cpu import session_options
 from indextts_runtime.engines.onnx_cuda import BoundOnnxEngine
-from indextts_runtime.engines.tensorrt_engine import Plan
+from indextts_runtime.engines.tensorrt_engine import Plan, Scratch
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 
@@ -53,7 +53,8 @@ class PlansOnCpu(CpuSessions):
     """Runs the code of the TensorRT engine on the CPU."""
 
     def open(self, path, spec):
-        plan = Plan(TENSORRT, CudaEngine(self.session(path), path, spec), spec, self.torch_device)
+        engine = CudaEngine(self.session(path), path, spec)
+        plan = Plan(TENSORRT, engine, spec, self.torch_device, Scratch(self.torch_device))
         return CudaGraphEngine(plan.bind, spec, self)
 
 

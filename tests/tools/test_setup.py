@@ -15,7 +15,7 @@ from tools.setup.steps import SetupFailed
 from tools.setup.target import export_options, find_card
 
 H100 = "NVIDIA H100 80GB HBM3, 580.65.06, 9.0, 81559"
-ON_THE_CARD = ["--engine=tensorrt", "--precision=float16", "--device=cuda"]
+ON_THE_CARD = ["--device=auto"]
 
 
 def program(path, script):
@@ -49,14 +49,14 @@ def venv(machine):
     [
         (None, {}, [], ""),
         (None, {"engine": "torch"}, ["--engine=torch"], ""),
-        (H100, {}, ON_THE_CARD, "Using NVIDIA H100 80GB HBM3 with tensorrt in float16"),
-        (H100, {"engine": "torch"}, ["--engine=torch", "--device=cuda"], "with torch in float32"),
+        (H100, {}, ON_THE_CARD, "Using NVIDIA H100 80GB HBM3 with torch in float16, or with the next"),
+        (H100, {"engine": "torch"}, ["--engine=torch", "--device=cuda"], "with torch in float16. "),
         (H100, {"device": "cpu"}, ["--device=cpu"], ""),
         (H100, {"preset": "int8"}, ["--device=cpu"], "PRESET=int8 is for a CPU"),
         ("NVIDIA A10G, 550.54.15, 8.6, 23028", {}, ["--device=cpu"], "needs driver 580, and this is 550"),
         ("Tesla V100, 580.65.06, 7.0, 16384", {}, ["--device=cpu"], "needs compute capability 7.5"),
         ("NVIDIA T600, 580.65.06, 7.5, 4096", {}, ["--device=cpu"], "it has 4,096"),
-        ("NVIDIA T600, 580.65.06, 7.5, 4096", {"device": "cuda"}, ON_THE_CARD, "Using NVIDIA T600"),
+        ("NVIDIA T600, 580.65.06, 7.5, 4096", {"device": "cuda"}, ["--device=cuda"], "Using NVIDIA T600"),
         ("NVIDIA GB10, 580.95.05, 12.1, [N/A]", {}, ON_THE_CARD, "Using NVIDIA GB10"),
         ("Failed to initialize NVML", {}, ["--device=cpu"], "nvidia-smi does not describe it"),
     ],
@@ -116,6 +116,20 @@ def test_an_old_glibc_or_a_full_disk_stops_the_install_before_it_begins(venv, mo
     with pytest.raises(SetupFailed, match=r"glibc 2\.35 or later .* has glibc 2\.31"):
         environment.install(venv, "", "server", [])
     assert not Path("pip.log").exists()
+
+
+def test_a_missing_compiler_stops_the_install_for_a_gpu_before_any_download(machine, monkeypatch):
+    python = program(
+        machine / "env/bin/python", f'[ "$1" = -m ] && echo "$*" >> pip.log || exec {sys.executable} "$@"'
+    )
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setattr(environment, "check_disk", lambda *_: None)
+    with pytest.raises(SetupFailed, match=r"needs a C compiler .*apt install gcc"):
+        environment.install(python.parents[1], "", "gpu", [], compiles=True)
+    assert not Path("pip.log").exists()
+    program(machine / "bin/gcc", "true")
+    environment.install(python.parents[1], "", "gpu", [], compiles=True)
+    assert Path("pip.log").read_text().endswith(".[gpu]\n")
 
 
 def test_a_folder_of_the_users_is_never_cleared_for_an_environment(machine):

@@ -15,6 +15,7 @@ def main() -> None:
     installing = commands.add_parser("install", help="install extras, unless they are current")
     installing.add_argument("--venv", type=Path, required=True)
     installing.add_argument("--python", default="", help="(default: one that Triton can use)")
+    installing.add_argument("--compiles", action="store_true", help="check for what the GPU's kernels need")
     installing.add_argument("engines", choices=["server", "gpu"])
     installing.add_argument("extras", nargs="*")
     choosing = commands.add_parser("target", help="print the options of export that suit this machine")

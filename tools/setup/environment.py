@@ -6,6 +6,7 @@ import os
 import platform
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 from .interpreter import choose_python, shortcoming
@@ -13,6 +14,7 @@ from .steps import LOG, SetupFailed, Step
 
 CONSTRAINTS = Path("constraints.txt")
 KERNELS = Path("export/indextts_export/cpu_kernels")
+TOOLCHAIN = Path(__file__).parents[2] / "runtime/indextts_runtime/engines/toolchain.py"
 ENGINES = ("server", "gpu")  # An environment holds one, because their ONNX Runtimes overwrite each other.
 LEAST_GLIBC = (2, 35)
 # An extra needs about so many gigabytes while it is installed, with pip's downloads.
@@ -20,8 +22,11 @@ GIGABYTES = {"server": 2.5, "gpu": 14.0, "dev": 3.0, "japanese": 0.4, "emotion":
 TORCH_INDEX = "https://download.pytorch.org/whl/cpu"
 
 
-def install(venv: Path, python: str, engines: str, extras: list[str]) -> None:
-    """A file in the environment marks each installed extra, and says by its time whether it is current."""
+def install(venv: Path, python: str, engines: str, extras: list[str], compiles: bool = False) -> None:
+    """A file in the environment marks each installed extra, and says by its time whether it is current.
+
+    With `compiles`, the torch engine is to run on a GPU, and so needs a compiler.
+    """
     wanted = [engines, *extras]
     changed = max(
         path.stat().st_mtime for path in [Path("pyproject.toml"), CONSTRAINTS, *KERNELS.glob("*.[ch]")]
@@ -29,6 +34,8 @@ def install(venv: Path, python: str, engines: str, extras: list[str]) -> None:
     marks = {extra: venv / f".installed-{extra}" for extra in wanted}
     runs = (venv / "bin/python").exists()  # This link breaks when the system's Python is upgraded.
     if runs and all(mark.exists() and mark.stat().st_mtime >= changed for mark in marks.values()):
+        if compiles:
+            check_compiler(venv)
         return
 
     check_system()
@@ -38,6 +45,8 @@ def install(venv: Path, python: str, engines: str, extras: list[str]) -> None:
     LOG.unlink(missing_ok=True)
     if is_new:
         _create(venv, choose_python(python))
+    if compiles:
+        check_compiler(venv)
     # Python compiles the modules that are used, which are few of those installed.
     pip = [str(venv / "bin/python"), "-m", "pip", "install", "--no-compile", "--constraint", str(CONSTRAINTS)]
     if engines == "server":
@@ -63,6 +72,16 @@ def check_system() -> None:
         f"the embedded Triton needs Linux with glibc {least} or later (Ubuntu 22.04, Debian 12), and this "
         f"machine has {found}.\nUse `docker compose up` instead. `pip install .` gives the client alone."
     )
+
+
+def check_compiler(venv: Path) -> None:
+    if os.environ.get("INDEXTTS_FUSION") == "off":
+        return
+    if missing := subprocess.check_output([venv / "bin/python", "-I", TOOLCHAIN], text=True):
+        raise SetupFailed(
+            f"{missing}.\nInstall that and run make again. Or do without the kernels, and so more slowly, "
+            "with INDEXTTS_FUSION=off in the environment; or take ENGINE=tensorrt."
+        )
 
 
 def check_disk(venv: Path, extras: list[str]) -> None:

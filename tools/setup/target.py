@@ -51,7 +51,7 @@ def export_options(
     card: Card | None, device: str, engine: str, precision: str, preset: str, extra: str
 ) -> tuple[list[str], str]:
     """Returns the options of `export`, and a sentence that tells the user of any choice made for them."""
-    device = "" if device == "auto" else device
+    device, engine, precision = ("" if value == "auto" else value for value in (device, engine, precision))
     obstacle = card.shortcoming if card else ""
     if preset == "int8":
         obstacle = "PRESET=int8 is for a CPU"
@@ -60,11 +60,12 @@ def export_options(
 
     explanation = ""
     if device == "cuda" or (card and not device and not obstacle):
-        device = "cuda"
-        if not engine:
-            engine, precision = "tensorrt", precision or "float16"
+        # With `auto`, export ends on the CPU if every engine fails on the card.
+        device = device or ("cuda" if engine else "auto")
+        choice = engine or "torch"
         explanation = (
-            f"Using {card.name if card else 'the GPU'} with {engine} in {precision or 'float32'}. "
+            f"Using {card.name if card else 'the GPU'} with {choice} in {precision or 'float16'}"
+            f"{'' if engine else ', or with the next engine if that one fails'}. "
             "DEVICE=cpu, ENGINE and PRECISION choose otherwise."
         )
     elif card and not device and engine != "tensorrt":

@@ -1,92 +1,30 @@
-"""The `export` and `serve` commands, and the parts of `doctor` and `read` that need the server's packages.
+"""The `serve` command, and the parts of `doctor` and `read` that need the server's packages.
 
 Each function imports those packages itself, because a client-only install lacks their dependencies.
 """
 
 import shlex
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import fields, replace
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from ..console import warn
 from ..controls import CONTROLS
 from ..errors import CommandError
 from ..local_server import report_ready
 from .kept_gateway import KeptGateway
 
 if TYPE_CHECKING:
-    from indextts_export.graphs.target import Target
     from indextts_runtime.server.ports import Ports
     from indextts_runtime.settings import Settings
 
 
-def export(arguments: Namespace) -> None:
-    with _server_extra():
-        from indextts_export.companions import COMPANIONS
-        from indextts_export.errors import ExportError
-        from indextts_export.graphs.target import Target
-        from indextts_export.repository import staging
-        from indextts_export.resources import check_resources
-    if arguments.heads and arguments.model != "personaplex":
-        raise CommandError("--heads is only for --model personaplex")
-    if arguments.emotion_text and arguments.model in COMPANIONS:
-        raise CommandError("--emotion-text is only for IndexTTS")
-    if (arguments.aligner or arguments.aligner_checkpoint) and arguments.model in COMPANIONS:
-        raise CommandError("--aligner is only for IndexTTS")
-    try:
-        target = Target.choose(arguments.engine, arguments.precision, arguments.device, arguments.preset)
-        # What can be found out now should not wait for a download of several gigabytes.
-        staging.check_destination(arguments.out)
-        _warn_if_triton_cannot_start()
-        check = partial(check_resources, arguments.out, target.number_format)
-        if recipe := COMPANIONS.get(arguments.model):
-            options = {"heads": arguments.heads} if arguments.heads else {}
-            path = recipe.locate(arguments.checkpoint, arguments.revision, check)
-            recipe.export(path, arguments.out, target, arguments.skip_if_current, **options)
-        else:
-            _export_indextts(arguments, target, check)
-    except ExportError as error:
-        raise CommandError(str(error)) from error
-
-
-def _warn_if_triton_cannot_start() -> None:
-    """This is no error, because the repository may be meant for another machine."""
-    try:
-        find_triton()
-    except CommandError as error:
-        warn(f"this machine can export, but not serve: {error}")
-
-
-def _export_indextts(arguments: Namespace, target: "Target", check: Callable[..., None]) -> None:
-    with _server_extra():
-        from indextts_export.checkpoint import locate
-        from indextts_export.companions import aligner
-        from indextts_export.repository import indextts
-    version = {"2": "2.0"}.get(arguments.model, arguments.model)
-    if arguments.emotion_text and not find_spec("transformers"):
-        raise CommandError('--emotion-text needs the emotion extra. In a checkout: pip install ".[emotion]"')
-    whisper = None
-    if arguments.aligner or arguments.aligner_checkpoint:
-        whisper = aligner.locate(arguments.aligner_checkpoint, arguments.revision, check)
-    if arguments.checkpoint:
-        files = locate.from_directory(
-            arguments.checkpoint, version, arguments.emotion_text, arguments.revision
-        )
-    else:
-        files = locate.from_hub(version or "2.5", arguments.emotion_text, arguments.revision, check)
-    indextts.export(files, arguments.out, target, arguments.skip_if_current)
-    if whisper:
-        aligner.export(whisper, arguments.out, target, arguments.skip_if_current)
-
-
 def serve(arguments: Namespace) -> None:
-    with _server_extra():
+    with server_extra():
         from indextts_runtime.errors import SetupError
         from indextts_runtime.repository.parts import open_parts
         from indextts_runtime.server import supervisor
@@ -153,7 +91,7 @@ def _gateway(arguments: Namespace, ports: "Ports", settings: "Settings") -> Kept
 
 
 def find_triton() -> Path:
-    with _server_extra():
+    with server_extra():
         from indextts_runtime.errors import SetupError
         from indextts_runtime.server.installation import install_into
         from indextts_runtime.settings import Settings
@@ -166,7 +104,7 @@ def find_triton() -> Path:
 
 def describe_repository(root: Path) -> Iterator[str]:
     """Checks each part's files, opens its device and plans its memory, as `serve` does first."""
-    with _server_extra():
+    with server_extra():
         from indextts_runtime.errors import SetupError
         from indextts_runtime.repository.parts import open_parts
         from indextts_runtime.settings import Settings
@@ -186,7 +124,7 @@ def describe_repository(root: Path) -> Iterator[str]:
 
 def read_here(text: str, controls: dict[str, Any], root: Path | None) -> tuple[list[str], list[str]]:
     """Returns the spoken segments and the warnings. Without a repository, there is one segment."""
-    with _server_extra():
+    with server_extra():
         from indextts_runtime.errors import InvalidInput, SetupError
         from indextts_runtime.repository.parts import Repository
         from indextts_runtime.settings import Settings
@@ -195,11 +133,16 @@ def read_here(text: str, controls: dict[str, Any], root: Path | None) -> tuple[l
     values: dict[str, Any] = (
         {name: entry.default for name, entry in CONTROLS.items()} | {"glossary": ""} | controls
     )
-    language, limit, glossary = values["lang"], values["max_text_tokens_per_segment"], values["glossary"]
+    language, glossary, limit = (
+        values["lang"],
+        values["glossary"],
+        controls.get("max_text_tokens_per_segment"),
+    )
     try:
         if root:
             frontend = TextFrontend(Repository.open(root, Settings.from_environment()))
-            prepared = frontend.prepare(text, language, max(1, limit), values["text_normalization"], glossary)
+            limit = None if limit is None else max(1, limit)
+            prepared = frontend.prepare(text, language, limit, values["text_normalization"], glossary)
             return [segment.spoken for segment in prepared.segments], prepared.warnings
         if not values["text_normalization"]:
             raise CommandError("--no-text-normalization needs a server or --repository, for the vocabulary")
@@ -211,7 +154,7 @@ def read_here(text: str, controls: dict[str, Any], root: Path | None) -> tuple[l
 
 
 @contextmanager
-def _server_extra() -> Iterator[None]:
+def server_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:

@@ -26,8 +26,18 @@ def add_export(parser: argparse.ArgumentParser) -> None:
     add(
         "--out", type=Path, metavar="REPOSITORY", required=True, help="replaced only once the export is whole"
     )
-    add("--engine", choices=["onnxruntime", "tensorrt", "torch"], default="onnxruntime", help=DEFAULT)
-    add("--precision", choices=["float32", "float16", "bfloat16"], default="float32", help=DEFAULT)
+    add(
+        "--engine",
+        choices=["auto", "onnxruntime", "tensorrt", "torch"],
+        default="auto",
+        help="auto is torch on a GPU and onnxruntime on a CPU, or the next if that one fails " + DEFAULT,
+    )
+    add(
+        "--precision",
+        choices=["auto", "float32", "float16", "bfloat16"],
+        default="auto",
+        help="auto is float16 on a GPU and float32 on a CPU " + DEFAULT,
+    )
     add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="where it is to run " + DEFAULT)
     add(
         "--preset",
@@ -82,7 +92,12 @@ def add_serve(parser: argparse.ArgumentParser) -> None:
     add("--glossary", metavar="FILE", help="YAML of terms and how to say them")
     add("--device", help="cpu, cuda or cuda:N (default: the one it was exported for)")
     add("--emotion-device", metavar="DEVICE", help="the device of the Qwen emotion model (default: cpu)")
-    add("--device-memory-mb", type=int, metavar="N", help="bound of all GPU memory (default: the card's)")
+    add(
+        "--device-memory-mb",
+        type=int,
+        metavar="N",
+        help="bound of all GPU memory (default: all that is free)",
+    )
     add("--fusion", choices=["auto", "on", "off"], help="fused kernels (default: auto, which is on a GPU)")
     add("--kv-cache-mb", type=int, metavar="N", help="bound of the decoder's cache (default: 5120)")
     add("--max-sequences", type=int, metavar="N", help="most segments that decode at once (default: 32)")

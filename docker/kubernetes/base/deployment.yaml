@@ -49,6 +49,9 @@ spec:
             requests:
               cpu: "2"
               memory: 12Gi
+            limits:
+              # It checks each engine on the card. The server then gets the same one.
+              nvidia.com/gpu: 1
           volumeMounts:
             - name: data
               mountPath: /data
@@ -76,7 +79,7 @@ spec:
               memory: 12Gi
             limits:
               nvidia.com/gpu: 1
-          # An hour, because the first start on a kind of GPU builds TensorRT's plans.
+          # An hour, because the first start on a kind of GPU builds or compiles the graphs.
           startupProbe:
             httpGet:
               path: /ready

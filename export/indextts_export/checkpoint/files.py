@@ -82,5 +82,13 @@ class CheckpointFiles:
     # These are the Qwen model's files by name. There are none unless emotion from text was asked for.
     qwen: dict[str, Path] = field(default_factory=dict)
 
+    @property
+    def published_at(self) -> list[str]:
+        """Names the repositories on the hub that hold the official files of this version."""
+        borrowed = [
+            file.repository for file in FILES[self.version].values() if isinstance(file, BorrowedFile)
+        ]
+        return [MODELS[self.version], *borrowed]
+
     def __iter__(self) -> Iterator[Path]:
         return iter([*self.paths.values(), *self.qwen.values()])

@@ -8,10 +8,10 @@ import numpy as np
 
 from indextts_runtime.audio.features import mel_spectrogram
 from indextts_runtime.engines.interface import Device
-from indextts_runtime.engines.self_check import relative_error, what_to_try
+from indextts_runtime.engines.self_check import relative_error
 from indextts_runtime.manifest.specs import GraphSpec, S2MelSpec
 
-from ..errors import ExportError
+from ..errors import GraphError
 from ..graphs.graph import Graph
 from ..graphs.indextts.acoustic import with_prompt_apart
 from ..graphs.indextts.common import DECODER, ENCODERS, VOCODER
@@ -139,9 +139,9 @@ class Calibration:
             errors, tolerances = self._judge_in_float64(result)
         for name in JUDGED:
             if errors[name] > tolerances[name]:
-                raise ExportError(
+                raise GraphError(
                     f"the exported graphs change the rehearsal's {name} by {errors[name]:.1e}, and may by "
-                    f"{tolerances[name]:.1e}. {what_to_try(self._target.engine, self._target.precision)}"
+                    f"{tolerances[name]:.1e}"
                 )
         return differences(result, self._exact)
 

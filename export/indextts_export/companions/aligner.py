@@ -36,6 +36,7 @@ from ..graphs.graph import Axis, Graph, floats, integers
 from ..graphs.target import Target
 from ..networks.whisper import Whisper, WhisperSize
 from ..repository.fingerprint import fingerprint, is_current
+from ..repository.licenses import write_licenses
 from ..repository.part import announce, copy_model_folder, model_folders, write_part
 from ..repository.staging import staged
 from ..resources import check_resources
@@ -94,6 +95,7 @@ def export(paths: list[Path], destination: Path, target: Target, skip_if_current
     check_resources(destination, target.number_format, paths[0].stat().st_size)
     with staged(destination) as root:
         copy_model_folder(MODEL, root)
+        write_licenses(paths, [WHISPER], root / MODEL)
         graph, size = load_graph(paths, root)
         announce(MODEL, target)
         written = write_part([choose_float32_layers(graph, target)], target, root)

@@ -13,6 +13,7 @@ from ..errors import ExportError
 from ..graphs.graph import Graph
 from ..graphs.target import Target
 from ..repository.fingerprint import fingerprint, is_current
+from ..repository.licenses import write_licenses
 from ..repository.part import announce, copy_model_folder, write_part
 from ..repository.staging import staged
 from ..resources import check_resources
@@ -61,6 +62,7 @@ class Recipe:
         with staged(destination) as root:
             graphs, sizes = self.load(TensorFile(path, only=self.prefixes), **options)
             copy_model_folder(self.model, root)
+            write_licenses([path], [self.repository], root / self.model)
             announce(self.model, target)
             written = write_part([choose_float32_layers(graph, target) for graph in graphs], target, root)
             CompanionManifest(

@@ -137,5 +137,10 @@ class Graph:
         """Returns the limits of every dynamic axis, for each optimisation profile."""
         axes = {n.name: n.limits for spec in self.inputs.values() for n in spec.shape if isinstance(n, Axis)}
         return [
-            {name: list(limits) for name, limits in {**axes, **profile}.items()} for profile in self.profiles
+            # A small checkpoint's greatest length can be below the usual one, which TensorRT would refuse.
+            {
+                name: [least, min(usual, most), most]
+                for name, (least, usual, most) in {**axes, **profile}.items()
+            }
+            for profile in self.profiles
         ]

@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass
 
-import torch
-
 from .. import cpu_kernels
-from ..errors import ExportError
 from .graph import Graph
 
 
@@ -18,25 +15,9 @@ class Target:
     device: str = "cpu"  # `cpu` or `cuda`.
     preset: str = "exact"  # `exact`, `int8`, `fast` or `fastest`.
 
-    @classmethod
-    def choose(cls, engine: str, precision: str, device: str, preset: str = "exact") -> "Target":
-        """Returns the target that these options ask for, or refuses a combination that cannot run.
-
-        Device `auto` takes a GPU if the target can run only there, or if this machine can use one for it.
-        """
-        needs_gpu = engine == "tensorrt" or (engine, precision) == ("onnxruntime", "bfloat16")
-        if device == "auto":
-            takes_gpu = needs_gpu or (preset != "int8" and _has_gpu(engine))
-            device = "cuda" if takes_gpu else "cpu"
-        if needs_gpu and device == "cpu":
-            raise ExportError(f"--engine {engine} with --precision {precision} cannot run on a CPU")
-        target = cls(engine, precision, device, preset)
-        if preset == "int8" and not target.is_int8:
-            raise ExportError(
-                "--preset int8 is for --engine onnxruntime in float32 on a CPU. "
-                "On a GPU use --precision float16, with or without --preset fast"
-            )
-        return target
+    @property
+    def title(self) -> str:
+        return f"{self.engine} in {self.precision} on the {'GPU' if self.device == 'cuda' else 'CPU'}"
 
     @property
     def is_onnx_cpu(self) -> bool:
@@ -68,12 +49,3 @@ class Target:
             return graph.replay != "never"
         # TensorRT launches kernels cheaply, so only short steps are worth capturing there.
         return self.engine == "tensorrt" and graph.replay == "always"
-
-
-def _has_gpu(engine: str) -> bool:
-    if engine == "onnxruntime":
-        import onnxruntime
-
-        if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
-            return False
-    return torch.cuda.is_available()

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import nn
@@ -38,14 +39,15 @@ def traced_weights(network: nn.Module) -> dict[str, torch.Tensor]:
 def tracing() -> Iterator[None]:
     """Makes tracing fast and quiet inside the block."""
     usual_threshold = gc.get_threshold()
-    usually_omits_stack_traces = torch.fx.config.do_not_emit_stack_traces
     gc.set_threshold(200_000)  # Tracing makes millions of objects, and frees few.
-    torch.fx.config.do_not_emit_stack_traces = True  # They are slow to take, and they hold local paths.
     try:
-        with warnings.catch_warnings(action="ignore"):  # The warnings are about torch's own internals.
+        with (
+            # Stack traces are slow to take. torch 2.11 lacks this setting, and takes them all the same.
+            mock.patch("torch.fx.config.do_not_emit_stack_traces", True, create=True),
+            warnings.catch_warnings(action="ignore"),  # The warnings are about torch's own internals.
+        ):
             yield
     finally:
-        torch.fx.config.do_not_emit_stack_traces = usually_omits_stack_traces
         gc.set_threshold(*usual_threshold)
 
 

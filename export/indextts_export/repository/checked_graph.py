@@ -3,36 +3,36 @@
 The reference cases are stored beside the graph, so that a server can repeat the check on its own device.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from indextts_runtime.engines.self_check import (
-    ReferenceCase,
-    largest_error,
-    save_reference_cases,
-    what_to_try,
-)
+from indextts_runtime.engines.self_check import largest_error, save_reference_cases
 from indextts_runtime.manifest.specs import GraphSpec
 
 from ..checks.devices import checking_device
 from ..checks.mixed_precision import all_in_float32
 from ..checks.reference import expected_results
 from ..checks.tolerances import CPU_FLOAT32_TOLERANCE
-from ..errors import ExportError
+from ..errors import GraphError
 from ..graphs.graph import Graph
 from ..graphs.target import Target
 from ..passes.number_formats import format_of
 from .graph_file import describe, write_graph_file
 
 
-def write_graph(graph: Graph, target: Target, root: Path) -> tuple[GraphSpec, float | None]:
-    """Returns the graph's entry in the manifest, and its error, which is None if it cannot run here."""
+def write_graph(
+    graph: Graph, target: Target, root: Path, write: Callable[[Graph], GraphSpec] | None = None
+) -> tuple[GraphSpec, float | None]:
+    """Returns the graph's entry in the manifest, and its error, which is None if it cannot run here.
+
+    `write` takes the place of `write_graph_file`.
+    """
     cases, float32_noise = expected_results(graph)
     spec = describe(graph, target)
     path = root / spec.path
     path.parent.mkdir(parents=True, exist_ok=True)
-    save_reference_cases(path, [case for case in cases if _is_served(case, spec)])
+    save_reference_cases(path, [case for case in cases if case.is_served_by(spec)])
 
     device = checking_device(replace(target, precision=spec.precision))
     stored_tolerance = max(spec.tolerance, float32_noise)
@@ -43,21 +43,17 @@ def write_graph(graph: Graph, target: Target, root: Path) -> tuple[GraphSpec, fl
         tolerance = stored_tolerance
 
     for form in _forms_to_try(graph, target):
-        spec = replace(write_graph_file(form, target, path), tolerance=stored_tolerance)
+        spec = replace(
+            write(form) if write else write_graph_file(form, target, path), tolerance=stored_tolerance
+        )
         if device is None:
             return spec, None
         error = largest_error(device, device.open(path, spec), spec, cases)
         if error <= tolerance:
             return spec, error
-    raise ExportError(
-        f"graph '{graph.name}' differs from its network in float64 by {error:.1e}, and may by "
-        f"{tolerance:.1e}. {what_to_try(target.engine, spec.precision)} Please also report this as a bug."
+    raise GraphError(
+        f"graph '{graph.name}' differs from its network in float64 by {error:.1e}, and may by {tolerance:.1e}"
     )
-
-
-def _is_served(case: ReferenceCase, spec: GraphSpec) -> bool:
-    shapes = {name: array.shape for name, array in case.inputs.items()}
-    return spec.profile_for(shapes) is not None
 
 
 def _forms_to_try(graph: Graph, target: Target) -> Iterator[Graph]:

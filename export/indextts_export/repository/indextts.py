@@ -28,6 +28,7 @@ from ..resources import check_resources
 from .extras import EMOTION_TEXT, add_extras
 from .fingerprint import fingerprint, is_current, weights_digest
 from .graph_file import describe
+from .licenses import write_licenses
 from .part import announce, copy_model_folder, write_part
 from .staging import staged
 
@@ -110,6 +111,7 @@ def _write_model_folders(source: Checkpoint, root: Path) -> None:
     if source.files.qwen:
         copy_model_folder(EMOTION_TEXT, root)
     add_extras(source.files, root)
+    write_licenses(source.files, source.files.published_at, root)
     for ensemble in ("tts_ensemble", "voice_encoder"):
         (root / ensemble / "1").mkdir()  # Triton wants a version folder even for an ensemble.
     shutil.copyfile(source.paths["vocabulary"], root / _text_spec(source).vocabulary)

@@ -17,6 +17,7 @@ from ..graphs.graph import Graph
 from ..graphs.target import Target
 from ..passes.number_formats import format_of
 from .checked_graph import write_graph
+from .tracers import traced_ahead
 
 PACKAGE = Path(__file__).parents[1]
 LARGE_BYTES = 100_000_000
@@ -41,16 +42,21 @@ def announce(title: str, target: Target) -> None:
 def write_part(graphs: list[Graph], target: Target, root: Path) -> dict[str, Any]:
     """Writes the graphs beside the files already in `root`. Returns the fields that all manifests have."""
     written = {}
-    for number, graph in enumerate(graphs, 1):
-        print(f"  [{number:2}/{len(graphs)}] {graph.name:17}", end="", flush=True)
-        began = time.monotonic()
-        written[graph.name], error = write_graph(graph, target, root)
-        if sum(weight.nbytes for weight in graph.network.parameters()) > LARGE_BYTES:
-            gc.collect()  # A traced model is full of cycles, and would keep its copy of the weights.
-        outcome = "to be checked on the GPU" if error is None else f"differs from its network by {error:.0e}"
-        print(f"{time.monotonic() - began:4.0f} s, {outcome}", flush=True)
-        for note in _notes(written[graph.name], TOLERANCES[format_of(graph, target)].graph):
-            print(textwrap.fill(note, 110, initial_indent=" " * 10, subsequent_indent=" " * 12), flush=True)
+    with traced_ahead(graphs, target, root) as write:
+        for number, graph in enumerate(graphs, 1):
+            print(f"  [{number:2}/{len(graphs)}] {graph.name:17}", end="", flush=True)
+            began = time.monotonic()
+            written[graph.name], error = write_graph(graph, target, root, write)
+            if sum(weight.nbytes for weight in graph.network.parameters()) > LARGE_BYTES:
+                gc.collect()  # A traced model is full of cycles, and would keep its copy of the weights.
+            outcome = (
+                "to be checked on the GPU" if error is None else f"differs from its network by {error:.0e}"
+            )
+            print(f"{time.monotonic() - began:4.0f} s, {outcome}", flush=True)
+            for note in _notes(written[graph.name], TOLERANCES[format_of(graph, target)].graph):
+                print(
+                    textwrap.fill(note, 110, initial_indent=" " * 10, subsequent_indent=" " * 12), flush=True
+                )
     return asdict(target) | {"graphs": written, "files": _file_sizes(root)}
 
 

@@ -5,9 +5,10 @@ from itertools import product
 from typing import NamedTuple
 
 from ..audio.features import MEL_HOP, SAMPLE_RATE
-from ..engines.interface import bucket
+from ..engines.interface import bucket, buckets_up_to
 from ..errors import InvalidInput
 from ..hosting.batch_selection import CAPTURED_BATCH_SIZES, MIN_FILL, cut_to_captured_size, select_batch
+from ..manifest.specs import MAX
 from ..repository.memory_plan import LARGE
 from ..repository.parts import Repository
 from .mel_request import GUIDED_BRANCHES, MelRequest
@@ -40,7 +41,15 @@ class FlowBatching:
         self._limits = repository.manifest.limits
         self._workload = repository.memory_plan.workload if repository.device.memory else CPU_WORKLOAD
         self._replays = replays
+        longest = repository.manifest.graphs["flow_context"].limits[0]
+        self._longest_prompt = longest["prompt_frames"][MAX]
+        self._longest_row = self._longest_prompt + longest["frames"][MAX]
         self._caches_prompts = bool(repository.manifest.s2mel.prompt_every)
+        self._prompt_buckets = PROMPT_BUCKETS
+        if (
+            self._caches_prompts
+        ):  # Such a prompt is an input of its own, whose profile ends at the longest clip.
+            self._prompt_buckets = buckets_up_to(self._longest_prompt, PROMPT_BUCKETS)
         self._captured_branches = [GUIDED_BRANCHES]
         if repository.manifest.s2mel.guide_every > 1:
             self._captured_branches.append(1)
@@ -73,7 +82,7 @@ class FlowBatching:
         if self._caches_prompts:  # Then it is an input of its own, and is padded by itself.
             prompt = max(request.prompt_frames for request in batch)
             total = prompt + target
-        padded_total = bucket(prompt, PROMPT_BUCKETS) + padded_target
+        padded_total = bucket(prompt, self._prompt_buckets) + padded_target
         is_captured = (
             self._replays
             and len(batch) * padded_total <= MAX_CAPTURED_FRAMES
@@ -87,12 +96,24 @@ class FlowBatching:
         """Lists the shapes to capture. The largest comes first, so that the others reuse its memory."""
         shapes = []
         for batch_size, branches, prompt, target in product(
-            CAPTURED_BATCH_SIZES, self._captured_branches, PROMPT_BUCKETS, FRAME_BUCKETS
+            CAPTURED_BATCH_SIZES, self._captured_branches, self._prompt_buckets, FRAME_BUCKETS
         ):
             total = prompt + target
             if self._has_room(batch_size, total) and batch_size * total <= MAX_CAPTURED_FRAMES:
                 shapes.append(StepShape(batch_size, branches, total, target, replay=True))
         return sorted(shapes, key=lambda shape: -shape.batch_size * shape.branches * shape.total_frames)
+
+    def longest_shapes(self) -> list[StepShape]:
+        """Lists the longest step of each batch size. The prompt takes half of it, or all that a clip can."""
+        shapes = []
+        for batch_size in range(1, self._limits.max_batch_size + 1):
+            if batch_size > 1:
+                total = min(self._limits.max_batched_frames, self._workload.flow_batch_frames // batch_size)
+            else:
+                total = min(self._longest_row, self._workload.flow_row_frames or self._longest_row)
+            target = total - min(total // 2, self._longest_prompt)
+            shapes += [StepShape(batch_size, each, total, target, False) for each in (GUIDED_BRANCHES, 1)]
+        return shapes
 
     def _can_begin_more(self, begun: list[MelRequest]) -> bool:
         most_frames = self._workload.flow_begun_frames

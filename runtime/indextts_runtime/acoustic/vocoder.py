@@ -41,6 +41,16 @@ class Window(NamedTuple):
     valid_end: int
 
 
+def captured_windows(max_window: int, too_small: int = 0) -> list[tuple[int, int]]:
+    """Lists the batch sizes and frames to capture. The largest comes first, as others reuse its memory."""
+    return [
+        (batch_size, frames)
+        for frames in range(max_window, too_small, -WINDOW_STEP)
+        for batch_size in CAPTURED_BATCH_SIZES
+        if batch_size * frames <= max_window
+    ]
+
+
 class Vocoder:
     """Vocodes requests a window at a time, in shared batches. It implements `batcher.Stage`."""
 
@@ -55,12 +65,11 @@ class Vocoder:
         self._max_window = max_window or repository.manifest.limits.max_vocoder_window
         if self._device.memory:
             self._max_window = min(self._max_window, repository.memory_plan.workload.vocoder_frames)
-        self._buckets: list[int] = []
-        if self._bigvgan.replays:
-            too_small = 0 if self._takes_lengths else 2 * self._receptive_field
-            self._buckets = sorted(range(self._max_window, too_small, -WINDOW_STEP))
+        too_small = 0 if self._takes_lengths else 2 * self._receptive_field
+        windows = captured_windows(self._max_window, too_small) if self._bigvgan.replays else []
+        self._buckets = sorted({frames for _, frames in windows})
         if repository.captures_at_start:
-            self._capture_cuda_graphs()
+            self._capture_cuda_graphs(windows)
 
     def render(self, mel: np.ndarray, first: int = 0, end: int | None = None) -> np.ndarray:
         """Takes one mel through all its windows, with no queue."""
@@ -157,11 +166,7 @@ class Vocoder:
             return Window(0, frames - receptive_field)
         return None
 
-    def _capture_cuda_graphs(self) -> None:
-        for size in reversed(self._buckets):
-            for batch_size in CAPTURED_BATCH_SIZES:
-                if batch_size * size <= self._max_window:
-                    mels = np.zeros((batch_size, size, BANDS), np.float32)
-                    self._bigvgan.run(
-                        {"mel": mels, "lengths": np.full(batch_size, size, np.int32)}, replay=True
-                    )
+    def _capture_cuda_graphs(self, windows: list[tuple[int, int]]) -> None:
+        for batch_size, frames in windows:
+            mels = np.zeros((batch_size, frames, BANDS), np.float32)
+            self._bigvgan.run({"mel": mels, "lengths": np.full(batch_size, frames, np.int32)}, replay=True)

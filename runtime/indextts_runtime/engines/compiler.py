@@ -4,7 +4,6 @@ An exported graph has no Python left to trace, so it goes to Inductor directly. 
 every named axis dynamic. A later start loads the result, and traces nothing.
 """
 
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,8 +17,8 @@ from torch._inductor import CompiledArtifact, standalone_compile
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-from .. import kernels
 from ..manifest.specs import OPT, GraphSpec
+from .build_files import build_file
 
 OPTIONS = {
     "compile_threads": 1,  # A pool of workers would start Triton's Python stub, and not a Python.
@@ -70,7 +69,9 @@ def compile_graph(module: fx.GraphModule, inputs: list[Any]) -> CompiledArtifact
     with compiling(inputs):
         options = {"config_patches": OPTIONS}
         artifact = standalone_compile(module, inputs, dynamic_shapes="from_tracing_context", options=options)
-    if fixed := inputs[0].fake_mode.shape_env.replacements:
+    # One axis may be tied to another where the runtime always keeps them so, as it does a halo and a target.
+    replaced = inputs[0].fake_mode.shape_env.replacements
+    if fixed := {axis: length for axis, length in replaced.items() if length.is_number}:
         raise RuntimeError(f"the compiler fixed the length of a dynamic axis: {fixed}")
     return artifact
 
@@ -79,12 +80,7 @@ def load_or_compile(
     graph: Path, built_for: str, compile_now: Callable[[], CompiledArtifact]
 ) -> CompiledArtifact:
     """Returns what an earlier start compiled from this file for the same purpose, or else compiles it."""
-    sources = [*Path(kernels.__file__).parent.glob("*.py"), *Path(__file__).parent.glob("*.py")]
-    status = graph.stat()
-    key = zlib.crc32(f"{built_for} {status.st_size} {status.st_mtime_ns}".encode())
-    for source in sorted(sources):
-        key = zlib.crc32(source.read_bytes(), key)
-    path = graph.with_suffix(f".{key:08x}.compiled")
+    path = build_file(graph, built_for, "compiled")
     # A file that is missing or damaged is replaced. Loading one can fail with any kind of error.
     with suppress(Exception):
         return CompiledArtifact.load(path=str(path))

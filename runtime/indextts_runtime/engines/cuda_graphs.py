@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..manifest.specs import GraphSpec
 from .interface import Buffer
+from .self_check import Judge
 from .torch_memory import TorchMemory, as_tensor
 
 Tensors = dict[str, Tensor]
@@ -106,7 +107,7 @@ class CudaGraphDevice(TorchMemory):
         self.capturer = CudaGraphCapturer(self.torch_device)
         self.fuses = fuses  # If true, graphs run in their fused forms wherever those pass their checks.
         self.kernels_in_use: set[str] = set()
-        self.fallbacks: list[str] = []  # Each says which fused form could not be used, and why.
+        self.judge = Judge()
 
     def open(self, path: Path, spec: GraphSpec) -> "CudaGraphEngine":
         raise NotImplementedError

@@ -1,39 +1,54 @@
 """Checks a fused form of a graph before it may serve, and lets the sampling kernel replace its graph.
 
 A kernel or a compiled graph that cannot be built, or that gives wrong results, is never an error. A warning
-names it, and the plain form serves.
+names it, the plain form serves, and a file beside the graph keeps later starts from trying it again.
 """
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import torch
 
+from ..errors import first_line
 from ..manifest.specs import GraphSpec
+from .build_files import FAILED, build_file
+from .cuda_faults import fatal_cuda_error
 from .cuda_graphs import Bind, CudaGraphDevice, CudaGraphEngine, positional_bind
-from .self_check import largest_error, load_reference_cases
+from .toolchain import missing_tools
 
 
 def checked(
     device: CudaGraphDevice, path: Path, spec: GraphSpec, title: str, build: Callable[[], Bind]
 ) -> Bind | None:
     """Builds a form of the graph at `path`. Returns it if it gives the outputs that export stored."""
-    try:
-        bind = build()
-        engine, cases = CudaGraphEngine(bind, spec, device), load_reference_cases(path, spec)
-        # On a GPU the form must also survive being captured. A CPU would only run it twice.
-        error = largest_error(device, engine, spec, cases, replay=spec.replayable and bool(device.memory))
-        if error <= spec.tolerance:
+    # Installing a missing compiler changes the name, and so has the form tried again.
+    failure = build_file(path, f"{title} {device.name} {missing_tools()}", FAILED)
+    if failure.exists():
+        problem = failure.read_text(encoding="utf-8")
+    else:
+        device.judge.begin_trial(failure)
+        try:
+            bind = build()
+            problem = device.judge.fault(device, CudaGraphEngine(bind, spec, device), path, spec)
+        except Exception as error:  # Compilers and drivers raise every kind.
+            problem = first_line(error)
+        if problem:
+            with suppress(OSError):  # A read-only repository has the form tried at every start.
+                failure.write_text(problem, encoding="utf-8")
+            if fatal := fatal_cuda_error():
+                raise fatal  # The plain form would fail too. A new process leaves this form out.
+        device.judge.end_trial(passed=not problem)
+        if not problem:
             return bind
-        problem = f"it is {error:.1e} from the outputs stored at export, and may be {spec.tolerance:.1e}"
-    except Exception as failure:  # Compilers and drivers raise every kind.
-        cause = str(failure).strip().partition("\n")[0]
-        problem = f"{type(failure).__name__}: {cause}"
-    fallback = f"{title} cannot be used for '{path.stem}', so a slower plain form serves ({problem})"
-    device.fallbacks.append(fallback)
-    print(f"warning: {fallback}", file=sys.stderr, flush=True)
+    print(
+        f"warning: {title} cannot be used for '{path.stem}', so a slower plain form serves ({problem}). "
+        f"To try it again, delete {failure.resolve()}",
+        file=sys.stderr,
+        flush=True,
+    )
     return None
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnxruntime
 import torch
 
-from ..errors import SetupError
+from ..errors import EngineError
 from ..manifest.specs import GraphSpec
 from .interface import Buffer, updated
 from .onnx_cpu import session_options
@@ -73,7 +73,7 @@ class OnnxCuda(TorchMemory):
     def __init__(self, device_name: str) -> None:
         super().__init__(device_name, f"ONNX Runtime {onnxruntime.__version__}")
         if PROVIDER not in onnxruntime.get_available_providers():
-            raise SetupError(
+            raise EngineError(
                 "a GPU was asked for, but this ONNX Runtime has no CUDA provider. Uninstall onnxruntime and "
                 'install this package with the "gpu" extra: the two overwrite each other.'
             )
@@ -100,5 +100,5 @@ class OnnxCuda(TorchMemory):
         )
         # If the provider fails to load, ONNX Runtime only logs it, and makes a session for the CPU.
         if PROVIDER not in session.get_providers():
-            raise SetupError("a GPU was asked for, but ONNX Runtime's CUDA provider did not load; see above")
+            raise EngineError("a GPU was asked for, but ONNX Runtime's CUDA provider did not load; see above")
         return BoundOnnxEngine(session, spec, self, {})

@@ -2,11 +2,38 @@
 
 import os
 import re
+from importlib.util import find_spec
 
 from ..errors import SetupError
 from ..manifest.manifests import PartManifest
 from ..settings import Settings
 from .interface import Device
+
+# Each device's engines, in the order in which `export --engine auto` tries them. On a GPU `torch` is first,
+# because where one of its kernels fails only that kernel is lost.
+ENGINES = {"cuda": ("torch", "tensorrt", "onnxruntime"), "cpu": ("onnxruntime", "torch")}
+MODULES = {"torch": ["torch"], "tensorrt": ["tensorrt", "tensorrt_bindings"], "onnxruntime": ["onnxruntime"]}
+
+
+def installed_engines(device: str) -> list[str]:
+    """Lists the engines that this environment has for `cpu` or `cuda`."""
+    engines = [engine for engine in ENGINES[device] if any(map(find_spec, MODULES[engine]))]
+    if device == "cuda" and "onnxruntime" in engines:
+        import onnxruntime
+
+        if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+            engines.remove("onnxruntime")
+    return engines
+
+
+def what_to_try(engine: str, precision: str, device: str) -> str:
+    """Returns advice for someone whose engine has failed."""
+    others = " or ".join(other for other in ENGINES[device] if other != engine)
+    wider = "" if precision == "float32" else ", or with --precision float32"
+    return (
+        f"Export again with --engine {others} (ENGINE for make and compose){wider}. "
+        "With no engine named, export goes on to the next by itself."
+    )
 
 
 def open_device(manifest: PartManifest, settings: Settings) -> Device:

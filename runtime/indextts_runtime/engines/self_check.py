@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..manifest.specs import GraphSpec
+from ..manifest.specs import MAX, GraphSpec
 from ..tensors import Tensors
 from .interface import Device, Engine
 from .kv_cache import KvCache
@@ -23,6 +23,19 @@ class ReferenceCase:
     def batch(self) -> int:
         return len(next(iter(self.inputs.values())))
 
+    def is_served_by(self, spec: GraphSpec) -> bool:
+        return spec.profile_for({name: array.shape for name, array in self.inputs.items()}) is not None
+
+    def with_batch(self, spec: GraphSpec, size: int) -> "ReferenceCase":
+        """Cuts the batch, or repeats its rows. They are independent, so the outputs stay right."""
+        if size == self.batch:
+            return ReferenceCase(dict(self.inputs), self.outputs)
+        rows = np.arange(size) % self.batch
+        inputs = {
+            name: x[rows] if spec.inputs[name][0] == spec.batch_axis else x for name, x in self.inputs.items()
+        }
+        return ReferenceCase(inputs, {name: x[rows] for name, x in self.outputs.items()})
+
 
 def reference_cases_path(graph: Path) -> Path:
     return graph.with_suffix(".trials.npz")  # Exported repositories have files of this name.
@@ -38,15 +51,36 @@ def save_reference_cases(graph: Path, cases: list[ReferenceCase]) -> None:
 
 
 def load_reference_cases(graph: Path, spec: GraphSpec) -> list[ReferenceCase]:
+    """Returns the cases, with their batches cut to the largest that `spec` allows."""
+    most = max(profile[spec.batch_axis][MAX] for profile in spec.limits)
     with np.load(reference_cases_path(graph)) as stored:
 
         def arrays(number: str, names: Iterable[str]) -> Tensors:
             return {name: stored[f"{number}/{name}"] for name in names if f"{number}/{name}" in stored}
 
         numbers = sorted({key.partition("/")[0] for key in stored}, key=int)
-        return [
-            ReferenceCase(arrays(number, spec.inputs), arrays(number, spec.outputs)) for number in numbers
-        ]
+        cases = [ReferenceCase(arrays(each, spec.inputs), arrays(each, spec.outputs)) for each in numbers]
+    return [case.with_batch(spec, min(case.batch, most)) for case in cases]
+
+
+class Judge:
+    """Decides whether an engine may run a graph. The check at first start has a stricter one."""
+
+    def fault(self, device: Device, engine: Engine, path: Path, spec: GraphSpec) -> str:
+        """Says how the engine fails the graph's reference cases, or returns "" if it passes."""
+        cases = load_reference_cases(path, spec)
+        # On a GPU the graph must also survive being captured. A CPU would only run it twice.
+        for replay in {False, engine.replays and bool(device.memory)}:
+            error = largest_error(device, engine, spec, cases, replay)
+            if not error <= spec.tolerance:
+                return f"it is {error:.1e} from the outputs stored at export, and may be {spec.tolerance:.1e}"
+        return ""
+
+    def begin_trial(self, failure: Path) -> None:
+        """Is called before a fused form is built. `failure` is the file that would rule that form out."""
+
+    def end_trial(self, passed: bool) -> None:
+        """Is called once that form has been judged."""
 
 
 def largest_error(
@@ -75,11 +109,3 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
         return float(np.mean(actual != expected))
     expected = expected.astype(np.float64)
     return float(np.linalg.norm(actual - expected) / (np.linalg.norm(expected) + 1e-30))
-
-
-def what_to_try(engine: str, precision: str) -> str:
-    """Returns advice for someone whose export has failed a check."""
-    other_engine = "onnxruntime" if engine == "torch" else "torch"
-    if precision == "float32":
-        return f"Export again with --engine {other_engine}."
-    return f"Export again with --engine {other_engine}, or with --precision float32."

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ..errors import InvalidInput, SetupError
+from ..errors import EngineError, InvalidInput, SetupError
 from ..manifest.specs import MAX, MIN, GraphSpec
 from .cuda_graphs import CudaGraphDevice, CudaGraphEngine, Launch, Tensors
 from .fusion import sampling_kernel
@@ -28,19 +28,42 @@ def import_tensorrt() -> Any:
             return importlib.import_module(name)
         except ImportError as error:
             problems.append(str(error))
-    raise SetupError(f'TensorRT cannot be loaded ({"; ".join(problems)}). Install the "gpu" extra.')
+    raise EngineError(f'TensorRT cannot be loaded ({"; ".join(problems)}). Install the "gpu" extra.')
+
+
+class Scratch:
+    """Holds the working memory of all the plans in a process, whose runs take turns.
+
+    It is kept between runs. Once freed, a small tensor could take a part of it, and then there would be no
+    room for it under the cap.
+    """
+
+    def __init__(self, torch_device: torch.device) -> None:
+        self._torch_device = torch_device
+        self._buffer = self._allocate(0)
+
+    def at_least(self, size: int) -> torch.Tensor:
+        if size > self._buffer.numel():
+            self._buffer = self._allocate(0)  # The smaller one goes first, unless a CUDA graph holds it.
+            self._buffer = self._allocate(size)
+        return self._buffer
+
+    def _allocate(self, size: int) -> torch.Tensor:
+        return torch.empty(size, dtype=torch.uint8, device=self._torch_device)
 
 
 class Plan:
     """Holds one deserialised TensorRT engine and its execution contexts, and binds tensors to them."""
 
-    def __init__(self, trt: Any, engine: Any, spec: GraphSpec, torch_device: torch.device) -> None:
+    def __init__(
+        self, trt: Any, engine: Any, spec: GraphSpec, torch_device: torch.device, scratch: Scratch
+    ) -> None:
         self._trt = trt
         self._engine = engine
         self._spec = spec
         self._torch_device = torch_device
         self._contexts: dict[int, Any] = {}  # Runs that are not captured share one for each profile.
-        self._captured_scratch = torch.empty(0, dtype=torch.uint8, device=torch_device)
+        self._scratch = scratch
         for name in spec.state:
             if engine.get_aliased_input_tensor(updated(name)) != name:
                 raise SetupError(f"TensorRT would copy '{name}' at each step instead of updating it in place")
@@ -62,7 +85,7 @@ class Plan:
                     f"TensorRT needs each slot of '{name}' to be a multiple of {ALIGNMENT} bytes"
                 )
             _check(context.set_tensor_address(name, tensor.data_ptr()), f"the address of {name}")
-        scratch = self._scratch(context.update_device_memory_size_for_shapes(), for_capture)
+        scratch = self._scratch.at_least(context.update_device_memory_size_for_shapes())
         context.set_device_memory(scratch.data_ptr(), scratch.numel())
 
         # TensorRT holds only addresses, so this default argument keeps the memory behind them alive.
@@ -99,15 +122,6 @@ class Plan:
         dtype = OUTPUT_TYPES[self._engine.get_tensor_dtype(name).name]
         return torch.empty(tuple(context.get_tensor_shape(name)), dtype=dtype, device=self._torch_device)
 
-    def _scratch(self, size: int, for_capture: bool) -> torch.Tensor:
-        """Allocates a run's working memory. Runs take turns, so all can share that of the CUDA graphs."""
-        if size <= self._captured_scratch.numel():
-            return self._captured_scratch
-        scratch = torch.empty(size, dtype=torch.uint8, device=self._torch_device)
-        if for_capture:
-            self._captured_scratch = scratch
-        return scratch
-
     def _stream(self) -> int:
         if self._torch_device.type != "cuda":
             return 0
@@ -127,7 +141,12 @@ class TensorRtDevice(CudaGraphDevice):
         super().__init__(device_name, f"TensorRT {trt.__version__}", fuses)
         self._logger = trt.Logger(trt.Logger.WARNING)
         self._builder = PlanBuilder(trt, self._logger, self.name)
+        self._scratch = Scratch(self.torch_device)
         self._runtime = trt.Runtime(self._logger)  # It must outlive its engines.
+
+    def limit(self, weights: int, others: int) -> None:
+        super().limit(weights, others)
+        self._builder.workspace_bytes = others
 
     def open(self, path: Path, spec: GraphSpec) -> CudaGraphEngine:
         self.make_current()  # A plan is built for, and loaded on, the thread's current GPU.
@@ -136,5 +155,5 @@ class TensorRtDevice(CudaGraphDevice):
         engine = self._runtime.deserialize_cuda_engine(self._builder.plan(path, spec))
         if engine is None:
             raise SetupError(f"TensorRT cannot load the plan of {path}. Delete the .plan files beside it.")
-        plan = Plan(self._trt, engine, spec, self.torch_device)
+        plan = Plan(self._trt, engine, spec, self.torch_device, self._scratch)
         return CudaGraphEngine(plan.bind, spec, self)

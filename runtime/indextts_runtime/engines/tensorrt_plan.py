@@ -26,6 +26,7 @@ class PlanBuilder:
         self._trt = trt
         self._logger = logger
         self._target = target
+        self.workspace_bytes = 0  # A plan's kernels may need this much scratch memory. 0 means any amount.
 
     def plan(self, graph: Path, spec: GraphSpec) -> bytes:
         """Returns the stored plan if it was built for this target from this graph, or else builds one."""
@@ -89,6 +90,8 @@ class PlanBuilder:
         network, _parser = self.parse(builder, graph)
         config = builder.create_builder_config()
         config.clear_flag(trt.BuilderFlag.TF32)
+        if self.workspace_bytes:  # TensorRT would otherwise choose kernels as if it had the whole card.
+            config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, self.workspace_bytes)
         # This makes a verbose log list every kernel, with the types of its tensors.
         config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
         for limits in spec.limits:

@@ -20,7 +20,10 @@ class TorchMemory:
         self._stream: torch.cuda.Stream | None = None
         if self.torch_device.type == "cuda":
             self.torch_device = torch.device("cuda", self.torch_device.index or 0)
-            _require_gpu(self.torch_device.index)
+            if cause := why_no_gpu(self.torch_device.index):
+                raise SetupError(
+                    f"a GPU was asked for and cannot be used: {cause}. For the CPU, ask for --device cpu."
+                )
             torch.cuda.set_device(self.torch_device)
             # TensorRT adds synchronisations of its own on the default stream.
             self._stream = torch.cuda.Stream()
@@ -39,6 +42,13 @@ class TorchMemory:
         if self._stream is not None:
             torch.cuda.set_device(self.torch_device)
             torch.cuda.set_stream(self._stream)
+
+    def free_memory(self) -> int:
+        """Returns the GPU's bytes that no process holds."""
+        # A GPU that shares the host's memory counts the page cache as taken, though it can have those pages.
+        if torch.cuda.get_device_properties(self.torch_device).is_integrated:
+            return self.memory
+        return torch.cuda.mem_get_info(self.torch_device)[0]
 
     def limit(self, weights: int, others: int) -> None:
         """Bounds torch's allocator to `others`. The weights are in the engine's own memory, not torch's."""
@@ -84,13 +94,12 @@ def as_tensor(value: Buffer | np.ndarray) -> torch.Tensor:
     return value
 
 
-def _require_gpu(index: int) -> None:
+def why_no_gpu(index: int = 0) -> str:
+    """Says why torch cannot use this GPU, or returns "" if it can."""
     if not torch.version.cuda:
-        cause = f"torch {torch.__version__} is built without CUDA"
-    elif not torch.cuda.is_available():
-        cause = f"CUDA {torch.version.cuda} finds no GPU or no recent enough driver; try nvidia-smi"
-    elif index >= torch.cuda.device_count():
-        cause = f"there is no GPU {index}, only {torch.cuda.device_count()} in all"
-    else:
-        return
-    raise SetupError(f"a GPU was asked for and cannot be used: {cause}. For the CPU, ask for --device cpu.")
+        return f"torch {torch.__version__} is built without CUDA"
+    if not torch.cuda.is_available():
+        return f"CUDA {torch.version.cuda} finds no GPU or no recent enough driver; try nvidia-smi"
+    if index >= torch.cuda.device_count():
+        return f"there is no GPU {index}, only {torch.cuda.device_count()} in all"
+    return ""

@@ -92,6 +92,10 @@ class GraphSpec:
     banned_tokens: list[int] | None = None
     cpu_kernels: bool = False  # This is true if it calls the library of kernels that lies beside it.
 
+    @property
+    def batch_axis(self) -> str:
+        return str(next(iter(self.inputs.values()))[0])
+
     def state_precision(self, name: str) -> str:
         return "float32" if name in self.float32_state else self.precision
 

@@ -10,6 +10,13 @@ from ..settings import MEBIBYTE, Settings
 
 # This estimates a process's CUDA context with the kernels that we load. Triton's own process has one too.
 CONTEXT = 400 * MEBIBYTE
+# TensorRT has an execution context for each captured run of a graph, and this estimates the memory of one.
+EXECUTION_CONTEXT = MEBIBYTE
+FLOW_CONTEXTS = 100  # The flow step has at most so many for each count of branches.
+STEP_CONTEXTS = (
+    15  # A decode step's graphs have so many for each batch size, and a slot adds at most one size.
+)
+OTHER_CONTEXTS = 8  # This covers any other graph's profiles and captured shapes, and the decoder's prefills.
 # A model's workspace is its working memory. docs/gpu.md explains these figures and those of the workloads.
 WORKSPACE_MB = {"conditioning_encoders": 550, "gpt_decoder": 250}
 FLOAT32_WORKSPACE_MB = WORKSPACE_MB | {"conditioning_encoders": 950}
@@ -91,6 +98,7 @@ def plan_memory(
     # Weights and CUDA contexts come first. Each model is a process with a context, and so is Triton.
     budget = min(settings.device_memory_mb * MEBIBYTE or gpu_bytes, gpu_bytes)
     free = budget - (len(weights) + 1) * CONTEXT - sum(weights.values())
+    free -= sum(map(_execution_contexts, parts)) * EXECUTION_CONTEXT
 
     # Workspaces come next, for the large workload if that leaves room for enough sequences.
     needed_for_large = sum(large_workspace.values()) + min(slots, SLOTS_BEFORE_LARGE) * sequence_bytes
@@ -100,8 +108,9 @@ def plan_memory(
     if free < sequence_bytes:
         raise SetupError(
             f"this repository needs {_mebibytes(budget - free + sequence_bytes)} MB on the GPU, "
-            f"and may use {_mebibytes(budget)}. "
-            "Raise --device-memory-mb, or export with --precision float16."
+            f"and may use {_mebibytes(budget)} of the card's {_mebibytes(gpu_bytes)}. "
+            "Close other programs that use the card, raise --device-memory-mb if you gave it, "
+            "or export with --precision float16."
         )
 
     # The KV cache takes what it can use of the rest, and the models share what is then left equally.
@@ -133,7 +142,18 @@ def _sequence_bytes(manifest: Manifest) -> int:
     """
     talker = manifest.talker
     floats = 2 * talker.capacity * talker.width + talker.max_codes * talker.latent_width
-    return slot_bytes(manifest) + 4 * floats
+    contexts = STEP_CONTEXTS * EXECUTION_CONTEXT if manifest.engine == "tensorrt" else 0
+    return slot_bytes(manifest) + 4 * floats + contexts
+
+
+def _execution_contexts(part: PartManifest) -> int:
+    """Counts TensorRT's execution contexts, but for those of the decoder's steps."""
+    if part.engine != "tensorrt":
+        return 0
+    count = sum(OTHER_CONTEXTS if graph.replayable else len(graph.limits) for graph in part.graphs.values())
+    if isinstance(part, Manifest):
+        count += FLOW_CONTEXTS * (2 if part.s2mel.guide_every > 1 else 1)
+    return count
 
 
 def _workspace_bytes(parts: Sequence[PartManifest], workload: Workload, settings: Settings) -> dict[str, int]:

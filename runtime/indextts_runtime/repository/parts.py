@@ -1,10 +1,10 @@
 """Opens the parts of an exported repository, so that a model can load their graphs."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, cast
 
 from ..engines.clock import Clock, ClockedEngine
 from ..engines.interface import Device, Engine
@@ -12,8 +12,8 @@ from ..engines.selection import open_device
 from ..manifest.discovery import load_manifests
 from ..manifest.manifests import CompanionManifest, Manifest, PartManifest
 from ..manifest.specs import GraphSpec
-from ..settings import Settings
-from .memory_plan import MemoryPlan, plan_memory
+from ..settings import MEBIBYTE, Settings
+from .memory_plan import CONTEXT, MemoryPlan, plan_memory
 from .profiles import served_spec
 
 # These models run long batches, which a decode step should not have to wait for.
@@ -29,6 +29,8 @@ class Part:
     settings: Settings
     model: str = ""  # This process runs this Triton model, and keeps to its share of the GPU.
     clock: Clock | None = None
+    # `load` returns these graphs' engines, and does not load them again.
+    engines: dict[str, Engine] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
     def device(self) -> Device:
@@ -63,6 +65,8 @@ class Part:
         return served_spec(graph, spec, self.memory_plan)
 
     def load(self, graph: str) -> Engine:
+        if graph in self.engines:
+            return self.engines[graph]
         spec = self.spec(graph)
         engine = self.device.open(self.root / spec.path, spec)
         return ClockedEngine(engine, self.clock) if self.clock else engine
@@ -97,5 +101,23 @@ class Companion(Part):
     manifest: CompanionManifest
 
 
-def open_parts(root: Path, settings: Settings) -> list[Part]:
-    return [Part(root, manifest, settings) for manifest in load_manifests(root)]
+def open_parts(root: Path, settings: Settings, model: str = "") -> list[Part]:
+    return [
+        Repository(root, manifest, settings, model)
+        if isinstance(manifest, Manifest)
+        else Companion(root, cast(CompanionManifest, manifest), settings, model)
+        for manifest in load_manifests(root)
+    ]
+
+
+def within_free_memory(root: Path, settings: Settings) -> Settings:
+    """Lowers `device_memory_mb` to what is free on the GPU now, so that every process plans with one figure.
+
+    This process's own CUDA context counts as free, since the plan has one for Triton's process.
+    """
+    for manifest in load_manifests(root):
+        if (settings.device or manifest.device) != "cpu":
+            device = cast(Any, open_device(manifest, settings))
+            free_mb = min(device.free_memory() + CONTEXT, device.memory) // MEBIBYTE
+            return replace(settings, device_memory_mb=min(settings.device_memory_mb or free_mb, free_mb))
+    return settings

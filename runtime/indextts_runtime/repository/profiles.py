@@ -16,7 +16,7 @@ from .memory_plan import MemoryPlan, Workload
 # No profile then allows more than twice the frames that are served.
 BATCH_SIZE_RANGES = [(1, 1), (2, 3), (4, sys.maxsize)]
 # Slots are rounded up to a multiple of this, so that gaining or losing one seldom rebuilds TensorRT's plan.
-# It also leaves room for the check at first start, which decodes several sequences however few slots exist.
+# One slot stays one, as the check of a graph would otherwise decode two sequences, and have no room for them.
 SEQUENCE_STEP = 4
 
 
@@ -34,7 +34,7 @@ def served_spec(graph: str, spec: GraphSpec, plan: MemoryPlan) -> GraphSpec:
 
 
 def _decoder_profiles(spec: GraphSpec, slots: int) -> list[Profile]:
-    sequences = math.ceil(slots / SEQUENCE_STEP) * SEQUENCE_STEP
+    sequences = math.ceil(slots / SEQUENCE_STEP) * SEQUENCE_STEP if slots > 1 else 1
     return [_at_most(profile, "sequences", sequences) for profile in spec.limits]
 
 
@@ -64,7 +64,7 @@ def _by_batch_size(spec: GraphSpec) -> dict[int, Profile]:
 
     It is the first exported profile that allows that size, with its batch axis cut to the range.
     """
-    batch_axis = str(spec.inputs["mel"][0])
+    batch_axis = spec.batch_axis
     profiles = {}
     for smallest, largest in BATCH_SIZE_RANGES:
         for exported in spec.limits:

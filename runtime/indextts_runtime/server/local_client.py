@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from .. import metrics
-from ..errors import SetupError
+from ..errors import RequestError, SetupError
 from . import prometheus
 from .ports import Ports
 
@@ -42,6 +42,17 @@ def warm_up(ports: Ports) -> None:
         # A stream has status 200 even if it fails, and then reports the error as an event.
         if status != http.HTTPStatus.OK or any("error" in event for event in _events(body)):
             raise SetupError(f"the first request failed: {body}")
+
+
+def internal_error(ports: Ports) -> str | None:
+    """Sends the warm-up's request, and returns its error if that is the server's fault and not its load's."""
+    try:
+        _, body = _request(ports.address(ports.http), ROUTES[0], json.dumps(WARM_UP), WARM_UP_TIMEOUT)
+        error = str(json.loads(body).get("error", ""))
+    except (*FAILURES, ValueError):  # A server that does not answer is noticed as dead or stalled.
+        return None
+    # A repository with only companions has no such model, and Triton's own refusals have no status.
+    return error if error.startswith(RequestError.status) else None
 
 
 def _events(body: str) -> list[dict[str, Any]]:

@@ -1,6 +1,5 @@
 """The `serve` command's loop, which starts Triton, restarts it after a fault, and drains it at the end."""
 
-import os
 import shutil
 import signal
 import subprocess
@@ -12,12 +11,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..audio.decode import decode
-from ..errors import InvalidInput, SetupError
+from ..engines.selection import what_to_try
+from ..errors import EngineError, InvalidInput, SetupError
 from ..gate import AdmissionGate, ClosedReason
-from ..manifest.discovery import has_indextts
+from ..manifest.discovery import has_indextts, load_manifests
+from ..preflight.launch import preflight
 from ..settings import MEBIBYTE, SHARED_MEMORY, Settings
 from ..text.glossary import read_glossary
-from . import local_client, preflight
+from . import local_client
 from .health import HealthServer, State, health_server
 from .ports import Ports
 from .process import triton_process
@@ -46,7 +47,7 @@ def serve(
     _warn_of_little_shared_memory()
     heed_signals()
     with suppress(Stop), health_server(ports, gateway_is_up) as health:
-        _preflight(root, settings)
+        settings = _preflight(root, settings)
         while True:
             with triton_process(root, settings, ports, allowed_hosts, verbose) as (process, gate):
                 try:
@@ -114,12 +115,13 @@ def _drain(watch: Watch, gate: AdmissionGate, ports: Ports, seconds: int) -> Non
         time.sleep(POLL_SECONDS)
 
 
-def _preflight(root: Path, settings: Settings) -> None:
-    command = [sys.executable, "-P", "-m", preflight.__name__, str(root)]
-    environment = os.environ | settings.to_environment()
-    # It gets a session of its own, so that Ctrl-C reaches only us. `run` kills it when we are stopped.
-    if subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, start_new_session=True).returncode:
-        raise SetupError("the server was not started")
+def _preflight(root: Path, settings: Settings) -> Settings:
+    try:
+        return preflight(root, settings)
+    except EngineError as error:
+        part = load_manifests(root)[0]
+        advice = what_to_try(part.engine, part.precision, (settings.device or part.device).partition(":")[0])
+        raise SetupError(f"{error}\n{advice} `make gpu-check` writes a report to attach to a bug.") from None
 
 
 def _check_files(settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""Notices what Triton does not: a process that has died or stalled, and answers that nobody reads."""
+"""Notices what Triton does not: a process that has died, stalled or broken, and answers that nobody reads."""
 
 import subprocess
 import time
@@ -10,6 +10,7 @@ import psutil
 
 from ..gate import AdmissionGate, ClosedReason
 from ..settings import MEBIBYTE, Settings
+from .canary import Canary
 from .local_client import is_busy
 from .ports import Ports
 from .stalls import StallWatch
@@ -32,10 +33,11 @@ class Watch:
         self._stalls = StallWatch(self._models, gate.folder, settings.stall_seconds, partial(is_busy, ports))
         self._ceiling = self._memory() + settings.answer_buffer_mb * MEBIBYTE
         self._last_healthy = time.monotonic()
+        self._canary = Canary(gate, ports)
 
     def fault(self) -> str | None:
         """Returns the reason why the server must start again, if there is one."""
-        return self.death() or self._stalls.fault() or self._backlog()
+        return self.death() or self._stalls.fault() or self._backlog() or self._canary.fault()
 
     def death(self) -> str | None:
         if self._process.poll() is not None:

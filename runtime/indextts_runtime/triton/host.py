@@ -22,7 +22,7 @@ from ..tensors import Tensors
 from .command_line import triton_trace_url
 from .conversion import error_response, has_strings, outputs_of, to_triton
 from .load_checks import check_load, has_other_instances
-from .shared_memory import room_for
+from .shared_memory import lacks_room_for, room_for
 
 # The request id of a call between our models is this prefix and then the job. Outside callers do not know it.
 INNER_ID_PREFIX = f"inner-{os.environ.get(INNER_KEY, '')}-"
@@ -182,7 +182,7 @@ class TritonReply:
             try:
                 sender.send(response, flags=flags)
             except Exception as error:
-                if is_final and "shared memory" in str(error):
+                if is_final and lacks_room_for(0 if isinstance(answer, Exception) else _size(answer)):
                     _exit_for_restart(error)
                 raise
 

@@ -16,6 +16,10 @@ _one_at_a_time = threading.Lock()
 _largest_sent = 0
 
 
+def lacks_room_for(size: int) -> bool:
+    return shutil.disk_usage(SHARED_MEMORY).free < size + SPARE_BYTES
+
+
 @contextmanager
 def room_for(size: int) -> Iterator[None]:
     """A process's region grows to take a message, and never shrinks. So large ones take turns in it."""

@@ -34,6 +34,13 @@ from tests.support import exports
 exports.keeping_traces().start()
 indextts_client.cli.main()
 """
+LICENSES = """
+import pathlib, sys
+from indextts_export.checkpoint import locate
+from indextts_export.repository.licenses import write_licenses
+files = locate.from_hub("2.0")
+write_licenses(files, files.published_at, pathlib.Path(sys.argv[1]))
+"""
 QWEN = """
 import json
 from indextts_export.checkpoint import locate
@@ -121,6 +128,21 @@ def test_a_gated_model_says_what_to_do_and_then_downloads(hub, environment, chec
     assert list(hub.sent) == ["nvidia/personaplex-7b-v1/model.safetensors"]
     case = recordings("depformer_tiny")["none"]
     assert_matches(Direct(tmp_path / "repository").run([row_of(case)])[0], case)
+
+
+def test_an_export_carries_the_licences_of_its_weights_also_with_no_hub_later(hub, environment, tmp_path):
+    licences = {
+        "IndexTeam/IndexTTS-2/LICENSE.txt": b"The agreement.\r\n",
+        "IndexTeam/IndexTTS-2/LICENSE_ZH.txt": "协议".encode(),
+        "nvidia/bigvgan_v2_22khz_80band_256x/LICENSE": b"The vocoder's terms.",
+    }
+    hub.files |= licences
+    for offline in "01":
+        result = python(LICENSES, environment | {"HF_HUB_OFFLINE": offline}, tmp_path)
+        assert result.returncode == 0, result.stderr
+        written = (tmp_path / "LICENSE-WEIGHTS.txt").read_bytes()
+        assert [written.count(text) for text in licences.values()] == [1, 1, 1]
+        assert b"https://huggingface.co/amphion/MaskGCT" in written and hub.asked <= set(PINS.items())
 
 
 def test_the_qwen_model_is_downloaded_when_asked_for(hub, environment):

@@ -13,7 +13,7 @@ from torch import nn
 from indextts_export.checks.mixed_precision import choose_float32_layers
 from indextts_export.checks.reference import expected_results, offset_free_error, run
 from indextts_export.checks.tolerances import TOLERANCES
-from indextts_export.errors import ExportError
+from indextts_export.errors import ExportError, GraphError
 from indextts_export.graphs.graph import Axis, Graph, floats
 from indextts_export.graphs.target import Target
 from indextts_export.networks.attention import attend
@@ -55,13 +55,10 @@ class MeanOfTheTracedLength(nn.Module):
 
 
 @pytest.mark.parametrize("engine", ["onnxruntime", "tensorrt", "torch"])
-def test_the_check_catches_a_length_baked_into_a_graph_and_says_what_to_try(tmp_path, engine):
+def test_the_check_catches_a_length_baked_into_a_graph(tmp_path, engine):
     assert write_graph(graph_of(Mean()), Target(engine), tmp_path)[1] < 1e-6
     assert not any(__file__.encode() in path.read_bytes() for path in tmp_path.rglob("toy*"))
-    other = "onnxruntime" if engine == "torch" else "torch"
-    with pytest.raises(
-        ExportError, match=f"graph 'toy' differs from its network.*again with --engine {other}"
-    ):
+    with pytest.raises(GraphError, match="graph 'toy' differs from its network"):
         write_graph(graph_of(MeanOfTheTracedLength()), Target(engine), tmp_path)
 
 

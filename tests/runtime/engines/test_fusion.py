@@ -1,10 +1,13 @@
 """The torch engine's fused forms on a CPU: our kernels in Triton's interpreter, and Inductor's C++."""
 
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 from indextts_runtime.acoustic.mel_request import MelRequest
 from indextts_runtime.acoustic.vocoder import VocoderRequest
@@ -35,7 +38,9 @@ def assert_passes_its_check(repository, graph):
 def fresh(exported, tmp_path):
     """Gives a repository in which nothing has been compiled."""
     root = shutil.copytree(
-        exported("tiny-2.0", "torch"), tmp_path / "copy", ignore=shutil.ignore_patterns("*.compiled")
+        exported("tiny-2.0", "torch"),
+        tmp_path / "copy",
+        ignore=shutil.ignore_patterns("*.compiled", "*.failed"),
     )
     return Repository.open(root, FUSED)
 
@@ -68,9 +73,30 @@ def test_a_wrong_kernel_and_a_compiler_that_fails_are_named_and_left_out(
     assert not fresh.device.kernels_in_use
 
 
+def test_a_compile_that_failed_is_not_tried_at_the_next_start(fresh, no_compiler, monkeypatch, capsys):
+    assert_passes_its_check(fresh, "code_embedder")
+    monkeypatch.setattr(compiler, "compile_graph", lambda *_: pytest.fail("it was tried again"))
+    assert_passes_its_check(replace(fresh), "code_embedder")
+    first, second = capsys.readouterr().err.splitlines()
+    assert first == second
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("other", "is_refused"), [("b", False), (5, True)])
+def test_an_axis_may_be_tied_to_another_but_not_to_a_constant(monkeypatch, other, is_refused):
+    def compile_with_a_guard(module, inputs, **options):
+        assert inputs[0].shape[0] == inputs[0].shape[1] + 2
+
+    monkeypatch.setattr(compiler, "standalone_compile", compile_with_a_guard)
+    spec = SimpleNamespace(limits=[{"a": [1, 7, 9], "b": [1, 5, 9]}], inputs={"x": ["a", other]}, state={})
+    inputs, _ = compiler.symbolic_inputs(spec, [], {"x": torch.float32}, torch.device("cpu"))
+    with pytest.raises(RuntimeError, match="fixed the length") if is_refused else nullcontext():
+        compiler.compile_graph(None, inputs)
+
+
 def test_a_kernel_serves_even_if_the_compiler_cannot(fresh, no_compiler, capsys):
     assert_passes_its_check(fresh, "gpt")
-    assert fresh.device.kernels_in_use == {"cached_attention"} and "kernel" not in capsys.readouterr().err
+    assert fresh.device.kernels_in_use == {"cached_attention"} and "the kernel" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ SMALL_CARD = 7800 * MEBIBYTE  # What CUDA reports of a card of 8 GB.
 
 @pytest.fixture
 def manifest(tmp_path):
-    full_size.write_repository(tmp_path, "full-2.5", "tensorrt")
+    full_size.write_repository(tmp_path, "full-2.5", "torch")
     return Manifest.load(tmp_path)
 
 
@@ -25,8 +25,10 @@ def weights_mb(manifest):
 
 
 @pytest.mark.full_tensorrt
-def test_the_weights_assumed_here_are_those_of_a_real_export(exported, manifest):
+def test_the_weights_assumed_here_are_those_of_a_real_export(exported, tmp_path):
     real = Manifest.load(exported("full-2.5", "tensorrt", "float16"))
+    full_size.write_repository(tmp_path, "full-2.5", "tensorrt")
+    manifest = Manifest.load(tmp_path)
     assert weights_mb(real) == pytest.approx(weights_mb(manifest), abs=0.5)
 
 
@@ -42,7 +44,7 @@ def test_everything_together_keeps_to_the_bound(manifest, card, setting, slots):
 
 def test_a_companion_shares_the_card_or_has_it_alone(manifest):
     graph = replace(manifest.graphs["flow_step"], models=["extra"], weight_bytes=300 * MEBIBYTE)
-    target = "tensorrt", "float16", "cuda", "exact"
+    target = "onnxruntime", "float16", "cuda", "exact"
     extra = CompanionManifest("extra", "", *target, {"extra": graph}, {}, sizes={}, workspace_mb=200)
 
     card = SMALL_CARD + 600 * MEBIBYTE

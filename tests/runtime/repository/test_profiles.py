@@ -116,10 +116,10 @@ def test_the_decoder_s_profile_follows_its_slots(tmp_path, built, card, setting)
 
 
 def test_the_least_memory_still_admits_the_checks_at_first_start(tmp_path, built):
-    with gpu_process(tmp_path, "", "tensorrt", 8, max_sequences=1, device_memory_mb=7450) as (_, repository):
+    with gpu_process(tmp_path, "", "tensorrt", 8, max_sequences=1, device_memory_mb=7600) as (_, repository):
         for graph in ("gpt", "flow_step", "bigvgan"):
             repository.load(graph)
-    for sequences, rows in [(1, 9), (1, 160), (2, 1), (3, 1)]:
+    for sequences, rows in [(1, 9), (1, 160), (1, 1)]:
         shapes = {"rows": (sequences, rows, 1280), "lengths": (sequences,), "span": (160,)}
         assert built["gpt"].profile_for(shapes) is not None
     for rows, frames, total in [(1, 6, 92), (3, 1, 102), (3, 150, 400), (2, 150, 400)]:

@@ -88,6 +88,7 @@ class Cuda:
         self.allocators = [CachingAllocator(card_bytes) for _ in range(cards)]
         self.broken = []  # Kept as well as raised, since a batch that fails is tried again in silence.
         self.captures = 0
+        self.taken_bytes = 0  # Other processes and this one's context hold so much of each card.
         self.launches = []  # The name and the bytes of each torch call and each graph that has run.
         self._defaults = [Stream(self, card, 0) for card in range(cards)]
         self._streams, self._capture_stream = {}, None
@@ -96,11 +97,12 @@ class Cuda:
 
     @contextmanager
     def installed(self):
-        card = SimpleNamespace(total_memory=self.card_bytes, name="Double", major=8, minor=9)
+        card = SimpleNamespace(total_memory=self.card_bytes, name="Double", major=8, minor=9, is_integrated=0)
         functions = {
             "is_available": lambda: True,
             "device_count": lambda: len(self.allocators),
             "get_device_properties": lambda place: card,
+            "mem_get_info": lambda place: (self.card_bytes - self.taken_bytes, self.card_bytes),
             "set_device": lambda place: setattr(self.thread, "card", self._card(place)),
             "Stream": self.new_stream,
             "set_stream": self.set_stream,

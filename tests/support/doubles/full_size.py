@@ -86,7 +86,7 @@ def write_repository(root, name, engine, precision="float16", preset="exact", wi
     common = vars(target) | {"origin": "", "graphs": graphs, "files": {}}
     if name in RECIPES:
         model, workspace_mb = RECIPES[name], recipe(name).workspace_mb
-        (root / model).mkdir()
+        (root / model).mkdir(exist_ok=True)
         CompanionManifest(model, **common, sizes=_load(name)[1], workspace_mb=workspace_mb).save(root)
         return found
     source, variant = _load(name)[1]

@@ -30,6 +30,8 @@ def installed(cuda, networks):
     def build(path, spec):
         return CudaEngine(cuda, networks[Path(path).name], spec)
 
+    cuda.plan_builder = SimpleNamespace(plan=build)
+
     def session(path, options, providers, enable_fallback):
         return Session(cuda, networks[Path(path).name], providers[0][1]["device_id"])
 
@@ -46,7 +48,7 @@ def installed(cuda, networks):
             "move_to_device_pass",
             lambda net, place: Program(cuda, net, place.index, workspaces),
         ),
-        (tensorrt_engine, "PlanBuilder", lambda *_: SimpleNamespace(plan=build)),
+        (tensorrt_engine, "PlanBuilder", lambda *_: cuda.plan_builder),
         (onnx_cuda, "onnxruntime", onnxruntime),
         (torch, "from_dlpack", lambda tensor: tensor),
     ]

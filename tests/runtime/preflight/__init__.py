@@ -1,0 +1,1 @@
+"""Tests of the check at first start."""

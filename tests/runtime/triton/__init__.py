@@ -1,0 +1,1 @@
+"""Tests of the adapter to Triton's Python backend."""
