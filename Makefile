@@ -36,14 +36,16 @@ ifneq ($(filter speak export serve,$(or $(MAKECMDGOALS),speak)),)
 TARGET := $(shell $(SETUP) target --device=$(DEVICE) --engine=$(ENGINE) --precision=$(PRECISION) \
 	--preset=$(PRESET) --extra=$(EXTRA))
 endif
-WANTS_GPU := $(or $(filter --device=cuda,$(TARGET)),$(wildcard $(VENV)/.installed-gpu))
 ifneq ($(filter gpu-check bench,$(MAKECMDGOALS)),)
-WANTS_GPU += $(filter --device=cuda,$(shell $(SETUP) target --device=$(DEVICE) 2>/dev/null))
+TARGET += $(shell $(SETUP) target --device=$(DEVICE) 2>/dev/null)
 endif
+USES_CARD := $(filter --device=cuda --device=auto,$(TARGET))
+WANTS_GPU := $(USES_CARD) $(wildcard $(VENV)/.installed-gpu)
+COMPILES := $(if $(USES_CARD),$(if $(filter torch auto,$(or $(ENGINE),auto)),--compiles))
 # `server` for a CPU, or `gpu`. An environment holds one of them.
 EXTRA ?= $(if $(strip $(WANTS_GPU)),gpu,server)
 # Further extras follow this command. It does nothing if all are current.
-INSTALL := $(SETUP) install --venv=$(VENV) --python=$(PYTHON) $(EXTRA)
+INSTALL := $(SETUP) install $(if $(COMPILES),--compiles )--venv=$(VENV) --python=$(PYTHON) $(EXTRA)
 INSTALL_ALL := $(INSTALL) emotion japanese dev
 
 BIN := $(VENV)/bin
@@ -52,10 +54,15 @@ DEMO := build/demo
 # A shell does not expand ~ after NAME= in all cases, so it is done here.
 path = "$$(printf %s "$$$(1)" | sed "s|^~/|$$HOME/|")"
 SPEAK := $(CLI) speak $(if $(VOICE),--voice=$(call path,VOICE)) --output=$(call path,OUT)
+# Without an environment, a Python that already has torch is used as it is, so no network is needed.
+ANY_PYTHON = python=$(BIN)/python; \
+	if [ ! -x $$python ] && python3 -c 'import torch' 2>/dev/null; then python=python3; else $(INSTALL_ALL) || exit; fi; \
+	PYTHONPATH=.:export:runtime$${PYTHONPATH:+:$$PYTHONPATH} exec $$python
 # Each core takes one file of tests at a time, in the order that tests/support/tiers.py gives them.
 PYTEST_ON_TWO_CORES := $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 # check-NAME runs the tests that have the marker NAME.
-MARKER_CHECKS := check-fused check-trained check-install check-upgrade check-chatterbox check-agents
+MARKER_CHECKS := check-fused check-generated check-bare check-trained check-install check-upgrade
+MARKER_CHECKS += check-chatterbox check-agents
 # check-nemo is last, because the extra that it installs changes how Spanish and Arabic are read.
 TEST_ALL := test-slow conformance check-presets check-tensorrt gpu-budget $(MARKER_CHECKS) soak check-nemo
 
@@ -126,11 +133,8 @@ lint: install  ## Run only the linters of make test
 pytest: install  ## Run only the tests of make test
 	$(PYTEST_ON_TWO_CORES)
 
-# A Python that already has torch is used as it is, so this also runs on a machine with no network.
 gpu-check:  ## Check and time each installed engine on the GPU. OPTIONS=--help lists the options
-	@python=$(BIN)/python; \
-	if [ ! -x $$python ] && python3 -c 'import torch' 2>/dev/null; then python=python3; else $(INSTALL_ALL) || exit; fi; \
-	PYTHONPATH=.:export:runtime$${PYTHONPATH:+:$$PYTHONPATH} exec $$python -m tools.gpu_check \
+	@$(ANY_PYTHON) -m tools.gpu_check \
 		$(if $(ENGINE),--engine $(ENGINE)) $(if $(PRECISION),--precision $(PRECISION)) $(OPTIONS)
 
 ##@ Run one part of test-all
@@ -152,6 +156,8 @@ gpu-budget: install  ## Count each GPU stage's kernels, bytes and memory at full
 	$(BIN)/python -m tools.gpu_budget $(if $(ENGINE),--engine $(ENGINE))
 
 check-fused:  ## Test the torch engine's compiled graphs and kernels against the recordings
+check-generated:  ## Compile the GPU code that Inductor writes, and run it in Triton's interpreter
+check-bare:  ## Run gpu-check and bench on the CPU, with only what a rented GPU machine has
 check-trained:  ## Export the real w2v-BERT and GPT-2, which it downloads, in each number format
 check-install:  ## Install from a wheel and from a git URL, and use each
 check-upgrade:  ## Use what the released commit exported and stored with today's code
@@ -169,9 +175,8 @@ check-nemo: install  ## Install the nemo extra, and test Spanish and Arabic with
 
 ##@ Measure
 
-# With OPTIONS=--no-triton, a Python that already has torch will do here too.
 bench: $(if $(findstring --no-triton,$(OPTIONS)),,install)  ## Time each preset beside the official code
-	PYTHONPATH=export:runtime $$([ -x $(BIN)/python ] && echo $(BIN)/python || echo python3) -m bench.compare \
+	@$(ANY_PYTHON) -m bench.compare $(if $(filter-out auto,$(DEVICE)),--device=$(DEVICE)) \
 		$(if $(ENGINE),--engine=$(ENGINE)) $(if $(PRECISION),--precision=$(PRECISION)) $(OPTIONS)
 
 bench-overhead: install  ## Time what Triton and Python add to the engines, on the tiny model

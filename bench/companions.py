@@ -18,7 +18,8 @@ from indextts_export.graphs.target import Target
 from indextts_runtime.companions.depformer import STREAMS
 from indextts_runtime.tensors import Tensors
 
-from .contenders import Served, synthetic_checkpoint
+from .contenders import Served
+from .exports import synthetic_checkpoint
 from .plain_torch import PlainDepformer, PlainEncoder
 from .report import Report
 from .standard import WORK
@@ -101,7 +102,11 @@ def _served(name: str, targets: list[Target], outputs: list[str]) -> Iterator[di
     with ExitStack() as running:
         for target in targets:
             root = WORK / f"{name}-{target.engine}-{target.precision}-{target.preset}"
-            options = asdict(target) | {"model": name, "checkpoint": WORK / CHECKPOINTS[name], "out": root}
+            options = asdict(target) | {
+                "model": name,
+                "checkpoint": synthetic_checkpoint(CHECKPOINTS[name]),
+                "out": root,
+            }
             export = [sys.executable, "-m", "indextts_client", "export", "--skip-if-current"]
             subprocess.run([*export, *(f"--{key}={value}" for key, value in options.items())], check=True)
             server = running.enter_context(closing(Served(target.preset, root)))

@@ -10,18 +10,18 @@ import torch
 
 from indextts_export.errors import ExportError
 from indextts_export.graphs.target import Target
+from indextts_export.target_choice import candidate_targets, choose_target
 from indextts_runtime.engines.host_cpu import cpu_name, usable_cores
 
 from .contenders import (
     PEERS,
     Contender,
     Served,
-    exported,
     peer,
     peer_python,
-    synthetic_checkpoint,
     without_triton,
 )
+from .exports import exported, exported_side_by_side, synthetic_checkpoint
 from .flow_work import flow_work
 from .limits import Limits
 from .report import STAGES, WHOLE, Report
@@ -42,8 +42,8 @@ def parse() -> argparse.Namespace:
         "--models", nargs="+", choices=MODELS, help="(default: all, or with --quick or --no-triton the first)"
     )
     add("--checkpoint", type=Path, help="IndexTTS-2.5, with its hf_cache (default: a synthetic one)")
-    add("--engine", default="onnxruntime")
-    add("--precision", default="float32")
+    add("--engine", default="auto", help="(default: torch on a GPU, onnxruntime on a CPU)")
+    add("--precision", default="auto", help="(default: float16 on a GPU, float32 on a CPU)")
     add("--device", default="auto")
     add("--presets", nargs="+", choices=PRESETS, help="(default: all that the engine has)")
     add("--peers", nargs="*", choices=PEERS, help="(default: the first, and on a GPU both)")
@@ -89,9 +89,9 @@ def fill_defaults(options: argparse.Namespace, on_gpu: bool) -> None:
 def main() -> None:
     options = parse()
     try:
-        target = Target.choose(options.engine, options.precision, options.device)
+        target = candidate_targets(options.engine, options.precision, options.device)[0]
         presets = options.presets or [name for name in PRESETS if name != "int8" or target.is_onnx_cpu]
-        targets = [Target.choose(target.engine, target.precision, target.device, name) for name in presets]
+        targets = [choose_target(target.engine, target.precision, target.device, name) for name in presets]
     except ExportError as error:
         sys.exit(f"error: {error}")
     on_gpu = target.device == "cuda"
@@ -128,8 +128,11 @@ def main() -> None:
 
 def time_indextts(report: Report, options: argparse.Namespace, targets: list[Target], limits: Limits) -> None:
     checkpoint = options.checkpoint or synthetic_checkpoint("full-2.5")
-    roots = {each.preset: exported(checkpoint, each) for each in targets}
-    pythons = {name: peer_python(name) for name in options.peers}
+    pythons = {name: python for name in options.peers if (python := peer_python(name))}
+    if absent := ", ".join(name for name in options.peers if name not in pythons):
+        print(f"warning: these peers cannot be installed, and are left out: {absent}", file=sys.stderr)
+        report.setup["left out"] = absent
+    roots = exported_side_by_side(checkpoint, targets)
     standard = Workload(voice())
     with ExitStack() as running:
         rivals = [

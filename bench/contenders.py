@@ -9,27 +9,18 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
-from indextts_export.checkpoint import locate
-from indextts_export.checkpoint.files import CheckpointFiles
-from indextts_export.checkpoint.reader import Checkpoint
 from indextts_export.graphs.target import Target
-from indextts_export.repository.fingerprint import fingerprint, is_current
-from indextts_export.repository.indextts import write_repository
-from indextts_export.repository.staging import staged
-from indextts_export.synthetic import write_checkpoint
 from indextts_runtime.audio.features import SAMPLE_RATE
 from indextts_runtime.manifest.discovery import has_indextts
 from indextts_runtime.manifest.manifests import Manifest
 
 from .memory import MemoryWatch
-from .standard import CODES, FIRST_AUDIO, KEEP_TALKING, ROOT, WORK, Workload
+from .standard import CODES, FIRST_AUDIO, KEEP_TALKING, WORK, Workload
 
 DRIVERS = Path(__file__).parent / "drivers"
 # Each peer has a driver, and packages to install. With transformers 5 the first would lose its KV cache.
@@ -61,7 +52,7 @@ class Contender:
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
         )
-        self.memory = MemoryWatch(psutil.Process(self.process.pid))
+        self.memory = MemoryWatch(self.process.pid)
         self.ready = self.line_with("Ready")
         self.start_seconds = time.perf_counter() - began
         self.start_memory = self.memory.take_peak()
@@ -161,15 +152,17 @@ def without_triton(name: str, repository: Path) -> Contender:
     return contender
 
 
-def peer_python(package: str) -> Path:
-    """Installs a peer in an environment of its own, with the same torch as ours."""
+def peer_python(package: str) -> Path | None:
+    """Installs a peer in an environment of its own, with the same torch as ours. That needs a network."""
     folder = WORK / "peers" / package
     pins = [*PEERS[package][1], f"torch=={version('torch').partition('+')[0]}"]
     mark = folder / " ".join(pins)
     if not mark.exists():
         print(f"Installing {package} in {folder}", flush=True)
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([folder / "bin/pip", "install", "--quiet", *pins], check=True)
+        create = [sys.executable, "-m", "venv", "--clear", str(folder)]
+        install = [str(folder / "bin/pip"), "install", "--quiet", "--retries=1", *pins]
+        if subprocess.run(create).returncode or subprocess.run(install).returncode:
+            return None
         mark.touch()
     return folder / "bin/python"
 
@@ -177,31 +170,3 @@ def peer_python(package: str) -> Path:
 def peer(package: str, python: Path, checkpoint: Path, target: Target) -> Contender:
     driver = DRIVERS / f"{PEERS[package][0]}.py"
     return Contender(package, [str(python), str(driver), str(checkpoint), target.device, target.precision])
-
-
-def synthetic_checkpoint(name: str) -> Path:
-    directory = WORK / name
-    if not directory.exists():
-        print(f"Writing {directory}", flush=True)
-        partial = WORK / f"{name}.partial"
-        write_checkpoint(ROOT / f"tests/data/conformance/manifests/{name}.json", partial)
-        partial.rename(directory)
-    return directory
-
-
-def exported(checkpoint: Path, target: Target) -> Path:
-    root = WORK / f"{checkpoint.name}-{target.engine}-{target.precision}-{target.preset}"
-    files = locate.from_directory(checkpoint)
-    if not is_current(root, fingerprint(files, target)):
-        # Export runs in a process of its own, which gives its memory back.
-        process = get_context("spawn").Process(target=_export, args=(files, root, target))
-        process.start()
-        process.join()
-        if process.exitcode:
-            sys.exit(f"error: {root} was not exported")
-    return root
-
-
-def _export(files: CheckpointFiles, root: Path, target: Target) -> None:
-    with staged(root) as staging:
-        write_repository(Checkpoint(files), staging, target)

@@ -12,7 +12,8 @@ from indextts_export.graphs.target import Target
 from indextts_runtime.metrics import ENGINE, ENGINE_REPORT_SECONDS
 
 from .compare import SPEECH_SECONDS
-from .contenders import Served, exported, synthetic_checkpoint
+from .contenders import Served
+from .exports import exported, synthetic_checkpoint
 from .standard import CODES, Workload, voice
 
 

@@ -23,6 +23,7 @@ from indextts_runtime.hosting.batcher import Stage, W
 from indextts_runtime.inputs.params import FlowParams, SamplingParams
 from indextts_runtime.pipeline.chunking import Chunker
 from indextts_runtime.repository.parts import Repository
+from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
 from indextts_runtime.talker.sequences import Prompt, SequenceOutput
 from indextts_runtime.tensors import Tensors
@@ -129,7 +130,7 @@ def finish(stage: Stage[W], requests: list[W]) -> list[np.ndarray]:
 
 
 def main(root: str) -> None:
-    pipeline = Pipeline(Repository.open(Path(root)))
+    pipeline = Pipeline(Repository.open(Path(root), Settings.from_environment()))
     print("Ready", flush=True)
     for workload in map(json.loads, sys.stdin):
         seconds.clear()

@@ -19,6 +19,9 @@ from triton.backends.compiler import GPUTarget
 from indextts_runtime.engines.torch_program import NEEDS_AMPERE
 from indextts_runtime.kernels import anti_aliased_snake, cached_attention, left_padded_attention, sampler
 
+# A block may have so many KiB, by the table of compute capabilities in CUDA's programming guide.
+SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227, 120: 99}
+
 
 def launches(dtype):
     """Gives, for each kernel, a call of its own launcher."""

@@ -4,42 +4,20 @@ The graph takes the engine's own way: it is traced, given our kernels and compil
 Its tensors have no values, and the compiler is stopped once it has decided what to fuse.
 """
 
-import ctypes
 import math
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import torch
 from torch._inductor import config, ir
 from torch._inductor.dependencies import MemoryDep
 from torch._inductor.virtualized import V
-from torch._prims_common import suggest_memory_format
 
 from indextts_export.graphs.target import Target
-from indextts_export.passes.tracing import strip_compiler_metadata, trace, tracing
 from indextts_runtime.engines import compiler
-from indextts_runtime.engines.fused_program import flatten
-from indextts_runtime.engines.kernel_passes import kernel_names, with_kernels
+from tests.support.doubles.inductor import GPU, pretending_to_have_an_h100, program_for_the_gpu
 
 from .work import PRECISION, SHAPES, Work
 
-GPU = torch.device("cuda", 0)
-H100 = SimpleNamespace(
-    name="H100",
-    major=9,
-    minor=0,
-    multi_processor_count=132,
-    regs_per_multiprocessor=65536,
-    max_threads_per_multi_processor=2048,
-    max_threads_per_block=1024,
-    warp_size=32,
-    total_memory=80 << 30,
-    gcnArchName="",
-)
 # Each of these is one kernel. Any other opaque operator is refused, as it might hide several.
 ONE_KERNEL = {"mm", "addmm", "bmm", "convolution"}
 OUR_KERNELS = {"anti_aliased_snake_kernel", "cached_attention_kernel", "left_padded_attention_kernel"}
@@ -55,10 +33,8 @@ class Scheduled(BaseException):
 def count(network: Any) -> Work:
     """Counts one of the networks of `tests.support.doubles.full_size`."""
     spec = network.spec(Target("torch", PRECISION, "cuda"))
-    with tracing(), torch.device("meta"):
-        exported = trace(network.graph, network.module, spec)
-    strip_compiler_metadata(exported)
-    module, weights, dtypes = flatten(exported, spec, GPU)
+    with torch.device("meta"):
+        module, weights, dtypes = program_for_the_gpu(network.graph, network.module, spec)
     work = Work()
 
     def count_and_stop(nodes: list[Any]) -> list[Any]:
@@ -66,50 +42,13 @@ def count(network: Any) -> Work:
         Schedule(nodes, lengths).add_to(work)
         raise Scheduled
 
-    with _pretending_to_have_an_h100(), config.patch(_post_fusion_custom_pass=count_and_stop):
+    with pretending_to_have_an_h100(), config.patch(_post_fusion_custom_pass=count_and_stop):
         inputs, symbols = compiler.symbolic_inputs(spec, weights, dtypes, GPU)
         try:
-            compiler.compile_graph(with_kernels(module, kernel_names(module)), inputs)
+            compiler.compile_graph(module, inputs)
         except Scheduled:
             return work
     raise RuntimeError("the compiler made no schedule")
-
-
-@contextmanager
-def _pretending_to_have_an_h100() -> Iterator[None]:
-    from torch._dynamo.device_interface import CudaInterface
-    from torch._inductor import scheduler
-
-    _allow_cuda_tensors_without_values()
-    answers: dict[str, Any] = {
-        "get_device_properties": lambda device=None: H100,
-        "get_device_capability": lambda device=None: (H100.major, H100.minor),
-        "current_device": lambda: 0,
-    }
-    with ExitStack() as stack:
-        stack.enter_context(mock.patch.multiple(torch.cuda, **answers))
-        stack.enter_context(
-            mock.patch.object(CudaInterface, "get_device_properties", lambda device=None: H100)
-        )
-        stack.enter_context(mock.patch.object(scheduler, "has_triton", lambda: True))
-        stack.enter_context(
-            mock.patch.object(torch._C, "_conv_determine_backend_memory_format", _cudnn_layout)
-        )
-        stack.enter_context(config.patch(force_disable_caches=True))
-        yield
-
-
-def _cudnn_layout(x: torch.Tensor, weight: torch.Tensor, backend: Any) -> torch.memory_format:
-    """Applies torch's rule for cuDNN, which a build for CPUs lacks. A convolution follows its weight."""
-    return suggest_memory_format(weight)
-
-
-def _allow_cuda_tensors_without_values() -> None:
-    """Lends the CPU's device guard, which does nothing, to CUDA. A build for CPUs could not trace without."""
-    library = ctypes.CDLL(str(Path(torch.__file__).parent / "lib" / "libc10.so"))
-    guards = (ctypes.c_void_p * 2).in_dll(library, "_ZN3c104impl26device_guard_impl_registryE")
-    cpu, cuda = range(2)
-    guards[cuda] = guards[cuda] or guards[cpu]
 
 
 class Schedule:

@@ -9,17 +9,19 @@ import traceback
 from contextlib import nullcontext
 from pathlib import Path
 
+from indextts_runtime.engines.selection import ENGINES, installed_engines
 from tools import gpu_check
 
 from .builds import (
     ALIGNER,
+    ALL_CHECKPOINTS,
+    ALL_PRECISIONS,
     DEFAULT_CHECKPOINTS,
-    ENGINE_MODULES,
+    DEFAULT_PRECISIONS,
     ON_THE_HUB,
     PRECISIONS,
     SYNTHETIC,
     Build,
-    installed_engines,
     plan_builds,
 )
 from .processes import CHECKOUT
@@ -47,14 +49,18 @@ def device_argument(text: str) -> str:
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("gpu-check", description=gpu_check.__doc__.splitlines()[0])
     add = parser.add_argument
-    add("--engine", nargs="+", choices=ENGINE_MODULES, help="(default: all that are installed)")
-    add("--precision", nargs="+", choices=PRECISIONS, default=["float16", "float32"])
+    add("--engine", nargs="+", choices=ENGINES["cuda"], help="(default: all that are installed)")
+    add("--precision", nargs="+", choices=PRECISIONS, help=f"(default: {DEFAULT_PRECISIONS[0]})")
     add(
         "--checkpoint",
         nargs="+",
         type=checkpoint_argument,
-        default=DEFAULT_CHECKPOINTS,
         help=f"a model directory, or any of {', '.join(NAMES)} (default: {' '.join(DEFAULT_CHECKPOINTS)})",
+    )
+    add(
+        "--all",
+        action="store_true",
+        help="also float32, IndexTTS-2 and the companions, unless those are named",
     )
     add("--device", type=device_argument, default="cuda", help="cuda, cuda:N, or cpu to try the check itself")
     add("--runs", type=int, default=3, help="how often each stage is timed; 0 skips the timing")
@@ -86,8 +92,10 @@ def choose_parts(
     parser: argparse.ArgumentParser, options: argparse.Namespace
 ) -> dict[int, tuple[Build, str]]:
     """Returns the build and kind of each part to run, by its number in `--list-parts`."""
-    engines = options.engine or installed_engines(options.device)
-    builds = plan_builds(options.checkpoint, engines, options.precision)
+    engines = options.engine or installed_engines(options.device.partition(":")[0])
+    checkpoints = options.checkpoint or (ALL_CHECKPOINTS if options.all else DEFAULT_CHECKPOINTS)
+    precisions = options.precision or (ALL_PRECISIONS if options.all else DEFAULT_PRECISIONS)
+    builds = plan_builds(checkpoints, engines, precisions)
     if not builds:
         parser.error("no engine is installed")
     every_part = [(build, kind) for build in builds for kind in build.parts(timed=options.runs > 0)]

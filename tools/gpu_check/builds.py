@@ -1,24 +1,23 @@
 """Plans what is checked. A build is one checkpoint, exported for one engine and precision."""
 
 import hashlib
-import importlib.util
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
 from tests.support.kit import FULL, TINY
 
-ENGINE_MODULES = {
-    "torch": ["torch"],
-    "onnxruntime": ["onnxruntime"],
-    "tensorrt": ["tensorrt", "tensorrt_bindings"],
-}
 PRECISIONS = ["float16", "bfloat16", "float32"]  # They are checked in this order.
 COMPANIONS = ["flow_encoder", "depformer_tiny", "depformer_tiny_8step", "depformer_full"]
 SYNTHETIC = [*TINY, *FULL, *COMPANIONS]
 ON_THE_HUB = {"official-2.5": "2.5", "official-2.0": "2.0"}
 ALIGNER = "aligner"  # It is the trained Whisper, from the hub.
-DEFAULT_CHECKPOINTS = ["full-2.5", "tiny-2.0", "flow_encoder", "depformer_tiny"]
+# The default is what a GPU serves, which gives a first verdict soonest. `--all` takes the longer lists.
+DEFAULT_CHECKPOINTS, ALL_CHECKPOINTS = (
+    ["full-2.5"],
+    ["full-2.5", "tiny-2.0", "flow_encoder", "depformer_tiny"],
+)
+DEFAULT_PRECISIONS, ALL_PRECISIONS = ["float16"], ["float16", "float32"]
 
 
 @dataclass(frozen=True)
@@ -59,24 +58,14 @@ class Build:
 
     def weights(self, work: Path) -> Path:
         """Returns the folder to which a synthetic checkpoint is written."""
-        return work / "checkpoints" / self.checkpoint
+        return weights_folder(self.checkpoint, work)
+
+
+def weights_folder(checkpoint: str, work: Path) -> Path:
+    return work / "checkpoints" / checkpoint
 
 
 def plan_builds(checkpoints: list[str], engines: list[str], precisions: list[str]) -> list[Build]:
     """Lists the builds. The full size in float16 comes first, because that is what a GPU serves."""
     builds = dict.fromkeys(Build(*choice) for choice in product(checkpoints, engines, precisions))
     return sorted(builds, key=lambda build: (PRECISIONS.index(build.precision), not build.is_full_size))
-
-
-def installed_engines(device: str) -> list[str]:
-    engines = [
-        name for name, modules in ENGINE_MODULES.items() if any(map(importlib.util.find_spec, modules))
-    ]
-    if device == "cpu":
-        return [engine for engine in engines if engine != "tensorrt"]
-    if "onnxruntime" in engines:
-        import onnxruntime
-
-        if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
-            engines.remove("onnxruntime")
-    return engines

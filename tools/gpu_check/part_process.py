@@ -2,6 +2,7 @@
 
 import faulthandler
 import importlib
+import os
 import pickle
 import signal
 import sys
@@ -12,6 +13,7 @@ from indextts_runtime.engines.torch_memory import TorchMemory
 from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest.discovery import load_manifests
 from indextts_runtime.repository.memory_plan import plan_memory
+from indextts_runtime.repository.parts import within_free_memory
 
 from .assignment import Assignment
 from .transport.server import ServerFault
@@ -42,6 +44,11 @@ def _obstacle(kind: str, assignment: Assignment) -> int | None:
         return NO_DEVICE
     if kind == "card":  # It runs before there is an export.
         return None
+    # As under `serve`, the plan starts from the free memory. The models' processes inherit the figure.
+    if card:
+        os.environ["INDEXTTS_DEVICE_MEMORY_MB"] = str(
+            within_free_memory(assignment.root, assignment.settings).device_memory_mb
+        )
     for manifest in load_manifests(assignment.root):
         try:
             plan_memory(manifest, assignment.settings, card)

@@ -1,7 +1,6 @@
 """Holds what the parts' processes and the models' processes have in common."""
 
 import os
-import signal
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -15,7 +14,3 @@ def child_environment() -> dict[str, str]:
         "PYTHONUNBUFFERED": "1",
         "PYTHONIOENCODING": "utf-8",
     }
-
-
-def how_it_ended(status: int) -> str:
-    return signal.Signals(-status).name if status < 0 else f"exit status {status}"

@@ -8,11 +8,11 @@ import time
 from pathlib import Path
 
 from indextts_runtime.engines.host_cpu import usable_cores
+from indextts_runtime.preflight.first_start import how_it_ended
 
 from .assignment import Assignment
 from .builds import Build
 from .child import Child
-from .processes import how_it_ended
 from .report import Report
 from .verdicts import FAILED, NO_DEVICE, PASSED, SKIPPED
 

@@ -7,12 +7,11 @@ import sys
 
 import pytest
 
+from tests.support.compile_kernels import SHARED_KIB
 from tests.support.paths import CHECKOUT
 from tests.support.tiers import slow
 
 pytestmark = pytest.mark.heavy
-# A block may have so many KiB, by the table of compute capabilities in CUDA's programming guide.
-SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227, 120: 99}
 
 
 @pytest.mark.parametrize("capability", [slow(75), slow(80), slow(89), 90, slow(120)])

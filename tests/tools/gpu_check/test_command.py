@@ -12,7 +12,7 @@ import torch
 from tests.support.paths import CHECKOUT
 from tests.support.servers import HEEDING_CTRL_C
 from tests.tools.gpu_check.faults import append_to_model
-from tools.gpu_check.builds import DEFAULT_CHECKPOINTS, plan_builds
+from tools.gpu_check.builds import ALL_CHECKPOINTS, plan_builds
 
 ONNX_FLOAT32 = ["--engine=onnxruntime", "--precision=float32", "--device=cpu"]
 TORCH_FLOAT16 = ["--engine=torch", "--precision=float16", "--device=cpu"]
@@ -29,7 +29,7 @@ def gpu_check(*options, env=None):
 
 
 def test_the_full_size_in_float16_is_first():
-    builds = plan_builds(DEFAULT_CHECKPOINTS[::-1], ["torch", "tensorrt"], ["float32", "float16"])
+    builds = plan_builds(ALL_CHECKPOINTS[::-1], ["torch", "tensorrt"], ["float32", "float16"])
     assert [build.name for build in builds[:2]] == ["full-2.5-torch-float16", "full-2.5-tensorrt-float16"]
 
 

@@ -1,17 +1,27 @@
 """Runs the check that `serve` makes at its first start on a device. That builds or compiles its graphs."""
 
+from indextts_runtime.engines.build_files import failed_forms
+from indextts_runtime.preflight.first_start import check_part
+from indextts_runtime.preflight.records import CHECKED, Failures
 from indextts_runtime.repository.parts import open_parts
-from indextts_runtime.server.preflight import CHECKED, check_engines
 
 from ..assignment import Assignment
 from ..verdicts import Verdicts
 
 
 def check(assignment: Assignment, verdicts: Verdicts) -> None:
-    (assignment.root / CHECKED).unlink(missing_ok=True)  # Otherwise a kept export would pass unchecked.
-    for part in open_parts(assignment.root, assignment.settings):
-        check_engines(part)
-        verdicts.judge(True, "first start", f"{len(part.manifest.graphs)} graphs pass on {part.device.name}")
-        # A server only warns of these, but they cost much of its speed and should be reported.
-        for fallback in getattr(part.device, "fallbacks", []):
-            verdicts.judge(False, "fusion", fallback)
+    (part,) = open_parts(assignment.root, assignment.settings)
+    graphs = [part.root / spec.path for spec in part.manifest.graphs.values()]
+    # A kept export would otherwise get its earlier verdicts, and no check.
+    for record in [
+        part.root / CHECKED,
+        Failures(part.root).path,
+        *(x for g in graphs for x in failed_forms(g)),
+    ]:
+        record.unlink(missing_ok=True)
+    check_part(part)
+    verdicts.judge(True, "first start", f"{len(graphs)} graphs pass on {part.device.name}")
+    # A server only warns of these, but they cost much of its speed and should be reported.
+    for graph in graphs:
+        for failure in failed_forms(graph):
+            verdicts.judge(False, f"a fused form of {graph.stem}", failure.read_text(encoding="utf-8"))

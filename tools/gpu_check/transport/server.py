@@ -15,10 +15,11 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from indextts_runtime.preflight.first_start import how_it_ended
 from indextts_runtime.settings import Settings
 from indextts_runtime.tensors import Tensors
 
-from ..processes import child_environment, how_it_ended
+from ..processes import child_environment
 from .config import ModelConfig
 from .messages import Cancel, Observation, Ready, Request, Response, Stop, Stopped
 

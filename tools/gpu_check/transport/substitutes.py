@@ -33,7 +33,14 @@ class TextFrontend:
         }
 
     def prepare(
-        self, text: str, language: str, limit: int, normalize: bool, glossary: str, before: str, after: str
+        self,
+        text: str,
+        language: str,
+        limit: int | None,
+        normalize: bool,
+        glossary: str,
+        before: str,
+        after: str,
     ) -> SimpleNamespace:
         if case := self._cases.get(text):
             ids = [case.talker_ids(k) for k in range(len(case.observed["segments"]))]

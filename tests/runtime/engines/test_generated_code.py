@@ -1,0 +1,142 @@
+"""The code that Inductor writes for a GPU, for each compiled graph of each preset.
+
+The networks have their full widths and few layers. `exact` and `fast` have the same graphs, and so does
+`fastest`, but for its flow step.
+"""
+
+import copy
+import json
+import os
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from functools import cache
+from itertools import product
+
+import pytest
+import torch
+
+from indextts_export.checks.reference import run
+from indextts_export.graphs.indextts.acoustic import with_prompt_apart
+from indextts_export.graphs.target import Target
+from indextts_export.passes.lowering import lower, lowering_for
+from indextts_export.passes.number_formats import cast_to_format
+from indextts_export.repository.graph_file import describe
+from indextts_runtime.engines.cuda_graphs import CudaGraphDevice, CudaGraphEngine
+from indextts_runtime.engines.self_check import ReferenceCase, largest_error
+from indextts_runtime.manifest.manifests import Manifest
+from indextts_runtime.manifest.specs import MIN
+from tests.support.compile_kernels import SHARED_KIB
+from tests.support.doubles import full_size, inductor
+from tests.support.paths import CHECKOUT
+
+pytestmark = pytest.mark.generated
+TARGET = Target("torch", "float16", "cuda")
+CAPABILITIES = [80, 90, 120]
+FORMS = ["code_embedder", "gpt", "flow_step", "flow_step after a cached prompt", "bigvgan"]
+forms = pytest.mark.parametrize("form", FORMS)
+
+
+def with_few_layers(graph):
+    """Keeps each kind of layer, and gives all seeded weights."""
+    network, state = copy.deepcopy(graph.network), graph.state
+    if graph.name == "gpt":
+        network.layers, state = network.layers[:2], dict(list(state.items())[:4])
+    elif graph.name == "flow_step":
+        transformer = network.estimator.transformer
+        del transformer.layers[2:-1]
+        transformer.middle = 1
+    elif graph.name == "bigvgan":
+        for stage in network.stages:
+            del stage.blocks[2:]
+            for block in stage.blocks:
+                del block[1:]
+    random = torch.Generator().manual_seed(0)
+    for name, weight in network.to_empty(device="cpu").named_parameters():
+        noise = torch.randn(weight.shape, generator=random)
+        if weight.ndim > 1:
+            weight.data = 0.7 * noise / weight[0].numel() ** 0.5
+        else:
+            weight.data = 0.1 * noise + name.endswith("weight")
+    return replace(graph, network=network, state=state)
+
+
+@cache
+def generated(form):
+    graph = with_few_layers(full_size.networks("full-2.5", "float16", "torch")[form.split()[0]].graph)
+    if "prompt" in form:
+        _, graph = with_prompt_apart([graph])
+    network = cast_to_format(lower(graph.network, lowering_for(TARGET)), TARGET.precision)
+    return graph, inductor.generate(graph, network, describe(graph, TARGET))
+
+
+def served_lengths(spec):
+    """Gives every combination of each axis's extremes, that a stage can send."""
+    for profile in spec.limits:
+        choices = [sorted({*limits, min(limits[MIN] + 1, limits[-1])}) for limits in profile.values()]
+        for values in product(*choices):
+            lengths = dict(zip(profile, values, strict=True))
+            if "total_frames" in lengths:
+                least_prompt = profile["total_frames"][MIN] - profile["frames"][MIN]
+                prompt = lengths["total_frames"] - lengths["frames"]
+                if prompt < least_prompt or "prompt_frames" in lengths:  # A cached prompt leaves its halo.
+                    lengths["total_frames"] = lengths["frames"] + least_prompt
+            yield lengths
+
+
+@pytest.mark.parametrize("preset", ["exact", "fast", "fastest"])
+def test_these_are_all_the_graphs_that_a_preset_compiles(tmp_path, preset):
+    for name in ("full-2.5", "full-2.0"):
+        full_size.write_repository(tmp_path, name, "torch", preset=preset)
+        specs = {graph: spec for graph, spec in Manifest.load(tmp_path).graphs.items() if spec.compiled}
+        forms = {
+            graph + " after a cached prompt" * ("prompt" in spec.inputs) for graph, spec in specs.items()
+        }
+        assert len(forms) == 4 and forms <= set(FORMS)
+
+
+@forms
+def test_the_guards_hold_for_every_served_shape(form):
+    """The compiled graph is called with no check of its guards."""
+    code = generated(form)[1]
+    shapes = list(served_lengths(code.spec))
+    assert shapes and [(each, broken) for each in shapes if (broken := code.broken_guards(each))] == []
+    assert code.broken_guards(dict.fromkeys(code.symbols, 1 << 31)), "no guard was read"
+
+
+@forms
+def test_the_generated_code_computes_what_the_network_does(form):
+    """The cases have lengths of 1 too, which Inductor assumes that no axis has."""
+    graph, code = generated(form)
+    if "prompt" in form:  # A step's context is the halo and the target.
+        halo = graph.network.estimator.halo
+        cases = [
+            x | {"context": x["context"][:, :, -halo - x["mel"].shape[1] :]} for x in graph.check_inputs()
+        ]
+        graph = replace(graph, rehearsed=cases)
+    cases = list(map(ReferenceCase, graph.check_inputs(), run(graph, graph.network)))
+    device = CudaGraphDevice("cpu", "Triton's interpreter", fuses=True)
+    engine = CudaGraphEngine(code.interpreted(), code.spec, device)
+    error = largest_error(device, engine, code.spec, cases)
+    print(f"{len(code.kernels)} kernels, error {error:.1e}")
+    assert error <= code.spec.tolerance
+
+
+def test_every_generated_kernel_compiles_and_fits(tmp_path):
+    # Kernels that differ only in their names are compiled once.
+    kernels = {
+        re.sub(r"triton_\w+_fused\w*", "", source): (name, source)
+        for form in FORMS
+        for name, source in generated(form)[1].kernels.items()
+    }
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "tests.support.compile_generated", *map(str, CAPABILITIES)]
+    sources = json.dumps(list(kernels.values()))
+    output = subprocess.check_output(command, input=sources, env=environment, cwd=CHECKOUT, text=True)
+    builds = [json.loads(line) for line in output.splitlines()]
+
+    print(f"{len(kernels)} kernels, {len(builds)} builds")
+    built = {(build["kernel"], build["capability"]) for build in builds}
+    assert built == set(product({name for name, _ in kernels.values()}, CAPABILITIES))
+    assert [build for build in builds if build["shared"] > 1024 * SHARED_KIB[build["capability"]]] == []
