@@ -73,7 +73,7 @@ def test_the_check_passes_and_the_benchmark_then_times_its_export(make):
     )
 
     options = "OPTIONS=--no-triton --checkpoint build/bench/checkpoints/tiny-2.5 --presets exact"
-    options += " --runs 1 --clients 2"
+    options += " --runs 1 --loaded"
     timed = make("bench", "ENGINE=torch", "DEVICE=cpu", options)
     assert timed.returncode == 0 and "Exporting" not in timed.stdout
     results = json.loads((make.checkout / "build/bench/results.json").read_bytes())

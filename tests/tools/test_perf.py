@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from bench import perf_requests
 from bench.perf_binary import find_perf_analyzer
 from tests.support.paths import BUILD, CHECKOUT
 
@@ -37,6 +38,13 @@ def test_make_perf_prints_a_row_for_every_model(server, analyzer):
     inner = ["tts_stream", "text_frontend", "voice_encoder", "talker", "s2mel", "bigvgan"]
     assert list(rows) == [("tts_ensemble", "http"), ("tts_ensemble", "grpc"), *((x, "grpc") for x in inner)]
     assert all(float(row[2]) > 0 for row in rows.values()) and "-" not in rows["tts_ensemble", "grpc"]
+
+
+def test_a_sentence_that_a_model_reads_as_several_segments_gives_the_talker_one(server, monkeypatch):
+    monkeypatch.setattr(perf_requests, "TEXT", b" ".join([perf_requests.TEXT] * 5))
+    with server("tiny-2.5").client() as client:
+        talker = perf_requests.samples_for(client, codes=2, steps=1)["talker"].inputs
+    assert talker["text_lengths"].tolist() == [len(talker["text_ids"])]
 
 
 def test_only_a_server_that_is_not_there_is_said_to_be_missing(analyzer, no_server, server):
