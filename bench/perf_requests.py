@@ -59,8 +59,8 @@ def _indextts(client: grpc.InferenceServerClient, codes: int, steps: int) -> dic
         inputs, began = as_arrays(client, model, known), time.perf_counter()
         outputs = call(client, model, known)
         if model == "text_frontend":  # The talker answers with one segment's codes, so it is sent one.
-            (length, *_), ids = outputs["text_lengths"], outputs["text_ids"]
-            outputs |= {"text_ids": ids[:length], "text_lengths": np.int32([length])}
+            lengths = outputs["text_lengths"][:1]
+            outputs |= {"text_ids": outputs["text_ids"][: lengths[0]], "text_lengths": lengths}
         known |= {name: array for name, array in outputs.items() if array.size}
         inner[model] = Sample(inputs, time.perf_counter() - began)
     whole = Sample(request, sum(sample.seconds for sample in inner.values()))
