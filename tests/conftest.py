@@ -20,11 +20,13 @@ import warnings
 from contextlib import nullcontext, redirect_stdout
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from filelock import FileLock
 
 from indextts_client import Client, cli
+from indextts_export.repository import tracers
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 from tests.support import exports, tiers
@@ -60,6 +62,13 @@ def voices_dir(tmp_path_factory):
     """Keeps every server that a test starts away from the user's own voices."""
     os.environ["INDEXTTS_VOICES_DIR"] = str(folder := tmp_path_factory.mktemp("voices"))
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_tracers():
+    """This process has gRPC's threads, which do not survive a fork. A test may still ask for tracers."""
+    with mock.patch.object(tracers, "usable_cores", lambda: 1):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ that call them, so a repository never depends on a later release's kernels.
 """
 
 import hashlib
+import os
 import shutil
 from functools import cache
 from pathlib import Path
@@ -29,4 +30,7 @@ def libraries() -> list[Path]:
 def copy_libraries(folder: Path) -> None:
     for library in libraries():
         if not (folder / library.name).exists():  # A library that is loaded must not be written to.
-            shutil.copyfile(library, folder / library.name)
+            # Another tracer may be copying it too, and export must never load half of one.
+            partial = folder / f"{library.name}.{os.getpid()}"
+            shutil.copyfile(library, partial)
+            partial.replace(folder / library.name)
