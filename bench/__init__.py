@@ -1,1 +1,1 @@
-"""Holds the benchmarks. docs/performance.md has their methods and results."""
+"""Holds the benchmarks. docs/operate/performance.md has their methods and results."""

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The container's commands. docs/deployment.md lists the settings. Further arguments go to the command.
+# The container's commands. docs/operate/deployment.md lists the settings. Further arguments go to the command.
 set -euo pipefail
 data=${INDEXTTS_DATA:-/data}
 repository=$data/${INDEXTTS_REPOSITORY:-repository}

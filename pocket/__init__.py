@@ -1,1 +1,1 @@
-"""Trains the pocket checkpoint: `python -m pocket`. docs/quality.md describes it."""
+"""Trains the pocket checkpoint: `python -m pocket`. docs/use/quality.md describes it."""

@@ -1,1 +1,1 @@
-"""The tests mirror the source's folders. docs/development.md describes their tiers."""
+"""The tests mirror the source's folders. docs/internals/development.md describes their tiers."""

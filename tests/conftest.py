@@ -179,5 +179,5 @@ def reference():
     """Gives the folder of the real vocabularies, which the project may not ship."""
     folder = os.environ.get("INDEXTTS_REFERENCE_DIR")
     if not folder:
-        pytest.skip("INDEXTTS_REFERENCE_DIR is not set (see docs/development.md)")
+        pytest.skip("INDEXTTS_REFERENCE_DIR is not set (see docs/internals/development.md)")
     return Path(folder)

@@ -82,7 +82,7 @@ GENERATED: dict[str, Callable[[Table], str]] = {
     "model_repository/tts_ensemble/config.pbtxt": ensemble_config,
     "model_repository/tts_stream/config.pbtxt": triton_config,
     "client/indextts_client/controls.py": typed_controls,
-    "docs/api.md": markdown_table,
+    "docs/api/triton.md": markdown_table,
 }
 
 

@@ -1,1 +1,1 @@
-"""Measures the aligner on speech whose word boundaries are known. docs/word-times.md gives the method."""
+"""Measures the aligner on speech whose word boundaries are known. docs/use/aligner.md gives the method."""

@@ -1,4 +1,4 @@
-"""The Python client, the command line and the gateway. docs/client.md describes the names below."""
+"""The Python client, the command line and the gateway. docs/api/client.md describes the names below."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

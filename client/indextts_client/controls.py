@@ -13,7 +13,7 @@ Clip = bytes | str | PathLike[str]  # A clip is an audio file's bytes, or its pa
 
 
 class Controls(TypedDict, total=False):
-    """The keyword arguments of `speak` and `stream`, which docs/api.md describes. None leaves one out."""
+    """The keyword arguments of `speak` and `stream`, which docs/api/triton.md describes. None leaves one out."""
 
     # Generated from the table of inputs by `python -m tools.generate_inputs`.
     ref_audio: Clip | None

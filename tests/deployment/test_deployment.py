@@ -223,6 +223,6 @@ def test_the_server_has_every_metric_that_the_dashboard_and_the_docs_name(server
     served = set(re.findall(r"^indextts_\w+", page, re.MULTILINE))
     assert set(re.findall(r"indextts_\w+", (DOCKER / "monitoring/dashboard.json").read_text())) <= served
     documented = re.findall(
-        r"^\| `(indextts_\w+)`", (DOCKER.parent / "docs/monitoring.md").read_text(), re.MULTILINE
+        r"^\| `(indextts_\w+)`", (DOCKER.parent / "docs/operate/monitoring.md").read_text(), re.MULTILINE
     )
     assert set(documented) == set(re.findall(r"^# TYPE (indextts_\w+)", page, re.MULTILINE))

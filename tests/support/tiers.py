@@ -1,4 +1,4 @@
-"""Sorts the tests into the tiers of docs/development.md.
+"""Sorts the tests into the tiers of docs/internals/development.md.
 
 A test is quick unless a fixture or a marker says otherwise, and a quick test that exports or serves fails.
 """

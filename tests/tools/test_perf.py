@@ -55,7 +55,7 @@ def test_only_a_server_that_is_not_there_is_said_to_be_missing(analyzer, no_serv
 
 def test_the_plain_commands_of_the_docs_run(server, analyzer, tmp_path):
     running, (program, environment) = server("tiny-2.5"), analyzer
-    page = (CHECKOUT / "docs/monitoring.md").read_text(encoding="utf-8")
+    page = (CHECKOUT / "docs/operate/monitoring.md").read_text(encoding="utf-8")
     (script,) = [
         x for x in re.findall(r"^```sh\n(.*?)^```", page, re.MULTILINE | re.DOTALL) if "perf_analyzer -m" in x
     ]

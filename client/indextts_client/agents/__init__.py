@@ -1,1 +1,1 @@
-"""Services for the voice agent frameworks Pipecat and LiveKit, which docs/clients.md describes."""
+"""Services for the voice agent frameworks Pipecat and LiveKit, which docs/use/clients.md describes."""

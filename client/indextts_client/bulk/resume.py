@@ -1,4 +1,4 @@
-"""What a run keeps on disk, so that the next run can resume. docs/command-line.md has the formats."""
+"""What a run keeps on disk, so that the next run can resume. docs/use/command-line.md has the formats."""
 
 import hashlib
 import io

@@ -12,7 +12,7 @@ from indextts_runtime.manifest.specs import S2MelSpec
 
 from .reference import offset_free_error
 
-LIMIT = 0.08  # docs/presets.md says how it was chosen.
+LIMIT = 0.08  # docs/use/presets.md says how it was chosen.
 # Each list has the fastest choice first.
 SOLVERS = [
     {"steps": 6, "guide_every": 2, "multistep": True, "time_warp": 0.5},

@@ -2,7 +2,7 @@
 
 The server's checks, the client and the command line read this table directly. The client installs without the
 server's dependencies, so this module imports only the standard library. After a change, run
-`python -m tools.generate_inputs`, as "Adding an input" in docs/api.md describes.
+`python -m tools.generate_inputs`, as "Adding an input" in docs/api/triton.md describes.
 """
 
 from dataclasses import dataclass

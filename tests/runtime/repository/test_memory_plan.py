@@ -1,4 +1,4 @@
-"""The memory arithmetic of docs/gpu.md, for IndexTTS-2.5 at full size in float16."""
+"""The memory arithmetic of docs/operate/gpu.md, for IndexTTS-2.5 at full size in float16."""
 
 from dataclasses import replace
 

@@ -116,7 +116,7 @@ def test_markup_alone_has_nothing_to_speak(text):
 
 
 def test_the_manuals_examples():
-    manual = (CHECKOUT / "docs" / "text.md").read_text(encoding="utf-8")
+    manual = (CHECKOUT / "docs/use/text.md").read_text(encoding="utf-8")
     table = manual.partition("## What is rewritten")[2].partition("## Markup")[0]
     examples = dict(re.findall(r"(?m)^\| [^|]+ \| `(.+)` \| (.+) \|$", table))
     assert len(examples) == 14
