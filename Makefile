@@ -57,7 +57,7 @@ SPEAK := $(CLI) speak $(if $(VOICE),--voice=$(call path,VOICE)) --output=$(call 
 # Without an environment, a Python that already has torch is used as it is, so no network is needed.
 ANY_PYTHON = python=$(BIN)/python; \
 	if [ ! -x $$python ] && python3 -c 'import torch' 2>/dev/null; then python=python3; else $(INSTALL_ALL) || exit; fi; \
-	PYTHONPATH=.:export:runtime$${PYTHONPATH:+:$$PYTHONPATH} exec $$python
+	PYTHONPATH=.:protocol:export:runtime$${PYTHONPATH:+:$$PYTHONPATH} exec $$python
 # Each core takes one file of tests at a time, in the order that tests/support/tiers.py gives them.
 PYTEST_ON_TWO_CORES := $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 # check-NAME runs the tests that have the marker NAME.
@@ -68,7 +68,7 @@ TEST_ALL := test-slow conformance check-presets check-tensorrt gpu-budget $(MARK
 
 .DEFAULT_GOAL := speak
 .PHONY: speak demo export serve smoke install help test-quick test test-all lint pytest $(TEST_ALL) gpu-check
-.PHONY: perf bench bench-overhead bench-int8 bench-decoder bench-stream bench-text bench-shortcuts bench-reply bench-aligner
+.PHONY: perf bench bench-overhead bench-stream bench-text bench-reply bench-aligner
 .PHONY: pocket lock clean-full-size
 
 ##@ Speak and serve
@@ -94,7 +94,7 @@ serve: export  ## Serve REPOSITORY, with the gateway and its web page, until Ctr
 
 smoke:  ## Check the running server whose gRPC address is URL
 	@$(INSTALL)
-	@$(BIN)/python -m indextts_client.smoke $(URL)
+	@$(BIN)/python -m indextts_cli.smoke $(URL)
 
 install:  ## Fill the environment VENV for development. EXTRA=gpu installs the GPU's engines
 	@$(INSTALL_ALL)
@@ -182,12 +182,6 @@ bench: $(if $(findstring --no-triton,$(OPTIONS)),,install)  ## Time each preset 
 bench-overhead: install  ## Time what Triton and Python add to the engines, on the tiny model
 	$(BIN)/python -m bench.overhead $(OPTIONS)
 
-bench-int8: install  ## Compare forms of int8 on a trained GPT-2, which it downloads
-	$(BIN)/python -m bench.int8_forms
-
-bench-decoder: install  ## Time a decoder step of REPOSITORY by position, capacity and batch
-	$(BIN)/python -m bench.decoder_step --repository=$(REPOSITORY)
-
 bench-stream: install  ## Time a stream from REPOSITORY beside the same request to tts
 	$(BIN)/python -m bench.stream --repository=$(REPOSITORY) $(if $(VOICE),--voice=$(call path,VOICE)) $(OPTIONS)
 
@@ -201,9 +195,6 @@ bench-aligner: install  ## Measure the times and the checks of REPOSITORY's alig
 
 bench-text: install  ## Time the text front end at its longest input
 	$(BIN)/python -m bench.text
-
-bench-shortcuts: install  ## Measure the shortcuts that were tried for fastest, on the pocket model or CHECKPOINT
-	$(BIN)/python -m bench.shortcuts $(if $(CHECKPOINT),--checkpoint=$(call path,CHECKPOINT))
 
 perf:  ## Run perf_analyzer against the running server at URL, HTTP_URL and METRICS_URL
 	@$(INSTALL)

@@ -11,8 +11,8 @@ from http.client import HTTPConnection
 from indextts_export.graphs.target import Target
 from indextts_runtime.metrics import ENGINE, ENGINE_REPORT_SECONDS
 
-from .compare import SPEECH_SECONDS
-from .contenders import Served
+from .compare.__main__ import SPEECH_SECONDS
+from .compare.contenders import Served
 from .exports import exported, synthetic_checkpoint
 from .standard import CODES, Workload, voice
 

@@ -11,8 +11,8 @@ from urllib.request import urlopen
 
 from websockets.sync.client import connect
 
-from .contenders import Served
-from .live import longest_gap
+from .compare.contenders import Served
+from .compare.live import longest_gap
 
 TEXT = (
     "Good morning, the coffee is ready now. Please close the garden door again. "

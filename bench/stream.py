@@ -9,7 +9,7 @@ from typing import Any
 import psutil
 from tritonclient import grpc
 
-from indextts_client.local_server import local_server
+from indextts_cli.local_server import local_server
 from indextts_runtime.audio.features import SAMPLE_RATE
 from indextts_runtime.manifest.manifests import Manifest
 

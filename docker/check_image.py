@@ -35,7 +35,7 @@ def main() -> None:
     models = importlib.import_module("indextts_runtime.models")
     for module in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):
         importlib.import_module(module.name)
-    for name in ("indextts_runtime.server.supervisor", "indextts_client.commands.gateway", "onnxruntime"):
+    for name in ("indextts_runtime.server.supervisor", "indextts_cli.commands.gateway", "onnxruntime"):
         importlib.import_module(name)
     print(f"Python {sys.version.split()[0]} has NumPy {numpy.__version__}, and imports the runtime")
 

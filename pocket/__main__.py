@@ -11,12 +11,12 @@ from indextts_export.networks.w2v_bert import SemanticEncoder
 from . import speech
 from .corpus import VOICES, Corpus
 from .layout import write_checkpoint
-from .loop import Run
-from .s2mel import W2V, train_content, train_flow
 from .sources import write_sources
-from .style import train_style
-from .talker import train_talker
-from .vocoder import train_vocoder
+from .training.loop import Run
+from .training.s2mel import W2V, train_content, train_flow
+from .training.style import train_style
+from .training.talker import train_talker
+from .training.vocoder import train_vocoder
 
 SEED = 0
 STEPS = {"vocoder": 4000, "style": 300, "talker": 3000, "content": 2000, "flow": 3000}

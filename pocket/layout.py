@@ -23,10 +23,10 @@ from indextts_export.networks.w2v_bert import SemanticEncoder
 from indextts_export.synthetic import nest
 
 from .corpus import SERVED_TOKENS, TOKENS
-from .s2mel import FLOW, REGULATOR_LAYERS, W2V, Content, FlowModel
-from .style import STYLE
-from .talker import MAX_CODES, Talker
-from .vocoder import SIZE as VOCODER
+from .training.s2mel import FLOW, REGULATOR_LAYERS, W2V, Content, FlowModel
+from .training.style import STYLE
+from .training.talker import MAX_CODES, Talker
+from .training.vocoder import SIZE as VOCODER
 
 EMOTION = ConditionerSize(
     W2V.width, width=8, inner=8, heads=1, layers=1, latents=1, latent_width=12, latent_inner=16

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from indextts_client.evaluation.cases import read_cases
-from indextts_runtime.text.byte_pairs import BytePairs
+from indextts_cli.evaluation.cases import read_cases
 from indextts_runtime.text.frontend import TextPreparer
+from indextts_runtime.text.tokenize.byte_pairs import BytePairs
 
 from .corpus import SERVED_TOKENS, Corpus
 from .speech import write_wav

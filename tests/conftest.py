@@ -25,15 +25,17 @@ from unittest import mock
 import pytest
 from filelock import FileLock
 
-from indextts_client import Client, cli
+from indextts_cli import main as cli
+from indextts_client import Client
 from indextts_export.repository import tracers
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
-from tests.support import exports, tiers
-from tests.support.gateways import Gateway
-from tests.support.kit import FULL
-from tests.support.paths import CHECKOUT
-from tests.support.servers import Server
+from testkit import exports
+from testkit.conformance.kit import FULL
+from testkit.gateways import Gateway
+from testkit.paths import CHECKOUT
+from testkit.servers import Server
+from tests.support import tiers
 
 if platform.machine() != "x86_64":  # TensorRT-RTX exists for no other processor.
     collect_ignore = ["runtime/engines/test_tensorrt.py"]

@@ -8,9 +8,9 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
+from indextts_cli.bulk.resume import JOURNAL, Journal, Origin, Record, Takes
+from indextts_cli.errors import CommandError
 from indextts_client import Speech
-from indextts_client.bulk.resume import JOURNAL, Journal, Origin, Record, Takes
-from indextts_client.errors import CommandError
 from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest.manifests import Manifest
 from indextts_runtime.repository.parts import open_parts

@@ -3,8 +3,9 @@
 import pytest
 import torch
 
-from tests.support import exports, tiers
-from tests.support.servers import Server, run
+from testkit import exports
+from testkit.servers import Server, run
+from tests.support import tiers
 
 
 def test_a_test_that_uses_nothing_heavy_is_quick(request, tmp_path):

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from indextts_runtime.inputs.table import TABLE, Input
+from indextts_protocol.table import TABLE, Input
 
 Table = Mapping[str, Input]
 CHECKOUT = Path(__file__).resolve().parents[1]

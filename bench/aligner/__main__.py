@@ -18,8 +18,8 @@ from indextts_runtime.manifest.manifests import CompanionManifest
 from indextts_runtime.repository.parts import Companion
 from indextts_runtime.settings import Settings
 from indextts_runtime.tensors import Tensors, read_strings
+from indextts_runtime.text.segment.words import transcribe
 from indextts_runtime.text.traced import TracedText
-from indextts_runtime.text.words import transcribe
 
 from .damage import damaged
 from .retakes import measure_retakes

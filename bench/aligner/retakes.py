@@ -6,8 +6,8 @@ from pathlib import Path
 
 import jiwer
 
+from indextts_cli.local_server import local_server
 from indextts_client import Client
-from indextts_client.local_server import local_server
 from pocket.corpus import WORDS
 
 from ..standard import ROOT

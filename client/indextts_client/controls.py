@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import TypedDict
 
-from indextts_runtime.inputs import table
+from indextts_protocol import table
 
 Clip = bytes | str | PathLike[str]  # A clip is an audio file's bytes, or its path on this machine.
 
 
 class Controls(TypedDict, total=False):
-    """The keyword arguments of `speak` and `stream`, which docs/api/triton.md describes. None leaves one out."""
+    """The keyword arguments of `speak` and `stream`; see docs/api/triton.md. None leaves one out."""
 
     # Generated from the table of inputs by `python -m tools.generate_inputs`.
     ref_audio: Clip | None

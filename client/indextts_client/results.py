@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from . import subtitles
 from .audio.formats import AudioFormat, Encoding
+from .captions import subtitles
 from .files import write_whole, writing_whole
 
 

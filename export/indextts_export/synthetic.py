@@ -2,7 +2,7 @@
 
     python -m indextts_export.synthetic MANIFEST OUT_DIR [--seed N]
 
-Its sound is noise. tests/data/conformance/README.md describes the manifests.
+Its sound is noise. testkit/conformance/data/README.md describes the manifests.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Declares the Prometheus metrics, which docs/operate/monitoring.md lists. Each also has the label `model`."""
+"""Declares the Prometheus metrics, which docs/operate/monitoring.md lists. Each has the label `model`."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -9,7 +9,7 @@ import pytest
 from indextts_client import AudioEncoder, AudioFormat, InvalidRequest, Speech
 from indextts_client.audio.formats import CONTAINERS, RAW_MUXERS
 from indextts_client.audio.writer import encode
-from tests.support.sounds import decode, noise, tone
+from testkit.sounds import decode, noise, tone
 
 RATE = 22050
 TONE = tone(2.3, RATE).astype(np.float32)

@@ -23,10 +23,10 @@ from indextts_client import (
     Unavailable,
     UnknownVoice,
 )
-from indextts_runtime.inputs.table import TABLE
-from tests.support.gateways import ENDLESS, LONG_TEXT, QUICK, cancels_its_work
-from tests.support.kit import clip
-from tests.support.servers import wait_for
+from indextts_protocol.table import TABLE
+from testkit.conformance.kit import clip
+from testkit.gateways import ENDLESS, LONG_TEXT, QUICK, cancels_its_work
+from testkit.servers import wait_for
 
 TWO = "Is the coffee ready? Nothing is better than warm bread."
 REQUEST = QUICK | {"ref_audio": clip("voice_a"), "seed": 4, "max_text_tokens_per_segment": 24}

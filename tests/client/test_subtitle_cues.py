@@ -2,8 +2,8 @@
 
 import re
 
-from indextts_client import subtitles
-from indextts_client.subtitle_cues import cues_of
+from indextts_client.captions import subtitles
+from indextts_client.captions.subtitle_cues import cues_of
 
 
 def timed(text, pattern=r"Dr\.|\$?\w+", seconds=0.3):

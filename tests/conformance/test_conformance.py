@@ -5,8 +5,8 @@ import gc
 import pytest
 
 from indextts_runtime.text.frontend import TextFrontend
-from tests.support.kit import FULL, TINY, limit
-from tests.support.stages import Stages
+from testkit.conformance.kit import FULL, TINY, limit
+from testkit.conformance.stages import Stages
 from tests.support.tiers import cases_of
 
 CASES = [case for name in TINY for case in cases_of(name)]

@@ -18,12 +18,12 @@ from indextts_export.graphs.indextts import load_graphs
 from indextts_runtime.manifest.manifests import Manifest
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
-from tests.support import exports, hostile
+from testkit import exports, hostile
+from testkit.conformance.companions import Direct, forced
+from testkit.conformance.kit import error, load_cases, recordings
+from testkit.conformance.stages import Run, Stages
+from testkit.servers import Server
 from tests.support.batching import EIGHT, SEQUENCE_STEPS, STEPS
-from tests.support.companions import Direct, forced
-from tests.support.kit import error, load_cases, recordings
-from tests.support.servers import Server
-from tests.support.stages import Run, Stages
 
 # Float32 rounds a score of 1e6 by 0.06, so there two sound runs differ. A mask that leaks gives 0.05 or more.
 BATCH_LIMITS = {"reported-scores": 1e-3, "sharp-scores": 5e-3, "offset-scores": 5e-3}

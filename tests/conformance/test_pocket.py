@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 
-from indextts_client.evaluation.waveform import has_click
-from tests.support.hub_models import whisper_folder
-from tests.support.paths import CHECKOUT
-from tests.support.servers import Server, Speech, run
+from indextts_cli.evaluation.waveform import has_click
+from testkit.hub_models import whisper_folder
+from testkit.paths import CHECKOUT
+from testkit.servers import Server, Speech, run
 
 POCKET = CHECKOUT / "pocket"
 VOICES = {name: POCKET / "voices" / f"{name}.wav" for name in ("john", "ljspeech")}

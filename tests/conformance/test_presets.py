@@ -10,9 +10,9 @@ from indextts_export.graphs.target import Target
 from indextts_export.target_choice import choose_target
 from indextts_runtime.acoustic.mel_request import MelRequest
 from indextts_runtime.inputs.params import FlowParams
-from tests.support.kit import clip, error, load_cases
-from tests.support.servers import Server, Speech
-from tests.support.stages import Run, Stages
+from testkit.conformance.kit import clip, error, load_cases
+from testkit.conformance.stages import Run, Stages
+from testkit.servers import Server, Speech
 from tests.support.tiers import slow
 
 # Relative L2, chained from the WAV file with the recorded codes forced. A fault gives 0.5 or more.

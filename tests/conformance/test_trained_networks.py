@@ -31,9 +31,9 @@ from indextts_export.passes.number_formats import castable_layers
 from indextts_export.repository.checked_graph import write_graph
 from indextts_runtime.audio.clip import clip_features
 from indextts_runtime.engines.kv_cache import KvCache
-from tests.support import exports
-from tests.support.hub_models import model_folder
-from tests.support.paths import CHECKOUT
+from testkit import exports
+from testkit.hub_models import model_folder
+from testkit.paths import CHECKOUT
 
 pytestmark = pytest.mark.trained
 TARGETS = {

@@ -13,8 +13,8 @@ import pytest
 
 from indextts_runtime.server.installation import install_into
 from indextts_runtime.settings import Settings
-from tests.support.paths import CHECKOUT
-from tests.support.servers import Server, wait_for
+from testkit.paths import CHECKOUT
+from testkit.servers import Server, wait_for
 
 DOCKER = CHECKOUT / "docker"
 ENTRYPOINT = DOCKER / "entrypoint.sh"
@@ -141,10 +141,10 @@ def test_the_entry_script_skips_a_current_export_and_serves_it_on_an_installed_t
     assert b"is up to date" in subprocess.check_output([ENTRYPOINT, "export"], env=environment)
     with Server(None, command=[ENTRYPOINT], env=environment) as running:
         assert [running.probe(path) for path in ("/live", "/ready", "/other")] == [200, 200, 404]
-        smoke = subprocess.check_output([sys.executable, "-m", "indextts_client.smoke", running.grpc])
+        smoke = subprocess.check_output([sys.executable, "-m", "indextts_cli.smoke", running.grpc])
         assert smoke.count(b"ok ") == 5
     assert running.process.returncode == 0
-    assert subprocess.run([sys.executable, "-m", "indextts_client.smoke", running.grpc]).returncode == 1
+    assert subprocess.run([sys.executable, "-m", "indextts_cli.smoke", running.grpc]).returncode == 1
 
 
 @pytest.mark.parametrize(

@@ -16,17 +16,17 @@ from pathlib import Path
 
 import pytest
 
-from indextts_client.cli import build_parser
-from tests.support import exports
-from tests.support.kit import clip
-from tests.support.paths import CHECKOUT
-from tests.support.servers import Server
-from tests.support.sounds import decode, encode
+from indextts_cli.main import build_parser
+from testkit import exports
+from testkit.conformance.kit import clip
+from testkit.paths import CHECKOUT
+from testkit.servers import Server
+from testkit.sounds import decode, encode
 
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 PAGES = [
     page
-    for page in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+    for page in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
     if BLOCK.search(page.read_text())
 ]
 RUN = re.compile(r"curl |echo |indextts-triton (speak|read|batch|dub|voices|doctor) ?")

@@ -9,8 +9,8 @@ import zipfile
 import pytest
 
 from indextts_export import cpu_kernels
-from tests.support.gateways import Gateway
-from tests.support.servers import Server
+from testkit.gateways import Gateway
+from testkit.servers import Server
 
 
 @pytest.fixture(scope="module")

@@ -8,10 +8,10 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from indextts_client.cli import build_parser
+from indextts_cli.main import build_parser
 from indextts_runtime import metrics
 from indextts_runtime.settings import Settings
-from tests.support.paths import CHECKOUT
+from testkit.paths import CHECKOUT
 
 MANIFESTS = CHECKOUT / "docker/kubernetes"
 KUBERNETES = "1.35"

@@ -12,7 +12,7 @@ import tomllib
 
 import pytest
 
-from tests.support.paths import CHECKOUT
+from testkit.paths import CHECKOUT
 
 # Each target of the first release, and a part of what it must run.
 RELEASED_TARGETS = {
@@ -20,7 +20,7 @@ RELEASED_TARGETS = {
     "demo": "indextts-triton export --checkpoint=pocket/checkpoint",
     "export": "indextts-triton export --out=build/repository --skip-if-current",
     "serve": "indextts-triton serve --repository=build/repository --gateway",
-    "smoke": "python -m indextts_client.smoke 127.0.0.1:8001",
+    "smoke": "python -m indextts_cli.smoke 127.0.0.1:8001",
     "test": "mypy",
     "pytest": "pytest --numprocesses=2",
     "test-slow": "-m slow",
@@ -127,7 +127,7 @@ def test_help_lists_every_target(make):
 
 
 def test_help_lists_every_target_that_the_docs_name(make):
-    pages = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]
+    pages = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/**/*.md")]
     text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
     in_code_blocks = re.findall(r"^```sh\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     named = re.findall(r"`make ([a-z][a-z0-9-]*)", text)

@@ -18,9 +18,9 @@ from indextts_export.graphs.target import Target
 from indextts_export.target_choice import candidate_targets
 from indextts_runtime.engines.selection import ENGINES
 from indextts_runtime.errors import EngineError, SetupError
+from testkit.paths import CHECKOUT
+from testkit.servers import FREE_PORTS, Server, run
 from tests.support.faulty_python import with_fault
-from tests.support.paths import CHECKOUT
-from tests.support.servers import FREE_PORTS, Server, run
 
 ON_A_CPU = [Target("onnxruntime"), Target("torch")]
 ENTRYPOINT = CHECKOUT / "docker/entrypoint.sh"

@@ -31,7 +31,7 @@ from indextts_runtime.manifest.specs import GraphLimits
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 from indextts_runtime.tensors import float32, int32
-from tests.support.kit import error
+from testkit.conformance.kit import error
 
 # The code in these folders decides what is in a graph. The others check graphs, or put them in place.
 FOLDERS_THAT_SHAPE_GRAPHS = ["checkpoint", "companions", "graphs", "networks", "passes"]

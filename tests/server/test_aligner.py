@@ -18,12 +18,12 @@ from indextts_runtime.aligner.listener import Listener
 from indextts_runtime.manifest.manifests import CompanionManifest
 from indextts_runtime.repository.parts import Companion
 from indextts_runtime.settings import Settings
-from tests.support import exports
+from testkit import exports
+from testkit.gateways import Gateway, events
+from testkit.hub_models import model_folder, whisper_folder
+from testkit.paths import CHECKOUT
+from testkit.servers import Server
 from tests.support.browsers import chromium, opened
-from tests.support.gateways import Gateway, events
-from tests.support.hub_models import model_folder, whisper_folder
-from tests.support.paths import CHECKOUT
-from tests.support.servers import Server
 from tests.support.sockets import of_kind, send, until
 
 pytestmark = pytest.mark.slow
@@ -285,7 +285,7 @@ def test_each_engine_gives_the_same_times_alone_and_in_a_batch(tmp_path, listeni
 @pytest.mark.parametrize("precision", ["float16", "float32"])
 def test_tensorrt_builds_it_with_attention_in_float32(tmp_path, precision):
     pytest.importorskip("tensorrt_rtx_bindings")
-    from tests.support.built_plans import build
+    from testkit.doubles.built_plans import build
 
     root = tmp_path / "repository"
     aligner.export(aligner.locate(whisper_folder()), root, exports.target_of("tensorrt", precision))

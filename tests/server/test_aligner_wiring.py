@@ -8,9 +8,9 @@ import pytest
 from indextts_client import Client, InvalidRequest, Speech
 from indextts_export.companions import aligner
 from indextts_export.errors import ExportError
-from tests.support import exports
-from tests.support.gateways import ENDLESS
-from tests.support.servers import Server
+from testkit import exports
+from testkit.gateways import ENDLESS
+from testkit.servers import Server
 
 TEXT = 'It is $25. <break time="1s"/> Thank you.'
 BRIEF = ENDLESS | {"max_mel_tokens": 25, "max_text_tokens_per_segment": 120, "seed": 1}

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import tritonclient.grpc
 
+from testkit.servers import Server
 from tests.support.batching import SENTENCE, SEQUENCE_STEPS, STEPS, assert_same_alone_and_together
-from tests.support.servers import Server
 from tests.support.tiers import slow
 
 

@@ -20,10 +20,10 @@ from indextts_client.companions.personaplex import use_remote_depformer
 from indextts_client.transports.base import triton_inputs
 from indextts_export.checkpoint import locate
 from indextts_runtime.manifest.discovery import load_manifests
-from tests.support import exports
-from tests.support.companions import DEPFORMER, FLOW_ENCODER, assert_matches, request_of, row_of
-from tests.support.kit import recordings
-from tests.support.servers import Server, wait_for
+from testkit import exports
+from testkit.conformance.companions import DEPFORMER, FLOW_ENCODER, assert_matches, request_of, row_of
+from testkit.conformance.kit import recordings
+from testkit.servers import Server, wait_for
 from tests.support.tiers import slow
 
 UTTERANCES, FRAMES = recordings("flow_encoder"), recordings("depformer_tiny")

@@ -14,12 +14,12 @@ from indextts_export.errors import ExportError
 from indextts_export.repository.extras import add_extras
 from indextts_runtime.emotion.blending import PROTOTYPES, EmotionPrototypes, capped_strength
 from indextts_runtime.emotion.from_text import EmotionReader
-from tests.support import exports
+from testkit import exports
+from testkit.conformance.kit import clip
+from testkit.gateways import Gateway
+from testkit.servers import Server
+from testkit.sounds import wav
 from tests.support.emotions import vector
-from tests.support.gateways import Gateway
-from tests.support.kit import clip
-from tests.support.servers import Server
-from tests.support.sounds import wav
 
 FIXED = {
     "text": "Good day.",

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from tests.support.kit import clip
-from tests.support.servers import Speech
+from testkit.conformance.kit import clip
+from testkit.servers import Speech
 
 REQUEST = {"text": "Hello there.", "max_mel_tokens": 40, "diffusion_steps": 4, "seed": 1}
 

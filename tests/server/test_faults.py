@@ -10,8 +10,8 @@ import pytest
 from tritonclient.utils import InferenceServerException
 
 from indextts_client import Client
-from tests.support.gateways import ENDLESS, LONG_TEXT, QUICK, http_client
-from tests.support.servers import Server, wait_for
+from testkit.gateways import ENDLESS, LONG_TEXT, QUICK, http_client
+from testkit.servers import Server, wait_for
 from tests.support.tiers import slow
 
 # The vocoder waits for ever on a mel of this many frames, as it would for a GPU that has locked up.

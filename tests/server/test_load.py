@@ -10,9 +10,9 @@ from tritonclient.grpc import service_pb2_grpc
 from tritonclient.grpc._utils import _get_inference_request
 from tritonclient.utils import InferenceServerException
 
-from tests.support.kit import clip, load_cases
-from tests.support.load import Call, assert_same
-from tests.support.servers import Server, Speech, wait_for
+from testkit.conformance.kit import clip, load_cases
+from testkit.load import Call, assert_same
+from testkit.servers import Server, Speech, wait_for
 from tools.soak.run import GROWTH, OPTIONS, soak
 
 MODELS = [

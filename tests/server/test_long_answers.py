@@ -14,10 +14,10 @@ from tritonclient.utils import InferenceServerException
 
 from indextts_client import Client
 from indextts_client.audio.formats import AudioFormat
-from tests.support.gateways import QUICK, QUICK_OPTIONS, http_client
-from tests.support.memory_cap import MB, growing_at_most
-from tests.support.paths import CHECKOUT
-from tests.support.servers import COMMAND, Server, wait_for
+from testkit.gateways import QUICK, QUICK_OPTIONS, http_client
+from testkit.memory_cap import MB, growing_at_most
+from testkit.paths import CHECKOUT
+from testkit.servers import COMMAND, Server, wait_for
 
 pytestmark = pytest.mark.slow
 SPEECH = "/v1/audio/speech"

@@ -14,9 +14,9 @@ from tritonclient.utils import InferenceServerException
 
 from indextts_runtime.server.installation import install_into
 from indextts_runtime.server.ports import Ports
+from testkit.gateways import ENDLESS, QUICK
+from testkit.servers import Server, Speech, wait_for
 from tests.support.collector import Collector
-from tests.support.gateways import ENDLESS, QUICK
-from tests.support.servers import Server, Speech, wait_for
 
 INNER = ["text_frontend", "voice_encoder", "gpt_decoder", "talker", "s2mel", "bigvgan"]
 OTHER_CONFIG = """backend: "python"

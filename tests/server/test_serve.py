@@ -17,8 +17,8 @@ from tritonclient.utils import InferenceServerException
 from indextts_runtime.errors import SetupError
 from indextts_runtime.server import prometheus
 from indextts_runtime.server.installation import find_libpython
-from tests.support.kit import KIT, clip
-from tests.support.servers import COMMAND, FREE_PORTS, Server, run, wait_for
+from testkit.conformance.kit import KIT, clip
+from testkit.servers import COMMAND, FREE_PORTS, Server, run, wait_for
 
 MODELS = 10  # Each Python model is a process.
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from tests.support.kit import TINY, clip
-from tests.support.servers import Speech, wait_for
+from testkit.conformance.kit import TINY, clip
+from testkit.servers import Speech, wait_for
 
 QUICK = {"ref_audio": clip("voice_a"), "diffusion_steps": 2, "seed": 5}
 # A reward for repeating keeps the stop code away, so every segment runs to `max_mel_tokens`.

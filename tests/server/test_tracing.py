@@ -9,10 +9,10 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from indextts_client import Client, InvalidRequest
 from indextts_runtime import tracing
+from testkit.conformance.kit import clip
+from testkit.gateways import QUICK, data_url
+from testkit.servers import Server
 from tests.support.collector import Collector
-from tests.support.gateways import QUICK, data_url
-from tests.support.kit import clip
-from tests.support.servers import Server
 
 CALLER = "00f067aa0ba902b7"
 STAGES = {"text_frontend", "talker", "s2mel", "bigvgan"}

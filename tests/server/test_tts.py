@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from tests.support.kit import TINY, clip, error
-from tests.support.servers import wait_for
-from tests.support.sounds import noise, wav
+from testkit.conformance.kit import TINY, clip, error
+from testkit.servers import wait_for
+from testkit.sounds import noise, wav
 
 QUICK = {"max_mel_tokens": 12, "diffusion_steps": 2}
 FIXED = QUICK | {"seed": 7}

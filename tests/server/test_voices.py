@@ -14,11 +14,11 @@ import pytest
 from tritonclient.utils import InferenceServerException
 
 from indextts_runtime.voices.store import VoiceStore
-from tests.support.gateways import http_client
-from tests.support.kit import clip
-from tests.support.paths import DATA
-from tests.support.servers import Server, Speech, run, wait_for
-from tests.support.sounds import noise, wav
+from testkit.conformance.kit import clip
+from testkit.gateways import http_client
+from testkit.paths import DATA
+from testkit.servers import Server, Speech, run, wait_for
+from testkit.sounds import noise, wav
 
 FIXED = {"text": "Good day.", "seed": 7, "max_mel_tokens": 8, "diffusion_steps": 1}
 STORED = DATA / "voices-v1"

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from indextts_runtime.hosting.batcher import Batcher, Task
-from tests.support.kit import clip, error
+from testkit.conformance.kit import clip, error
 
 STEPS = "indextts_decoder_steps_total"
 SEQUENCE_STEPS = "indextts_decoder_sequence_steps_total"

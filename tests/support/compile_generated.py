@@ -11,8 +11,8 @@ from unittest import mock
 
 from torch._inductor.runtime import triton_helpers, triton_heuristics
 
+from testkit.doubles.inductor import load_kernel
 from tests.support.compile_kernels import resources
-from tests.support.doubles.inductor import load_kernel
 
 
 def main(capabilities, kernels):

@@ -5,7 +5,7 @@ from unittest import mock
 
 from indextts_runtime.text import nemo
 from indextts_runtime.text.frontend import TOKENIZERS, TextPreparer
-from tests.support.kit import KIT
+from testkit.conformance.kit import KIT
 
 STAND_INS = KIT / "tokenizers"
 FILES = {

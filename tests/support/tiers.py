@@ -10,8 +10,8 @@ from unittest import mock
 import pytest
 import torch
 
-from tests.support import exports
-from tests.support.kit import load_cases
+from testkit import exports
+from testkit.conformance.kit import load_cases
 
 # Every fixture that gives a repository or a server is built on `exported`.
 HEAVY_FIXTURES = {"checkpoint", "exported"}
@@ -59,7 +59,7 @@ def refusing_heavy_work():
 
     def start_unless_heavy(process, args, *arguments, **options):
         words = args if isinstance(args, list | tuple) else str(args).split()
-        if "indextts_client" in words and HEAVY_COMMANDS.intersection(words):
+        if "indextts_cli" in words and HEAVY_COMMANDS.intersection(words):
             refuse()
         start_process(process, args, *arguments, **options)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.paths import BUILD, CHECKOUT
+from testkit.paths import BUILD, CHECKOUT
 
 pytestmark = pytest.mark.bare
 PACKAGES = ["torch==2.11.0", "numpy==2.5.*", "safetensors==0.8.*", "pyyaml"]

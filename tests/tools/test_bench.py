@@ -7,18 +7,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from bench.compare import compare
-from bench.contenders import Served, without_triton
-from bench.flow_work import flow_work
-from bench.limits import Limits
-from bench.plain_torch import PlainDepformer, PlainEncoder
-from bench.report import STAGES, WHOLE, Report
+from bench.compare.__main__ import compare
+from bench.compare.contenders import Served, without_triton
+from bench.compare.flow_work import flow_work
+from bench.compare.limits import Limits
+from bench.compare.plain_torch import PlainDepformer, PlainEncoder
+from bench.compare.report import STAGES, WHOLE, Report
 from bench.standard import FIRST_AUDIO, Workload, voice
 from indextts_export.checkpoint.tensor_file import TensorFile
 from indextts_export.graphs.target import Target
 from indextts_runtime.manifest.manifests import Manifest
-from tests.support.companions import assert_matches, request_of, row_of
-from tests.support.kit import recordings
+from testkit.conformance.companions import assert_matches, request_of, row_of
+from testkit.conformance.kit import recordings
 
 
 @pytest.mark.slow

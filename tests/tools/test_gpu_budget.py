@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from indextts_export.graphs.graph import Axis, Graph, floats
-from tests.support.doubles.full_size import Network
+from testkit.doubles.full_size import Network
 from tools.gpu_budget import __main__ as command
 from tools.gpu_budget import inductor, stages
 from tools.gpu_budget.work import FRAMES

@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from bench import perf_requests
-from bench.perf_binary import find_perf_analyzer
-from tests.support.paths import BUILD, CHECKOUT
+from bench.perf import requests as perf_requests
+from bench.perf.binary import find_perf_analyzer
+from testkit.paths import BUILD, CHECKOUT
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="perf_analyzer's wheel is for x86-64")
 OUT = BUILD / "perf"

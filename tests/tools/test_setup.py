@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.paths import CHECKOUT
+from testkit.paths import CHECKOUT
 from tools.setup import environment, interpreter
 from tools.setup.steps import SetupFailed
 from tools.setup.target import export_options, find_card

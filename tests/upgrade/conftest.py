@@ -8,8 +8,8 @@ import pytest
 from filelock import FileLock
 
 from indextts_export.checkpoint import locate
-from tests.support import exports
-from tests.support.servers import Server
+from testkit import exports
+from testkit.servers import Server
 from tests.upgrade.versions import RELEASES, TODAY, MissingRelease, unpack_release
 
 IMPORT_PROBE = Path(__file__).with_name("import_probe")

@@ -21,7 +21,8 @@ from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
 
 import indextts_client
-from indextts_client import cli, gateway
+import indextts_gateway as gateway
+from indextts_cli import main as cli
 from indextts_runtime.settings import Settings
 
 ADAPTERS = {

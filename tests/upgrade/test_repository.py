@@ -7,9 +7,9 @@ import pytest
 
 from indextts_client import Client
 from indextts_runtime.engines.self_check import relative_error
-from tests.support.companions import DEPFORMER, assert_matches, request_of, row_of
-from tests.support.kit import limit, recordings
-from tests.support.servers import Speech
+from testkit.conformance.companions import DEPFORMER, assert_matches, request_of, row_of
+from testkit.conformance.kit import limit, recordings
+from testkit.servers import Speech
 from tests.upgrade.versions import TODAY
 
 pytestmark = pytest.mark.upgrade

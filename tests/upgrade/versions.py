@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tests.support.paths import CHECKOUT
+from testkit.paths import CHECKOUT
 
 # The commits that have been released. Every test in this folder runs once for each.
 RELEASES = ["8a825cd"]

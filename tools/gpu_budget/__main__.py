@@ -13,7 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from indextts_export.graphs.graph import named
 from indextts_runtime.repository.memory_plan import SMALL, WORKSPACE_MB
 from indextts_runtime.settings import MEBIBYTE
-from tests.support.doubles import full_size
+from testkit.doubles import full_size
 
 from . import stages
 from .work import CHECKPOINT, POSITIONS, PRECISION, SHAPES, Work

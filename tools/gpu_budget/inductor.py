@@ -14,7 +14,7 @@ from torch._inductor.virtualized import V
 
 from indextts_export.graphs.target import Target
 from indextts_runtime.engines import compiler
-from tests.support.doubles.inductor import GPU, pretending_to_have_an_h100, program_for_the_gpu
+from testkit.doubles.inductor import GPU, pretending_to_have_an_h100, program_for_the_gpu
 
 from .work import PRECISION, SHAPES, Work
 
@@ -31,7 +31,7 @@ class Scheduled(BaseException):
 
 
 def count(network: Any) -> Work:
-    """Counts one of the networks of `tests.support.doubles.full_size`."""
+    """Counts one of the networks of `testkit.doubles.full_size`."""
     spec = network.spec(Target("torch", PRECISION, "cuda"))
     with torch.device("meta"):
         module, weights, dtypes = program_for_the_gpu(network.graph, network.module, spec)

@@ -25,8 +25,8 @@ from indextts_runtime.manifest.manifests import Manifest
 from indextts_runtime.manifest.specs import GraphSpec
 from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
-from tests.support.doubles import full_size
-from tests.support.gpu_processes import gpu_process, mel_request, prompt, zeros
+from testkit.doubles import full_size
+from testkit.doubles.gpu_processes import gpu_process, mel_request, prompt, zeros
 
 from .work import CHECKPOINT, FRAMES
 

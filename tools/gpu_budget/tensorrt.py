@@ -11,7 +11,7 @@ import torch
 
 from indextts_export.graphs.target import Target
 from indextts_export.repository.graph_file import write_graph_file
-from tests.support.built_plans import Kernel, build
+from testkit.doubles.built_plans import Kernel, build
 
 from .work import POSITIONS, PRECISION, SHAPES, Work
 
@@ -21,7 +21,7 @@ ELEMENT_BYTES = {"Bool": 1, "Int8": 1, "UInt8": 1, "Half": 2, "Float": 4, "Int32
 
 
 def count(network: Any) -> Work:
-    """Counts one of the networks of `tests.support.doubles.full_size`."""
+    """Counts one of the networks of `testkit.doubles.full_size`."""
     torch.manual_seed(0)
     module = copy.deepcopy(network.graph.network).to_empty(device="cpu")
     for weight in module.parameters():

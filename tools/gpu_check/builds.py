@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from tests.support.kit import FULL, TINY
+from testkit.conformance.kit import FULL, TINY
 
 PRECISIONS = ["float16", "bfloat16", "float32"]  # They are checked in this order.
 COMPANIONS = ["flow_encoder", "depformer_tiny", "depformer_tiny_8step", "depformer_full"]

@@ -12,7 +12,7 @@ from indextts_export.graphs.target import Target
 from indextts_export.repository.indextts import write_repository
 from indextts_export.repository.staging import staged
 from indextts_export.synthetic import write_checkpoint
-from tests.support.kit import KIT, load_cases
+from testkit.conformance.kit import KIT, load_cases
 
 from .builds import ON_THE_HUB, Build, weights_folder
 

@@ -3,8 +3,8 @@
 from functools import partial
 
 from indextts_runtime.tensors import Tensors
-from tests.support.companions import assert_matches, forced, request_of, row_of
-from tests.support.kit import recordings
+from testkit.conformance.companions import assert_matches, forced, request_of, row_of
+from testkit.conformance.kit import recordings
 
 from .assignment import Assignment
 from .stopwatch import median_seconds

@@ -20,7 +20,7 @@ from indextts_runtime.engines.self_check import relative_error
 from indextts_runtime.inputs.params import FlowParams
 from indextts_runtime.manifest.manifests import Manifest
 from indextts_runtime.tensors import Tensors, int32
-from tests.support.kit import Case, clip, limit
+from testkit.conformance.kit import Case, clip, limit
 
 from . import workload
 from .assignment import Assignment

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tests.support.kit import Case, clip, load_cases
+from testkit.conformance.kit import Case, clip, load_cases
 
 SHORT = "Good morning."
 LONG = "We met by the old bridge and walked to the market. It was closed. So we went home and made some tea."

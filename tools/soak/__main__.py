@@ -5,8 +5,8 @@ import sys
 import tempfile
 from statistics import linear_regression
 
-from tests.support import exports
-from tests.support.servers import Server
+from testkit import exports
+from testkit.servers import Server
 
 from .run import GROWTH, OPTIONS, soak
 

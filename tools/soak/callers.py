@@ -13,9 +13,9 @@ from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
 from indextts_client.controls import has_words
-from tests.support.gateways import data_url, events
-from tests.support.load import Call, voice
-from tests.support.servers import Server
+from testkit.gateways import data_url, events
+from testkit.load import Call, voice
+from testkit.servers import Server
 
 SPEECH = "/v1/audio/speech"
 PATIENCE_SECONDS = 120  # A caller who has no answer by then has been left hanging.

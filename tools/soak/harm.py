@@ -9,7 +9,7 @@ from functools import partial
 
 import psutil
 
-from tests.support.servers import Server, wait_for
+from testkit.servers import Server, wait_for
 
 STALL_SECONDS = 10
 MODELS = ["tts", "tts_stream", "voices", "text_frontend", "audio_features", "conditioning_encoders", "talker"]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import psutil
 
-from tests.support.load import Call, assert_same
-from tests.support.memory_cap import held_bytes
-from tests.support.servers import Server, wait_for
+from testkit.load import Call, assert_same
+from testkit.memory_cap import held_bytes
+from testkit.servers import Server, wait_for
 
 from .callers import Callers, Failed
 from .harm import STALL_SECONDS, Harm, harms, mild_harms

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from indextts_runtime.emotion.from_text import QWEN, EmotionReader
 from indextts_runtime.errors import SetupError
-from indextts_runtime.text.glossary import EXPORTED_GLOSSARY, read_glossary
+from indextts_runtime.text.normalize.glossary import EXPORTED_GLOSSARY, read_glossary
 
 from ..checkpoint.files import CheckpointFiles
 from ..errors import ExportError

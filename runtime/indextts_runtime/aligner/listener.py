@@ -10,7 +10,7 @@ from ..audio.resample import resample
 from ..hosting.batch_selection import select_batch
 from ..repository.parts import Companion
 from ..tensors import Tensors, strings
-from ..text.words import Word, split_words
+from ..text.segment.words import Word, split_words
 from .layout import FRAME_STEP, FRAMES_PER_SECOND, GRAPH, MAX_BATCH, PROMPT_TOKENS, VOCABULARY
 from .script import ROOM, Script, Vocabulary, count_fitting
 from .timing import HEARD, find_sound, warp, without_pauses

@@ -13,9 +13,9 @@ import opencc
 import tiktoken
 
 from ..errors import InvalidInput
-from ..text.byte_pairs import GPT2_WORDS
-from ..text.segments import UNSPACED
-from ..text.words import Word
+from ..text.segment.segments import UNSPACED
+from ..text.segment.words import Word
+from ..text.tokenize.byte_pairs import GPT2_WORDS
 from .layout import MAX_TOKENS, PROMPT_TOKENS, SPELLINGS
 
 ROOM = MAX_TOKENS - PROMPT_TOKENS

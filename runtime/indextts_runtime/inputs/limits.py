@@ -2,8 +2,9 @@
 
 from dataclasses import asdict, replace
 
+from indextts_protocol.table import TABLE, Input
+
 from ..manifest.manifests import Manifest
-from .table import TABLE, Input
 
 
 def limits_of(manifest: Manifest) -> dict[str, float]:

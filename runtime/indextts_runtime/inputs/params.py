@@ -3,9 +3,10 @@
 from dataclasses import dataclass, fields
 from typing import Self
 
+from indextts_protocol.table import TABLE
+
 from ..manifest.manifests import Manifest
 from ..tensors import Tensors
-from .table import TABLE
 from .values import as_tensor, read_input
 
 MAX_INT32 = 2**31 - 1

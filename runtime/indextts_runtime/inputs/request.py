@@ -4,12 +4,13 @@ import secrets
 from dataclasses import dataclass
 from typing import Any, Self
 
+from indextts_protocol.parameters import Parameters
+from indextts_protocol.table import CLIP_OF, TABLE, Inputs
+
 from ..errors import InvalidInput
 from ..manifest.manifests import Manifest
 from ..tensors import Tensors, int64
-from .parameters import Parameters
 from .params import MAX_SEED, FlowParams, SamplingParams
-from .table import CLIP_OF, TABLE, Inputs
 from .values import read_input
 
 # No request gives more audio than it could ask for. A gRPC message holds 2 GB, which is under 7 hours.

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from indextts_protocol.table import TABLE, Input
+
 from ..errors import InvalidInput
 from ..manifest.manifests import Manifest
 from ..tensors import Tensors, read_flag, read_number, read_string, shortest_decimal
 from .clips import read_clip
 from .limits import served_input
-from .table import TABLE, Input
 
 NUMPY_TYPES = {"BOOL": np.bool_, "INT32": np.int32, "INT64": np.int64, "FP32": np.float32}
 

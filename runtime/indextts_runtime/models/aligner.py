@@ -8,7 +8,7 @@ from ..hosting.queued_model import QueuedModel
 from ..tensors import Tensors, read_array, read_string
 from ..text.frontend import MAX_CHARACTERS
 from ..text.languages import guess_language
-from ..text.words import WORD
+from ..text.segment.words import WORD
 
 MAX_SECONDS = 300  # The longest segment, at the slowest pace, has half as much.
 

@@ -11,12 +11,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
+from indextts_protocol.parameters import Parameters
+
 from .. import metrics, progress
 from ..audio.features import SAMPLE_RATE
 from ..errors import RequestError, Unavailable
 from ..gate import AdmissionGate, ClosedReason
 from ..hosting.interfaces import Host, Reply
-from ..inputs.parameters import Parameters
 from ..inputs.request import Request
 from ..pipeline.audio_budget import AudioBudget
 from ..pipeline.context import RequestContext

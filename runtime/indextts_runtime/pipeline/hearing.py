@@ -9,7 +9,7 @@ from ..aligner.faults import Verdict, judge
 from ..aligner.timing import find_sound
 from ..audio.features import SAMPLE_RATE
 from ..tensors import Tensors, read_strings, strings
-from ..text.words import Transcript, split_words
+from ..text.segment.words import Transcript, split_words
 from .context import RequestContext
 
 

@@ -13,7 +13,7 @@ from ..errors import InvalidInput
 from ..inputs.params import MAX_INT32, FlowParams, SamplingParams
 from ..inputs.request import Request
 from ..tensors import Tensors, int32, read_string, read_strings, strings
-from ..text.words import Transcript
+from ..text.segment.words import Transcript
 from .conditioning import Conditioning
 from .context import RequestContext
 

@@ -10,7 +10,7 @@ from ..audio.features import SAMPLE_RATE
 from ..errors import InvalidInput
 from ..inputs.request import MAX_HOURS, Request
 from ..tensors import Tensors, int32, strings
-from ..text.breaks import NO_BREAK, split_at_breaks
+from ..text.markup.breaks import NO_BREAK, split_at_breaks
 from ..text.traced import TracedText
 from .assembly import AudioAssembler, Passage, joined, pause_samples, samples_in, silences
 from .chunking import AudioPiece

@@ -17,7 +17,7 @@ STEP_CONTEXTS = (
     15  # A decode step's graphs have so many for each batch size, and a slot adds at most one size.
 )
 OTHER_CONTEXTS = 8  # This covers any other graph's profiles and captured shapes, and the decoder's prefills.
-# A model's workspace is its working memory. docs/operate/gpu.md explains these figures and those of the workloads.
+# A model's workspace is its working memory. docs/operate/gpu.md explains these and the workloads' figures.
 WORKSPACE_MB = {"conditioning_encoders": 550, "gpt_decoder": 250}
 FLOAT32_WORKSPACE_MB = WORKSPACE_MB | {"conditioning_encoders": 950}
 # This layer of a conformer holds the encoders' largest tensor. Every other peak is in float32 anyway.

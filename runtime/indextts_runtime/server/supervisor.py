@@ -17,7 +17,7 @@ from ..gate import AdmissionGate, ClosedReason
 from ..manifest.discovery import has_indextts, load_manifests
 from ..preflight.launch import preflight
 from ..settings import MEBIBYTE, SHARED_MEMORY, Settings
-from ..text.glossary import read_glossary
+from ..text.normalize.glossary import read_glossary
 from . import local_client
 from .health import HealthServer, State, health_server
 from .ports import Ports

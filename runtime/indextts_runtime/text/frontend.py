@@ -9,26 +9,27 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 from pathlib import Path
 
+from indextts_protocol.table import TABLE
+
 from ..errors import NOTHING_TO_SPEAK, InvalidInput
-from ..inputs.table import TABLE
 from ..repository.parts import Repository
-from .breaks import NO_BREAK
-from .byte_pairs import BytePairs
 from .characters import clean_characters
-from .duration import MAX_SEGMENT_SECONDS, expected_seconds
-from .glossary import EXPORTED_GLOSSARY, Glossary, merge_glossaries, parse_glossary, read_glossary
 from .languages import EMBEDDED_LANGUAGES, guess_language
+from .markup.breaks import NO_BREAK
 from .nemo import NemoGrammars
-from .punctuation import fold_string
+from .normalize.glossary import EXPORTED_GLOSSARY, Glossary, merge_glossaries, parse_glossary, read_glossary
+from .normalize.sections import Reading, Section
+from .normalize.terms import Terms
 from .readings import ANNOTATION, without_marks
-from .sections import Reading, Section
-from .segments import SOUND, cut_segments
-from .sentence_pieces import SentencePieces
-from .sentences import UNITS, SentenceEnds, find_ends
-from .terms import Terms
-from .tokenizer import Tokenizer, TokenSpan, warn_of_unknown
+from .segment.duration import MAX_SEGMENT_SECONDS, expected_seconds
+from .segment.segments import SOUND, cut_segments
+from .segment.sentences import UNITS, SentenceEnds, find_ends
+from .segment.words import Transcript, transcribe
+from .tokenize.byte_pairs import BytePairs
+from .tokenize.punctuation import fold_string
+from .tokenize.sentence_pieces import SentencePieces
+from .tokenize.tokenizer import Tokenizer, TokenSpan, warn_of_unknown
 from .traced import TracedText
-from .words import Transcript, transcribe
 
 MAX_CHARACTERS = 20_000
 START_ID, STOP_ID = 0, 1

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from indextts_client import Client
-from tests.support import exports
-from tests.support.gateways import Gateway, cancels_its_work
-from tests.support.paths import CHECKOUT
-from tests.support.servers import Server, wait_for
+from testkit import exports
+from testkit.gateways import Gateway, cancels_its_work
+from testkit.paths import CHECKOUT
+from testkit.servers import Server, wait_for
 
 pytestmark = pytest.mark.agents
 HERE = Path(__file__).parent

@@ -13,10 +13,10 @@ from indextts_export.checkpoint import locate
 from indextts_export.checkpoint.files import QWEN_FILES
 from indextts_export.checkpoint.revisions import PINS, Revisions
 from indextts_export.errors import ExportError
-from tests.support.companions import Direct, assert_matches, row_of
-from tests.support.kit import load_cases, recordings
-from tests.support.paths import CHECKOUT
-from tests.support.servers import Server, run
+from testkit.conformance.companions import Direct, assert_matches, row_of
+from testkit.conformance.kit import load_cases, recordings
+from testkit.paths import CHECKOUT
+from testkit.servers import Server, run
 from tests.support.stand_in_hub import StandInHub
 from tests.support.tiers import slow
 
@@ -29,10 +29,10 @@ print(Downloader().fetch("IndexTeam/IndexTTS-2.5", "gpt.pth"))
 WITH_KEPT_GRAPHS = f"""
 import sys
 sys.path.append({str(CHECKOUT)!r})
-import indextts_client.cli
+import indextts_cli.main
 from tests.support import exports
 exports.keeping_traces().start()
-indextts_client.cli.main()
+indextts_cli.main.main()
 """
 LICENSES = """
 import pathlib, sys
@@ -189,7 +189,7 @@ def test_a_revision_is_for_the_model_itself_unless_it_names_a_repository():
 
 def test_too_little_disk_is_found_before_any_download(hub, environment, tmp_path):
     script = "import shutil, types; shutil.disk_usage = lambda _: types.SimpleNamespace(free=1000)"
-    script += "; import indextts_client.cli; indextts_client.cli.main()"
+    script += "; import indextts_cli.main; indextts_cli.main.main()"
     result = python(script, environment, "export", "--out", tmp_path / "repository")
     assert result.returncode == 1 and "of disk for" in result.stderr and hub.sent == {}
 

@@ -15,7 +15,7 @@ from indextts_export.errors import ExportError
 from indextts_export.graphs.indextts import load_graphs
 from indextts_export.graphs.target import Target
 from indextts_export.repository import indextts
-from tests.support.kit import TINY
+from testkit.conformance.kit import TINY
 from tests.support.tiers import slow
 
 BIGVGAN = "hf_cache/bigvgan/bigvgan_generator.pt"

@@ -20,8 +20,8 @@ from indextts_export.graphs.indextts import load_graphs
 from indextts_export.graphs.target import Target
 from indextts_runtime.engines.self_check import load_reference_cases
 from indextts_runtime.manifest.manifests import Manifest
-from tests.support import exports
-from tests.support.kit import error
+from testkit import exports
+from testkit.conformance.kit import error
 
 
 @pytest.fixture

@@ -13,9 +13,17 @@ from indextts_export.errors import ExportError
 from indextts_export.networks.attention import CachedAttention
 from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest.discovery import load_manifests
-from tests.support import exports
-from tests.support.companions import COMPANIONS, DEPFORMER, Direct, assert_matches, causal, forced, row_of
-from tests.support.kit import error, recordings
+from testkit import exports
+from testkit.conformance.companions import (
+    COMPANIONS,
+    DEPFORMER,
+    Direct,
+    assert_matches,
+    causal,
+    forced,
+    row_of,
+)
+from testkit.conformance.kit import error, recordings
 
 FRAMES = recordings("depformer_tiny")
 QKV = "depformer.layers.1.self_attn.in_proj_weight"

@@ -15,7 +15,7 @@ from indextts_export.passes.lowering import KernelSnake
 from indextts_runtime.engines.host_cpu import instruction_set
 from indextts_runtime.engines.onnx_cpu import session_options
 from indextts_runtime.kernels.operators import full_attention
-from tests.support.kit import error
+from testkit.conformance.kit import error
 
 X86 = ["sse4", "avx2", "avx512"]
 BEST = instruction_set()

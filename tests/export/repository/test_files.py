@@ -12,7 +12,7 @@ from indextts_export.repository import staging
 from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest.discovery import is_repository
 from indextts_runtime.manifest.manifests import FORMAT, Manifest
-from tests.support.servers import COMMAND, HEEDING_CTRL_C, run
+from testkit.servers import COMMAND, HEEDING_CTRL_C, run
 from tests.support.tiers import slow
 
 

@@ -12,8 +12,8 @@ from indextts_runtime.acoustic.mel_request import MelRequest
 from indextts_runtime.acoustic.s2mel import S2Mel
 from indextts_runtime.acoustic.vocoder import Vocoder, VocoderRequest
 from indextts_runtime.inputs.params import FlowParams
+from testkit.conformance.kit import error
 from tests.support.batching import run_all
-from tests.support.kit import error
 
 HALF_A_16_BIT_STEP = 2**-16
 engines = pytest.mark.parametrize("engine", ["onnxruntime", "torch"])

@@ -17,9 +17,9 @@ from indextts_runtime.acoustic.schedule import shared_times, solver_times
 from indextts_runtime.inputs.params import FlowParams
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
+from testkit.conformance.kit import error
+from testkit.conformance.stages import Stages
 from tests.support.batching import run_all
-from tests.support.kit import error
-from tests.support.stages import Stages
 from tests.support.tiers import slow
 
 

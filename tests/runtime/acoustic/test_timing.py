@@ -8,8 +8,8 @@ from tritonclient.utils import InferenceServerException
 
 from indextts_runtime.acoustic.timing import fit_to_duration, most_frames
 from indextts_runtime.errors import InvalidInput
-from tests.support.kit import TINY, clip
-from tests.support.servers import Speech
+from testkit.conformance.kit import TINY, clip
+from testkit.servers import Speech
 
 REQUEST = {
     "text": '<break time="100ms"/>Is the coffee ready?<break time="0.4s"/>Nothing is better. '

@@ -7,7 +7,7 @@ from indextts_runtime.audio.clip import clip_features
 from indextts_runtime.audio.decode import decode
 from indextts_runtime.audio.features import encoder_inputs
 from indextts_runtime.errors import InvalidInput
-from tests.support.sounds import encode, noise, tone, wav
+from testkit.sounds import encode, noise, tone, wav
 
 
 @pytest.mark.parametrize(

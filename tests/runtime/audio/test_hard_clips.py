@@ -16,9 +16,9 @@ from indextts_runtime.audio.clip import clip_features
 from indextts_runtime.audio.decode import decode
 from indextts_runtime.audio.silence import speech_start
 from indextts_runtime.errors import InvalidInput
-from tests.support.kit import clip, error
-from tests.support.paths import CHECKOUT, DATA
-from tests.support.sounds import encode, noise, tone, wav
+from testkit.conformance.kit import clip, error
+from testkit.paths import CHECKOUT, DATA
+from testkit.sounds import encode, noise, tone, wav
 from tests.support.tiers import slow
 
 LINES = map(json.loads, (DATA / "hard-inputs/hard-inputs.jsonl").read_bytes().splitlines())

@@ -1,8 +1,8 @@
 """The depformer runs only the steps that a frame needs."""
 
 from indextts_runtime.engines.onnx_cpu import OnnxCpuEngine
-from tests.support.companions import Direct, assert_matches, row_of
-from tests.support.kit import recordings
+from testkit.conformance.companions import Direct, assert_matches, row_of
+from testkit.conformance.kit import recordings
 
 FRAMES = recordings("depformer_tiny")
 

@@ -18,10 +18,10 @@ from indextts_runtime.kernels import anti_aliased_snake, cached_attention, sampl
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
+from testkit.conformance.kit import error
+from testkit.conformance.stages import Stages
+from testkit.doubles.gpu_processes import serve
 from tests.support.decoding import finish, prompt
-from tests.support.gpu_processes import serve
-from tests.support.kit import error
-from tests.support.stages import Stages
 from tests.support.tiers import cases_of
 
 KERNELS = {"anti_aliased_snake", "cached_attention", "left_padded_attention"}

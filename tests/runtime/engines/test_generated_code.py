@@ -27,9 +27,9 @@ from indextts_runtime.engines.cuda_graphs import CudaGraphDevice, CudaGraphEngin
 from indextts_runtime.engines.self_check import ReferenceCase, largest_error
 from indextts_runtime.manifest.manifests import Manifest
 from indextts_runtime.manifest.specs import MIN
+from testkit.doubles import full_size, inductor
+from testkit.paths import CHECKOUT
 from tests.support.compile_kernels import SHARED_KIB
-from tests.support.doubles import full_size, inductor
-from tests.support.paths import CHECKOUT
 
 pytestmark = pytest.mark.generated
 TARGET = Target("torch", "float16", "cuda")

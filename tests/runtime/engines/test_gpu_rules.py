@@ -23,8 +23,8 @@ from indextts_runtime.models.bigvgan import BigVganModel
 from indextts_runtime.models.s2mel import S2MelModel
 from indextts_runtime.talker.decoder import Decoder
 from indextts_runtime.voices.encoders import ConditioningEncoders
-from tests.support.doubles.cuda import Cuda, RuleBroken
-from tests.support.gpu_processes import (
+from testkit.doubles.cuda import Cuda, RuleBroken
+from testkit.doubles.gpu_processes import (
     CARDS,
     clip,
     gpu_process,

@@ -23,11 +23,11 @@ from indextts_runtime.manifest.manifests import Manifest
 from indextts_runtime.repository.memory_plan import plan_memory
 from indextts_runtime.repository.profiles import served_spec
 from indextts_runtime.settings import MEBIBYTE, Settings
-from tests.support.built_plans import TARGET, build
-from tests.support.companions import Direct, assert_matches, forced
-from tests.support.kit import FULL, TINY, load_cases, recordings
+from testkit.conformance.companions import Direct, assert_matches, forced
+from testkit.conformance.kit import FULL, TINY, load_cases, recordings
+from testkit.conformance.stages import Stages
+from testkit.doubles.built_plans import TARGET, build
 from tests.support.small_graphs import full_graph, talker_graph, write
-from tests.support.stages import Stages
 from tests.support.stand_ins import BoundOnCpu, PlansOnCpu, on_device
 from tests.support.tiers import cases_of, slow
 

@@ -16,10 +16,10 @@ from indextts_runtime.inputs.params import FlowParams
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
+from testkit.conformance.kit import error, load_cases
+from testkit.conformance.stages import Stages
 from tests.support.batching import assert_same_alone_and_together
 from tests.support.decoding import finish, prompt
-from tests.support.kit import error, load_cases
-from tests.support.stages import Stages
 from tests.support.tiers import cases_of
 
 

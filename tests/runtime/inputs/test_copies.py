@@ -10,20 +10,20 @@ import pytest
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
 
-from indextts_client.cli import build_parser
-from indextts_client.commands.arguments import controls_of
+from indextts_cli.commands.arguments import controls_of
+from indextts_cli.main import build_parser
 from indextts_client.inputs import speech_inputs
 from indextts_export.graphs.target import Target
+from indextts_protocol.table import EMOTIONS, TABLE, Inputs
 from indextts_runtime.inputs.params import FlowParams, SamplingParams
-from indextts_runtime.inputs.table import EMOTIONS, TABLE, Inputs
 from indextts_runtime.manifest.specs import GraphLimits
 from indextts_runtime.text import frontend
-from tests.support.kit import FULL, KIT
-from tests.support.paths import CHECKOUT
+from testkit.conformance.kit import FULL, KIT
+from testkit.paths import CHECKOUT
 from tools.generate_inputs import GENERATED, regenerated
 
 CONTROLS = [name for name, entry in TABLE.items() if not entry.required]
-WEB = CHECKOUT / "client/indextts_client/gateway/web"
+WEB = CHECKOUT / "gateway/indextts_gateway/web"
 
 
 def configured_inputs(model):
@@ -92,7 +92,7 @@ def test_the_command_line_sends_each_control_with_its_type(name, tmp_path):
 
 def test_the_client_can_import_the_table_without_the_servers_dependencies():
     script = (
-        "import sys; before = set(sys.modules); import indextts_runtime.inputs.table; "
+        "import sys; before = set(sys.modules); import indextts_protocol.table; "
         "print(*{name.partition('.')[0] for name in set(sys.modules) - before})"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from indextts_client.inputs import speech_inputs
+from indextts_protocol.table import TABLE
 from indextts_runtime.errors import InvalidInput
 from indextts_runtime.inputs.params import FlowParams, SamplingParams
 from indextts_runtime.inputs.request import Request
-from indextts_runtime.inputs.table import TABLE
 from indextts_runtime.manifest.specs import GraphLimits
 
 NUMBERS = [name for name, entry in TABLE.items() if entry.datatype in ("INT32", "INT64", "FP32")]

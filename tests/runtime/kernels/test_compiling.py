@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from testkit.paths import CHECKOUT
 from tests.support.compile_kernels import SHARED_KIB
-from tests.support.paths import CHECKOUT
 from tests.support.tiers import slow
 
 pytestmark = pytest.mark.heavy

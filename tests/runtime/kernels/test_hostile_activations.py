@@ -10,7 +10,7 @@ from indextts_export.graphs.indextts import load_graphs
 from indextts_export.graphs.target import Target
 from indextts_export.passes.lowering import lower, lowering_for
 from indextts_runtime.kernels import anti_aliased_snake, cached_attention, left_padded_attention, operators
-from tests.support.kit import error
+from testkit.conformance.kit import error
 
 KERNELS = {"bigvgan": anti_aliased_snake, "gpt": cached_attention, "flow_step": left_padded_attention}
 SCORES = ["reported-scores", "sharp-scores", "offset-scores"]

@@ -14,7 +14,7 @@ from indextts_runtime.kernels import (
     sampler,
     tiles,
 )
-from tests.support import kit
+from testkit.conformance import kit
 
 pytestmark = pytest.mark.heavy
 # The interpreter has no bfloat16, as NumPy has none.

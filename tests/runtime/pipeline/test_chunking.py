@@ -9,7 +9,7 @@ from indextts_runtime.acoustic.timing import frame_count
 from indextts_runtime.acoustic.vocoder import Vocoder
 from indextts_runtime.inputs.params import FlowParams
 from indextts_runtime.pipeline import chunking
-from tests.support.kit import TINY, error, load_cases
+from testkit.conformance.kit import TINY, error, load_cases
 
 
 class LocalSegment:

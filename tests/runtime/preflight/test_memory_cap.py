@@ -18,8 +18,8 @@ from indextts_runtime.repository import memory_plan
 from indextts_runtime.repository.memory_plan import CONTEXT
 from indextts_runtime.repository.parts import within_free_memory
 from indextts_runtime.settings import MEBIBYTE
-from tests.support.doubles import full_size, libraries
-from tests.support.gpu_processes import CARDS, gpu_process
+from testkit.doubles import full_size, libraries
+from testkit.doubles.gpu_processes import CARDS, gpu_process
 
 pytestmark = pytest.mark.heavy
 MODELS = ["conditioning_encoders", "gpt_decoder", "s2mel", "bigvgan"]

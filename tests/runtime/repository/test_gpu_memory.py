@@ -20,7 +20,7 @@ from indextts_runtime.repository.memory_plan import plan_memory
 from indextts_runtime.settings import MEBIBYTE
 from indextts_runtime.talker.decoder import Decoder
 from indextts_runtime.voices.encoders import ConditioningEncoders
-from tests.support.gpu_processes import (
+from testkit.doubles.gpu_processes import (
     LONGEST_PROMPT,
     clip,
     gpu_process,

@@ -8,7 +8,7 @@ from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest.manifests import CompanionManifest, Manifest
 from indextts_runtime.repository.memory_plan import CONTEXT, LARGE, SMALL, plan_memory, slot_bytes
 from indextts_runtime.settings import MEBIBYTE, Settings
-from tests.support.doubles import full_size
+from testkit.doubles import full_size
 
 SMALL_CARD = 7800 * MEBIBYTE  # What CUDA reports of a card of 8 GB.
 

@@ -15,8 +15,8 @@ from indextts_runtime.manifest.manifests import Manifest
 from indextts_runtime.repository.profiles import served_spec
 from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
-from tests.support.doubles import libraries
-from tests.support.gpu_processes import LONGEST_PROMPT, gpu_process, mel_request, serve, zeros
+from testkit.doubles import libraries
+from testkit.doubles.gpu_processes import LONGEST_PROMPT, gpu_process, mel_request, serve, zeros
 
 cards = pytest.mark.parametrize("card", [8, 24])
 

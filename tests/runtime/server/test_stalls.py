@@ -11,7 +11,7 @@ import pytest
 
 from indextts_runtime import progress
 from indextts_runtime.server import stalls
-from tests.support.servers import wait_for
+from testkit.servers import wait_for
 
 LIMIT = 4
 PROGRAM = """

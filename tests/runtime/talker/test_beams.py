@@ -13,8 +13,8 @@ from indextts_runtime.inputs.params import SamplingParams
 from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
 from indextts_runtime.talker.search import Search
+from testkit.conformance.kit import TINY, error, load_cases
 from tests.support.decoding import finish, prompt
-from tests.support.kit import TINY, error, load_cases
 
 CODES, START, STOP = 151, 149, 150
 

@@ -10,8 +10,8 @@ from indextts_runtime.errors import InvalidInput, Unavailable
 from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
 from indextts_runtime.talker.decoder_tensors import prompt_tensors, read_prompt
+from testkit.conformance.kit import error
 from tests.support.decoding import finish, prompt
-from tests.support.kit import error
 
 
 @pytest.fixture

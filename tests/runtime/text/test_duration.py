@@ -4,8 +4,8 @@ import wave
 
 import pytest
 
-from indextts_runtime.text.duration import MAX_SEGMENT_SECONDS, expected_seconds
 from indextts_runtime.text.frontend import TextPreparer
+from indextts_runtime.text.segment.duration import MAX_SEGMENT_SECONDS, expected_seconds
 from tests.support.text import VERSIONS, prepare, tokenizer
 
 SENTENCES = [

@@ -8,7 +8,7 @@ import pytest
 from indextts_runtime.errors import InvalidInput
 from indextts_runtime.text import japanese
 from indextts_runtime.text.traced import TracedText
-from tests.support.kit import TINY, load_cases
+from testkit.conformance.kit import TINY, load_cases
 from tests.support.text import VERSIONS, ids_of, prepare, said, tokenizer
 
 RANKS = 421  # Of the stand-in vocabulary. Control tokens follow.

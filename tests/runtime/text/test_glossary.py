@@ -12,7 +12,7 @@ from indextts_runtime.models.text_frontend import TextFrontendModel
 from indextts_runtime.settings import Settings
 from indextts_runtime.tensors import read_strings, strings
 from indextts_runtime.text.frontend import TextPreparer
-from indextts_runtime.text.glossary import EXPORTED_GLOSSARY, read_glossary
+from indextts_runtime.text.normalize.glossary import EXPORTED_GLOSSARY, read_glossary
 from tests.support.text import STAND_INS, said, tokenizer
 
 GLOSSARY = """\

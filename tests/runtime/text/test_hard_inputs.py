@@ -5,7 +5,7 @@ import json
 import pytest
 
 from indextts_runtime.errors import InvalidInput
-from tests.support.paths import DATA
+from testkit.paths import DATA
 from tests.support.text import STAND_INS, VERSIONS, ids_of, prepare, tokenizer
 
 FILE = DATA / "hard-inputs" / "hard-inputs.jsonl"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.paths import DATA
+from testkit.paths import DATA
 from tests.support.text import said
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from indextts_runtime.errors import InvalidInput
-from tests.support.paths import CHECKOUT
+from testkit.paths import CHECKOUT
 from tests.support.text import said
 
 ENGLISH = {

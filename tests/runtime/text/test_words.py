@@ -5,7 +5,7 @@ import random
 import pytest
 
 from indextts_runtime.errors import InvalidInput
-from indextts_runtime.text.words import split_words
+from indextts_runtime.text.segment.words import split_words
 from tests.runtime.text.test_generated import MARKUP, NUMBERS, SIGNS, UNITS, WORDS
 from tests.support.text import prepare
 

@@ -6,8 +6,8 @@ import zipfile
 
 import pytest
 
-from indextts_client.gateway.voices import _entry
 from indextts_client.results import Voice
+from indextts_gateway.http.voices import _entry
 from indextts_runtime.errors import InvalidInput
 from indextts_runtime.voices.store import VoiceStore
 from tests.support.damage import ODD_VALUES, damaged

@@ -9,8 +9,8 @@ import sys
 import pytest
 import torch
 
-from tests.support.paths import CHECKOUT
-from tests.support.servers import HEEDING_CTRL_C
+from testkit.paths import CHECKOUT
+from testkit.servers import HEEDING_CTRL_C
 from tests.tools.gpu_check.faults import append_to_model
 from tools.gpu_check.builds import ALL_CHECKPOINTS, plan_builds
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support.kit import load_cases, recordings
-from tests.support.stages import Stages
+from testkit.conformance.kit import load_cases, recordings
+from testkit.conformance.stages import Stages
 from tests.tools.gpu_check import faults
 from tools.gpu_check import workload
 from tools.gpu_check.part_process import run_part

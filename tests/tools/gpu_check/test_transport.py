@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from indextts_runtime.settings import Settings
-from tests.support.paths import CHECKOUT
+from testkit.paths import CHECKOUT
 from tools.gpu_check.transport.server import Server, ServerFault
 
 MODEL = """

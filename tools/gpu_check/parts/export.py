@@ -3,7 +3,7 @@
 from indextts_export.repository.fingerprint import fingerprint, is_current
 from indextts_export.target_choice import choose_target
 from indextts_runtime.manifest.discovery import load_manifests
-from tests.support.companions import COMPANIONS
+from testkit.conformance.companions import COMPANIONS
 
 from ..assignment import Assignment
 from ..builds import ALIGNER

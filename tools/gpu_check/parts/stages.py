@@ -10,8 +10,8 @@ from indextts_runtime.engines.self_check import relative_error
 from indextts_runtime.inputs.params import SamplingParams
 from indextts_runtime.talker.sequences import Prompt
 from indextts_runtime.tensors import Tensors
-from tests.support.kit import Case, clip, limit, load_cases
-from tests.support.stages import Stages, read_wav
+from testkit.conformance.kit import Case, clip, limit, load_cases
+from testkit.conformance.stages import Stages, read_wav
 
 from ..assignment import Assignment
 from ..forced_decoder import ForcedDecoder

@@ -13,8 +13,8 @@ from indextts_runtime.inputs.params import FlowParams, SamplingParams
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.talker.decoder import Decoder
 from indextts_runtime.talker.sequences import Prompt
-from tests.support.kit import clip
-from tests.support.stages import Stages, read_wav
+from testkit.conformance.kit import clip
+from testkit.conformance.stages import Stages, read_wav
 
 from ..assignment import Assignment
 from ..stopwatch import median_seconds

@@ -12,8 +12,8 @@ from typing import Any
 from indextts_runtime.audio.features import SAMPLE_RATE
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.tensors import Tensors
-from tests.support.kit import FULL, TINY, load_cases
-from tests.support.stages import read_wav
+from testkit.conformance.kit import FULL, TINY, load_cases
+from testkit.conformance.stages import read_wav
 
 
 class TextFrontend:

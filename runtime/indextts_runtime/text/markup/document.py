@@ -4,10 +4,10 @@ import html
 import re
 from typing import NamedTuple
 
-from ..breaks import ATTEMPTED_TAG
 from ..characters import clean_characters, remove_invisible
 from ..readings import hide_annotations
 from ..traced import TracedText
+from .breaks import ATTEMPTED_TAG
 from .elements import Words
 from .formulas import lift_formulas
 from .inserts import INSERT, Inserts

@@ -1,0 +1,1 @@
+"""Times this server's presets beside the official code and its peers: `make bench`."""

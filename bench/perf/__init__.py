@@ -1,0 +1,1 @@
+"""Runs `perf_analyzer` against a running server: `make perf`."""

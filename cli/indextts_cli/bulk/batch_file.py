@@ -1,0 +1,136 @@
+"""Reads and checks a batch file, in upstream's JSON Lines format."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from indextts_client.audio.formats import AudioFormat
+from indextts_client.controls import CLIPS
+
+from ..errors import CommandError
+from ..files.text_files import read_text
+from .directions import check_keys, row_controls, string_at, whole_number
+from .resume import Journal
+from .rows import Problems, Row, json_rows
+from .utterances import Utterance
+
+KEYS = ("text", "text_file", "output", "silence_after_ms")
+LONGEST_SILENCE_MS = 3_600_000
+
+
+@dataclass(frozen=True)
+class BatchOptions:
+    """What the command line says about every line of a batch file."""
+
+    controls: dict[str, Any]
+    text_encoding: str | None
+    joined_output: Path | None  # With --concat, all lines go into this one file.
+    output_dir: Path | None  # With --output-dir, each line gets a numbered file there.
+    output_prefix: str | None
+    extension: str
+    format_of: Callable[[Path], AudioFormat]
+    side_files_of: Callable[[Path], list[Path]]  # It gives the subtitles and word times of an output.
+    force: bool
+    retakes: list[str]
+
+
+@dataclass(kw_only=True)
+class Line(Utterance):
+    """One line of a batch file, and where its audio goes."""
+
+    output: Path
+    audio_format: AudioFormat
+    silence_after_ms: int
+    has_own_seed: bool
+
+
+def read_batch(path: Path, options: BatchOptions, journal: Journal) -> list[Line]:
+    problems = Problems()
+    lines = []
+    for number, row in enumerate(json_rows(path, options.text_encoding, problems), 1):
+        with problems.at(row.place):
+            lines.append(_read_line(row, number, path.parent, options))
+    _check_outputs(lines, options, journal, problems)
+    for wanted in options.retakes:
+        with problems.at("--retake"):
+            _find(lines, wanted).retake = True
+    problems.check()
+    if not lines:
+        raise CommandError(f"{path} has no lines")
+    return lines
+
+
+def _read_line(row: Row, number: int, folder: Path, options: BatchOptions) -> Line:
+    check_keys(row.values, KEYS)
+    text = _text(row.values, folder, options.text_encoding)
+    controls = row_controls(row.values, options.controls, folder)
+    output = _output(row.values, number, folder, options)
+    if "silence_after_ms" in row.values and not options.joined_output:
+        raise CommandError("silence_after_ms is only for --concat")
+    silence = whole_number(row.values.get("silence_after_ms", 0), "silence_after_ms", LONGEST_SILENCE_MS)
+    line = Line(
+        place=row.place,
+        text=text,
+        controls=controls,
+        name=str(number) if options.joined_output else output.stem,
+        output=output,
+        audio_format=options.format_of(output),
+        silence_after_ms=silence,
+        has_own_seed="seed" in row.values,
+    )
+    line.check()
+    return line
+
+
+def _find(lines: list[Line], wanted: str) -> Line:
+    """Finds a line by its number in the file, as messages give it, or else by its output."""
+    by_number = [line for line in lines if line.place.endswith(f", line {wanted}")]
+    by_path = [line for line in lines if line.output.resolve() == Path(wanted).resolve()]
+    found = by_number or by_path or [line for line in lines if line.output.name == wanted]
+    if len(found) != 1:
+        raise CommandError(f"{wanted!r} must be the number of one line in the file, or its output")
+    if found[0].has_own_seed:
+        raise CommandError(f"{found[0].place} has its seed; change that in place of --retake")
+    return found[0]
+
+
+def _check_outputs(lines: list[Line], options: BatchOptions, journal: Journal, problems: Problems) -> None:
+    """Refuses an output that would overwrite another output, a clip, or a file that batch did not write."""
+    clips = {line.controls[clip].resolve() for line in lines for clip in CLIPS if clip in line.controls}
+    if options.joined_output:
+        outputs = [("--output", line.output) for line in lines[:1]]
+    else:
+        outputs = [(line.place, line.output) for line in lines]
+    outputs += [(place, path) for place, output in outputs for path in options.side_files_of(output)]
+    first_places: dict[Path, str] = {}
+    for place, output in outputs:
+        with problems.at(place):
+            first_place = first_places.setdefault(output.resolve(), place)
+            if first_place != place:
+                raise CommandError(f"{output} is also the output of {first_place}")
+            if output.resolve() in clips:
+                raise CommandError(f"{output} is used as a clip, so it cannot be an output")
+            if output.exists() and not journal.origins(output) and not options.force:
+                raise CommandError(f"{output} exists, and is not as batch wrote it; --force replaces it")
+
+
+def _text(values: dict[str, Any], folder: Path, encoding: str | None) -> str:
+    if ("text" in values) == ("text_file" in values):
+        raise CommandError("give exactly one of text and text_file")
+    if "text" in values:
+        return string_at(values, "text")
+    return read_text(folder / string_at(values, "text_file"), encoding).strip()
+
+
+def _output(values: dict[str, Any], number: int, folder: Path, options: BatchOptions) -> Path:
+    if "output" in values and (options.output_dir or options.joined_output):
+        raise CommandError("output cannot be given with --output-dir or --concat")
+    if options.joined_output:
+        return options.joined_output
+    if options.output_dir:
+        prefix = f"{options.output_prefix}-" if options.output_prefix else ""
+        return options.output_dir / f"{prefix}{number:04}.{options.extension}"
+    if "output" not in values:
+        raise CommandError("give an output, or use --output-dir or --concat")
+    return folder / string_at(values, "output")

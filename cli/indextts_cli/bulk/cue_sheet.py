@@ -1,0 +1,177 @@
+"""Joins a subtitle file, its cue sheet and the command line's controls into the cues to speak."""
+
+import math
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from indextts_client.controls import has_words
+from indextts_client.results import folded_name
+
+from ..console import note, warn
+from ..errors import CommandError
+from .cues import MAX_HOURS, read_cues
+from .directions import KEYS, check_keys, row_controls, string_at
+from .numbered_cues import Cue
+from .rows import Problems, Row, csv_rows, json_rows
+from .utterances import Utterance
+
+OWN_KEYS = ("cue", "speaker", "text", "notes")
+NOTES = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|（[^（）]*）|【[^【】]*】|[♪♫][^♪♫]*(?:[♪♫]|$)")
+LABEL = re.compile(r"([^:：]{1,40})[:：]\s*")
+BREATH_SECONDS = 0.1  # A cue that runs on still ends this long before the next.
+
+
+@dataclass(frozen=True)
+class DubOptions:
+    """What the command line says about every cue."""
+
+    controls: dict[str, Any]
+    text_encoding: str | None
+    sheet: Path | None
+    retakes: list[str]
+    speakers: list[str]  # Each is NAME=VOICE.
+    start: float | None
+    run_on_seconds: float
+    skip_notes: bool
+
+
+@dataclass(kw_only=True)
+class SpokenCue(Utterance):
+    """A cue that has words, with the controls that its speaker and its row of the sheet give it."""
+
+    cue: Cue
+    seconds: float  # This is the time that it may take.
+    # A seed from the sheet is a part of the fingerprint, so that a retake that was kept is not reused for it.
+    has_own_seed: bool
+
+
+class Sheet:
+    """Holds the rows that direct one cue, by its place, and those that direct all of a speaker's cues."""
+
+    def __init__(self, cues: list[Cue], options: DubOptions, problems: Problems) -> None:
+        self._cues = defaultdict(list)
+        for cue in cues:
+            self._cues[cue.name.lstrip("0")].append(cue)
+        self.of_cue: dict[str, Row] = {}
+        self.of_speaker: dict[str, tuple[Row, Path]] = {}  # Each has the folder that its paths start from.
+        for option in options.speakers:
+            name, _, voice = option.partition("=")
+            self.of_speaker[folded_name(name)] = Row(f"--speaker {option}", {"voice": voice}), Path()
+        if sheet := options.sheet:
+            if sheet.suffix.lower() in (".jsonl", ".json", ".ndjson"):
+                rows = json_rows(sheet, options.text_encoding, problems)
+            else:
+                rows = csv_rows(sheet, options.text_encoding, problems, OWN_KEYS[:2], (*OWN_KEYS, *KEYS))
+            for row in rows:
+                with problems.at(row.place):
+                    self._add(row, sheet.parent)
+            if not self.of_cue and not self.of_speaker:
+                warn(f"{sheet} directs no cue")
+
+    def find(self, name: Any) -> Cue:
+        # A spreadsheet drops the leading zeros of a number, and may write 7 as 7.0.
+        found = self._cues[re.sub(r"[.,]00?$", "", str(name).strip()).lstrip("0")]
+        if not found:
+            raise CommandError(f"there is no cue {name!r}")
+        if len(found) > 1:
+            raise CommandError(f"two cues are called {name!r}, at {found[0].place} and {found[1].place}")
+        return found[0]
+
+    def _add(self, row: Row, folder: Path) -> None:
+        check_keys(row.values, OWN_KEYS)
+        if "cue" in row.values:
+            cue = self.find(row.values["cue"])
+            name, earlier = f"cue {cue.name}", self.of_cue.setdefault(cue.place, row)
+        elif "speaker" in row.values and "text" not in row.values:
+            name = string_at(row.values, "speaker")
+            earlier, _ = self.of_speaker.setdefault(folded_name(name), (row, folder))
+        else:
+            raise CommandError("cue must give the cue's number or identifier")
+        if earlier is not row:
+            raise CommandError(f"{name} is also at {earlier.place}")
+
+
+def read_spoken_cues(subtitles: Path, options: DubOptions) -> tuple[list[SpokenCue], float]:
+    """Returns the cues that have words, and the end of the last cue, spoken or not."""
+    problems = Problems()
+    cues = read_cues(subtitles, options.text_encoding, problems, options.start)
+    problems.check()
+    sheet = Sheet(cues, options, problems)
+    retaken_places = set()
+    for name in options.retakes:
+        with problems.at("--retake"):
+            retaken_places.add(sheet.find(name).place)
+
+    spoken = []
+    for cue in cues:
+        row = sheet.of_cue.get(cue.place, Row(cue.place, {}))
+        with problems.at(row.place):
+            line = _direct(cue, row, sheet, options)
+            line.retake = cue.place in retaken_places
+            if line.retake and line.has_own_seed:
+                raise CommandError(f"cue {cue.name} has its seed here; change that in place of --retake")
+            if has_words(line.text):
+                line.check()
+                spoken.append(line)
+            elif cue.end > cue.start and not options.skip_notes:
+                warn(f"{cue.place}: cue {cue.name} has no words, and stays silent")
+    problems.check()
+    if not spoken:
+        raise CommandError(f"no cue of {subtitles} has words")
+    _report_speakers(spoken, sheet)
+    if options.run_on_seconds:
+        _let_run_on(spoken, options.run_on_seconds)
+    return spoken, max(cue.end for cue in cues)
+
+
+def _direct(cue: Cue, row: Row, sheet: Sheet, options: DubOptions) -> SpokenCue:
+    text = " ".join(NOTES.sub(" ", cue.text).split()) if options.skip_notes else cue.text
+    # SRT has no field for the speaker, so a name that was given a voice may stand before the words.
+    if (label := LABEL.match(text)) and folded_name(label[1]) in sheet.of_speaker:
+        cue.speakers, text = [label[1].strip()], text[label.end() :]
+    if "speaker" in row.values:
+        cue.speakers = [string_at(row.values, "speaker")]
+    controls = options.controls
+    if cue.speakers and (direction := sheet.of_speaker.get(folded_name(cue.speakers[0]))):
+        controls = row_controls(direction[0].values, controls, direction[1])
+        if len(set(cue.speakers)) > 1:
+            warn(f"{cue.place}: cue {cue.name} has several speakers, and {cue.speakers[0]} says it all")
+    return SpokenCue(
+        place=f"{cue.place} (cue {cue.name})",
+        text=string_at(row.values, "text") if "text" in row.values else text,
+        controls=row_controls(row.values, controls, options.sheet.parent if options.sheet else Path()),
+        name=cue.name,
+        cue=cue,
+        seconds=round(cue.end - cue.start, 3),
+        has_own_seed="seed" in row.values,
+    )
+
+
+def _report_speakers(spoken: list[SpokenCue], sheet: Sheet) -> None:
+    found = {folded_name(name) for line in spoken for name in line.cue.speakers}
+    for name, (row, _) in sheet.of_speaker.items():
+        if name not in found:
+            warn(f"{row.place}: no cue has this speaker")
+    voiceless = [
+        line.cue.speakers[0]
+        for line in spoken
+        if line.cue.speakers
+        and folded_name(line.cue.speakers[0]) not in sheet.of_speaker
+        and "voice" not in sheet.of_cue.get(line.cue.place, Row("", {})).values
+    ]
+    if voiceless:
+        note(f"--speaker NAME=VOICE can give a voice to {', '.join(dict.fromkeys(voiceless))}")
+
+
+def _let_run_on(spoken: list[SpokenCue], most_seconds: float) -> None:
+    starts = [*sorted(line.cue.start for line in spoken), math.inf]
+    for line in spoken:
+        cue = line.cue
+        end = min(
+            starts[bisect_right(starts, cue.start)] - BREATH_SECONDS, cue.end + most_seconds, MAX_HOURS * 3600
+        )
+        line.seconds = max(line.seconds, round(end - cue.start, 3))

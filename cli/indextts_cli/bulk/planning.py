@@ -1,0 +1,91 @@
+"""Decides which lines must be spoken, and with which seed. A take stays unless it must go."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from indextts_client.async_client import AsyncClient
+from indextts_client.inputs import frontend_inputs
+from indextts_client.results import Speech
+
+from ..console import note, warn
+from .fingerprints import digest
+from .resume import Origin, Record, Takes
+from .utterances import Utterance
+
+U = TypeVar("U", bound=Utterance)
+MOST_NAMED = 5
+LIMIT = "max_text_tokens_per_segment"
+READING_LIMIT = 120  # Stored readings are digests of segments of this many tokens, so it must never change.
+
+
+class Planner:
+    """Compares what each kept take was made by with what the server would do now."""
+
+    def __init__(self, client: AsyncClient, force: bool) -> None:
+        self._client, self._force = client, force
+        self._model: str | None = None
+        self._limit: int | None = None
+
+    async def to_speak(
+        self, lines: Sequence[U], is_kept: Callable[[U], bool], takes_of: Callable[[U], Takes]
+    ) -> list[U]:
+        """Returns the lines to speak, each with the seed that it had before, unless it is to be retaken."""
+        kept = {id(line): line for line in lines if not line.retake and is_kept(line)}
+        known = [(line, record.origin) for line in kept.values() if (record := takes_of(line).latest(line))]
+        if known and not await self._client.takes_requests():
+            warn("no server answers, so a change of its glossary or its model would not be noticed")
+        elif known:
+            for line in await self._outdated(known):
+                del kept[id(line)]
+
+        left = [line for line in lines if id(line) not in kept]
+        for line in left:
+            takes = takes_of(line)
+            line.earlier_seed = takes.earlier_seed(line)
+            if line.retake:
+                line.controls["seed"] = None
+            elif line.earlier_seed is not None and (takes.latest(line) or "seed" not in line.controls):
+                line.controls["seed"] = line.earlier_seed
+        return left
+
+    async def record_of(self, line: Utterance, key: str, speech: Speech) -> Record:
+        origin = Origin(await self._model_name(), await self._reading(line))
+        return Record(line.name, line.fingerprint, key, speech.seed, origin)
+
+    async def _outdated(self, known: list[tuple[U, Origin]]) -> list[U]:
+        model = await self._model_name()
+        by_another = [(line, origin) for line, origin in known if model and origin.model not in ("", model)]
+        if by_another:
+            outcome = (
+                "are spoken again, with their seeds" if self._force else "are kept; --force speaks them again"
+            )
+            warn(f"the server has {model}. Takes by {by_another[0][1].model} ({len(by_another)}) {outcome}")
+        others = {id(line) for line, _ in by_another}
+        reread = [
+            line
+            for line, origin in known
+            if id(line) not in others and await self._reading(line) != origin.reading
+        ]
+        if reread:
+            places = ", ".join(line.place for line in reread[:MOST_NAMED]) + ", ..." * (
+                len(reread) > MOST_NAMED
+            )
+            note(f"the server reads these differently now, as after a change of glossary: {places}")
+        return reread + [line for line, _ in by_another if self._force]
+
+    async def _reading(self, line: Utterance) -> str:
+        """Returns a digest of the words that the server reads, which no default of the server changes."""
+        if self._limit is None:
+            self._limit = int(min(READING_LIMIT, (await self._client.limits()).get(LIMIT, READING_LIMIT)))
+        inputs = frontend_inputs(line.text, line.controls | {LIMIT: line.controls.get(LIMIT) or self._limit})
+        outputs = await self._client.infer("text_frontend", inputs, ["spoken"])
+        return digest([spoken.decode() for spoken in outputs["spoken"]])
+
+    async def _model_name(self) -> str:
+        if self._model is None:
+            self._model = await self._client.model_name()
+        return self._model
+
+
+def has_what_is_asked(line: Utterance, take: Speech | None) -> bool:
+    return take is not None and ("words" in take.details or not line.controls.get("word_timestamps"))

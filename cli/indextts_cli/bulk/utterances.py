@@ -1,0 +1,85 @@
+"""Checks many utterances before any is spoken, and then speaks them side by side."""
+
+import asyncio
+import hashlib
+import io
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import av
+
+from indextts_client.controls import CLIPS, MAX_CHARACTERS, MAX_EMOTION_CHARACTERS, has_words
+from indextts_client.inputs import speech_inputs
+
+from ..console import progress_bar
+from ..errors import CommandError, Exit, with_exit_status
+from ..files.user_paths import require_clip
+
+
+@dataclass
+class Utterance:
+    """A text and its controls. `place` names the file and line that it came from, for messages."""
+
+    place: str
+    text: str
+    controls: dict[str, Any]
+    name: str  # From one run to the next, a line of this name keeps its seed, even if its text changes.
+    retake: bool = False
+    fingerprint: str = ""
+    earlier_seed: int | None = None
+
+    def check(self) -> None:
+        """Checks all that can be known without a server."""
+        if len(self.text) > MAX_CHARACTERS:
+            raise CommandError(f"the text may have at most {MAX_CHARACTERS:,} characters; divide it")
+        if not has_words(self.text):
+            raise CommandError("the text has nothing to speak")
+        if len(self.controls.get("emo_text", "")) > MAX_EMOTION_CHARACTERS:
+            raise CommandError(f"the emotion text may have at most {MAX_EMOTION_CHARACTERS:,} characters")
+        for clip in set(CLIPS) & set(self.controls):
+            clip_digest(self.controls[clip])
+        speech_inputs(self.text, {name: value for name, value in self.controls.items() if name not in CLIPS})
+
+
+U = TypeVar("U", bound=Utterance)
+
+
+async def speak_all(utterances: Sequence[U], speak: Callable[[U], Awaitable[None]], concurrency: int) -> None:
+    """Speaks several at a time. After a failure no more start, but those that are running finish."""
+    waiting = iter(utterances)
+    failures: list[CommandError] = []
+
+    async def work() -> None:
+        while not failures and (utterance := next(waiting, None)):
+            try:
+                with with_exit_status(f"{utterance.place}: "):
+                    await speak(utterance)
+                bar.update()
+            except CommandError as error:
+                failures.append(error)
+
+    with progress_bar(len(utterances), "line") as bar:
+        await asyncio.gather(*(work() for _ in range(min(concurrency, len(utterances)))))
+    if failures:
+        advice = "What was finished is kept, so the same command goes on from here."
+        raise CommandError(f"{failures[0]}\n{advice}", failures[0].exit_status)
+
+
+@cache
+def clip_digest(path: Path) -> str:
+    """Checks that the file holds audio, and returns its SHA-256."""
+    try:
+        audio = require_clip(path, Exit.MISSING).read_bytes()
+        # No protocol is allowed, so a playlist cannot make it open anything.
+        with av.open(io.BytesIO(audio), options={"protocol_whitelist": "none"}) as file:
+            is_audio = bool(file.streams.audio)
+    except av.FFmpegError:
+        is_audio = False
+    except OSError as error:
+        raise CommandError(f"cannot read {path}: {error.strerror}", Exit.MISSING) from error
+    if not is_audio:
+        raise CommandError(f"{path} is not an audio file")
+    return hashlib.sha256(audio).hexdigest()

@@ -1,0 +1,122 @@
+"""Turns the options that several commands share into controls, audio formats and connections."""
+
+import asyncio
+import os
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from indextts_client.async_client import DEFAULT_URL, AsyncClient
+from indextts_client.audio.formats import AudioFormat
+from indextts_client.controls import CLIP_OF, CONTROLS
+from indextts_client.transports.base import Tls
+
+from ..bulk.directions import EMOTION_KEYS, option_controls
+from ..errors import CommandError, as_mistake, with_exit_status
+from ..files.chapters import prose_of
+from ..files.text_files import decode, read_text
+from ..files.user_paths import clip_or_name, require_writable
+from ..local_server import local_server
+
+if TYPE_CHECKING:
+    from indextts_client.defaults import Defaults
+
+BULK_RETRIES = 6  # They take about 15 s, in which a full queue may clear.
+
+
+def controls_of(arguments: Namespace) -> dict[str, Any]:
+    """Returns the controls that were given. A clip is a `Path`, which may not exist."""
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    controls = {name: value for name, value in given.items() if name in CONTROLS}
+    for name in CLIP_OF:
+        if name in controls:
+            controls |= clip_or_name(name, controls.pop(name), Path())
+    if "glossary" in controls:
+        controls["glossary"] = read_text(controls["glossary"], None)
+    upstreams = {name: value for name, value in given.items() if name in (*EMOTION_KEYS, "emotion_weight")}
+    return option_controls(upstreams, controls)
+
+
+def text_of(arguments: Namespace) -> str:
+    """Returns the text of `speak` or `read`, from its argument, its file or standard input."""
+    if arguments.file and arguments.file != Path("-"):
+        return prose_of(read_text(arguments.file, arguments.text_encoding), arguments.file.suffix)
+    if arguments.text not in (None, "-"):
+        return str(arguments.text)
+    if sys.stdin.isatty() and not (arguments.text or arguments.file):
+        raise CommandError("give the text as an argument, with --file, or on standard input")
+    return decode(sys.stdin.buffer.read(), "standard input", arguments.text_encoding)
+
+
+def output_format(arguments: Namespace, path: Path) -> AudioFormat:
+    """Returns the format of an output file, and checks that the file can be written."""
+    with as_mistake():
+        audio_format = AudioFormat.of_file(
+            path,
+            arguments.sample_rate,
+            arguments.encoding,
+            arguments.loudness,
+            arguments.bit_rate,
+            arguments.peak,
+        )
+    require_writable(path)
+    return audio_format
+
+
+def defaults_of(arguments: Namespace) -> "Defaults":
+    from indextts_client.defaults import Defaults  # Pydantic is loaded only for the commands that use it.
+
+    with as_mistake():
+        return Defaults.of_options(arguments.default)
+
+
+def origins_of(arguments: Namespace) -> list[str]:
+    """Returns the sites of --allow-origin as a browser names them."""
+    origins = [origin.lower().rstrip("/") for origin in arguments.allow_origin]
+    for origin in origins:
+        if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^/*\s]+", origin):
+            raise CommandError(
+                f"--allow-origin must be one site with no path, such as https://app.example: {origin}"
+            )
+    return [re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin) for origin in origins]
+
+
+def tls_of(arguments: Namespace) -> Tls | None:
+    files = arguments.tls_ca, arguments.tls_certificate, arguments.tls_key
+    for file in files:
+        if file and not file.is_file():
+            raise CommandError(f"there is no file {file}")
+    return Tls(*files) if any(files) else None
+
+
+def split_urls(given: str | list[str] | None) -> list[str]:
+    """Lists the servers of --url, which may be repeated and may hold commas."""
+    if isinstance(given, list):
+        given = ",".join(given)
+    urls = given or os.environ.get("INDEXTTS_URL") or DEFAULT_URL
+    return [url.strip() for url in urls.split(",")]
+
+
+@contextmanager
+def server_urls(url: str | list[str] | None, repository: Path | None) -> Iterator[list[str]]:
+    """Yields the servers of --url, or runs a server on --repository and yields that."""
+    if repository:
+        with local_server(repository) as address:
+            yield [address]
+    else:
+        yield split_urls(url)
+
+
+def run_with_client(arguments: Namespace, work: Callable[[AsyncClient], Awaitable[None]]) -> None:
+    """Runs the work of `batch` or `dub` on an event loop, with a client that is patient with a full queue."""
+
+    async def connected(urls: list[str]) -> None:
+        async with AsyncClient(urls, retries=BULK_RETRIES, tls=tls_of(arguments)) as client:
+            await work(client)
+
+    with server_urls(arguments.url, arguments.repository) as urls, with_exit_status():
+        asyncio.run(connected(urls))

@@ -1,0 +1,94 @@
+"""The `gateway` command, which serves the OpenAI API and the web page in front of running servers."""
+
+import ipaddress
+import logging
+import os
+import socket
+import sys
+import threading
+from argparse import Namespace
+
+import uvicorn
+
+from indextts_client.async_client import AsyncClient
+from indextts_gateway.app import create_app
+from indextts_gateway.limits.connections import HttpConnection, SocketConnection, allow_many_files
+from indextts_gateway.limits.guards import Rules
+from indextts_gateway.request_log import LOG
+from indextts_runtime.tracing import tracer_provider
+
+from ..console import warn
+from ..errors import CommandError, as_mistake
+from ..local_server import report_ready
+from .arguments import defaults_of, origins_of, split_urls, tls_of
+
+DRAIN_SECONDS = 600  # After SIGTERM it waits this long for requests, as `serve` does.
+FLUSH_SECONDS = 5  # Once `serve` has gone, only finished audio is left to send.
+
+
+def run(arguments: Namespace) -> None:
+    rules = Rules(
+        arguments.api_key or "",
+        arguments.allow_host,
+        arguments.max_body_mb * 1_000_000,
+        arguments.answer_buffer_mb << 20,
+        origins_of(arguments),
+    )
+    urls = split_urls(arguments.url)
+    if any(url.startswith("http") and "://" in url for url in urls):
+        raise CommandError("the gateway needs Triton's gRPC address, as only gRPC can cancel a request")
+    with as_mistake():
+        client, defaults = AsyncClient(urls, tls=tls_of(arguments)), defaults_of(arguments)
+        app = create_app(client, rules, defaults, tracer_provider("indextts-gateway"))
+    LOG.addHandler(logging.StreamHandler())
+    LOG.setLevel(logging.INFO)
+    LOG.propagate = False
+    config = uvicorn.Config(
+        app,
+        http=HttpConnection,
+        ws=SocketConnection,
+        ws_per_message_deflate=False,  # Audio hardly shrinks, and a small message could unpack to 40 MB.
+        log_level="warning",
+        server_header=False,
+        ws_max_size=rules.max_body,
+        timeout_graceful_shutdown=FLUSH_SECONDS if arguments.stop_with_stdin else DRAIN_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    allow_many_files()
+    with _listen(arguments.host, arguments.port) as listener:
+        host, port = listener.getsockname()[:2]
+        if not rules.api_key and not ipaddress.ip_address(host).is_loopback:
+            warn(f"there is no API key, so anyone who can reach {host} can speak and change the voices")
+        if arguments.stop_with_stdin:
+            threading.Thread(target=_stop_with_stdin, args=(server,), daemon=True).start()
+        url = _local_url(host, port)
+        print(f"Gateway at {url}", flush=True)
+        if arguments.notify_fd is not None:
+            report_ready(arguments.notify_fd, {"http": url})
+        server.run([listener])
+
+
+def _local_url(host: str, port: int) -> str:
+    """Returns where a browser on this machine finds the gateway."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except (OSError, OverflowError) as error:
+        raise CommandError(
+            f"the gateway cannot listen on {host}, port {port}: {error}. "
+            "Choose another with --port, or with --gateway-port for serve."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # A small chunk would wait 40 ms.
+    return listener
+
+
+def _stop_with_stdin(server: uvicorn.Server) -> None:
+    """Stops the gateway when its parent's pipe closes, which happens however `serve` ends."""
+    os.read(sys.stdin.fileno(), 1)
+    server.should_exit = True

@@ -1,0 +1,40 @@
+"""The `read` command, which prints what would be spoken, a segment to a line."""
+
+import os
+from argparse import Namespace
+from typing import Any
+
+from indextts_client.errors import Unreachable
+from indextts_client.inputs import speech_inputs
+from indextts_client.sync_client import Client
+
+from ..console import warn
+from ..errors import CommandError, as_mistake
+from .arguments import controls_of, split_urls, text_of, tls_of
+from .handover import read_here
+
+
+def run(arguments: Namespace) -> None:
+    text, controls = text_of(arguments), controls_of(arguments)
+    if arguments.repository and arguments.url:
+        raise CommandError("give --url or --repository, not both")
+    try:
+        lines, warnings = (
+            read_here(text, controls, arguments.repository)
+            if arguments.repository
+            else _ask(arguments, text, controls)
+        )
+    except Unreachable:
+        if arguments.url or os.environ.get("INDEXTTS_URL"):
+            raise
+        lines, warnings = read_here(text, controls, None)
+    for line in lines:
+        print(line)
+    for warning in warnings:
+        warn(warning)
+
+
+def _ask(arguments: Namespace, text: str, controls: dict[str, Any]) -> tuple[list[str], list[str]]:
+    with Client(split_urls(arguments.url), retries=0, tls=tls_of(arguments)) as client, as_mistake():
+        outputs = client.infer("text_frontend", speech_inputs(text, controls), ["spoken", "warnings"])
+    return [line.decode() for line in outputs["spoken"]], [line.decode() for line in outputs["warnings"]]

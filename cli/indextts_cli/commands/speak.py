@@ -1,0 +1,146 @@
+"""The `speak` command, which turns one text into an audio file or a stream."""
+
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from indextts_client.audio.filters import NOTHING
+from indextts_client.audio.formats import MODEL_RATE, AudioFormat
+from indextts_client.audio.writer import AudioEncoder, blocks_of, encode_into
+from indextts_client.captions import subtitles
+from indextts_client.captions.timeline import Timeline, words_path
+from indextts_client.controls import CLIPS, CONTROLS, MAX_CHARACTERS, has_words
+from indextts_client.files import write_whole, writing_whole
+from indextts_client.results import Speech
+from indextts_client.sync_client import Client
+
+from ..console import progress_bar, warn
+from ..errors import CommandError, as_mistake
+from ..files.chapters import divide
+from ..files.user_paths import require_clip, require_writable
+from .arguments import controls_of, output_format, server_urls, text_of, tls_of
+
+
+class Reading:
+    """Has a text of any length spoken, one request after another. It keeps the details, and no audio."""
+
+    def __init__(self, client: Client, text: str, controls: dict[str, Any]) -> None:
+        self._client, self._text, self._controls = client, text, dict(controls)
+        self.timeline = Timeline()
+        self.warnings: list[str] = []
+        self.seconds = 0.0
+        self.seed = 0
+
+    def samples(self) -> Generator[np.ndarray, None, None]:
+        parts = list(divide(self._text))
+        if len(parts) > 1 and "target_seconds" in self._controls:
+            raise CommandError(f"--target-seconds is for a text of at most {MAX_CHARACTERS:,} characters")
+        pause_ms = self._controls.get("interval_silence", CONTROLS["interval_silence"].default)
+        with progress_bar(len(self._text), "char") as bar:
+            for part in list(filter(has_words, parts)) or parts:
+                if self.seconds:
+                    pause = np.zeros(MODEL_RATE * pause_ms // 1000, np.float32)
+                    self.seconds += len(pause) / MODEL_RATE
+                    yield pause
+                start, chunks = self.seconds, []
+                with self._client.stream(part, **self._controls) as stream:
+                    for chunk in stream:
+                        bar.update(sum(len(segment.text) for segment in chunk.segments))
+                        chunks.append(replace(chunk, samples=NOTHING))
+                        self.seconds += chunk.seconds
+                        yield chunk.samples
+                speech = Speech.join(chunks)
+                self.timeline.add(speech.details, start)
+                self.warnings += speech.warnings
+                self.seed = self._controls["seed"] = speech.seed
+
+
+def run(arguments: Namespace) -> None:
+    controls = controls_of(arguments)
+    streams = arguments.output == Path("-")
+    for clip in set(CLIPS) & set(controls):
+        require_clip(controls[clip])
+    audio_format = _stream_format(arguments) if streams else _file_format(arguments)
+    if arguments.subtitles:
+        with as_mistake():
+            subtitles.kind_of(arguments.subtitles)
+        require_writable(arguments.subtitles)
+    elif streams and arguments.word_timestamps:
+        raise CommandError(
+            "with -o -, --word-timestamps needs --subtitles, beside which the words are written"
+        )
+    text = text_of(arguments)
+    if not streams:
+        controls["stream_by_segment"] = True  # This gives the audio of `tts`, but with progress to show.
+
+    with (
+        server_urls(arguments.url, arguments.repository) as urls,
+        Client(urls, tls=tls_of(arguments)) as client,
+    ):
+        began, reading = time.monotonic(), Reading(client, text, controls)
+        with closing(reading.samples()) as parts:
+            if streams:
+                _write_to_stdout(parts, audio_format)
+            else:
+                with writing_whole(arguments.output) as file:
+                    encode_into(file, parts, MODEL_RATE, audio_format)
+        elapsed = time.monotonic() - began
+    if arguments.subtitles:
+        write_whole(
+            arguments.subtitles,
+            reading.timeline.subtitles(subtitles.kind_of(arguments.subtitles), by_words=True),
+        )
+    if arguments.word_timestamps:
+        write_whole(
+            words_path(arguments.subtitles if streams else arguments.output), reading.timeline.words()
+        )
+
+    for warning in reading.warnings:
+        warn(warning)
+    summary = f"{reading.seconds:.1f} s of audio in {elapsed:.1f} s, seed {reading.seed}"
+    if streams:
+        print(f"Streamed {summary}", file=sys.stderr)
+    else:
+        print(f"Wrote {arguments.output}: {summary}")
+
+
+def _file_format(arguments: Namespace) -> AudioFormat:
+    audio_format = output_format(arguments, arguments.output)
+    if arguments.format not in (None, audio_format.container):
+        raise CommandError(f"--format is for -o -; the format of {arguments.output} is its extension's")
+    return audio_format
+
+
+def _stream_format(arguments: Namespace) -> AudioFormat:
+    if sys.stdout.isatty():
+        raise CommandError("-o - writes audio to standard output; pipe it to a player or a file")
+    with as_mistake():
+        container = arguments.format or "wav"
+        return AudioFormat(
+            container,
+            arguments.sample_rate,
+            arguments.encoding,
+            arguments.loudness,
+            arguments.bit_rate,
+            arguments.peak,
+        )
+
+
+def _write_to_stdout(parts: Iterable[np.ndarray], audio_format: AudioFormat) -> None:
+    encoder = AudioEncoder(audio_format, MODEL_RATE)
+    for part in parts:
+        for block in blocks_of(part, MODEL_RATE):
+            _write(encoder.add(block))
+    _write(encoder.finish())
+
+
+def _write(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()

@@ -1,0 +1,68 @@
+"""Gets the audio that is judged, from a server or from a file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate
+from pathlib import Path
+
+import av
+import numpy as np
+import soxr
+
+from indextts_client.errors import InvalidRequest
+from indextts_client.results import Speech
+from indextts_client.sync_client import Client
+
+from ..errors import CommandError
+from .cases import Case
+from .settings import Setting
+
+FILE_RATE = 22050
+JUDGE_RATE = 16000
+
+
+@dataclass(frozen=True, eq=False)
+class Take:
+    """The audio of one sentence.
+
+    `joins` are the samples at which a stream's later chunks begin. `cut_off` says that a segment reached
+    `max_mel_tokens`.
+    """
+
+    samples: np.ndarray
+    rate: int
+    joins: list[int] = field(default_factory=list)
+    cut_off: bool = False
+
+    def for_judges(self) -> np.ndarray:
+        """Returns the samples at the judging models' rate, padded to fill their shortest window."""
+        samples = soxr.resample(self.samples, self.rate, JUDGE_RATE)
+        return np.pad(samples, (0, max(0, JUDGE_RATE - len(samples))))
+
+
+def spoken(cases: list[Case], setting: Setting, client: Client) -> Iterator[Take]:
+    for case in cases:
+        controls = {"ref_audio": case.voice, **setting.controls}
+        try:
+            if setting.stream:
+                with client.stream(case.text, **controls) as stream:
+                    chunks = list(stream)
+            else:
+                chunks = [client.speak(case.text, **controls)]
+        except InvalidRequest as error:
+            raise CommandError(f"setting {setting.name}, line {case.name}: {error}") from error
+        speech = Speech.join(chunks)
+        joins = list(accumulate(len(chunk.samples) for chunk in chunks[:-1]))
+        cut_off = any(segment.finish_reason == "length" for segment in speech.segments)
+        yield Take(speech.samples, speech.sample_rate, joins, cut_off)
+
+
+def read_clip(path: Path) -> Take:
+    resampler = av.AudioResampler("flt", "mono", FILE_RATE)
+    try:
+        with path.open("rb") as file, av.open(file, "r") as container:
+            decoded = [*container.decode(audio=0), None]  # None flushes the resampler.
+            frames = [resampled for frame in decoded for resampled in resampler.resample(frame)]
+        return Take(np.concatenate([frame.to_ndarray()[0] for frame in frames]), FILE_RATE)
+    except (av.FFmpegError, IndexError, ValueError) as error:
+        raise CommandError(f"{path} cannot be read as audio") from error

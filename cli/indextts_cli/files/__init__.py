@@ -1,0 +1,1 @@
+"""Reads the files and paths that people give to commands."""

@@ -1,0 +1,80 @@
+"""Takes the prose out of a chapter in markdown or HTML, and divides a long text into requests."""
+
+import re
+from collections.abc import Iterator
+from html.parser import HTMLParser
+
+from markdown_it import MarkdownIt
+from mdit_py_plugins.footnote import footnote_plugin
+from mdit_py_plugins.front_matter import front_matter_plugin
+
+from indextts_client.controls import MAX_CHARACTERS, has_words
+
+MARKDOWN, HTML = (".md", ".markdown"), (".html", ".htm", ".xhtml")
+BLOCKS = {"p", "div", "section", "article", "header", "footer", "blockquote", "pre", "hr", "li", "dt", "dd"}
+BLOCKS |= {"tr", "caption", "figcaption", *(f"h{level}" for level in range(1, 7))}
+UNSPOKEN = {"head", "title", "script", "style", "nav", "rt", "rp", "svg", "template", "noscript"}
+NOTE_MARKS = re.compile(r"\b(?:footnote-ref|footnote-backref|noteref|backlink|pagebreak)\b")
+# A reading, which is the server's own markup, would look like a tag.
+READING = re.compile(r"<([^<>|\s][^<>|\n]*\|[^<>|=\n]+)>")
+# A long text is divided at the first of these that it has: a paragraph, a sentence, a word.
+DIVISIONS = [re.compile(pattern) for pattern in (r"\n\s*\n", r"(?:[a-z]{4}\.|[!?])\s|[。！？]", r"\s")]
+
+
+def prose_of(text: str, suffix: str) -> str:
+    """Returns the text of a file with this suffix, as plain paragraphs if it has markup."""
+    if suffix.lower() in MARKDOWN:
+        parser = MarkdownIt().enable(["table", "strikethrough"]).disable("code")
+        text = parser.use(front_matter_plugin).use(footnote_plugin).render(text)
+    elif suffix.lower() not in HTML:
+        return text
+    prose = _Prose()
+    prose.feed(READING.sub(r"&lt;\1&gt;", text))
+    prose.close()
+    paragraphs = ("\n".join(filter(None, map(str.strip, each.split("\n")))) for each in prose.paragraphs)
+    return "\n\n".join(re.sub(" +", " ", each).rstrip(",") for each in paragraphs if has_words(each))
+
+
+def divide(text: str) -> Iterator[str]:
+    """Yields parts that each fit one request, and that join up to the text."""
+    start = 0
+    while len(text) - start > MAX_CHARACTERS:
+        earliest, latest = start + MAX_CHARACTERS // 2, start + MAX_CHARACTERS
+        ends = ([found.end() for found in pattern.finditer(text, earliest, latest)] for pattern in DIVISIONS)
+        end = next(filter(None, ends), [latest])[-1]
+        yield text[start:end]
+        start = end
+    yield text[start:]
+
+
+class _Prose(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.paragraphs = [""]
+        self._skipping: list[str] = []  # This holds the unspoken element's tag, once for each that is open.
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        roles = " ".join(value or "" for name, value in attrs if name in ("class", "epub:type", "role"))
+        if tag == "body":
+            self._skipping.clear()  # A head need not be closed.
+        elif self._skipping:
+            self._skipping += [tag] if tag == self._skipping[0] else []
+        elif tag in UNSPOKEN or (tag in ("a", "sup", "span") and NOTE_MARKS.search(roles)):
+            self._skipping = [tag]
+        elif tag in BLOCKS:
+            self.paragraphs.append("")
+        elif tag in ("br", "break"):
+            self.paragraphs[-1] += "\n" if tag == "br" else self.get_starttag_text() or ""
+
+    def handle_endtag(self, tag: str) -> None:
+        if self._skipping:
+            if tag == self._skipping[0]:
+                self._skipping.pop()
+        elif tag in BLOCKS:
+            self.paragraphs.append("")
+        elif tag in ("td", "th"):
+            self.paragraphs[-1] += ", "
+
+    def handle_data(self, data: str) -> None:
+        if not self._skipping:
+            self.paragraphs[-1] += re.sub(r"[ \t\n]+", " ", data)

@@ -1,6 +1,0 @@
-"""Runs the command line as `python -m indextts_client`."""
-
-from .cli import main
-
-if __name__ == "__main__":  # The processes that export starts import this module too.
-    main()

@@ -1,0 +1,1 @@
+"""Writes subtitles and word times."""

@@ -1,0 +1,66 @@
+"""Writes a result's segments or words as SRT or WebVTT."""
+
+import html
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..errors import InvalidRequest
+from .subtitle_cues import cues_of
+
+KINDS = ("srt", "vtt")
+PAUSE = re.compile(r"<break\b[^<>]*>", re.IGNORECASE)
+# These begin a tag that is not closed, an entity, or a line break or a hard space as ASS writes them.
+SRT_MARKUP = re.compile(r"<(?=[/a-zA-Z])|{(?=\\)|&(?=#?\w{1,32};)|\\(?=[Nnh])")
+FULL_WIDTH_OFFSET = 0xFEE0
+READING = re.compile(r"<([^<>|]+)\|[^<>|]+>")
+
+
+def kind_of(path: Path) -> str:
+    kind = path.suffix.lower().lstrip(".")
+    if kind not in KINDS:
+        raise InvalidRequest(f"the name of a subtitle file must end in .srt or .vtt: {path}")
+    return kind
+
+
+def write(segments: Iterable[Mapping[str, Any]], kind: str, words: Sequence[Mapping[str, Any]] = ()) -> str:
+    """Without `words`, each segment is one cue."""
+    if words:
+        cues = list(cues_of("".join(segment["text"] for segment in segments), words))
+    else:
+        cues = [{**segment, "lines": [_one_line(segment["text"])]} for segment in segments]
+    blocks: list[str] = []
+    for cue in cues:
+        lines = [
+            html.escape(line, quote=False) if kind == "vtt" else _as_srt_text(line) for line in cue["lines"]
+        ]
+        if all(lines) and cue["end"] > cue["start"]:
+            times = " --> ".join(timestamp(cue[edge], kind) for edge in ("start", "end"))
+            blocks.append("\n".join([str(len(blocks) + 1), times, *lines, "\n"]))
+    header = "WEBVTT\n\n" if kind == "vtt" else ""
+    return header + "".join(blocks)
+
+
+def _one_line(text: str) -> str:
+    """An empty line would end the cue, and markup is for the model alone."""
+    return " ".join(READING.sub(r"\1", PAUSE.sub(" ", text)).split())
+
+
+def _as_srt_text(text: str) -> str:
+    """SRT has no escapes, so what a player would take for markup is written with full-width characters."""
+    text = text.replace("-->", "→")
+    for opening, closing in ("<>", "{}"):
+        if closing in text.partition(opening)[2]:
+            text = text.replace(opening, _full_width(opening)).replace(closing, _full_width(closing))
+    return SRT_MARKUP.sub(lambda found: _full_width(found[0]), text)
+
+
+def _full_width(character: str) -> str:
+    return chr(ord(character) + FULL_WIDTH_OFFSET)
+
+
+def timestamp(seconds: float, kind: str = "srt") -> str:
+    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
+    text = f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
+    return text.replace(".", ",") if kind == "srt" else text

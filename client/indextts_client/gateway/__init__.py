@@ -1,1 +1,0 @@
-"""Serves OpenAI's and vLLM-Omni's speech routes and a web page in front of Triton; see docs/api/gateway.md."""

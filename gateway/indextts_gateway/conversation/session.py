@@ -1,0 +1,183 @@
+"""vLLM-Omni's WebSocket: text comes in as it is written, and audio goes out sentence by sentence."""
+
+import asyncio
+import json
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+
+from indextts_client.controls import MAX_CHARACTERS
+from indextts_client.errors import Unavailable
+
+from ..errors import EXPECTED, ApiError
+from ..limits.bodies import check_json_size
+from ..limits.guards import SUBPROTOCOL
+from ..schemas import SessionConfig, TextMessage
+from ..translation import translate
+from .reply import Reply, Voicing
+from .reply_sender import Speaker
+
+router = APIRouter()
+CONFIG_SECONDS = 10
+FLUSH_AFTER_MS = 500
+MAX_WAITING_CHARACTERS = 10 * MAX_CHARACTERS
+MAX_WAITING_UTTERANCES = 1000
+MAX_WAITING_CLIP_BYTES = 150_000_000
+
+
+@router.websocket("/v1/audio/speech/stream")
+async def converse(socket: WebSocket) -> None:
+    await socket.accept(SUBPROTOCOL if SUBPROTOCOL in socket.scope["subprotocols"] else None)
+    with suppress(WebSocketDisconnect):
+        await Session(socket).run()
+
+
+class Session:
+    """One WebSocket connection.
+
+    One task reads messages and another speaks, so that a cancel is heard in the middle of a sentence.
+    """
+
+    def __init__(self, socket: WebSocket) -> None:
+        self._socket = socket
+        self._speaker = Speaker(socket)
+        self._voicing: Voicing | None = None
+        self._replies: deque[Reply] = deque()  # Each stays until its session.done.
+        self._speaking: asyncio.Task[None] | None = None
+
+    async def run(self) -> None:
+        try:
+            while (message := await self._receive()) is not None:
+                try:
+                    if not await self._obey(_parse(message)):
+                        break
+                except EXPECTED as error:
+                    await self._speaker.tell_error(error)
+                    if not self._voicing:
+                        break
+            await self._stop_speaking()
+            await self._socket.close()
+        finally:
+            self._socket.state.bodies.release(self)
+            await self._stop_speaking()
+
+    @property
+    def _is_writing(self) -> bool:
+        return bool(self._replies) and not self._replies[-1].is_written
+
+    async def _receive(self) -> str | bytes | None:
+        """Returns the next message, or None after too long a silence. Speaking does not count as one."""
+        seconds = self._voicing.idle_seconds if self._voicing else CONFIG_SECONDS
+        began = time.monotonic()
+        receiving = asyncio.ensure_future(self._socket.receive())
+        try:
+            while not receiving.done():
+                if self._speaking and self._speaking.done():
+                    self._speaking.result()  # A fault of ours ends the session, and does not hang it.
+                    self._speaking = None
+                idle = 0 if self._speaker.current else time.monotonic() - max(began, self._speaker.last_spoke)
+                if idle >= seconds:
+                    await self._speaker.tell("error", message=f"no message came for {seconds:g} s")
+                    return None
+                tasks: list[asyncio.Future[Any]] = [receiving, *filter(None, [self._speaking])]
+                await asyncio.wait(tasks, timeout=seconds - idle, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            receiving.cancel()
+        message = receiving.result()
+        if message["type"] == "websocket.disconnect":
+            raise WebSocketDisconnect
+        return message.get("text") or message.get("bytes") or ""
+
+    async def _obey(self, message: dict[str, Any]) -> bool:
+        """Acts on one message, and returns whether the session goes on."""
+        match message.get("type"), self._voicing:
+            case "session.close", _:
+                return False
+            case "session.config", _:
+                if self._is_writing:
+                    raise ApiError(400, "session.config must come between utterances; send input.done first")
+                self._use(await self._voicing_of(SessionConfig.model_validate(message)))
+            case _, None:
+                raise ApiError(400, "the first message must be session.config")
+            case "input.text", Voicing() as voicing:
+                text = TextMessage.model_validate(message).text
+                self._open_reply(voicing, len(text)).add(text)
+            case "input.flush", _:
+                if self._is_writing:
+                    self._replies[-1].flush()
+            case "input.done", Voicing() as voicing:
+                self._open_reply(voicing, 0).end()
+            case "input.cancel", _:
+                await self._cancel()
+            case "session.keep_alive", _:
+                pass
+            case kind, _:
+                raise ApiError(400, f"there is no message of type {kind!r}")
+        return True
+
+    async def _voicing_of(self, config: SessionConfig) -> Voicing:
+        state = self._socket.state
+        settings = await translate(state.client, state.defaults, config, checks_voice=True)
+        wait_ms = config.flush_after_ms
+        if wait_ms is None:
+            wait_ms = 0 if config.split_granularity == "none" else FLUSH_AFTER_MS
+        server_splits = True
+        with suppress(Unavailable):  # It may be back by the time that there is something to speak.
+            server_splits = "split" in await state.client.input_names("text_frontend")
+        streams = bool(settings.streams) if config.stream_audio is None else config.stream_audio
+        return Voicing(
+            settings, config.split_granularity, streams, wait_ms / 1000, config.idle_seconds, server_splits
+        )
+
+    def _use(self, voicing: Voicing) -> None:
+        """A config may hold clips, and it is kept for as long as any of its replies waits."""
+        kept = {id(each): each for each in [voicing, *(reply.voicing for reply in self._replies)]}
+        size = sum(each.settings.size for each in kept.values())
+        if size > MAX_WAITING_CLIP_BYTES or not self._socket.state.bodies.try_to_hold(self, size):
+            raise ApiError(503, "too many clips are waiting to be used, so this config was not taken")
+        self._voicing = voicing
+
+    def _open_reply(self, voicing: Voicing, characters: int) -> Reply:
+        """Returns the reply that is being written, if there is room for so many more characters."""
+        characters += sum(reply.characters for reply in self._replies)
+        if (
+            characters > MAX_WAITING_CHARACTERS
+            or len(self._replies) - self._is_writing >= MAX_WAITING_UTTERANCES
+        ):
+            raise ApiError(400, "too much is waiting to be spoken, so this message was not taken")
+        if not self._is_writing:
+            self._replies.append(Reply(self._socket.state.client, voicing))
+        if not self._speaking or self._speaking.done():
+            self._speaking = asyncio.create_task(self._speak_all())
+        return self._replies[-1]
+
+    async def _speak_all(self) -> None:
+        while self._replies:
+            await self._speaker.speak(self._replies[0])
+            self._replies.popleft()
+            await self._speaker.end_utterance()
+
+    async def _cancel(self) -> None:
+        """Every open utterance gets its session.done, and so does the cancel itself if there is none."""
+        await self._stop_speaking()
+        await self._speaker.end_cancelled_sentence()
+        for _ in range(max(len(self._replies), 1)):
+            await self._speaker.end_utterance(cancelled=True)
+        self._replies.clear()
+
+    async def _stop_speaking(self) -> None:
+        if speaking := self._speaking:
+            self._speaking = None
+            speaking.cancel()
+            await asyncio.gather(speaking, return_exceptions=True)
+
+
+def _parse(message: str | bytes) -> dict[str, Any]:
+    check_json_size(message.encode() if isinstance(message, str) else message)
+    with suppress(ValueError, RecursionError):
+        if isinstance(content := json.loads(message), dict):
+            return content
+    raise ApiError(400, "a message must be a JSON object")

@@ -1,0 +1,162 @@
+"""Has the server speak one text, encodes the audio as the caller asked, and reports on the result."""
+
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from indextts_client.async_client import AsyncClient
+from indextts_client.audio.formats import MODEL_RATE
+from indextts_client.audio.writer import AudioEncoder, blocks_of
+from indextts_client.captions import subtitles
+from indextts_client.errors import InvalidRequest, Unavailable
+from indextts_client.results import Speech
+
+from .errors import ApiError
+from .limits.spools import SpooledAudio, Spools, in_thread
+from .translation import SpeechSettings
+
+# A whole answer is fetched in one message only if it is surely short. That message is copied several times.
+SHORT_CHARACTERS = 300
+LENGTHENING_CONTROLS = {"interval_silence", "target_seconds", "max_text_tokens_per_segment"}
+RESTARTS = 3  # A long answer starts again this often if its server goes away.
+
+
+class Utterance:
+    """One text to speak, whole or streamed. It keeps what `usage` and `details` need, and little audio."""
+
+    def __init__(
+        self, client: AsyncClient, settings: SpeechSettings, text: str, text_field: str = "text"
+    ) -> None:
+        self._client = client.with_parameters(
+            optional_voice=settings.has_stock_voice, cap_emotion=settings.caps_emotion, allow_silence=True
+        )
+        self._settings = settings
+        self._field_of = settings.field_of | {"text": text_field}
+        self.text, self.controls, self.tempo = text, settings.controls, settings.tempo
+        self.audio_format = settings.audio_format
+        self.sample_rate = settings.audio_format.rate_for(MODEL_RATE)
+        self.seed = settings.controls["seed"]
+        self.has_words = settings.controls.get("word_timestamps") is True
+        self._forget_notes()
+
+    async def whole(self, spools: Spools) -> SpooledAudio:
+        """Returns the audio as one file, which lasts as long as `spools`."""
+        with self._naming_fields():
+            if self._is_short():
+                speech = await self._client.speak(self.text, **self.controls)
+                self._note(speech)
+                file = spools.new(self.audio_format, self.tempo)
+                await file.add(speech.samples)
+            else:
+                file = await self._gather(spools, RESTARTS)
+        await file.finish()
+        return file
+
+    async def stream(self) -> AsyncGenerator[bytes, None]:
+        """Yields the file's bytes as each chunk arrives. They are empty if the encoder holds it back."""
+        encoder = AudioEncoder(self.audio_format, MODEL_RATE, self.tempo)
+        controls: dict[str, Any] = {"first_chunk_ms": self._settings.first_chunk_ms} | self.controls
+        held = b""
+        with self._naming_fields():
+            async with self._client.stream(self.text, **controls) as chunks:
+                async for chunk in chunks:
+                    self._keep_untimed(chunk)
+                    self._note(chunk)
+                    for block in blocks_of(chunk.samples, MODEL_RATE):
+                        held += await in_thread(encoder.add, block)
+                        if encoder.seconds >= self._settings.first_bytes_seconds:
+                            yield held
+                            held = b""
+        yield held + await in_thread(encoder.finish)
+
+    def usage(self) -> dict[str, Any]:
+        characters = len(self.text)
+        return {
+            "input_tokens": characters,
+            "output_tokens": self._code_count,
+            "total_tokens": characters + self._code_count,
+            "input_token_details": {"text_tokens": characters, "audio_tokens": 0},
+        }
+
+    def details(self) -> dict[str, Any]:
+        details = {
+            "seed": self.seed,
+            "warnings": self.warnings,
+            "segments": self.segments,
+            "subtitles": {kind: subtitles.write(self.segments, kind, self.words) for kind in subtitles.KINDS},
+        }
+        return details | self._takes | ({"words": self.words} if self.has_words else {})
+
+    @contextmanager
+    def _naming_fields(self) -> Iterator[None]:
+        try:
+            yield
+        except InvalidRequest as error:
+            if field := self._field_of.get(error.input_name):
+                raise ApiError(
+                    400, field + str(error).removeprefix(error.input_name), "invalid_value", field
+                ) from None
+            raise
+
+    def _is_short(self) -> bool:
+        is_plain = "<" not in self.text and LENGTHENING_CONTROLS.isdisjoint(self.controls)
+        return len(self.text) <= SHORT_CHARACTERS and is_plain
+
+    async def _gather(self, spools: Spools, restarts: int) -> SpooledAudio:
+        """Fetches the audio of `tts` segment by segment, and encodes each as it comes."""
+        file = spools.new(self.audio_format, self.tempo)
+        controls: dict[str, Any] = self.controls | {"stream_by_segment": True}
+        try:
+            async with self._client.with_parameters(unhurried=True).stream(self.text, **controls) as chunks:
+                async for chunk in chunks:
+                    self._note(chunk)
+                    await file.add(chunk.samples)
+        except Unavailable:
+            if not self.segments or not restarts:  # Until the first chunk, the client retries by itself.
+                raise
+            file.close()
+            self._forget_notes()
+            return await self._gather(spools, restarts - 1)
+        return file
+
+    def _forget_notes(self) -> None:
+        self._code_count = 0
+        self._takes: dict[str, int] = {}
+        self.seconds = 0.0
+        self.segments: list[dict[str, Any]] = []
+        self.words: list[dict[str, Any]] = []
+        self.warnings = list(self._settings.warnings)
+        # This is the audio of the segments whose words have not come yet, by their index and their start.
+        self.untimed: dict[tuple[int, float], list[np.ndarray]] = {}
+
+    def _note(self, speech: Speech) -> None:
+        self._code_count += len(speech.codes)
+        self.seconds += speech.seconds / self.tempo
+        self.warnings += speech.warnings
+        self.segments += map(self._at_tempo, speech.details["segments"])
+        self.words += map(self._at_tempo, speech.details.get("words", []))
+        if "takes" in speech.details:
+            self._takes = {"takes": speech.details["takes"]}
+
+    def _keep_untimed(self, chunk: Speech) -> None:
+        if not self.has_words:
+            return
+        segment = chunk.details["speaking"]
+        pause = max(0, round((segment["start"] - self.seconds * self.tempo) * MODEL_RATE))
+        self.untimed.setdefault((segment["index"], segment["start"]), []).append(chunk.samples[pause:])
+        timed_until = max((word["start"] for word in chunk.details["words"]), default=-1)
+        self.untimed = {key: parts for key, parts in self.untimed.items() if key[1] > timed_until + 0.001}
+
+    def _at_tempo(self, span: dict[str, Any]) -> dict[str, Any]:
+        return span | {edge: span[edge] / self.tempo for edge in ("start", "end")}
+
+
+def vllm_timestamps(words: list[dict[str, Any]], with_places: bool = False) -> list[dict[str, Any]]:
+    places = ("text_start", "text_end") if with_places else ()
+    return [
+        {"word": word["text"], "start_ms": round(1000 * word["start"]), "end_ms": round(1000 * word["end"])}
+        | {name: word[name] for name in places}
+        for word in words
+    ]

@@ -1,0 +1,1 @@
+"""Trains each network of the pocket checkpoint."""

@@ -1,0 +1,64 @@
+"""Rewrites text as it should be spoken."""
+
+import re
+from functools import partial
+
+from ..characters import clean_characters, simplify_chinese
+from ..japanese import divide_words
+from ..languages import HAN, split_by_language
+from ..lexicon import LANGUAGES, lexicon_of
+from ..markup.inserts import INSERT, NO, YES, Inserts
+from ..markup.loose_marks import mark_line_ends
+from ..nemo import NemoGrammars
+from ..readings import hide_annotations, hide_pinyin, show_readings
+from ..spans.scanner import Scanner
+from ..traced import TracedText
+from .grammars import Grammars
+from .symbols import drop_symbols, tidy_punctuation
+from .terms import Terms
+
+# Chinese is often typed with spaces around its numbers, which would hide them from their neighbours.
+SPACE_BESIDE_NUMBER = re.compile(rf"(?<={HAN.pattern}) (?=[\d{INSERT}])|(?<=[\d%{INSERT}]) (?={HAN.pattern})")
+
+
+class Normalizer:
+    """Reads the sections of one request, after its markup. They share an allowance of NeMo's time."""
+
+    def __init__(
+        self, terms: Terms, nemo: NemoGrammars, marks_readings: bool, inserts: Inserts, warnings: list[str]
+    ) -> None:
+        self._terms, self._marks_readings = terms, marks_readings
+        self._inserts, self._warnings = inserts, warnings
+        self._grammars = Grammars(nemo, warnings)
+
+    def normalize(self, text: TracedText, language: str) -> TracedText:
+        runs = split_by_language(mark_line_ends(text), language)
+        text = TracedText.join(
+            self._write_out(sentences, their_language) for sentences, their_language in runs
+        )
+        if language in (*LANGUAGES, "zhen"):
+            text = drop_symbols(text, self._warnings)
+        text = show_readings(tidy_punctuation(text))
+        return divide_words(text, self._warnings) if language == "ja" else text
+
+    def _write_out(self, text: TracedText, language: str) -> TracedText:
+        """Turns the terms and the spans of one language into words."""
+        # A glossary's reading may itself hold an annotation, pinyin or a number.
+        text = hide_annotations(self._terms.apply(text, language), self._marks_readings)
+        if language not in LANGUAGES:
+            return self._as_typed(text, language)
+        if language == "zh":
+            text = simplify_chinese(hide_pinyin(text, self._marks_readings)).replace(SPACE_BESIDE_NUMBER, "")
+        grammar = partial(self._grammars.read, language)
+        return Scanner(lexicon_of(language), grammar, self._inserts, self._warnings).read(text)
+
+    def _as_typed(self, text: TracedText, language: str) -> TracedText:
+        """Puts back what the markup set aside, for a language that has no readers."""
+        origins = text.origins
+        text = text.replace(re.compile(INSERT), lambda mark: self._inserts[origins[mark.start()]].content)
+        text = clean_characters(text.replace(re.compile(f"[{YES}{NO}*]"), " "))
+        if re.search(r"\d", text.text):
+            self._warnings.append(
+                f"numbers in lang '{language}' reach the model as typed; write them as words"
+            )
+        return text

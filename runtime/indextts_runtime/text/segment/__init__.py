@@ -1,0 +1,1 @@
+"""Cuts normalised text into sentences, segments and words."""

@@ -1,0 +1,148 @@
+"""Divides spoken text into the words that the aligner times, and finds the typed word that each came from."""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from ..readings import ANNOTATION, MARKS
+from ..traced import TracedText
+from .segments import UNSPACED
+
+# To Python, the accents of Latin and the vowel signs of Arabic are no part of a word.
+LETTER = rf"(?:(?!{UNSPACED.pattern})(?:[^\W_]|[\u0300-\u036f\u064b-\u065f\u0670]))"
+WORD = re.compile(rf"(?=\w){UNSPACED.pattern}|(?=[^\W_]){LETTER}+(?:[-'’]{LETTER}+)*")
+READING = re.compile(f"[{MARKS}](.*?)[{MARKS}]")
+MAX_PARTS = 20  # A longer expression, such as a formula, stays one word.
+JOINERS = "-‐‑'’._/&"  # Words with only these between them were typed as one.
+# An expression's typed form runs up to the next thing that is spoken, and so may end in markup.
+CLOSING_MARKUP = re.compile(r"[\s*_`~|\]]*+(?:$|(?<=\])\(|<[/a-zA-Z])|\s*\n")
+
+
+@dataclass(frozen=True)
+class Word:
+    """Holds a word of spoken text, where it starts there, and the spaces and marks that follow it."""
+
+    text: str
+    start: int
+    gap: str
+
+
+@dataclass(frozen=True)
+class TypedWord:
+    """Says where a word is in the request's text, and which of its segment's spoken words say it."""
+
+    start: int
+    end: int
+    first_spoken: int
+    last_spoken: int
+    # This is false for a name, a number or a reading, which a recogniser may well spell another way.
+    is_plain: bool = False
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """Holds a segment's text as the aligner is to hear it, and its words as they were typed."""
+
+    text: str
+    words: list[TypedWord]
+
+    def plain_words(self) -> list[bool]:
+        """Says of each spoken word whether it is a plain one."""
+        plain = {word.first_spoken for word in self.words if word.is_plain}
+        return [index in plain for index in range(len(split_words(self.text)))]
+
+    @classmethod
+    def read(cls, values: list[Any]) -> Self:
+        """Undoes `dataclasses.astuple`, in which form a transcript travels between models."""
+        text, words = values
+        return cls(text, [TypedWord(*word) for word in words])
+
+
+def split_words(text: str) -> list[Word]:
+    """Each Han character and each kana is a word."""
+    found = list(WORD.finditer(text))
+    ends = [match.start() for match in found[1:]] + [len(text)]
+    return [
+        Word(match[0], match.start(), text[match.end() : end])
+        for match, end in zip(found, ends, strict=False)
+    ]
+
+
+def transcribe(spoken: TracedText, typed: str, own: range) -> Transcript:
+    """`spoken` is the segment that comes from the part `own` of the request's text `typed`."""
+
+    def as_letters(reading: re.Match[str]) -> str:
+        annotation = ANNOTATION.match(typed, spoken.origins[reading.start()])
+        return f" {annotation[1] if annotation else ''.join(filter(str.isalpha, reading[1])).lower()} "
+
+    text = spoken.replace(READING, as_letters)
+    spoken_words = split_words(text.text)
+    groups: list[TypedWord] = []
+    for index, word in enumerate(spoken_words):
+        start, end = _typed_place(text, word, typed, own.stop)
+        if groups and _is_one_word(typed, groups[-1].end, start):
+            groups[-1] = replace(groups[-1], end=max(end, groups[-1].end), last_spoken=index)
+        else:
+            groups.append(TypedWord(start, end, index, index))
+
+    def judged(word: TypedWord) -> TypedWord:
+        said = spoken_words[word.first_spoken]
+        is_as_typed = typed[word.start : word.end].casefold() == said.text.casefold()
+        is_name = said.text.istitle() and text.text[: said.start].rstrip()[-1:].isalnum()
+        return replace(word, is_plain=is_as_typed and not is_name and not re.search(r"\d", said.text))
+
+    # An expression that had to be cut belongs to the segment in which it starts.
+    words = [word for group in groups if group.start in own for word in _apart(group, typed, spoken_words)]
+    return Transcript(text.text, list(map(judged, words)))
+
+
+def _apart(group: TypedWord, typed: str, spoken: list[Word]) -> list[TypedWord]:
+    """Frees the words at an expression's ends that are said as typed, as in "12 apples" or "May 5"."""
+    parts = split_words(typed[group.start : group.end])
+    if not 2 <= len(parts) <= MAX_PARTS or group.first_spoken == group.last_spoken:
+        return [group]
+    first, last = parts[0], parts[-1]
+    if last.text.casefold() == spoken[group.last_spoken].text.casefold():
+        start = group.start + last.start
+        end = group.start + len(typed[group.start : start].rstrip())
+        if not _is_one_word(typed, end, start) and (end < start or UNSPACED.match(last.text)):
+            own = TypedWord(start, start + len(last.text), group.last_spoken, group.last_spoken)
+            return [*_apart(replace(group, end=end, last_spoken=group.last_spoken - 1), typed, spoken), own]
+    if (
+        first.text.casefold() == spoken[group.first_spoken].text.casefold()
+        and first.gap[:1] == " "
+        and not first.start
+    ):
+        own = TypedWord(group.start, group.start + len(first.text), group.first_spoken, group.first_spoken)
+        rest = replace(
+            group,
+            start=group.end - len(typed[own.end : group.end].lstrip()),
+            first_spoken=own.first_spoken + 1,
+        )
+        return [own, *_apart(rest, typed, spoken)]
+    return [group]
+
+
+def _typed_place(text: TracedText, word: Word, typed: str, typed_end: int) -> tuple[int, int]:
+    last = word.start + len(word.text) - 1
+    start, origin = text.origins[word.start], text.origins[last]
+    if annotation := ANNOTATION.match(typed, start):
+        return annotation.span(1)
+    following = bisect_right(text.origins, origin)
+    is_rewritten = text.origins[last - 1 : last] == [origin] or following > last + 1
+    if not is_rewritten and typed[origin].casefold() == text.text[last].casefold():
+        return start, origin + 1
+    end = max(origin + 1, text.origins[following] if following < len(text.origins) else typed_end)
+    markup = CLOSING_MARKUP.search(typed, origin + 1, end)
+    return start, markup.start() if markup else end
+
+
+def _is_one_word(typed: str, end: int, next_start: int) -> bool:
+    if next_start < end:
+        return True
+    if UNSPACED.match(typed, end - 1) or UNSPACED.match(typed, next_start):
+        return False
+    gap = [mark for mark in typed[end:next_start] if not unicodedata.category(mark).startswith("M")]
+    return len(gap) < 2 and all(mark in JOINERS for mark in gap)

@@ -1,0 +1,108 @@
+"""The WebSocket as a conversation: text in pieces, flushes, waits, and one ramp of chunks for a reply."""
+
+import random
+import time
+
+import pytest
+
+from testkit.gateways import ENDLESS, LONG_TEXT
+from tests.support import replies
+from tests.support.sockets import kinds, of_kind, send, until
+from tests.support.tiers import slow
+
+BRIEF = {"max_mel_tokens": 2, "diffusion_steps": 1, "interval_silence": 0}
+SENTENCES = {"split_granularity": "sentence", "response_format": "pcm", "extra_params": BRIEF}
+
+
+def said(messages):
+    return [message["sentence_text"] for message in of_kind(messages, "audio.start")]
+
+
+@pytest.mark.parametrize("seeds", [range(4), slow(range(4, 60))])
+def test_it_speaks_what_tts_speaks_for_the_whole_however_the_text_is_cut(gateway, client, seeds):
+    with gateway.socket() as connection:
+        send(connection, "session.config", **SENTENCES, flush_after_ms=0)
+        for seed in seeds:
+            draw = random.Random(seed)
+            text = replies.reply(draw)
+            for piece in replies.pieces(text, draw):
+                send(connection, "input.text", text=piece)
+                time.sleep(draw.choice([0, 0.01]))  # Pieces that wait together are looked at together.
+            send(connection, "input.done")
+            sentences = of_kind(until(connection, "session.done")[0], "audio.done")
+            segments = [segment for each in sentences for segment in each["details"]["segments"]]
+            whole = client.speak(text, **BRIEF)
+            assert replies.words(x["spoken"] for x in segments) == replies.words(
+                x.spoken for x in whole.segments
+            ), text
+            pauses = sum(x["sent_seconds"] for x in sentences) - sum(x["end"] - x["start"] for x in segments)
+            # A piece with nothing to say, such as a comment, gives a short silence.
+            pauses -= 0.25 * sum(not each["details"]["segments"] for each in sentences)
+            assert pauses == pytest.approx(
+                whole.seconds - sum(x.end - x.start for x in whole.segments), abs=0.02
+            )
+            assert len(sentences) > 1
+
+
+def test_a_finished_sentence_is_spoken_after_the_wait_and_an_unfinished_one_on_a_flush(gateway):
+    with gateway.socket() as connection:
+        send(connection, "session.config", **SENTENCES, flush_after_ms=50)
+        send(connection, "input.text", text="我去找车。")
+        assert said(until(connection, "audio.done")[0]) == ["我去找车。"]
+        send(connection, "input.text", text="100, ")
+        with pytest.raises(TimeoutError):
+            connection.recv(0.3)
+        send(connection, "input.flush")
+        assert until(connection, "audio.done")[0][-1]["details"]["segments"][0]["spoken"].startswith("一百")
+        send(connection, "input.text", text='<break time="2s"/>')
+        send(connection, "input.done")
+        (_, done, end), audio = until(connection, "session.done")
+    assert done["total_bytes"] == len(b"".join(audio)) == 2 * 48000 and not any(audio[0])
+    assert (end["utterance_index"], end["total_sentences"]) == (0, 3) and "error" not in end
+
+
+def test_a_keep_alive_holds_off_the_idle_timeout(gateway):
+    with gateway.socket() as connection:
+        send(connection, "session.config", idle_seconds=1)
+        for _ in range(3):
+            with pytest.raises(TimeoutError):
+                connection.recv(0.4)
+            send(connection, "session.keep_alive")
+        assert "no message came for 1 s" in connection.recv(10)
+
+
+def test_the_chunks_ramp_up_once_for_a_reply(gateway, server):
+    running = server("tiny-2.5")
+    text = " ".join(["This sentence takes about three seconds to be spoken."] * 4)
+    three_seconds = ENDLESS | {"max_mel_tokens": 75, "max_text_tokens_per_segment": 120}
+    before = running.calls("s2mel")
+    with gateway.socket() as connection:
+        send(
+            connection, "session.config", **SENTENCES | {"stream_audio": True, "extra_params": three_seconds}
+        )
+        send(connection, "input.text", text=text)
+        send(connection, "input.done")
+        messages, audio = until(connection, "session.done")
+    assert " ".join(said(messages)) == text and len(audio[0]) < 48000
+    assert running.calls("s2mel") - before == 5  # Unstreamed, each sentence takes one.
+
+
+def test_no_frame_is_over_a_megabyte(gateway):
+    with gateway.socket() as connection:  # Its own limit is just above that.
+        send(connection, "session.config", extra_params=BRIEF, sample_rate=48000)
+        send(connection, "input.text", text="Hi." + '<break time="10s"/>' * 3)
+        send(connection, "input.done")
+        (_, done, _), audio = until(connection, "session.done")
+    assert max(map(len, audio)) <= 1_000_000 < 2_880_000 < done["total_bytes"] == sum(map(len, audio))
+
+
+def test_an_unknown_voice_is_refused_at_once_and_a_failed_reply_says_so(gateway):
+    with gateway.socket() as connection:
+        send(connection, "session.config", voice="alloy", extra_params=ENDLESS | {"timeout_seconds": 0.2})
+        send(connection, "session.config", voice="nobody")
+        assert "none called 'nobody'" in connection.recv(10)
+        send(connection, "input.text", text=LONG_TEXT)
+        send(connection, "input.done")
+        messages, _ = until(connection, "session.done")
+    assert kinds(messages) == ["audio.start", "error", "audio.done", "session.done"]
+    assert messages[1]["status"] == 504 and messages[2]["error"] and messages[3]["error"]

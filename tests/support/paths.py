@@ -1,7 +1,0 @@
-"""Names the folders of the checkout, of the tests' data and of the tests' exports."""
-
-from pathlib import Path
-
-CHECKOUT = Path(__file__).resolve().parents[2]
-DATA = CHECKOUT / "tests" / "data"
-BUILD = CHECKOUT / "build" / "tests"
