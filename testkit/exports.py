@@ -131,7 +131,7 @@ def with_aligner(repository):
     """Gives a copy of the repository that has the smallest Whisper too."""
     copy = repository.with_name(f"{repository.name}-aligner")
     with FileLock(f"{copy}.lock"), keeping_traces(), redirect_stdout(io.StringIO()):
-        if not is_current(copy, Manifest.load(repository).origin):
+        if not is_current(copy, Manifest.load(repository).fingerprint):
             shutil.rmtree(copy, ignore_errors=True)
             shutil.copytree(repository, copy)
         aligner.export(aligner.locate(whisper_folder()), copy, target_of(), skip_if_current=True)

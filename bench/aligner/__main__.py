@@ -14,8 +14,8 @@ from indextts_runtime.aligner.timing import find_sound
 from indextts_runtime.audio.decode import decode
 from indextts_runtime.audio.features import SAMPLE_RATE
 from indextts_runtime.audio.resample import resample
-from indextts_runtime.manifest.manifests import CompanionManifest
-from indextts_runtime.repository.parts import Companion
+from indextts_runtime.manifest.manifests import OptionalManifest
+from indextts_runtime.repository.parts import OptionalPart
 from indextts_runtime.settings import Settings
 from indextts_runtime.tensors import Tensors, read_strings
 from indextts_runtime.text.segment.words import transcribe
@@ -105,7 +105,7 @@ def main() -> None:
     )
     options = parser.parse_args()
     root = options.repository
-    listener = Listener(Companion(root, CompanionManifest.load(root, MODEL), Settings()))
+    listener = Listener(OptionalPart(root, OptionalManifest.load(root, MODEL), Settings()))
     for language in options.languages:
         measure_made_speech(
             listener, list(utterances(language, options.kokoro_voices)), not options.no_faults

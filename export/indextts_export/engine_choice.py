@@ -38,16 +38,16 @@ def export_named(
     """`serve` then checks the engine once more. With `skip_if_current`, a failed export stays failed."""
     failures = Failures(destination)
     for part in parts:
-        origin = part.fingerprint(target)
-        earlier = [failure for failure in failures.of(origin) if not failure.conditions]
-        if earlier and skip_if_current and not is_current(destination, origin):
+        fingerprint = part.fingerprint(target)
+        earlier = [failure for failure in failures.of(fingerprint) if not failure.conditions]
+        if earlier and skip_if_current and not is_current(destination, fingerprint):
             raise GraphError(f"{earlier[-1].reason}, as an earlier export found. {try_again(failures)}")
-        failures.forget(origin)
+        failures.forget(fingerprint)
         try:
             with _blaming_the_engine():
                 part.export(destination, target, skip_if_current)
         except GraphError as error:
-            failures.add(origin, "", str(error))
+            failures.add(fingerprint, "", str(error))
             raise
 
 
@@ -58,15 +58,15 @@ def export_first_that_works(
     failures, settings = Failures(destination), Settings.from_environment()
     has_tried_one = False
     for target in targets:
-        origins = [part.fingerprint(target) for part in parts]
-        if earlier := [failure for origin in origins for failure in failures.of(origin)]:
+        fingerprints = [part.fingerprint(target) for part in parts]
+        if earlier := [failure for fingerprint in fingerprints for failure in failures.of(fingerprint)]:
             _warn(f"{target.title} failed before: {earlier[-1].reason}. {try_again(failures)}")
             continue
         try:
-            for part, origin in zip(parts, origins, strict=True):
-                _export(part, destination, target, skip_if_current and is_current(destination, origin))
+            for part, fingerprint in zip(parts, fingerprints, strict=True):
+                _export(part, destination, target, skip_if_current and is_current(destination, fingerprint))
             card = settings.device if settings.device.startswith(target.device) else target.device
-            preflight(destination, replace(settings, device=card), origins)
+            preflight(destination, replace(settings, device=card), fingerprints)
             return
         except (GraphError, EngineError) as error:
             reason = str(error)
@@ -77,8 +77,8 @@ def export_first_that_works(
             reason = str(error)  # The engine before it had a device with room enough.
         has_tried_one = True
         _warn(f"{target.title} cannot be used: {reason}")
-        if not any(map(failures.of, origins)):
-            failures.add(origins[0], "", reason)
+        if not any(map(failures.of, fingerprints)):
+            failures.add(fingerprints[0], "", reason)
     on_cpu = "" if targets[-1].device == "cpu" else " --device cpu (DEVICE=cpu for make) uses no GPU."
     raise ExportError(f"every engine has failed, for the reasons above.{on_cpu} {try_again(failures)}")
 

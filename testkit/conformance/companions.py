@@ -6,7 +6,7 @@ from indextts_export.companions import CHATTERBOX, PERSONAPLEX
 from indextts_runtime.manifest.discovery import load_manifests
 from indextts_runtime.models.chatterbox_flow_encoder import FlowEncoderModel
 from indextts_runtime.models.personaplex_depformer import DepformerModel
-from indextts_runtime.repository.parts import Companion
+from indextts_runtime.repository.parts import OptionalPart
 from indextts_runtime.settings import Settings
 from testkit.conformance.kit import LOGITS, MU
 
@@ -79,7 +79,7 @@ class Direct:
 
     def __init__(self, root, device=None, settings=None):
         (manifest,) = load_manifests(root)
-        self.companion = Companion(root, manifest, settings or Settings(threads=1))
+        self.companion = OptionalPart(root, manifest, settings or Settings(threads=1))
         if device:
             vars(self.companion)["device"] = device
         self.model = {FLOW_ENCODER: FlowEncoderModel, DEPFORMER: DepformerModel}[manifest.model](self)

@@ -10,7 +10,7 @@ from indextts_runtime.acoustic.mel_request import MelRequest
 from indextts_runtime.hosting.batcher import Batcher, Task
 from indextts_runtime.inputs.params import FlowParams, SamplingParams
 from indextts_runtime.manifest.discovery import load_manifests
-from indextts_runtime.repository.parts import Companion, Repository
+from indextts_runtime.repository.parts import OptionalPart, Repository
 from indextts_runtime.settings import MEBIBYTE, Settings
 from indextts_runtime.talker.sequences import Prompt
 from testkit.doubles import full_size, libraries
@@ -24,7 +24,7 @@ LONGEST_PROMPT = 1292  # Mel frames in a clip of 15 s.
 def gpu_process(root, model, engine, card=24, name="full-2.5", target=(), **settings):
     """Yields the double and the model's part of the repository. No rule may be broken, even if caught."""
     networks = full_size.write_repository(root, name, engine, *target)
-    part = Companion if name in full_size.RECIPES else Repository
+    part = OptionalPart if name in full_size.RECIPES else Repository
     settings = Settings(threads=1, fusion="off", **settings)  # The plain forms take the most memory.
     with Cuda(CARDS[card]).installed() as cuda, libraries.installed(cuda, networks):
         yield cuda, part(root, load_manifests(root)[0], settings, model)

@@ -64,8 +64,8 @@ def trial(monkeypatch, tmp_path):
         if error := seen.export_errors.get(target.engine):
             raise error
 
-    def check(destination, settings, origins):
-        if error := seen.check_errors.get(origins[0]):
+    def check(destination, settings, fingerprints):
+        if error := seen.check_errors.get(fingerprints[0]):
             raise error
 
     monkeypatch.setattr(engine_choice, "preflight", check)

@@ -15,8 +15,8 @@ from indextts_client.inputs import string
 from indextts_export.checkpoint.revisions import WHISPER
 from indextts_export.companions import aligner
 from indextts_runtime.aligner.listener import Listener
-from indextts_runtime.manifest.manifests import CompanionManifest
-from indextts_runtime.repository.parts import Companion
+from indextts_runtime.manifest.manifests import OptionalManifest
+from indextts_runtime.repository.parts import OptionalPart
 from indextts_runtime.settings import Settings
 from testkit import exports
 from testkit.gateways import Gateway, events
@@ -114,7 +114,7 @@ def test_the_default_whisper_is_as_exact_across_windows_as_in_one(tmp_path, long
 
     root = tmp_path / "repository"
     aligner.export(aligner.locate(model_folder(WHISPER, *aligner.FILES)), root, exports.target_of())
-    listener = Listener(Companion(root, CompanionManifest.load(root, "aligner"), Settings(threads=1)))
+    listener = Listener(OptionalPart(root, OptionalManifest.load(root, "aligner"), Settings(threads=1)))
 
     def align(start, end, text):
         alignment = listener.prepare(
@@ -270,7 +270,7 @@ def test_each_engine_gives_the_same_times_alone_and_in_a_batch(tmp_path, listeni
     root = tmp_path / "repository"
     with exports.keeping_traces():
         aligner.export(aligner.locate(whisper_folder()), root, exports.target_of(*target))
-    listener = Listener(Companion(root, CompanionManifest.load(root, "aligner"), Settings(threads=1)))
+    listener = Listener(OptionalPart(root, OptionalManifest.load(root, "aligner"), Settings(threads=1)))
     text = "Please bring twenty-five apples. Good morning, my friend."
     batch = [listener.prepare(timed.samples, each, "en") for each in (text, text + " And much more besides.")]
     assert listener.choose(batch) == batch
@@ -289,7 +289,7 @@ def test_tensorrt_builds_it_with_attention_in_float32(tmp_path, precision):
 
     root = tmp_path / "repository"
     aligner.export(aligner.locate(whisper_folder()), root, exports.target_of("tensorrt", precision))
-    manifest = CompanionManifest.load(root, "aligner")
+    manifest = OptionalManifest.load(root, "aligner")
     [spec] = manifest.graphs.values()
     plan = build(root / spec.path, spec)
     assert max(plan.scratch) <= manifest.workspace_mb * 2**20

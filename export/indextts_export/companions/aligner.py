@@ -23,7 +23,7 @@ from indextts_runtime.aligner.layout import (
     SPELLINGS,
     VOCABULARY,
 )
-from indextts_runtime.manifest.manifests import CompanionManifest
+from indextts_runtime.manifest.manifests import OptionalManifest
 
 from ..checkpoint.names import under
 from ..checkpoint.revisions import WHISPER, Revisions
@@ -88,8 +88,8 @@ def locate(
 
 def export(paths: list[Path], destination: Path, target: Target, skip_if_current: bool = False) -> None:
     """Adds the aligner to a repository, or replaces it there."""
-    origin = fingerprint(paths, target)
-    if skip_if_current and is_current(destination, origin):
+    digest = fingerprint(paths, target)
+    if skip_if_current and is_current(destination, digest):
         print(f"{destination / MODEL} is up to date")
         return
     check_resources(destination, target.number_format, paths[0].stat().st_size)
@@ -100,7 +100,7 @@ def export(paths: list[Path], destination: Path, target: Target, skip_if_current
         announce(MODEL, target)
         written = write_part([choose_float32_layers(graph, target)], target, root)
         sizes = {"bands": size.bands}
-        CompanionManifest(MODEL, origin, **written, sizes=sizes, workspace_mb=_workspace_mb(size)).save(root)
+        OptionalManifest(MODEL, digest, **written, sizes=sizes, workspace_mb=_workspace_mb(size)).save(root)
     print(f"Wrote {destination / MODEL}")
 
 

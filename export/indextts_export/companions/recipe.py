@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from indextts_runtime.manifest.manifests import CompanionManifest
+from indextts_runtime.manifest.manifests import OptionalManifest
 
 from ..checkpoint.revisions import Revisions
 from ..checkpoint.tensor_file import TensorFile
@@ -54,8 +54,8 @@ class Recipe:
         self, path: Path, destination: Path, target: Target, skip_if_current: bool = False, **options: int
     ) -> None:
         """Adds the model to a repository, or replaces it there. `options` are passed to `load`."""
-        origin = fingerprint([path], target, **options)
-        if skip_if_current and is_current(destination, origin):
+        digest = fingerprint([path], target, **options)
+        if skip_if_current and is_current(destination, digest):
             print(f"{destination} is up to date")
             return
         check_resources(destination, target.number_format, path.stat().st_size)
@@ -65,7 +65,7 @@ class Recipe:
             write_licenses([path], [self.repository], root / self.model)
             announce(self.model, target)
             written = write_part([choose_float32_layers(graph, target) for graph in graphs], target, root)
-            CompanionManifest(
-                self.model, origin, **written, sizes=sizes, workspace_mb=self.workspace_mb
-            ).save(root)
+            OptionalManifest(self.model, digest, **written, sizes=sizes, workspace_mb=self.workspace_mb).save(
+                root
+            )
         print(f"Wrote {destination / self.model}")

@@ -1,6 +1,6 @@
 """Tells whether an exported part is stale, by a hash of what it was made from.
 
-A manifest stores that hash as its `origin`.
+A manifest stores that hash as its `fingerprint`.
 """
 
 import hashlib
@@ -50,11 +50,11 @@ def weights_digest(sources: Iterable[Path]) -> str:
     return digest.hexdigest()[:12]
 
 
-def is_current(repository: Path, origin: str) -> bool:
+def is_current(repository: Path, expected: str) -> bool:
     """Says whether the repository has a complete part with this fingerprint."""
     for path in manifest_paths(repository):
         with suppress(SetupError):
-            if load_manifest(repository, path).origin == origin:
+            if load_manifest(repository, path).fingerprint == expected:
                 return True
     return False
 

@@ -142,7 +142,7 @@ def _draft_manifest(source: Checkpoint, variant: Variant, graphs: list[Graph], t
     """Returns the manifest as it is before any graph is written, which is enough for the rehearsal."""
     return Manifest(
         model=source.version,
-        origin=fingerprint(source.files, target),
+        fingerprint=fingerprint(source.files, target),
         **asdict(target),
         graphs={graph.name: describe(graph, target) for graph in graphs},
         files={},

@@ -8,7 +8,7 @@ import numpy as np
 from ..audio.features import ENCODER_RATE, SAMPLE_RATE, whisper_features
 from ..audio.resample import resample
 from ..hosting.batch_selection import select_batch
-from ..repository.parts import Companion
+from ..repository.parts import OptionalPart
 from ..tensors import Tensors, strings
 from ..text.segment.words import Word, split_words
 from .layout import FRAME_STEP, FRAMES_PER_SECOND, GRAPH, MAX_BATCH, PROMPT_TOKENS, VOCABULARY
@@ -108,7 +108,7 @@ def _cut(edges: np.ndarray, frames: int) -> tuple[int, int]:
 class Listener:
     """Runs Whisper on the waiting windows. It implements `batcher.Stage`."""
 
-    def __init__(self, part: Companion) -> None:
+    def __init__(self, part: OptionalPart) -> None:
         self._device = part.device
         self._whisper = part.load(GRAPH)
         self._vocabulary = Vocabulary(part.root / VOCABULARY)

@@ -10,7 +10,7 @@ import numpy as np
 from ..engines.interface import Buffer, bucket, buckets_up_to
 from ..engines.kv_cache import KvCache
 from ..manifest.specs import MAX
-from ..repository.parts import Companion
+from ..repository.parts import OptionalPart
 from ..tensors import Tensors, float32, int32
 
 STREAMS = 16
@@ -43,7 +43,7 @@ class Frame:
 class Depformer:
     """Completes batches of frames. Every stream's graph appends one position to the same KV cache."""
 
-    def __init__(self, part: Companion) -> None:
+    def __init__(self, part: OptionalPart) -> None:
         self._device = part.device
         self._sampler = part.load("sampler")
         spec = part.manifest.graphs[step_graph(0)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..hosting.batch_selection import MIN_FILL
 from ..manifest.specs import MAX
-from ..repository.parts import Companion
+from ..repository.parts import OptionalPart
 from ..tensors import Tensors, int32
 
 GRAPH = "flow_encoder"
@@ -26,7 +26,7 @@ class Utterance:
 class FlowEncoder:
     """Encodes utterances in batches of similar length, within the limits that the graph was exported with."""
 
-    def __init__(self, part: Companion) -> None:
+    def __init__(self, part: OptionalPart) -> None:
         self._device = part.device
         self._encoder = part.load(GRAPH)
         spec = part.manifest.graphs[GRAPH]

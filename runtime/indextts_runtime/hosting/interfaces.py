@@ -6,7 +6,7 @@ The `triton` folder implements `Host` and `Reply`, so no model imports Triton it
 from typing import Any, Protocol, TypeVar
 
 from ..metrics import Metric
-from ..repository.parts import Companion, Repository
+from ..repository.parts import OptionalPart, Repository
 from ..tensors import Tensors
 from ..tracing import RequestTrace
 
@@ -20,7 +20,7 @@ class Host(Protocol):
     def repository(self) -> Repository: ...
 
     @property
-    def companion(self) -> Companion:
+    def optional_part(self) -> OptionalPart:
         """A model that is no part of IndexTTS uses this in place of `repository`."""
 
     def call(self, model: str, job: str, inputs: Tensors) -> Tensors:

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from .manifests import (
-    COMPANION_NAME,
     FORMAT,
     MANIFEST_NAME,
-    CompanionManifest,
+    OPTIONAL_MANIFEST_NAME,
     Manifest,
+    OptionalManifest,
     PartManifest,
     has_format,
 )
@@ -16,12 +16,12 @@ from .manifests import (
 def manifest_paths(root: Path) -> list[Path]:
     """Returns the path of each part's manifest, with IndexTTS's first."""
     indextts = [root / MANIFEST_NAME] if has_indextts(root) else []
-    companions = sorted(root.glob(f"*/{COMPANION_NAME}"))
-    return indextts + [path for path in companions if has_format(path, CompanionManifest.FORMAT)]
+    companions = sorted(root.glob(f"*/{OPTIONAL_MANIFEST_NAME}"))
+    return indextts + [path for path in companions if has_format(path, OptionalManifest.FORMAT)]
 
 
 def load_manifest(root: Path, path: Path) -> PartManifest:
-    return Manifest.load(root) if path.parent == root else CompanionManifest.load(root, path.parent.name)
+    return Manifest.load(root) if path.parent == root else OptionalManifest.load(root, path.parent.name)
 
 
 def load_manifests(root: Path) -> list[PartManifest]:

@@ -15,7 +15,7 @@ from .specs import GraphLimits, GraphSpec, S2MelSpec, TalkerSpec, TextSpec
 from .type_check import check_type
 
 MANIFEST_NAME = "manifest.json"
-COMPANION_NAME = "companion.json"
+OPTIONAL_MANIFEST_NAME = "companion.json"
 FORMAT = "indextts-triton repository"
 FORMAT_VERSION = 4
 # Each version only added fields, and their defaults say what the earlier ones meant.
@@ -30,7 +30,7 @@ class PartManifest:
     SECTIONS: ClassVar[Mapping[str, type]] = {}
 
     model: str
-    origin: str  # This is export's fingerprint of the checkpoint, the options and the exporter's code.
+    fingerprint: str  # This is export's hash of the checkpoint, the options and the exporter's code.
     engine: str
     precision: str
     device: str  # The part runs here unless `serve` is told otherwise.
@@ -98,7 +98,7 @@ class Manifest(PartManifest):
     limits: GraphLimits = field(default_factory=GraphLimits)
     # For `fastest`, this is the mel's error with each shortcut that export tried. `s2mel` has those it kept.
     shortcut_costs: dict[str, float] = field(default_factory=dict)
-    weights: str = ""  # Unlike `origin`, this digest of the checkpoint is the same in every export of it.
+    weights: str = ""  # Unlike `fingerprint`, this digest is the same in every export of a checkpoint.
 
     @property
     def title(self) -> str:
@@ -113,8 +113,8 @@ class Manifest(PartManifest):
 
 
 @dataclass(frozen=True)
-class CompanionManifest(PartManifest):
-    """Describes a companion, a Triton model from another system. Its folder holds this and all its files."""
+class OptionalManifest(PartManifest):
+    """Describes the aligner or a companion: one Triton model, whose folder holds this and all its files."""
 
     FORMAT = "indextts-triton companion"
 
@@ -122,11 +122,11 @@ class CompanionManifest(PartManifest):
     workspace_mb: int  # It needs this much working memory on a GPU.
 
     def save(self, root: Path) -> None:
-        self._write(root / self.model / COMPANION_NAME)
+        self._write(root / self.model / OPTIONAL_MANIFEST_NAME)
 
     @classmethod
     def load(cls, root: Path, model: str) -> Self:
-        return cls._read(root, root / model / COMPANION_NAME)
+        return cls._read(root, root / model / OPTIONAL_MANIFEST_NAME)
 
 
 def has_format(path: Path, name: str) -> bool:

@@ -17,7 +17,7 @@ class AlignerModel(QueuedModel[Alignment]):
     """Checks each call, and queues it for Whisper."""
 
     def __init__(self, host: Host) -> None:
-        self._listener = Listener(host.companion)
+        self._listener = Listener(host.optional_part)
         super().__init__(host, self._listener, self._read_request)
 
     def _read_request(self, inputs: Tensors) -> Alignment:

@@ -9,9 +9,9 @@ class FlowEncoderModel:
     """Checks each row of a request, and hands the rows of all requests to the encoder together."""
 
     def __init__(self, host: Host) -> None:
-        manifest = host.companion.manifest
+        manifest = host.optional_part.manifest
         self._spec, self._vocabulary_size = manifest.graphs[GRAPH], manifest.sizes["tokens"]
-        self._encoder = FlowEncoder(host.companion)
+        self._encoder = FlowEncoder(host.optional_part)
 
     def read(self, inputs: Tensors, wanted: set[str]) -> Utterance:
         tokens = read_array(inputs, "tokens", *self._spec.shape_of("tokens"))

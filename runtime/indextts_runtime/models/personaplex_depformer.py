@@ -18,8 +18,8 @@ class DepformerModel:
     """Checks each row of a call as one frame, and hands the frames of all calls to the depformer."""
 
     def __init__(self, host: Host) -> None:
-        self._depformer = Depformer(host.companion)
-        self._text_tokens = host.companion.manifest.sizes["text_tokens"]
+        self._depformer = Depformer(host.optional_part)
+        self._text_tokens = host.optional_part.manifest.sizes["text_tokens"]
 
     def read(self, inputs: Tensors, wanted: set[str]) -> Frame:
         codes = self._depformer.codes

@@ -45,7 +45,7 @@ class Conditioner:
         self._default_voice = Path(settings.default_voice or root / SAMPLE_VOICE).read_bytes()
         self._prototypes = blending.EmotionPrototypes(root)
         self._store = VoiceStore.of(settings)
-        self._saved = SavedConditioning(self._store, host.repository.manifest.origin)
+        self._saved = SavedConditioning(self._store, host.repository.manifest.fingerprint)
         self._cache = VoiceCache(settings.voice_cache_mb * MEBIBYTE)
         self._encoder_turns = threading.Semaphore(ENCODINGS_AT_ONCE)
 

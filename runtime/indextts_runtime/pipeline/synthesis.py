@@ -11,7 +11,7 @@ from ..aligner import layout
 from ..errors import NOTHING_TO_SPEAK, InvalidInput
 from ..hosting.interfaces import Host
 from ..inputs.request import Request
-from ..manifest.manifests import COMPANION_NAME
+from ..manifest.manifests import OPTIONAL_MANIFEST_NAME
 from .chunking import AudioPiece, Chunker, render_whole
 from .conditioning import Conditioner, Conditioning
 from .context import RequestContext
@@ -27,7 +27,7 @@ class Synthesizer:
 
     def __init__(self, host: Host) -> None:
         self._manifest = host.repository.manifest
-        self._aligner = host.repository.root / layout.MODEL / COMPANION_NAME
+        self._aligner = host.repository.root / layout.MODEL / OPTIONAL_MANIFEST_NAME
         self._conditioner = Conditioner(host)
 
     def chunks(self, context: RequestContext, request: Request) -> Iterator[Chunk]:

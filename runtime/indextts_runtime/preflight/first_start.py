@@ -24,15 +24,15 @@ def check_part(part: Part) -> None:
     """Raises `EngineError` if the part fails now, or has failed under the same conditions before."""
     if has_passed(part):
         return
-    failures, origin = Failures(part.root), part.manifest.origin
-    for failure in failures.of(origin):
+    failures, fingerprint = Failures(part.root), part.manifest.fingerprint
+    for failure in failures.of(fingerprint):
         if failure.conditions == conditions(part):
             raise EngineError(f"{failure.reason}, as an earlier start found. {try_again(failures)}")
     print(f"First start on {part.device.name}: checking each graph of {part.manifest.title}", flush=True)
     try:
         _check_models(part)
     except EngineError as error:
-        failures.add(origin, conditions(part), str(error))
+        failures.add(fingerprint, conditions(part), str(error))
         raise
     record_pass(part)
 

@@ -18,7 +18,7 @@ from .first_start import check_part, how_it_ended
 MODULE = f"{__package__}.launch"
 
 
-def preflight(root: Path, settings: Settings, origins: Collection[str] = ()) -> Settings:
+def preflight(root: Path, settings: Settings, fingerprints: Collection[str] = ()) -> Settings:
     """Checks the parts that have these fingerprints, or all. Returns the settings to serve with.
 
     It raises `EngineError` if an engine is at fault, and `SetupError` if the machine or a setting is.
@@ -26,7 +26,7 @@ def preflight(root: Path, settings: Settings, origins: Collection[str] = ()) -> 
     with TemporaryDirectory() as scratch:
         outcome = Path(scratch, "outcome")
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", MODULE, root, outcome, *origins],
+            [sys.executable, "-P", "-m", MODULE, root, outcome, *fingerprints],
             env=os.environ | settings.to_environment(),
             stdin=subprocess.DEVNULL,
             start_new_session=True,  # Ctrl-C then reaches only us, and is not taken for an engine's failure.
@@ -45,12 +45,12 @@ def preflight(root: Path, settings: Settings, origins: Collection[str] = ()) -> 
     return result
 
 
-def _check(root: Path, origins: list[str]) -> Settings:
+def _check(root: Path, fingerprints: list[str]) -> Settings:
     settings = within_free_memory(root, Settings.from_environment())
     for part in open_parts(root, settings):
-        if not origins or part.manifest.origin in origins:
+        if not fingerprints or part.manifest.fingerprint in fingerprints:
             check_part(part)
-        if not origins:
+        if not fingerprints:
             _announce(part)
     return settings
 
@@ -61,10 +61,10 @@ def _announce(part: Part) -> None:
         print(f"The decoder's cache has room for {part.memory_plan.slots} segments at once")
 
 
-def main(root: str, outcome: str, *origins: str) -> None:
+def main(root: str, outcome: str, *fingerprints: str) -> None:
     result: Settings | SetupError
     try:
-        result = _check(Path(root), list(origins))
+        result = _check(Path(root), list(fingerprints))
     except SetupError as error:
         result = error
     sys.stdout.flush()

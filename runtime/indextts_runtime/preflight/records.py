@@ -41,14 +41,14 @@ def record_pass(part: Part) -> None:
 
 
 def _pass_line(part: Part) -> str:
-    return f"{part.manifest.origin} {conditions(part)}"
+    return f"{part.manifest.fingerprint} {conditions(part)}"
 
 
 @dataclass(frozen=True)
 class Failure:
-    """Says why the export with the fingerprint `origin` could not be made or served."""
+    """Says why the export with this fingerprint could not be made or served."""
 
-    origin: str
+    fingerprint: str
     conditions: str  # It is empty if the failure came before the check.
     reason: str
     engine_code: int
@@ -61,15 +61,15 @@ class Failures:
         repository = repository.resolve()
         self.path = repository.with_name(f"{repository.name}.failures.json")
 
-    def of(self, origin: str) -> list[Failure]:
-        return [failure for failure in self._read() if failure.origin == origin]
+    def of(self, fingerprint: str) -> list[Failure]:
+        return [failure for failure in self._read() if failure.fingerprint == fingerprint]
 
-    def add(self, origin: str, conditions: str, reason: str) -> None:
-        self._write([*self._read(), Failure(origin, conditions, reason, engine_code_digest())])
+    def add(self, fingerprint: str, conditions: str, reason: str) -> None:
+        self._write([*self._read(), Failure(fingerprint, conditions, reason, engine_code_digest())])
 
-    def forget(self, origin: str) -> None:
-        if self.of(origin):
-            self._write([failure for failure in self._read() if failure.origin != origin])
+    def forget(self, fingerprint: str) -> None:
+        if self.of(fingerprint):
+            self._write([failure for failure in self._read() if failure.fingerprint != fingerprint])
 
     def _read(self) -> list[Failure]:
         """Leaves out the failures of an earlier release's engines. A damaged file only costs another try."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..errors import SetupError
-from ..manifest.manifests import CompanionManifest, Manifest, PartManifest
+from ..manifest.manifests import Manifest, OptionalManifest, PartManifest
 from ..settings import MEBIBYTE, Settings
 
 # This estimates a process's CUDA context with the kernels that we load. Triton's own process has one too.
@@ -160,7 +160,7 @@ def _workspace_bytes(parts: Sequence[PartManifest], workload: Workload, settings
     """Returns the working memory of each model that runs a graph."""
     sizes_mb = {}
     for part in parts:
-        if isinstance(part, CompanionManifest):
+        if isinstance(part, OptionalManifest):
             sizes_mb[part.model] = part.workspace_mb + _rounding_mb(part)
         else:
             sizes_mb |= FLOAT32_WORKSPACE_MB if _largest_layer_is_float32(part) else WORKSPACE_MB
@@ -187,7 +187,7 @@ def _largest_layer_is_float32(part: PartManifest) -> bool:
     return part.precision == "float32" or any(layer.endswith(LARGEST_LAYER) for layer in float32_layers)
 
 
-def _rounding_mb(part: CompanionManifest) -> int:
+def _rounding_mb(part: OptionalManifest) -> int:
     """Returns what torch's allocator loses by packing weights into blocks. IndexTTS's figures include it."""
     weights = sum(graph.weight_bytes for graph in part.graphs.values())
     return _mebibytes(weights // 10) if part.engine == "torch" else 0

@@ -10,7 +10,7 @@ from ..engines.clock import Clock, ClockedEngine
 from ..engines.interface import Device, Engine
 from ..engines.selection import open_device
 from ..manifest.discovery import load_manifests
-from ..manifest.manifests import CompanionManifest, Manifest, PartManifest
+from ..manifest.manifests import Manifest, OptionalManifest, PartManifest
 from ..manifest.specs import GraphSpec
 from ..settings import MEBIBYTE, Settings
 from .memory_plan import CONTEXT, MemoryPlan, plan_memory
@@ -95,17 +95,17 @@ class Repository(Part):
 
 
 @dataclass(frozen=True)
-class Companion(Part):
-    """Opens one companion of a repository for serving."""
+class OptionalPart(Part):
+    """Opens the aligner, or one companion, for serving."""
 
-    manifest: CompanionManifest
+    manifest: OptionalManifest
 
 
 def open_parts(root: Path, settings: Settings, model: str = "") -> list[Part]:
     return [
         Repository(root, manifest, settings, model)
         if isinstance(manifest, Manifest)
-        else Companion(root, cast(CompanionManifest, manifest), settings, model)
+        else OptionalPart(root, cast(OptionalManifest, manifest), settings, model)
         for manifest in load_manifests(root)
     ]
 

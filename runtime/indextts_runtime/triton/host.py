@@ -14,9 +14,9 @@ import triton_python_backend_utils as backend
 from .. import gate, progress, tracing
 from ..engines.clock import Clock
 from ..errors import RequestError
-from ..manifest.manifests import CompanionManifest, Manifest
+from ..manifest.manifests import Manifest, OptionalManifest
 from ..metrics import ENGINE, ENGINE_REPORT_SECONDS, Metric
-from ..repository.parts import Companion, Repository
+from ..repository.parts import OptionalPart, Repository
 from ..settings import INNER_KEY, Settings
 from ..tensors import Tensors
 from .command_line import triton_trace_url
@@ -72,9 +72,9 @@ class TritonHost:
         )
 
     @cached_property
-    def companion(self) -> Companion:
-        manifest = CompanionManifest.load(self._root, self._model_name)
-        return Companion(self._root, manifest, self._settings, self._model_name, self._clock)
+    def optional_part(self) -> OptionalPart:
+        manifest = OptionalManifest.load(self._root, self._model_name)
+        return OptionalPart(self._root, manifest, self._settings, self._model_name, self._clock)
 
     def call(self, model: str, job: str, inputs: Tensors) -> Tensors:
         request = backend.InferenceRequest(

@@ -23,11 +23,11 @@ RUNTIME = Path(__file__).parents[1]
 class SavedConditioning:
     """Reads and writes the conditioning that one export computes for the voices of one store."""
 
-    def __init__(self, store: VoiceStore, origin: str) -> None:
+    def __init__(self, store: VoiceStore, export_fingerprint: str) -> None:
         self._store = store
         # A newer runtime may compute other features from the same clip, for the same export.
         sources = [*sorted(RUNTIME.glob("audio/*.py")), RUNTIME / "voices/encoders.py"]
-        self._digest = hashlib.sha256(f"{FORMAT_VERSION} {origin}".encode())
+        self._digest = hashlib.sha256(f"{FORMAT_VERSION} {export_fingerprint}".encode())
         self._digest.update(b"".join(path.read_bytes() for path in sources))
 
     def path(self, name: str, clip: bytes, input_name: str) -> Path:

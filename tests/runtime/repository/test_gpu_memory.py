@@ -145,7 +145,7 @@ def test_so_it_does_with_other_repositories_and_settings(tmp_path, model, engine
 @engines
 def test_the_flow_encoder_keeps_to_its_working_memory(tmp_path, engine):
     with gpu_process(tmp_path, "chatterbox_flow_encoder", engine, name="flow_encoder") as (cuda, part):
-        model = FlowEncoderModel(SimpleNamespace(companion=with_least_memory(part)))
+        model = FlowEncoderModel(SimpleNamespace(optional_part=with_least_memory(part)))
         for lengths in ([512] * 8, [1500], [MAX_TOKENS], [400] * 8):
             assert model.run([Utterance(np.zeros(length, np.int32), zeros(192)) for length in lengths])
     assert cuda.allocators[0].refusals == 0

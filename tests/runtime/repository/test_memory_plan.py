@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from indextts_runtime.errors import SetupError
-from indextts_runtime.manifest.manifests import CompanionManifest, Manifest
+from indextts_runtime.manifest.manifests import Manifest, OptionalManifest
 from indextts_runtime.repository.memory_plan import CONTEXT, LARGE, SMALL, plan_memory, slot_bytes
 from indextts_runtime.settings import MEBIBYTE, Settings
 from testkit.doubles import full_size
@@ -45,7 +45,7 @@ def test_everything_together_keeps_to_the_bound(manifest, card, setting, slots):
 def test_a_companion_shares_the_card_or_has_it_alone(manifest):
     graph = replace(manifest.graphs["flow_step"], models=["extra"], weight_bytes=300 * MEBIBYTE)
     target = "onnxruntime", "float16", "cuda", "exact"
-    extra = CompanionManifest("extra", "", *target, {"extra": graph}, {}, sizes={}, workspace_mb=200)
+    extra = OptionalManifest("extra", "", *target, {"extra": graph}, {}, sizes={}, workspace_mb=200)
 
     card = SMALL_CARD + 600 * MEBIBYTE
     plan = plan_memory(manifest, Settings(), card, [extra])

@@ -17,8 +17,8 @@ def store(tmp_path):
     return store
 
 
-def save(store, origin="export", conditioning=CONDITIONING):
-    saved = SavedConditioning(store, origin)
+def save(store, export_fingerprint="export", conditioning=CONDITIONING):
+    saved = SavedConditioning(store, export_fingerprint)
     path = saved.path("anna", b"clip", "ref_audio")
     saved.save("anna", path, conditioning)
     return saved, path
