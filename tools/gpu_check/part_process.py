@@ -38,7 +38,7 @@ def run_part(kind: str, assignment: Assignment) -> int:
 def _obstacle(kind: str, assignment: Assignment) -> int | None:
     """Returns the exit status if the device is missing or too small, and otherwise None."""
     try:
-        card = TorchMemory(assignment.device, "").memory
+        card = TorchMemory(assignment.device, "").gpu_bytes
     except SetupError as error:
         print(f"error: {error}")
         return NO_DEVICE

@@ -53,7 +53,8 @@ class NetworkDevice:
     """
 
     name = "the plain networks"
-    memory = 0
+    is_gpu = False
+    gpu_bytes = 0
 
     def __init__(self, network_of: Callable[[str], nn.Module], precision: str = "float32") -> None:
         self._network_of = network_of
@@ -62,7 +63,7 @@ class NetworkDevice:
     def open(self, path: Path, spec: GraphSpec) -> NetworkEngine:
         return NetworkEngine(self._network_of(path.stem), spec, self._precision)
 
-    def limit(self, weights: int, others: int) -> None:
+    def limit(self, weight_bytes: int, working_bytes: int) -> None:
         """Does nothing, as there is no GPU memory to bound."""
 
     def zeros(self, shape: tuple[int, ...], precision: str) -> np.ndarray:

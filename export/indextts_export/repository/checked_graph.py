@@ -36,7 +36,7 @@ def write_graph(
 
     device = checking_device(replace(target, precision=spec.precision))
     stored_tolerance = max(spec.tolerance, float32_noise)
-    is_on_cpu = device is not None and not device.memory
+    is_on_cpu = device is not None and not device.is_gpu
     if is_on_cpu and format_of(graph, target) == "float32":
         tolerance = max(CPU_FLOAT32_TOLERANCE, float32_noise)
     else:

@@ -39,7 +39,7 @@ class FlowBatching:
 
     def __init__(self, repository: Repository, replays: bool) -> None:
         self._limits = repository.manifest.limits
-        self._workload = repository.memory_plan.workload if repository.device.memory else CPU_WORKLOAD
+        self._workload = repository.memory_plan.workload if repository.device.is_gpu else CPU_WORKLOAD
         self._replays = replays
         longest = repository.manifest.graphs["flow_context"].limits[0]
         self._longest_prompt = longest["prompt_frames"][MAX]

@@ -28,7 +28,7 @@ class PromptCache:
     def __init__(self, repository: Repository) -> None:
         self._device = repository.device
         self._flow_prompt = repository.load("flow_prompt")
-        self._max_bytes = repository.memory_plan.prompt_cache
+        self._max_bytes = repository.memory_plan.prompt_cache_bytes
         # The least recently used comes first. `make gpu-check` runs this where cachetools is not installed.
         self._entries: dict[tuple[str, float], Buffer] = {}
 

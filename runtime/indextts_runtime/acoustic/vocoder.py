@@ -63,7 +63,7 @@ class Vocoder:
         self._receptive_field = repository.manifest.s2mel.vocoder_reach
         self._max_batch_size = repository.manifest.limits.max_batch_size
         self._max_window = max_window or repository.manifest.limits.max_vocoder_window
-        if self._device.memory:
+        if self._device.is_gpu:
             self._max_window = min(self._max_window, repository.memory_plan.workload.vocoder_frames)
         too_small = 0 if self._takes_lengths else 2 * self._receptive_field
         windows = captured_windows(self._max_window, too_small) if self._bigvgan.replays else []

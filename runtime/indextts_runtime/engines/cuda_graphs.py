@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..manifest.specs import GraphSpec
 from .interface import Buffer
-from .self_check import Judge
+from .self_check import GraphChecker
 from .torch_memory import TorchMemory, as_tensor
 
 Tensors = dict[str, Tensor]
@@ -107,7 +107,7 @@ class CudaGraphDevice(TorchMemory):
         self.capturer = CudaGraphCapturer(self.torch_device)
         self.fuses = fuses  # If true, graphs run in their fused forms wherever those pass their checks.
         self.kernels_in_use: set[str] = set()
-        self.judge = Judge()
+        self.checker = GraphChecker()
 
     def open(self, path: Path, spec: GraphSpec) -> "CudaGraphEngine":
         raise NotImplementedError
@@ -120,7 +120,7 @@ class CudaGraphEngine:
         self.replays = spec.replayable
         self._bind = bind
         self._inputs = spec.inputs
-        self._memory = device
+        self._device = device
         self._capturer = device.capturer
         self._state: Tensors = {}
         self._captured: dict[tuple[torch.Size, ...], CapturedGraph] = {}
@@ -138,12 +138,12 @@ class CudaGraphEngine:
     def run(
         self, inputs: Mapping[str, Buffer], replay: bool = False, release_memory: bool = False
     ) -> dict[str, Buffer]:
-        self._memory.make_current()
+        self._device.make_current()
         tensors = {name: as_tensor(inputs[name]) for name in self._inputs}
         return self._replay(tensors) if replay else self._run_eagerly(tensors)
 
     def _run_eagerly(self, tensors: Tensors) -> Tensors:
-        uploaded = {name: self._memory.upload(tensor) for name, tensor in tensors.items()}
+        uploaded = {name: self._device.upload(tensor) for name, tensor in tensors.items()}
         launch = self._bind(uploaded | self._state, for_capture=False)
         return launch()
 

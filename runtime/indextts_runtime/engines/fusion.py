@@ -20,7 +20,7 @@ from .cuda_graphs import Bind, CudaGraphDevice, CudaGraphEngine, positional_bind
 from .toolchain import missing_tools
 
 
-def checked(
+def verified_form(
     device: CudaGraphDevice, path: Path, spec: GraphSpec, title: str, build: Callable[[], Bind]
 ) -> Bind | None:
     """Builds a form of the graph at `path`. Returns it if it gives the outputs that export stored."""
@@ -29,10 +29,10 @@ def checked(
     if failure.exists():
         problem = failure.read_text(encoding="utf-8")
     else:
-        device.judge.begin_trial(failure)
+        device.checker.begin_trial(failure)
         try:
             bind = build()
-            problem = device.judge.fault(device, CudaGraphEngine(bind, spec, device), path, spec)
+            problem = device.checker.fault(device, CudaGraphEngine(bind, spec, device), path, spec)
         except Exception as error:  # Compilers and drivers raise every kind.
             problem = first_line(error)
         if problem:
@@ -40,7 +40,7 @@ def checked(
                 failure.write_text(problem, encoding="utf-8")
             if fatal := fatal_cuda_error():
                 raise fatal  # The plain form would fail too. A new process leaves this form out.
-        device.judge.end_trial(passed=not problem)
+        device.checker.end_trial(passed=not problem)
         if not problem:
             return bind
     print(
@@ -64,4 +64,4 @@ def sampling_kernel(device: CudaGraphDevice, path: Path, spec: GraphSpec) -> Bin
         allowed[spec.banned_tokens] = False
         return positional_bind(partial(sampler.run, device.upload(allowed)), spec)
 
-    return checked(device, path, spec, "the kernel 'sampler'", build)
+    return verified_form(device, path, spec, "the kernel 'sampler'", build)

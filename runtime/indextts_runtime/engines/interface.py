@@ -72,13 +72,14 @@ class Device(Protocol):
     """Opens graphs, and owns the memory that they work in."""
 
     name: str  # It names the hardware and the library's version, which decide what the graphs compute.
-    memory: int  # The GPU has this many bytes. It is 0 on a CPU.
+    is_gpu: bool
+    gpu_bytes: int  # It is 0 on a CPU.
 
     def open(self, path: Path, spec: GraphSpec) -> Engine:
         """Loads the graph that export wrote to `path`."""
 
-    def limit(self, weights: int, others: int) -> None:
-        """Bounds this process's GPU memory to `weights` bytes for its weights, and `others` for all else."""
+    def limit(self, weight_bytes: int, working_bytes: int) -> None:
+        """Bounds this process's GPU memory. `working_bytes` is for all but the weights."""
 
     def zeros(self, shape: tuple[int, ...], precision: str) -> Buffer:
         """Allocates a buffer of zeros. `precision` is the name of a type, such as "float16"."""

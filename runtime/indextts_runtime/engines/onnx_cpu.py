@@ -75,7 +75,8 @@ class OnnxCpuEngine:
 class OnnxCpu:
     """Implements `Device` with ONNX Runtime's CPU provider."""
 
-    memory = 0
+    is_gpu = False
+    gpu_bytes = 0
 
     def __init__(self, threads: int = 0) -> None:
         self.name = f"{cpu_name()}, ONNX Runtime {onnxruntime.__version__}"
@@ -90,7 +91,7 @@ class OnnxCpu:
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         return OnnxCpuEngine(session, spec, {})
 
-    def limit(self, weights: int, others: int) -> None:
+    def limit(self, weight_bytes: int, working_bytes: int) -> None:
         """There is no GPU memory to bound."""
 
     def zeros(self, shape: tuple[int, ...], precision: str) -> np.ndarray:

@@ -26,14 +26,14 @@ class BoundOnnxEngine:
         self,
         session: onnxruntime.InferenceSession,
         spec: GraphSpec,
-        memory: TorchMemory,
+        device: TorchMemory,
         state: Mapping[str, Buffer],
     ) -> None:
         self._session = session
         self._spec = spec
-        self._memory = memory
+        self._device = device
         self._state = state  # The binding holds only addresses, so this keeps the memory alive.
-        self._device_type_and_index = (memory.torch_device.type, memory.torch_device.index or 0)
+        self._device_type_and_index = (device.torch_device.type, device.torch_device.index or 0)
         self._binding = session.io_binding()
         self._bind_outputs()  # They are bound before the state, so that they come first in the results.
         for name, buffer in state.items():
@@ -41,17 +41,17 @@ class BoundOnnxEngine:
             self._binding.bind_output(updated(name), *self._address(buffer))
 
     def with_state(self, state: Mapping[str, Buffer]) -> "BoundOnnxEngine":
-        return BoundOnnxEngine(self._session, self._spec, self._memory, state)
+        return BoundOnnxEngine(self._session, self._spec, self._device, state)
 
     def run(
         self, inputs: Mapping[str, Buffer], replay: bool = False, release_memory: bool = False
     ) -> dict[str, Buffer]:
-        tensors = {name: self._memory.upload(inputs[name]) for name in self._spec.inputs}
+        tensors = {name: self._device.upload(inputs[name]) for name in self._spec.inputs}
         for name, tensor in tensors.items():
             self._binding.bind_input(name, *self._address(tensor))
         self._bind_outputs()
-        if self._memory.memory:  # The session has a stream of its own, and waits for it before it returns.
-            torch.cuda.current_stream(self._memory.torch_device).synchronize()
+        if self._device.is_gpu:  # The session has a stream of its own, and waits for it before it returns.
+            torch.cuda.current_stream(self._device.torch_device).synchronize()
         self._session.run_with_iobinding(self._binding)
         values = self._binding.get_outputs_as_ortvaluevector()
         return {
@@ -78,11 +78,11 @@ class OnnxCuda(TorchMemory):
                 'install this package with the "gpu" extra: the two overwrite each other.'
             )
         onnxruntime.preload_dlls()  # This loads the CUDA and cuDNN libraries that torch's wheels brought.
-        self._working_memory = self.memory
+        self._working_bytes = self.gpu_bytes
 
-    def limit(self, weights: int, others: int) -> None:
-        super().limit(weights, others)
-        self._working_memory = others
+    def limit(self, weight_bytes: int, working_bytes: int) -> None:
+        super().limit(weight_bytes, working_bytes)
+        self._working_bytes = working_bytes
 
     def open(self, path: Path, spec: GraphSpec) -> BoundOnnxEngine:
         self.make_current()
@@ -92,7 +92,7 @@ class OnnxCuda(TorchMemory):
             "cudnn_conv_algo_search": "HEURISTIC",  # The default times every algorithm at every new length.
             "cudnn_conv_use_max_workspace": 0,
             "arena_extend_strategy": "kSameAsRequested",
-            "gpu_mem_limit": spec.weight_bytes + self._working_memory,
+            "gpu_mem_limit": spec.weight_bytes + self._working_bytes,
         }
         providers = [(PROVIDER, settings)]
         session = onnxruntime.InferenceSession(

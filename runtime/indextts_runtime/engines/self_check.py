@@ -63,14 +63,14 @@ def load_reference_cases(graph: Path, spec: GraphSpec) -> list[ReferenceCase]:
     return [case.with_batch(spec, min(case.batch, most)) for case in cases]
 
 
-class Judge:
+class GraphChecker:
     """Decides whether an engine may run a graph. The check at first start has a stricter one."""
 
     def fault(self, device: Device, engine: Engine, path: Path, spec: GraphSpec) -> str:
         """Says how the engine fails the graph's reference cases, or returns "" if it passes."""
         cases = load_reference_cases(path, spec)
         # On a GPU the graph must also survive being captured. A CPU would only run it twice.
-        for replay in {False, engine.replays and bool(device.memory)}:
+        for replay in {False, engine.replays and device.is_gpu}:
             error = largest_error(device, engine, spec, cases, replay)
             if not error <= spec.tolerance:
                 return f"it is {error:.1e} from the outputs stored at export, and may be {spec.tolerance:.1e}"

@@ -144,9 +144,9 @@ class TensorRtDevice(CudaGraphDevice):
         self._scratch = Scratch(self.torch_device)
         self._runtime = trt.Runtime(self._logger)  # It must outlive its engines.
 
-    def limit(self, weights: int, others: int) -> None:
-        super().limit(weights, others)
-        self._builder.workspace_bytes = others
+    def limit(self, weight_bytes: int, working_bytes: int) -> None:
+        super().limit(weight_bytes, working_bytes)
+        self._builder.workspace_bytes = working_bytes
 
     def open(self, path: Path, spec: GraphSpec) -> CudaGraphEngine:
         self.make_current()  # A plan is built for, and loaded on, the thread's current GPU.

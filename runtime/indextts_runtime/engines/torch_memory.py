@@ -15,10 +15,11 @@ class TorchMemory:
 
     def __init__(self, device_name: str, library: str) -> None:
         self.torch_device = torch.device(device_name)
-        self.memory = 0
+        self.is_gpu = self.torch_device.type == "cuda"
+        self.gpu_bytes = 0
         hardware = cpu_name()
         self._stream: torch.cuda.Stream | None = None
-        if self.torch_device.type == "cuda":
+        if self.is_gpu:
             self.torch_device = torch.device("cuda", self.torch_device.index or 0)
             if cause := why_no_gpu(self.torch_device.index):
                 raise SetupError(
@@ -29,7 +30,7 @@ class TorchMemory:
             self._stream = torch.cuda.Stream()
             self.make_current()
             gpu = torch.cuda.get_device_properties(self.torch_device)
-            self.memory = gpu.total_memory
+            self.gpu_bytes = gpu.total_memory
             hardware = f"{gpu.name} (sm_{gpu.major}{gpu.minor})"
         self.name = f"{hardware}, {library}"
 
@@ -47,13 +48,15 @@ class TorchMemory:
         """Returns the GPU's bytes that no process holds."""
         # A GPU that shares the host's memory counts the page cache as taken, though it can have those pages.
         if torch.cuda.get_device_properties(self.torch_device).is_integrated:
-            return self.memory
+            return self.gpu_bytes
         return torch.cuda.mem_get_info(self.torch_device)[0]
 
-    def limit(self, weights: int, others: int) -> None:
-        """Bounds torch's allocator to `others`. The weights are in the engine's own memory, not torch's."""
-        if self.memory:
-            torch.cuda.set_per_process_memory_fraction(min(1.0, others / self.memory), self.torch_device)
+    def limit(self, weight_bytes: int, working_bytes: int) -> None:
+        """Bounds torch's allocator to `working_bytes`. The weights are in the engine's own memory."""
+        if self.is_gpu:
+            torch.cuda.set_per_process_memory_fraction(
+                min(1.0, working_bytes / self.gpu_bytes), self.torch_device
+            )
 
     def upload(self, value: Buffer | np.ndarray) -> torch.Tensor:
         """Returns a contiguous, aligned tensor on this device, and copies only if that is needed."""

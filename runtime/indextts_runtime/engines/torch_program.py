@@ -13,7 +13,7 @@ from torch.export.passes import move_to_device_pass
 from ..manifest.specs import GraphSpec
 from .cuda_graphs import Bind, CudaGraphDevice, CudaGraphEngine, positional_bind
 from .fused_program import FusedProgram
-from .fusion import checked, sampling_kernel
+from .fusion import sampling_kernel, verified_form
 from .host_cpu import usable_cores
 from .kernel_passes import kernel_names
 from .torch_memory import flush_subnormals
@@ -40,9 +40,9 @@ class TorchDevice(CudaGraphDevice):
         # mask with only -65,504.
         torch.backends.cuda.enable_cudnn_sdp(False)
 
-    def limit(self, weights: int, others: int) -> None:
+    def limit(self, weight_bytes: int, working_bytes: int) -> None:
         """Bounds torch's allocator to both together, because here it holds the weights too."""
-        super().limit(0, weights + others)
+        super().limit(0, weight_bytes + working_bytes)
 
     def open(self, path: Path, spec: GraphSpec) -> CudaGraphEngine:
         self.make_current()
@@ -64,14 +64,14 @@ class TorchDevice(CudaGraphDevice):
             name
             for name in kernel_names(program.module)
             if self._suits(name)
-            and checked(self, path, spec, f"the kernel '{name}'", partial(program.uncompiled, [name]))
+            and verified_form(self, path, spec, f"the kernel '{name}'", partial(program.uncompiled, [name]))
         ]
         self.kernels_in_use.update(names)
-        compiled = checked(
+        compiled = verified_form(
             self, path, spec, "the compiler", partial(program.compiled, names, path, self.name)
         )
         return compiled or program.uncompiled(names)
 
     def _suits(self, kernel: str) -> bool:
-        is_old_gpu = bool(self.memory) and torch.cuda.get_device_properties(self.torch_device).major < 8
+        is_old_gpu = self.is_gpu and torch.cuda.get_device_properties(self.torch_device).major < 8
         return not (is_old_gpu and kernel in NEEDS_AMPERE)

@@ -12,7 +12,7 @@ from ..errors import InvalidInput, Unavailable
 from ..hosting.interfaces import Host, Reply
 from ..inputs.params import MAX_INT32
 from ..talker.decoder_tensors import read_prompt
-from ..talker.mailboxes import Collection, Mailboxes
+from ..talker.mailboxes import Mailboxes, PendingRead
 from ..talker.remote_decoder import RemoteDecoder
 from ..talker.scheduler import Scheduler
 from ..talker.sequences import Prompt
@@ -47,7 +47,7 @@ class TalkerModel:
         elif "text_lengths" in inputs:
             self._start(reply.job, inputs, reply)
         else:
-            self._mailboxes.collect(reply.job, _read_collection(inputs, reply))
+            self._mailboxes.collect(reply.job, _pending_read(inputs, reply))
 
     def close(self) -> None:
         self._scheduler.stop()
@@ -63,8 +63,8 @@ class TalkerModel:
             raise Unavailable("the queue is full; try again shortly")
 
     def _start(self, job: str, inputs: Tensors, reply: Reply) -> None:
-        collection = _read_collection(inputs, reply)
-        self._mailboxes.start(job, self._read_prompts(inputs), collection)
+        read = _pending_read(inputs, reply)
+        self._mailboxes.start(job, self._read_prompts(inputs), read)
 
     def _read_prompts(self, inputs: Tensors) -> deque[Prompt]:
         ids, lengths = inputs.get("text_ids", int32()), inputs["text_lengths"]
@@ -76,8 +76,8 @@ class TalkerModel:
         )
 
 
-def _read_collection(inputs: Tensors, reply: Reply) -> Collection:
-    return Collection(
+def _pending_read(inputs: Tensors, reply: Reply) -> PendingRead:
+    return PendingRead(
         reply,
         wanted=read_number(inputs, "wanted", MAX_INT32, 1, MAX_INT32),
         segments_ahead=read_number(inputs, "ahead", 0, 0, MAX_INT32),

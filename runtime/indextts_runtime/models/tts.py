@@ -118,7 +118,7 @@ class TtsModel:
     def _chunks(self, context: RequestContext, request: Request) -> Iterator[Chunk]:
         """Yields the request's chunks. A live stream cannot wait for room, as its listener would run dry."""
         for chunk in self._synthesizer.chunks(context, request):
-            if not context.streams:
+            if not context.is_live:
                 self._budget.reserve(context, chunk.expected_samples * SAMPLE_BYTES)
             yield chunk
 
@@ -164,7 +164,7 @@ class TtsStreamModel(TtsModel):
             notes = {"timings": context.timings(), "speaking": chunk.current_segment}
             outputs = outputs_of([chunk], request.parameters.omit_silence, **notes)
             stream_bytes += outputs["audio"].nbytes
-            if context.streams:
+            if context.is_live:
                 self._check_backlog(stream_bytes)
             context.raise_if_stopped()
             outputs["is_last"] = np.array([chunk.is_last])
@@ -172,7 +172,7 @@ class TtsStreamModel(TtsModel):
                 _finish(context, outputs)
             else:
                 context.reply.send(outputs)
-            if number == 0 and context.streams:
+            if number == 0 and context.is_live:
                 self._record_first_audio(context)
 
     def _check_backlog(self, stream_bytes: int) -> None:

@@ -35,11 +35,11 @@ class RequestContext:
     """
 
     def __init__(
-        self, host: Host, reply: Reply, streams: bool, timeout_seconds: float, trace: RequestTrace
+        self, host: Host, reply: Reply, is_live: bool, timeout_seconds: float, trace: RequestTrace
     ) -> None:
         self.job = uuid.uuid4().hex
         self.reply = reply
-        self.streams = streams
+        self.is_live = is_live
         self.trace = trace
         self.arrived = time.monotonic()
         self.stage_seconds: defaultdict[str, float] = defaultdict(float)
@@ -91,7 +91,7 @@ class RequestContext:
 
         A stream needs them when its listener has played all that was sent.
         """
-        if self.streams:
+        if self.is_live:
             seconds = max(0.0, self._playback_ends - time.monotonic())
         else:
             seconds = UNSTREAMED_LEAD_SECONDS + (self.samples_made + samples) / SAMPLE_RATE

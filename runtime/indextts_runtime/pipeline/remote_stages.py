@@ -81,7 +81,7 @@ class TalkerSession:
 
     def collect(self, wanted: int) -> Tensors:
         """Waits for `wanted` more codes of the current segment, or for its end."""
-        ahead = STREAM_SEGMENTS_AHEAD if self._context.streams else SEGMENTS_AHEAD
+        ahead = STREAM_SEGMENTS_AHEAD if self._context.is_live else SEGMENTS_AHEAD
         inputs = {"wanted": int32(wanted), "ahead": int32(ahead)} | self._first_inputs
         self._first_inputs = {}
         self._context.talker_jobs.add(self._job)

@@ -51,7 +51,7 @@ class Synthesizer:
         response = ResponseBuilder(context, request, text, conditioning)
 
         # 3. Give the talker every segment. Later ones decode while earlier ones are rendered.
-        cuts_segments = context.streams and _can_cut_segments(request)
+        cuts_segments = context.is_live and _can_cut_segments(request)
         segments = start_talker(context, request, text, conditioning, pause_after_first=cuts_segments)
 
         # 4. With a target length, wait for all the codes, and choose the pace that meets it.

@@ -14,7 +14,7 @@ from ..engines.host_cpu import usable_cores
 from ..errors import EngineError
 from ..repository.parts import Part
 from . import model_check
-from .model_check import Notes
+from .model_check import CheckStatus
 from .records import Failures, conditions, has_passed, record_pass
 
 MOST_MINUTES = 60  # One model's builds may take this long. After that, a kernel or a compiler has hung.
@@ -42,7 +42,7 @@ def try_again(failures: Failures) -> str:
 
 
 def _check_models(part: Part) -> None:
-    if not part.device.memory and not getattr(part.device, "fuses", False):
+    if not part.device.is_gpu and not getattr(part.device, "fuses", False):
         _check_in_process(part, "")  # Nothing is capped or compiled, so one process is quickest.
         return
     models = list(dict.fromkeys(model for spec in part.manifest.graphs.values() for model in spec.models))
@@ -67,10 +67,10 @@ def _check_in_process(part: Part, model: str) -> None:
         blamed += suspects
 
 
-def _run(part: Part, model: str) -> Notes | None:
-    """Returns the process's notes if it failed."""
+def _run(part: Part, model: str) -> CheckStatus | None:
+    """Returns the process's last status if it failed."""
     with TemporaryDirectory() as scratch:
-        path = Path(scratch, "notes")
+        path = Path(scratch, "status")
         arguments = [str(part.root), part.manifest.model, model, str(path)]
         command = [sys.executable, "-P", "-m", model_check.__name__, *arguments]
         try:
@@ -79,10 +79,12 @@ def _run(part: Part, model: str) -> Notes | None:
             ending = how_it_ended(status)
         except subprocess.TimeoutExpired:
             status, ending = 1, f"no verdict in {MOST_MINUTES} minutes"
-        notes = Notes.load(path)
+        last = CheckStatus.load(path)
     if not status:
         return None
-    return Notes(notes.suspects, notes.error or f"the check of {model or 'the graphs'} ended with {ending}")
+    return CheckStatus(
+        last.suspects, last.error or f"the check of {model or 'the graphs'} ended with {ending}"
+    )
 
 
 def how_it_ended(status: int) -> str:

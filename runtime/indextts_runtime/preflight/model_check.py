@@ -1,6 +1,6 @@
 """Checks one model's graphs in a process of its own, which has the memory cap that the model will have.
 
-    python -m indextts_runtime.preflight.model_check REPOSITORY PART MODEL NOTES
+    python -m indextts_runtime.preflight.model_check REPOSITORY PART MODEL STATUS_FILE
 
 Opening a graph builds its plan or compiles it. Without a MODEL, all the graphs of the part are checked.
 """
@@ -17,7 +17,7 @@ from ..acoustic.s2mel import S2Mel
 from ..acoustic.vocoder import Vocoder
 from ..companions.depformer import Depformer
 from ..engines.interface import Device, Engine
-from ..engines.self_check import Judge, load_reference_cases
+from ..engines.self_check import GraphChecker, load_reference_cases
 from ..errors import EngineError, SetupError, first_line
 from ..manifest.specs import GraphSpec
 from ..repository.parts import Part, open_parts
@@ -35,8 +35,8 @@ STAGES: dict[str, Callable[[Any], object]] = {
 
 
 @dataclass
-class Notes:
-    """What the process leaves for its parent. It is written before each risk, as a crash writes nothing."""
+class CheckStatus:
+    """Tells the parent how the check stands. It is saved before each risk, as a crash saves nothing."""
 
     # If the process ends now, these fused forms are to blame. Each is given by the file that would say so.
     suspects: list[str] = field(default_factory=list)
@@ -46,15 +46,15 @@ class Notes:
         path.write_text(json.dumps(asdict(self)), encoding="utf-8")
 
     @classmethod
-    def load(cls, path: Path) -> "Notes":
+    def load(cls, path: Path) -> "CheckStatus":
         return cls(**json.loads(path.read_bytes())) if path.exists() else cls()
 
 
-class FirstStartJudge(Judge):
-    """Judges a graph at every served shape too, and notes which fused forms are at work."""
+class FirstStartChecker(GraphChecker):
+    """Checks a graph at every served shape too, and notes which fused forms are at work."""
 
-    def __init__(self, part: Part, notes: Path) -> None:
-        self._part, self._notes = part, notes
+    def __init__(self, part: Part, status_file: Path) -> None:
+        self._part, self._status_file = part, status_file
         self._in_use: list[str] = []
         self._on_trial = ""
         self.has_captured = False
@@ -64,7 +64,7 @@ class FirstStartJudge(Judge):
             return fault
         # A CPU has neither profiles nor captured shapes, and would take minutes for the longest ones.
         # A graph that two models load gets its longest inputs in the first.
-        if not device.memory or self._part.model != spec.models[0]:
+        if not device.is_gpu or self._part.model != spec.models[0]:
             return ""
         cases = load_reference_cases(path, spec)
         for shape, error in shape_errors(self._part, path.stem, engine, cases, self.has_captured):
@@ -74,22 +74,22 @@ class FirstStartJudge(Judge):
 
     def begin_trial(self, failure: Path) -> None:
         self._on_trial = str(failure)
-        Notes([self._on_trial]).save(self._notes)
+        CheckStatus([self._on_trial]).save(self._status_file)
 
     def end_trial(self, passed: bool) -> None:
         self._in_use += [self._on_trial] * passed
-        Notes(self._in_use).save(self._notes)
+        CheckStatus(self._in_use).save(self._status_file)
 
 
-def check_model(part: Part, notes: Path) -> None:
+def check_model(part: Part, status_file: Path) -> None:
     """Raises an error unless the graphs of `part.model` are right, beside all else that the model holds."""
-    device, judge = part.device, FirstStartJudge(part, notes)
-    if hasattr(device, "judge"):
-        device.judge = judge
+    device, checker = part.device, FirstStartChecker(part, status_file)
+    if hasattr(device, "checker"):
+        device.checker = checker
 
     def check(graph: str) -> None:
         spec = part.spec(graph)
-        if fault := judge.fault(device, part.load(graph), part.root / spec.path, spec):
+        if fault := checker.fault(device, part.load(graph), part.root / spec.path, spec):
             raise EngineError(f"graph '{graph}' gives wrong results on {device.name}: {fault}")
 
     graphs = part.manifest.graphs
@@ -104,20 +104,20 @@ def check_model(part: Part, notes: Path) -> None:
     for graph in [graph for graph in own if graphs[graph].state]:
         check(graph)
     _stage = STAGES[part.model](part) if part.model in STAGES else None
-    judge.has_captured = True
+    checker.has_captured = True
     for graph in [graph for graph in own if not graphs[graph].state]:
         check(graph)
 
 
-def main(root: str, name: str, model: str, notes: str) -> None:
+def main(root: str, name: str, model: str, status_file: str) -> None:
     try:
         parts = open_parts(Path(root), Settings.from_environment(), model)
-        check_model(next(part for part in parts if part.manifest.model == name), Path(notes))
+        check_model(next(part for part in parts if part.manifest.model == name), Path(status_file))
     except Exception as error:
         if not isinstance(error, SetupError):
             traceback.print_exc()
         reason = str(error) if isinstance(error, SetupError) else first_line(error)
-        Notes(Notes.load(Path(notes)).suspects, reason).save(Path(notes))
+        CheckStatus(CheckStatus.load(Path(status_file)).suspects, reason).save(Path(status_file))
         sys.exit(1)
 
 

@@ -23,7 +23,7 @@ def conditions(part: Part) -> str:
         engine_code_digest(),
         getattr(part.device, "fuses", False),
         [part.spec(name).limits for name in graphs],
-        [min(cap // CAP_STEP, AMPLE_STEPS) for cap in plan.others.values()],
+        [min(cap // CAP_STEP, AMPLE_STEPS) for cap in plan.working_bytes.values()],
         [path.name for spec in graphs.values() for path in failed_forms(part.root / spec.path)],
     ]
     return f"{zlib.crc32(repr(facts).encode()):08x} {part.device.name}"

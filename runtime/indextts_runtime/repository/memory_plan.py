@@ -66,10 +66,10 @@ class MemoryPlan:
     """Says how much memory each model may use, and how much work that allows."""
 
     slots: int  # The KV cache has this many. It is 0 without IndexTTS.
-    weights: dict[str, int]  # bytes, by model
-    others: dict[str, int]  # These are the bytes of workspace and KV cache, by model. It is empty on a CPU.
+    weight_bytes: dict[str, int]  # by model
+    working_bytes: dict[str, int]  # This is each model's workspace and KV cache. It is empty on a CPU.
     workload: Workload = LARGE
-    prompt_cache: int = 0  # S2Mel may keep this many bytes of prompts' keys and values.
+    prompt_cache_bytes: int = 0  # S2Mel may keep this much of prompts' keys and values.
 
 
 def slot_bytes(manifest: Manifest) -> int:
@@ -93,7 +93,9 @@ def plan_memory(
     large_workspace = _workspace_bytes(parts, LARGE, settings)
     weights = {model: _weight_bytes(parts, model) for model in large_workspace}
     if not gpu_bytes:
-        return MemoryPlan(slots, weights, others={}, prompt_cache=_prompt_cache_bytes(LARGE, settings))
+        return MemoryPlan(
+            slots, weights, working_bytes={}, prompt_cache_bytes=_prompt_cache_bytes(LARGE, settings)
+        )
 
     # Weights and CUDA contexts come first. Each model is a process with a context, and so is Triton.
     budget = min(settings.device_memory_mb * MEBIBYTE or gpu_bytes, gpu_bytes)
@@ -118,8 +120,8 @@ def plan_memory(
         slots = min(slots, free // sequence_bytes)
         workspace["gpt_decoder"] += slots * sequence_bytes
     spare = (free - slots * sequence_bytes) // len(workspace)
-    others = {model: size + spare for model, size in workspace.items()}
-    return MemoryPlan(slots, weights, others, workload, _prompt_cache_bytes(workload, settings))
+    working = {model: size + spare for model, size in workspace.items()}
+    return MemoryPlan(slots, weights, working, workload, _prompt_cache_bytes(workload, settings))
 
 
 def _weight_bytes(parts: Sequence[PartManifest], model: str) -> int:

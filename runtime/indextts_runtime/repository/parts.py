@@ -39,9 +39,9 @@ class Part:
             # Under MPS, 1 means below normal. CUDA reads it when the process first uses the GPU.
             os.environ.setdefault("CUDA_MPS_CLIENT_PRIORITY", "1")
         device = open_device(self.manifest, self.settings)
-        plan = self._plan(device.memory)
-        if self.model in plan.others:
-            device.limit(plan.weights[self.model], plan.others[self.model])
+        plan = self._plan(device.gpu_bytes)
+        if self.model in plan.working_bytes:
+            device.limit(plan.weight_bytes[self.model], plan.working_bytes[self.model])
         return device
 
     @property
@@ -50,17 +50,17 @@ class Part:
 
     @property
     def memory_plan(self) -> MemoryPlan:
-        return self._plan(self.device.memory)
+        return self._plan(self.device.gpu_bytes)
 
     @property
     def captures_at_start(self) -> bool:
         """Tells whether to capture CUDA graphs at start-up. A CPU has none, so there it only wastes time."""
-        return bool(self.device.memory)
+        return self.device.is_gpu
 
     def spec(self, graph: str) -> GraphSpec:
         """Returns a graph's spec. On a GPU its profiles are narrowed to what the memory plan serves."""
         spec = self.manifest.graphs[graph]
-        if not (self.is_indextts and self.device.memory):
+        if not (self.is_indextts and self.device.is_gpu):
             return spec
         return served_spec(graph, spec, self.memory_plan)
 
@@ -118,6 +118,6 @@ def within_free_memory(root: Path, settings: Settings) -> Settings:
     for manifest in load_manifests(root):
         if (settings.device or manifest.device) != "cpu":
             device = cast(Any, open_device(manifest, settings))
-            free_mb = min(device.free_memory() + CONTEXT, device.memory) // MEBIBYTE
+            free_mb = min(device.free_memory() + CONTEXT, device.gpu_bytes) // MEBIBYTE
             return replace(settings, device_memory_mb=min(settings.device_memory_mb or free_mb, free_mb))
     return settings

@@ -16,8 +16,8 @@ from .sequences import Prompt, SequenceOutput
 
 
 @dataclass(frozen=True)
-class Collection:
-    """A collection is a call that waits for `wanted` codes of a job's current segment, or for its end."""
+class PendingRead:
+    """Holds a call that waits for `wanted` codes of a job's current segment, or for its end."""
 
     reply: Reply
     wanted: int
@@ -34,7 +34,7 @@ class Mailbox:
     current_segment: int = 0
     outputs: defaultdict[int, list[SequenceOutput]] = field(default_factory=lambda: defaultdict(list))
     error: Exception | None = None
-    waiting: Collection | None = None
+    waiting: PendingRead | None = None
 
 
 class Mailboxes:
@@ -49,21 +49,21 @@ class Mailboxes:
     def __len__(self) -> int:
         return len(self._by_job)
 
-    def start(self, job: str, prompts: deque[Prompt], collection: Collection) -> None:
+    def start(self, job: str, prompts: deque[Prompt], read: PendingRead) -> None:
         """Hands a new job's segments to the scheduler, and waits for its first codes."""
         group = SequenceGroup(job, prompts, partial(self._on_progress, job), partial(self._on_end, job))
         mailbox = Mailbox(group, len(prompts))
         with self._lock:
             self._by_job[job] = mailbox
             self._on_count(len(self._by_job))
-            self._wait(mailbox, collection)
+            self._wait(mailbox, read)
             self._scheduler.submit(group)
 
-    def collect(self, job: str, collection: Collection) -> None:
+    def collect(self, job: str, read: PendingRead) -> None:
         with self._lock:
             if job not in self._by_job:
                 raise Cancelled("the job was dropped")
-            self._wait(self._by_job[job], collection)
+            self._wait(self._by_job[job], read)
             self._scheduler.wake()
 
     def drop(self, job: str) -> None:
@@ -90,33 +90,33 @@ class Mailboxes:
                 mailbox.error = error
                 self._answer_if_ready(mailbox)
 
-    def _wait(self, mailbox: Mailbox, collection: Collection) -> None:
-        mailbox.waiting = collection
-        mailbox.group.horizon = mailbox.current_segment + collection.segments_ahead
-        mailbox.group.held = False
+    def _wait(self, mailbox: Mailbox, read: PendingRead) -> None:
+        mailbox.waiting = read
+        mailbox.group.last_segment = mailbox.current_segment + read.segments_ahead
+        mailbox.group.is_held = False
         self._answer_if_ready(mailbox)
 
     def _answer_if_ready(self, mailbox: Mailbox) -> None:
-        collection = mailbox.waiting
-        if collection is None:
+        read = mailbox.waiting
+        if read is None:
             return
         if mailbox.error:
             self._remove(mailbox)
-            collection.reply.fail(mailbox.error)
+            read.reply.fail(mailbox.error)
             return
         outputs = mailbox.outputs[mailbox.current_segment]
         finish_reason = outputs[-1].finish_reason if outputs else ""
-        if not finish_reason and sum(len(output.codes) for output in outputs) < collection.wanted:
+        if not finish_reason and sum(len(output.codes) for output in outputs) < read.wanted:
             return
 
         del mailbox.outputs[mailbox.current_segment]
         mailbox.waiting = None
-        mailbox.group.held = collection.then_hold
+        mailbox.group.is_held = read.then_hold
         if finish_reason:
             mailbox.current_segment += 1
         if mailbox.current_segment == mailbox.segment_count:
             self._remove(mailbox)
-        collection.reply.finish(
+        read.reply.finish(
             {
                 "codes": np.concatenate([output.codes for output in outputs]),
                 "latents": np.concatenate([output.latents for output in outputs]),

@@ -22,7 +22,7 @@ class SequenceGroup:
     """A group holds the sequences of one request, one for each segment.
 
     The callbacks run on the scheduler's thread. `on_progress` is given a segment's index and its new codes,
-    and `on_end` runs once. Any thread may set `horizon` and `held`, and then call `Scheduler.wake`.
+    and `on_end` runs once. Any thread may set `last_segment` and `is_held`, and then call `Scheduler.wake`.
     """
 
     job: str
@@ -30,16 +30,16 @@ class SequenceGroup:
     on_progress: Callable[[int, SequenceOutput], None]
     on_end: Callable[[Exception | None], None]
     running: dict[int, int] = field(default_factory=dict)  # It maps a sequence's id to its segment.
-    horizon: int = MAX_INT32  # No later segment than this may start.
-    held: bool = False  # A held group asks for no step, though it shares those taken for others.
+    last_segment: int = MAX_INT32  # No later segment than this may start.
+    is_held: bool = False  # A held group asks for no step, though it shares those taken for others.
 
     @property
     def can_start(self) -> bool:
-        return bool(self.waiting) and self.waiting[0].segment <= self.horizon
+        return bool(self.waiting) and self.waiting[0].segment <= self.last_segment
 
     @property
     def wants_step(self) -> bool:
-        return not self.held and (bool(self.running) or self.can_start)
+        return not self.is_held and (bool(self.running) or self.can_start)
 
 
 class Scheduler:

@@ -91,7 +91,7 @@ def test_the_decoder_may_be_called_from_a_new_thread_each_time(tmp_path, engine,
 @engines
 def test_graphs_may_be_loaded_on_another_thread_than_the_device(tmp_path, engine):
     with gpu_process(tmp_path, "conditioning_encoders", engine, device="cuda:1") as (cuda, repository):
-        assert repository.device.memory
+        assert repository.device.is_gpu
         encoders = on_new_thread(ConditioningEncoders, repository)
         assert on_new_thread(encoders.encode, clip(250), False)["style"].shape == (192,)
         assert cuda.allocators[0].peak == 0 < cuda.allocators[1].peak
@@ -188,7 +188,7 @@ def test_a_flow_step_that_fails_at_its_end_has_moved_nothing(repository, monkeyp
 def test_under_mps_the_long_batches_yield_to_the_decoder(tmp_path, monkeypatch, model, priority):
     monkeypatch.setattr(os, "environ", {})
     with gpu_process(tmp_path, model, "torch") as (_, repository):
-        assert repository.device.memory and os.environ.get("CUDA_MPS_CLIENT_PRIORITY") == priority
+        assert repository.device.is_gpu and os.environ.get("CUDA_MPS_CLIENT_PRIORITY") == priority
 
 
 def test_cublas_may_not_sum_in_half_precision():

@@ -109,11 +109,11 @@ def test_the_plan_counts_every_execution_context_and_bounds_the_workspace(check,
         return made[-1]
 
     monkeypatch.setattr(libraries.CudaEngine, "create_execution_context", counting)
-    monkeypatch.setattr(model_check.FirstStartJudge, "fault", lambda *_: "")  # Only the stages make them.
+    monkeypatch.setattr(model_check.FirstStartChecker, "fault", lambda *_: "")  # Only the stages make them.
     for model in ("gpt_decoder", "s2mel"):
         cuda, plan = check(model, "tensorrt", card, target=("float16", preset))
-        assert cuda.plan_builder.workspace_bytes == plan.others[model]
-    uncounted = CARDS[card] - 5 * CONTEXT - sum(plan.weights.values()) - sum(plan.others.values())
+        assert cuda.plan_builder.workspace_bytes == plan.working_bytes[model]
+    uncounted = CARDS[card] - 5 * CONTEXT - sum(plan.weight_bytes.values()) - sum(plan.working_bytes.values())
     counted = uncounted + plan.slots * memory_plan.STEP_CONTEXTS * memory_plan.EXECUTION_CONTEXT
     assert 93 < len(made) <= counted // memory_plan.EXECUTION_CONTEXT
 

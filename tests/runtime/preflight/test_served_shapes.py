@@ -39,7 +39,7 @@ def check(exported, monkeypatch, tmp_path):
         export, make_device = EXPORTS[kind]
         (part,) = open_parts(exported(*export), Settings(max_sequences=slots), model)
         vars(part)["device"] = device = make_device()
-        device.memory = 80 << 30
+        device.is_gpu, device.gpu_bytes = True, 80 << 30
         if model == "s2mel":  # The other graphs' longest inputs would take a CPU long.
             monkeypatch.setattr(served_shapes, "_length_probes", lambda *_: [])
         monkeypatch.setattr("torch.cuda.current_stream", lambda place: type("", (), {"synchronize": int}))

@@ -59,7 +59,7 @@ def fill_the_cache(repository):
 def solve_mel_requests(repository):
     stage, manifest = S2Mel(repository), repository.manifest
     longest = min(DEFAULT_SEGMENT, longest_segment(manifest))
-    if repository.memory_plan.others["s2mel"] > 2000 * MEBIBYTE:  # With less, longer ones are refused.
+    if repository.memory_plan.working_bytes["s2mel"] > 2000 * MEBIBYTE:  # With less, longer ones are refused.
         longest = longest_segment(manifest)
     # Full batches, captured and not, and then segments that overtake one another until no more may begin.
     shapes = [(448, 350, 0.7), (256, 160, 0.7), (640, 900, 0.7), (256, 590, 0), (448, 1150, 0)]
@@ -97,7 +97,7 @@ def with_least_memory(part):
 def assert_keeps_to_its_share(root, model, engine, card, **options):
     with gpu_process(root, model, engine, card, **options) as (cuda, repository):
         WORK[model](repository)
-    allocator, weights = cuda.allocators[0], repository.memory_plan.weights[model] * (engine == "torch")
+    allocator, weights = cuda.allocators[0], repository.memory_plan.weight_bytes[model] * (engine == "torch")
     print(
         f"{model}: {(allocator.peak - weights) // MEBIBYTE} of {(allocator.limit - weights) // MEBIBYTE} MiB"
     )

@@ -37,7 +37,7 @@ def test_the_weights_assumed_here_are_those_of_a_real_export(exported, tmp_path)
 )
 def test_everything_together_keeps_to_the_bound(manifest, card, setting, slots):
     plan = plan_memory(manifest, Settings(device_memory_mb=setting), card)
-    total = 5 * CONTEXT + sum(plan.weights.values()) + sum(plan.others.values())
+    total = 5 * CONTEXT + sum(plan.weight_bytes.values()) + sum(plan.working_bytes.values())
     assert plan.slots == slots
     assert 0 <= (setting * MEBIBYTE or card) - total < MEBIBYTE
 
@@ -50,9 +50,9 @@ def test_a_companion_shares_the_card_or_has_it_alone(manifest):
     card = SMALL_CARD + 600 * MEBIBYTE
     plan = plan_memory(manifest, Settings(), card, [extra])
     assert plan == plan_memory(extra, Settings(), card, [manifest])
-    total = 6 * CONTEXT + sum(plan.weights.values()) + sum(plan.others.values())
+    total = 6 * CONTEXT + sum(plan.weight_bytes.values()) + sum(plan.working_bytes.values())
     assert plan.slots == 1 and 0 <= card - total < MEBIBYTE
-    assert plan_memory(extra, Settings(), SMALL_CARD).others == {"extra": 6700 * MEBIBYTE}
+    assert plan_memory(extra, Settings(), SMALL_CARD).working_bytes == {"extra": 6700 * MEBIBYTE}
     with pytest.raises(SetupError, match="needs 1300 MB"):
         plan_memory(extra, Settings(device_memory_mb=1299), SMALL_CARD)
 

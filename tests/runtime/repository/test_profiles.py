@@ -46,7 +46,7 @@ class ShapesOnly:
 
     def __init__(self, repository):
         self.manifest, self.memory_plan, self.sent = repository.manifest, repository.memory_plan, []
-        self.device, self.memory, self.captures_at_start = self, repository.device.memory, True
+        self.device, self.is_gpu, self.captures_at_start = self, repository.device.is_gpu, True
 
     def load(self, graph):
         return self

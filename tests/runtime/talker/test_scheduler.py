@@ -126,10 +126,10 @@ def test_a_job_that_waits_for_several_slots_is_not_passed_by_narrow_ones():
     assert [name for name, _ in harness.finish()] == ["a", "b", "wide", "c"]
 
 
-def test_a_held_job_takes_no_step_of_its_own_and_starts_nothing_past_its_horizon():
+def test_a_held_job_takes_no_step_of_its_own_and_starts_nothing_past_its_last_segment():
     harness = Harness(slots=4)
     held = harness.submit("held", 6, 2)
-    held.held, held.horizon = True, 0
+    held.is_held, held.last_segment = True, 0
     assert not harness.scheduler.turn() and harness.decoder.batches == []
 
     harness.submit("other", 3)
@@ -137,5 +137,5 @@ def test_a_held_job_takes_no_step_of_its_own_and_starts_nothing_past_its_horizon
         pass
     assert harness.decoder.batches == [2, 2]
 
-    held.held, held.horizon = False, 1
+    held.is_held, held.last_segment = False, 1
     assert harness.finish() == [("other", type(None)), ("held", type(None))]

@@ -23,10 +23,10 @@ LARGE_SCALE = 200
 def check(assignment: Assignment, verdicts: Verdicts) -> None:
     device = TorchDevice(assignment.device, assignment.settings.threads)
     verdicts.note(device.name)
-    if device.memory:
+    if device.is_gpu:
         free = torch.cuda.mem_get_info(device.torch_device)[0]
         verdicts.note(f"CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}")
-        verdicts.note(f"{free // MEBIBYTE:,} of {device.memory // MEBIBYTE:,} MiB are free")
+        verdicts.note(f"{free // MEBIBYTE:,} of {device.gpu_bytes // MEBIBYTE:,} MiB are free")
     torch.manual_seed(0)
     heads = torch.randn(3, 2, 4, 128, 64)
     cases: dict[str, tuple[Callable[..., Tensor], list[Tensor]]] = {

@@ -22,7 +22,7 @@ from ..verdicts import Verdicts
 
 def check(assignment: Assignment, verdicts: Verdicts) -> None:
     (manifest,) = load_manifests(assignment.root)
-    card = TorchMemory(assignment.device, "").memory  # Its CUDA context stands for that of tritonserver.
+    card = TorchMemory(assignment.device, "").gpu_bytes  # Its CUDA context stands for that of tritonserver.
     plan = plan_memory(manifest, assignment.settings, card)
     began = time.monotonic()
     with Server(assignment.root, assignment.settings, assignment.timeout) as server:
@@ -54,11 +54,11 @@ def check(assignment: Assignment, verdicts: Verdicts) -> None:
 def _report_memory(peaks: dict[str, Stopped], plan: MemoryPlan, verdicts: Verdicts) -> None:
     for name, peak in peaks.items():
         on_host = f"{_mebibytes(peak.host_bytes)} on the host"
-        if name in plan.others:
-            share = plan.weights[name] + plan.others[name]
+        if name in plan.working_bytes:
+            share = plan.weight_bytes[name] + plan.working_bytes[name]
             on_card = f"{_mebibytes(peak.gpu_bytes)} in torch's allocator, of a share of {_mebibytes(share)}"
             verdicts.judge(peak.gpu_bytes <= share, f"peak memory of {name}", f"{on_card}; {on_host}")
-        elif name in plan.weights:
+        elif name in plan.weight_bytes:
             verdicts.note(f"peak memory of {name}: {on_host}")
 
 
