@@ -49,6 +49,7 @@ INSTALL := $(SETUP) install $(if $(COMPILES),--compiles )--venv=$(VENV) --python
 INSTALL_ALL := $(INSTALL) emotion japanese dev
 
 BIN := $(VENV)/bin
+ADD_PACKAGES := $(BIN)/pip install --constraint constraints.txt
 CLI := $(BIN)/indextts-triton
 DEMO := build/demo
 # A shell does not expand ~ after NAME= in all cases, so it is done here.
@@ -61,17 +62,20 @@ ANY_PYTHON = python=$(BIN)/python; \
 # Each core takes one file of tests at a time, in the order that tests/support/tiers.py gives them.
 PYTEST_ON_TWO_CORES := $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 # check-NAME runs the tests that have the marker NAME.
-MARKER_CHECKS := check-fused check-generated check-bare check-trained check-install check-upgrade
-MARKER_CHECKS += check-chatterbox check-agents
+MARKER_CHECKS := check-bare check-trained check-install check-upgrade check-chatterbox check-agents
 # check-nemo is last, because the extra that it installs changes how Spanish and Arabic are read.
 TEST_ALL := test-slow conformance check-presets check-tensorrt gpu-budget $(MARKER_CHECKS) soak check-nemo
+# This lists the targets that have a comment of two hashes: those of the first group, or with all=1 of each.
+LIST_TARGETS = awk '/^\#\#@ / { if (groups++ && !all) exit; print "\n" substr($$0, 5) } \
+	/^[a-z0-9-]+:.* \#\# / { name = $$1; sub(/:/, "", name); sub(/.* \#\# /, ""); printf "  %-18s%s\n", name, $$0 }'
 
 .DEFAULT_GOAL := speak
-.PHONY: speak demo export serve smoke install help test-quick test test-all lint pytest $(TEST_ALL) gpu-check
-.PHONY: perf bench bench-overhead bench-stream bench-text bench-reply bench-aligner
+.PHONY: speak demo export serve smoke test gpu-check bench help-all help
+.PHONY: install test-quick lint pytest test-all $(TEST_ALL) check-fused check-generated
+.PHONY: perf bench-overhead bench-stream bench-text bench-reply bench-aligner
 .PHONY: pocket lock clean-full-size
 
-##@ Speak and serve
+##@ Speak, serve and check
 
 speak: export  ## Download, export, serve, and write OUT
 	@$(SPEAK) --repository=$(REPOSITORY) -- "$$TEXT"
@@ -96,25 +100,35 @@ smoke:  ## Check the running server whose gRPC address is URL
 	@$(INSTALL)
 	@$(BIN)/python -m indextts_cli.smoke $(URL)
 
-install:  ## Fill the environment VENV for development. EXTRA=gpu installs the GPU's engines
-	@$(INSTALL_ALL)
-
-help:  ## List these targets
-	@awk '/^##@ / { print "\n" substr($$0, 5) } \
-		/^[a-z0-9-]+:.* ## / { name = $$1; sub(/:/, "", name); sub(/.* ## /, ""); printf "  %-18s%s\n", name, $$0 }' Makefile
-
-##@ Test
-
-test-quick: install  ## Run the tests that need no export and no server
-	$(PYTEST_ON_TWO_CORES) -m quick
-
 # The linters have a core to themselves while the tests wait for their first export.
 ifeq ($(MAKECMDGOALS),test)
 MAKEFLAGS += --jobs=2
 endif
-test: lint pytest  ## Lint, and test each engine, preset and feature on the tiny checkpoints
+test: lint pytest  ## Lint, and test each feature on the tiny checkpoints and the pocket model
 
-test-all: install  ## Run all else that needs no GPU: each target of the next group, even after a failure
+gpu-check:  ## Check and time each installed engine on the GPU. OPTIONS=--help lists the options
+	@$(ANY_PYTHON) -m tools.gpu_check \
+		$(if $(ENGINE),--engine $(ENGINE)) $(if $(PRECISION),--precision $(PRECISION)) $(OPTIONS)
+
+bench: $(if $(findstring --no-triton,$(OPTIONS)),,install)  ## Time each preset beside the official code
+	@$(ANY_PYTHON) -m bench.compare $(if $(filter-out auto,$(DEVICE)),--device=$(DEVICE)) \
+		$(if $(ENGINE),--engine=$(ENGINE)) $(if $(PRECISION),--precision=$(PRECISION)) $(OPTIONS)
+
+help-all:  ## List the targets for development and measurement too
+	@$(LIST_TARGETS) all=1 Makefile
+
+##@ Develop
+
+help:  ## List the first group of targets
+	@$(LIST_TARGETS) Makefile
+
+install:  ## Fill the environment VENV for development. EXTRA=gpu installs the GPU's engines
+	@$(INSTALL_ALL)
+
+test-quick: install  ## Run the tests that need no export and no server
+	$(PYTEST_ON_TWO_CORES) -m quick
+
+test-all: install  ## Run all that needs no GPU and is not in make test, and go on after a failure
 	@status=0; summary=; \
 	for target in $(TEST_ALL); do \
 		outcome=passed; \
@@ -133,14 +147,10 @@ lint: install  ## Run only the linters of make test
 pytest: install  ## Run only the tests of make test
 	$(PYTEST_ON_TWO_CORES)
 
-gpu-check:  ## Check and time each installed engine on the GPU. OPTIONS=--help lists the options
-	@$(ANY_PYTHON) -m tools.gpu_check \
-		$(if $(ENGINE),--engine $(ENGINE)) $(if $(PRECISION),--precision $(PRECISION)) $(OPTIONS)
+##@ Run a part of test-all
 
-##@ Run one part of test-all
-
-test-slow: install  ## Test the other combinations of engine, precision, preset and checkpoint
-	$(PYTEST_ON_TWO_CORES) -m slow
+test-slow: install  ## Run all other tests that need no full-size checkpoint and no second environment
+	$(PYTEST_ON_TWO_CORES) -m 'slow or fused or generated'
 
 conformance: install  ## Compare the full-size checkpoints with their recordings
 	$(BIN)/pytest -m full -v -raP
@@ -153,7 +163,7 @@ check-tensorrt: install  ## Build every graph with TensorRT-RTX, on the CPU. FUL
 		-m '$(if $(FULL),full_tensorrt,not full_tensorrt)'
 
 gpu-budget: install  ## Count each GPU stage's kernels, bytes and memory at full size. ENGINE picks one
-	$(BIN)/python -m tools.gpu_budget $(if $(ENGINE),--engine $(ENGINE))
+	$(BIN)/python -m tools.gpu_budget $(if $(ENGINE),--engine $(ENGINE)) $(OPTIONS)
 
 check-fused:  ## Test the torch engine's compiled graphs and kernels against the recordings
 check-generated:  ## Compile the GPU code that Inductor writes, and run it in Triton's interpreter
@@ -163,21 +173,17 @@ check-install:  ## Install from a wheel and from a git URL, and use each
 check-upgrade:  ## Use what the released commit exported and stored with today's code
 check-chatterbox:  ## Run the adapter inside chatterbox-tts, which gets an environment of its own
 check-agents:  ## Speak through Pipecat, LiveKit and OpenAI's Node SDK, which get environments of their own
-$(MARKER_CHECKS): check-%: install
+$(MARKER_CHECKS) check-fused check-generated: check-%: install
 	$(BIN)/pytest -m $* -v -raP
 
 soak: install  ## Send 20,000 mixed requests to a tiny model, and kill and stop its processes meanwhile
 	$(BIN)/python -m tools.soak $(OPTIONS)
 
 check-nemo: install  ## Install the nemo extra, and test Spanish and Arabic with it
-	$(BIN)/pip install --constraint constraints.txt --editable ".[nemo]"
+	$(ADD_PACKAGES) --editable ".[nemo]"
 	$(BIN)/pytest -m nemo -v
 
 ##@ Measure
-
-bench: $(if $(findstring --no-triton,$(OPTIONS)),,install)  ## Time each preset beside the official code
-	@$(ANY_PYTHON) -m bench.compare $(if $(filter-out auto,$(DEVICE)),--device=$(DEVICE)) \
-		$(if $(ENGINE),--engine=$(ENGINE)) $(if $(PRECISION),--precision=$(PRECISION)) $(OPTIONS)
 
 bench-overhead: install  ## Time what Triton and Python add to the engines, on the tiny model
 	$(BIN)/python -m bench.overhead $(OPTIONS)
@@ -189,12 +195,12 @@ bench-reply: install  ## Count the flow's work and the gaps of a reply on REPOSI
 	$(BIN)/python -m bench.reply --repository=$(REPOSITORY) $(OPTIONS)
 
 bench-aligner: install  ## Measure the times and the checks of REPOSITORY's aligner, on speech that it makes
-	$(BIN)/pip install --constraint constraints.txt --editable ".[pocket]"
-	$(BIN)/pip install --no-deps misaki addict cn2an jieba ordered-set proces pypinyin
+	$(ADD_PACKAGES) --editable ".[pocket]"
+	$(ADD_PACKAGES) --no-deps misaki addict cn2an jieba ordered-set proces pypinyin
 	$(BIN)/python -m bench.aligner --repository=$(REPOSITORY) $(OPTIONS)
 
 bench-text: install  ## Time the text front end at its longest input
-	$(BIN)/python -m bench.text
+	$(BIN)/python -m bench.text $(OPTIONS)
 
 perf:  ## Run perf_analyzer against the running server at URL, HTTP_URL and METRICS_URL
 	@$(INSTALL)
@@ -203,8 +209,8 @@ perf:  ## Run perf_analyzer against the running server at URL, HTTP_URL and METR
 ##@ Maintain
 
 pocket: install  ## Train the pocket checkpoint again. It resumes if it was stopped
-	$(BIN)/pip install --constraint constraints.txt --editable ".[pocket]"
-	$(BIN)/python -m pocket
+	$(ADD_PACKAGES) --editable ".[pocket]"
+	$(BIN)/python -m pocket $(OPTIONS)
 
 lock: install  ## Pin the newest versions that pyproject.toml allows
 	$(BIN)/python -m venv --clear build/lock

@@ -1,11 +1,15 @@
 """Defines the fixtures that tests share: checkpoints, exports, servers, clients and the command line."""
 
 import os
+import sys
 
 # The libraries read these when they are imported. Tests that need a hub start their own.
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["INDEXTTS_THREADS"] = "1"  # This reaches the servers that tests start by themselves.
 os.environ["TRITON_INTERPRET"] = "1"  # OpenAI's Triton then runs kernels on the CPU.
+# The install compiles no module, so each of a server's twelve processes would compile all that it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 if "PYTEST_XDIST_WORKER" in os.environ:
     # The other core is busy, and a second thread of torch would spin for most of the time that it got.
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -15,8 +19,8 @@ import platform
 import shutil
 import socket
 import subprocess
-import sys
 import warnings
+from collections import Counter
 from contextlib import nullcontext, redirect_stdout
 from functools import cache
 from pathlib import Path
@@ -40,6 +44,8 @@ from tests.support import tiers
 if platform.machine() != "x86_64":  # TensorRT-RTX exists for no other processor.
     collect_ignore = ["runtime/engines/test_tensorrt.py"]
 
+COLLECTED = pytest.StashKey[list]()
+
 
 def threads(name):
     """A tiny model gains nothing from a second thread, and the other core has tests of its own."""
@@ -47,9 +53,23 @@ def threads(name):
 
 
 @pytest.hookimpl(tryfirst=True)  # This must come before `-m` selects by marker.
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     tiers.mark_quick_tests(items)
     tiers.order_for_two_cores(items)
+    config.stash[COLLECTED] = list(items)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Shows where the time went, by which `tiers.LONGEST_FILES` is kept in order."""
+    seconds = Counter()
+    for reports in terminalreporter.stats.values():
+        for report in reports:
+            if isinstance(report, pytest.TestReport):
+                seconds[report.nodeid.partition("::")[0]] += report.duration
+    if len(seconds) > 1:
+        terminalreporter.section("longest files")
+        for file, total in seconds.most_common(20):
+            terminalreporter.line(f"{total:5.0f} s  {file}")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -57,6 +77,14 @@ def pytest_runtest_protocol(item):
     """Holds a quick test and its fixtures to their tier in every run, so that `make test` finds a lapse."""
     with tiers.refusing_heavy_work() if tiers.is_quick(item) else nullcontext():
         return (yield)
+
+
+@pytest.fixture
+def all_tests(pytestconfig):
+    """Gives the tests of every tier, which pytest has collected anyway before it selects some."""
+    if [Path(argument).resolve() for argument in pytestconfig.args] != [CHECKOUT / "tests"]:
+        pytest.skip("only a part of the tests was collected")
+    return pytestconfig.stash[COLLECTED]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from testkit import exports
+from testkit.paths import CHECKOUT
 from testkit.servers import Server, run
 from tests.support import tiers
 
@@ -28,3 +29,7 @@ def test_a_fixture_that_is_built_on_an_export_makes_a_test_heavy(request, server
 def test_a_quick_test_may_not_export_or_serve(work, tmp_path):
     with pytest.raises(pytest.fail.Exception, match="A quick test may not"):
         work(tmp_path)
+
+
+def test_the_longest_files_exist():
+    assert [name for name in tiers.LONGEST_FILES if not (CHECKOUT / "tests" / name).exists()] == []

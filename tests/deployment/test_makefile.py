@@ -1,6 +1,6 @@
-"""The Makefile keeps its released targets and variables, and `make help` lists every target.
+"""The Makefile keeps its released targets and variables, each target has a test, and CI runs the tests.
 
-Each test runs a copy of it, with an environment whose programs only print their arguments.
+The tests here run copies of it and of `.ci/run`, with an environment whose programs only print their arguments.
 """
 
 import os
@@ -8,11 +8,11 @@ import re
 import shutil
 import subprocess
 import sys
-import tomllib
 
 import pytest
 
 from testkit.paths import CHECKOUT
+from tests.support import tiers
 
 # Each target of the first release, and a part of what it must run.
 RELEASED_TARGETS = {
@@ -23,7 +23,7 @@ RELEASED_TARGETS = {
     "smoke": "python -m indextts_cli.smoke 127.0.0.1:8001",
     "test": "mypy",
     "pytest": "pytest --numprocesses=2",
-    "test-slow": "-m slow",
+    "test-slow": "-m slow or fused or generated",
     "lint": "lint-imports",
     "conformance": "pytest -m full ",
     "check-presets": "pytest -m full_presets",
@@ -36,8 +36,6 @@ RELEASED_TARGETS = {
     "perf": "python -m bench.perf --grpc=127.0.0.1:8001 --http=127.0.0.1:8000",
     "bench": "python -m bench.compare",
     "bench-overhead": "python -m bench.overhead",
-    "bench-int8": "python -m bench.int8_forms",
-    "bench-decoder": "python -m bench.decoder_step --repository=build/repository",
     "bench-stream": "python -m bench.stream --repository=build/repository",
     "pocket": "python -m pocket",
     "lock": "pip install --quiet .[server,dev]",
@@ -89,8 +87,8 @@ def make(tmp_path):
     return run
 
 
-def listed_targets(make):
-    return set(re.findall(r"^  (\S+) +\w", make("help").stdout, re.MULTILINE))
+def listed_targets(make, listing="help-all"):
+    return set(re.findall(r"^  (\S+) +\w", make(listing).stdout, re.MULTILINE))
 
 
 @pytest.mark.parametrize(("arguments", "expected"), [*RELEASED_TARGETS.items(), *RELEASED_VARIABLES])
@@ -121,12 +119,17 @@ def test_the_default_goal_is_speak(make):
     assert make().stdout == make("speak").stdout
 
 
-def test_help_lists_every_target(make):
+def test_help_is_short_and_names_the_way_to_the_rest(make):
+    needed = {"speak", "demo", "export", "serve", "smoke", "test", "gpu-check", "bench"}
+    assert listed_targets(make, "help") == needed | {"help-all"}
+
+
+def test_help_all_lists_every_target(make):
     (phony,) = re.findall(r"^\.PHONY: (.*)", make("--print-data-base help").stdout, re.MULTILINE)
     assert listed_targets(make) == set(phony.split()) >= set(RELEASED_TARGETS)
 
 
-def test_help_lists_every_target_that_the_docs_name(make):
+def test_help_all_lists_every_target_that_the_docs_name(make):
     pages = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/**/*.md")]
     text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
     in_code_blocks = re.findall(r"^```sh\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
@@ -136,12 +139,69 @@ def test_help_lists_every_target_that_the_docs_name(make):
     assert set(named) - listed_targets(make) == set()
 
 
-def test_test_all_runs_every_marker_that_make_test_leaves_out(make):
-    settings = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))
-    left_out = re.findall(r"not (\w+)", settings["tool"]["pytest"]["ini_options"]["addopts"])
-    result = make("test-all")
-    assert result.returncode == 0
-    assert sorted(re.findall(r"^pytest .*-m (\w+)", result.stdout, re.MULTILINE)) == sorted(left_out)
+def selections(make, target, pytestconfig, all_tests):
+    """Gives the tests of each of the target's runs of pytest."""
+    addopts = pytestconfig.getini("addopts")
+    runs = []
+    for line in re.findall(r"^pytest .*", make(target).stdout, re.MULTILINE):
+        given = re.search(r" -m (\w+( \w+)*)", line)
+        files = {CHECKOUT / name for name in re.findall(r"tests/\S+", line)}
+        assert all(file.exists() for file in files), line
+        selected = tiers.selected_by(given[1] if given else addopts[addopts.index("-m") + 1], all_tests)
+        runs.append({item for item in selected if not files or item.path in files})
+    return runs
+
+
+def test_each_run_of_pytest_selects_tests_and_together_they_select_all(make, pytestconfig, all_tests):
+    runs = {target: selections(make, target, pytestconfig, all_tests) for target in listed_targets(make)}
+    assert [target for target in runs if not all(runs[target])] == []
+    assert set(all_tests) - set().union(*runs["test"], *runs["test-all"]) == set()
+
+
+def test_ci_runs_95_percent_of_the_test_functions_and_all_that_it_can(make, pytestconfig, all_tests):
+    stages = re.findall(r"^timed make (\S+)", (CHECKOUT / ".ci/run").read_text(), re.MULTILINE)
+    in_ci = set().union(
+        *(run for stage in stages for run in selections(make, stage, pytestconfig, all_tests))
+    )
+    assert in_ci == {item for item in all_tests if tiers.OUTSIDE_CI.isdisjoint(tiers.markers_of(item))}
+    run, written = (len({(item.path, item.originalname) for item in items}) for items in (in_ci, all_tests))
+    print(f"CI runs {run} of {written} test functions")
+    assert run >= 0.95 * written
+
+
+@pytest.fixture
+def ci(tmp_path):
+    """Runs `.ci/run` on a machine that lacks Compose and libb64. Each program prints its call."""
+    (tmp_path / "bin").mkdir()
+    printing = 'echo "$(basename "$0") $* $INDEXTTS_REFERENCE_DIR"; [ "$(basename "$0") $1" != "$FAIL_ON" ]'
+    scripts = dict.fromkeys(["make", "micromamba", "apt-get"], printing)
+    for name, script in (scripts | {"docker": "false", "dpkg": "false", "sudo": '"$@"'}).items():
+        (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "bin" / name).chmod(0o755)
+    script = shutil.copytree(CHECKOUT / ".ci", tmp_path / "checkout/.ci") / "run"
+
+    def run(fail_on="nothing"):
+        environment = {"PATH": f"{tmp_path}/bin:{os.defpath}", "FAIL_ON": fail_on}
+        return subprocess.run([script], env=environment, capture_output=True, text=True)
+
+    return run
+
+
+def test_ci_times_its_stages_and_uses_the_real_vocabularies_where_they_are(ci, tmp_path):
+    result = ci()
+    assert result.returncode == 0 and "make test \n" in result.stdout
+    timed = re.findall(r"^== (.*) took \d+ min \d\d s$", result.stdout, re.MULTILINE)
+    assert timed == ["install", "make test", "make test-slow"]
+    (tmp_path / "shared/reference/vocab").mkdir(parents=True)
+    assert f"make test {tmp_path}/shared/reference\n" in ci().stdout
+
+
+@pytest.mark.parametrize(
+    "step", ["micromamba create", "apt-get update", "apt-get install", "make install", "make test"]
+)
+def test_ci_stops_at_a_failure_in_the_background_too(ci, step):
+    result = ci(fail_on=step)
+    assert result.returncode == 1 and "make test-slow" not in result.stdout
 
 
 def test_test_all_goes_on_after_a_failure_and_reports_it_at_the_end(make):

@@ -12,14 +12,34 @@ import torch
 
 from testkit import exports
 from testkit.conformance.kit import load_cases
+from testkit.paths import CHECKOUT
 
 # Every fixture that gives a repository or a server is built on `exported`.
 HEAVY_FIXTURES = {"checkpoint", "exported"}
 # Any other marker, such as `heavy` or `slow`, names a longer tier.
 NEUTRAL_MARKERS = {"parametrize", "usefixtures", "filterwarnings", "skip", "skipif", "xfail"}
 HEAVY_COMMANDS = {"export", "serve"}
-# This file needs an export of its own, so the cores do not both begin by waiting for the same one.
-FIRST_FILE = "test_tensorrt.py"
+# Their tests need a full-size checkpoint or a second environment. CI runs all others.
+OUTSIDE_CI = {"full", "full_presets", "full_tensorrt", "trained"}
+OUTSIDE_CI |= {"bare", "install", "upgrade", "agents", "chatterbox", "nemo"}
+# These start first, so that no long file is left for the end. A run's summary lists its longest files.
+# The first two need different exports, so the cores do not both begin by waiting for the same one.
+LONGEST_FILES = [
+    "server/test_aligner.py",
+    "runtime/engines/test_tensorrt.py",
+    "runtime/engines/test_fusion.py",
+    "runtime/engines/test_generated_code.py",
+    "conformance/test_hostile_weights.py",
+    "tools/gpu_check/test_command.py",
+    "tools/gpu_check/test_parts.py",
+    "tools/test_bench.py",
+    "conformance/test_presets.py",
+    "export/test_engine_choice.py",
+    "export/checkpoint/test_hub.py",
+    "server/test_load.py",
+    "server/test_faults.py",
+    "server/test_long_answers.py",
+]
 
 
 def slow(*values):
@@ -32,10 +52,19 @@ def cases_of(name, *marks):
     return [pytest.param(case, id=f"{name}-{case.name}", marks=marks) for case in load_cases(name).values()]
 
 
+def markers_of(item):
+    return {marker.name for marker in item.iter_markers()}
+
+
+def selected_by(expression, items):
+    """Gives the tests that `pytest -m EXPRESSION` runs. Such an expression is valid Python too."""
+    code = compile(expression, "-m", "eval")
+    return [item for item in items if eval(code, {name: name in markers_of(item) for name in code.co_names})]
+
+
 def mark_quick_tests(items):
     for item in items:
-        markers = {marker.name for marker in item.iter_markers()}
-        if markers <= NEUTRAL_MARKERS and HEAVY_FIXTURES.isdisjoint(item.fixturenames):
+        if markers_of(item) <= NEUTRAL_MARKERS and HEAVY_FIXTURES.isdisjoint(item.fixturenames):
             item.add_marker(pytest.mark.quick)
 
 
@@ -44,9 +73,10 @@ def is_quick(item):
 
 
 def order_for_two_cores(items):
-    """Each core takes the next file when it is free, so short files at the end make both finish together."""
-    long_files = {item.path for item in items if not is_quick(item)}
-    items.sort(key=lambda item: (item.path.name != FIRST_FILE, item.path not in long_files))
+    """Puts long files first. Each core takes the next file when it is free, so both finish together."""
+    ranks = {CHECKOUT / "tests" / name: rank for rank, name in enumerate(LONGEST_FILES)}
+    heavy_files = {item.path for item in items if not is_quick(item)}
+    items.sort(key=lambda item: (ranks.get(item.path, len(ranks)), item.path not in heavy_files))
 
 
 @contextmanager
