@@ -10,6 +10,8 @@ os.environ["TRITON_INTERPRET"] = "1"  # OpenAI's Triton then runs kernels on the
 # The install compiles no module, so each of a server's twelve processes would compile all that it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+for variable in ("MAKEFLAGS", "MAKELEVEL", "TEXT", "VOICE", "CHECKPOINT", "OUT"):
+    os.environ.pop(variable, None)  # `make test` exports these, and a test's own make would take them up.
 if "PYTEST_XDIST_WORKER" in os.environ:
     # The other core is busy, and a second thread of torch would spin for most of the time that it got.
     os.environ["OMP_NUM_THREADS"] = "1"

@@ -1,6 +1,6 @@
 """The Makefile keeps its released targets and variables, each target has a test, and CI runs the tests.
 
-The tests here run copies of it and of `.ci/run`, with an environment whose programs only print their arguments.
+These tests run copies of it and of `.ci/run`, in an environment whose programs only print their arguments.
 """
 
 import os
