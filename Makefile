@@ -82,16 +82,17 @@ speak: export  ## Download, export, serve, and write OUT
 
 demo:  ## Do the same with no download, on the pocket model and the CPU
 	@$(INSTALL)
-	@$(CLI) export --checkpoint=pocket/checkpoint --out=$(DEMO)/repository --device=cpu --skip-if-current
+	@$(CLI) export --checkpoint=pocket/checkpoint --out=$(DEMO)/repository --device=cpu --skip-if-current --refresh-parts
 	@$(SPEAK) --repository=$(DEMO)/repository -- "$$TEXT"
 	@echo "That was the pocket model; make speak uses IndexTTS's own weights. It has the two voices of"
 	@echo "pocket/voices, and knows only these words:"; fmt -w 110 pocket/words.txt
 
 export:  ## Write REPOSITORY, unless it is current. EMOTION_TEXT=1 adds the Qwen model, and ALIGNER=1 Whisper
-	@$(INSTALL) japanese $(if $(EMOTION_TEXT),emotion)
+	@$(INSTALL) japanese $(if $(EMOTION_TEXT)$(wildcard $(REPOSITORY)/emotion_text),emotion)
 	@$(CLI) export $(if $(MODEL),--model=$(MODEL)) $(if $(CHECKPOINT),--checkpoint=$(call path,CHECKPOINT)) \
 		$(TARGET) $(addprefix --revision=,$(REVISION)) $(if $(filter-out 0,$(ALIGNER)),--aligner) \
-		$(if $(PRESET),--preset=$(PRESET)) $(if $(EMOTION_TEXT),--emotion-text) --out=$(REPOSITORY) --skip-if-current
+		$(if $(PRESET),--preset=$(PRESET)) $(if $(EMOTION_TEXT),--emotion-text) \
+		--out=$(REPOSITORY) --skip-if-current --refresh-parts
 
 serve: export  ## Serve REPOSITORY, with the gateway and its web page, until Ctrl-C
 	@$(CLI) serve --repository=$(REPOSITORY) --gateway $(OPTIONS)

@@ -18,7 +18,7 @@ export)
     fi
     read -ra revisions <<<"${INDEXTTS_REVISION:-}"
     options=(
-        --out "$repository" --skip-if-current
+        --out "$repository" --skip-if-current --refresh-parts
         --engine "${INDEXTTS_ENGINE:-auto}"
         --precision "${INDEXTTS_PRECISION:-auto}"
         --preset "${INDEXTTS_PRESET:-exact}"

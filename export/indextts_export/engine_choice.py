@@ -1,6 +1,5 @@
 """Exports for the engine that the user named, or else for the first that is built and passes its check."""
 
-import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -16,7 +15,7 @@ from indextts_runtime.preflight.launch import preflight
 from indextts_runtime.preflight.records import Failures
 from indextts_runtime.settings import Settings
 
-from .errors import ExportError, GraphError
+from .errors import ExportError, GraphError, warn
 from .graphs.target import Target
 from .processes import end_with_parent
 from .repository.fingerprint import is_current
@@ -60,7 +59,7 @@ def export_first_that_works(
     for target in targets:
         fingerprints = [part.fingerprint(target) for part in parts]
         if earlier := [failure for fingerprint in fingerprints for failure in failures.of(fingerprint)]:
-            _warn(f"{target.title} failed before: {earlier[-1].reason}. {try_again(failures)}")
+            warn(f"{target.title} failed before: {earlier[-1].reason}. {try_again(failures)}")
             continue
         try:
             for part, fingerprint in zip(parts, fingerprints, strict=True):
@@ -76,7 +75,7 @@ def export_first_that_works(
                 return
             reason = str(error)  # The engine before it had a device with room enough.
         has_tried_one = True
-        _warn(f"{target.title} cannot be used: {reason}")
+        warn(f"{target.title} cannot be used: {reason}")
         if not any(map(failures.of, fingerprints)):
             failures.add(fingerprints[0], "", reason)
     on_cpu = "" if targets[-1].device == "cpu" else " --device cpu (DEVICE=cpu for make) uses no GPU."
@@ -105,7 +104,3 @@ def _blaming_the_engine() -> Iterator[None]:
     except Exception as error:
         traceback.print_exc()
         raise GraphError(f"the export failed with {first_line(error)}") from None
-
-
-def _warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr, flush=True)

@@ -1,4 +1,6 @@
-"""Defines the error that export reports to its user."""
+"""Defines how export reports a failure or a warning to its user."""
+
+import sys
 
 
 class ExportError(Exception):
@@ -7,3 +9,7 @@ class ExportError(Exception):
 
 class GraphError(ExportError):
     """Reports that an engine cannot run the graphs rightly. The checkpoint is not at fault."""
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr, flush=True)

@@ -21,7 +21,7 @@ from indextts_export.passes.half_precision import product_layers
 from indextts_export.passes.lowering import lower, lowering_for
 from indextts_export.passes.number_formats import cast_to_format
 from indextts_export.repository.indextts import _talker_spec
-from indextts_runtime.manifest.manifests import Manifest, OptionalManifest
+from indextts_runtime.manifest.manifests import Manifest, OptionalManifest, Source
 from indextts_runtime.manifest.specs import GraphSpec, S2MelSpec, TextSpec
 from testkit.conformance.kit import KIT
 
@@ -83,7 +83,8 @@ def write_repository(root, name, engine, precision="float16", preset="exact", wi
         layers = dict.fromkeys(product_layers(found[graph].graph.network), "it overflows")
         kept = {"float32_layers": layers, "float32_state": list(spec.state)}
         graphs[graph] = replace(spec, precision=precision, **kept)
-    common = vars(target) | {"fingerprint": "", "graphs": graphs, "files": {}}
+    common = vars(target) | {"graphs": graphs, "files": {}, "editable_files": {}}
+    common |= {"fingerprint": "", "exporter": "", "source": Source("", [])}
     if name in RECIPES:
         model, workspace_mb = RECIPES[name], recipe(name).workspace_mb
         (root / model).mkdir(exist_ok=True)
@@ -104,6 +105,9 @@ def write_repository(root, name, engine, precision="float16", preset="exact", wi
         ),
         emotion_text=False,
         limits=GRAPH_LIMITS,
+        cost={},
+        shortcut_costs={},
+        weights="",
     ).save(root)
     return found
 

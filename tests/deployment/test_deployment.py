@@ -99,7 +99,8 @@ def test_compose_settings_reach_the_commands(compose, arguments_of):
     )
 
     assert " ".join(arguments_of(services["export"])).endswith(
-        "export --out /data/repository --skip-if-current --engine torch --precision float16 "
+        "export --out /data/repository --skip-if-current --refresh-parts --engine torch "
+        "--precision float16 "
         "--preset exact --device cuda --emotion-text --revision=main --revision=funasr/campplus=v2 "
         "--checkpoint /checkpoint pipes="
     )

@@ -27,7 +27,6 @@ from indextts_runtime.errors import InvalidInput
 from indextts_runtime.inputs.params import FlowParams, SamplingParams
 from indextts_runtime.kernels import operators
 from indextts_runtime.manifest.manifests import MANIFEST_NAME
-from indextts_runtime.manifest.specs import GraphLimits
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 from indextts_runtime.tensors import float32, int32
@@ -95,19 +94,6 @@ def test_the_graphs_are_built_for_the_limits_in_the_manifest(repository):
     spec = graphs["beam_candidates"]
     case = load_reference_cases(tiny.root / spec.path, spec)[0]
     assert case.outputs["codes"].shape[1] == 2 * limits.max_beams
-
-
-def test_a_manifest_with_no_limits_has_those_of_version_1(stored_manifest, open_with_manifest):
-    del stored_manifest["limits"]
-    stored_manifest["format_version"] = 1
-
-    assert open_with_manifest(stored_manifest).manifest.limits == GraphLimits(
-        max_batch_size=8,
-        max_batched_frames=2048,
-        max_vocoder_window=1024,
-        max_beams=4,
-        max_duration_factor=2.0,
-    )
 
 
 def test_a_smaller_limit_on_beams_is_obeyed(repository, open_with_limits):

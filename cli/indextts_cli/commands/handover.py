@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 def serve(arguments: Namespace) -> None:
     with server_extra():
         from indextts_runtime.errors import SetupError
+        from indextts_runtime.manifest.exported_parts import check_format
         from indextts_runtime.repository.parts import open_parts
         from indextts_runtime.server import supervisor
         from indextts_runtime.server.ports import Ports
@@ -42,6 +43,7 @@ def serve(arguments: Namespace) -> None:
             arguments.metrics_port,
             arguments.health_port,
         )
+        check_format(arguments.repository)
         parts = open_parts(arguments.repository, settings)
         ports = ports.claimed()
         has_gateway = arguments.gateway and any(part.is_indextts for part in parts)
@@ -107,10 +109,12 @@ def describe_repository(root: Path) -> Iterator[str]:
     """Checks each part's files, opens its device and plans its memory, as `serve` does first."""
     with server_extra():
         from indextts_runtime.errors import SetupError
+        from indextts_runtime.manifest.exported_parts import check_format
         from indextts_runtime.repository.parts import open_parts
         from indextts_runtime.settings import Settings
 
         try:
+            check_format(root)
             for part in open_parts(root, Settings.from_environment()):
                 manifest = part.manifest
                 facts = [manifest.title, manifest.engine, manifest.precision, f"preset {manifest.preset}"]

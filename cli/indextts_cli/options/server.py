@@ -12,8 +12,8 @@ def add_export(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--model",
-        choices=["2.5", "2", "2.0", "chatterbox", "personaplex"],
-        help="a version of IndexTTS, or a companion to add (default: the IndexTTS in --checkpoint, or 2.5)",
+        choices=["2.5", "2", "2.0", "aligner", "chatterbox", "personaplex"],
+        help="a version of IndexTTS, or a model to add to it (default: the IndexTTS in --checkpoint, or 2.5)",
     )
     add("--checkpoint", type=Path, metavar="DIR", help="an official model directory (default: download it)")
     add(
@@ -64,6 +64,11 @@ def add_export(parser: argparse.ArgumentParser) -> None:
         "--skip-if-current",
         action="store_true",
         help="do nothing if --out was made from the same files and code",
+    )
+    add(
+        "--refresh-parts",
+        action="store_true",
+        help="then export each other part of --out again, as it was, if it is stale",
     )
 
 

@@ -35,9 +35,10 @@ from ..errors import ExportError
 from ..graphs.graph import Axis, Graph, floats, integers
 from ..graphs.target import Target
 from ..networks.whisper import Whisper, WhisperSize
-from ..repository.fingerprint import fingerprint, is_current
+from ..repository.fingerprint import exporter_digest, fingerprint, is_current
 from ..repository.licenses import write_licenses
 from ..repository.part import announce, copy_model_folder, model_folders, write_part
+from ..repository.source import source_of
 from ..repository.staging import staged
 from ..resources import check_resources
 
@@ -99,8 +100,10 @@ def export(paths: list[Path], destination: Path, target: Target, skip_if_current
         graph, size = load_graph(paths, root)
         announce(MODEL, target)
         written = write_part([choose_float32_layers(graph, target)], target, root)
-        sizes = {"bands": size.bands}
-        OptionalManifest(MODEL, digest, **written, sizes=sizes, workspace_mb=_workspace_mb(size)).save(root)
+        sizes, source = {"bands": size.bands}, source_of(paths[0].parent, paths, [WHISPER])
+        OptionalManifest(
+            MODEL, digest, exporter_digest(), source, **written, sizes=sizes, workspace_mb=_workspace_mb(size)
+        ).save(root)
     print(f"Wrote {destination / MODEL}")
 
 

@@ -12,9 +12,10 @@ from ..checks.mixed_precision import choose_float32_layers
 from ..errors import ExportError
 from ..graphs.graph import Graph
 from ..graphs.target import Target
-from ..repository.fingerprint import fingerprint, is_current
+from ..repository.fingerprint import exporter_digest, fingerprint, is_current
 from ..repository.licenses import write_licenses
 from ..repository.part import announce, copy_model_folder, write_part
+from ..repository.source import source_of
 from ..repository.staging import staged
 from ..resources import check_resources
 
@@ -65,7 +66,14 @@ class Recipe:
             write_licenses([path], [self.repository], root / self.model)
             announce(self.model, target)
             written = write_part([choose_float32_layers(graph, target) for graph in graphs], target, root)
-            OptionalManifest(self.model, digest, **written, sizes=sizes, workspace_mb=self.workspace_mb).save(
-                root
-            )
+            source = source_of(path, [path], [self.repository] if path.name == self.files[0] else [])
+            OptionalManifest(
+                self.model,
+                digest,
+                exporter_digest(),
+                source,
+                **written,
+                sizes=sizes,
+                workspace_mb=self.workspace_mb,
+            ).save(root)
         print(f"Wrote {destination / self.model}")

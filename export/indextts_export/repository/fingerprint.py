@@ -27,11 +27,17 @@ SAMPLES, SAMPLE_BYTES = 256, 1024
 
 
 def fingerprint(sources: Iterable[Path], target: Target, **options: int) -> str:
-    """Hashes the checkpoint's files, the target, the options, export's code and the runtime's constants."""
-    digest = hashlib.sha256(f"{target}{options}{_runtime_constants()}".encode())
+    """Hashes the checkpoint's files, the target, the options and the exporter."""
+    digest = hashlib.sha256(f"{target}{options}{exporter_digest()}".encode())
     for path in sources:
         status = path.stat()  # Reading gigabytes of weights would take too long.
         digest.update(f"{status.st_size}:{status.st_mtime_ns};".encode())
+    return digest.hexdigest()
+
+
+def exporter_digest() -> str:
+    """Hashes export's code, the model folders and the runtime's constants."""
+    digest = hashlib.sha256(str(_runtime_constants()).encode())
     code = {*PACKAGE.rglob("*.py"), *model_folders().rglob("*.py"), *model_folders().rglob("*.pbtxt")}
     for path in [*sorted(code), *cpu_kernels.libraries()]:
         digest.update(path.read_bytes())

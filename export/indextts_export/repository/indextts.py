@@ -26,10 +26,11 @@ from ..graphs.limits import GRAPH_LIMITS
 from ..graphs.target import Target
 from ..resources import check_resources
 from .extras import EMOTION_TEXT, add_extras
-from .fingerprint import fingerprint, is_current, weights_digest
+from .fingerprint import exporter_digest, fingerprint, is_current, weights_digest
 from .graph_file import describe
 from .licenses import write_licenses
 from .part import announce, copy_model_folder, write_part
+from .source import source_of
 from .staging import staged
 
 # Every export of IndexTTS has these folders of model_repository/.
@@ -143,14 +144,19 @@ def _draft_manifest(source: Checkpoint, variant: Variant, graphs: list[Graph], t
     return Manifest(
         model=source.version,
         fingerprint=fingerprint(source.files, target),
+        exporter=exporter_digest(),
+        source=source_of(source.paths["config"].parent, source.paths.values(), source.files.published_at),
         **asdict(target),
         graphs={graph.name: describe(graph, target) for graph in graphs},
         files={},
+        editable_files={},
         text=_text_spec(source),
         talker=_talker_spec(source, variant),
         s2mel=_s2mel_spec(source, variant, target),
         emotion_text=bool(source.files.qwen),
+        cost={},
         limits=GRAPH_LIMITS,
+        shortcut_costs={},
         weights=weights_digest(path for name, path in sorted(source.paths.items()) if name != "glossary"),
     )
 

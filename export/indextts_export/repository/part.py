@@ -4,7 +4,7 @@ import gc
 import shutil
 import textwrap
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from ..graphs.graph import Graph
 from ..graphs.target import Target
 from ..passes.number_formats import format_of
 from .checked_graph import write_graph
+from .edits import editable_digests
 from .tracers import traced_ahead
 
 PACKAGE = Path(__file__).parents[1]
@@ -57,15 +58,19 @@ def write_part(graphs: list[Graph], target: Target, root: Path) -> dict[str, Any
                 print(
                     textwrap.fill(note, 110, initial_indent=" " * 10, subsequent_indent=" " * 12), flush=True
                 )
-    return asdict(target) | {"graphs": written, "files": _file_sizes(root)}
+    editable = editable_digests(root)
+    return asdict(target) | {
+        "graphs": written,
+        "files": _file_sizes(root, editable),
+        "editable_files": editable,
+    }
 
 
-def _file_sizes(root: Path) -> dict[str, int]:
+def _file_sizes(root: Path, editable: Container[str]) -> dict[str, int]:
     return {
         str(path.relative_to(root)): path.stat().st_size
         for path in sorted(root.rglob("*"))
-        # Users may tune a model's config.pbtxt or replace the default voice.
-        if path.is_file() and path.suffix not in (".pbtxt", ".py", ".wav")
+        if path.is_file() and path.suffix != ".py" and str(path.relative_to(root)) not in editable
     }
 
 

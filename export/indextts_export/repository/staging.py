@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from indextts_runtime.manifest.discovery import is_repository, manifest_paths
 
 from ..errors import ExportError
+from .edits import keep_edits
 
 # These are Linux's constants for renameat2.
 AT_FDCWD = -100
@@ -50,7 +51,8 @@ def staged(destination: Path, without: Collection[str] = ()) -> Iterator[Path]:
         shutil.rmtree(fresh, ignore_errors=True)
         fresh.mkdir()
         yield fresh
-        _carry_over(destination, fresh, without)
+        if destination.exists():
+            _carry_over(destination, fresh, without)
         _flush(fresh)
         _replace(fresh, destination, previous)
     finally:
@@ -58,6 +60,12 @@ def staged(destination: Path, without: Collection[str] = ()) -> Iterator[Path]:
         _discard(fresh)
         shutil.rmtree(work, ignore_errors=True)
         lock.release()
+
+
+def set_aside(folder: Path, place: Path) -> None:
+    """Moves a model's folder out of its repository, in one step that no other export can come between."""
+    with staged(folder.parent, without=[folder.name]):
+        shutil.copytree(folder, place, symlinks=True, copy_function=_link)
 
 
 def _restore(previous: Path, destination: Path) -> None:
@@ -74,8 +82,14 @@ def _discard(repository: Path) -> None:
 
 
 def _carry_over(old: Path, fresh: Path, without: Collection[str]) -> None:
-    if not old.exists():
-        return
+    keep_edits(old, fresh)
+    for model in fresh.iterdir():
+        if model.is_dir() and (old / model.name).is_dir():
+            _link_missing(old / model.name, model)  # Triton looks here for `warmup/` and `configs/`.
+    _link_missing(old, fresh, without)
+
+
+def _link_missing(old: Path, fresh: Path, without: Collection[str] = ()) -> None:
     for entry in old.iterdir():
         target = fresh / entry.name
         if target.exists() or entry.name in without:

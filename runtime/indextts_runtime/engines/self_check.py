@@ -38,7 +38,7 @@ class ReferenceCase:
 
 
 def reference_cases_path(graph: Path) -> Path:
-    return graph.with_suffix(".trials.npz")  # Exported repositories have files of this name.
+    return graph.with_suffix(".trials.npz")
 
 
 def save_reference_cases(graph: Path, cases: list[ReferenceCase]) -> None:

@@ -1,14 +1,14 @@
 """Reads and writes manifests, which hold all that the runtime knows of a checkpoint.
 
-A repository has one or more parts, each exported by itself: IndexTTS, and companions. Export writes a
-part's manifest last, so a manifest marks a complete part.
+A repository has one or more parts, each exported by itself: IndexTTS, and the optional parts, which are the
+aligner and the companions. Export writes a part's manifest last, so a manifest marks a complete part.
 """
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from ..errors import SetupError
 from .specs import GraphLimits, GraphSpec, S2MelSpec, TalkerSpec, TextSpec
@@ -17,9 +17,16 @@ from .type_check import check_type
 MANIFEST_NAME = "manifest.json"
 OPTIONAL_MANIFEST_NAME = "companion.json"
 FORMAT = "indextts-triton repository"
-FORMAT_VERSION = 4
-# Each version only added fields, and their defaults say what the earlier ones meant.
-READABLE_VERSIONS = (1, 2, 3, 4)
+# Only this version is served. It rises with any change to a manifest's keys or to model_repository/.
+FORMAT_VERSION = 5
+
+
+@dataclass(frozen=True)
+class Source:
+    """Holds the options of `export` that find a part's weights."""
+
+    checkpoint: str  # This is an absolute path, or empty if the official weights were downloaded.
+    revisions: list[str]
 
 
 @dataclass(frozen=True)
@@ -27,16 +34,19 @@ class PartManifest:
     """Describes graphs that were exported together. Paths are relative to the repository, so it can move."""
 
     FORMAT: ClassVar[str]
-    SECTIONS: ClassVar[Mapping[str, type]] = {}
+    SECTIONS: ClassVar[Mapping[str, type]] = {"source": Source}
 
     model: str
     fingerprint: str  # This is export's hash of the checkpoint, the options and the exporter's code.
+    exporter: str  # This is the hash of that code alone.
+    source: Source
     engine: str
     precision: str
     device: str  # The part runs here unless `serve` is told otherwise.
     preset: str
     graphs: dict[str, GraphSpec]
     files: dict[str, int]  # bytes, by path
+    editable_files: dict[str, str]  # A user may change these. Each maps to its digest at export.
 
     @property
     def title(self) -> str:
@@ -49,25 +59,18 @@ class PartManifest:
     @classmethod
     def _read(cls, root: Path, path: Path) -> Self:
         """Reads a manifest, and checks its files' sizes, which reveals an interrupted copy."""
-        if not has_format(path, cls.FORMAT):
+        content = read_as(path, cls.FORMAT)
+        if not content:
             raise SetupError(
                 f"{root} is not an exported repository: it has no valid {path.relative_to(root)}. "
                 f"Make one with `indextts-triton export --out {root}`."
             )
-        content = json.loads(path.read_bytes())
         del content["format"]
-        version = content.pop("format_version", None)
-        if version not in READABLE_VERSIONS:
-            raise SetupError(
-                f"{path.parent} has format version {version}, and this release reads versions up to "
-                f"{FORMAT_VERSION}. Upgrade indextts-triton, or export again."
-            )
+        if (version := content.pop("format_version", None)) != FORMAT_VERSION:
+            raise SetupError(f"{path} has format version {version}, not {FORMAT_VERSION}. Export again.")
         try:
             content["graphs"] = {name: GraphSpec(**spec) for name, spec in content["graphs"].items()}
-            for name, section_type in cls.SECTIONS.items():
-                if name in content:
-                    content[name] = section_type(**content[name])
-            manifest = cls(**content)
+            manifest = cls(**content | {name: kind(**content[name]) for name, kind in cls.SECTIONS.items()})
             check_type(manifest, cls, path.stem)
         except (AttributeError, KeyError, TypeError) as error:
             raise SetupError(f"{path} is damaged ({error}). Export again.") from error
@@ -83,6 +86,7 @@ class Manifest(PartManifest):
 
     FORMAT = FORMAT
     SECTIONS: ClassVar[Mapping[str, type]] = {
+        **PartManifest.SECTIONS,
         "text": TextSpec,
         "talker": TalkerSpec,
         "s2mel": S2MelSpec,
@@ -94,11 +98,11 @@ class Manifest(PartManifest):
     s2mel: S2MelSpec
     emotion_text: bool  # This is true if the `emotion_text` model was exported.
     # Export's rehearsal measured these relative errors for the precision and the preset, by what it compared.
-    cost: dict[str, float] = field(default_factory=dict)
-    limits: GraphLimits = field(default_factory=GraphLimits)
+    cost: dict[str, float]
+    limits: GraphLimits
     # For `fastest`, this is the mel's error with each shortcut that export tried. `s2mel` has those it kept.
-    shortcut_costs: dict[str, float] = field(default_factory=dict)
-    weights: str = ""  # Unlike `fingerprint`, this digest is the same in every export of a checkpoint.
+    shortcut_costs: dict[str, float]
+    weights: str  # Unlike `fingerprint`, this digest is the same in every export of a checkpoint.
 
     @property
     def title(self) -> str:
@@ -129,10 +133,10 @@ class OptionalManifest(PartManifest):
         return cls._read(root, root / model / OPTIONAL_MANIFEST_NAME)
 
 
-def has_format(path: Path, name: str) -> bool:
-    """Tells whether `path` is a JSON object whose `format` is `name`."""
+def read_as(path: Path, format_name: str) -> dict[str, Any]:
+    """Returns the JSON object at `path` if it has this `format`, and otherwise an empty one."""
     try:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError):
-        return False
-    return isinstance(content, dict) and content.get("format") == name
+        return {}
+    return content if isinstance(content, dict) and content.get("format") == format_name else {}

@@ -57,17 +57,13 @@ class S2MelSpec:
 
 @dataclass(frozen=True)
 class GraphLimits:
-    """Holds the limits that IndexTTS's graphs were built for, which the runtime must keep to.
+    """Holds the limits that IndexTTS's graphs were built for, which the runtime must keep to."""
 
-    A manifest of format version 1 does not state them. The defaults are what its graphs were built for, so
-    they must never change. Export chooses today's values in `indextts_export/graphs/limits.py`.
-    """
-
-    max_batch_size: int = 8  # A batch of S2Mel or BigVGAN holds this many requests.
-    max_batched_frames: int = 2048  # A request with more mel frames, prompt included, runs its flow alone.
-    max_vocoder_window: int = 1024  # A batch of BigVGAN holds this many mel frames.
-    max_beams: int = 4
-    max_duration_factor: float = 2.0
+    max_batch_size: int  # A batch of S2Mel or BigVGAN holds this many requests.
+    max_batched_frames: int  # A request with more mel frames, prompt included, runs its flow alone.
+    max_vocoder_window: int  # A batch of BigVGAN holds this many mel frames.
+    max_beams: int
+    max_duration_factor: float
 
 
 @dataclass(frozen=True)

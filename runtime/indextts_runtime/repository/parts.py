@@ -10,6 +10,7 @@ from ..engines.clock import Clock, ClockedEngine
 from ..engines.interface import Device, Engine
 from ..engines.selection import open_device
 from ..manifest.discovery import load_manifests
+from ..manifest.exported_parts import check_format
 from ..manifest.manifests import Manifest, OptionalManifest, PartManifest
 from ..manifest.specs import GraphSpec
 from ..settings import MEBIBYTE, Settings
@@ -91,6 +92,7 @@ class Repository(Part):
 
     @classmethod
     def open(cls, root: Path, settings: Settings | None = None) -> Self:
+        check_format(root)
         return cls(root, Manifest.load(root), settings or Settings())
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import triton_python_backend_utils as backend
 
 from ..errors import SetupError
+from ..manifest.exported_parts import check_format
 from .command_line import triton_options
 
 ONLY_IF_EXPORTED = ("emotion_text", "aligner")
@@ -32,6 +33,7 @@ def has_other_instances(config: dict[str, Any], instance: str) -> bool:
 
 
 def check_load(model: str, instance: str, config: dict[str, Any], root: Path) -> None:
+    check_format(root)
     if model in SINGLE_INSTANCE and has_other_instances(config, instance):
         raise SetupError(
             f"'{model}' must have one instance in its instance_group, because {SINGLE_INSTANCE[model]}. "

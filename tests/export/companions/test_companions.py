@@ -101,7 +101,6 @@ def test_wrong_options_are_refused_and_leave_nothing(command, checkpoint, tmp_pa
 def test_a_partial_copy_or_a_newer_format_is_refused(exported, tmp_path):
     folder = shutil.copytree(exported("depformer_tiny"), tmp_path / "repository") / DEPFORMER
     manifest = json.loads((folder / "companion.json").read_text())
-    assert manifest["format_version"] == 4
     (folder / "1/depformer_step_9.onnx.data").write_bytes(b"half")
     with pytest.raises(SetupError, match=r"step_9\.onnx\.data is missing or has the wrong size"):
         load_manifests(folder.parent)

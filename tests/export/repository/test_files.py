@@ -81,28 +81,17 @@ def test_a_folder_of_other_things_is_never_replaced(checkpoint, tmp_path):
     assert "my web app" in (tmp_path / "manifest.json").read_text()
 
 
-def test_a_repository_holds_no_path_of_the_machine_that_made_it(exported, request):
+def test_only_the_manifest_holds_a_path_of_the_machine_that_made_it(exported, request):
     for name, content in contents(exported("tiny-2.5")).items():
-        if name.suffix != ".pyc":
+        if name.suffix != ".pyc" and name.name != "manifest.json":
             assert bytes(request.config.rootpath) not in content and b"site-packages" not in content, name
 
 
 def test_a_partial_copy_or_a_newer_format_is_refused(previous):
     manifest = json.loads((previous / "manifest.json").read_text())
-    assert manifest["format_version"] == 4
     (previous / "gpt_decoder/1/gpt.onnx.data").write_bytes(b"half")
     with pytest.raises(SetupError, match=r"gpt\.onnx\.data is missing or has the wrong size"):
         Manifest.load(previous)
     (previous / "manifest.json").write_text(json.dumps(manifest | {"format_version": 99}))
     with pytest.raises(SetupError, match="format version 99"):
         Manifest.load(previous)
-
-
-def test_a_manifest_of_version_1_still_opens(previous):
-    manifest = json.loads((previous / "manifest.json").read_text())
-    del manifest["cost"]
-    for spec in manifest["graphs"].values():
-        del spec["float32_layers"], spec["float32_state"]
-    (previous / "manifest.json").write_text(json.dumps(manifest | {"format_version": 1}))
-    opened = Manifest.load(previous)
-    assert opened.cost == {} and opened.graphs["gpt"].state_precision("keys_0") == "float32"

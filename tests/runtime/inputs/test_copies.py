@@ -13,10 +13,10 @@ from tritonclient.grpc import model_config_pb2
 from indextts_cli.commands.arguments import controls_of
 from indextts_cli.main import build_parser
 from indextts_client.inputs import speech_inputs
+from indextts_export.graphs.limits import GRAPH_LIMITS
 from indextts_export.graphs.target import Target
 from indextts_protocol.table import EMOTIONS, TABLE, Inputs
 from indextts_runtime.inputs.params import FlowParams, SamplingParams
-from indextts_runtime.manifest.specs import GraphLimits
 from indextts_runtime.text import frontend
 from testkit.conformance.kit import FULL, KIT
 from testkit.paths import CHECKOUT
@@ -105,8 +105,8 @@ def test_the_bounds_are_those_of_the_official_checkpoints(name):
     gpt = files["config.yaml"]["content"]["gpt"]
     assert TABLE["max_mel_tokens"].high == gpt["max_mel_tokens"]
     assert TABLE["max_text_tokens_per_segment"].high == gpt["max_text_tokens"]
-    assert TABLE["num_beams"].high == GraphLimits().max_beams
-    assert TABLE["duration_factor"].high == GraphLimits().max_duration_factor
+    assert TABLE["num_beams"].high == GRAPH_LIMITS.max_beams
+    assert TABLE["duration_factor"].high == GRAPH_LIMITS.max_duration_factor
 
 
 def test_the_default_steps_are_those_of_the_presets():

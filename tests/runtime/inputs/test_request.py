@@ -1,15 +1,16 @@
 """Reading a request: its defaults, its ranges, and the limits that come from the checkpoint."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from indextts_client.inputs import speech_inputs
+from indextts_export.graphs.limits import GRAPH_LIMITS
 from indextts_protocol.table import TABLE
 from indextts_runtime.errors import InvalidInput
 from indextts_runtime.inputs.params import FlowParams, SamplingParams
 from indextts_runtime.inputs.request import Request
-from indextts_runtime.manifest.specs import GraphLimits
 
 NUMBERS = [name for name, entry in TABLE.items() if entry.datatype in ("INT32", "INT64", "FP32")]
 
@@ -20,7 +21,7 @@ def manifest(max_codes=1815, max_tokens=600, steps=25, emotion_text=True, **limi
         talker=SimpleNamespace(max_codes=max_codes),
         text=SimpleNamespace(max_tokens=max_tokens),
         s2mel=SimpleNamespace(steps=steps),
-        limits=GraphLimits(**limits),
+        limits=replace(GRAPH_LIMITS, **limits),
         emotion_text=emotion_text,
     )
 

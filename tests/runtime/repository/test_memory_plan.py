@@ -45,7 +45,9 @@ def test_everything_together_keeps_to_the_bound(manifest, card, setting, slots):
 def test_a_companion_shares_the_card_or_has_it_alone(manifest):
     graph = replace(manifest.graphs["flow_step"], models=["extra"], weight_bytes=300 * MEBIBYTE)
     target = "onnxruntime", "float16", "cuda", "exact"
-    extra = OptionalManifest("extra", "", *target, {"extra": graph}, {}, sizes={}, workspace_mb=200)
+    extra = OptionalManifest(
+        "extra", "", "", manifest.source, *target, {"extra": graph}, {}, {}, sizes={}, workspace_mb=200
+    )
 
     card = SMALL_CARD + 600 * MEBIBYTE
     plan = plan_memory(manifest, Settings(), card, [extra])
