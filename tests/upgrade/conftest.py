@@ -1,15 +1,24 @@
-"""The release's export, and three servers: the released one, and today's on each version's export."""
+"""Gives the release's export and its server, and today's server on that export once it is made again."""
 
+import os
+import re
+import shlex
 import shutil
+import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
-from indextts_export.checkpoint import locate
+from indextts_export.checkpoint.files import QWEN_FOLDER
+from indextts_export.checkpoint.revisions import WHISPER
+from indextts_export.companions import aligner
+from indextts_runtime.manifest.exported_parts import UNKNOWN_CHECKPOINT
 from testkit import exports
-from testkit.servers import Server
+from testkit.hub_models import model_folder
+from testkit.servers import FREE_PORTS, Server, run
 from tests.upgrade.versions import RELEASES, TODAY, MissingRelease, unpack_release
 
 IMPORT_PROBE = Path(__file__).with_name("import_probe")
@@ -18,21 +27,65 @@ IMPORT_PROBE = Path(__file__).with_name("import_probe")
 @pytest.fixture(scope="package", params=RELEASES)
 def release(request):
     try:
-        return unpack_release(request.param)
+        return unpack_release(RELEASES[request.param])
     except MissingRelease as error:
         message = str(error)
     pytest.fail(message, pytrace=False)
 
 
 @pytest.fixture(scope="package")
-def released_export(release):
-    """The pocket model and a companion, as the release exports them. Servers get copies, so it stays so."""
+def own_checkpoint(release):
+    """Gives the release's pocket model, with a small emotion model."""
+    folder = release.root.with_name("checkpoint")
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            from tests.support import small_qwen
+
+            partial = folder.with_suffix(".partial")
+            shutil.copytree(release.root / "pocket" / "checkpoint", partial, dirs_exist_ok=True)
+            small_qwen.write(partial / QWEN_FOLDER)
+            partial.rename(folder)
+    return folder
+
+
+@pytest.fixture(scope="package")
+def released_export(release, own_checkpoint):
+    """Gives the release's export of each kind of part. It is kept, so tests change only copies."""
     repository = release.root.with_name("repository")
-    export = ["export", f"--out={repository}", "--device=cpu", "--skip-if-current"]
+    export = ["export", f"--out={repository}", "--device=cpu", "--engine=onnxruntime", "--skip-if-current"]
+    additions = ["--emotion-text"]
+    if release.has_aligner:
+        model_folder(WHISPER, *aligner.FILES)
+        additions.append("--aligner")
     companion = ["--model=personaplex", "--heads=2", f"--checkpoint={exports.checkpoint('depformer_tiny')}"]
     with FileLock(repository.with_suffix(".lock")):
-        release.command(*export, f"--checkpoint={release.root / 'pocket/checkpoint'}")
+        release.command(*export, f"--checkpoint={own_checkpoint}", *additions)
         release.command(*export, *companion)
+    return repository
+
+
+@pytest.fixture(scope="package")
+def follow_advice(own_checkpoint):
+    """Runs each command of a message in a shell, with the checkpoint filled in as the message asks."""
+    checkpoints = {"2.5": own_checkpoint, "personaplex": exports.checkpoint("depformer_tiny")}
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+
+    def follow(message):
+        commands = re.findall(r"^  (indextts-triton export .*--model=(\S+) .*)", message, re.MULTILINE)
+        for command, model in commands:
+            option = shlex.quote(f"--checkpoint={checkpoints[model]}") if model in checkpoints else ""
+            script = command.replace(f"--checkpoint={UNKNOWN_CHECKPOINT}", option)
+            subprocess.run(script, shell=True, env=environment, check=True)
+        return [model for _, model in commands]
+
+    return follow
+
+
+@pytest.fixture(scope="package")
+def exported_again(released_export, follow_advice, tmp_path_factory):
+    """Gives a copy of the release's export, after the commands with which today's `serve` refused it."""
+    repository = shutil.copytree(released_export, tmp_path_factory.mktemp("again") / "my repository")
+    assert follow_advice(run("serve", f"--repository={repository}", *FREE_PORTS).stderr)
     return repository
 
 
@@ -43,11 +96,13 @@ def serve(tmp_path_factory):
     @contextmanager
     def serve_copy(version, export, voice_store):
         repository = tmp_path_factory.mktemp("server") / "repository"
-        # Without the record of earlier starts, the server checks each graph against its stored outputs.
-        shutil.copytree(export, repository, ignore=shutil.ignore_patterns("checked-on.txt"))
+        shutil.copytree(export, repository)
         shutil.copytree(IMPORT_PROBE, repository / IMPORT_PROBE.name)
         options = ["--threads=1", f"--voices-dir={voice_store}"]
-        with Server(repository, *options, env=version.environment, cwd=version.root) as server:
+        command = [sys.executable, "-m", version.command_module]
+        with Server(
+            repository, *options, command=command, env=version.environment, cwd=version.root
+        ) as server:
             answer = server.infer("import_probe", {"package": "indextts_runtime"})
             assert Path(answer.as_numpy("file")[0].decode()) == version.package_file("indextts_runtime")
             yield server
@@ -78,29 +133,8 @@ def released_server(serve, release, released_export, released_store):
 
 
 @pytest.fixture(scope="package")
-def copy_of_store(released_server, released_store, tmp_path_factory):
-    """Returns a new copy of the released server's voices at each call."""
-    return lambda: shutil.copytree(released_store, tmp_path_factory.mktemp("copy") / "voices")
-
-
-@pytest.fixture(scope="package")
-def upgraded_server(serve, released_export, copy_of_store):
-    """Today's code on the release's export and voices, as after an upgrade with no new export."""
-    with serve(TODAY, released_export, copy_of_store()) as server:
+def todays_server(serve, exported_again, released_server, released_store, tmp_path_factory):
+    """Today's code on the new export, with a copy of the released server's voices."""
+    store = shutil.copytree(released_store, tmp_path_factory.mktemp("copy") / "voices")
+    with serve(TODAY, exported_again, store) as server:
         yield server
-
-
-@pytest.fixture(scope="package")
-def reexported_server(serve, copy_of_store):
-    """Today's code on today's export of the pocket model, with the release's voices."""
-    export = exports.location("pocket", "onnxruntime", "float32")
-    with FileLock(exports.BUILD / "pocket.lock"):
-        exports.export_to(export, locate.from_directory(TODAY.root / "pocket" / "checkpoint"))
-    with serve(TODAY, export, copy_of_store()) as server:
-        yield server
-
-
-@pytest.fixture(params=["upgraded_server", "reexported_server"])
-def todays_server(request, release):
-    """Each of today's two servers in turn."""
-    return request.getfixturevalue(request.param)

@@ -37,9 +37,7 @@ def test_todays_python_client_runs_a_released_program(todays_server, released_re
     assert run_program(TODAY, todays_server) == released_results
 
 
-def test_the_released_command_line_gets_the_same_results(
-    release, released_server, reexported_server, tmp_path
-):
+def test_the_released_command_line_gets_the_same_results(release, released_server, todays_server, tmp_path):
     def use(server, folder):
         folder.mkdir()
         url = f"--url={server.grpc}"
@@ -56,8 +54,20 @@ def test_the_released_command_line_gets_the_same_results(
 
     released = use(released_server, tmp_path / "released")
     assert "This is my voice." in released["subtitles"] and "John" in released["voices"]
-    assert use(reexported_server, tmp_path / "today") == released
+    assert use(todays_server, tmp_path / "today") == released
 
 
-def test_the_released_smoke_test_passes(release, reexported_server):
-    assert release.python("-m", "indextts_client.smoke", reexported_server.grpc)
+def test_the_released_command_line_tells_errors_apart(release, released_server, todays_server, tmp_path):
+    """`batch` gives each kind of error its own exit status."""
+
+    def status(server, line):
+        (tmp_path / "lines.jsonl").write_text(json.dumps({"text": TEXT} | line))
+        arguments = ["batch", "lines.jsonl", "--output-dir=out", f"--url={server.grpc}"]
+        return release.run("-m", release.command_module, *arguments, cwd=tmp_path).returncode
+
+    for server in (released_server, todays_server):
+        assert [status(server, line) for line in ({"voice": "nobody"}, {"top_p": 7})] == [2, 1]
+
+
+def test_the_released_smoke_test_passes(release, todays_server):
+    assert release.python("-m", "indextts_client.smoke", todays_server.grpc)

@@ -1,4 +1,4 @@
-"""Every name that a release offered still exists. These tests need no export and no server."""
+"""Every name that a release's user docs show still exists. These tests need no export and no server."""
 
 import importlib.util
 import json
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.upgrade.versions import PACKAGE_FOLDERS, RELEASES, TODAY, MissingRelease, unpack_release
+from tests.upgrade.versions import PACKAGES, RELEASES, TODAY, MissingRelease, unpack_release
 
 # Each kind of name, with one that the first release has. It shows that the listing finds that kind.
 EXAMPLES = {
@@ -20,6 +20,9 @@ EXAMPLES = {
     "make targets": "gpu-check",
     "make variables": "EMOTION_TEXT",
 }
+# These were removed on purpose, so the changelog must name them.
+REMOVED = {"bench-decoder", "bench-int8", "bench-shortcuts"}
+INTERNAL_PAGES = {"architecture.md", "design.md"}
 # Triton's own module exists only inside its backend, and no model.py calls it while it is imported.
 IMPORT_MODELS = """
 import runpy, sys, unittest.mock
@@ -34,9 +37,21 @@ def listing(version):
     return json.loads(version.python(Path(__file__).with_name("list_names.py")))
 
 
+@cache
+def user_docs(version):
+    pages = [version.root / "README.md", *version.root.glob("docs/*.md")]
+    return "".join(page.read_text(encoding="utf-8") for page in pages if page.name not in INTERNAL_PAGES)
+
+
+def is_shown(word, version):
+    """Only code counts, as many names are plain words too."""
+    code = re.findall(r"```.*?```|`[^`]+`", user_docs(version), re.DOTALL)
+    return re.search(rf"(?<!\w){re.escape(word)}(?!\w)", " ".join(code))
+
+
 @pytest.fixture(params=RELEASES)
 def commit(request):
-    return request.param
+    return RELEASES[request.param]
 
 
 @pytest.fixture(params=["optional", pytest.param("required", marks=pytest.mark.upgrade)])
@@ -53,34 +68,41 @@ def release(request, commit):
 
 def test_each_version_imports_its_own_packages(release):
     for version in (release, TODAY):
-        expected = {package: str(version.package_file(package)) for package in PACKAGE_FOLDERS}
+        expected = {package: str(version.package_file(package)) for package in PACKAGES}
         assert listing(version)["files"] == expected
 
 
 @pytest.mark.parametrize("kind", EXAMPLES)
-def test_no_released_name_is_lost(release, kind):
-    released, today = set(listing(release)["names"][kind]), set(listing(TODAY)["names"][kind])
-    assert EXAMPLES[kind] in released
-    assert sorted(released - today) == []
+def test_no_documented_name_is_lost(release, kind):
+    def are_shown(names):
+        return {name for name in names if all(is_shown(word, release) for word in released[name])}
+
+    released, today = listing(release)["names"][kind], listing(TODAY)["names"][kind]
+    assert are_shown([EXAMPLES[kind]])
+    assert sorted(are_shown(released.keys() - today.keys()) - REMOVED) == []
+
+
+def test_the_changelog_names_what_was_removed():
+    changelog = (TODAY.root / "CHANGELOG.md").read_text(encoding="utf-8")
+    assert [name for name in REMOVED if name not in changelog] == []
 
 
 def test_no_function_command_or_model_requires_a_new_argument(release):
     released, today = listing(release)["required"], listing(TODAY)["required"]
     assert released["tts"] == ["text"]
     for name, arguments in released.items():
-        assert set(today[name]) <= set(arguments), name
+        assert set(today.get(name, [])) <= set(arguments), name
 
 
 def test_each_released_model_py_loads_with_todays_runtime(release):
+    """Otherwise a user's own Triton would show an ImportError, and not the command that exports again."""
     paths = sorted(release.root.glob("model_repository/*/1/model.py"))
     assert paths
     assert TODAY.python("-c", IMPORT_MODELS, *paths).split() == ["execute"] * len(paths)
 
 
 def test_each_documented_python_m_command_exists(release):
-    pages = [release.root / "README.md", *release.root.glob("docs/*.md")]
-    text = "".join(page.read_text(encoding="utf-8") for page in pages)
-    modules = set(re.findall(r"python -m ([\w.]+)", text))
+    modules = set(re.findall(r"python -m ([\w.]+)", user_docs(release)))
     assert "indextts_runtime.text.nemo" in modules
     assert [module for module in modules if not importlib.util.find_spec(module)] == []
 

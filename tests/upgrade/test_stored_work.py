@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.upgrade.versions import TODAY
+from tests.upgrade.versions import RELEASES, TODAY
 
 pytestmark = pytest.mark.upgrade
 
@@ -59,14 +59,14 @@ def test_the_voice_store_opens_whole(released_server, todays_server):
         assert spoken.codes.tolist() == released_server.speak("Hello.", **request).codes.tolist()
 
 
-def test_the_released_voices_model_registers_and_deletes(upgraded_server, work):
+def test_the_released_store_takes_and_drops_a_voice(todays_server, work):
     def names():
-        return [voice["name"] for voice in upgraded_server.voices("list")["voices"]]
+        return [voice["name"] for voice in todays_server.voices("list")["voices"]]
 
     before = names()
-    upgraded_server.voices("register", name="Anna", audio=(work / "me.wav").read_bytes())
+    todays_server.voices("register", name="Anna", audio=(work / "me.wav").read_bytes())
     assert names() == ["Anna", *before]
-    upgraded_server.voices("delete", name="anna")
+    todays_server.voices("delete", name="anna")
     assert names() == before
 
 
@@ -78,12 +78,12 @@ def test_the_released_voices_model_registers_and_deletes(upgraded_server, work):
         pytest.param("dub film.srt --sheet=cast.csv --output=film.wav", "film.takes/*.npz", id="dub takes"),
     ],
 )
-def test_a_released_run_is_resumed(release, released_server, upgraded_server, work, arguments, kept):
+def test_a_released_run_is_resumed(release, released_server, todays_server, work, arguments, kept):
     def resume():
         """Runs today's command, and returns how many requests it made."""
-        before = requests_served(upgraded_server)
-        TODAY.command(*arguments.split(), *CONTROLS, f"--url={upgraded_server.grpc}", cwd=work)
-        return requests_served(upgraded_server) - before
+        before = requests_served(todays_server)
+        TODAY.command(*arguments.split(), *CONTROLS, f"--url={todays_server.grpc}", cwd=work)
+        return requests_served(todays_server) - before
 
     release.command(*arguments.split(), *CONTROLS, f"--url={released_server.grpc}", cwd=work)
     released = contents(work)
@@ -98,3 +98,22 @@ def test_a_released_run_is_resumed(release, released_server, upgraded_server, wo
 
     min(work.glob(kept)).unlink()
     assert resume() == 1
+
+
+def test_an_edited_line_keeps_the_seed_of_its_released_take(release, released_server, todays_server, work):
+    """Only the takes' index tells which take the line had before its text changed."""
+
+    def seeds():
+        index = (work / "all.takes" / "index.jsonl").read_text().split("\n")
+        return [json.loads(entry)["seed"] for entry in index if entry]
+
+    if release.root.parent.name == RELEASES["0.1.0"]:
+        pytest.skip("0.1.0 wrote no index")
+    arguments = ["batch", "lines.jsonl", "--concat", "--output=all.wav", *CONTROLS]
+    (work / "lines.jsonl").write_text('{"text": "Good morning."}\n')
+    release.command(*arguments, f"--url={released_server.grpc}", cwd=work)
+    (seed,) = seeds()
+
+    (work / "lines.jsonl").write_text('{"text": "Good evening."}\n')
+    TODAY.command(*arguments, f"--url={todays_server.grpc}", cwd=work)
+    assert seeds() == [seed, seed]

@@ -11,10 +11,10 @@ from filelock import FileLock
 
 from testkit.paths import CHECKOUT
 
-# The commits that have been released. Every test in this folder runs once for each.
-RELEASES = ["8a825cd"]
+# The commit of each release. Every test in this folder runs once for each.
+RELEASES = {"0.1.0": "8a825cd", "0.2.0": "479b183"}
 CACHE = CHECKOUT / "build" / "upgrade"
-PACKAGE_FOLDERS = {"indextts_client": "client", "indextts_export": "export", "indextts_runtime": "runtime"}
+PACKAGES = ["indextts_client", "indextts_export", "indextts_runtime"]  # Every version has these.
 
 
 class MissingRelease(Exception):
@@ -30,27 +30,36 @@ class Version:
     @property
     def environment(self):
         """Python searches PYTHONPATH before the editable install, so this version's packages win."""
-        folders = [str(self.root / folder) for folder in PACKAGE_FOLDERS.values()]
+        folders = [str(package.parent) for package in self.root.glob("*/indextts_*")]
         return os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
 
     def package_file(self, package):
-        return self.root / PACKAGE_FOLDERS[package] / package / "__init__.py"
+        return self.root / package.removeprefix("indextts_") / package / "__init__.py"
+
+    @property
+    def command_module(self):
+        return "indextts_cli" if self.package_file("indextts_cli").exists() else "indextts_client"
+
+    @property
+    def has_aligner(self):
+        return (self.root / "model_repository" / "aligner").exists()
+
+    def run(self, *arguments, cwd=None):
+        """Runs Python with this version's packages."""
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.run(
+            command, cwd=cwd or self.root, env=self.environment, capture_output=True, text=True
+        )
 
     def python(self, *arguments, cwd=None):
-        """Runs Python with this version's packages. It must succeed, and its output is returned."""
-        result = subprocess.run(
-            [sys.executable, *map(str, arguments)],
-            cwd=cwd or self.root,
-            env=self.environment,
-            capture_output=True,
-            text=True,
-        )
+        """Does the same, requires success, and returns the output."""
+        result = self.run(*arguments, cwd=cwd)
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
 
     def command(self, *arguments, cwd=None):
         """Runs this version's `indextts-triton`."""
-        return self.python("-m", "indextts_client", *arguments, cwd=cwd)
+        return self.python("-m", self.command_module, *arguments, cwd=cwd)
 
 
 TODAY = Version(CHECKOUT)
