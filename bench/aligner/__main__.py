@@ -18,7 +18,7 @@ from indextts_runtime.manifest.manifests import OptionalManifest
 from indextts_runtime.repository.parts import OptionalPart
 from indextts_runtime.settings import Settings
 from indextts_runtime.tensors import Tensors, read_strings
-from indextts_runtime.text.segment.words import transcribe
+from indextts_runtime.text.segment.words import plain_words, transcribe
 from indextts_runtime.text.traced import TracedText
 
 from .damage import damaged
@@ -37,7 +37,7 @@ def align(listener: Listener, audio: np.ndarray, text: str, language: str) -> Te
 
 
 def is_flagged(heard: Tensors, audio: np.ndarray, text: str) -> bool:
-    is_plain = transcribe(TracedText.typed(text), text, range(len(text))).plain_words()
+    is_plain = plain_words(transcribe(TracedText.typed(text), text, range(len(text))))
     words = read_strings(heard, "words")
     return bool(
         judge(words, heard["times"], heard["confidence"], is_plain, find_sound(audio, SAMPLE_RATE)).faults

@@ -8,10 +8,10 @@ import sys
 import warnings
 from collections.abc import Callable
 from importlib import import_module
-from importlib.metadata import version
 from typing import NamedTuple
 
 from indextts_client.errors import IndexTTSError, Unreachable
+from indextts_protocol import VERSION
 
 from .errors import CommandError
 from .options import evaluate, server, speech
@@ -93,7 +93,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "indextts-triton", description="Serve IndexTTS on Triton Inference Server."
     )
-    parser.add_argument("--version", action="version", version=version("indextts-triton"))
+    parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in COMMANDS:
         subparser = commands.add_parser(command.name, help=command.summary, description=command.summary)

@@ -1,16 +1,26 @@
-"""The Python client, the command line and the gateway. docs/api/client.md describes the names below."""
+"""The Python client. docs/api/client.md describes the names below."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from indextts_protocol.speech import Segment, Word
+
 from .controls import Controls
-from .errors import IndexTTSError, InvalidRequest, ServerError, TimedOut, Unavailable, UnknownVoice
+from .errors import (
+    IndexTTSError,
+    InvalidRequest,
+    OutdatedServer,
+    ServerError,
+    TimedOut,
+    Unavailable,
+    UnknownVoice,
+)
 
 if TYPE_CHECKING:
     from .async_client import AsyncClient
     from .audio.formats import AudioFormat
     from .audio.writer import AudioEncoder
-    from .results import Segment, ServerInfo, Speech, Voice, Word
+    from .results import Reading, ReadSegment, Sentences, ServerInfo, Speech, Voice
     from .sync_client import Client
     from .transports.base import Tls
 
@@ -22,7 +32,11 @@ __all__ = [
     "Controls",
     "IndexTTSError",
     "InvalidRequest",
+    "OutdatedServer",
+    "ReadSegment",
+    "Reading",
     "Segment",
+    "Sentences",
     "ServerError",
     "ServerInfo",
     "Speech",
@@ -40,7 +54,7 @@ _MODULE_OF = {
     "AudioFormat": "audio.formats",
     "Client": "sync_client",
     "Tls": "transports.base",
-    **dict.fromkeys(["Segment", "ServerInfo", "Speech", "Voice", "Word"], "results"),
+    **dict.fromkeys(["ReadSegment", "Reading", "Sentences", "ServerInfo", "Speech", "Voice"], "results"),
 }
 
 

@@ -5,19 +5,20 @@ import copy
 import json
 import warnings
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager, suppress
-from typing import Any, Self, TypeVar, Unpack
+from contextlib import aclosing, asynccontextmanager
+from itertools import pairwise
+from typing import Any, Literal, Self, TypeVar, Unpack
 
 from .controls import Clip, Controls
-from .errors import IndexTTSError, InvalidRequest, TimedOut, Unavailable
-from .inputs import Tensors, clip, speech_inputs, string
-from .results import ServerInfo, Speech, Voice, folded_name
-from .transports.base import Tls, Transport
+from .errors import IndexTTSError, InvalidRequest, OutdatedServer, TimedOut, Unavailable
+from .inputs import Tensors, clip, flag, reading_inputs, speech_inputs, string
+from .results import Reading, Sentences, ServerInfo, Speech, Voice
+from .transports.base import Tls
 from .transports.pool import Server, tries
 
 T = TypeVar("T")
+Unit = Literal["sentence", "clause"]
 DEFAULT_URL = "127.0.0.1:8001"
-LIMIT_PREFIX = "limits."
 
 
 class AsyncStream:
@@ -76,7 +77,7 @@ class AsyncClient:
         """Returns the whole utterance."""
         inputs, timeout = self._request(text, controls)
         outputs = await self._call(
-            lambda server: server.infer("tts", inputs, (), self._parameters), timeout, is_work=True
+            lambda server: server.transport.infer("tts", inputs, (), self._parameters), timeout, is_work=True
         )
         return Speech.read(outputs)
 
@@ -84,14 +85,33 @@ class AsyncClient:
         """Returns the utterance's chunks, which arrive while it is being made."""
         return AsyncStream(self._chunks(*self._request(text, controls)))
 
+    async def read(self, text: str, *, transcribe: bool = False, **controls: Unpack[Controls]) -> Reading:
+        """Returns what `speak` would say with these controls, and makes no audio.
+
+        With `transcribe`, each segment also has its words for the `aligner` model.
+        """
+        inputs = reading_inputs(text, controls) | {"transcribe": flag("transcribe", transcribe)}
+        return Reading.read(await self._ask("text_frontend", inputs))
+
+    async def sentences(
+        self, text: str, *, unit: Unit = "sentence", is_whole: bool = True, **controls: Unpack[Controls]
+    ) -> Sentences:
+        """Divides a text as the server reads it. Unless it `is_whole`, more may follow, as in a reply."""
+        options = {"split": string("unit", unit), "is_whole": flag("is_whole", is_whole)}
+        outputs = await self._ask("text_frontend", reading_inputs(text, controls) | options)
+        *texts, rest = (text[start:end] for start, end in pairwise([0, *outputs["ends"], len(text)]))
+        if is_whole and rest:
+            texts, rest = [*texts, rest], ""
+        return Sentences(texts, rest, bool(outputs["is_finished"][0]))
+
     async def voices(self) -> list[Voice]:
         """Lists the registered voices."""
         return await self._voices("list", {})
 
     async def voice(self, name: str) -> Voice | None:
         """Returns the registered voice of that name, if there is one."""
-        found = await self._voices("list", {"name": string("voice", name)})  # An older server lists all.
-        return next((voice for voice in found if folded_name(voice.name) == folded_name(name)), None)
+        found = await self._voices("list", {"name": string("voice", name)})
+        return found[0] if found and name else None  # An empty name lists all.
 
     async def register_voice(
         self,
@@ -101,7 +121,7 @@ class AsyncClient:
         notes: Mapping[str, str] | None = None,
         defaults: Mapping[str, Any] | None = None,
     ) -> Voice:
-        """Replaces any voice of that name. `notes` are kept with it, such as a record of consent.
+        """Registers a voice, in place of any of that name. `notes`, such as a record of consent, are kept.
 
         So are `defaults`, with which the gateway speaks in this voice unless a request says otherwise.
         """
@@ -121,64 +141,59 @@ class AsyncClient:
     async def info(self) -> ServerInfo:
         """Describes the first server that can speak."""
 
-        async def ask(server: Transport) -> ServerInfo:
+        async def ask(server: Server) -> ServerInfo:
             speaks, emotion_text, aligner, version = await asyncio.gather(
-                server.has_model("tts"),
-                server.has_model("emotion_text"),
-                server.has_model("aligner"),
-                server.version(),
+                server.transport.has_model("tts"),
+                server.transport.has_model("emotion_text"),
+                server.transport.has_model("aligner"),
+                server.transport.version(),
             )
             if not speaks:
                 raise Unavailable(f"the server at {server.url} has no tts model ready")
-            return ServerInfo(server.url, version, emotion_text, aligner)
+            described = await server.describe()
+            return ServerInfo(server.url, version, emotion_text, aligner, described.release, described.model)
 
-        return await self._call(ask, self._timeout)
+        return await self._call(ask, self._timeout, checks_release=False)
 
     async def takes_requests(self) -> bool:
         """Tells whether any server would take a request now. One that is draining or full would not."""
 
-        async def probe(server: Server) -> bool:
-            with suppress(IndexTTSError):
-                with suppress(InvalidRequest):  # A server that knows no probes refuses the empty text.
-                    await server.transport.infer("tts", speech_inputs("", {}), (), {"probe": True})
-                return True
-            return False
+        async def probe(server: Server) -> None:
+            await server.check_release()
+            await server.transport.infer("tts", speech_inputs("", {}), (), {"probe": True})
 
         probes = [asyncio.create_task(probe(server)) for server in self._servers]
+        failures = []
         try:
             for answer in asyncio.as_completed(probes):
-                if await answer:
+                try:
+                    await answer
                     return True
-            return False
+                except IndexTTSError as error:
+                    failures.append(error)
         finally:
             for each in probes:
                 each.cancel()
+        if all(isinstance(error, OutdatedServer) for error in failures):
+            raise failures[0]
+        return False
 
     async def limits(self) -> dict[str, float]:
-        """Returns the limits that depend on the server's checkpoint, or none if it does not publish them."""
-        parameters = await self._call(lambda server: server.parameters("tts"), self._timeout)
-        return {
-            key.removeprefix(LIMIT_PREFIX): json.loads(value)
-            for key, value in parameters.items()
-            if key.startswith(LIMIT_PREFIX)
-        }
-
-    async def model_name(self) -> str:
-        """Names the server's weights and preset, or nothing if it does not publish them."""
-        return (await self._call(lambda server: server.parameters("tts"), self._timeout)).get("model", "")
-
-    async def input_names(self, model: str) -> set[str]:
-        return await self._call(lambda server: server.input_names(model), self._timeout)
+        """Returns the limits that depend on the server's checkpoint."""
+        return (await self._call(Server.describe, self._timeout, checks_release=False)).limits
 
     async def has_model(self, model: str) -> bool:
-        return await self._call(lambda server: server.has_model(model), self._timeout)
+        return await self._call(
+            lambda server: server.transport.has_model(model), self._timeout, checks_release=False
+        )
 
     async def infer(self, model: str, inputs: Tensors, outputs: Sequence[str] = ()) -> Tensors:
-        """Calls any model with NumPy arrays, by name. Without `outputs`, it returns all."""
+        """Calls any model of any Triton with NumPy arrays, by name. Without `outputs`, it returns all."""
         return await self._call(
-            lambda server: server.infer(model, inputs, outputs),
+            lambda server: server.transport.infer(model, inputs, outputs),
             self._timeout,
-            is_work=model != "text_frontend",
+            is_work=True,
+            checks_release=False,
         )
 
     async def close(self) -> None:
@@ -202,29 +217,30 @@ class AsyncClient:
         return inputs, seconds
 
     async def _voices(self, action: str, inputs: Tensors) -> list[Voice]:
-        inputs = inputs | {"action": string("action", action)}
-
-        async def ask(server: Transport) -> Tensors:
-            if "notes" in inputs and "notes" not in await server.input_names("voices"):
-                warnings.warn("the notes were not kept; export the repository again", stacklevel=1)
-                del inputs["notes"]
-            return await server.infer("voices", inputs)
-
-        outputs = await self._call(ask, self._timeout)
+        outputs = await self._ask("voices", inputs | {"action": string("action", action)})
         details = json.loads(outputs["details"][0])
         for warning in details["warnings"]:
             warnings.warn(warning, stacklevel=3)
         return [Voice.read(entry) for entry in details["voices"]]
 
+    async def _ask(self, model: str, inputs: Tensors) -> Tensors:
+        return await self._call(lambda server: server.transport.infer(model, inputs), self._timeout)
+
     async def _call(
-        self, ask: Callable[[Transport], Awaitable[T]], timeout: float | None, is_work: bool = False
+        self,
+        ask: Callable[[Server], Awaitable[T]],
+        timeout: float | None,
+        is_work: bool = False,
+        checks_release: bool = True,
     ) -> T:
         async with _Deadline(timeout).enforced(), aclosing(tries(self._servers, self._retries)) as servers:
             async for server in servers:
                 try:
-                    with server.in_use(is_work) as transport:
-                        return await ask(transport)
-                except Unavailable as error:
+                    with server.in_use(is_work):
+                        if checks_release:
+                            await server.check_release()
+                        return await ask(server)
+                except (Unavailable, OutdatedServer) as error:
                     failure = error
         raise failure
 
@@ -234,8 +250,10 @@ class AsyncClient:
         async with aclosing(tries(self._servers, self._retries)) as servers:
             while server := await deadline.next(servers):
                 try:
-                    with server.in_use(is_work=True) as transport:
-                        answers = transport.stream("tts_stream", inputs, self._parameters)
+                    with server.in_use(is_work=True):
+                        async with deadline.enforced():
+                            await server.check_release()
+                        answers = server.transport.stream("tts_stream", inputs, self._parameters)
                         async with aclosing(answers):
                             while outputs := await deadline.next(answers):
                                 began = True
@@ -243,7 +261,7 @@ class AsyncClient:
                                 if outputs["is_last"][0]:
                                     return
                         raise Unavailable(f"the server at {server.url} ended the stream early")
-                except Unavailable as error:
+                except (Unavailable, OutdatedServer) as error:
                     if began:  # Another try would say the start again.
                         raise
                     failure = error

@@ -1,7 +1,4 @@
-"""The controls of a speech request, which are the inputs of `tts` other than the text.
-
-This is the only module of the client that imports the server's table of inputs.
-"""
+"""The controls of a speech request, which are the inputs of `tts` other than the text."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -63,8 +60,3 @@ MAX_CHARACTERS = int(table.TABLE["text"].high)
 MAX_EMOTION_CHARACTERS = int(CONTROLS["emo_text"].high)
 MAX_SEED = int(CONTROLS["seed"].high)
 MIN_DURATION_FACTOR = CONTROLS["duration_factor"].low
-
-
-def has_words(text: str) -> bool:
-    """Tells whether the text has a letter or a digit. The server refuses a text without any."""
-    return any(map(str.isalnum, text))

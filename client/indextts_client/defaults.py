@@ -40,7 +40,7 @@ class Defaults(BaseModel):
             first = error.errors()[0]
             place = ".".join(map(str, ("defaults", *first["loc"])))
             raise InvalidRequest(
-                f"{place}: {first['msg']}; the names are {', '.join(cls.model_fields)}"
+                f"{place}: {first['msg']}; the names are {', '.join(cls.model_fields)}", "defaults"
             ) from None
 
     @classmethod
@@ -56,7 +56,7 @@ class Defaults(BaseModel):
 
     @classmethod
     def of_voice(cls, notes: Mapping[str, str]) -> Self:
-        """An older voice may use this note for something else, and a later one may have more names."""
+        """Reads a voice's defaults. Its owner may use the note for something else, and unknown names pass."""
         with suppress(ValueError, AttributeError):
             values = json.loads(notes.get(NOTE, "{}"))
             return cls.of({name: value for name, value in values.items() if name in cls.model_fields})
@@ -66,7 +66,7 @@ class Defaults(BaseModel):
         return self.model_dump(exclude_none=True)
 
     def over(self, base: Self) -> Self:
-        """An emotion replaces that of `base` as a whole."""
+        """Lays these defaults over `base`. An emotion replaces that of `base` as a whole."""
         replaced = EMOTION_FIELDS if self.given().keys() & EMOTION_FIELDS - {"emo_alpha"} else set()
         return self.model_copy(
             update={k: v for k, v in base.given().items() if k not in replaced} | self.given()

@@ -1,23 +1,23 @@
 """The exceptions of the client. Their messages are meant for users."""
 
-import re
+from indextts_protocol.errors import Reason
 
 
 class IndexTTSError(Exception):
-    """A call failed. `status` is the gRPC status of its kind."""
+    """A call failed. `status` is the gRPC status of its kind, and `reason` names the cause for programs."""
 
     status = "UNKNOWN"
+    reason = "unknown"
 
 
 class InvalidRequest(IndexTTSError, ValueError):
-    """The request is wrong. The message starts with the input's name, and says what it may be."""
+    """The request is wrong. If one input is at fault, it is `input_name`, and the message starts with it."""
 
     status = "INVALID_ARGUMENT"
 
-    @property
-    def input_name(self) -> str:
-        """The message's first word, since Triton's errors have no field that could carry the name."""
-        return re.split(r"\W", str(self), maxsplit=1)[0]
+    def __init__(self, message: str, input_name: str = "", reason: str = Reason.INVALID_VALUE) -> None:
+        super().__init__(message)
+        self.input_name, self.reason = input_name, reason
 
 
 class UnknownVoice(InvalidRequest):
@@ -28,6 +28,7 @@ class Unavailable(IndexTTSError):
     """No server answered, or each was full or stopping. A later try may work."""
 
     status = "UNAVAILABLE"
+    reason = "unavailable"
 
 
 class Unreachable(Unavailable):
@@ -38,9 +39,18 @@ class TimedOut(IndexTTSError, TimeoutError):
     """The call took longer than its timeout."""
 
     status = "DEADLINE_EXCEEDED"
+    reason = "timeout"
 
 
 class ServerError(IndexTTSError):
     """The server failed, through no fault of the request."""
 
     status = "INTERNAL"
+    reason = "server_error"
+
+
+class OutdatedServer(IndexTTSError):
+    """The server is of an earlier release than this client."""
+
+    status = "FAILED_PRECONDITION"
+    reason = "outdated_server"

@@ -24,9 +24,12 @@ READING_CONTROLS = (
 )
 
 
-def frontend_inputs(text: str, controls: Mapping[str, Any]) -> Tensors:
+def reading_inputs(text: str, controls: Mapping[str, Any]) -> Tensors:
     """Returns the inputs with which `text_frontend` reads a text as `tts` would with these controls."""
-    return speech_inputs(text, {name: controls.get(name) for name in READING_CONTROLS})
+    kept = {
+        name: value for name, value in controls.items() if name in READING_CONTROLS or name not in CONTROLS
+    }
+    return speech_inputs(text, kept)  # It refuses a name that is no control.
 
 
 def speech_inputs(text: str, controls: Mapping[str, Any]) -> Tensors:
@@ -36,20 +39,24 @@ def speech_inputs(text: str, controls: Mapping[str, Any]) -> Tensors:
             near = get_close_matches(name, CONTROLS, 1)
             hint = f"; did you mean {near[0]}?" if near else ""
             raise InvalidRequest(f"there is no control called {name!r}{hint}")
-        if name == "glossary" and isinstance(value, Mapping):
-            value = json.dumps(dict(value), ensure_ascii=False, default=str)
         if value is not None:
-            tensors[name] = _tensor(name, value)
+            tensors[name] = _tensor(name, glossary_text(value) if name == "glossary" else value)
     return tensors
+
+
+def glossary_text(glossary: Any) -> Any:
+    """Writes a glossary that is given as a mapping as JSON, which the server reads as YAML."""
+    is_mapping = isinstance(glossary, Mapping)
+    return json.dumps(dict(glossary), ensure_ascii=False, default=str) if is_mapping else glossary
 
 
 def string(name: str, value: Any) -> np.ndarray:
     if not isinstance(value, str):
-        raise InvalidRequest(f"{name} must be a string")
+        raise InvalidRequest(f"{name} must be a string", name)
     try:
         return np.array([value.encode()], object)
     except UnicodeEncodeError:
-        raise InvalidRequest(f"{name} must be valid UTF-8") from None
+        raise InvalidRequest(f"{name} must be valid UTF-8", name) from None
 
 
 def clip(name: str, value: Any) -> np.ndarray:
@@ -60,9 +67,9 @@ def clip(name: str, value: Any) -> np.ndarray:
         try:
             value = Path(value).read_bytes()
         except OSError as error:
-            raise InvalidRequest(f"{name}: cannot read {value}: {error.strerror}") from error
+            raise InvalidRequest(f"{name}: cannot read {value}: {error.strerror}", name) from error
     if not isinstance(value, bytes | bytearray | memoryview):
-        raise InvalidRequest(f"{name} must be an audio file's bytes or its path")
+        raise InvalidRequest(f"{name} must be an audio file's bytes or its path", name)
     return np.array([bytes(value)], object)
 
 
@@ -74,7 +81,7 @@ def _tensor(name: str, value: Any) -> np.ndarray:
         case "CLIP":
             return clip(name, value)
         case "BOOL":
-            return _flag(name, value)
+            return flag(name, value)
         case "FP32" if entry.length > 1:
             return _vector(name, value, entry.length)
         case "FP32":
@@ -83,32 +90,32 @@ def _tensor(name: str, value: Any) -> np.ndarray:
             return _integer(name, value, np.iinfo(entry.kind.lower()))
 
 
-def _flag(name: str, value: Any) -> np.ndarray:
+def flag(name: str, value: Any) -> np.ndarray:
     if not isinstance(value, bool | np.bool_):
-        raise InvalidRequest(f"{name} must be true or false")
+        raise InvalidRequest(f"{name} must be true or false", name)
     return np.array([value])
 
 
 def _vector(name: str, value: Any, length: int) -> np.ndarray:
     if not isinstance(value, list | tuple | np.ndarray) or len(value) != length:
         meanings = f": {', '.join(EMOTIONS)}" if name == "emo_vector" else ""
-        raise InvalidRequest(f"{name} must be {length} numbers{meanings}")
+        raise InvalidRequest(f"{name} must be {length} numbers{meanings}", name)
     return np.concatenate([_float(name, number) for number in value])
 
 
 def _float(name: str, value: Any) -> np.ndarray:
     if isinstance(value, bool) or not isinstance(value, Real):
-        raise InvalidRequest(f"{name} must be a number")
+        raise InvalidRequest(f"{name} must be a number", name)
     return _within(name, value, np.finfo(np.float32))
 
 
 def _integer(name: str, value: Any, limits: np.iinfo) -> np.ndarray:
     if isinstance(value, bool) or not isinstance(value, Integral):
-        raise InvalidRequest(f"{name} must be a whole number")
+        raise InvalidRequest(f"{name} must be a whole number", name)
     return _within(name, value, limits)
 
 
 def _within(name: str, value: Any, limits: np.iinfo | np.finfo) -> np.ndarray:
     if not int(limits.min) <= value <= int(limits.max):
-        raise InvalidRequest(f"{name} is out of range: {value}")
+        raise InvalidRequest(f"{name} is out of range: {value}", name)
     return np.array([value], limits.dtype)

@@ -1,49 +1,20 @@
 """The values that the client's calls return."""
 
 import json
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
+from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from indextts_protocol.speech import Segment, Transcript, Word
+
 from .audio.formats import AudioFormat, Encoding
 from .captions import subtitles
 from .files import write_whole, writing_whole
-
-
-@dataclass(frozen=True)
-class Segment:
-    """A piece of the text that was spoken in one go, and its start and end in seconds.
-
-    `text` is as it was typed, and `spoken` as the model read it. `finish_reason` is `stop`, or `length` if
-    the segment was cut off. `takes` says how many were made of it.
-    """
-
-    text: str
-    spoken: str
-    start: float
-    end: float
-    finish_reason: str
-    takes: int = 1
-
-
-@dataclass(frozen=True)
-class Word:
-    """A word as it was typed, its start and end in seconds, and its place in the request's text.
-
-    `confidence`, from 0 to 1, is how sure the aligner is that it was said.
-    """
-
-    text: str
-    start: float
-    end: float
-    text_start: int
-    text_end: int
-    confidence: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +96,46 @@ class Speech:
 
 
 @dataclass(frozen=True)
+class ReadSegment:
+    """A piece of a text that would be spoken in one go: as it was typed, and as the model would read it."""
+
+    text: str
+    spoken: str
+    transcript: Transcript | None = field(default=None, repr=False)  # This is for the `aligner` model.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the server reads a text. The segments' texts join up to the whole."""
+
+    segments: list[ReadSegment]
+    language: str
+    warnings: list[str]
+
+    @classmethod
+    def read(cls, outputs: dict[str, np.ndarray]) -> "Reading":
+        typed, spoken, (language,), warnings = (
+            [each.decode() for each in outputs[name]] for name in ("typed", "spoken", "lang_code", "warnings")
+        )
+        transcripts = map(Transcript.decode, outputs.get("transcripts", []))
+        return cls(
+            [ReadSegment(*each) for each in zip_longest(typed, spoken, transcripts)], language, warnings
+        )
+
+
+@dataclass(frozen=True)
+class Sentences:
+    """A text's settled sentences or clauses, and the `rest`, which more text could still change.
+
+    They join up to the text. `rest_looks_finished` says that the rest ends as a sentence does.
+    """
+
+    texts: list[str]
+    rest: str
+    rest_looks_finished: bool
+
+
+@dataclass(frozen=True)
 class Voice:
     """A registered voice. `seconds` is the length of the part of its clip that is used."""
 
@@ -143,17 +154,14 @@ class Voice:
 
 @dataclass(frozen=True)
 class ServerInfo:
-    """A server's address and version, and whether it has the emotion model and the aligner."""
+    """A server's address, whether it has the emotion model and the aligner, and what it runs."""
 
     url: str
     triton_version: str
     emotion_text: bool
     aligner: bool = False
-
-
-def folded_name(name: str) -> str:
-    """Folds a voice's name as the server does to compare it."""
-    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name.strip()).casefold())
+    release: str = ""
+    model: str = ""  # This names the weights and the preset.
 
 
 def _with_silences(speech: np.ndarray, silences: list[list[int]]) -> np.ndarray:

@@ -8,10 +8,10 @@ from functools import cache
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar, Unpack
 
-from .async_client import DEFAULT_URL, AsyncClient, AsyncStream
+from .async_client import DEFAULT_URL, AsyncClient, AsyncStream, Unit
 from .controls import Clip, Controls
 from .inputs import Tensors
-from .results import ServerInfo, Speech, Voice
+from .results import Reading, Sentences, ServerInfo, Speech, Voice
 from .transports.base import Tls
 
 T = TypeVar("T")
@@ -60,6 +60,16 @@ class Client:
     def stream(self, text: str, **controls: Unpack[Controls]) -> Stream:
         """Returns the utterance's chunks, which arrive while it is being made."""
         return Stream(_relay(self._client.stream(text, **controls)))
+
+    def read(self, text: str, *, transcribe: bool = False, **controls: Unpack[Controls]) -> Reading:
+        """Returns what `speak` would say with these controls, and makes no audio."""
+        return _wait_for(self._client.read(text, transcribe=transcribe, **controls))
+
+    def sentences(
+        self, text: str, *, unit: Unit = "sentence", is_whole: bool = True, **controls: Unpack[Controls]
+    ) -> Sentences:
+        """Divides a text as the server reads it. Unless it `is_whole`, more may follow, as in a reply."""
+        return _wait_for(self._client.sentences(text, unit=unit, is_whole=is_whole, **controls))
 
     def voices(self) -> list[Voice]:
         return _wait_for(self._client.voices())

@@ -15,6 +15,7 @@ from starlette.types import ASGIApp
 
 from indextts_client.async_client import AsyncClient
 from indextts_client.defaults import Defaults
+from indextts_client.errors import OutdatedServer
 from indextts_client.results import ServerInfo
 
 from .conversation import session
@@ -106,8 +107,8 @@ async def page() -> Response:
 @router.get(HEALTH)
 @router.head(HEALTH, include_in_schema=False)
 async def health(request: Request) -> Response:
-    """Anyone may call this without a key, so the answer names no server."""
-    with suppress(TimeoutError):
+    """Says whether a server takes requests. Anyone may ask without a key, so the answer names none."""
+    with suppress(TimeoutError, OutdatedServer):
         if await asyncio.wait_for(request.state.client.takes_requests(), HEALTH_SECONDS):
             return JSONResponse({"status": "ok"})
     return JSONResponse({"status": "unavailable"}, 503)

@@ -10,7 +10,14 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from indextts_client.controls import CONTROLS
-from indextts_client.errors import IndexTTSError, InvalidRequest, TimedOut, Unavailable, UnknownVoice
+from indextts_client.errors import (
+    IndexTTSError,
+    InvalidRequest,
+    OutdatedServer,
+    TimedOut,
+    Unavailable,
+    UnknownVoice,
+)
 
 EXPECTED = (IndexTTSError, HTTPException, RequestValidationError, ValidationError)
 # This maps the server's name for an input to the caller's name for its field.
@@ -46,13 +53,15 @@ class ApiError(HTTPException):
             case RequestValidationError() | ValidationError():
                 return _invalid(error)
             case UnknownVoice():
-                return cls(400, str(error), "voice_not_found", FIELDS.get(error.input_name))
+                return cls(400, str(error), error.reason, FIELDS.get(error.input_name))
             case InvalidRequest():
                 return cls(400, str(error), "invalid_value", FIELDS.get(error.input_name))
             case Unavailable():
-                return cls(503, str(error), "unavailable", headers={"Retry-After": "1"})
+                return cls(503, str(error), error.reason, headers={"Retry-After": "1"})
+            case OutdatedServer():
+                return cls(502, str(error), error.reason)
             case TimedOut():
-                return cls(504, str(error), "timeout")
+                return cls(504, str(error), error.reason)
             case IndexTTSError():
                 return cls(500, str(error))
         return cls(500, "the gateway failed; its log has the cause")

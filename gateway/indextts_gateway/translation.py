@@ -1,6 +1,5 @@
 """Translates the fields of OpenAI's and vLLM-Omni's requests into the server's controls."""
 
-import json
 import math
 import re
 import secrets
@@ -19,6 +18,8 @@ from indextts_client.controls import (
     MIN_DURATION_FACTOR,
 )
 from indextts_client.defaults import Defaults
+from indextts_client.inputs import glossary_text
+from indextts_protocol.errors import Reason
 
 from .errors import ApiError
 from .schemas import MAX_NAME_CHARACTERS, Options, data_url
@@ -94,7 +95,7 @@ class SpeechSettings:
 async def translate(
     client: AsyncClient, defaults: Defaults, options: Options, checks_voice: bool = False
 ) -> SpeechSettings:
-    """`defaults` are the gateway's. A voice's own come before them, and the caller's options before both."""
+    """Turns a caller's options into settings. They overrule the voice's defaults, and those `defaults`."""
     audio_format = _audio_format(options)
     extra = _extra_controls(options)
     voice = _voice(options, extra)
@@ -143,7 +144,7 @@ async def _voice_defaults(client: AsyncClient, name: Any, must_exist: bool) -> D
         return Defaults.of_voice(voice.notes)
     if must_exist and not _is_stock_name(name):
         message = f"voice must be a registered voice, and there is none called {name!r}"
-        raise ApiError(400, message, "voice_not_found", "voice")
+        raise ApiError(400, message, Reason.VOICE_NOT_FOUND, "voice")
     return Defaults()
 
 
@@ -161,9 +162,8 @@ def _audio_format(options: Options) -> AudioFormat:
 
 
 async def _highest(client: AsyncClient, control: str) -> float:
-    """A server that publishes no limits is taken to have those of the official checkpoints."""
-    entry = CONTROLS[control]
-    return (await client.limits()).get(entry.limit, entry.high)
+    """Returns the server's upper bound for a control."""
+    return (await client.limits())[CONTROLS[control].limit]
 
 
 async def _duration_factor(client: AsyncClient, speed: float) -> float:
@@ -174,7 +174,7 @@ async def _duration_factor(client: AsyncClient, speed: float) -> float:
 
 
 def _extra_controls(options: Options) -> dict[str, Any]:
-    """The client checks their types. A name is checked here, so that the error can point to its field."""
+    """Returns the controls of `extra_params`. Their names are checked here, and their types by the client."""
     extra = {name: value for name, value in options.extra_params.items() if value is not None}
     if unknown := set(extra) - set(CONTROLS):
         name = min(unknown)
@@ -186,8 +186,8 @@ def _extra_controls(options: Options) -> dict[str, Any]:
         except ValueError as error:
             field = f"extra_params.{name}"
             raise ApiError(400, f"{field}: {error}", "invalid_value", field) from None
-    if isinstance(extra.get("glossary"), dict):
-        extra["glossary"] = json.dumps(extra["glossary"], ensure_ascii=False)
+    if "glossary" in extra:
+        extra["glossary"] = glossary_text(extra["glossary"])  # As a string, it counts in the settings' size.
     # vLLM-Omni takes any strength, and -1 for no limit.
     if type(extra.get("emo_alpha")) in (int, float):
         strength = CONTROLS["emo_alpha"]

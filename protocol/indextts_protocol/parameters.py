@@ -7,12 +7,13 @@ from typing import Any, Self
 
 @dataclass(frozen=True)
 class Parameters:
-    """These are Triton's request parameters and not inputs, so they also work with any older export."""
+    """Each is one of Triton's request parameters, and not an input tensor."""
 
     omit_silence: bool = False  # The pauses are left out of `audio`, and listed in `details.silences`.
     optional_voice: bool = False  # If `voice` is not registered, the default voice speaks.
     unhurried: bool = False  # Nobody listens to this stream yet, so it is made as `tts` would make it.
     probe: bool = False  # The answer is empty, and only shows that the server takes requests.
+    describe: bool = False  # The answer's `details` are a `Description`, even if the server is full.
     allow_silence: bool = False  # A text with nothing to speak gives a silence and a warning.
     in_reply: bool = False  # More sentences follow this stream, so it is cut into fewer chunks.
     cap_emotion: bool = False  # The weights that `emo_text` gives are scaled down if they hide the voice.

@@ -1,7 +1,6 @@
 """The one table of the inputs of `tts` and `tts_stream`, with each one's type, range, default and meaning.
 
-The server's checks, the client and the command line read this table directly. The client installs without the
-server's dependencies, so this module imports only the standard library. After a change, run
+The server's checks, the client and the command line read this table directly. After a change, run
 `python -m tools.generate_inputs`, as "Adding an input" in docs/api/triton.md describes.
 """
 
@@ -23,7 +22,7 @@ class Input:
     low: float = 0
     high: float = 0
     # If the checkpoint sets the upper bound, this is the bound's name in limits.py. `high` is then the bound
-    # of the official checkpoints, for the docs and for a client whose server publishes no limits.
+    # of the official checkpoints, for the docs.
     limit: str = ""
     default_in_words: str = ""  # This is shown in place of `default` where the value alone would mislead.
     length: int = 1

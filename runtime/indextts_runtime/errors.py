@@ -1,6 +1,6 @@
 """Defines the errors whose messages are written for users."""
 
-NOTHING_TO_SPEAK = "text has nothing to speak; it must hold a letter or a digit"
+from indextts_protocol.errors import Failure, Reason
 
 
 class SetupError(Exception):
@@ -16,11 +16,24 @@ class RequestError(Exception):
 
     status = "INTERNAL"
 
+    def failure(self) -> Failure:
+        return Failure(self.status, str(self))
+
 
 class InvalidInput(RequestError):
-    """An input of the request is wrong. The message names the input and says what it may be."""
+    """An input of the request is wrong. `problem` follows its name, and says what it may be."""
 
     status = "INVALID_ARGUMENT"
+
+    def __init__(self, input_name: str, problem: str, reason: str = Reason.INVALID_VALUE) -> None:
+        super().__init__(input_name, problem, reason)
+        self.input_name, self.problem, self.reason = input_name, problem, reason
+
+    def __str__(self) -> str:
+        return f"{self.input_name} {self.problem}".lstrip()
+
+    def failure(self) -> Failure:
+        return Failure(self.status, str(self), self.reason, self.input_name)
 
 
 class Unavailable(RequestError):

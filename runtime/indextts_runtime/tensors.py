@@ -35,7 +35,7 @@ def read_strings(tensors: Tensors, name: str) -> list[str]:
     try:
         return [value.decode() for value in tensors.get(name, ())]
     except UnicodeDecodeError:
-        raise InvalidInput(f"{name} must be UTF-8") from None
+        raise InvalidInput(name, "must be UTF-8") from None
 
 
 def read_string(tensors: Tensors, name: str, default: str = "") -> str:
@@ -50,7 +50,7 @@ def read_number(tensors: Tensors, name: str, default: Number, low: Number, high:
     raw = tensors[name][0]
     value = type(default)(shortest_decimal(raw) if isinstance(raw, np.floating) else raw)
     if not low <= value <= high:
-        raise InvalidInput(f"{name} must be between {low} and {high}, not {value}")
+        raise InvalidInput(name, f"must be between {low} and {high}, not {value}")
     return value
 
 
@@ -67,7 +67,7 @@ def read_array(tensors: Tensors, name: str, *shape: int | range) -> np.ndarray:
     else:
         return array
     axes = ", ".join(f"{axis[0]} to {axis[-1]}" if len(axis) > 1 else str(axis[0]) for axis in allowed)
-    raise InvalidInput(f"{name} must be finite numbers of shape [{axes}]; {fault}")
+    raise InvalidInput(name, f"must be finite numbers of shape [{axes}]; {fault}")
 
 
 def _has_shape(array: np.ndarray, allowed: list[range]) -> bool:
@@ -79,7 +79,7 @@ def _has_shape(array: np.ndarray, allowed: list[range]) -> bool:
 def check_range(values: np.ndarray, name: str, low: float, high: float) -> None:
     outside = values[(values < low) | (values > high)]
     if len(outside):
-        raise InvalidInput(f"{name} must be between {low} and {high}, not {outside[0]}")
+        raise InvalidInput(name, f"must be between {low} and {high}, not {outside[0]}")
 
 
 def read_flag(tensors: Tensors, name: str, default: bool) -> bool:

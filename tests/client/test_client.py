@@ -17,12 +17,15 @@ from indextts_client import (
     AsyncClient,
     Client,
     InvalidRequest,
+    OutdatedServer,
     Speech,
     TimedOut,
     Tls,
     Unavailable,
     UnknownVoice,
 )
+from indextts_client.transports import pool
+from indextts_protocol import VERSION
 from indextts_protocol.table import TABLE
 from testkit.conformance.kit import clip
 from testkit.gateways import ENDLESS, LONG_TEXT, QUICK, cancels_its_work
@@ -147,8 +150,58 @@ def test_voices_keep_their_notes(url, forgets_voices):
 def test_errors_are_named(url, given, kind, message):
     with Client(url) as client:
         for call in (client.speak, lambda *a, **k: list(client.stream(*a, **k))):
-            with pytest.raises(kind, match=message):
+            with pytest.raises(kind, match=message) as raised:
                 call("Hello.", **given)
+            assert raised.value.input_name == next(iter(given.keys() & TABLE), "")
+            assert "reason=" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("given", "reason"),
+    [
+        ({"text": "?!"}, "nothing_to_speak"),
+        ({"voice": "nobody"}, "voice_not_found"),
+        ({"max_takes": 2}, "model_not_exported"),
+        ({"emo_text": "glad"}, "model_not_exported"),
+        ({"emo_audio": b"noise"}, "invalid_value"),
+    ],
+)
+def test_a_refusal_carries_its_reason_and_its_input(client, given, reason):
+    with pytest.raises(InvalidRequest) as raised:
+        client.speak(**{"text": "Hello."} | given)
+    assert (raised.value.reason, raised.value.input_name) == (reason, *given)
+
+
+def test_a_text_is_read_as_it_would_be_spoken(url):
+    text, controls = "Dr. Lee paid $5. " + TWO, REQUEST | {"glossary": {"bread": "toast"}}
+    with Client(url) as client:
+        reading, speech = client.read(text, **controls), client.speak(text, **controls)
+        with pytest.raises(InvalidRequest, match="did you mean lang"):
+            client.read(text, langg="en")
+    assert [(x.text, x.spoken) for x in reading.segments] == [(x.text, x.spoken) for x in speech.segments]
+    assert "five dollars" in reading.segments[0].spoken and "toast" in reading.segments[-1].spoken
+    assert (reading.language, reading.warnings) == ("en", [])
+
+
+def test_sentences_are_found_in_a_whole_text_and_in_one_that_goes_on(client):
+    text = "Dr. Lee paid $5.50 for it, which is a lot. Was it worth the money? I think"
+    whole, begun = client.sentences(text), client.sentences(text, is_whole=False)
+    assert "".join(whole.texts) == text and whole.rest == ""
+    assert [each.strip() for each in whole.texts][1:] == ["Was it worth the money?", "I think"]
+    assert (begun.texts, begun.rest, begun.rest_looks_finished) == (whole.texts[:2], whole.texts[2], False)
+    assert len(client.sentences(text, unit="clause").texts) == 4
+
+
+def test_a_server_of_an_earlier_release_is_refused_at_once(url, monkeypatch):
+    with Client(url) as client:
+        assert client.info().release == VERSION
+    monkeypatch.setattr(pool, "VERSION", "99.0.0")
+    monkeypatch.setattr(pool, "FIRST_PAUSE", 1000)
+    with Client(url, timeout=60) as client:
+        calls = [client.speak, client.read, client.voice, lambda text: list(client.stream(text))]
+        for call in [*calls, lambda _: client.info()]:
+            with pytest.raises(OutdatedServer, match=f"release {VERSION}, and this client needs 99.0.0"):
+                call("Hello.")
 
 
 def test_leaving_a_stream_cancels_it_and_no_other(server, client):
@@ -215,8 +268,10 @@ def test_a_local_server_is_not_reached_through_the_environments_proxy(url, no_se
 
 
 def test_threads_share_a_client(client):
-    with ThreadPoolExecutor(6) as pool:
-        results = list(pool.map(lambda seed: Speech.join(client.stream("Hi.", seed=seed, **QUICK)), range(6)))
+    with ThreadPoolExecutor(6) as threads:
+        results = list(
+            threads.map(lambda seed: Speech.join(client.stream("Hi.", seed=seed, **QUICK)), range(6))
+        )
     assert [speech.seed for speech in results] == list(range(6))
 
 

@@ -43,6 +43,7 @@ class Line(Utterance):
     audio_format: AudioFormat
     silence_after_ms: int
     has_own_seed: bool
+    line_number: int
 
 
 def read_batch(path: Path, options: BatchOptions, journal: Journal) -> list[Line]:
@@ -78,6 +79,7 @@ def _read_line(row: Row, number: int, folder: Path, options: BatchOptions) -> Li
         audio_format=options.format_of(output),
         silence_after_ms=silence,
         has_own_seed="seed" in row.values,
+        line_number=row.line_number,
     )
     line.check()
     return line
@@ -85,7 +87,7 @@ def _read_line(row: Row, number: int, folder: Path, options: BatchOptions) -> Li
 
 def _find(lines: list[Line], wanted: str) -> Line:
     """Finds a line by its number in the file, as messages give it, or else by its output."""
-    by_number = [line for line in lines if line.place.endswith(f", line {wanted}")]
+    by_number = [line for line in lines if str(line.line_number) == wanted]
     by_path = [line for line in lines if line.output.resolve() == Path(wanted).resolve()]
     found = by_number or by_path or [line for line in lines if line.output.name == wanted]
     if len(found) != 1:
@@ -111,7 +113,7 @@ def _check_outputs(lines: list[Line], options: BatchOptions, journal: Journal, p
                 raise CommandError(f"{output} is also the output of {first_place}")
             if output.resolve() in clips:
                 raise CommandError(f"{output} is used as a clip, so it cannot be an output")
-            if output.exists() and not journal.origins(output) and not options.force:
+            if output.exists() and not journal.fingerprints_of(output) and not options.force:
                 raise CommandError(f"{output} exists, and is not as batch wrote it; --force replaces it")
 
 

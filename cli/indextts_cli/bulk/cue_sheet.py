@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from indextts_client.controls import has_words
-from indextts_client.results import folded_name
+from indextts_protocol.markup import has_words
+from indextts_protocol.voices import folded_name
 
 from ..console import note, warn
 from ..errors import CommandError

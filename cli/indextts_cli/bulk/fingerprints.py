@@ -11,7 +11,7 @@ from typing import Any
 
 from indextts_client.async_client import AsyncClient
 from indextts_client.controls import CLIP_OF, CLIPS
-from indextts_client.results import folded_name
+from indextts_protocol.voices import folded_name
 
 from ..errors import CommandError, Exit
 from .rows import Problems

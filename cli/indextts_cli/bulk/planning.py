@@ -1,15 +1,14 @@
 """Decides which lines must be spoken, and with which seed. A take stays unless it must go."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from indextts_client.async_client import AsyncClient
-from indextts_client.inputs import frontend_inputs
 from indextts_client.results import Speech
 
 from ..console import note, warn
 from .fingerprints import digest
-from .resume import Origin, Record, Takes
+from .resume import MadeBy, Record, Takes
 from .utterances import Utterance
 
 U = TypeVar("U", bound=Utterance)
@@ -31,7 +30,7 @@ class Planner:
     ) -> list[U]:
         """Returns the lines to speak, each with the seed that it had before, unless it is to be retaken."""
         kept = {id(line): line for line in lines if not line.retake and is_kept(line)}
-        known = [(line, record.origin) for line in kept.values() if (record := takes_of(line).latest(line))]
+        known = [(line, record.made_by) for line in kept.values() if (record := takes_of(line).latest(line))]
         if known and not await self._client.takes_requests():
             warn("no server answers, so a change of its glossary or its model would not be noticed")
         elif known:
@@ -49,12 +48,12 @@ class Planner:
         return left
 
     async def record_of(self, line: Utterance, key: str, speech: Speech) -> Record:
-        origin = Origin(await self._model_name(), await self._reading(line))
-        return Record(line.name, line.fingerprint, key, speech.seed, origin)
+        made_by = MadeBy(await self._model_name(), await self._reading(line))
+        return Record(line.name, line.fingerprint, key, speech.seed, made_by)
 
-    async def _outdated(self, known: list[tuple[U, Origin]]) -> list[U]:
+    async def _outdated(self, known: list[tuple[U, MadeBy]]) -> list[U]:
         model = await self._model_name()
-        by_another = [(line, origin) for line, origin in known if model and origin.model not in ("", model)]
+        by_another = [(line, made_by) for line, made_by in known if made_by.model not in ("", model)]
         if by_another:
             outcome = (
                 "are spoken again, with their seeds" if self._force else "are kept; --force speaks them again"
@@ -63,8 +62,8 @@ class Planner:
         others = {id(line) for line, _ in by_another}
         reread = [
             line
-            for line, origin in known
-            if id(line) not in others and await self._reading(line) != origin.reading
+            for line, made_by in known
+            if id(line) not in others and await self._reading(line) != made_by.reading
         ]
         if reread:
             places = ", ".join(line.place for line in reread[:MOST_NAMED]) + ", ..." * (
@@ -76,14 +75,14 @@ class Planner:
     async def _reading(self, line: Utterance) -> str:
         """Returns a digest of the words that the server reads, which no default of the server changes."""
         if self._limit is None:
-            self._limit = int(min(READING_LIMIT, (await self._client.limits()).get(LIMIT, READING_LIMIT)))
-        inputs = frontend_inputs(line.text, line.controls | {LIMIT: line.controls.get(LIMIT) or self._limit})
-        outputs = await self._client.infer("text_frontend", inputs, ["spoken"])
-        return digest([spoken.decode() for spoken in outputs["spoken"]])
+            self._limit = int(min(READING_LIMIT, (await self._client.limits())[LIMIT]))
+        controls: dict[str, Any] = line.controls | {LIMIT: line.controls.get(LIMIT) or self._limit}
+        reading = await self._client.read(line.text, **controls)
+        return digest([segment.spoken for segment in reading.segments])
 
     async def _model_name(self) -> str:
         if self._model is None:
-            self._model = await self._client.model_name()
+            self._model = (await self._client.info()).model
         return self._model
 
 

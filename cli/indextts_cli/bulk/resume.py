@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,7 +26,7 @@ INDEX = "index.jsonl"
 DAMAGE = (ValueError, KeyError, TypeError, OverflowError, RecursionError)  # A damaged line raises these.
 
 
-class Origin(NamedTuple):
+class MadeBy(NamedTuple):
     """Names the model that made a take, and holds a digest of how the server read its text."""
 
     model: str
@@ -39,7 +40,7 @@ class Record(NamedTuple):
     fingerprint: str
     key: str
     seed: int
-    origin: Origin
+    made_by: MadeBy
 
 
 def takes_folder(track: Path) -> Path:
@@ -56,7 +57,7 @@ class Takes:
         for entry in _entries(folder / INDEX):
             with suppress(*DAMAGE):
                 name, fingerprint, key = (str(entry[field]) for field in ("name", "fingerprint", "key"))
-                self._note(Record(name, fingerprint, key, int(entry["seed"]), Origin(*entry["origin"])))
+                self._note(Record(name, fingerprint, key, int(entry["seed"]), MadeBy(*entry["origin"])))
 
     def latest(self, line: Utterance) -> Record | None:
         return self._by_fingerprint.get(line.fingerprint)
@@ -97,7 +98,9 @@ class Takes:
             details=json.dumps(speech.details),
         )
         write_whole(self.folder / f"{record.key}.npz", file.getvalue())
-        _append(self.folder / INDEX, record._asdict())
+        entry = {"name": record.name, "fingerprint": record.fingerprint, "key": record.key}
+        made_by = [record.made_by.model, record.made_by.reading]
+        _append(self.folder / INDEX, entry | {"seed": record.seed, "origin": made_by})
         self._note(record)
 
     def _note(self, record: Record) -> None:
@@ -113,20 +116,24 @@ class Takes:
 
 
 class Journal:
-    """Notes which files `batch` wrote and from what, so that it never replaces any other file."""
+    """Notes which files `batch` wrote and from what, so that it never replaces any other file.
+
+    The threads that deliver lines share one.
+    """
 
     def __init__(self) -> None:
-        self._origins: dict[tuple[Path, str], set[str]] = defaultdict(set)
+        self._lock = threading.Lock()
+        self._fingerprints: dict[tuple[Path, str], set[str]] = defaultdict(set)
         self._seeds: dict[Path, int] = {}
         self._read_folders: set[Path] = set()
 
-    def origins(self, path: Path) -> set[str]:
+    def fingerprints_of(self, path: Path) -> set[str]:
         """Returns the fingerprints that gave the file's present content, if `batch` wrote it."""
         self._read(path.parent)
-        return self._origins[path, _sha256(path)] if path.is_file() else set()
+        return self._fingerprints[path, _sha256(path)] if path.is_file() else set()
 
     def has(self, path: Path, fingerprint: str) -> bool:
-        return fingerprint in self.origins(path)
+        return fingerprint in self.fingerprints_of(path)
 
     def last_seed(self, path: Path) -> int | None:
         """Returns the seed of the last file of this name, in any format."""
@@ -138,23 +145,24 @@ class Journal:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._read(path.parent)
         sha256 = hashlib.sha256(content).hexdigest()
-        for fingerprint in fingerprints:
-            _append(
-                path.parent / JOURNAL,
-                {"file": path.name, "fingerprint": fingerprint, "sha256": sha256, "seed": seed},
-            )
-            self._origins[path, sha256].add(fingerprint)
+        with self._lock:
+            for fingerprint in fingerprints:
+                entry = {"file": path.name, "fingerprint": fingerprint, "sha256": sha256, "seed": seed}
+                _append(path.parent / JOURNAL, entry)
+                self._fingerprints[path, sha256].add(fingerprint)
         write_whole(path, content)
 
     def _read(self, folder: Path) -> None:
-        if folder in self._read_folders:
-            return
-        self._read_folders.add(folder)
-        for entry in _entries(folder / JOURNAL):
-            with suppress(*DAMAGE):
-                path = folder / entry["file"]
-                self._origins[path, entry["sha256"]].add(entry["fingerprint"])
-                self._seeds[path.with_suffix("")] = int(entry["seed"])
+        with self._lock:
+            if folder in self._read_folders:
+                return
+            for entry in _entries(folder / JOURNAL):
+                with suppress(*DAMAGE):
+                    path = folder / entry["file"]
+                    self._fingerprints[path, entry["sha256"]].add(entry["fingerprint"])
+                    if entry["seed"] is not None:  # Subtitles share the audio's stem, and have no seed.
+                        self._seeds[path.with_suffix("")] = int(entry["seed"])
+            self._read_folders.add(folder)
 
 
 def _sha256(path: Path) -> str:

@@ -25,6 +25,7 @@ class Row:
 
     place: str
     values: dict[str, Any]
+    line_number: int = 0  # Only a row of JSON Lines has one.
 
 
 class Problems:
@@ -56,7 +57,7 @@ def json_rows(path: Path, encoding: str | None, problems: Problems) -> Iterator[
         if line.strip():
             place = f"{path}, line {number}"
             with problems.at(place):
-                yield Row(place, _json_object(line.strip()))
+                yield Row(place, _json_object(line.strip()), number)
 
 
 def csv_rows(

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 
 import av
 
-from indextts_client.controls import CLIPS, MAX_CHARACTERS, MAX_EMOTION_CHARACTERS, has_words
+from indextts_client.controls import CLIPS, MAX_CHARACTERS, MAX_EMOTION_CHARACTERS
 from indextts_client.inputs import speech_inputs
+from indextts_protocol.markup import has_words
 
 from ..console import progress_bar
 from ..errors import CommandError, Exit, with_exit_status

@@ -5,7 +5,6 @@ import hashlib
 import io
 from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import astuple
 from functools import cache, partial
 from pathlib import Path
 
@@ -122,16 +121,16 @@ class Batch:
         """Writes a line's own files from its take, and says whether they needed it."""
         if self._arguments.concat or not (take := self._takes_of(line).load(line.fingerprint)):
             return False
-        origin = digest(_delivery(line), _identity(take))
-        side_origin = digest(origin, bool(self._arguments.word_timestamps))
-        is_current = self._journal.has(line.output, origin) and all(
-            self._journal.has(path, side_origin) for path in _side_files(self._arguments, line.output)
+        fingerprint = digest(_delivery(line), _identity(take))
+        side_fingerprint = digest(fingerprint, bool(self._arguments.word_timestamps))
+        is_current = self._journal.has(line.output, fingerprint) and all(
+            self._journal.has(path, side_fingerprint) for path in _side_files(self._arguments, line.output)
         )
         if not is_current:
-            self._write([line], origin)
+            self._write([line], fingerprint)
         return not is_current
 
-    def _write(self, lines: list[Line], origin: str) -> float:
+    def _write(self, lines: list[Line], fingerprint: str) -> float:
         """Writes these lines' takes, end to end, as their output. Returns its seconds."""
         timeline, seconds, seed = Timeline(), 0.0, None
 
@@ -147,19 +146,22 @@ class Batch:
         output, by_words = lines[0].output, bool(self._arguments.word_timestamps)
         encode_into(audio := io.BytesIO(), parts(), MODEL_RATE, lines[0].audio_format)
         # The second fingerprint names no take, and so vouches for the file after its take is deleted.
-        origins = [origin, _delivery(lines[0])] if origin else [""]
-        self._journal.write(output, audio.getvalue(), origins, seed if origin else None)
+        written_from = [fingerprint, _delivery(lines[0])] if fingerprint else [""]
+        self._journal.write(output, audio.getvalue(), written_from, seed if fingerprint else None)
         for path in _side_files(self._arguments, output):
             is_words = path == words_path(output)
             content = timeline.words() if is_words else timeline.subtitles(subtitles.kind_of(path), by_words)
-            self._journal.write(path, content, [digest(origin, by_words)])
+            self._journal.write(path, content, [digest(fingerprint, by_words)])
         return seconds
 
 
 def _delivery(line: Line) -> str:
-    """Fingerprints a line in its format. Older journals lack the later fields, so those count only if set."""
-    fields = astuple(line.audio_format)
-    return digest(line.fingerprint, fields if any(each is not None for each in fields[4:]) else fields[:4])
+    """Fingerprints a line in its format. Journals store this, so its parts and their order are fixed."""
+    form = line.audio_format
+    parts = [form.container, form.sample_rate, form.encoding, form.loudness]
+    if form.bit_rate is not None or form.peak is not None:
+        parts += [form.bit_rate, form.peak]
+    return digest(line.fingerprint, parts)
 
 
 def _identity(take: Speech) -> str:

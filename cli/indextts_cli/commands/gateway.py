@@ -12,9 +12,10 @@ import uvicorn
 
 from indextts_client.async_client import AsyncClient
 from indextts_gateway.app import create_app
-from indextts_gateway.limits.connections import HttpConnection, SocketConnection, allow_many_files
+from indextts_gateway.limits.connections import HttpConnection, SocketConnection
 from indextts_gateway.limits.guards import Rules
 from indextts_gateway.request_log import LOG
+from indextts_runtime.open_files import allow_many_files
 from indextts_runtime.tracing import tracer_provider
 
 from ..console import warn
@@ -54,7 +55,7 @@ def run(arguments: Namespace) -> None:
         timeout_graceful_shutdown=FLUSH_SECONDS if arguments.stop_with_stdin else DRAIN_SECONDS,
     )
     server = uvicorn.Server(config)
-    allow_many_files()
+    allow_many_files()  # Each connection takes a file, and so does each long answer.
     with _listen(arguments.host, arguments.port) as listener:
         host, port = listener.getsockname()[:2]
         if not rules.api_key and not ipaddress.ip_address(host).is_loopback:

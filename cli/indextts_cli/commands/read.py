@@ -5,7 +5,6 @@ from argparse import Namespace
 from typing import Any
 
 from indextts_client.errors import Unreachable
-from indextts_client.inputs import speech_inputs
 from indextts_client.sync_client import Client
 
 from ..console import warn
@@ -36,5 +35,5 @@ def run(arguments: Namespace) -> None:
 
 def _ask(arguments: Namespace, text: str, controls: dict[str, Any]) -> tuple[list[str], list[str]]:
     with Client(split_urls(arguments.url), retries=0, tls=tls_of(arguments)) as client, as_mistake():
-        outputs = client.infer("text_frontend", speech_inputs(text, controls), ["spoken", "warnings"])
-    return [line.decode() for line in outputs["spoken"]], [line.decode() for line in outputs["warnings"]]
+        reading = client.read(text, **controls)
+    return [segment.spoken for segment in reading.segments], reading.warnings

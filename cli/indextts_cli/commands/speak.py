@@ -16,10 +16,11 @@ from indextts_client.audio.formats import MODEL_RATE, AudioFormat
 from indextts_client.audio.writer import AudioEncoder, blocks_of, encode_into
 from indextts_client.captions import subtitles
 from indextts_client.captions.timeline import Timeline, words_path
-from indextts_client.controls import CLIPS, CONTROLS, MAX_CHARACTERS, has_words
+from indextts_client.controls import CLIPS, CONTROLS, MAX_CHARACTERS
 from indextts_client.files import write_whole, writing_whole
 from indextts_client.results import Speech
 from indextts_client.sync_client import Client
+from indextts_protocol.markup import has_words
 
 from ..console import progress_bar, warn
 from ..errors import CommandError, as_mistake

@@ -8,15 +8,14 @@ from markdown_it import MarkdownIt
 from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
 
-from indextts_client.controls import MAX_CHARACTERS, has_words
+from indextts_client.controls import MAX_CHARACTERS
+from indextts_protocol.markup import ANNOTATION, has_words
 
 MARKDOWN, HTML = (".md", ".markdown"), (".html", ".htm", ".xhtml")
 BLOCKS = {"p", "div", "section", "article", "header", "footer", "blockquote", "pre", "hr", "li", "dt", "dd"}
 BLOCKS |= {"tr", "caption", "figcaption", *(f"h{level}" for level in range(1, 7))}
 UNSPOKEN = {"head", "title", "script", "style", "nav", "rt", "rp", "svg", "template", "noscript"}
 NOTE_MARKS = re.compile(r"\b(?:footnote-ref|footnote-backref|noteref|backlink|pagebreak)\b")
-# A reading, which is the server's own markup, would look like a tag.
-READING = re.compile(r"<([^<>|\s][^<>|\n]*\|[^<>|=\n]+)>")
 # A long text is divided at the first of these that it has: a paragraph, a sentence, a word.
 DIVISIONS = [re.compile(pattern) for pattern in (r"\n\s*\n", r"(?:[a-z]{4}\.|[!?])\s|[。！？]", r"\s")]
 
@@ -29,7 +28,7 @@ def prose_of(text: str, suffix: str) -> str:
     elif suffix.lower() not in HTML:
         return text
     prose = _Prose()
-    prose.feed(READING.sub(r"&lt;\1&gt;", text))
+    prose.feed(ANNOTATION.sub(_escaped, text))
     prose.close()
     paragraphs = ("\n".join(filter(None, map(str.strip, each.split("\n")))) for each in prose.paragraphs)
     return "\n\n".join(re.sub(" +", " ", each).rstrip(",") for each in paragraphs if has_words(each))
@@ -45,6 +44,11 @@ def divide(text: str) -> Iterator[str]:
         yield text[start:end]
         start = end
     yield text[start:]
+
+
+def _escaped(annotation: re.Match[str]) -> str:
+    """Hides a `<word|reading>` from the HTML parser. One with an attribute is a real tag."""
+    return annotation[0] if "=" in annotation[0] else f"&lt;{annotation[0][1:-1]}&gt;"
 
 
 class _Prose(HTMLParser):

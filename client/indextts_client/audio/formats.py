@@ -96,23 +96,29 @@ class AudioFormat:
         encodings, rates = self.facts.encodings, self.facts.rates
         if self.encoding and self.encoding not in encodings:
             allowed = " or ".join(encodings) or "left out"
-            raise InvalidRequest(f"encoding must be {allowed} for {self.container}, not {self.encoding}")
+            raise InvalidRequest(
+                f"encoding must be {allowed} for {self.container}, not {self.encoding}", "encoding"
+            )
         if self.sample_rate is not None and self.sample_rate not in rates:
             allowed = "8000 to 48000" if isinstance(rates, range) else "one of " + ", ".join(map(str, rates))
             raise InvalidRequest(
-                f"sample_rate must be {allowed} for {self.container}, not {self.sample_rate}"
+                f"sample_rate must be {allowed} for {self.container}, not {self.sample_rate}", "sample_rate"
             )
         if self.loudness is not None and not QUIETEST <= self.loudness <= LOUDEST:
-            raise InvalidRequest(f"loudness must be {QUIETEST} to {LOUDEST} LUFS, not {self.loudness:g}")
+            raise InvalidRequest(
+                f"loudness must be {QUIETEST} to {LOUDEST} LUFS, not {self.loudness:g}", "loudness"
+            )
         if self.peak is not None and not LOWEST_PEAK <= self.peak <= 0:
-            raise InvalidRequest(f"peak must be {LOWEST_PEAK} to 0 dB, not {self.peak:g}")
+            raise InvalidRequest(f"peak must be {LOWEST_PEAK} to 0 dB, not {self.peak:g}", "peak")
         if self.bit_rate is not None:
             self._check_bit_rate(self.rate_for(MODEL_RATE))
 
     def _check_bit_rate(self, rate: int) -> None:
         """An encoder would take the nearest rate that it has, without a word."""
         if self.facts.encodings:
-            raise InvalidRequest(f"bit_rate is for mp3, aac, m4a and opus, not for {self.container}")
+            raise InvalidRequest(
+                f"bit_rate is for mp3, aac, m4a and opus, not for {self.container}", "bit_rate"
+            )
         allowed: Sequence[int] = range(8, min(256, 6 * rate // 1000) + 1)
         if self.container == "mp3":
             allowed = next(bit_rates for least, bit_rates in MP3_BIT_RATES.items() if rate >= least)
@@ -122,7 +128,9 @@ class AudioFormat:
                 if isinstance(allowed, range)
                 else "one of " + ", ".join(map(str, allowed))
             )
-            raise InvalidRequest(f"bit_rate must be {listed} kbit/s for {self.container} at {rate} Hz")
+            raise InvalidRequest(
+                f"bit_rate must be {listed} kbit/s for {self.container} at {rate} Hz", "bit_rate"
+            )
 
     @classmethod
     def of_file(

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+from indextts_protocol.markup import ANNOTATION, BREAK
+
 # These are the usual bounds of broadcasters. A Chinese or Japanese character is two columns wide.
 LINE_COLUMNS = 42
 MAX_SECONDS = 7
@@ -15,8 +17,6 @@ SENTENCE_MARKS = re.compile("[.!?…。！？؟\n]")
 CLAUSE_MARKS = re.compile("[,;:—–，；：、،؛]")
 # These belong to the word after them.
 OPENING = re.compile(r"""(?:(?<=\s)\S*|[“‘(（\[《【「『¿¡\0]*)\Z""")
-# Pauses, and all of a reading but its word, are for the model alone.
-MARKUP = re.compile(r"<break\b[^<>]*>(?:</break>)?|<(?=[^<>|]+\|[^<>|]+>)|\|[^<>|]+>", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,9 @@ def cues_of(text: str, words: Sequence[Mapping[str, Any]]) -> Iterator[dict[str,
 
 
 def _pieces(text: str, words: Sequence[Mapping[str, Any]]) -> Iterator[Piece]:
-    text = MARKUP.sub(lambda markup: "\0" * len(markup[0]), text)  # This keeps every word in its place.
+    # Breaks and readings are for the model alone. Blanking them keeps every word in its place.
+    text = BREAK.sub(lambda tag: "\0" * len(tag[0]), text)
+    text = ANNOTATION.sub(lambda found: f"\0{found[1]}".ljust(len(found[0]), "\0"), text)
     start = 0
     for word, following in pairwise([*words, None]):
         assert word

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from indextts_protocol.markup import ANNOTATION, BREAK
+
 from ..errors import InvalidRequest
 from .subtitle_cues import cues_of
 
 KINDS = ("srt", "vtt")
-PAUSE = re.compile(r"<break\b[^<>]*>", re.IGNORECASE)
 # These begin a tag that is not closed, an entity, or a line break or a hard space as ASS writes them.
 SRT_MARKUP = re.compile(r"<(?=[/a-zA-Z])|{(?=\\)|&(?=#?\w{1,32};)|\\(?=[Nnh])")
 FULL_WIDTH_OFFSET = 0xFEE0
-READING = re.compile(r"<([^<>|]+)\|[^<>|]+>")
 
 
 def kind_of(path: Path) -> str:
@@ -25,7 +25,7 @@ def kind_of(path: Path) -> str:
 
 
 def write(segments: Iterable[Mapping[str, Any]], kind: str, words: Sequence[Mapping[str, Any]] = ()) -> str:
-    """Without `words`, each segment is one cue."""
+    """Returns a subtitle file's content. Without `words`, each segment is one cue."""
     if words:
         cues = list(cues_of("".join(segment["text"] for segment in segments), words))
     else:
@@ -43,12 +43,12 @@ def write(segments: Iterable[Mapping[str, Any]], kind: str, words: Sequence[Mapp
 
 
 def _one_line(text: str) -> str:
-    """An empty line would end the cue, and markup is for the model alone."""
-    return " ".join(READING.sub(r"\1", PAUSE.sub(" ", text)).split())
+    """Drops the markup, which is for the model alone, and line breaks, as an empty line would end the cue."""
+    return " ".join(ANNOTATION.sub(r"\1", BREAK.sub(" ", text)).split())
 
 
 def _as_srt_text(text: str) -> str:
-    """SRT has no escapes, so what a player would take for markup is written with full-width characters."""
+    """Writes what a player would take for markup in full-width characters, as SRT has no escapes."""
     text = text.replace("-->", "→")
     for opening, closing in ("<>", "{}"):
         if closing in text.partition(opening)[2]:

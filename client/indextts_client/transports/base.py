@@ -1,13 +1,14 @@
 """The interface of a transport, and the conversion of tensors and errors that both transports share."""
 
-import re
+import sys
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, Protocol
 
-from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from tritonclient.utils import np_to_triton_dtype
+
+from indextts_protocol.errors import TRITON_GAVE_UP, TRITON_LACKS_MODEL, TRITON_STOPPING, Failure, Reason
 
 from ..errors import (
     IndexTTSError,
@@ -21,9 +22,7 @@ from ..errors import (
 from ..inputs import Tensors
 
 Parameters = Mapping[str, bool | int]  # These are Triton's request parameters.
-BY_STATUS = {kind.status: kind for kind in (InvalidRequest, Unavailable, TimedOut, ServerError)}
-UNKNOWN_VOICE = re.compile(r"\w+ must be a registered voice")
-PAUSED_MODEL = re.compile(r"Stub process .*is not healthy|Failed to obtain the health mutex")
+BY_STATUS = {kind.status: kind for kind in (InvalidRequest, Unavailable, TimedOut)}
 
 
 @dataclass(frozen=True)
@@ -56,11 +55,6 @@ class Transport(Protocol):
 
     async def has_model(self, model: str) -> bool: ...
 
-    async def input_names(self, model: str) -> set[str]: ...
-
-    async def parameters(self, model: str) -> dict[str, str]:
-        """Returns the `parameters` of the model's config."""
-
     async def close(self) -> None: ...
 
 
@@ -74,26 +68,28 @@ def triton_inputs(kind: Any, inputs: Tensors) -> list[Any]:
 def with_trace_context(headers: dict[str, str]) -> dict[str, str]:
     """Adds `traceparent` if the caller is inside an OpenTelemetry span, so that the server continues it."""
     context: dict[str, str] = {}
-    TraceContextTextMapPropagator().inject(context)
+    if "opentelemetry.trace" in sys.modules:  # A caller that has not loaded it is inside no span.
+        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+        TraceContextTextMapPropagator().inject(context)
     return context | headers
 
 
 def named_error(message: str, otherwise: type[IndexTTSError] = ServerError) -> IndexTTSError:
-    """Picks the exception for a server's message, as a message is all that Triton passes on.
-
-    The models' messages start with their status. Triton's own do not.
-    """
-    status, _, rest = message.partition(": ")
-    if status not in BY_STATUS or status == ServerError.status:
-        if message.removeprefix(f"{ServerError.status}: ").startswith("Request for unknown model"):
-            return Unavailable(f"the server is stopping, or has other models: {message}")
-        if message.endswith("Server not ready"):
-            return Unavailable("the server is starting or stopping")
-        if PAUSED_MODEL.search(message):
-            return Unavailable("a model of the server has stopped answering")
-    if status in BY_STATUS:
-        return (UnknownVoice if UNKNOWN_VOICE.match(rest) else BY_STATUS[status])(rest)
-    return otherwise(message)
+    """Picks the exception for a server's message. `otherwise` is for one of Triton's that is not known."""
+    failure = Failure.decode(message)
+    if failure and failure.reason:
+        kind = UnknownVoice if failure.reason == Reason.VOICE_NOT_FOUND else InvalidRequest
+        return kind(failure.message, failure.input_name, failure.reason)
+    if failure and failure.status in BY_STATUS:
+        return BY_STATUS[failure.status](failure.message)
+    if TRITON_LACKS_MODEL.search(message):
+        return Unavailable(f"the server is stopping, or has other models: {message}")
+    if TRITON_STOPPING.search(message):
+        return Unavailable("the server is starting or stopping")
+    if TRITON_GAVE_UP.search(message):
+        return Unavailable("a model of the server has stopped answering")
+    return ServerError(failure.message) if failure else otherwise(message)
 
 
 def unreachable(url: str, cause: object) -> Unreachable:

@@ -85,16 +85,6 @@ class GrpcTransport:
         with self._named_errors():
             return bool(await self._client.is_model_ready(model, headers=self._headers))
 
-    async def input_names(self, model: str) -> set[str]:
-        with self._named_errors():
-            metadata = await self._client.get_model_metadata(model, headers=self._headers)
-        return {tensor.name for tensor in metadata.inputs}
-
-    async def parameters(self, model: str) -> dict[str, str]:
-        with self._named_errors():
-            answer = await self._client.get_model_config(model, headers=self._headers)
-        return {key: value.string_value for key, value in answer.config.parameters.items()}
-
     async def close(self) -> None:
         await self._client.close()
         await asyncio.sleep(0.02)  # gRPC reports a cancelled call late, and complains if the loop has closed.
@@ -111,7 +101,7 @@ class GrpcTransport:
     def _named_error(self, code: str, message: str) -> IndexTTSError:
         code = code.removeprefix("StatusCode.")
         # A server that shuts down cancels its calls.
-        if code in ("UNAVAILABLE", "CANCELLED") and message.partition(": ")[0] not in BY_STATUS:
+        if code in ("UNAVAILABLE", "CANCELLED") and not message.startswith(tuple(BY_STATUS)):
             return unreachable(self.url, message.rpartition("last error: ")[2] or code)
         return named_error(message, InvalidRequest if code == "INVALID_ARGUMENT" else ServerError)
 

@@ -98,16 +98,6 @@ class HttpTransport:
         with self._named_errors():
             return bool(await self._client.is_model_ready(model, headers=dict(self._headers)))
 
-    async def input_names(self, model: str) -> set[str]:
-        with self._named_errors():
-            metadata = await self._client.get_model_metadata(model, headers=dict(self._headers))
-        return {tensor["name"] for tensor in metadata["inputs"]}
-
-    async def parameters(self, model: str) -> dict[str, str]:
-        with self._named_errors():
-            config = await self._client.get_model_config(model, headers=dict(self._headers))
-        return {key: value["string_value"] for key, value in config.get("parameters", {}).items()}
-
     async def close(self) -> None:
         await self._client.close()
 

@@ -5,11 +5,15 @@ import math
 import random
 import time
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..errors import InvalidRequest, Unavailable
+from indextts_protocol import VERSION
+from indextts_protocol.description import Description
+
+from ..errors import InvalidRequest, OutdatedServer, Unavailable
+from ..inputs import speech_inputs
 from .base import Tls, Transport
 
 FIRST_PAUSE = 0.25  # seconds
@@ -27,6 +31,7 @@ class Server:
     calls: int = 0
     last_used: float = -math.inf
     last_failed: float = -math.inf
+    is_current: bool | None = None  # Whether its release is this client's or later, once that is known.
 
     def __post_init__(self) -> None:
         self._scheme, _, self._address = self.url.rstrip("/").rpartition("://")
@@ -49,16 +54,36 @@ class Server:
 
         return GrpcTransport(self.url, self._address, self.tls, self.headers)
 
+    async def describe(self) -> Description:
+        """Asks the server what it runs, and refuses one that is older than this client."""
+        description = None
+        with suppress(InvalidRequest):  # Before 0.3.0, a server only refuses the empty text.
+            outputs = await self.transport.infer("tts", speech_inputs("", {}), (), {"describe": True})
+            description = Description.decode(outputs["details"][0])
+        self.is_current = bool(description and description.is_at_least(VERSION))
+        if not (description and self.is_current):
+            release = f"release {description.release}" if description else "an earlier release"
+            raise OutdatedServer(
+                f"the server at {self.url} is of {release}, and this client needs {VERSION} or later; "
+                "upgrade the server first"
+            )
+        return description
+
+    async def check_release(self) -> None:
+        if not self.is_current:
+            await self.describe()
+
     @contextmanager
-    def in_use(self, is_work: bool) -> Iterator[Transport]:
-        """Idle servers take turns at work. If a lookup took a turn, one of two would get all the work."""
+    def in_use(self, is_work: bool) -> Iterator[None]:
+        """Counts a call. Only work takes a turn: if a lookup did, one of two servers would get all work."""
         self.calls += 1
         if is_work:
             self.last_used = time.monotonic()
         try:
-            yield self.transport
+            yield
         except Unavailable:
             self.last_failed = time.monotonic()
+            self.is_current = None  # It may come back as another release.
             raise
         finally:
             self.calls -= 1
@@ -77,6 +102,8 @@ class Server:
 async def tries(servers: Sequence[Server], retries: int) -> AsyncGenerator[Server, None]:
     """Yields every server, the least busy first, and then all again after each of `retries` pauses."""
     for number in range(retries + 1):
+        if number and all(server.is_current is False for server in servers):
+            return  # Waiting makes none of them newer.
         if number:
             # The pause is uneven, so that callers who were refused together do not come back together.
             await asyncio.sleep(min(FIRST_PAUSE * 2 ** (number - 1), LONGEST_PAUSE) * random.uniform(1, 1.5))

@@ -1,8 +1,8 @@
 """Times the words of a segment that was interrupted, which the server has not done as it never ended."""
 
 import asyncio
-import json
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from indextts_client.async_client import AsyncClient
 from indextts_client.audio.formats import MODEL_RATE
 from indextts_client.errors import IndexTTSError
-from indextts_client.inputs import frontend_inputs, string
+from indextts_client.inputs import string
 
 from ..utterance import Utterance
 
@@ -26,28 +26,28 @@ async def words_so_far(client: AsyncClient, utterance: Utterance) -> list[dict[s
     if utterance.untimed:
         with suppress(IndexTTSError, TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):
-                inputs = frontend_inputs(utterance.text, utterance.controls) | {
-                    "transcribe": np.array([True])
-                }
-                text = await client.infer("text_frontend", inputs, ["transcripts", "lang_code"])
+                reading = await client.read(utterance.text, transcribe=True, **utterance.controls)
                 for (index, start), parts in utterance.untimed.items():
-                    spoken, typed_words = json.loads(text["transcripts"][index])
-                    times = await _times_of_said(client, np.concatenate(parts), spoken, text["lang_code"])
+                    transcript = reading.segments[index].transcript
+                    assert transcript
+                    audio = np.concatenate(parts)
+                    times, confidence = await _align_start(client, audio, transcript.text, reading.language)
                     times = (start + times.astype(float)) / utterance.tempo
-                    words += [
-                        {"text": utterance.text[begin:end], "start": times[first, 0], "end": times[last, 1]}
-                        | {"text_start": begin, "text_end": end}
-                        for begin, end, first, last, *_ in typed_words
-                        if last < len(times)
-                    ]
+                    words += map(asdict, transcript.timed_words(utterance.text, times.tolist(), confidence))
     return words
 
 
-async def _times_of_said(client: AsyncClient, audio: np.ndarray, text: str, lang: np.ndarray) -> np.ndarray:
-    """Words that the audio never reaches take time from the others, so a second pass goes without them."""
+async def _align_start(
+    client: AsyncClient, audio: np.ndarray, text: str, language: str
+) -> tuple[np.ndarray, list[float]]:
+    """Returns the times and confidences of the text's first words, as far as the audio says them.
+
+    Words that the audio never reaches take time from the others, so a second pass goes without them.
+    """
 
     async def align(text: str) -> dict[str, np.ndarray]:
-        return await client.infer("aligner", {"audio": audio, "text": string("text", text), "lang": lang})
+        inputs = {"audio": audio, "text": string("text", text), "lang": string("lang", language)}
+        return await client.infer("aligner", inputs)
 
     rough = await align(text)
     seconds = rough["times"][:, 1] - rough["times"][:, 0]
@@ -56,5 +56,6 @@ async def _times_of_said(client: AsyncClient, audio: np.ndarray, text: str, lang
         seconds < SQUEEZED_SECONDS
     )
     count = int(np.cumsum([0, *evidence]).argmax())
-    times = (await align(b" ".join(rough["words"][: count + 1]).decode()))["times"][:count]
-    return times[times[:, 1] < len(audio) / MODEL_RATE - EDGE_SECONDS]
+    aligned = await align(b" ".join(rough["words"][: count + 1]).decode())
+    times = aligned["times"][:count]
+    return times[times[:, 1] < len(audio) / MODEL_RATE - EDGE_SECONDS], aligned["confidence"].tolist()

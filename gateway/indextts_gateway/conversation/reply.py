@@ -6,13 +6,13 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
-
-import numpy as np
+from itertools import accumulate
+from typing import Any
 
 from indextts_client.async_client import AsyncClient
-from indextts_client.controls import CONTROLS, MAX_CHARACTERS, has_words
+from indextts_client.controls import CONTROLS, MAX_CHARACTERS
 from indextts_client.errors import IndexTTSError
-from indextts_client.inputs import speech_inputs, string
+from indextts_protocol.markup import has_words
 
 from ..translation import SpeechSettings
 
@@ -27,15 +27,14 @@ AFTER_FLUSH = "\n\n"
 
 
 @dataclass(frozen=True)
-class Voicing:
+class SessionSettings:
     """What a `session.config` message comes to. Each reply keeps the one that it came under."""
 
-    settings: SpeechSettings
+    speech: SpeechSettings
     granularity: str
     streams: bool
     flush_after_seconds: float  # 0 is never.
     idle_seconds: float
-    server_splits: bool  # An older server cannot find sentences, nor read one between its neighbours.
 
 
 @dataclass(frozen=True)
@@ -49,8 +48,8 @@ class Sentence:
 class Reply:
     """The text from an utterance's first `input.text` to its `input.done`."""
 
-    def __init__(self, client: AsyncClient, voicing: Voicing) -> None:
-        self.voicing = voicing
+    def __init__(self, client: AsyncClient, settings: SessionSettings) -> None:
+        self.settings = settings
         self.is_written = False
         self._client = client
         self._before = ""  # This is the last of what has been given out.
@@ -79,7 +78,7 @@ class Reply:
             self._changed.clear()
             text, is_whole = self._parts[0], len(self._parts) > 1
             ends, is_finished = await self._find_ends(text, is_whole)
-            if is_whole and (len(text) <= MAX_CHARACTERS or not ends):
+            if is_whole and not ends:
                 ends.append(len(text))
             for start, end in zip([0, *ends], ends, strict=False):
                 if sentence := self._take(text[start:end], text[end : end + MAX_AFTER]):
@@ -103,31 +102,32 @@ class Reply:
             return None
         return Sentence(
             words,
-            {name: each for name, each in context.items() if each.strip() and self.voicing.server_splits},
+            {name: each for name, each in context.items() if each.strip()},
         )
 
     async def _find_ends(self, text: str, is_whole: bool) -> tuple[list[int], bool]:
         """Returns where the text can be divided, and whether it all is fit to be spoken after a wait."""
-        unit = self.voicing.granularity
-        waits = self.voicing.flush_after_seconds and not is_whole
+        unit = self.settings.granularity
+        waits = self.settings.flush_after_seconds and not is_whole
         if (unit == "none" and not waits) or not MARKS.get(unit, MARKS["sentence"]).search(text):
             return [], False
-        if not self.voicing.server_splits:
-            return [], True
-        controls = {name: self.voicing.settings.controls.get(name) for name in ("lang", "glossary")}
+        controls: dict[str, Any] = {
+            name: self.settings.speech.controls.get(name) for name in ("lang", "glossary")
+        }
         try:
-            inputs = speech_inputs(
-                text[:MAX_CHARACTERS], controls | {"text_before": self._before[-MAX_BEFORE:]}
+            found = await self._client.sentences(
+                text[:MAX_CHARACTERS],
+                unit="clause" if unit == "clause" else "sentence",
+                is_whole=is_whole and len(text) <= MAX_CHARACTERS,
+                text_before=self._before[-MAX_BEFORE:],
+                **controls,
             )
-            inputs["split"] = string("split", "sentence" if unit == "none" else unit)
-            inputs["is_whole"] = np.array([is_whole and len(text) <= MAX_CHARACTERS])
-            outputs = await self._client.infer("text_frontend", inputs, ["ends", "is_finished"])
         except IndexTTSError:
             return [], True  # Speaking the text will fail for the same reason, and the caller is told then.
-        return [] if unit == "none" else outputs["ends"].tolist(), bool(outputs["is_finished"][0])
+        return [] if unit == "none" else list(accumulate(map(len, found.texts))), found.rest_looks_finished
 
     async def _wait_for_text(self, flushes: bool) -> None:
-        seconds = self.voicing.flush_after_seconds if flushes else 0
+        seconds = self.settings.flush_after_seconds if flushes else 0
         with suppress(TimeoutError):
             await asyncio.wait_for(self._changed.wait(), seconds or None)
         if not self._changed.is_set():

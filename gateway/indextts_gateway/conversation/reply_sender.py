@@ -18,7 +18,7 @@ from ..limits.spools import Spools
 from ..request_log import log_failure
 from ..utterance import Utterance, vllm_timestamps
 from .partial_words import words_so_far
-from .reply import Reply, Sentence, Voicing
+from .reply import Reply, Sentence, SessionSettings
 
 MAX_FRAME_BYTES = 1_000_000
 # These are whole numbers of samples in any encoding.
@@ -30,28 +30,29 @@ LONGEST_FIRST_CHUNK_MS = 8000
 SECONDS_PER_BYTE = 0.05
 
 
-class Speaking:
+class SentenceTask:
     """One sentence that is being made. Its audio waits here until the sentences before it have been sent."""
 
-    def __init__(self, socket: WebSocket, voicing: Voicing, sentence: Sentence, lead_seconds: float) -> None:
+    def __init__(
+        self, socket: WebSocket, settings: SessionSettings, sentence: Sentence, lead_seconds: float
+    ) -> None:
         """`lead_seconds` is how long the listener can play without this sentence."""
-        settings = voicing.settings
-        controls = settings.controls | sentence.context
+        controls = settings.speech.controls | sentence.context
         client = socket.state.client
-        if voicing.streams and voicing.granularity != "none":
+        if settings.streams and settings.granularity != "none":
             client = client.with_parameters(in_reply=True, lead_ms=round(1000 * lead_seconds))
             # The ramp goes on where it was: each chunk is twice as long as what plays while it is made.
             ramped = min(round(2000 * lead_seconds), LONGEST_FIRST_CHUNK_MS)
-            usual = controls.get("first_chunk_ms", settings.first_chunk_ms)
+            usual = controls.get("first_chunk_ms", settings.speech.first_chunk_ms)
             if type(usual) is int and CONTROLS["first_chunk_ms"].low <= usual < ramped:
                 controls["first_chunk_ms"] = ramped
         self.text = sentence.text
-        self.utterance = Utterance(client, replace(settings, controls=controls), sentence.text)
+        self.utterance = Utterance(client, replace(settings.speech, controls=controls), sentence.text)
         self.has_begun = asyncio.Event()  # Its first audio has been sent, or it has ended without any.
         self.sent_bytes = self.sent_words = self.frames = 0
         self.sent_seconds = 0.0
         self._parts: asyncio.Queue[tuple[bytes, float] | Exception | None] = asyncio.Queue(PARTS_AHEAD)
-        self.making = asyncio.create_task(self._make(socket, voicing.streams))
+        self.making = asyncio.create_task(self._make(socket, settings.streams))
 
     async def next_part(self) -> tuple[bytes, float] | None:
         """Returns some bytes and the seconds of audio up to their end, or None after the last."""
@@ -76,7 +77,7 @@ class Speaking:
                 yield block
 
 
-class Speaker:
+class ReplySender:
     """Sends all that the gateway says on one WebSocket."""
 
     def __init__(self, socket: WebSocket) -> None:
@@ -84,46 +85,44 @@ class Speaker:
         self._utterance_index = self._sentence_index = 0
         self._has_failed = False
         self._playback_ends = 0.0
-        self.current: Speaking | None = None  # It is set from a sentence's audio.start to its audio.done.
+        self.current: SentenceTask | None = None  # It is set from a sentence's audio.start to its audio.done.
         self.last_spoke = 0.0
 
     async def speak(self, reply: Reply) -> None:
-        started: asyncio.Queue[Speaking | None] = asyncio.Queue()
-        unsent: set[Speaking] = set()
+        started: asyncio.Queue[SentenceTask | None] = asyncio.Queue()
+        unsent: set[SentenceTask] = set()
 
         async def start_sentences() -> None:
             try:
                 async for sentence in reply.sentences():
-                    unsent.add(speaking := Speaking(self._socket, reply.voicing, sentence, self._lead()))
-                    started.put_nowait(speaking)
-                    await speaking.has_begun.wait()  # The next must not delay this one's first audio.
+                    unsent.add(task := SentenceTask(self._socket, reply.settings, sentence, self._lead()))
+                    started.put_nowait(task)
+                    await task.has_begun.wait()  # The next must not delay this one's first audio.
             finally:
                 started.put_nowait(None)
 
         starting = asyncio.create_task(start_sentences())
         try:
-            while speaking := await started.get():
-                await self._send_sentence(speaking)
-                unsent.remove(speaking)
+            while task := await started.get():
+                await self._send_sentence(task)
+                unsent.remove(task)
             await starting
         finally:
-            tasks = [starting, *(speaking.making for speaking in unsent)]
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            running = [starting, *(task.making for task in unsent)]
+            for each in running:
+                each.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
 
     async def end_cancelled_sentence(self) -> None:
-        """The caller knows how much of it was played. This says what the audio that was sent holds."""
+        """Ends the sentence that a cancel cut short, and says which of its text the sent audio holds."""
         self._playback_ends = 0
-        if speaking := self.current:
-            words = speaking.utterance.words + await words_so_far(
-                self._socket.state.client, speaking.utterance
-            )
-            words = [word for word in words if word["end"] <= speaking.sent_seconds]
-            segments = [each for each in speaking.utterance.segments if each["end"] <= speaking.sent_seconds]
+        if task := self.current:
+            words = task.utterance.words + await words_so_far(self._socket.state.client, task.utterance)
+            words = [word for word in words if word["end"] <= task.sent_seconds]
+            segments = [each for each in task.utterance.segments if each["end"] <= task.sent_seconds]
             place = max([sum(len(each["text"]) for each in segments), *(word["text_end"] for word in words)])
-            await self._send_words(speaking, words)
-            await self._end_sentence(speaking, cancelled=True, sent_text=speaking.text[:place])
+            await self._send_words(task, words)
+            await self._end_sentence(task, cancelled=True, sent_text=task.text[:place])
 
     async def end_utterance(self, **content: Any) -> None:
         counts = {"utterance_index": self._utterance_index, "total_sentences": self._sentence_index}
@@ -152,57 +151,57 @@ class Speaker:
             lead += max(0.0, SECONDS_PER_BYTE * len(self.current.text.encode()) - self.current.sent_seconds)
         return lead
 
-    async def _send_sentence(self, speaking: Speaking) -> None:
-        utterance = speaking.utterance
+    async def _send_sentence(self, task: SentenceTask) -> None:
+        utterance = task.utterance
         form = {"format": utterance.audio_format.container, "sample_rate": utterance.sample_rate}
-        await self.tell("audio.start", **self._indices(), sentence_text=speaking.text, **form)
-        self.current = speaking
+        await self.tell("audio.start", **self._indices(), sentence_text=task.text, **form)
+        self.current = task
         try:
-            while part := await speaking.next_part():
-                await self._send_audio(speaking, *part)
-                await self._send_words(speaking, utterance.words)
+            while part := await task.next_part():
+                await self._send_audio(task, *part)
+                await self._send_words(task, utterance.words)
         except EXPECTED as error:
             self._has_failed = True
             await self.tell_error(error)
-            await self._end_sentence(speaking, error=True)
+            await self._end_sentence(task, error=True)
         else:
-            await self._end_sentence(speaking, details=_fitting_a_frame(utterance.details()))
-        speaking.has_begun.set()
+            await self._end_sentence(task, details=_fitting_a_frame(utterance.details()))
+        task.has_begun.set()
 
-    async def _send_audio(self, speaking: Speaking, audio: bytes, seconds: float) -> None:
+    async def _send_audio(self, task: SentenceTask, audio: bytes, seconds: float) -> None:
         if not audio:
             return
-        size = BASE64_FRAME_BYTES if speaking.utterance.has_words else AUDIO_FRAME_BYTES
+        size = BASE64_FRAME_BYTES if task.utterance.has_words else AUDIO_FRAME_BYTES
         for start in range(0, len(audio), size):
             frame = audio[start : start + size]
-            if speaking.utterance.has_words:
-                await self._send_chunk(speaking, frame, None)
+            if task.utterance.has_words:
+                await self._send_chunk(task, frame, None)
             else:
                 await self._socket.send_bytes(frame)
-            speaking.sent_bytes += len(frame)
-        self._playback_ends = max(self._playback_ends, time.monotonic()) + seconds - speaking.sent_seconds
-        speaking.sent_seconds = seconds
-        speaking.has_begun.set()
+            task.sent_bytes += len(frame)
+        self._playback_ends = max(self._playback_ends, time.monotonic()) + seconds - task.sent_seconds
+        task.sent_seconds = seconds
+        task.has_begun.set()
 
-    async def _send_words(self, speaking: Speaking, words: list[dict[str, Any]]) -> None:
-        while unsent := words[speaking.sent_words :][:WORDS_IN_A_FRAME]:
-            await self._send_chunk(speaking, b"", vllm_timestamps(unsent, with_places=True))
-            speaking.sent_words += len(unsent)
+    async def _send_words(self, task: SentenceTask, words: list[dict[str, Any]]) -> None:
+        while unsent := words[task.sent_words :][:WORDS_IN_A_FRAME]:
+            await self._send_chunk(task, b"", vllm_timestamps(unsent, with_places=True))
+            task.sent_words += len(unsent)
 
     async def _send_chunk(
-        self, speaking: Speaking, audio: bytes, timestamps: list[dict[str, Any]] | None
+        self, task: SentenceTask, audio: bytes, timestamps: list[dict[str, Any]] | None
     ) -> None:
         content = {
             "audio_b64": base64.b64encode(audio).decode(),
-            "sample_rate": speaking.utterance.sample_rate,
+            "sample_rate": task.utterance.sample_rate,
         }
         await self.tell(
-            "audio.chunk", **self._indices(), chunk_id=speaking.frames, **content, timestamps=timestamps
+            "audio.chunk", **self._indices(), chunk_id=task.frames, **content, timestamps=timestamps
         )
-        speaking.frames += 1
+        task.frames += 1
 
-    async def _end_sentence(self, speaking: Speaking, **content: Any) -> None:
-        sent = {"total_bytes": speaking.sent_bytes, "sent_seconds": round(speaking.sent_seconds, 3)}
+    async def _end_sentence(self, task: SentenceTask, **content: Any) -> None:
+        sent = {"total_bytes": task.sent_bytes, "sent_seconds": round(task.sent_seconds, 3)}
         await self.tell("audio.done", **self._indices(), **sent, **content)
         self._sentence_index += 1
         self.current, self.last_spoke = None, time.monotonic()
@@ -212,7 +211,7 @@ class Speaker:
 
 
 def _fitting_a_frame(details: dict[str, Any]) -> dict[str, Any]:
-    """The words have been sent already. Only thousands of tiny segments make the rest too large."""
+    """Drops the words, which have been sent, and whatever thousands of tiny segments made too large."""
     details.pop("words", None)
     for bulky in ("subtitles", "segments", "warnings"):
         if len(json.dumps(details)) > MAX_FRAME_BYTES - 1000:

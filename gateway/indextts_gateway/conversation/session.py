@@ -10,15 +10,14 @@ from typing import Any
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from indextts_client.controls import MAX_CHARACTERS
-from indextts_client.errors import Unavailable
 
 from ..errors import EXPECTED, ApiError
 from ..limits.bodies import check_json_size
 from ..limits.guards import SUBPROTOCOL
 from ..schemas import SessionConfig, TextMessage
 from ..translation import translate
-from .reply import Reply, Voicing
-from .reply_sender import Speaker
+from .reply import Reply, SessionSettings
+from .reply_sender import ReplySender
 
 router = APIRouter()
 CONFIG_SECONDS = 10
@@ -43,8 +42,8 @@ class Session:
 
     def __init__(self, socket: WebSocket) -> None:
         self._socket = socket
-        self._speaker = Speaker(socket)
-        self._voicing: Voicing | None = None
+        self._sender = ReplySender(socket)
+        self._settings: SessionSettings | None = None
         self._replies: deque[Reply] = deque()  # Each stays until its session.done.
         self._speaking: asyncio.Task[None] | None = None
 
@@ -55,8 +54,8 @@ class Session:
                     if not await self._obey(_parse(message)):
                         break
                 except EXPECTED as error:
-                    await self._speaker.tell_error(error)
-                    if not self._voicing:
+                    await self._sender.tell_error(error)
+                    if not self._settings:
                         break
             await self._stop_speaking()
             await self._socket.close()
@@ -70,7 +69,7 @@ class Session:
 
     async def _receive(self) -> str | bytes | None:
         """Returns the next message, or None after too long a silence. Speaking does not count as one."""
-        seconds = self._voicing.idle_seconds if self._voicing else CONFIG_SECONDS
+        seconds = self._settings.idle_seconds if self._settings else CONFIG_SECONDS
         began = time.monotonic()
         receiving = asyncio.ensure_future(self._socket.receive())
         try:
@@ -78,9 +77,9 @@ class Session:
                 if self._speaking and self._speaking.done():
                     self._speaking.result()  # A fault of ours ends the session, and does not hang it.
                     self._speaking = None
-                idle = 0 if self._speaker.current else time.monotonic() - max(began, self._speaker.last_spoke)
+                idle = 0 if self._sender.current else time.monotonic() - max(began, self._sender.last_spoke)
                 if idle >= seconds:
-                    await self._speaker.tell("error", message=f"no message came for {seconds:g} s")
+                    await self._sender.tell("error", message=f"no message came for {seconds:g} s")
                     return None
                 tasks: list[asyncio.Future[Any]] = [receiving, *filter(None, [self._speaking])]
                 await asyncio.wait(tasks, timeout=seconds - idle, return_when=asyncio.FIRST_COMPLETED)
@@ -93,23 +92,23 @@ class Session:
 
     async def _obey(self, message: dict[str, Any]) -> bool:
         """Acts on one message, and returns whether the session goes on."""
-        match message.get("type"), self._voicing:
+        match message.get("type"), self._settings:
             case "session.close", _:
                 return False
             case "session.config", _:
                 if self._is_writing:
                     raise ApiError(400, "session.config must come between utterances; send input.done first")
-                self._use(await self._voicing_of(SessionConfig.model_validate(message)))
+                self._use(await self._settings_of(SessionConfig.model_validate(message)))
             case _, None:
                 raise ApiError(400, "the first message must be session.config")
-            case "input.text", Voicing() as voicing:
+            case "input.text", SessionSettings() as settings:
                 text = TextMessage.model_validate(message).text
-                self._open_reply(voicing, len(text)).add(text)
+                self._open_reply(settings, len(text)).add(text)
             case "input.flush", _:
                 if self._is_writing:
                     self._replies[-1].flush()
-            case "input.done", Voicing() as voicing:
-                self._open_reply(voicing, 0).end()
+            case "input.done", SessionSettings() as settings:
+                self._open_reply(settings, 0).end()
             case "input.cancel", _:
                 await self._cancel()
             case "session.keep_alive", _:
@@ -118,29 +117,24 @@ class Session:
                 raise ApiError(400, f"there is no message of type {kind!r}")
         return True
 
-    async def _voicing_of(self, config: SessionConfig) -> Voicing:
+    async def _settings_of(self, config: SessionConfig) -> SessionSettings:
         state = self._socket.state
-        settings = await translate(state.client, state.defaults, config, checks_voice=True)
+        speech = await translate(state.client, state.defaults, config, checks_voice=True)
         wait_ms = config.flush_after_ms
         if wait_ms is None:
             wait_ms = 0 if config.split_granularity == "none" else FLUSH_AFTER_MS
-        server_splits = True
-        with suppress(Unavailable):  # It may be back by the time that there is something to speak.
-            server_splits = "split" in await state.client.input_names("text_frontend")
-        streams = bool(settings.streams) if config.stream_audio is None else config.stream_audio
-        return Voicing(
-            settings, config.split_granularity, streams, wait_ms / 1000, config.idle_seconds, server_splits
-        )
+        streams = bool(speech.streams) if config.stream_audio is None else config.stream_audio
+        return SessionSettings(speech, config.split_granularity, streams, wait_ms / 1000, config.idle_seconds)
 
-    def _use(self, voicing: Voicing) -> None:
-        """A config may hold clips, and it is kept for as long as any of its replies waits."""
-        kept = {id(each): each for each in [voicing, *(reply.voicing for reply in self._replies)]}
-        size = sum(each.settings.size for each in kept.values())
+    def _use(self, settings: SessionSettings) -> None:
+        """Applies settings to later replies, if their clips fit beside those of the replies that wait."""
+        kept = {id(each): each for each in [settings, *(reply.settings for reply in self._replies)]}
+        size = sum(each.speech.size for each in kept.values())
         if size > MAX_WAITING_CLIP_BYTES or not self._socket.state.bodies.try_to_hold(self, size):
             raise ApiError(503, "too many clips are waiting to be used, so this config was not taken")
-        self._voicing = voicing
+        self._settings = settings
 
-    def _open_reply(self, voicing: Voicing, characters: int) -> Reply:
+    def _open_reply(self, settings: SessionSettings, characters: int) -> Reply:
         """Returns the reply that is being written, if there is room for so many more characters."""
         characters += sum(reply.characters for reply in self._replies)
         if (
@@ -149,23 +143,23 @@ class Session:
         ):
             raise ApiError(400, "too much is waiting to be spoken, so this message was not taken")
         if not self._is_writing:
-            self._replies.append(Reply(self._socket.state.client, voicing))
+            self._replies.append(Reply(self._socket.state.client, settings))
         if not self._speaking or self._speaking.done():
             self._speaking = asyncio.create_task(self._speak_all())
         return self._replies[-1]
 
     async def _speak_all(self) -> None:
         while self._replies:
-            await self._speaker.speak(self._replies[0])
+            await self._sender.speak(self._replies[0])
             self._replies.popleft()
-            await self._speaker.end_utterance()
+            await self._sender.end_utterance()
 
     async def _cancel(self) -> None:
-        """Every open utterance gets its session.done, and so does the cancel itself if there is none."""
+        """Stops speaking. Each open utterance gets its session.done, or else the cancel itself does."""
         await self._stop_speaking()
-        await self._speaker.end_cancelled_sentence()
+        await self._sender.end_cancelled_sentence()
         for _ in range(max(len(self._replies), 1)):
-            await self._speaker.end_utterance(cancelled=True)
+            await self._sender.end_utterance(cancelled=True)
         self._replies.clear()
 
     async def _stop_speaking(self) -> None:

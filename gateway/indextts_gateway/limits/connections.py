@@ -1,7 +1,6 @@
 """Adds to uvicorn's connections the limits that it lacks, so that a slow peer holds nothing for long."""
 
 import asyncio
-from contextlib import suppress
 from typing import Any
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -14,15 +13,6 @@ MAX_PIPELINED_BYTES = 600_000
 HEAD_SECONDS = 10  # A request's head must be complete this soon after the connection, or the answer before.
 UNREAD_SECONDS = 300  # A listener who plays in real time can be this far behind the kernel's buffers.
 TRY_AGAIN_LATER = 1013  # This is a WebSocket's close code.
-
-
-def allow_many_files() -> None:
-    """Each connection takes a file, and so does each long answer. The usual soft limit is 1,024."""
-    with suppress(ImportError, ValueError):  # Windows has no such limit, and macOS may refuse.
-        import resource
-
-        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
 
 class DroppingStalledReaders(asyncio.Protocol):

@@ -67,9 +67,10 @@ class FlowBatching:
             asked = request.total_frames * MEL_HOP / SAMPLE_RATE
             allowed = most * MEL_HOP / SAMPLE_RATE
             raise InvalidInput(
+                "",
                 f"a segment and its voice's clip last {asked:.1f} s together, and this server's GPU memory "
                 f"allows {allowed:.1f} s. Use shorter segments, or serve with more --device-memory-mb or "
-                "fewer --max-sequences"
+                "fewer --max-sequences",
             )
 
     def shape(self, batch: list[MelRequest]) -> StepShape:

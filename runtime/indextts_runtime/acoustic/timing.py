@@ -33,7 +33,8 @@ def fit_to_duration(
         low = math.ceil((least * MEL_HOP + silent_samples) / SAMPLE_RATE * 1000) / 1000
         high = math.floor(((most + 1) * MEL_HOP - 1 + silent_samples) / SAMPLE_RATE * 1000) / 1000
         raise InvalidInput(
-            f"target_seconds must be between {low} and {high} for this text with seed {seed}, not {seconds}"
+            "target_seconds",
+            f"must be between {low} and {high} for this text with seed {seed}, not {seconds}",
         )
     ends = np.cumsum([0, *semantic_frames]) * frames // max(total, 1)
     return np.diff(ends).tolist(), padding

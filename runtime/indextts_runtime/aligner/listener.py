@@ -10,7 +10,7 @@ from ..audio.resample import resample
 from ..hosting.batch_selection import select_batch
 from ..repository.parts import OptionalPart
 from ..tensors import Tensors, strings
-from ..text.segment.words import Word, split_words
+from ..text.segment.words import SpokenWord, split_words
 from .layout import FRAME_STEP, FRAMES_PER_SECOND, GRAPH, MAX_BATCH, PROMPT_TOKENS, VOCABULARY
 from .script import ROOM, Script, Vocabulary, count_fitting
 from .timing import HEARD, find_sound, warp, without_pauses
@@ -44,7 +44,7 @@ class Alignment:
     ) -> None:
         self._vocabulary, self._bands = vocabulary, bands
         self._prompt = vocabulary.prompt(language)
-        self._words: list[Word] = split_words(text)
+        self._words: list[SpokenWord] = split_words(text)
         self._spellings = [vocabulary.spell(word, text) for word in self._words]
         self._samples = resample(audio, SAMPLE_RATE, ENCODER_RATE)
         self._frames = max(1, len(self._samples) // FRAME_SAMPLES)

@@ -14,7 +14,7 @@ import tiktoken
 
 from ..errors import InvalidInput
 from ..text.segment.segments import UNSPACED
-from ..text.segment.words import Word
+from ..text.segment.words import SpokenWord
 from ..text.tokenize.byte_pairs import GPT2_WORDS
 from .layout import MAX_TOKENS, PROMPT_TOKENS, SPELLINGS
 
@@ -64,10 +64,12 @@ class Vocabulary:
     def prompt(self, language: str) -> list[int]:
         prompt = self._prompts.get(LANGUAGE_ALIASES.get(language, language))
         if prompt is None:
-            raise InvalidInput(f"lang must be one that the aligner knows, such as en or zh, not {language!r}")
+            raise InvalidInput(
+                "lang", f"must be one that the aligner knows, such as en or zh, not {language!r}"
+            )
         return prompt
 
-    def spell(self, word: Word, whole_text: str) -> Spelling:
+    def spell(self, word: SpokenWord, whole_text: str) -> Spelling:
         encode = self._encoding.encode_ordinary
         text = ("" if UNSPACED.match(word.text) else " ") + word.text[:MAX_WORD_CHARACTERS].replace("’", "'")
         tokens = encode(text)

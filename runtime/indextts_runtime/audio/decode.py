@@ -59,22 +59,23 @@ def decode(data: bytes, name: str) -> Clip:
             clip = _read_clip(blocks)
     except (av.FFmpegError, ValueError, OSError) as error:
         raise InvalidInput(
-            f"{name} cannot be decoded. It must be the bytes of a WAV, FLAC, MP3, M4A, Ogg or WebM file, "
-            "or a data: URL of them, never a path or an address"
+            name,
+            "cannot be decoded. It must be the bytes of a WAV, FLAC, MP3, M4A, Ogg or WebM file, "
+            "or a data: URL of them, never a path or an address",
         ) from error
     seconds = len(clip.samples) / clip.rate
     if seconds < MIN_SECONDS:
         length = f"{int(seconds * 100) / 100} s"
         if clip.skipped_seconds:
             length += " after its leading silence"
-        raise InvalidInput(f"{name} must be at least {MIN_SECONDS} s long; this clip is {length}")
+        raise InvalidInput(name, f"must be at least {MIN_SECONDS} s long; this clip is {length}")
     peak = np.abs(clip.samples).max()
     if not np.isfinite(peak):
-        raise InvalidInput(f"{name} is damaged: it has samples that are not finite numbers")
+        raise InvalidInput(name, "is damaged: it has samples that are not finite numbers")
     if peak > UNSCALED_PEAK:
         clip.samples[:] /= peak
     if np.ptp(clip.samples) < 2 * SILENT_PEAK:
-        raise InvalidInput(f"{name} is silent; it must have speech in its first {MAX_SKIPPED_SECONDS} s")
+        raise InvalidInput(name, f"is silent; it must have speech in its first {MAX_SKIPPED_SECONDS} s")
     return clip
 
 
@@ -125,7 +126,7 @@ def _decode_blocks(data: bytes, name: str) -> Generator[tuple[np.ndarray, int], 
             work += SAMPLES_PER_PACKET
             if work > MAX_DECODED_SAMPLES:
                 raise InvalidInput(
-                    f"{name} takes too much decoding. Save it in mono or stereo, with no long silence first"
+                    name, "takes too much decoding. Save it in mono or stereo, with no long silence first"
                 )
             try:
                 frames = packet.decode()

@@ -103,7 +103,7 @@ class Plan:
             for profile in self._spec.limits
         )
         graph = Path(self._spec.path).stem
-        return InvalidInput(f"'{graph}' cannot run with {asked}. On this server its plan takes {built}")
+        return InvalidInput("", f"'{graph}' cannot run with {asked}. On this server its plan takes {built}")
 
     def _new_context(self, profile: int) -> Any:
         context = self._engine.create_execution_context(

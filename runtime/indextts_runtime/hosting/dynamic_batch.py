@@ -32,7 +32,7 @@ class DynamicBatchRunner(Generic[Row]):
     def _read(self, inputs: Tensors, wanted: set[str]) -> list[Row] | Exception:
         rows = [dict(zip(inputs, row, strict=True)) for row in zip(*inputs.values(), strict=False)]
         if not rows:
-            return InvalidInput("the batch is empty")
+            return InvalidInput("", "the batch is empty")
         try:
             return [self._model.read(row, wanted) for row in rows]
         except Exception as error:

@@ -34,7 +34,7 @@ class QueuedModel(Generic[W]):
     def accept(self, inputs: Tensors, reply: Reply) -> None:
         if read_flag(inputs, "drop", False):
             if not reply.job:
-                raise InvalidInput("drop is only for the server's own jobs")
+                raise InvalidInput("drop", "is only for the server's own jobs")
             self._batcher.drop(reply.job)
             reply.finish({})
             return

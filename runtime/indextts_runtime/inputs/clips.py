@@ -22,7 +22,7 @@ def read_clip(tensors: Tensors, name: str) -> bytes | None:
                 # This forgives line breaks, the URL-safe alphabet and missing padding.
                 data = base64.urlsafe_b64decode(data + b"==")
             except ValueError:
-                raise InvalidInput(f"{name} is a data: URL whose base64 is damaged") from None
+                raise InvalidInput(name, "is a data: URL whose base64 is damaged") from None
     if len(data) > MAX_CLIP_BYTES:
-        raise InvalidInput(f"{name} may be at most {MAX_CLIP_BYTES // 1_000_000} MB")
+        raise InvalidInput(name, f"may be at most {MAX_CLIP_BYTES // 1_000_000} MB")
     return data

@@ -2,6 +2,8 @@
 
 from dataclasses import asdict, replace
 
+from indextts_protocol import VERSION
+from indextts_protocol.description import Description
 from indextts_protocol.table import TABLE, Input
 
 from ..manifest.manifests import Manifest
@@ -14,6 +16,11 @@ def limits_of(manifest: Manifest) -> dict[str, float]:
         "max_text_tokens_per_segment": manifest.text.max_tokens,
         **asdict(manifest.limits),
     }
+
+
+def describe(manifest: Manifest) -> Description:
+    model = f"{manifest.title} {manifest.weights}, preset {manifest.preset}"
+    return Description(VERSION, model, limits_of(manifest))
 
 
 def served_input(name: str, manifest: Manifest) -> Input:

@@ -4,6 +4,7 @@ import secrets
 from dataclasses import dataclass
 from typing import Any, Self
 
+from indextts_protocol.errors import Reason
 from indextts_protocol.parameters import Parameters
 from indextts_protocol.table import CLIP_OF, TABLE, Inputs
 
@@ -33,7 +34,7 @@ class Request(Inputs):
     def read(cls, tensors: Tensors, manifest: Manifest, parameters: Parameters | None = None) -> Self:
         for name, clip in CLIP_OF.items():
             if name in tensors and clip in tensors:
-                raise InvalidInput(f"{name} takes the place of {clip}; send only one of them")
+                raise InvalidInput(name, f"takes the place of {clip}; send only one of them")
         if "seed" not in tensors:
             tensors = tensors | {"seed": int64(secrets.randbelow(MAX_SEED + 1))}
         values = {name: read_input(tensors, name, manifest) for name in TABLE}
@@ -74,7 +75,9 @@ def _emotion_description(values: dict[str, Any], manifest: Manifest) -> str | No
         return None
     if not manifest.emotion_text:
         raise InvalidInput(
-            f"{asked_by} needs the Qwen emotion model, which this repository lacks. Use emo_vector, or add "
-            'the model: install the "emotion" extra and export again with --emotion-text'
+            asked_by,
+            "needs the Qwen emotion model, which this repository lacks. Use emo_vector, or add "
+            'the model: install the "emotion" extra and export again with --emotion-text',
+            Reason.MODEL_NOT_EXPORTED,
         )
     return description

@@ -43,7 +43,7 @@ def as_tensor(name: str, value: float) -> np.ndarray:
 def _read_text(tensors: Tensors, name: str, entry: Input) -> str:
     text = read_string(tensors, name)
     if entry.high and len(text) > entry.high:
-        raise InvalidInput(f"{name} may have at most {entry.high:,} characters; this has {len(text):,}")
+        raise InvalidInput(name, f"may have at most {entry.high:,} characters; this has {len(text):,}")
     return text
 
 
@@ -51,6 +51,6 @@ def _read_weights(tensors: Tensors, name: str, entry: Input) -> list[float]:
     weights = [shortest_decimal(weight) for weight in tensors[name]]
     if not all(entry.low <= weight <= entry.high for weight in weights):
         raise InvalidInput(
-            f"{name} must be {entry.length} weights between {entry.low} and {entry.high}, not {weights}"
+            name, f"must be {entry.length} weights between {entry.low} and {entry.high}, not {weights}"
         )
     return weights

@@ -24,5 +24,5 @@ class AlignerModel(QueuedModel[Alignment]):
         audio = read_array(inputs, "audio", range(1, MAX_SECONDS * SAMPLE_RATE + 1))
         text, language = read_string(inputs, "text"), read_string(inputs, "lang", "auto").lower()
         if len(text) > MAX_CHARACTERS or not WORD.search(text):
-            raise InvalidInput(f"text must hold a word, and at most {MAX_CHARACTERS:,} characters")
+            raise InvalidInput("text", f"must hold a word, and at most {MAX_CHARACTERS:,} characters")
         return self._listener.prepare(audio, text, guess_language(text) if language == "auto" else language)

@@ -25,7 +25,7 @@ class EmotionTextModel:
     def __call__(self, inputs: Tensors) -> Tensors:
         description = read_string(inputs, "emo_text")
         if len(description) > MAX_EMO_TEXT_CHARACTERS:
-            raise InvalidInput(f"emo_text may have at most {MAX_EMO_TEXT_CHARACTERS:,} characters")
+            raise InvalidInput("emo_text", f"may have at most {MAX_EMO_TEXT_CHARACTERS:,} characters")
         try:
             return {"emo_vector": float32(*self._weights(description))}
         except SetupError as error:

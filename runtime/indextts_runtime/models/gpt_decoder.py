@@ -39,7 +39,7 @@ class GptDecoderModel:
 
     def _prefill(self, sequences: list[int], inputs: Tensors) -> DecoderOutput:
         if len(sequences) != 1:
-            raise InvalidInput("sequences must be one id when a prompt is given")
+            raise InvalidInput("sequences", "must be one id when a prompt is given")
         return self._decoder.prefill(sequences[0], read_prompt(inputs, self._manifest))
 
     def _decode(self, sequences: list[int], max_steps: int) -> DecoderOutput:

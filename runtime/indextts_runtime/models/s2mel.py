@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from indextts_protocol.errors import Reason
+
 from ..acoustic.mel_request import VOICE_INPUTS, MelRequest
 from ..acoustic.s2mel import S2Mel
 from ..acoustic.timing import frame_count, most_frames
@@ -27,7 +29,9 @@ class S2MelModel(QueuedModel[MelRequest]):
     def accept(self, inputs: Tensors, reply: Reply) -> None:
         """Gives a job's call the voice of its earlier calls. If that is forgotten, the call is refused."""
         inputs = self._voices.pop(reply.job, {}) | inputs
-        if reply.job and all(name in inputs for name in VOICE_INPUTS):
+        if reply.job and "codes" in inputs:
+            if not all(name in inputs for name in VOICE_INPUTS):
+                raise InvalidInput("prompt_mel", "must be sent again", Reason.VOICE_NOT_SENT)
             self._voices[reply.job] = {name: inputs[name] for name in VOICE_INPUTS}
             if len(self._voices) > KEPT_VOICES:
                 del self._voices[next(iter(self._voices))]
@@ -38,7 +42,7 @@ class S2MelModel(QueuedModel[MelRequest]):
         flow = FlowParams.read(inputs, self._manifest)
         codes = read_array(inputs, "codes", range(1, talker.max_codes + 1))
         if codes.min() < 0 or codes.max() >= spec.codebook:
-            raise InvalidInput(f"codes must be between 0 and {spec.codebook - 1}")
+            raise InvalidInput("codes", f"must be between 0 and {spec.codebook - 1}")
         inputs = {
             "latents": np.zeros((len(codes), 0), np.float32),
             "spoken_mel": np.zeros((0, BANDS), np.float32),
@@ -47,7 +51,7 @@ class S2MelModel(QueuedModel[MelRequest]):
         context = self._manifest.graphs["flow_context"]
         voice = {name: read_array(inputs, name, *context.shape_of(name)) for name in VOICE_INPUTS}
         if len(voice["prompt_condition"]) != len(voice["prompt_mel"]):
-            raise InvalidInput("prompt_condition must have as many frames as prompt_mel")
+            raise InvalidInput("prompt_condition", "must have as many frames as prompt_mel")
         semantic = len(codes) * spec.frames_per_code
         natural_frames = max(1, frame_count(semantic, flow.duration_factor))
         max_frames = most_frames(semantic, self._manifest.limits.max_duration_factor)

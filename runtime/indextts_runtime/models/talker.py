@@ -57,7 +57,7 @@ class TalkerModel:
         """A caller outside the server may never come back, so its job must end with one answer."""
         if len(inputs.get("text_lengths", ())) != 1 or inputs.keys() & {"drop", "wanted", "hold"}:
             raise InvalidInput(
-                "text_lengths must name one segment, with no drop, wanted or hold; or call tts"
+                "text_lengths", "must name one segment, with no drop, wanted or hold; or call tts"
             )
         if len(self._mailboxes) >= MAX_OUTSIDE_JOBS:
             raise Unavailable("the queue is full; try again shortly")
@@ -69,7 +69,7 @@ class TalkerModel:
     def _read_prompts(self, inputs: Tensors) -> deque[Prompt]:
         ids, lengths = inputs.get("text_ids", int32()), inputs["text_lengths"]
         if len(lengths) == 0 or lengths.sum() != len(ids):
-            raise InvalidInput("text_lengths must add up to the length of text_ids")
+            raise InvalidInput("text_lengths", "must add up to the length of text_ids")
         return deque(
             read_prompt(inputs | {"text_ids": segment_ids, "segment": int32(segment)}, self._manifest)
             for segment, segment_ids in enumerate(np.split(ids, np.cumsum(lengths)[:-1]))

@@ -1,9 +1,7 @@
 """The `text_frontend` model, which normalises a text, splits it into segments and tokenises them."""
 
-import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import astuple
 from itertools import chain
 
 import numpy as np
@@ -82,9 +80,9 @@ class TextFrontendModel:
             "pauses": int32(*prepared.pauses),
             "typed": strings(*(segment.text for segment in segments)),
             "spoken": strings(*(segment.spoken for segment in segments)),
+            "lang_code": strings(prepared.language),
             "warnings": strings(*prepared.warnings),
         }
         if read_flag(inputs, "transcribe", False):
-            outputs["lang_code"] = strings(prepared.language)
-            outputs["transcripts"] = strings(*(json.dumps(astuple(each)) for each in prepared.transcripts()))
+            outputs["transcripts"] = strings(*(each.encode() for each in prepared.transcripts()))
         return outputs

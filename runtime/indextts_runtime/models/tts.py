@@ -18,13 +18,14 @@ from ..audio.features import SAMPLE_RATE
 from ..errors import RequestError, Unavailable
 from ..gate import AdmissionGate, ClosedReason
 from ..hosting.interfaces import Host, Reply
+from ..inputs.limits import describe
 from ..inputs.request import Request
 from ..pipeline.audio_budget import AudioBudget
 from ..pipeline.context import RequestContext
 from ..pipeline.response import Chunk, outputs_of
 from ..pipeline.synthesis import Synthesizer
 from ..settings import MEBIBYTE
-from ..tensors import Tensors
+from ..tensors import Tensors, strings
 from ..tracing import RequestTrace
 
 WATCH_SECONDS = 0.1
@@ -57,6 +58,9 @@ class TtsModel:
 
     def accept(self, inputs: Tensors, reply: Reply) -> None:
         parameters = Parameters.read(reply.parameters)
+        if parameters.describe:
+            reply.finish({"details": strings(describe(self._host.repository.manifest).encode())})
+            return
         if parameters.probe:
             self._check_gate()
             reply.finish({})

@@ -32,16 +32,16 @@ class VoicesModel:
                 self._store.delete(read_string(inputs, "name"))
                 voices, warnings = [], []
             case _:
-                raise InvalidInput("action must be register, list or delete")
+                raise InvalidInput("action", "must be register, list or delete")
         return {"details": strings(json.dumps({"voices": voices, "warnings": warnings}, ensure_ascii=False))}
 
     def _register(self, inputs: Tensors) -> tuple[dict[str, Any], list[str]]:
         audio = read_clip(inputs, "audio")
         description = read_string(inputs, "description")
         if audio is None:
-            raise InvalidInput("audio must be given to register a voice")
+            raise InvalidInput("audio", "must be given to register a voice")
         if len(description) > MAX_DESCRIPTION:
-            raise InvalidInput(f"description may have at most {MAX_DESCRIPTION:,} characters")
+            raise InvalidInput("description", f"may have at most {MAX_DESCRIPTION:,} characters")
         clip = decode(audio, "audio")
         seconds = len(clip.samples) / clip.rate
         name, notes = read_string(inputs, "name"), _read_notes(inputs)
@@ -55,4 +55,4 @@ def _read_notes(inputs: Tensors) -> dict[str, str]:
         if isinstance(notes, dict) and all(isinstance(note, str) for note in notes.values()):
             json.dumps(notes, ensure_ascii=False).encode()  # Half a surrogate pair would break every list.
             return notes
-    raise InvalidInput(f"notes must be a JSON object of strings, in at most {MAX_NOTES:,} characters")
+    raise InvalidInput("notes", f"must be a JSON object of strings, in at most {MAX_NOTES:,} characters")

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from .alignment import Alignment
 from .assembly import Passage
-from .hearing import Hearing
 from .response import Chunk
 
 
 def with_late_words(
-    chunks: Iterator[Chunk], text: str, hear: Callable[[int, np.ndarray], Hearing]
+    chunks: Iterator[Chunk], text: str, align: Callable[[int, np.ndarray], Alignment]
 ) -> Iterator[Chunk]:
     """Gives a segment's words to the chunk after its last. The last segment's get a chunk with no audio."""
 
     def time_words(segment: dict[str, Any], speech: list[np.ndarray]) -> list[dict[str, Any]]:
-        return hear(segment["index"], np.concatenate(speech)).words(text, segment["start"])
+        return align(segment["index"], np.concatenate(speech)).words(text, segment["start"])
 
     listener = ThreadPoolExecutor(1, thread_name_prefix="words")
     pending: Future[list[dict[str, Any]]] | None = None

@@ -1,11 +1,12 @@
 """Makes one request's calls to the `text_frontend`, `talker`, `s2mel` and `bigvgan` models."""
 
-import json
 from collections import deque
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+
+from indextts_protocol.errors import Reason
+from indextts_protocol.speech import Transcript
 
 from ..acoustic.mel_request import VOICE_INPUTS
 from ..audio.features import MEL_HOP
@@ -13,7 +14,6 @@ from ..errors import InvalidInput
 from ..inputs.params import MAX_INT32, FlowParams, SamplingParams
 from ..inputs.request import Request
 from ..tensors import Tensors, int32, read_string, read_strings, strings
-from ..text.segment.words import Transcript
 from .conditioning import Conditioning
 from .context import RequestContext
 
@@ -32,28 +32,19 @@ class TokenizedText:
     spoken: list[str]
     pauses_ms: list[int]  # There is one before each segment and one after the last.
     warnings: list[str]
-    # These two are there only if the request needs the aligner.
     language: str = ""
-    transcripts: list[Transcript] = field(default_factory=list)
+    transcripts: list[Transcript] = field(default_factory=list)  # Only if the request needs the aligner.
 
 
 def prepare_text(context: RequestContext, request: Request) -> TokenizedText:
     inputs = {
-        "text": strings(request.text),
-        "lang": strings(request.lang),
-        "text_normalization": np.array([request.text_normalization]),
+        name: strings(getattr(request, name) or "")
+        for name in ("text", "lang", "glossary", "text_before", "text_after")
     }
+    inputs["text_normalization"] = np.array([request.text_normalization])
+    inputs["transcribe"] = np.array([request.needs_aligner])
     if request.has_own_segment_limit:
         inputs["max_text_tokens_per_segment"] = int32(request.max_text_tokens_per_segment)
-    # An older repository's model lacks these inputs.
-    optional = {
-        "glossary": request.glossary,
-        "text_before": request.text_before,
-        "text_after": request.text_after,
-    }
-    inputs |= {name: strings(value) for name, value in optional.items() if value}
-    if request.needs_aligner:
-        inputs["transcribe"] = np.array([True])
     outputs = context.call("text_frontend", inputs)
     return TokenizedText(
         talker_inputs={name: outputs[name] for name in ("text_ids", "text_lengths", "language")},
@@ -62,7 +53,7 @@ def prepare_text(context: RequestContext, request: Request) -> TokenizedText:
         pauses_ms=outputs["pauses"].tolist(),
         warnings=read_strings(outputs, "warnings"),
         language=read_string(outputs, "lang_code"),
-        transcripts=[Transcript.read(json.loads(each)) for each in read_strings(outputs, "transcripts")],
+        transcripts=[Transcript.decode(each) for each in read_strings(outputs, "transcripts")],
     )
 
 
@@ -130,9 +121,11 @@ class RemoteSegment:
             **self._context.priority(frames * MEL_HOP),
         }
         if self._context.has_sent_voice:
-            # A busy `s2mel` may have forgotten the voice. Any other refusal comes again below.
-            with suppress(InvalidInput):
+            try:
                 return self._context.call("s2mel", inputs)["mel"]
+            except InvalidInput as error:  # A busy `s2mel` may have forgotten the voice.
+                if error.reason != Reason.VOICE_NOT_SENT:
+                    raise
         self._context.has_sent_voice = True
         return self._context.call("s2mel", inputs | self._voice)["mel"]
 

@@ -151,4 +151,4 @@ def silent_chunk(request: Request) -> Chunk:
 
 def _check_length(samples: int) -> None:
     if samples > MAX_HOURS * 3600 * SAMPLE_RATE:
-        raise InvalidInput(f"text and interval_silence may give at most {MAX_HOURS} hours of audio")
+        raise InvalidInput("text", f"and interval_silence may give at most {MAX_HOURS} hours of audio")

@@ -6,16 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from indextts_protocol.errors import Reason
+
 from ..acoustic import timing
 from ..aligner import layout
-from ..errors import NOTHING_TO_SPEAK, InvalidInput
+from ..errors import InvalidInput
 from ..hosting.interfaces import Host
 from ..inputs.request import Request
 from ..manifest.manifests import OPTIONAL_MANIFEST_NAME
+from .alignment import Alignment, align
 from .chunking import AudioPiece, Chunker, render_whole
 from .conditioning import Conditioner, Conditioning
 from .context import RequestContext
-from .hearing import Hearing, hear
 from .late_words import with_late_words
 from .remote_stages import RemoteSegment, TokenizedText, prepare_text, start_retake, start_talker
 from .response import Chunk, ResponseBuilder, silent_chunk
@@ -33,21 +35,24 @@ class Synthesizer:
     def chunks(self, context: RequestContext, request: Request) -> Iterator[Chunk]:
         if request.needs_aligner and not self._aligner.exists():
             raise InvalidInput(
-                f"{'word_timestamps' if request.word_timestamps else 'max_takes'} needs the aligner, which "
-                "this repository lacks. Export again with --aligner (ALIGNER=1 for make and compose)"
+                "word_timestamps" if request.word_timestamps else "max_takes",
+                "needs the aligner, which this repository lacks. "
+                "Export again with --aligner (ALIGNER=1 for make and compose)",
+                Reason.MODEL_NOT_EXPORTED,
             )
 
         # 1. Normalise the text, and split it into segments of token ids.
         try:
             text = prepare_text(context, request)
         except InvalidInput as error:
-            if request.parameters.allow_silence and NOTHING_TO_SPEAK in str(error) and request.text.strip():
+            is_wordless = error.reason == Reason.NOTHING_TO_SPEAK and request.text.strip()
+            if is_wordless and request.parameters.allow_silence:
                 return iter([silent_chunk(request)])
             raise
 
         # 2. Encode the voice, or find it in the cache, and blend the emotion.
         conditioning = self._conditioner.condition(context, request)
-        speaker = _Speaker(context, request, text, conditioning, self._manifest.s2mel.frames_per_code)
+        renderer = SegmentRenderer(context, request, text, conditioning, self._manifest.s2mel.frames_per_code)
         response = ResponseBuilder(context, request, text, conditioning)
 
         # 3. Give the talker every segment. Later ones decode while earlier ones are rendered.
@@ -57,21 +62,21 @@ class Synthesizer:
         # 4. With a target length, wait for all the codes, and choose the pace that meets it.
         if request.target_seconds:
             if request.max_takes > 1:
-                segments = deque(speaker.best_take(segment).segment for segment in segments)
+                segments = deque(renderer.best_take(segment).segment for segment in segments)
             self._fit_to_target(segments, request.target_seconds, request.sampling.seed, response)
 
         # 5. Render each segment's codes as mel and then as audio: whole, piece by piece, or in several takes.
         # 6. Add fades and pauses, and describe what was spoken.
         if request.max_takes > 1 and not request.target_seconds:
-            return speaker.checked_chunks(segments, response)
+            return renderer.checked_chunks(segments, response)
         chunker = Chunker(
             self._manifest.s2mel,
             request.flow.duration_factor,
             request.first_chunk_ms,
             request.parameters.in_reply,
         )
-        chunks = speaker.chunks(segments, response, chunker if cuts_segments else None)
-        return with_late_words(chunks, request.text, speaker.hear) if request.word_timestamps else chunks
+        chunks = renderer.chunks(segments, response, chunker if cuts_segments else None)
+        return with_late_words(chunks, request.text, renderer.align) if request.word_timestamps else chunks
 
     def _fit_to_target(
         self, segments: deque[RemoteSegment], seconds: float, seed: int, response: ResponseBuilder
@@ -87,7 +92,7 @@ class Synthesizer:
         response.note_fit(duration_factor=sum(mel_frames) / natural_frames, padding_samples=padding)
 
 
-class _Speaker:
+class SegmentRenderer:
     """Renders one request's segments. Each leaves its queue first, so that its latents are freed after it."""
 
     def __init__(
@@ -110,11 +115,11 @@ class _Speaker:
                 yield response.add(segment, piece)
 
     def checked_chunks(self, segments: deque[RemoteSegment], response: ResponseBuilder) -> Iterator[Chunk]:
-        """A take was heard before it is sent, so its words come with it."""
+        """Yields each segment's best take. It was aligned before it is sent, so its words come with it."""
         while segments:
             take = self.best_take(segments.popleft())
             chunk = response.add(take.segment, take.piece)
-            words = take.hearing.words(self._request.text, chunk.current_segment["start"])
+            words = take.alignment.words(self._request.text, chunk.current_segment["start"])
             yield replace(chunk, words=words) if self._request.word_timestamps else chunk
 
     def best_take(self, first: RemoteSegment) -> Take:
@@ -126,12 +131,12 @@ class _Speaker:
                     self._context, self._request, self._text, self._conditioning, first.index, seed
                 )
             piece = self._render_whole(segment)
-            return Take(segment, piece, self.hear(segment.index, piece.audio))
+            return Take(segment, piece, self.align(segment.index, piece.audio))
 
         return best_take(make, self._request.max_takes)
 
-    def hear(self, index: int, audio: np.ndarray) -> Hearing:
-        return hear(self._context, self._text.transcripts[index], self._text.language, audio)
+    def align(self, index: int, audio: np.ndarray) -> Alignment:
+        return align(self._context, self._text.transcripts[index], self._text.language, audio)
 
     def _render_whole(self, segment: RemoteSegment) -> AudioPiece:
         codes = segment.decode()

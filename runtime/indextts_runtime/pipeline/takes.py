@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..aligner.faults import Verdict
+from .alignment import Alignment
 from .chunking import AudioPiece
-from .hearing import Hearing
 from .remote_stages import RemoteSegment
 
 CUT_OFF = Verdict(["decoding ran to max_mel_tokens"], 100.0)
@@ -21,10 +21,10 @@ class Take:
 
     segment: RemoteSegment
     piece: AudioPiece
-    hearing: Hearing
+    alignment: Alignment
 
     def verdict(self) -> Verdict:
-        heard = self.hearing.verdict(self.piece.audio)
+        heard = self.alignment.verdict(self.piece.audio)
         return CUT_OFF + heard if self.segment.finish_reason == "length" else heard
 
 

@@ -8,11 +8,12 @@ relay passes on every byte but those of a refused request.
 import asyncio
 import json
 import re
-import resource
 import socket
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+
+from ..open_files import allow_many_files
 
 BLOCK = 1 << 18
 MAX_CONNECTIONS = 4096
@@ -55,9 +56,7 @@ class Relay:
         self._triton_socket = triton_socket
         self._allowed_hosts = {_host(name) for name in allowed_hosts}
         self._connections: set[asyncio.Task[None]] = set()
-        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-        self._max_connections = min(MAX_CONNECTIONS, (most_files - SPARE_FILES) // 2)
+        self._max_connections = min(MAX_CONNECTIONS, (allow_many_files() - SPARE_FILES) // 2)
 
     async def serve(self, listener: socket.socket, stop: asyncio.Event) -> None:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # A small chunk would wait 40 ms.

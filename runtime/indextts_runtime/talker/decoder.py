@@ -64,10 +64,10 @@ class Decoder:
 
     def prefill(self, sequence: int, prompt: Prompt) -> DecoderOutput:
         if sequence in self._sequences:
-            raise InvalidInput(f"sequence {sequence} has already started")
+            raise InvalidInput("", f"sequence {sequence} has already started")
         search = Search(prompt.sampling, prompt.segment, self._spec)
         if search.num_beams > self.slots:
-            raise InvalidInput(f"num_beams may be at most {self.slots}, the slots of this server's cache")
+            raise InvalidInput("num_beams", f"may be at most {self.slots}, the slots of this server's cache")
         if search.num_beams > self._free_slot_count:
             raise Unavailable("every slot of the decoder's cache is in use")
 
@@ -80,7 +80,7 @@ class Decoder:
 
     def decode(self, sequences: list[int], steps: int) -> DecoderOutput:
         if unknown := set(sequences) - set(self._sequences):
-            raise InvalidInput(f"sequences must have been started; {sorted(unknown)} have not")
+            raise InvalidInput("sequences", f"must have been started; {sorted(unknown)} have not")
         self._read_waiting_prompts()
         while steps and self._live:
             steps -= self._decode_steps(steps)

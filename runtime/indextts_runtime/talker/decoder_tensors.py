@@ -25,7 +25,9 @@ def read_prompt(tensors: Tensors, manifest: Manifest) -> Prompt:
     spec, ids = manifest.talker, tensors["text_ids"]
     most = manifest.text.max_tokens + 2
     if not 2 <= len(ids) <= most or ids.min() < 0 or ids.max() >= spec.text_ids:
-        raise InvalidInput(f"text_ids must be 2 to {most} ids for each segment, each below {spec.text_ids}")
+        raise InvalidInput(
+            "text_ids", f"must be 2 to {most} ids for each segment, each below {spec.text_ids}"
+        )
     return Prompt(
         speaker_latents=read_array(tensors, "speaker_latents", spec.speaker_rows, spec.width),
         emotion=read_array(tensors, "emotion", spec.width),

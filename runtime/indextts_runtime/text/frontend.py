@@ -9,9 +9,12 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 from pathlib import Path
 
+from indextts_protocol.errors import Reason
+from indextts_protocol.markup import ANNOTATION, has_words
+from indextts_protocol.speech import Transcript
 from indextts_protocol.table import TABLE
 
-from ..errors import NOTHING_TO_SPEAK, InvalidInput
+from ..errors import InvalidInput
 from ..repository.parts import Repository
 from .characters import clean_characters
 from .languages import EMBEDDED_LANGUAGES, guess_language
@@ -20,18 +23,18 @@ from .nemo import NemoGrammars
 from .normalize.glossary import EXPORTED_GLOSSARY, Glossary, merge_glossaries, parse_glossary, read_glossary
 from .normalize.sections import Reading, Section
 from .normalize.terms import Terms
-from .readings import ANNOTATION, without_marks
+from .readings import without_marks
 from .segment.duration import MAX_SEGMENT_SECONDS, expected_seconds
 from .segment.segments import SOUND, cut_segments
 from .segment.sentences import UNITS, SentenceEnds, find_ends
-from .segment.words import Transcript, transcribe
+from .segment.words import transcribe
 from .tokenize.byte_pairs import BytePairs
 from .tokenize.punctuation import fold_string
 from .tokenize.sentence_pieces import SentencePieces
 from .tokenize.tokenizer import Tokenizer, TokenSpan, warn_of_unknown
 from .traced import TracedText
 
-MAX_CHARACTERS = 20_000
+MAX_CHARACTERS = int(TABLE["text"].high)
 START_ID, STOP_ID = 0, 1
 DEFAULT_LIMIT: int = TABLE["max_text_tokens_per_segment"].default
 LEAST_LOWERED_LIMIT = 16  # One very long reading must not cut the rest of its text to pieces.
@@ -135,7 +138,7 @@ class TextPreparer:
             spans = self._split_as_typed(text, language, limit, seconds, warnings)
             pauses = [NO_BREAK] * (len(spans) + 1)
         if not spans:
-            raise InvalidInput(NOTHING_TO_SPEAK)
+            raise _nothing_to_speak()
 
         typed_parts = _divide_typed_text(text, [span.origin for span in spans], has_markup=normalize)
         segments = [self._segment(span, part) for span, part in zip(spans, typed_parts, strict=True)]
@@ -147,7 +150,7 @@ class TextPreparer:
     ) -> SentenceEnds:
         """Says where `text`, which follows `before`, can be divided into sentences or clauses."""
         if unit not in UNITS:
-            raise InvalidInput(f"split must be {' or '.join(UNITS)}")
+            raise InvalidInput("split", f"must be {' or '.join(UNITS)}")
         # A tag that is only begun is no mistake yet.
         text = text if is_whole else UNFINISHED_TAG.sub("", text)
 
@@ -188,7 +191,7 @@ class TextPreparer:
         spans: list[TokenSpan] = []
         pauses = [NO_BREAK]
         for text, typed, pause in sections:
-            if _has_words(text.text):
+            if has_words(text.text):
                 added = self._cut_section(text, typed, language, limit, seconds)
                 spans += added
                 pauses += [NO_BREAK] * len(added)
@@ -229,7 +232,7 @@ class TextPreparer:
         # The official talker drops these two ids from inside the text, where in 2.5 they are `!` and `"`.
         ids = [id_ for id_ in span.ids if id_ not in (START_ID, STOP_ID)]
         if len(ids) > self._max_tokens:
-            raise InvalidInput(f"text has a <word|reading> of more than {self._max_tokens} tokens")
+            raise InvalidInput("text", f"has a <word|reading> of more than {self._max_tokens} tokens")
         return TextSegment(typed, span.spoken, [START_ID, *ids, STOP_ID], span.normalized)
 
 
@@ -241,7 +244,7 @@ class TextFrontend(TextPreparer):
         exported = repository.root / EXPORTED_GLOSSARY
         setting = repository.settings.glossary
         glossary = merge_glossaries(
-            read_glossary(exported, is_exported=True) if exported.exists() else {},
+            read_glossary(exported) if exported.exists() else {},
             read_glossary(Path(setting)) if setting else {},
         )
         tokenizer = TOKENIZERS[spec.tokenizer](repository.root / spec.vocabulary)
@@ -254,24 +257,26 @@ def spoken_form(text: str, language: str, glossary: Glossary, warnings: list[str
     reading = Reading(text, Terms(glossary), NemoGrammars(), True, warnings)
     language = reading.guess if language.lower() == "auto" else language.lower()
     if language not in (*EMBEDDED_LANGUAGES, "zhen"):
-        raise InvalidInput(f"lang must be auto or a language's code, such as en or zh, not {language!r}")
+        raise InvalidInput("lang", f"must be auto or a language's code, such as en or zh, not {language!r}")
     parts = [section.spoken.text for section in reading.sections(language, range(len(text)))]
-    if not any(map(_has_words, parts)):
-        raise InvalidInput(NOTHING_TO_SPEAK)
+    if not any(map(has_words, parts)):
+        raise _nothing_to_speak()
     return without_marks(fold_string(" ".join(parts)))
 
 
 def _check_text(text: str) -> None:
     if len(text) > MAX_CHARACTERS:
-        raise InvalidInput(f"text may have at most {MAX_CHARACTERS:,} characters; this has {len(text):,}")
+        raise InvalidInput("text", f"may have at most {MAX_CHARACTERS:,} characters; this has {len(text):,}")
     if SURROGATE.search(text):
-        raise InvalidInput("text must be UTF-8")
-    if not _has_words(text):
-        raise InvalidInput(NOTHING_TO_SPEAK)
+        raise InvalidInput("text", "must be UTF-8")
+    if not has_words(text):
+        raise _nothing_to_speak()
 
 
-def _has_words(text: str) -> bool:
-    return any(character.isalnum() for character in text)
+def _nothing_to_speak() -> InvalidInput:
+    return InvalidInput(
+        "text", "has nothing to speak; it must hold a letter or a digit", Reason.NOTHING_TO_SPEAK
+    )
 
 
 def _divide_typed_text(text: str, origins: list[int], has_markup: bool) -> list[str]:

@@ -6,6 +6,8 @@ a reading, and to hide a reading's letters and digits from the rules that follow
 
 import re
 
+from indextts_protocol.markup import ANNOTATION
+
 from .languages import PINYIN_WORD, SYLLABLE
 from .traced import TracedText
 
@@ -16,15 +18,6 @@ MARKS = PHONEMES + PINYIN
 READING = re.compile(f"([{MARKS}].*?[{MARKS}])")
 COMMON_HAN = re.compile("[\u4e00-\u9fff]")
 KANA = re.compile("[\u3040-\u309f]+|[\u30a0-\u30ff]+")
-# This is stricter than the official pattern, which takes `a < b | c > d` for an annotation.
-ANNOTATION = re.compile(
-    r"""
-    <  (?![ ]) ([^<|>\n]++) (?<![ ])    # the word, with no space at either end
-    \| (?![ ]) ([^<|>\n]++) (?<![ ])    # its reading, likewise
-    >
-    """,
-    re.VERBOSE,
-)
 PINYIN_RUN = re.compile(rf"{PINYIN_WORD.pattern} (?: [ ] {PINYIN_WORD.pattern} )*", re.VERBOSE)
 PRODUCT_NAME = re.compile("[AEO][1-5]|BO[135]|SE[1-5]")  # BO5 is "best of five".
 # A reading is hidden by moving its ASCII characters into this range.

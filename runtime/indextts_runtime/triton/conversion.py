@@ -2,11 +2,12 @@
 
 import logging
 import os
-import re
 import traceback
 from typing import Any
 
 import triton_python_backend_utils as backend
+
+from indextts_protocol.errors import TRITON_GAVE_UP, TRITON_LACKS_MODEL, TRITON_STOPPING, Failure
 
 from ..engines.cuda_faults import fatal_cuda_error
 from ..errors import Cancelled, InvalidInput, RequestError, TimedOut, Unavailable, first_line
@@ -15,7 +16,7 @@ from ..tensors import Tensors
 
 # Triton's error codes are given by name, because the backend fills in its module only after it has
 # imported the model.
-TRITON_ERROR_NAMES = {
+TRITON_ERROR_NAMES: dict[type[RequestError], str] = {
     InvalidInput: "INVALID_ARG",
     Unavailable: "UNAVAILABLE",
     Cancelled: "CANCELLED",
@@ -23,11 +24,6 @@ TRITON_ERROR_NAMES = {
     RequestError: "INTERNAL",
 }
 ERRORS_BY_STATUS = {kind.status: kind for kind in TRITON_ERROR_NAMES}
-# An ensemble puts its own words in front of a step's message.
-STATUS_AND_MESSAGE = re.compile(f"({'|'.join(ERRORS_BY_STATUS)}): (.*)", re.DOTALL)
-# Triton 2.51 and the image's 26.03 both use these words. They only hasten what the supervisor would find.
-NOT_LOADED = re.compile(r"Model '(\w+)' is not ready|Request for unknown model: '(\w+)'")
-GIVEN_UP = re.compile(r"Stub process .*is not healthy|Failed to obtain the health mutex")
 
 
 def to_triton(tensors: Tensors) -> list[Any]:
@@ -56,27 +52,27 @@ def error_response(error: Exception, private: bool) -> Any:
         AdmissionGate().report_failure()
         error = RequestError("the server failed; its log has the cause")
     code = getattr(backend.TritonError, TRITON_ERROR_NAMES[type(error)])
-    # The status is in the message too, as streams and the `generate` routes lose the code.
-    return backend.InferenceResponse(error=backend.TritonError(f"{error.status}: {error}", code))
+    return backend.InferenceResponse(error=backend.TritonError(error.failure().encode(), code))
 
 
 def outputs_of(response: Any, request_id: str) -> Tensors:
     """Returns the outputs of a BLS call, or raises the error that the called model raised."""
-    if response.has_error():
-        message = response.error().message().replace(request_id, "")
-        if message.endswith("Server not ready"):
-            raise Unavailable("the server is stopping")
-        match = STATUS_AND_MESSAGE.search(message)
-        if not match and GIVEN_UP.search(message):
-            _ask_for_restart()
-        if not match and (absent := NOT_LOADED.search(message)):
-            raise Unavailable(f"the model '{absent[1] or absent[2]}' is not loaded")
-        if not match:
-            AdmissionGate().report_failure()  # Another Triton may give a model up in other words.
-            raise RequestError(message)
-        status, reason = match.groups()
-        raise ERRORS_BY_STATUS[status](reason)
-    return from_triton(response.output_tensors())
+    if not response.has_error():
+        return from_triton(response.output_tensors())
+    message = response.error().message().replace(request_id, "")
+    if failure := Failure.decode(message):
+        if failure.reason:
+            problem = failure.message.removeprefix(failure.input_name).lstrip()
+            raise InvalidInput(failure.input_name, problem, failure.reason)
+        raise ERRORS_BY_STATUS[failure.status](failure.message)
+    if TRITON_STOPPING.search(message):
+        raise Unavailable("the server is stopping")
+    if TRITON_GAVE_UP.search(message):  # This only hastens what the supervisor would find.
+        _ask_for_restart()
+    if absent := TRITON_LACKS_MODEL.search(message):
+        raise Unavailable(f"the model '{absent[1]}' is not loaded")
+    AdmissionGate().report_failure()  # Another Triton may give a model up in other words.
+    raise RequestError(message)
 
 
 def _exit_if_cuda_is_lost() -> None:

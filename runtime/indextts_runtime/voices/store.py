@@ -19,6 +19,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from indextts_protocol.errors import Reason
+from indextts_protocol.voices import folded_name
+
 from ..errors import InvalidInput, RequestError
 from ..inputs.clips import MAX_CLIP_BYTES
 from ..settings import Settings
@@ -114,7 +117,7 @@ class VoiceStore:
         except FileNotFoundError:
             raise _unknown_voice(name, input_name) from None
         except UnreadableVoice as error:
-            raise InvalidInput(f"{input_name} {name!r} cannot be used: {error}") from error
+            raise InvalidInput(input_name, f"{name!r} cannot be used: {error}") from error
 
     def entries(self, only: str = "") -> tuple[list[dict[str, Any]], list[str]]:
         """Returns the voices by name, or `only` that one, and a warning for each file that cannot be read."""
@@ -133,9 +136,8 @@ class VoiceStore:
         """Returns the file for a name. Names that differ only in case or in Unicode form share a file."""
         name = name.strip()
         if not 1 <= len(name) <= MAX_NAME or any(unicodedata.category(letter) == "Cc" for letter in name):
-            raise InvalidInput(f"{input_name} must be 1 to {MAX_NAME} characters, with no control characters")
-        key = unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
-        return self._folder / (hashlib.sha256(key.encode()).hexdigest() + SUFFIX)
+            raise InvalidInput(input_name, f"must be 1 to {MAX_NAME} characters, with no control characters")
+        return self._folder / (hashlib.sha256(folded_name(name).encode()).hexdigest() + SUFFIX)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -208,4 +210,6 @@ def _checked_entry(header: dict[str, Any]) -> dict[str, Any]:
 
 
 def _unknown_voice(name: str, input_name: str) -> InvalidInput:
-    return InvalidInput(f"{input_name} must be a registered voice, and there is none called {name!r}")
+    return InvalidInput(
+        input_name, f"must be a registered voice, and there is none called {name!r}", Reason.VOICE_NOT_FOUND
+    )

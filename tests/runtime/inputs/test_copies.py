@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 from typing import get_args, get_type_hints
 
 import pytest
@@ -17,7 +15,6 @@ from indextts_export.graphs.limits import GRAPH_LIMITS
 from indextts_export.graphs.target import Target
 from indextts_protocol.table import EMOTIONS, TABLE, Inputs
 from indextts_runtime.inputs.params import FlowParams, SamplingParams
-from indextts_runtime.text import frontend
 from testkit.conformance.kit import FULL, KIT
 from testkit.paths import CHECKOUT
 from tools.generate_inputs import GENERATED, regenerated
@@ -90,15 +87,6 @@ def test_the_command_line_sends_each_control_with_its_type(name, tmp_path):
     assert (tensors[name].dtype, tensors[name].shape) == (dtype, (entry.length,))
 
 
-def test_the_client_can_import_the_table_without_the_servers_dependencies():
-    script = (
-        "import sys; before = set(sys.modules); import indextts_protocol.table; "
-        "print(*{name.partition('.')[0] for name in set(sys.modules) - before})"
-    )
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert set(loaded) - sys.stdlib_module_names == {"indextts_runtime"}
-
-
 @pytest.mark.parametrize("name", FULL)
 def test_the_bounds_are_those_of_the_official_checkpoints(name):
     files = json.loads((KIT / "manifests" / f"{name}.json").read_bytes())["files"]
@@ -113,10 +101,6 @@ def test_the_default_steps_are_those_of_the_presets():
     exact, fast = (Target("onnxruntime", "float32", "cpu", preset).solver[0] for preset in ("exact", "fast"))
     assert TABLE["diffusion_steps"].default == exact
     assert TABLE["diffusion_steps"].default_in_words.startswith(f"{exact}, or {fast} with the `fast` preset")
-
-
-def test_the_text_frontend_takes_the_longest_text():
-    assert TABLE["text"].high == frontend.MAX_CHARACTERS
 
 
 def test_the_web_page_keeps_to_the_ranges():

@@ -99,11 +99,6 @@ def test_case_apostrophes_and_regions(write, glossary, typed, spoken):
     assert said(typed, glossary=read_glossary(write(glossary.encode()))) == spoken
 
 
-def test_a_glossary_that_an_earlier_release_exported_still_opens(write):
-    glossary = read_glossary(write(b"SQL: {english: sequel, zh: S Q L}"), is_exported=True)
-    assert glossary == {"SQL": {"zh": "S Q L"}}
-
-
 def test_a_requests_glossary_wins_and_is_forgotten_afterwards():
     preparer = TextPreparer(tokenizer("2.5"), 600, {"SQL": {"*": "sequel"}, "GUI": {"*": "gooey"}})
 

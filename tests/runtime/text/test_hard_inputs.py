@@ -25,7 +25,7 @@ SPOKEN = [
     "The ferry leaves at ten thirty A M on March fourth, twenty twenty seven.",
     "列车二零二七年三月四日十八点零五分发车,大约三到五天送到.",
     "It was one thousand two hundred ninety-nine dollars and ninety-nine cents, now eight hundred fifty "
-    "pounds, in a two point four million dollars sale.",
+    "pounds, in a two point four million dollar sale.",
     "原价一千二百八十元,海外售价一百九十九美元.",
     "这枚戒指,只有二点六克,气温负五摄氏度,风速每小时十二公里.",
     "Print twenty copies on A four paper, five millimeters from the edge.",

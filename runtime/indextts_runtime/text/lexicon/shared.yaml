@@ -1,5 +1,5 @@
 # These tables serve every language. A language's own file may add to each, or replace an entry.
-# docs/use/text.md says how to extend them.
+# docs/internals/design.md says how to extend them.
 
 # Each symbol has the name of its unit in Unicode's locale data (CLDR), which has the words.
 # In a language's file, an entry may be its words: [singular, plural].

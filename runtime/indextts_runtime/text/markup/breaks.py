@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from indextts_protocol.markup import BREAK
+
 from ...errors import InvalidInput
 from ..traced import TracedText
 
@@ -11,17 +13,7 @@ MAX_BREAK_MS = 10_000
 MAX_TOTAL_MS = 600_000
 STRENGTHS_MS = {"none": 0, "x-weak": 100, "weak": 250, "medium": 500, "strong": 750, "x-strong": 1200}
 
-# This matches whatever is meant as a break, so that a misspelt one is refused and not read aloud.
-ATTEMPTED_TAG = re.compile(
-    r"""
-    <break
-    (?: \s*+ /?>                                # no attribute
-      | \s++ (?: \d | \w++\s*+= ) [^<>]*+ >?    # or a number or any attribute, even if the tag is not closed
-    )
-    (?:</break>)?
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
+
 TAG = re.compile(
     r"""
     <break \s+ time \s* = \s*
@@ -41,11 +33,11 @@ BY_STRENGTH = re.compile(
 def split_at_breaks(text: TracedText) -> Iterator[tuple[TracedText, int]]:
     """Yields each section of the text, with the milliseconds of the break after it, or `NO_BREAK`."""
     start = total = 0
-    for tag in ATTEMPTED_TAG.finditer(text.text):
+    for tag in BREAK.finditer(text.text):
         pause = _milliseconds(tag[0])
         total += pause
         if total > MAX_TOTAL_MS:
-            raise InvalidInput(f"text may have breaks of at most {MAX_TOTAL_MS // 1000} s in all")
+            raise InvalidInput("text", f"may have breaks of at most {MAX_TOTAL_MS // 1000} s in all")
         yield text[start : tag.start()], pause
         start = tag.end()
     yield text[start:], NO_BREAK
@@ -61,6 +53,7 @@ def _milliseconds(tag: str) -> int:
         if length <= MAX_BREAK_MS:
             return round(length)
     raise InvalidInput(
-        f'text has a bad break, {tag[:60]}; write <break time="400ms"/> or <break time="1.5s"/>, '
-        f"of at most {MAX_BREAK_MS // 1000} s"
+        "text",
+        f'has a bad break, {tag[:60]}; write <break time="400ms"/> or <break time="1.5s"/>, '
+        f"of at most {MAX_BREAK_MS // 1000} s",
     )

@@ -4,10 +4,11 @@ import html
 import re
 from typing import NamedTuple
 
+from indextts_protocol.markup import BREAK
+
 from ..characters import clean_characters, remove_invisible
 from ..readings import hide_annotations
 from ..traced import TracedText
-from .breaks import ATTEMPTED_TAG
 from .elements import Words
 from .formulas import lift_formulas
 from .inserts import INSERT, Inserts
@@ -27,7 +28,7 @@ class Document(NamedTuple):
 
 def parse_document(typed: TracedText, marks_readings: bool, warnings: list[str]) -> Document:
     inserts = Inserts()
-    text = remove_invisible(typed.replace(ATTEMPTED_TAG, " "))
+    text = remove_invisible(typed.replace(BREAK, " "))
     text = hide_annotations(lift_formulas(text, inserts), marks_readings)
     text = text.replace(OPERATOR_STARS, lambda stars: STAR * len(stars[0]))
     words = Words(inserts, origin=0)

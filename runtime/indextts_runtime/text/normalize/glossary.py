@@ -1,6 +1,5 @@
 """Reads glossaries, the YAML that lists terms and how to say them."""
 
-import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -23,10 +22,9 @@ class _Mistake(Exception):
     """Something is wrong with a glossary. The message continues a sentence that starts with its name."""
 
 
-def read_glossary(path: Path, is_exported: bool = False) -> Glossary:
-    """An earlier release may have exported a language that has no effect. That only gets a warning."""
+def read_glossary(path: Path) -> Glossary:
     try:
-        return _parse(path.read_bytes(), is_exported)  # Given bytes, YAML finds the encoding.
+        return _parse(path.read_bytes())  # Given bytes, YAML finds the encoding.
     except OSError as error:
         raise SetupError(f"cannot read the glossary {path}: {error.strerror}") from None
     except _Mistake as mistake:
@@ -36,9 +34,9 @@ def read_glossary(path: Path, is_exported: bool = False) -> Glossary:
 def parse_glossary(content: str) -> Glossary:
     """Reads the glossary of a request."""
     try:
-        return _parse(content, is_exported=False)
+        return _parse(content)
     except _Mistake as mistake:
-        raise InvalidInput(f"glossary {mistake}") from None
+        raise InvalidInput("glossary", f"{mistake}") from None
 
 
 def merge_glossaries(base: Glossary, overrides: Glossary) -> Glossary:
@@ -47,7 +45,7 @@ def merge_glossaries(base: Glossary, overrides: Glossary) -> Glossary:
     return {term: entry for term, entry in base.items() if term.lower() not in replaced} | overrides
 
 
-def _parse(content: bytes | str, is_exported: bool) -> Glossary:
+def _parse(content: bytes | str) -> Glossary:
     try:
         # This loader keeps `no` and `007` as text.
         entries = yaml.load(content, Loader=yaml.BaseLoader) or {}
@@ -60,10 +58,10 @@ def _parse(content: bytes | str, is_exported: bool) -> Glossary:
             raise _Mistake(
                 f"has a term that is not text of at most {MAX_TERM_CHARACTERS:,} characters: {term[:60]!r}"
             )
-    return {term.strip(): _readings(term, entry, is_exported) for term, entry in entries.items()}
+    return {term.strip(): _readings(term, entry) for term, entry in entries.items()}
 
 
-def _readings(term: str, entry: Any, is_exported: bool) -> dict[str, str]:
+def _readings(term: str, entry: Any) -> dict[str, str]:
     given = dict(entry) if isinstance(entry, dict) else {ANY_LANGUAGE: entry}
     is_case_sensitive = given.pop(CASE_SENSITIVE, "false")
     if is_case_sensitive not in ("true", "false", "True", "False", "yes", "no"):
@@ -76,16 +74,12 @@ def _readings(term: str, entry: Any, is_exported: bool) -> dict[str, str]:
     for key, text in given.items():
         # A tag such as en-US stands for its language.
         language = ANY_LANGUAGE if key == "reading" else re.split("[-_]", key.lower())[0]
-        if language not in readings and language in (ANY_LANGUAGE, *EMBEDDED_LANGUAGES):
-            readings[language] = text.strip()
-            continue
-        mistake = _Mistake(
-            f"has {key!r} under {term!r}, which is not a language, or not a new one. "
-            "Terms belong at the top level, each with a reading or with languages such as `en` and `zh`"
-        )
-        if not is_exported:
-            raise mistake
-        logging.warning("the exported glossary %s", mistake)
+        if language in readings or language not in (ANY_LANGUAGE, *EMBEDDED_LANGUAGES):
+            raise _Mistake(
+                f"has {key!r} under {term!r}, which is not a language, or not a new one. "
+                "Terms belong at the top level, each with a reading or with languages such as `en` and `zh`"
+            )
+        readings[language] = text.strip()
     return readings
 
 

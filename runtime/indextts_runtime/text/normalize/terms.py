@@ -41,7 +41,7 @@ class Terms:
                 return match[0]
             added += len(reading)
             if added > MAX_GROWTH * (len(text.text) + MAX_GROWTH):
-                raise InvalidInput(f"glossary may make the text at most {MAX_GROWTH} times as long")
+                raise InvalidInput("glossary", f"may make the text at most {MAX_GROWTH} times as long")
             # `.json` in `a.json` must not run into the word before it.
             words = _clean(reading)
             if match.start() > 0 and WORD_CHARACTER.match(match.string, match.start() - 1):

@@ -3,10 +3,12 @@
 import re
 import unicodedata
 from bisect import bisect_right
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
 
-from ..readings import ANNOTATION, MARKS
+from indextts_protocol.markup import ANNOTATION
+from indextts_protocol.speech import Transcript, TypedWord
+
+from ..readings import MARKS
 from ..traced import TracedText
 from .segments import UNSPACED
 
@@ -21,7 +23,7 @@ CLOSING_MARKUP = re.compile(r"[\s*_`~|\]]*+(?:$|(?<=\])\(|<[/a-zA-Z])|\s*\n")
 
 
 @dataclass(frozen=True)
-class Word:
+class SpokenWord:
     """Holds a word of spoken text, where it starts there, and the spaces and marks that follow it."""
 
     text: str
@@ -29,49 +31,24 @@ class Word:
     gap: str
 
 
-@dataclass(frozen=True)
-class TypedWord:
-    """Says where a word is in the request's text, and which of its segment's spoken words say it."""
-
-    start: int
-    end: int
-    first_spoken: int
-    last_spoken: int
-    # This is false for a name, a number or a reading, which a recogniser may well spell another way.
-    is_plain: bool = False
+def plain_words(transcript: Transcript) -> list[bool]:
+    """Says of each spoken word whether it is a plain one."""
+    plain = {word.first_spoken for word in transcript.words if word.is_plain}
+    return [index in plain for index in range(len(split_words(transcript.text)))]
 
 
-@dataclass(frozen=True)
-class Transcript:
-    """Holds a segment's text as the aligner is to hear it, and its words as they were typed."""
-
-    text: str
-    words: list[TypedWord]
-
-    def plain_words(self) -> list[bool]:
-        """Says of each spoken word whether it is a plain one."""
-        plain = {word.first_spoken for word in self.words if word.is_plain}
-        return [index in plain for index in range(len(split_words(self.text)))]
-
-    @classmethod
-    def read(cls, values: list[Any]) -> Self:
-        """Undoes `dataclasses.astuple`, in which form a transcript travels between models."""
-        text, words = values
-        return cls(text, [TypedWord(*word) for word in words])
-
-
-def split_words(text: str) -> list[Word]:
-    """Each Han character and each kana is a word."""
+def split_words(text: str) -> list[SpokenWord]:
+    """Divides spoken text into words. Each Han character and each kana is one."""
     found = list(WORD.finditer(text))
     ends = [match.start() for match in found[1:]] + [len(text)]
     return [
-        Word(match[0], match.start(), text[match.end() : end])
+        SpokenWord(match[0], match.start(), text[match.end() : end])
         for match, end in zip(found, ends, strict=False)
     ]
 
 
 def transcribe(spoken: TracedText, typed: str, own: range) -> Transcript:
-    """`spoken` is the segment that comes from the part `own` of the request's text `typed`."""
+    """Makes the transcript of the segment `spoken`, which comes from the part `own` of the text `typed`."""
 
     def as_letters(reading: re.Match[str]) -> str:
         annotation = ANNOTATION.match(typed, spoken.origins[reading.start()])
@@ -83,7 +60,7 @@ def transcribe(spoken: TracedText, typed: str, own: range) -> Transcript:
     for index, word in enumerate(spoken_words):
         start, end = _typed_place(text, word, typed, own.stop)
         if groups and _is_one_word(typed, groups[-1].end, start):
-            groups[-1] = replace(groups[-1], end=max(end, groups[-1].end), last_spoken=index)
+            groups[-1] = groups[-1]._replace(end=max(end, groups[-1].end), last_spoken=index)
         else:
             groups.append(TypedWord(start, end, index, index))
 
@@ -91,14 +68,14 @@ def transcribe(spoken: TracedText, typed: str, own: range) -> Transcript:
         said = spoken_words[word.first_spoken]
         is_as_typed = typed[word.start : word.end].casefold() == said.text.casefold()
         is_name = said.text.istitle() and text.text[: said.start].rstrip()[-1:].isalnum()
-        return replace(word, is_plain=is_as_typed and not is_name and not re.search(r"\d", said.text))
+        return word._replace(is_plain=is_as_typed and not is_name and not re.search(r"\d", said.text))
 
     # An expression that had to be cut belongs to the segment in which it starts.
     words = [word for group in groups if group.start in own for word in _apart(group, typed, spoken_words)]
     return Transcript(text.text, list(map(judged, words)))
 
 
-def _apart(group: TypedWord, typed: str, spoken: list[Word]) -> list[TypedWord]:
+def _apart(group: TypedWord, typed: str, spoken: list[SpokenWord]) -> list[TypedWord]:
     """Frees the words at an expression's ends that are said as typed, as in "12 apples" or "May 5"."""
     parts = split_words(typed[group.start : group.end])
     if not 2 <= len(parts) <= MAX_PARTS or group.first_spoken == group.last_spoken:
@@ -109,15 +86,14 @@ def _apart(group: TypedWord, typed: str, spoken: list[Word]) -> list[TypedWord]:
         end = group.start + len(typed[group.start : start].rstrip())
         if not _is_one_word(typed, end, start) and (end < start or UNSPACED.match(last.text)):
             own = TypedWord(start, start + len(last.text), group.last_spoken, group.last_spoken)
-            return [*_apart(replace(group, end=end, last_spoken=group.last_spoken - 1), typed, spoken), own]
+            return [*_apart(group._replace(end=end, last_spoken=group.last_spoken - 1), typed, spoken), own]
     if (
         first.text.casefold() == spoken[group.first_spoken].text.casefold()
         and first.gap[:1] == " "
         and not first.start
     ):
         own = TypedWord(group.start, group.start + len(first.text), group.first_spoken, group.first_spoken)
-        rest = replace(
-            group,
+        rest = group._replace(
             start=group.end - len(typed[own.end : group.end].lstrip()),
             first_spoken=own.first_spoken + 1,
         )
@@ -125,7 +101,7 @@ def _apart(group: TypedWord, typed: str, spoken: list[Word]) -> list[TypedWord]:
     return [group]
 
 
-def _typed_place(text: TracedText, word: Word, typed: str, typed_end: int) -> tuple[int, int]:
+def _typed_place(text: TracedText, word: SpokenWord, typed: str, typed_end: int) -> tuple[int, int]:
     last = word.start + len(word.text) - 1
     start, origin = text.origins[word.start], text.origins[last]
     if annotation := ANNOTATION.match(typed, start):

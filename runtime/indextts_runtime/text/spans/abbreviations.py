@@ -27,7 +27,7 @@ def dot_before_a_capital(span: Span) -> str:
     """After "St." or "etc.", unlike "U.S.", any capitalised word that no other follows starts a sentence."""
     return (
         "."
-        if span[0].endswith(".") and span.is_before(r" [A-Z][a-z]+,? (?![A-Z][a-z])")
+        if span[0].endswith(".") and span.precedes_pattern(r" [A-Z][a-z]+,? (?![A-Z][a-z])")
         else dot_if_last(span)
     )
 
@@ -44,8 +44,8 @@ class Connective(SpanClass):
         return rf"{START} {any_of(lexicon.table('connectives'))} (?: (?<=[./º°)]) | {WORD_END} (?![\d/]) )"
 
     def fits(self, span: Span) -> bool:
-        return not (span[0] == "w/" and not span.is_before(" ")) and not (
-            span[0] == "c/" and span.is_before(r" ?\d")
+        return not (span[0] == "w/" and not span.precedes_pattern(" ")) and not (
+            span[0] == "c/" and span.precedes_pattern(r" ?\d")
         )
 
     def read(self, span: Span) -> str:
@@ -62,11 +62,11 @@ class Street(SpanClass):
             return True
         if not short.istitle():
             return False
-        before_a_name = span.is_before(" ?[A-Z]") and not dot_if_last(span)
+        before_a_name = span.precedes_pattern(" ?[A-Z]") and not dot_if_last(span)
         if short in span.lexicon.table("titles") and before_a_name:
             return short == "St" and bool(NAME.search(span.before))
         has_dot = span[0].endswith(".") and short != "Dr"  # Without a name before it, that is a doctor.
-        return has_dot or span.is_after(r"[A-Z][a-z]+ ") or short == "Hwy"
+        return has_dot or span.follows_pattern(r"[A-Z][a-z]+ ") or short == "Hwy"
 
     def read(self, span: Span) -> str:
         return span.lexicon.table("streets")[span["short"].title()] + dot_before_a_capital(span)
@@ -80,15 +80,15 @@ class Title(SpanClass):
     def fits(self, span: Span) -> bool:
         if span["short"] == "D":  # After a name, or before another, it is an initial.
             return (
-                span.is_before(" [A-ZÁÉÍÓÚ][a-zá-ú]")
+                span.precedes_pattern(" [A-ZÁÉÍÓÚ][a-zá-ú]")
                 and "." in span[0]
-                and not span.is_after(r"[A-Z][\w.]* ")
+                and not span.follows_pattern(r"[A-Z][\w.]* ")
             )
-        return "." in span[0] or span.is_before(r" [A-ZÁÉÍÓÚ][a-zá-ú'’.]")  # Gen Z is no general.
+        return "." in span[0] or span.precedes_pattern(r" [A-ZÁÉÍÓÚ][a-zá-ú'’.]")  # Gen Z is no general.
 
     def read(self, span: Span) -> str:
         words = span.lexicon.table("titles")[span["short"]]
-        if span.language == "es" and span.is_after(r"\b[Ll]a "):
+        if span.language == "es" and span.follows_pattern(r"\b[Ll]a "):
             words = re.sub("o$|(?<=or)$", "a", words)
         return words + ("" if span.after.strip() else dot_if_last(span))
 
@@ -100,7 +100,9 @@ class BeforeNumber(SpanClass):
         return rf"{START} (?P<short>{any_of(lexicon.table('before_numbers'))}) \. [ ]? (?=[$€£]?\d|[IVX]+\b)"
 
     def fits(self, span: Span) -> bool:
-        if span["short"] == "No" and span.is_after(r"""[,:] ["“‘']"""):  # Someone is quoted as refusing.
+        if span["short"] == "No" and span.follows_pattern(
+            r"""[,:] ["“‘']"""
+        ):  # Someone is quoted as refusing.
             return False
         takes_numerals = span["short"].lower() in ("vol", "ch", "cap", "art", "s", "pt", "bk")
         return span.after[0] not in "IVX" or takes_numerals
@@ -116,7 +118,7 @@ class LabelWord(SpanClass):
         return rf"(?<=[a-zá-ú,][ ]) {any_of(lexicon.table('labels'))} (?=[ ]?\d)"
 
     def fits(self, span: Span) -> bool:
-        return not span.is_after(", ") or span[0] != "No"
+        return not span.follows_pattern(", ") or span[0] != "No"
 
     def read(self, span: Span) -> str:
         return str(span.lexicon.table("labels")[span[0]])
@@ -151,9 +153,9 @@ class State(SpanClass):
         return rf"(?<=[ ]) {any_of(lexicon.table('states'))} \b"
 
     def fits(self, span: Span) -> bool:
-        if span.is_before(r",? \d{5}\b") and span.is_after("[a-z],? "):
+        if span.precedes_pattern(r",? \d{5}\b") and span.follows_pattern("[a-z],? "):
             return span[0] not in ("ID", "OR") or span.before.endswith(", ")
-        after_town = re.search(r"[A-Z][a-z]+, $", span.before) and span.is_before(r"[,.;)]|$")
+        after_town = re.search(r"[A-Z][a-z]+, $", span.before) and span.precedes_pattern(r"[,.;)]|$")
         return bool(after_town) and not span.lexicon.is_word(span[0].lower(), "not_state")
 
     def read(self, span: Span) -> str:

@@ -51,7 +51,7 @@ class AmountReader:
         return lexicon["-{}"].format(words) if is_negative and not sign_is_inside else words
 
     def _take_cents(self) -> int:
-        if self._decimals == ".00" and self._span.is_before("[元円]"):
+        if self._decimals == ".00" and self._span.precedes_pattern("[元円]"):
             self._decimals = ""
         if not self._cent_names or len(self._decimals) != len(".99") or self._scale or self._span["low"]:
             return 0
@@ -59,13 +59,13 @@ class AmountReader:
         return cents
 
     def _is_adjective(self) -> bool:
-        """English says "a five kilometer run". Money with a scale keeps its plural, as released seeds do."""
+        """Tells whether the amount describes a noun. English then has no plural: "a five kilometer run"."""
         span = self._span
-        if span.language != "en" or (self._currency and self._scale):
+        if span.language != "en":
             return False
-        is_before_a_noun = span.is_before("[- ][a-z]") and not span.precedes("not_noun")
+        is_before_a_noun = span.precedes_pattern("[- ][a-z]") and not span.precedes_cue("not_noun")
         is_hyphenated = bool(self._unit) and f"-{self._unit}" in span[0]
-        return is_hyphenated or (is_before_a_noun and span.directly_follows("determiner"))
+        return is_hyphenated or (is_before_a_noun and span.directly_follows_cue("determiner"))
 
     def _template(self, count: int) -> str:
         """Returns the words for the currency, unit or percent sign, with `{}` where the number goes."""
@@ -79,7 +79,7 @@ class AmountReader:
         if sign := span["percent"] or span["percent_first"]:
             return lexicon["{}" + sign]
         # Both ends of a Chinese range are percentages, as in 百分之三到百分之五.
-        is_low_percentage = span.language == "zh" and span.is_before(r"[-–~到至][\d.]{1,20}%")
+        is_low_percentage = span.language == "zh" and span.precedes_pattern(r"[-–~到至][\d.]{1,20}%")
         return lexicon["{}%"] if is_low_percentage else NO_UNIT
 
     def _number(self, template: str) -> str:
@@ -109,12 +109,12 @@ class AmountReader:
 def _read_bare_number(span: Span) -> str | None:
     """Returns the words for digits that stand alone, where they are not those of the plain number."""
     digits, language = span[0], span.language
-    is_discount = language == "zh" and re.fullmatch("[1-9]{2}", digits) and span.is_before("折")
+    is_discount = language == "zh" and re.fullmatch("[1-9]{2}", digits) and span.precedes_pattern("折")
     if is_discount or _is_serial_number(span):
         return read_digits(digits, span.lexicon)
     if language == "ar" and re.fullmatch(r"[1-9]\d{0,2}|20\d\d", digits):
         return span.helpers.grammar(digits)  # It gets 1100 wrong, and stops at 9999.
-    if not span.lexicon.space and re.fullmatch(r"0\d?", digits) and span.is_before("[月日号时時点]"):
+    if not span.lexicon.space and re.fullmatch(r"0\d?", digits) and span.precedes_pattern("[月日号时時点]"):
         return spell(int(digits), language) if int(digits) else "零"
     return None
 
@@ -122,18 +122,18 @@ def _read_bare_number(span: Span) -> str | None:
 def _is_serial_number(span: Span) -> bool:
     if len(span[0]) <= MAX_BARE_DIGITS[span.language] or span[0].endswith("000"):
         return False
-    is_counted = span.precedes("counter") or span.precedes_a_plural
-    return not (is_counted or span.follows("amount") or span.is_in_arithmetic)
+    is_counted = span.precedes_cue("counter") or span.precedes_a_plural
+    return not (is_counted or span.follows_cue("amount") or span.is_in_arithmetic)
 
 
 def _is_liang(span: Span) -> bool:
-    if span.is_after(r"[第月期周]|\D-|第\d+[-~到至]"):
+    if span.follows_pattern(r"[第月期周]|\D-|第\d+[-~到至]"):
         return False
-    if span.is_before(ALWAYS_LIANG):
+    if span.precedes_pattern(ALWAYS_LIANG):
         return not span.is_in_arithmetic
     word = re.match("[\u4e00-\u9fff]{1,2}", span.after)
-    if not word or span.is_before(NEVER_LIANG):
+    if not word or span.precedes_pattern(NEVER_LIANG):
         return False
-    if span.precedes("counter") and not span.precedes("ordinal_counter"):
+    if span.precedes_cue("counter") and not span.precedes_cue("ordinal_counter"):
         return True
     return (span.helpers.grammar("2" + word[0]) or "").startswith("两")

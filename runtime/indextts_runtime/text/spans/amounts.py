@@ -68,22 +68,22 @@ def _is_cued_unit(span: Span) -> bool:
     if symbol == "p" and span["number"] in PICTURE_HEIGHTS:
         return False
     if symbol == "in":  # As a word of its own, it is a unit only before a mark or a dimension.
-        has_dimension = span.is_before(r"\.? ?(?:[x×]\b|\)|wide|long|tall|deep|thick)|\.[ ,][a-z]")
+        has_dimension = span.precedes_pattern(r"\.? ?(?:[x×]\b|\)|wide|long|tall|deep|thick)|\.[ ,][a-z]")
         return span.language == "en" and (has_dimension or not span[0].endswith(" in"))
-    if span.is_in_arithmetic and not span.is_after("± ?"):
+    if span.is_in_arithmetic and not span.follows_pattern("± ?"):
         return False
-    is_rate = bool(span["per"]) or span.is_before("/")
-    is_label = span.directly_follows("model") or span.directly_follows("label")
-    return is_rate or (span.is_near(span.lexicon.table("cued_units")[symbol][1]) and not is_label)
+    is_rate = bool(span["per"]) or span.precedes_pattern("/")
+    is_label = span.directly_follows_cue("model") or span.directly_follows_cue("label")
+    return is_rate or (span.is_near_cue(span.lexicon.table("cued_units")[symbol][1]) and not is_label)
 
 
 def _is_scale_letter(span: Span) -> bool:
     letter = span["letter"]
     if letter in "wW":  # In Chinese it stands for 万, unless it is watts.
-        return not span.is_near("electricity") and (letter == "w" or span.precedes("counted"))
-    if span["before"] or span["after"] or span["unit"] or span.precedes("counted"):
+        return not span.is_near_cue("electricity") and (letter == "w" or span.precedes_cue("counted"))
+    if span["before"] or span["after"] or span["unit"] or span.precedes_cue("counted"):
         return True
-    if span.precedes("not_thousands") or not span.lexicon.space:
+    if span.precedes_cue("not_thousands") or not span.lexicon.space:
         return False
     return (letter in "KMB" and span.precedes_a_plural) or (letter == "k" and not span.is_in_arithmetic)
 
@@ -115,30 +115,34 @@ class FeetAndInches(Numeric):
     """
 
     def fits(self, span: Span) -> bool:
-        if span["feet"] and span.is_after("° ?"):
+        if span["feet"] and span.follows_pattern("° ?"):
             return True
         if span["side"]:
             return False
         if span["feet"]:
-            is_quoted = span.is_after(r"(?<!\w)['‘][^'’]*")
-            is_size = span.is_near("size") or span.is_before(" ?[x×] ") or span.is_after("[x×] ")
+            is_quoted = span.follows_pattern(r"(?<!\w)['‘][^'’]*")
+            is_size = (
+                span.is_near_cue("size") or span.precedes_pattern(" ?[x×] ") or span.follows_pattern("[x×] ")
+            )
             return bool(span["inches"]) or (is_size and not is_quoted)
-        is_quoted = span.before.count('"') % 2 == 1 or span.is_after("“[^”]*")
-        if span["mark"] == '"' and span.is_after(r'\d" ?[x×] ?'):
+        is_quoted = span.before.count('"') % 2 == 1 or span.follows_pattern("“[^”]*")
+        if span["mark"] == '"' and span.follows_pattern(r'\d" ?[x×] ?'):
             return True
-        has_cue = span.is_near("size") or (span.is_before(" [a-zA-Z]|$") and '"' not in span.before)
+        has_cue = span.is_near_cue("size") or (
+            span.precedes_pattern(" [a-zA-Z]|$") and '"' not in span.before
+        )
         return span["mark"] in ('"', "''") and has_cue and not is_quoted
 
     def read(self, span: Span) -> str:
         feet, inches = span["feet"], span["inches"]
-        if span.is_after("° ?"):
+        if span.follows_pattern("° ?"):
             side = span.lexicon.table("compass").get(span["side"], "")
             return span.lexicon.join(
                 span.helpers.read_text(f"{feet} min" + (inches and f" {inches} sec")), side
             )
         if feet:  # After feet, the inches need no name.
             return span.helpers.read_text(f"{feet} ft {inches}".strip())
-        is_singular = "/" in inches or inches == "1" or span.directly_follows("determiner")
+        is_singular = "/" in inches or inches == "1" or span.directly_follows_cue("determiner")
         return span.helpers.read_text(inches) + (" inch" if is_singular else " inches")
 
 

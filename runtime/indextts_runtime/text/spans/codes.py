@@ -34,11 +34,13 @@ class Telephone(SpanClass):
             if span.language != ("zh" if span["mobile"] else "es"):
                 return False
             is_round = span[0].endswith(("00000", " 000"))
-            is_amount = is_round or has_unit(span) or span.precedes("counted") or span.is_after("第")
-            return span.follows("telephone") or not is_amount
+            is_amount = (
+                is_round or has_unit(span) or span.precedes_cue("counted") or span.follows_pattern("第")
+            )
+            return span.follows_cue("telephone") or not is_amount
         if re.fullmatch(r"\d{3,4}-\d{4}", span[0]) and has_unit(span):
             return False
-        return not (span.is_before(".{0,11}=") and span.is_in_arithmetic)
+        return not (span.precedes_pattern(".{0,11}=") and span.is_in_arithmetic)
 
     def read(self, span: Span) -> str:
         plus = span.lexicon.spaced("+") if span[0].startswith("+") else ""
@@ -52,24 +54,28 @@ class Code(SpanClass):
 
     def fits(self, span: Span) -> bool:
         digits = sum(map(str.isdigit, span[0]))
-        if digits < 3 or (span.directly_follows("model") and digits < 5) or span.is_after("第"):
+        if digits < 3 or (span.directly_follows_cue("model") and digits < 5) or span.follows_pattern("第"):
             return False
-        if span.precedes("code_after") and (digits > 3 or span.language != "en"):
+        if span.precedes_cue("code_after") and (digits > 3 or span.language != "en"):
             return not span[0].endswith("00") or digits > 4
-        if span.lexicon.is_word(span[0], "emergency_number") and span.precedes("emergency"):
+        if span.lexicon.is_word(span[0], "emergency_number") and span.precedes_cue("emergency"):
             return True
         if has_unit(span) or (span.precedes_a_plural and digits < 5):
             return False
-        return span.follows("code") or span.follows("telephone") or self._is_known_kind(span, digits)
+        return span.follows_cue("code") or span.follows_cue("telephone") or self._is_known_kind(span, digits)
 
     def _is_known_kind(self, span: Span, digits: int) -> bool:
         lexicon = span.lexicon
         return (
-            (digits in (5, 9) and span.is_after(rf"\b{any_of(lexicon.table('states'))},? "))  # a ZIP code
-            or (digits == 6 and span.is_after("[(（]") and span.is_before("[)）]"))  # a share's code
-            or (digits > 4 and span.is_after("#"))
-            or (lexicon.is_word(span[0], "named_number") and not span.follows("amount"))
-            or (lexicon.is_word(span[0], "emergency_number") and span.directly_follows("dialling"))
+            (
+                digits in (5, 9) and span.follows_pattern(rf"\b{any_of(lexicon.table('states'))},? ")
+            )  # a ZIP code
+            or (
+                digits == 6 and span.follows_pattern("[(（]") and span.precedes_pattern("[)）]")
+            )  # a share's code
+            or (digits > 4 and span.follows_pattern("#"))
+            or (lexicon.is_word(span[0], "named_number") and not span.follows_cue("amount"))
+            or (lexicon.is_word(span[0], "emergency_number") and span.directly_follows_cue("dialling"))
             or span.joined_to(Code, by=" ?(?:[、/或和]|or|o) ?")
         )
 
@@ -97,18 +103,20 @@ class Label(SpanClass):
 
     def fits(self, span: Span) -> bool:
         groups = span[0].split("-")
-        if span.is_in_arithmetic or sum(map(len, groups)) > 7 or span.follows("threshold"):
+        if span.is_in_arithmetic or sum(map(len, groups)) > 7 or span.follows_cue("threshold"):
             return False
-        if span.precedes("label_after"):
+        if span.precedes_cue("label_after"):
             return True
-        is_address = span.lexicon.contains(span.before[-12:], "address") and not span.is_near("score")
+        is_address = span.lexicon.contains(span.before[-12:], "address") and not span.is_near_cue("score")
         is_short_series = len(groups) > 2 and max(map(len, groups)) <= 2
         # No range falls from hundreds to units.
-        falls_far = [len(group) for group in groups] == [3, 1] and not span.is_near("cricket")
-        return (span.follows("label") or is_address or is_short_series or falls_far) and not has_unit(span)
+        falls_far = [len(group) for group in groups] == [3, 1] and not span.is_near_cue("cricket")
+        return (span.follows_cue("label") or is_address or is_short_series or falls_far) and not has_unit(
+            span
+        )
 
     def read(self, span: Span) -> str:
-        is_series = span[0].count("-") > 1 and span.lexicon.space and not span.follows("label")
+        is_series = span[0].count("-") > 1 and span.lexicon.space and not span.follows_cue("label")
         link = ", " if is_series else span.lexicon.spaced("dash")
         return link.join(_read_name(group, span.lexicon) for group in span[0].split("-"))
 
@@ -120,10 +128,10 @@ class DottedNumber(SpanClass):
 
     def fits(self, span: Span) -> bool:
         if span[0].count(".") == 1:
-            is_version = span.directly_follows("version") and not has_unit(span)
+            is_version = span.directly_follows_cue("version") and not has_unit(span)
             return is_version and bool(re.search(r"\.[1-9]\d$", span[0]))
         is_grouped = bool(re.fullmatch(r"[1-9]\d{0,2}(?:\.\d{3}){1,4}", span[0]))
-        return not (is_grouped and span.language in ("es", "ar")) or span.is_after("[A-Za-z]")
+        return not (is_grouped and span.language in ("es", "ar")) or span.follows_pattern("[A-Za-z]")
 
     def read(self, span: Span) -> str:
         lexicon = span.lexicon
@@ -142,13 +150,15 @@ class ModelName(SpanClass):
 
     def fits(self, span: Span) -> bool:
         touches_a_span = span.previous is not None and span.previous.match.end() == span.match.start()
-        if span.is_after(r"[A-Za-z](?<!FY)|(?:[A-Z]|\b[a-z])-") and not touches_a_span:
+        if span.follows_pattern(r"[A-Za-z](?<!FY)|(?:[A-Z]|\b[a-z])-") and not touches_a_span:
             return True
         if span.joined_to(ModelName, by="[A-Za-z]{0,3}-") or (
-            span[0] in PICTURE_HEIGHTS and span.is_before(r"[pP]\b")
+            span[0] in PICTURE_HEIGHTS and span.precedes_pattern(r"[pP]\b")
         ):
             return True
-        has_cue = span.directly_follows("model") or (span.is_after(r"\b[A-Z]{2} ") and span.is_near("model"))
+        has_cue = span.directly_follows_cue("model") or (
+            span.follows_pattern(r"\b[A-Z]{2} ") and span.is_near_cue("model")
+        )
         return has_cue and not has_unit(span)
 
     def read(self, span: Span) -> str:
@@ -174,7 +184,7 @@ class HouseNumber(SpanClass):
         """
 
     def fits(self, span: Span) -> bool:
-        return bool(span["number"]) or span.is_before(r" \d")  # In "W. Hall Rd." it may be an initial.
+        return bool(span["number"]) or span.precedes_pattern(r" \d")  # In "W. Hall Rd." it may be an initial.
 
     def read(self, span: Span) -> str:
         side = span.lexicon.table("compass").get(span["side"], "")

@@ -19,27 +19,29 @@ class Minus(SpanClass):
         is_true_minus = span[0] == "−"
         if (
             span.previous
-            and span.previous.directly_follows("threshold")
+            and span.previous.directly_follows_cue("threshold")
             and span.joined_to(Numeric, by="元?")
         ):
             return True
-        if span.is_before("百分之"):
-            return not span.is_after(r"[\d点零一二三四五六七八九十]")
-        if (span.directly_follows("time_zone") and span.is_before(r"\d")) or (
-            is_true_minus and span.is_after("[A-Za-z]")
+        if span.precedes_pattern("百分之"):
+            return not span.follows_pattern(r"[\d点零一二三四五六七八九十]")
+        if (span.directly_follows_cue("time_zone") and span.precedes_pattern(r"\d")) or (
+            is_true_minus and span.follows_pattern("[A-Za-z]")
         ):
             return True
         if not is_between_operands(span):
-            negates_a_term = span.is_before(r"[√π(]|[a-z](?![A-Za-z])") and not span.is_after(
+            negates_a_term = span.precedes_pattern(r"[√π(]|[a-z](?![A-Za-z])") and not span.follows_pattern(
                 rf"[{LETTER}\d-]"
             )
             return negates_a_term and (is_true_minus or span.is_in_arithmetic)
-        is_sign = span.is_after("[A-Za-z] ") and not span.is_before(" ")
-        has_variable = span.is_after("(?<![A-Za-z-])[xynkij] ?") and span.is_before(r" \d|\d(?![\d-])")
+        is_sign = span.follows_pattern("[A-Za-z] ") and not span.precedes_pattern(" ")
+        has_variable = span.follows_pattern("(?<![A-Za-z-])[xynkij] ?") and span.precedes_pattern(
+            r" \d|\d(?![\d-])"
+        )
         return (is_true_minus and not is_sign) or span.is_in_arithmetic or has_variable
 
     def read(self, span: Span) -> str:
-        is_binary = is_between_operands(span) or span.is_before(r"\d")
+        is_binary = is_between_operands(span) or span.precedes_pattern(r"\d")
         return span.lexicon.spaced("minus") if is_binary else span.lexicon["-{}"].format("")
 
 
@@ -51,16 +53,18 @@ class Range(SpanClass):
     def fits(self, span: Span) -> bool:
         mark = span[0]
         if span.lexicon.space:
-            belongs_to_what_follows = span.is_after(" ") and not span.is_before(" ")
-            if belongs_to_what_follows or (mark == "—" and not span.is_before(r"\d")):
+            belongs_to_what_follows = span.follows_pattern(" ") and not span.precedes_pattern(" ")
+            if belongs_to_what_follows or (mark == "—" and not span.precedes_pattern(r"\d")):
                 return False
         if self._joins_a_series(span):
             return True
         if span.language == "ja" and mark == "~":  # A Japanese range may be left open, as in 500円〜.
-            is_after_a_noun = span.is_after(r"\w") and not span.directly_follows("particle")
-            return self._has_start(span) or (is_after_a_noun and span.is_before(NUMBER_AHEAD))
-        is_before_a_date = is_calendar_name(_word_after(span), span.lexicon) and span.is_before(" ?[A-Z]")
-        has_end = span.is_before(NUMBER_AHEAD) or span.precedes("range_end") or is_before_a_date
+            is_after_a_noun = span.follows_pattern(r"\w") and not span.directly_follows_cue("particle")
+            return self._has_start(span) or (is_after_a_noun and span.precedes_pattern(NUMBER_AHEAD))
+        is_before_a_date = is_calendar_name(_word_after(span), span.lexicon) and span.precedes_pattern(
+            " ?[A-Z]"
+        )
+        has_end = span.precedes_pattern(NUMBER_AHEAD) or span.precedes_cue("range_end") or is_before_a_date
         return has_end and self._has_start(span)
 
     def read(self, span: Span) -> str:
@@ -73,8 +77,8 @@ class Range(SpanClass):
         return (
             span.joined_to(Numeric, by=r" ?|\.")
             or bool(counted and span.lexicon.is_word(counted[1], "counter"))
-            or span.is_after(r"(?:\d[)）]?|[日号][(（]\w{2,3}[)）]) ?")
-            or span.directly_follows("range_start")
+            or span.follows_pattern(r"(?:\d[)）]?|[日号][(（]\w{2,3}[)）]) ?")
+            or span.directly_follows_cue("range_start")
         )
 
     def _joins_a_series(self, span: Span) -> bool:
@@ -83,7 +87,7 @@ class Range(SpanClass):
         assert before
         last, first = before[1], _word_after(span)
         if before[2]:
-            return len(last) == 1 and last == first and last.isupper() and span.is_before(r"[A-Z]\d")
+            return len(last) == 1 and last == first and last.isupper() and span.precedes_pattern(r"[A-Z]\d")
         if (
             span.lexicon.space
             and is_calendar_name(last, span.lexicon)
@@ -93,7 +97,7 @@ class Range(SpanClass):
         if re.fullmatch("[IVX]+ [IVX]+", f"{last} {first}"):
             return True
         are_letters = re.fullmatch("[A-Z] [A-Z]", f"{last} {first}") and last < first
-        return bool(are_letters) and (span[0] in "–~" or first == "Z" or span.is_after("s [A-Z]"))
+        return bool(are_letters) and (span[0] in "–~" or first == "Z" or span.follows_pattern("s [A-Z]"))
 
 
 def _word_after(span: Span) -> str:
@@ -108,13 +112,13 @@ class NameHyphen(SpanClass):
     pattern = rf"(?<={HAN.pattern}|[ァ-ー]) - (?=\d)"
 
     def fits(self, span: Span) -> bool:
-        if span.directly_follows("hyphenated"):
+        if span.directly_follows_cue("hyphenated"):
             return True
-        names_something = span.is_before(
+        names_something = span.precedes_pattern(
             rf"\d{{1,3}}(?:[A-Z](?![A-Za-z])|(?![的和与或到至时乘加减除]){HAN.pattern})"
         )
         is_counted = span.lexicon.starts_with(span.after.lstrip("0123456789"), "counter")
-        return names_something and not is_counted and not span.directly_follows("negative")
+        return names_something and not is_counted and not span.directly_follows_cue("negative")
 
     def read(self, span: Span) -> str:
         return ""

@@ -57,7 +57,7 @@ def _read_day(day: str, lexicon: Lexicon) -> str:
 
 
 def _is_day_first(span: Span) -> bool:
-    return span.language in ("es", "ar") or span.is_near("day_first")
+    return span.language in ("es", "ar") or span.is_near_cue("day_first")
 
 
 def _month_and_day(first: str, second: str, day_first: bool) -> tuple[int, str] | None:
@@ -77,7 +77,11 @@ class FullDate(Numeric):
     """
 
     def fits(self, span: Span) -> bool:
-        return self._parts(span) is not None and not span.is_after("[A-Za-z]") and not span.follows("code")
+        return (
+            self._parts(span) is not None
+            and not span.follows_pattern("[A-Za-z]")
+            and not span.follows_cue("code")
+        )
 
     def read(self, span: Span) -> str:
         parts = self._parts(span)
@@ -87,7 +91,7 @@ class FullDate(Numeric):
     def _parts(self, span: Span) -> tuple[str, int, str] | None:
         a, b, c = span["a"], span["b"], span["c"]
         is_short = len(a) < 4 and len(c) < 4
-        if (is_short and span["mark"] != "/" and not span.follows("date")) or len(a) == len(c) == 4:
+        if (is_short and span["mark"] != "/" and not span.follows_cue("date")) or len(a) == len(c) == 4:
             return None
         if len(a) == 4 or (is_short and not span.lexicon.space):
             return (a, int(b), c) if len(a) > 1 and re.fullmatch(f"{MONTH} {DAY}", f"{b} {c}") else None
@@ -107,19 +111,19 @@ class YearAndMonth(Numeric):
 
     def fits(self, span: Span) -> bool:
         if span["card_month"]:
-            return span.is_near("expiry") and not span.directly_follows("date")
-        if has_unit(span) or span.directly_follows("law") or span.is_in_arithmetic:
+            return span.is_near_cue("expiry") and not span.directly_follows_cue("date")
+        if has_unit(span) or span.directly_follows_cue("law") or span.is_in_arithmetic:
             return False
         month = span["month"] or span["month_first"]
         if span["year"] and int(span["year"]) % 100 + 1 == int(month) and span.lexicon.space:
             return False  # This is a season, such as 2008-09.
         if "." in span[0]:
-            is_in_range = span.joined_to(YearAndMonth, by=" ?[-–~—] ?") or span.is_before(
+            is_in_range = span.joined_to(YearAndMonth, by=" ?[-–~—] ?") or span.precedes_pattern(
                 r" ?[-–~—] ?\d{4}\."
             )
-            has_cue = span.follows("year_month") or is_in_range or month.startswith("0")
-            return bool(not span.lexicon.space and has_cue and not span.follows("amount"))
-        return len(month) == 2 or span.follows("year_month") or span.follows("date")
+            has_cue = span.follows_cue("year_month") or is_in_range or month.startswith("0")
+            return bool(not span.lexicon.space and has_cue and not span.follows_cue("amount"))
+        return len(month) == 2 or span.follows_cue("year_month") or span.follows_cue("date")
 
     def read(self, span: Span) -> str:
         year = span["year"] or span["year_last"] or span["card_year"]
@@ -134,7 +138,7 @@ class MonthAndDay(Numeric):
     pattern = rf"(?P<a>\d\d?) (?P<mark>[-/.]) (?P<b>\d\d?) {END} (?!{SUFFIX}|-\d(?!\d?[/.]))"
 
     def fits(self, span: Span) -> bool:
-        if not self._parts(span) or span.precedes("fraction_after") or span.is_in_arithmetic:
+        if not self._parts(span) or span.precedes_cue("fraction_after") or span.is_in_arithmetic:
             return False
         if has_unit(span) and not span.after.startswith("日"):
             return False
@@ -144,16 +148,22 @@ class MonthAndDay(Numeric):
         if (
             span["a"].startswith("0")
             or span["b"].startswith("0")
-            or (span["b"] == "1" and not span.is_near("odds"))
+            or (span["b"] == "1" and not span.is_near_cue("odds"))
         ):
             return True
-        has_weekday = span.is_before(r" ?[(（][月火水木金土日周]| (?:at )?\d\d?(?::\d\d| ?[ap]m)")
-        if has_weekday or span.joined_to(MonthAndDay, by=r"[^\d]{1,9}") or span.directly_follows("date"):
+        has_weekday = span.precedes_pattern(r" ?[(（][月火水木金土日周]| (?:at )?\d\d?(?::\d\d| ?[ap]m)")
+        if has_weekday or span.joined_to(MonthAndDay, by=r"[^\d]{1,9}") or span.directly_follows_cue("date"):
             return True
-        if span[0] in COMMON_FRACTIONS or span.directly_follows("fraction_before") or span.is_near("rating"):
+        if (
+            span[0] in COMMON_FRACTIONS
+            or span.directly_follows_cue("fraction_before")
+            or span.is_near_cue("rating")
+        ):
             return False
         has_weak_cue = (
-            span.follows("date") or span.directly_follows("maybe_date") or span.precedes("date_after")
+            span.follows_cue("date")
+            or span.directly_follows_cue("maybe_date")
+            or span.precedes_cue("date_after")
         )
         is_no_fraction = int(span["b"]) not in (2, 3, 4, 5, 8, 10, 16) or int(span["a"]) >= int(span["b"])
         return span.language == "ja" or (has_weak_cue and is_no_fraction)
@@ -190,7 +200,9 @@ class NamedDate(Numeric):
     def fits(self, span: Span) -> bool:
         name = span["month"] or span["month_first"]
         if span.language == "es":
-            return bool(span["month"] or span["year"] or (not has_unit(span) and not span.is_after(r"\bde ")))
+            return bool(
+                span["month"] or span["year"] or (not has_unit(span) and not span.follows_pattern(r"\bde "))
+            )
         is_surely_a_date = span["year"] or re.search(rf"\d{SUFFIX}", span[0])
         return bool(is_surely_a_date or name not in WORDS_LIKE_MONTHS) and not (
             span["day"] and has_unit(span)
@@ -220,7 +232,7 @@ class DayOfMonth(Numeric):
     pattern = rf"{DAY} (?= [ ] (?:[-–]|to|and) [ ] [A-Z][a-z]+ [ ] \d )"
 
     def fits(self, span: Span) -> bool:
-        return span.joined_to(CalendarName) or span.is_after("day ")
+        return span.joined_to(CalendarName) or span.follows_pattern("day ")
 
     def read(self, span: Span) -> str:
         return f"the {_read_day(span[0], span.lexicon)}"
@@ -248,11 +260,13 @@ class CalendarName(SpanClass):
         if any(word and is_calendar_name(word[1], span.lexicon) for word in neighbours):
             return True
         if span.language == "es":
-            return bool(span["dot"]) and span.is_before(r",? (?:de )?\d")
+            return bool(span["dot"]) and span.precedes_pattern(r",? (?:de )?\d")
         starts_an_entry = (
-            span.is_after("^|\n") and span.is_before(":") and name in span.lexicon.table("weekdays")
+            span.follows_pattern("^|\n")
+            and span.precedes_pattern(":")
+            and name in span.lexicon.table("weekdays")
         )
-        return starts_an_entry or span.is_before(r"[,:]? [('’]?\d")
+        return starts_an_entry or span.precedes_pattern(r"[,:]? [('’]?\d")
 
     def read(self, span: Span) -> str:
         return self._full_name(span) + dot_if_last(span)

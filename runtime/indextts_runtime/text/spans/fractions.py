@@ -26,14 +26,14 @@ class NumberPair(SpanClass):
 
     def _template(self, span: Span) -> str:
         lexicon = span.lexicon
-        if span["unit"] or (span.is_near("pressure") and len(span["a"]) > 1):
+        if span["unit"] or (span.is_near_cue("pressure") and len(span["a"]) > 1):
             return lexicon["fraction"] if lexicon.space else "{}, {}"
-        if span.precedes("fraction_after"):
+        if span.precedes_cue("fraction_after"):
             return ""
-        is_rated = span.is_near("rating") or not span["a"].isdigit() or span["a"] == span["b"]
+        is_rated = span.is_near_cue("rating") or not span["a"].isdigit() or span["a"] == span["b"]
         if is_rated and span["b"] in ("5", "10", "100"):
             return lexicon["out of"]
-        return lexicon.join("{}", lexicon["ratio"], "{}") if span.is_near("odds") else ""
+        return lexicon.join("{}", lexicon["ratio"], "{}") if span.is_near_cue("odds") else ""
 
 
 class Fraction(Numeric):
@@ -50,7 +50,11 @@ class Fraction(Numeric):
 
     def fits(self, span: Span) -> bool:
         above, below = _terms(span)
-        if span.directly_follows("law") or span.is_after("[A-Za-z/]") or span.precedes("pair_after"):
+        if (
+            span.directly_follows_cue("law")
+            or span.follows_pattern("[A-Za-z/]")
+            or span.precedes_cue("pair_after")
+        ):
             return False
         is_pair = above >= below and (
             below > 9 or (span.is_in_arithmetic and not span["whole"]) or above == below
@@ -92,7 +96,7 @@ def _read_fraction(above: int, below: int, span: Span, following: str) -> str:
     if (above, below) == (1, 2) and (noun or span["whole"]):
         return "media" if gender == "feminine" else "medio"
     return f"{spell(above, 'es', 'cardinal-masculine')} {name}" + (
-        " de" if (noun and span.precedes("fraction_after")) or span["unit"] else ""
+        " de" if (noun and span.precedes_cue("fraction_after")) or span["unit"] else ""
     )
 
 
@@ -132,7 +136,7 @@ class SpanishOrdinal(Numeric):
 
     def fits(self, span: Span) -> bool:
         is_degrees = span["ending"] in ("º", "°") and (
-            span.is_near("temperature") or span.before.endswith("-")
+            span.is_near_cue("temperature") or span.before.endswith("-")
         )
         return not is_degrees and (span["ending"] != "°" or len(span["number"]) == 1)
 
@@ -143,7 +147,8 @@ class SpanishOrdinal(Numeric):
         if ending.endswith("s"):
             return words + "s"
         is_shortened = ending.endswith("er") or (
-            spanish_noun(span.after, span.lexicon)[0] and not span.is_before(r" (?:[A-Z]\b|izq|dcha|der)")
+            spanish_noun(span.after, span.lexicon)[0]
+            and not span.precedes_pattern(r" (?:[A-Z]\b|izq|dcha|der)")
         )
         return re.sub("(?<=primer|tercer)o$", "", words) if is_shortened else words
 

@@ -19,7 +19,7 @@ PAUSE = ", "
 
 
 def is_between_operands(span: Span) -> bool:
-    return span.is_before(RIGHT_OPERAND) and span.is_after(LEFT_OPERAND)
+    return span.precedes_pattern(RIGHT_OPERAND) and span.follows_pattern(LEFT_OPERAND)
 
 
 class Slash(SpanClass):
@@ -36,24 +36,28 @@ class Slash(SpanClass):
     def _word(self, span: Span) -> str:
         if self._is_rate(span):
             return "per"
-        if is_between_operands(span) and (span.is_in_arithmetic or span.is_after(r"=[A-Z]\d+")):
+        if is_between_operands(span) and (span.is_in_arithmetic or span.follows_pattern(r"=[A-Z]\d+")):
             return "divided"
         # Short pairs, such as and/or and TCP/IP, are said without it.
-        is_between_words = span.is_after("[a-z]{5}") and span.is_before("[a-z]{5}")
-        is_after_a_number = span.is_after(r"\d ?") or span.joined_to(Numeric)
-        return "over" if is_between_words or (is_after_a_number and span.is_before(RIGHT_OPERAND)) else ""
+        is_between_words = span.follows_pattern("[a-z]{5}") and span.precedes_pattern("[a-z]{5}")
+        is_after_a_number = span.follows_pattern(r"\d ?") or span.joined_to(Numeric)
+        return (
+            "over" if is_between_words or (is_after_a_number and span.precedes_pattern(RIGHT_OPERAND)) else ""
+        )
 
     def _is_rate(self, span: Span) -> bool:
-        if span.precedes("rate"):
-            is_plural_or_money = span.is_after("[s元円次]") and not span.directly_follows("rate")
-            if is_plural_or_money or span.is_after(NUMBER_IN_CLAUSE):
+        if span.precedes_cue("rate"):
+            is_plural_or_money = span.follows_pattern("[s元円次]") and not span.directly_follows_cue("rate")
+            if is_plural_or_money or span.follows_pattern(NUMBER_IN_CLAUSE):
                 return True
         # After an amount that has a unit or a currency, any word is a rate.
         if not span.previous or not span.joined_to(Numeric, by=f"{HAN.pattern}{{0,2}}"):
             return False
-        has_a_unit = not span.is_after(r"\d") or not span.previous[0][0].isdigit()
+        has_a_unit = not span.follows_pattern(r"\d") or not span.previous[0][0].isdigit()
         # So is a volume or a time, as in 5 mg/5 mL, whereas 5 kg/11 lb says one thing twice.
-        return has_a_unit and span.is_before(r"[^\W\d]|[\d.]+ ?(?:[mdµμ]?[lL]|h|hrs?|hours|days|mo|months)\b")
+        return has_a_unit and span.precedes_pattern(
+            r"[^\W\d]|[\d.]+ ?(?:[mdµμ]?[lL]|h|hrs?|hours|days|mo|months)\b"
+        )
 
 
 class Rate(SpanClass):
@@ -63,7 +67,7 @@ class Rate(SpanClass):
         return rf"/ (?P<unit> {any_of(lexicon.table('units'))} (?:\^[23])? ) (?![{LETTER}\d])"
 
     def fits(self, span: Span) -> bool:
-        return span.is_after(NUMBER_IN_CLAUSE) and not span.is_in_arithmetic
+        return span.follows_pattern(NUMBER_IN_CLAUSE) and not span.is_in_arithmetic
 
     def read(self, span: Span) -> str:
         name = unit_template(span["unit"], 1, span.lexicon, is_rate=True).format("").strip()
@@ -76,28 +80,34 @@ class Times(SpanClass):
     pattern = r"[x×*·⋅] (?![*A-Za-z]{2}|\*) | (?<=\d) X (?=\d)"
 
     def fits(self, span: Span) -> bool:
-        is_after_a_number = span.joined_to(Numeric, ModelName, by='["”]? ?') or span.is_after(r"\d ?")
+        is_after_a_number = span.joined_to(Numeric, ModelName, by='["”]? ?') or span.follows_pattern(r"\d ?")
         match span[0]:
             case "x" | "X":
                 is_factor = (
-                    span.is_after(r"\d") and not span.is_before(r"[A-Za-z^]") and not span.is_in_arithmetic
+                    span.follows_pattern(r"\d")
+                    and not span.precedes_pattern(r"[A-Za-z^]")
+                    and not span.is_in_arithmetic
                 )
-                return is_after_a_number and (is_factor or span.is_before(r" ?[$€£¥]?\d"))
+                return is_after_a_number and (is_factor or span.precedes_pattern(r" ?[$€£¥]?\d"))
             case "·":
                 return is_between_operands(span) and span.is_in_arithmetic
             case "*":
-                is_spaced = span.is_after(r"\w ") and span.is_before(r" [\w(]")
-                return is_spaced or is_between_operands(span) or (is_after_a_number and span.is_before(r"\d"))
+                is_spaced = span.follows_pattern(r"\w ") and span.precedes_pattern(r" [\w(]")
+                return (
+                    is_spaced
+                    or is_between_operands(span)
+                    or (is_after_a_number and span.precedes_pattern(r"\d"))
+                )
         return True
 
     def read(self, span: Span) -> str:
-        if span[0] == "x" and not span.is_before(r" ?[$€£¥]?\d"):
+        if span[0] == "x" and not span.precedes_pattern(r" ?[$€£¥]?\d"):
             return span.lexicon["times"]
-        is_resolution = span.is_after(r"\d{3} ?") and span.is_before(r" ?\d{3,4}\b(?![,.]\d)")
-        has_length = span.is_before(
+        is_resolution = span.follows_pattern(r"\d{3} ?") and span.precedes_pattern(r" ?\d{3,4}\b(?![,.]\d)")
+        has_length = span.precedes_pattern(
             r" ?[\d.]+(?: ?[x×] ?[\d.]+)? ?-?(?:(?:[cm]m|ft|in|feet|inch\w*|px)\b|['\"])"
         )
-        is_size = (is_resolution or has_length or span.is_near("size")) and not span.is_before(
+        is_size = (is_resolution or has_length or span.is_near_cue("size")) and not span.precedes_pattern(
             r".{0,5}\^|.{0,20}="
         )
         return span.lexicon.spaced("by" if is_size else "×")
@@ -123,7 +133,7 @@ class Asterisk(SpanClass):
     pattern = r"\*++"
 
     def read(self, span: Span) -> str:
-        return " " if span.is_after("[A-Za-z0-9]") and span.is_before("[A-Za-z0-9]") else ""
+        return " " if span.follows_pattern("[A-Za-z0-9]") and span.precedes_pattern("[A-Za-z0-9]") else ""
 
 
 class MenuPath(SpanClass):
@@ -133,9 +143,13 @@ class MenuPath(SpanClass):
 
     def fits(self, span: Span) -> bool:
         word = rf"(?:[{LETTER}]{{2}}|{HAN.pattern}|[ぁ-ー])"
-        if not (span.is_after(f'{word}["”」】]? ?') and span.is_before(f' ?["“「【]?{word}')):
+        if not (span.follows_pattern(f'{word}["”」】]? ?') and span.precedes_pattern(f' ?["“「【]?{word}')):
             return False
-        return span.is_before(" [A-Z]") or span.is_near("menu") or span.joined_to(MenuPath, by="[^>]{1,30}")
+        return (
+            span.precedes_pattern(" [A-Z]")
+            or span.is_near_cue("menu")
+            or span.joined_to(MenuPath, by="[^>]{1,30}")
+        )
 
     def read(self, span: Span) -> str:
         return PAUSE
@@ -152,12 +166,12 @@ class Arrow(SpanClass):
     def read(self, span: Span) -> str:
         if span["arrow"] in ("→", "->"):
             if (
-                span.is_after(SUBSTANCE)
-                and span.is_before(f" ?{SUBSTANCE}")
+                span.follows_pattern(SUBSTANCE)
+                and span.precedes_pattern(f" ?{SUBSTANCE}")
                 and "+" in span.before + span.after
             ):
                 return span.lexicon.spaced("yields")
-            if span.joined_to(Numeric) and span.is_before(NUMBER_AHEAD):
+            if span.joined_to(Numeric) and span.precedes_pattern(NUMBER_AHEAD):
                 return span.lexicon.spaced("to")
         return PAUSE if span["arrow"] else " "
 
@@ -168,11 +182,15 @@ class Comparison(SpanClass):
     def fits(self, span: Span) -> bool:
         if len(span[0]) == 2:
             return True
-        if span.is_after("</?[A-Za-z][^<> ]*") if span[0] == ">" else span.is_before("[A-Za-z][^<> ]*>"):
+        if (
+            span.follows_pattern("</?[A-Za-z][^<> ]*")
+            if span[0] == ">"
+            else span.precedes_pattern("[A-Za-z][^<> ]*>")
+        ):
             return False  # It is the bracket of an unknown tag.
-        is_spaced = span.is_after(r"[\w)%] ") and span.is_before(r" [\w(]")
-        is_beside_a_number = span.is_before(NUMBER_AHEAD) or (
-            span.is_after(r"\d ?") and span.is_before(r" ?\w")
+        is_spaced = span.follows_pattern(r"[\w)%] ") and span.precedes_pattern(r" [\w(]")
+        is_beside_a_number = span.precedes_pattern(NUMBER_AHEAD) or (
+            span.follows_pattern(r"\d ?") and span.precedes_pattern(r" ?\w")
         )
         return is_spaced or is_beside_a_number or is_between_operands(span)
 
@@ -196,7 +214,7 @@ class Factorial(SpanClass):
     pattern = r"(?<=[\dnk)]) ! (?= [ ]? [=×/] (?!=) [ ]? [\d(n] )"
 
     def fits(self, span: Span) -> bool:
-        return not span.is_before("=") and span.is_after(LEFT_OPERAND)
+        return not span.precedes_pattern("=") and span.follows_pattern(LEFT_OPERAND)
 
     def read(self, span: Span) -> str:
         return span.lexicon.spaced("factorial")

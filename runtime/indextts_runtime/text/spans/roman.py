@@ -23,31 +23,33 @@ class RomanNumeral(Numeric):
                 and span.language == "es"
                 and bool(re.search(r"(?i)\b(?:siglos?|año) $", span.before))
             )
-        if len(letters) == 1 and (letters not in "IVX" or span.is_before(r"\.[A-Z]|\. [A-Z]\.|-[a-zA-Z]{3}")):
+        if len(letters) == 1 and (
+            letters not in "IVX" or span.precedes_pattern(r"\.[A-Z]|\. [A-Z]\.|-[a-zA-Z]{3}")
+        ):
             return False
-        is_name = span.is_after(r"[A-Z][a-zé]+\.? |[A-Z]{3} ")
+        is_name = span.follows_pattern(r"[A-Z][a-zé]+\.? |[A-Z]{3} ")
         if letters == "I" and span.language == "en":
             # It is a numeral only after a capital, and not where a verb or an adverb follows the pronoun.
-            is_pronoun = span.is_before(r" (?!(?:of|and|in|is|to|through|or|has|trial|study)\b)[a-z]")
-            is_inside_sentence = re.search(r"[a-z,] [A-Z]\w+ $", span.before) and span.directly_follows(
+            is_pronoun = span.precedes_pattern(r" (?!(?:of|and|in|is|to|through|or|has|trial|study)\b)[a-z]")
+            is_inside_sentence = re.search(r"[a-z,] [A-Z]\w+ $", span.before) and span.directly_follows_cue(
                 "numbered"
             )
             if not is_name or (
                 is_pronoun and not is_inside_sentence and not self._is_ruler(span, needs_title=True)
             ):
                 return False
-        if span.follows("numbered") or span.precedes("numbered_after") or self._is_ruler(span):
+        if span.follows_cue("numbered") or span.precedes_cue("numbered_after") or self._is_ruler(span):
             return (
                 span.lexicon.space != ""
                 or not span.lexicon.is_word(letters.lower(), "not_numeral")
-                or span.follows("numbered")
+                or span.follows_cue("numbered")
             )
         if span.lexicon.is_word(letters.lower(), "not_numeral"):
             return False
         if span.joined_to(RomanNumeral, by=r" ?(?:[-–,、]|and|or|to|y|al?) ?(?:el )?"):
             return True
-        is_heading = re.search(r"(?:^|\n)$", span.before) and span.is_before(r"\.(?:\s|$)|\s*$")
-        is_name = is_name or (span.language == "es" and span.is_after(r"\b(?i:el|la|del) "))
+        is_heading = re.search(r"(?:^|\n)$", span.before) and span.precedes_pattern(r"\.(?:\s|$)|\s*$")
+        is_name = is_name or (span.language == "es" and span.follows_pattern(r"\b(?i:el|la|del) "))
         is_small = set(letters) <= set("IVX")
         return bool(
             len(letters) > 1 and is_small and (is_heading or is_name or len(letters) > 2 or letters == "II")
@@ -64,7 +66,7 @@ class RomanNumeral(Numeric):
             return spanish_ordinal(number, is_feminine=span.before.endswith(("Isabel ", "a ")))
         if (
             span.language == "es"
-            and not span.follows("numbered")
+            and not span.follows_cue("numbered")
             and re.search(r"(?i)\b(?:el|la|del|al|su|los|las) $", span.before)
         ):
             noun, gender = spanish_noun(span.after, span.lexicon)
@@ -76,5 +78,5 @@ class RomanNumeral(Numeric):
         title = re.search(r"(\w+) [A-Z]\w+ $", span.before)
         if title and span.lexicon.ends_with(title[1].lower(), "ruler_title"):
             return True
-        is_past = span.is_before(r" (?:was|had|\w+ed)\b")
-        return span.directly_follows("ruler") and bool(is_past or not needs_title)
+        is_past = span.precedes_pattern(r" (?:was|had|\w+ed)\b")
+        return span.directly_follows_cue("ruler") and bool(is_past or not needs_title)

@@ -51,24 +51,24 @@ class Span:
     def after(self) -> str:
         return self.match.string[self.match.end() : self.match.end() + REACH]
 
-    def is_after(self, pattern: str) -> bool:
+    def follows_pattern(self, pattern: str) -> bool:
         """Tells whether the text before it ends with this pattern."""
         return bool(re.search(f"(?:{pattern})\\Z", self.before))
 
-    def is_before(self, pattern: str) -> bool:
+    def precedes_pattern(self, pattern: str) -> bool:
         return bool(re.match(pattern, self.after))
 
-    def follows(self, cue: str) -> bool:
+    def follows_cue(self, cue: str) -> bool:
         """Tells whether a word of the cue comes before it, with only marks and link words between."""
         return any(self.lexicon.ends_with(lead, cue) for lead in self.lexicon.leads(self.before))
 
-    def directly_follows(self, cue: str) -> bool:
+    def directly_follows_cue(self, cue: str) -> bool:
         return self.lexicon.ends_with(self.before.lower().rstrip(" "), cue)
 
-    def precedes(self, cue: str) -> bool:
+    def precedes_cue(self, cue: str) -> bool:
         return self.lexicon.starts_with(self.after.lower().lstrip(" "), cue)
 
-    def is_near(self, cue: str) -> bool:
+    def is_near_cue(self, cue: str) -> bool:
         reach = REACH if self.lexicon.space else REACH // 2
         return self.lexicon.contains(f"{self.before[-reach:]} {self.after[:reach]}".lower(), cue)
 
@@ -83,8 +83,8 @@ class Span:
     @property
     def precedes_a_plural(self) -> bool:
         """Tells whether the next word looks like a plural noun, which a number before it would count."""
-        is_excepted = self.precedes("not_plural") or self.precedes("not_noun")
-        return self.precedes("plural") or (self.is_before(r" [a-zá-ú]+s\b") and not is_excepted)
+        is_excepted = self.precedes_cue("not_plural") or self.precedes_cue("not_noun")
+        return self.precedes_cue("plural") or (self.precedes_pattern(r" [a-zá-ú]+s\b") and not is_excepted)
 
     @cached_property
     def is_in_arithmetic(self) -> bool:

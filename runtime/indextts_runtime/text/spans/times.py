@@ -20,21 +20,21 @@ class Score(SpanClass):
 
     def fits(self, span: Span) -> bool:
         if (
-            (has_unit(span) and not span.precedes("score"))
+            (has_unit(span) and not span.precedes_cue("score"))
             or span.is_in_arithmetic
-            or span.follows("threshold")
+            or span.follows_cue("threshold")
         ):
             return False
         if span["mark"] == ":" and re.fullmatch(r"(?:1?\d|2[0-4]):[0-5]\d", span[0]):
             is_beside_cue = (
-                span.directly_follows("score") or span.precedes("score") or span.before.endswith("以")
+                span.directly_follows_cue("score") or span.precedes_cue("score") or span.before.endswith("以")
             )
             is_listed = span.joined_to(Score, by=r"[,，、(（ 和]{1,3}")
-            return (is_beside_cue or is_listed) and not span.directly_follows("clock")
+            return (is_beside_cue or is_listed) and not span.directly_follows_cue("clock")
         if self._is_cricket(span):
             return True
         does_not_rise = int(span["a"]) >= int(span["b"]) and not span.lexicon.space and " " not in span[0]
-        return does_not_rise or span.is_near("score") or span.joined_to(Score, by=r"[,，、(（ 和]{1,3}")
+        return does_not_rise or span.is_near_cue("score") or span.joined_to(Score, by=r"[,，、(（ 和]{1,3}")
 
     def read(self, span: Span) -> str:
         first, second = (spell(int(span[side]), span.language) for side in "ab")
@@ -44,7 +44,7 @@ class Score(SpanClass):
 
     def _is_cricket(self, span: Span) -> bool:
         wickets = min(int(span["a"]), int(span["b"]))
-        return span["mark"] != ":" and wickets <= 10 and span.is_near("cricket")
+        return span["mark"] != ":" and wickets <= 10 and span.is_near_cue("cricket")
 
 
 class Duration(Numeric):
@@ -59,7 +59,7 @@ class Duration(Numeric):
         is_no_clock = span["decimals"] or (span["hours"] and int(span["hours"]) > 23)
         # A cue in the sentence before, or in a table's heading, may be about another number.
         sentence = re.split(r"[\n。]|\. ", span.before[-16:].lower())[-1]
-        has_cue = span.lexicon.contains(sentence, "duration") or span.precedes("duration")
+        has_cue = span.lexicon.contains(sentence, "duration") or span.precedes_cue("duration")
         return bool(is_no_clock or has_cue or (span.after.startswith("的成绩")))
 
     def read(self, span: Span) -> str:
@@ -106,26 +106,26 @@ class Clock(Numeric):
 
     def fits(self, span: Span) -> bool:
         hour = int(span["hour"])
-        if span.is_after("[A-SU-Za-z]") and not span.previous:
+        if span.follows_pattern("[A-SU-Za-z]") and not span.previous:
             return False
         if span["half"]:
             return hour <= 12 or bool(span["minute"])
         if span["mark"] == ":":
             return (hour <= 24 or span.language == "ja") and not self._is_ratio(span)
         if span.language == "es" and hour <= 24:
-            has_cue = span["hours"] or span["mark"] == "h" or span.directly_follows("clock")
+            has_cue = span["hours"] or span["mark"] == "h" or span.directly_follows_cue("clock")
             return bool((span["mark"] and has_cue) or (span["hours"] and span["hour"].startswith("0")))
-        is_low_end = span.is_before(r" ?(?:[-–]|to) ?\d\d?(?:[.:]\d\d)? ?[ap]\.?m\b")
-        return bool(span["mark"]) and hour <= 24 and (is_low_end or span.precedes("after_clock"))
+        is_low_end = span.precedes_pattern(r" ?(?:[-–]|to) ?\d\d?(?:[.:]\d\d)? ?[ap]\.?m\b")
+        return bool(span["mark"]) and hour <= 24 and (is_low_end or span.precedes_cue("after_clock"))
 
     def _is_ratio(self, span: Span) -> bool:
         if span["minute"].startswith("0"):
             return False
         if span["hour"] == "1" and (
-            span.is_near("ratio") or span.lexicon.contains(span.after[:5], "ratio_name")
+            span.is_near_cue("ratio") or span.lexicon.contains(span.after[:5], "ratio_name")
         ):
             return True
-        return span.follows("ratio") or span.follows("ratio_name") or span.precedes("ratio")
+        return span.follows_cue("ratio") or span.follows_cue("ratio_name") or span.precedes_cue("ratio")
 
     def read(self, span: Span) -> str:
         lexicon, half = span.lexicon, span["half"].lower() or ARABIC_HALVES.get(span["arabic_half"], "")
@@ -171,7 +171,7 @@ class Ratio(SpanClass):
         return rf"{number_pattern(lexicon)} (?: : {number_pattern(lexicon)} ){{1,4}}"
 
     def fits(self, span: Span) -> bool:
-        return not span.is_after("[A-Za-z]")
+        return not span.follows_pattern("[A-Za-z]")
 
     def read(self, span: Span) -> str:
         terms = [read_number(term, span.lexicon) for term in span[0].split(":")]

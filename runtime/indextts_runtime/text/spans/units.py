@@ -85,7 +85,7 @@ def _template(names: Names, count: int, lexicon: Lexicon) -> str:
 
 def has_unit(span: Span) -> bool:
     """Tells whether a unit, a currency, a scale or a word for counting comes directly after the span."""
-    return bool(_unit_after(span.lexicon).match(span.after)) or span.precedes("counter")
+    return bool(_unit_after(span.lexicon).match(span.after)) or span.precedes_cue("counter")
 
 
 @cache

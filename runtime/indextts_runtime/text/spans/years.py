@@ -22,7 +22,7 @@ class JapaneseEra(Numeric):
 
     def read(self, span: Span) -> str:
         words = span.lexicon.table("eras")[span["era"]] + spell(int(span["year"]), "ja")
-        return words if span.is_before("年") else words + "年"
+        return words if span.precedes_pattern("年") else words + "年"
 
 
 class ChineseEra(Numeric):
@@ -46,13 +46,13 @@ class Decade(Numeric):
     def fits(self, span: Span) -> bool:
         digits = span["digits"]
         if digits in ("100", "1000"):
-            return span.is_before(" of") or span.directly_follows("decade")
-        if len(digits) == 4 or span["mark"] or span["own"] or span.directly_follows("decade"):
+            return span.precedes_pattern(" of") or span.directly_follows_cue("decade")
+        if len(digits) == 4 or span["mark"] or span["own"] or span.directly_follows_cue("decade"):
             return True
-        if span.follows("seconds") or span.precedes("seconds_after"):
+        if span.follows_cue("seconds") or span.precedes_cue("seconds_after"):
             return False
         is_listed = span.joined_to(Decade, by=r"[-–/, ]*(?:and |or |to )?(?:\w+[ -])?")
-        return int(digits) >= 60 or is_listed or span.is_before(r"(?:[-–/]| and )\d0s")
+        return int(digits) >= 60 or is_listed or span.precedes_pattern(r"(?:[-–/]| and )\d0s")
 
     def read(self, span: Span) -> str:
         digits = span["digits"]
@@ -67,7 +67,9 @@ class AgeGroup(SpanClass):
     pattern = r"(?P<age>\d\d?) s \b"
 
     def fits(self, span: Span) -> bool:
-        return span.directly_follows("ages") and span.is_after(r"-|(?:\b(?:[Tt]he|for|all) |^|[.;,] )\w+ ")
+        return span.directly_follows_cue("ages") and span.follows_pattern(
+            r"-|(?:\b(?:[Tt]he|for|all) |^|[.;,] )\w+ "
+        )
 
     def read(self, span: Span) -> str:
         return _plural(spell(int(span["age"]), "en"))
@@ -84,7 +86,7 @@ class ShortYear(Numeric):
     pattern = rf"(?<![^ ]) ['’‘] (?P<year>\d\d) {END} (?![\w'’%])"
 
     def fits(self, span: Span) -> bool:
-        return not span.is_before(r"[^'’.]*\w['’](?!\w)")  # That mark would open a quotation.
+        return not span.precedes_pattern(r"[^'’.]*\w['’](?!\w)")  # That mark would open a quotation.
 
     def read(self, span: Span) -> str:
         return read_year(span["year"], span.lexicon)
@@ -97,16 +99,16 @@ class EnglishYear(Numeric):
     pattern = rf"(?P<year> {YEAR} (?<!1000) ) (?: [-–/] (?P<next>\d\d) (?![-/]) )? {END}"
 
     def fits(self, span: Span) -> bool:
-        starts_a_measured_range = span.is_before(r"[-–]\d{3,4} ?(?:%|[kmc][gml]\b|kcal|rpm|[WVm]\b)")
-        if has_unit(span) or starts_a_measured_range or span.is_after("[A-Za-z](?<!FY)"):
+        starts_a_measured_range = span.precedes_pattern(r"[-–]\d{3,4} ?(?:%|[kmc][gml]\b|kcal|rpm|[WVm]\b)")
+        if has_unit(span) or starts_a_measured_range or span.follows_pattern("[A-Za-z](?<!FY)"):
             return False
         word_before = re.search(r"(\w*)\.? ?\Z", span.before)
         assert word_before
-        has_cue = span.directly_follows("year") or is_calendar_name(word_before[1], span.lexicon)
+        has_cue = span.directly_follows_cue("year") or is_calendar_name(word_before[1], span.lexicon)
         if span["year"].startswith("10"):
             return has_cue and not span.precedes_a_plural
         # A count of this size is seldom written without its comma.
-        is_recent = int(span["year"]) in RECENT_YEARS and not span.directly_follows("amount")
+        is_recent = int(span["year"]) in RECENT_YEARS and not span.directly_follows_cue("amount")
         return has_cue or not (span.is_in_arithmetic or (span.precedes_a_plural and not is_recent))
 
     def read(self, span: Span) -> str:
@@ -131,17 +133,19 @@ class ChineseYear(Numeric):
         after_the_word_year = span.after[1:]
         is_duration = span.lexicon.starts_with(after_the_word_year, "duration_after")
         if span["generation"]:
-            return not span.directly_follows("not_generation") or span.is_after("作为")
+            return not span.directly_follows_cue("not_generation") or span.follows_pattern("作为")
         if span["short"]:
-            has_cue = span.lexicon.starts_with(after_the_word_year, "year_after") or span.is_before(
+            has_cue = span.lexicon.starts_with(after_the_word_year, "year_after") or span.precedes_pattern(
                 r"年\d\d?月"
             )
-            is_round_length = span[0].endswith("0") and span.is_before("年的")
-            return has_cue and not (is_duration or is_round_length or span.directly_follows("not_year"))
+            is_round_length = span[0].endswith("0") and span.precedes_pattern("年的")
+            return has_cue and not (is_duration or is_round_length or span.directly_follows_cue("not_year"))
         if span["bare"]:
-            is_bracketed = span.is_after("[(（〔]") and span.is_before("[)）〕]")
+            is_bracketed = span.follows_pattern("[(（〔]") and span.precedes_pattern("[)）〕]")
             names_something = (
-                span.is_before("[\u4e00-\u9fff]") and not has_unit(span) and not span.follows("amount")
+                span.precedes_pattern("[\u4e00-\u9fff]")
+                and not has_unit(span)
+                and not span.follows_cue("amount")
             )
             return int(span[0]) in RECENT_YEARS and (is_bracketed or names_something)
         return not (is_duration and span[0].endswith("00"))

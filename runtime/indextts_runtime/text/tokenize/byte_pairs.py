@@ -35,7 +35,7 @@ CASES = {"zh": str.lower, "en": str.lower, "ja": str.lower, "zhen": str.lower, "
 LANGUAGE_MARK = "\ud802"  # It stands for the control token of the text's language.
 CONTROL = re.compile(f"([{PHONEMES}{PINYIN}{LANGUAGE_MARK}])")
 # This matches `<word|reading>`, and also an unfinished one, so that no `<` inside that is tried again.
-ANNOTATION = re.compile(r"<([^|>\n]+)(?:\|([^>\n]*)(>)?)?")
+OFFICIAL_ANNOTATION = re.compile(r"<([^|>\n]+)(?:\|([^>\n]*)(>)?)?")
 TYPED_TAG = re.compile(r"<\|[^|]+\|>")
 AFTER_PAUSE = re.compile(r"(?<=[,.!?])")
 
@@ -63,7 +63,7 @@ class BytePairs:
         language = guess if requested == "auto" else requested
         if language not in (*TRAINED_LANGUAGES, *EMBEDDED_LANGUAGES):
             trained = ", ".join(TRAINED_LANGUAGES)
-            raise InvalidInput(f"lang must be auto, {trained} or another of the tokenizer's codes")
+            raise InvalidInput("lang", f"must be auto, {trained} or another of the tokenizer's codes")
         if language not in TRAINED_LANGUAGES:
             warnings.append(f"the model was not trained on lang '{language}'")
         return language, EMBEDDED_LANGUAGES.index(language if language in EMBEDDED_LANGUAGES else "common")
@@ -82,7 +82,7 @@ class BytePairs:
 
     def split(self, text: TracedText, language: str, limit: int, warnings: list[str]) -> list[TokenSpan]:
         text = fold_punctuation(text).recase(CASES.get(language, str))
-        text = text.replace(ANNOTATION, _reading)
+        text = text.replace(OFFICIAL_ANNOTATION, _reading)
         if language == "ja":
             text = divide_words(text, warnings)
         text = text.replace(TYPED_TAG, lambda match: match[0].upper())

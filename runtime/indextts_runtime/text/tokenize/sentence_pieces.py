@@ -36,7 +36,7 @@ class SentencePieces:
 
     def choose_language(self, requested: str, guess: str, warnings: list[str]) -> tuple[str, int]:
         if requested not in ("auto", "zh", "en"):
-            raise InvalidInput("lang must be auto, zh or en for IndexTTS-2")
+            raise InvalidInput("lang", "must be auto, zh or en for IndexTTS-2")
         if requested == "auto":
             requested = "zh" if guess in ("zh", "ja") else "en"
         return requested, 0

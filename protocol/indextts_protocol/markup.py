@@ -1,0 +1,29 @@
+"""Finds the markup that a text may hold for the model, and tells whether a text has anything to speak."""
+
+import re
+
+# This is stricter than the official pattern, which takes `a < b | c > d` for an annotation.
+ANNOTATION = re.compile(
+    r"""
+    <  (?![ ]) ([^<|>\n]++) (?<![ ])    # the word, with no space at either end
+    \| (?![ ]) ([^<|>\n]++) (?<![ ])    # its reading, likewise
+    >
+    """,
+    re.VERBOSE,
+)
+# This matches whatever is meant as a break, so that a misspelt one is refused and not read aloud.
+BREAK = re.compile(
+    r"""
+    <break
+    (?: \s*+ /?>                                # no attribute
+      | \s++ (?: \d | \w++\s*+= ) [^<>]*+ >?    # or a number or any attribute, even if the tag is not closed
+    )
+    (?:</break>)?
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def has_words(text: str) -> bool:
+    """Tells whether the text has a letter or a digit. The server refuses a text without any."""
+    return any(map(str.isalnum, text))
