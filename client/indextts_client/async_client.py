@@ -55,7 +55,7 @@ class AsyncClient:
         tls: Tls | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        """`url` is HOST:PORT for gRPC, or starts with grpcs://, http:// or https://. A list shares the calls.
+        """Takes a `url`, or several that share the calls: HOST:PORT, or grpcs://, http:// or https:// and it.
 
         `timeout` is the seconds that a whole call may take, retries included.
         """

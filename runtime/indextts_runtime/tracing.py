@@ -101,7 +101,7 @@ class RecordedTrace(RequestTrace):
 
 
 def _end(span: "Span", status: str) -> None:
-    """An error is known by its status alone, because its message may quote the caller's text."""
+    """Ends a span. An error is known by its status alone, as its message may quote the caller's text."""
     from opentelemetry.trace import StatusCode
 
     if status != "OK":

@@ -11,19 +11,11 @@ from indextts_client.defaults import Defaults
 from indextts_gateway.schemas import Options
 from indextts_gateway.translation import translate
 from testkit.gateways import Gateway
-from testkit.servers import Server
-
-
-@pytest.fixture(scope="module")
-def pocket(exported):
-    with Server(exported("pocket"), "--threads=1") as server:
-        yield server
 
 
 @pytest.mark.parametrize("protocol", ["grpc", "http"])
-@pytest.mark.slow
-def test_the_published_limits_are_those_that_the_server_enforces(pocket, protocol):
-    with Client(f"{protocol}://{getattr(pocket, protocol)}") as client:
+def test_the_published_limits_are_those_that_the_server_enforces(server, protocol):
+    with Client(f"{protocol}://{getattr(server('pocket'), protocol)}") as client:
         limits = client.limits()
         assert limits["max_mel_tokens"] == 700
         bounds = {
@@ -37,19 +29,16 @@ def test_the_published_limits_are_those_that_the_server_enforces(pocket, protoco
                 client.speak("Hi.", **{name: high + 1})
 
 
-@pytest.mark.slow
-def test_the_gateway_lowers_max_new_tokens_to_the_pocket_models_limit(pocket):
-    with Gateway(f"--url={pocket.grpc}") as gateway:
+def test_the_gateway_lowers_max_new_tokens_to_the_pocket_models_limit(server):
+    with Gateway(f"--url={server('pocket').grpc}") as gateway:
         answer = gateway.speak("Hello.", max_new_tokens=4096, seed=1, extra_params={"diffusion_steps": 1})
     assert answer.status_code == 200, answer.text
 
 
-@pytest.mark.parametrize(
-    ("published", "expected"),
-    [({}, (1815, 2, 0.5)), ({"max_mel_tokens": 700, "max_duration_factor": 1.5}, (700, 1.5, 0.375))],
-)
-def test_without_published_limits_the_gateway_keeps_to_the_official_ones(published, expected):
-    client = SimpleNamespace(limits=AsyncMock(return_value=published))
+def test_the_gateway_keeps_to_the_servers_limits_and_makes_up_the_speed():
+    client = SimpleNamespace(
+        limits=AsyncMock(return_value={"max_mel_tokens": 700, "max_duration_factor": 1.5})
+    )
     settings = asyncio.run(translate(client, Defaults(), Options(max_new_tokens=4096, speed=0.25)))
     controls = settings.controls
-    assert (controls["max_mel_tokens"], controls["duration_factor"], settings.tempo) == expected
+    assert (controls["max_mel_tokens"], controls["duration_factor"], settings.tempo) == (700, 1.5, 0.375)

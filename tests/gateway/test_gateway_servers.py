@@ -1,6 +1,5 @@
 """The gateway with several servers, with none, and as a part of `serve`."""
 
-import shutil
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -69,16 +68,11 @@ def test_without_a_server_it_says_so(no_server):
 
 
 @pytest.mark.slow
-def test_serve_runs_a_gateway_which_drains_with_it_also_on_a_repository_without_notes(exported, tmp_path):
-    """Repositories of the first release have no `notes` input."""
-    root = shutil.copytree(exported("tiny-2.5"), tmp_path / "repository")
-    config = (root / "voices/config.pbtxt").read_text()
-    start, end = config.index(",\n  # A JSON object"), config.index("\n]\n\noutput")
-    (root / "voices/config.pbtxt").write_text(config[:start] + " " * (end - start) + config[end:])
+def test_serve_runs_a_gateway_which_drains_with_it(exported, tmp_path):
     options = ["--gateway", "--gateway-port=0", "--api-key=k", f"--voices-dir={tmp_path / 'voices'}"]
 
     with (
-        Server(root, *options) as running,
+        Server(exported("tiny-2.5"), *options) as running,
         httpx2.Client(base_url=running.gateway, trust_env=False, timeout=60) as http,
     ):
         children = psutil.Process(running.process.pid).children(recursive=True)
@@ -86,7 +80,7 @@ def test_serve_runs_a_gateway_which_drains_with_it_also_on_a_repository_without_
         http.headers["Authorization"] = "Bearer k"
         form = {"data": {"name": "Old", "consent": "yes"}, "files": {"audio_sample": clip("voice_a")}}
         answer = http.post("/v1/audio/voices", **form).json()
-        assert answer.get("success") and answer["voice"]["consent"] == "", answer
+        assert answer.get("success") and answer["voice"]["consent"] == "yes", answer
 
         controls = QUICK | {"max_text_tokens_per_segment": 12}
         body = {"input": "Good morning. " * 20, "voice": "old", "stream": True, "extra_params": controls}

@@ -39,7 +39,7 @@ TOUCHING_SECONDS = 0.1
 
 
 def read_cues(path: Path, encoding: str | None, problems: Problems, start: float | None = None) -> list[Cue]:
-    """`start` is the timecode of the track's first moment."""
+    """Reads a subtitle file's cues. `start` is the timecode of the track's first moment."""
     text = read_text(path, encoding)
     cues = _library_cues(text, path) if OTHER_FORMAT.search(text) else find_cues(text, path, problems)
     for cue in cues:
@@ -91,7 +91,7 @@ def _library_cues(text: str, path: Path) -> list[Cue]:
 
 
 def _without_rolling(cues: list[Cue]) -> list[Cue]:
-    """Automatic captions show each line again while the next is spoken. Each is kept where it is new."""
+    """Keeps each line only where it is new, as automatic captions show it again beside the next."""
     repeated = [0, *(_repeated_lines(before, cue) for before, cue in pairwise(cues))]
     if 2 * sum(map(bool, repeated)) < len(cues):
         return cues

@@ -77,7 +77,7 @@ def number(value: Any, key: str, low: float, high: float) -> float:
 
 
 def whole_number(value: Any, key: str, high: int) -> int:
-    """A spreadsheet may write 7.0 for seven, but 7.000 for seven thousand."""
+    """Reads a whole number. A spreadsheet may write 7.0 for seven, but 7.000 for seven thousand."""
     result = number(value, key, 0, high)
     if not result.is_integer() or str(value).endswith((".000", ",000")):
         raise CommandError(f"{key} must be a whole number in plain digits, not {value!r}")

@@ -17,7 +17,7 @@ class Track:
     """Each take is added at its start time. Nothing is cut, so a take that overruns sounds under the next."""
 
     def __init__(self, placed: list[tuple[float, str]], takes: Takes, least_seconds: float) -> None:
-        """`placed` has each take's start in seconds, and its key."""
+        """Lays takes on a track. `placed` has each take's start in seconds, and its key."""
         self._placed = sorted((round(start * MODEL_RATE), key) for start, key in placed)
         self._takes = takes
         self._length = round(least_seconds * MODEL_RATE)

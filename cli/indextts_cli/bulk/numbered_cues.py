@@ -121,7 +121,7 @@ def _start_of_cue(lines: list[TextLine], times: int, is_vtt: bool) -> int:
 
 
 def _first_paragraph(body: list[TextLine], path: Path) -> list[TextLine]:
-    """In WebVTT an empty line ends a cue, and players show nothing from there to the next."""
+    """Cuts a WebVTT cue at its first empty line, after which players show nothing."""
     paragraphs = [list(lines) for has_text, lines in groupby(body, lambda line: bool(line.text)) if has_text]
     for stray in paragraphs[1:]:
         warn(f"{path}, line {stray[0].number}: this text belongs to no cue, and is left out")

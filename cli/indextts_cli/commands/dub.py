@@ -88,7 +88,7 @@ class Dub:
         return record.key if record else self._fitted_keys[line.fingerprint]
 
     def _is_kept(self, line: SpokenCue) -> bool:
-        """A take that was made for other times stays if it still fits, and is not hurried without need."""
+        """Tells whether a take stays. One made for other times must fit, and not be hurried needlessly."""
         take = self._takes.load(self._key(line))
         if take is None or not has_what_is_asked(line, take):
             return False

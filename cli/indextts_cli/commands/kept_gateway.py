@@ -92,7 +92,7 @@ class KeptGateway:
                 return f"the gateway has not answered for {silent_seconds} s"
 
     def _probe(self) -> bool:
-        """Only a timeout counts against it. A gateway that is full refuses at once, and is working."""
+        """Probes the gateway. Only a timeout counts against it, as a full one refuses at once."""
         try:
             with closing(
                 http.client.HTTPConnection(self._address.netloc, timeout=PROBE_SECONDS)

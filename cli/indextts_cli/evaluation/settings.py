@@ -26,7 +26,7 @@ class Setting:
 
 
 def read_settings(options: list[list[str]] | None, defaults: Setting) -> list[Setting]:
-    """Each option is a name followed by KEY=VALUE pairs, which override `defaults`."""
+    """Reads the settings to compare. Each is a name and KEY=VALUE pairs, which override `defaults`."""
     settings = [_setting(defaults, *words) for words in options or DEFAULT_SETTINGS]
     names = [RECORDED, *(setting.name for setting in settings)]
     if len(set(names)) < len(names):

@@ -54,7 +54,7 @@ def add_stream_controls(group: argparse._ArgumentGroup) -> None:
 
 
 def _add_control(group: argparse._ActionsContainer, name: str) -> None:
-    """An option that is not given stays None, so that the server's own default holds."""
+    """Adds a control's option. Left out, it stays None, so that the server's own default holds."""
     entry = CONTROLS[name]
     options: dict[str, Any]
     if entry.kind == "BOOL":

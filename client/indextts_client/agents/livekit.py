@@ -32,7 +32,7 @@ class TTS(tts.TTS):
         return "indextts-triton"
 
     def update_options(self, **options: Any) -> None:
-        """They apply from the next reply on."""
+        """Changes the options, from the next reply on."""
         self.options = self.options | options
 
     def synthesize(

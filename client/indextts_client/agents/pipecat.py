@@ -26,7 +26,7 @@ class IndexTTSService(TTSService):
         options: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        """`options` are more fields of the gateway's `session.config`, such as `speed`."""
+        """Makes the service. `options` are more fields of `session.config`, such as `speed`."""
         kwargs = {
             "text_aggregation_mode": TextAggregationMode.TOKEN,
             "stop_frame_timeout_s": IDLE_SECONDS,

@@ -127,6 +127,6 @@ class _Sentence:
         return TimedText(text, self.start + word["start_ms"] / 1000, self.start + word["end_ms"] / 1000)
 
     def untimed(self, end: float) -> list[TimedText]:
-        """Without an aligner, each word has the times of its whole sentence."""
+        """Gives each word the times of its whole sentence, for a server without an aligner."""
         start = end if self.given else self.start
         return [TimedText(word, start, end) for word in re.findall(r"\S+\s*", self.text[self.given :])]

@@ -114,7 +114,7 @@ class AudioFormat:
             self._check_bit_rate(self.rate_for(MODEL_RATE))
 
     def _check_bit_rate(self, rate: int) -> None:
-        """An encoder would take the nearest rate that it has, without a word."""
+        """Refuses a bit rate that the encoder lacks. It would take the nearest, without a word."""
         if self.facts.encodings:
             raise InvalidRequest(
                 f"bit_rate is for mp3, aac, m4a and opus, not for {self.container}", "bit_rate"

@@ -179,7 +179,7 @@ class _Muxer:
             self._output.close()
 
     def abandon(self) -> None:
-        """Without this, FFmpeg would write its trailer when the object is collected, to a closed file."""
+        """Ends without a whole file. FFmpeg would otherwise write its trailer later, to a closed one."""
         with suppress(av.FFmpegError, OSError):
             self._output.close()
 

@@ -18,7 +18,7 @@ class Timeline:
         self._characters = 0
 
     def add(self, details: dict[str, Any], start: float, gap: str = "") -> None:
-        """`gap` is put after the utterance's text, to keep it apart from the next."""
+        """Lays an utterance at `start`. `gap` follows its text, to keep it apart from the next."""
 
         def moved(span: dict[str, Any]) -> dict[str, Any]:
             return span | {edge: round(start + span[edge], 6) for edge in ("start", "end")}

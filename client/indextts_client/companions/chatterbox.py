@@ -17,7 +17,7 @@ LOOKAHEAD_FRAMES = 6
 
 
 def use_remote_flow_encoder(flow: Any, client: Client) -> None:
-    """`flow` is `model.s3gen.flow`. Its decoder still runs locally. `del flow.inference` undoes this."""
+    """Runs the encoder of `model.s3gen.flow` on the server, until `del flow.inference`. Its decoder stays."""
     flow.inference = partial(_tokens_to_mel, flow, client)
 
 

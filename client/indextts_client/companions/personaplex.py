@@ -12,7 +12,7 @@ from . import DEPFORMER
 
 
 def use_remote_depformer(generator: Any, client: Client) -> None:
-    """`generator` is an `LMGen`, whether or not it is streaming yet."""
+    """Runs an `LMGen`'s depformer on the server, whether or not it is streaming yet."""
     generator.depformer_step = step = partial(_pick_frame, generator, client)
     new_state = generator._init_streaming_state
 

@@ -36,7 +36,7 @@ class SentenceTask:
     def __init__(
         self, socket: WebSocket, settings: SessionSettings, sentence: Sentence, lead_seconds: float
     ) -> None:
-        """`lead_seconds` is how long the listener can play without this sentence."""
+        """Starts to make the sentence. `lead_seconds` is how long the listener can play without it."""
         controls = settings.speech.controls | sentence.context
         client = socket.state.client
         if settings.streams and settings.granularity != "none":

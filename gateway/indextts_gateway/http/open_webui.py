@@ -17,7 +17,7 @@ router = APIRouter(include_in_schema=False)
 
 
 def token_of(api_key: str) -> str:
-    """It is slow to compute, so that a URL which has leaked is no quick way to try keys."""
+    """Derives the URL's token from the key, slowly, so that a leaked URL is no quick way to try keys."""
     return (
         hashlib.pbkdf2_hmac("sha256", api_key.encode(), b"open-webui", 100_000, 16).hex() if api_key else ""
     )

@@ -26,7 +26,7 @@ class Budget:
                 await self._freed.wait()
 
     def try_to_hold(self, holder: object, size: int) -> bool:
-        """This is for a holder that cannot wait, and may last for ever. So it never overdraws."""
+        """Holds `size` if it is free now. Such a holder may last for ever, so it never overdraws."""
         held = self._held.get(holder, 0)
         if size > max(self._share_bytes, held) and sum(self._held.values()) - held + size > self._max_bytes:
             return False

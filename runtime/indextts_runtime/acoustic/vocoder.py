@@ -55,7 +55,7 @@ class Vocoder:
     """Vocodes requests a window at a time, in shared batches. It implements `batcher.Stage`."""
 
     def __init__(self, repository: Repository, max_window: int | None = None) -> None:
-        """`max_window` bounds the frames of a whole batch, and defaults to the graph's limit."""
+        """Loads the vocoder. `max_window` bounds a batch's frames, and defaults to the graph's limit."""
         self._device = repository.device
         self._bigvgan = repository.load("bigvgan")
         self._takes_lengths = "lengths" in repository.manifest.graphs["bigvgan"].inputs

@@ -39,7 +39,7 @@ class Verdict:
 def judge(
     words: list[str], times: np.ndarray, confidence: np.ndarray, is_plain: list[bool], has_sound: np.ndarray
 ) -> Verdict:
-    """A word that is not `is_plain`, such as a number or a name, is judged by its time alone."""
+    """Finds a take's faults. A word that is not `is_plain`, such as a name, is judged only by its time."""
     if not has_sound.any():
         return Verdict(["it has no sound"], 2.0 * len(words))
     if not words:

@@ -86,7 +86,7 @@ class Alignment:
         return Window(mel, self._vocabulary.script(self._prompt, words[:count]), frames, frames >= left)
 
     def _outputs(self) -> Tensors:
-        """A word for which no audio was left stands at the end, with no length and no confidence."""
+        """Returns the words' times. One with no audio left stands last, with no length or confidence."""
         unheard = len(self._words) - len(self._edges)
         edges = np.pad(self._edges, ((0, unheard), (0, 0)), constant_values=self._frames)
         times = np.minimum(edges / FRAMES_PER_SECOND, len(self._samples) / ENCODER_RATE)

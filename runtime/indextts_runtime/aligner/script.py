@@ -83,7 +83,7 @@ class Vocabulary:
         return Spelling(tokens, marks, [id_ for letter in text.lower() for id_ in encode(letter)], accepted)
 
     def script(self, prompt: list[int], words: list[Spelling]) -> Script:
-        """The words must fit, as `count_fitting` tells."""
+        """Makes Whisper's script of the words, which must fit, as `count_fitting` tells."""
         tokens, letters = list(prompt), list(prompt)
         accepted = [[self._end] * SPELLINGS] * (PROMPT_TOKENS - 1)
         token_rows, letter_rows = [], []
@@ -111,7 +111,7 @@ class Vocabulary:
         return self._first_tokens(token, forms if bare else [])
 
     def _alike_unspaced(self, token: int, ahead: str) -> list[int]:
-        """Whisper may write a character together with the next ones, and in either script of Chinese."""
+        """Lists the tokens that may stand for a character: with the next ones, or in the other script."""
         traditional = self._to_traditional.convert(ahead)
         return self._first_tokens(
             token, [form[:length] for form in (ahead, traditional) for length in (1, 2, 3)]

@@ -23,7 +23,7 @@ class Bind(Protocol):
     """Binds a graph to the memory of these very tensors. Each kind of engine supplies its own."""
 
     def __call__(self, tensors: Tensors, for_capture: bool) -> Launch:
-        """With `for_capture`, the binding must stay valid for as long as a CUDA graph replays it."""
+        """Binds the tensors. With `for_capture`, the binding stays valid while a CUDA graph replays it."""
 
 
 def positional_bind(forward: Callable[..., Any], spec: GraphSpec) -> Bind:

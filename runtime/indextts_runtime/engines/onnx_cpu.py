@@ -92,7 +92,7 @@ class OnnxCpu:
         return OnnxCpuEngine(session, spec, {})
 
     def limit(self, weight_bytes: int, working_bytes: int) -> None:
-        """There is no GPU memory to bound."""
+        """Does nothing, as there is no GPU memory to bound."""
 
     def zeros(self, shape: tuple[int, ...], precision: str) -> np.ndarray:
         """Maps pages that cost memory only once written. NumPy would ask for huge pages, and fill them."""

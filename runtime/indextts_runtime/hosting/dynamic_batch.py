@@ -20,7 +20,7 @@ class DynamicBatchRunner(Generic[Row]):
         self._gate = AdmissionGate()
 
     def answer(self, calls: list[tuple[Tensors, set[str]]]) -> list[Tensors | Exception]:
-        """Each call is given as its inputs and the names of the outputs that it wants."""
+        """Answers a batch of calls, each given as its inputs and the names of the outputs that it wants."""
         if reason := self._gate.closed_reason():
             return [Unavailable(reason.value)] * len(calls)
         self._host.record(metrics.PENDING, len(calls))  # A server that drains waits for these.

@@ -4,5 +4,5 @@ import triton
 
 
 def are_large() -> bool:
-    """Triton's interpreter takes time for each step of each program, and hardly any for a tile's size."""
+    """Tells whether to use large tiles, as Triton's interpreter takes time by the step, not by the tile."""
     return bool(triton.knobs.runtime.interpret)

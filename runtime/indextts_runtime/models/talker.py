@@ -54,7 +54,7 @@ class TalkerModel:
         self._thread.join(CLOSE_SECONDS)
 
     def _check_outside_call(self, inputs: Tensors) -> None:
-        """A caller outside the server may never come back, so its job must end with one answer."""
+        """Refuses a job of several answers, as a caller outside the server may never come back."""
         if len(inputs.get("text_lengths", ())) != 1 or inputs.keys() & {"drop", "wanted", "hold"}:
             raise InvalidInput(
                 "text_lengths", "must name one segment, with no drop, wanted or hold; or call tts"

@@ -50,7 +50,7 @@ class Conditioner:
         self._encoder_turns = threading.Semaphore(ENCODINGS_AT_ONCE)
 
     def condition(self, context: RequestContext, request: Request) -> Conditioning:
-        """The emotion comes from the first that is given of text, vector, clip and the voice itself."""
+        """Encodes the voice, and the emotion from the first that is given of text, vector, clip and voice."""
         voice = self._encode(context, self._speaker(request), "ref_audio")
         warnings = read_strings(voice, "warnings") + _unused_input_warnings(request)
 

@@ -63,7 +63,7 @@ class TalkerSession:
     def __init__(
         self, context: RequestContext, prompt: Tensors, pause_after_first: bool, job: str = ""
     ) -> None:
-        """With `pause_after_first`, decoding waits after the first answer, to leave the device to S2Mel."""
+        """Prepares a job. With `pause_after_first`, it leaves the device to S2Mel after its first answer."""
         self._context, self._job = context, job or context.job
         self._unfinished_segments = len(prompt["text_lengths"])
         self._first_inputs = prompt

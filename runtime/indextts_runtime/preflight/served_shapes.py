@@ -202,7 +202,7 @@ class DecoderProbes:
         return self._compare(self._outputs(inputs), step.outputs)
 
     def _long_sequence_error(self) -> float:
-        """No stored case is this long, so a decode step is compared with a prefill that includes it."""
+        """Compares a decode step with a prefill that includes it, as no stored case is this long."""
         length = max(profile["rows"][MAX] for profile in self._spec.limits)
         rows = _repeated(self._prompt, length, 1)
         prefilled = self._run(rows, length)

@@ -41,7 +41,7 @@ class Mailboxes:
     """Stands between the callers' threads and the scheduler's thread."""
 
     def __init__(self, scheduler: Scheduler, on_count: Callable[[int], None]) -> None:
-        """`on_count` is told the number of jobs whenever it changes."""
+        """Starts with no jobs. `on_count` is told their number whenever it changes."""
         self._scheduler, self._on_count = scheduler, on_count
         self._by_job: dict[str, Mailbox] = {}
         self._lock = threading.Lock()

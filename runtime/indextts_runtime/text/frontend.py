@@ -211,7 +211,7 @@ class TextPreparer:
         budget = max(1, limit - tag_tokens)
 
         def count_tokens(part: str) -> int:
-            """A part that is too long to say counts as over the budget, however few tokens it has."""
+            """Counts a part's tokens. One that is too long to say counts as over the budget."""
             if seconds < math.inf and expected_seconds(part) > seconds:
                 return budget + 1
             return len(self._tokenizer.encode(part, language)) - tag_tokens

@@ -10,7 +10,7 @@ TRACE_URL = "opentelemetry,url="
 
 @cache
 def triton_options() -> argparse.Namespace:
-    """A model's process is a child of Triton's. The defaults here are Triton's."""
+    """Reads the options of Triton, whose child a model's process is. The defaults are Triton's."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--model-control-mode", type=str.lower, default="none")
     parser.add_argument("--load-model", action="append", default=[])

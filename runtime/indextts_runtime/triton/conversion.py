@@ -76,14 +76,14 @@ def outputs_of(response: Any, request_id: str) -> Tensors:
 
 
 def _exit_if_cuda_is_lost() -> None:
-    """Only a new process can use the GPU again. This one would stay ready, and fail every request."""
+    """Ends the process after a fatal CUDA error. It would stay ready, and fail every request."""
     if fatal := fatal_cuda_error():
         logging.error("CUDA can run nothing more in this process, so it ends: %s", first_line(fatal))
         os._exit(1)
 
 
 def _ask_for_restart() -> None:
-    """Triton has freed a paused model's request. If that model goes on, it reads freed memory."""
+    """Has the server restarted, as a paused model would go on to read a request that Triton has freed."""
     if (gate := AdmissionGate()).folder:
         gate.close(ClosedReason.LOST_MODEL)
     raise Unavailable(ClosedReason.LOST_MODEL.value)

@@ -192,7 +192,7 @@ def _size(outputs: Tensors) -> int:
 
 
 def _exit_for_restart(error: Exception) -> None:
-    """Triton has closed the sender, so only the supervisor's restart can still tell the caller."""
+    """Ends the process. Triton has closed the sender, so only a restart can still tell the caller."""
     logging.error("an answer could not be sent: %s", error)
     if os.environ.get(gate.VARIABLE):
         os._exit(1)

@@ -24,7 +24,7 @@ SINGLE_INSTANCE = {"talker": "it holds each request between calls", "gpt_decoder
 
 
 def has_other_instances(config: dict[str, Any], instance: str) -> bool:
-    """An instance that is added to a loaded model is given the old config, so its name must tell."""
+    """Tells whether the model has several instances. One that is added later knows it only by its name."""
     groups = config.get("instance_group")
     if not groups:
         return False
@@ -65,7 +65,7 @@ def _check_callees(model: str, callees: list[str]) -> None:
 
 
 def _is_starting() -> bool:
-    """Triton opens its ports only when its first models have loaded."""
+    """Tells whether Triton is still starting. It opens its ports when its first models have loaded."""
     import psutil  # It is imported here, because `make gpu-check` runs the models where it is not installed.
 
     return all(each.status != psutil.CONN_LISTEN for each in psutil.Process(os.getppid()).net_connections())

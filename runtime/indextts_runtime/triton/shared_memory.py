@@ -22,7 +22,7 @@ def lacks_room_for(size: int) -> bool:
 
 @contextmanager
 def room_for(size: int) -> Iterator[None]:
-    """A process's region grows to take a message, and never shrinks. So large ones take turns in it."""
+    """Waits for a turn to send a large message, as a process's region grows and never shrinks."""
     global _largest_sent
     if size < LARGE_BYTES:
         yield

@@ -24,7 +24,7 @@ def dot_if_last(span: Span) -> str:
 
 
 def dot_before_a_capital(span: Span) -> str:
-    """After "St." or "etc.", unlike "U.S.", any capitalised word that no other follows starts a sentence."""
+    """Returns the dot if it also ends a sentence, as it may after "St." or "etc.", unlike "U.S."."""
     return (
         "."
         if span[0].endswith(".") and span.precedes_pattern(r" [A-Z][a-z]+,? (?![A-Z][a-z])")
@@ -135,7 +135,7 @@ class Abbreviation(SpanClass):
         return self._words(span) + dot_before_a_capital(span)
 
     def _words(self, span: Span) -> str:
-        """One with a dot inside matches in any letter case, and so does a lower-case one with a capital."""
+        """Looks the abbreviation up. One with a dot inside matches in any case, as does a lower-case one."""
         short, table = span["short"].replace(" ", ""), span.lexicon.table("abbreviations")
         dotted = {key.lower(): words for key, words in table.items() if "." in key}
         return str(

@@ -119,7 +119,7 @@ def read_latex(latex: str, span: Span) -> str:
 
 @cache
 def _no_macros() -> Any:
-    """The reader takes each command's arguments itself, so the parser is told of none."""
+    """Makes a parser context with no commands, as the reader takes their arguments itself."""
     context = LatexContextDb()
     context.set_unknown_macro_spec(MacroSpec(""))
     return context
@@ -213,7 +213,7 @@ class _Reader:
         return "" if text in ("&", "~", "{", "}") else read_symbol(text, lexicon) if len(text) == 1 else text
 
     def _number(self, number: str) -> str:
-        """A percent sign, a degree sign or a text after a number is its unit."""
+        """Reads a number. A percent sign, a degree sign or a text after it is its unit."""
         while self._atoms and self._atoms[0] in (Command(","), Command(" "), Command(";"), "~"):
             self._atoms.popleft()
         unit = "%" if self._take(Command("%")) else ""
@@ -267,7 +267,7 @@ class _Reader:
         return lexicon["limits" if high else "lower limit"].format(word, low, high)
 
     def _argument(self) -> str:
-        """As in TeX, an argument without braces is one character. Chats mean all the digits of x^10."""
+        """Takes a command's argument. Without braces it is one character, or all the digits of x^10."""
         if not self._atoms:
             return ""
         atom = self._atoms.popleft()

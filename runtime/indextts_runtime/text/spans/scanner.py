@@ -141,7 +141,7 @@ class Scanner:
         return None
 
     def _words(self, span: Span) -> str:
-        """Whatever goes wrong in one reader, the request goes on, and no letter or digit is lost."""
+        """Reads a span. If its reader fails, the request goes on, and no letter or digit is lost."""
         try:
             return span.kind.read(span)
         except Exception:

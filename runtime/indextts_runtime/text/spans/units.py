@@ -25,7 +25,7 @@ def unit_pattern(lexicon: Lexicon, *tables: str) -> str:
 
 @cache
 def currency_pattern(lexicon: Lexicon) -> str:
-    """A code, or a sign such as US$, may be in lower case too, unless that is a word."""
+    """Matches a currency. A code, or a sign such as US$, may be in lower case unless that is a word."""
     signs = [*lexicon.table("currencies"), *_codes(lexicon)]
     words = lexicon.table("currency_codes")["words"]
     lower = [sign.lower() for sign in signs if sign.lower() not in words]
