@@ -1,7 +1,8 @@
 """Compiles the kernels that Inductor wrote, as it would launch them, and prints what each would use.
 
-    python -m tests.support.compile_generated 80 90 < KERNELS.json
+    python -m tests.support.compile_generated < KERNELS.json
 
+The file lists each kernel's name, source and compute capability.
 It needs a process of its own, because the other tests run Triton as an interpreter.
 """
 
@@ -15,7 +16,7 @@ from testkit.doubles.inductor import load_kernel
 from tests.support.compile_kernels import resources
 
 
-def main(capabilities, kernels):
+def main(kernels):
     # What Inductor makes of a compiled kernel next needs a driver, so the compiler's own result is taken.
     patches = {"TritonCompileResult": lambda binary, *others: binary}
     with (
@@ -25,15 +26,14 @@ def main(capabilities, kernels):
         ),
         mock.patch.object(triton_helpers, "set_driver_to_gpu", lambda: None),
     ):
-        for capability in capabilities:
-            for name, source in kernels:
-                card = f"cc={capability}, major={capability // 10}"
-                kernel = load_kernel(name, source.replace("cc=90, major=9", card))
-                for launch in kernel.configs:
-                    binary = kernel._precompile_config(launch)
-                    found = {"kernel": name, "capability": binary.metadata.target.arch}
-                    print(json.dumps(found | resources(binary)), flush=True)
+        for name, source, capability in kernels:
+            card = f"cc={capability}, major={capability // 10}"
+            kernel = load_kernel(name, source.replace("cc=90, major=9", card))
+            for launch in kernel.configs:
+                binary = kernel._precompile_config(launch)
+                found = {"kernel": name, "capability": binary.metadata.target.arch}
+                print(json.dumps(found | resources(binary)), flush=True)
 
 
 if __name__ == "__main__":
-    main(list(map(int, sys.argv[1:])), json.load(sys.stdin))
+    main(json.load(sys.stdin))

@@ -12,7 +12,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from functools import cache
-from itertools import product
+from itertools import cycle, product
 
 import pytest
 import torch
@@ -34,6 +34,7 @@ from tests.support.compile_kernels import SHARED_KIB
 pytestmark = pytest.mark.generated
 TARGET = Target("torch", "float16", "cuda")
 CAPABILITIES = [80, 90, 120]
+SMALLEST = min(CAPABILITIES, key=SHARED_KIB.get)
 FORMS = ["code_embedder", "gpt", "flow_step", "flow_step after a cached prompt", "bigvgan"]
 forms = pytest.mark.parametrize("form", FORMS)
 
@@ -130,13 +131,19 @@ def test_every_generated_kernel_compiles_and_fits(tmp_path):
         for form in FORMS
         for name, source in generated(form)[1].kernels.items()
     }
+    # Only a reduction takes shared memory, so each is built for the card with least. The others take turns.
+    wanted = [
+        (name, source, SMALLEST if "R0_BLOCK" in source else capability)
+        for (name, source), capability in zip(kernels.values(), cycle(CAPABILITIES))
+    ]
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "tests.support.compile_generated", *map(str, CAPABILITIES)]
-    sources = json.dumps(list(kernels.values()))
-    output = subprocess.check_output(command, input=sources, env=environment, cwd=CHECKOUT, text=True)
+    command = [sys.executable, "-m", "tests.support.compile_generated"]
+    output = subprocess.check_output(
+        command, input=json.dumps(wanted), env=environment, cwd=CHECKOUT, text=True
+    )
     builds = [json.loads(line) for line in output.splitlines()]
 
     print(f"{len(kernels)} kernels, {len(builds)} builds")
     built = {(build["kernel"], build["capability"]) for build in builds}
-    assert built == set(product({name for name, _ in kernels.values()}, CAPABILITIES))
+    assert built == {(name, capability) for name, _, capability in wanted}
     assert [build for build in builds if build["shared"] > 1024 * SHARED_KIB[build["capability"]]] == []

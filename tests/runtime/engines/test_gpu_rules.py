@@ -38,7 +38,11 @@ from testkit.doubles.gpu_processes import (
 pytestmark = pytest.mark.heavy
 engines = pytest.mark.parametrize("engine", ["torch", "tensorrt", "onnxruntime"])
 capturing_engines = pytest.mark.parametrize("engine", ["torch", "tensorrt"])
-cards = pytest.mark.parametrize("device", ["cuda", "cuda:1"])
+# A new thread begins on card 0, so card 1 shows a wrong card as well as a wrong stream.
+engines_and_cards = pytest.mark.parametrize(
+    ("engine", "device"),
+    [("torch", "cuda"), ("torch", "cuda:1"), ("tensorrt", "cuda:1"), ("onnxruntime", "cuda:1")],
+)
 
 
 @pytest.fixture(autouse=True)
@@ -59,8 +63,7 @@ def answer(model_class, repository, inputs):
     return outcome
 
 
-@engines
-@cards
+@engines_and_cards
 def test_s2mel_s_worker_thread_has_the_engine_s_card_and_stream(tmp_path, engine, device):
     with gpu_process(tmp_path, "s2mel", engine, device=device) as (_, repository):
         work = mel_request(repository.manifest, 96, 64)
@@ -68,15 +71,13 @@ def test_s2mel_s_worker_thread_has_the_engine_s_card_and_stream(tmp_path, engine
         assert answer(S2MelModel, repository, inputs)["mel"].shape == (58, 80)
 
 
-@engines
-@cards
+@engines_and_cards
 def test_bigvgan_s_worker_thread_has_the_engine_s_card_and_stream(tmp_path, engine, device):
     with gpu_process(tmp_path, "bigvgan", engine, device=device) as (_, part):
         assert answer(BigVganModel, part, {"mel": zeros(128, 80)})["audio"].shape == (128 * 256,)
 
 
-@engines
-@cards
+@engines_and_cards
 def test_the_decoder_may_be_called_from_a_new_thread_each_time(tmp_path, engine, device):
     with gpu_process(tmp_path, "gpt_decoder", engine, device=device, max_sequences=3) as (_, repository):
         decoder = Decoder(repository)

@@ -14,17 +14,17 @@ from tests.support.tiers import slow
 pytestmark = pytest.mark.heavy
 
 
-@pytest.mark.parametrize("capability", [slow(75), slow(80), slow(89), 90, slow(120)])
-def test_every_kernel_compiles_and_fits(capability, tmp_path):
+@pytest.mark.parametrize("capabilities", [[90], slow([75, 80, 89, 120])], ids=str)
+def test_every_kernel_compiles_and_fits(capabilities, tmp_path):
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "tests.support.compile_kernels", str(capability)]
+    command = [sys.executable, "-m", "tests.support.compile_kernels", *map(str, capabilities)]
     output = subprocess.check_output(command, env=environment, cwd=CHECKOUT, text=True)
     print(output)
     builds = [json.loads(line) for line in output.splitlines()]
 
-    assert len(builds) == (5 if capability == 75 else 10)
+    assert len(builds) == sum(5 if capability == 75 else 10 for capability in capabilities)
     for build in builds:
-        assert build["shared"] <= SHARED_KIB[capability] * 1024, build
+        assert build["shared"] <= SHARED_KIB[build["capability"]] * 1024, build
         assert build["mma"] == (build["kernel"] == "left_padded_attention"), build
         if build["dtype"] != "torch.float32" or build["kernel"] == "sampler":
             assert build["stack"] <= 64, build  # An exact sine needs a few words. More would be a spill.

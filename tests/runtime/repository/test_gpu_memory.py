@@ -30,6 +30,7 @@ from testkit.doubles.gpu_processes import (
     serve,
     zeros,
 )
+from tests.support.tiers import slow
 
 pytestmark = pytest.mark.heavy
 DEFAULT_SEGMENT = frame_count(2 * 1500)  # The longest at the default settings.
@@ -82,8 +83,48 @@ WORK = {
     "s2mel": solve_mel_requests,
     "bigvgan": vocode,
 }
-models = pytest.mark.parametrize("model", WORK)
-slow = pytest.mark.slow
+ENCODERS, DECODER, S2MEL, VOCODER = WORK
+# Each has a card's GB, and how the repository or the settings differ from the default.
+SETUPS = {
+    "default": (8, {}),
+    "large-card": (24, {}),
+    "one-slot": (24, {"device_memory_mb": 7410}),
+    "least-for-large-batches": (24, {"device_memory_mb": 11330}),
+    "2.0-on-8": (8, {"name": "full-2.0"}),
+    "2.0-on-12": (12, {"name": "full-2.0"}),
+    "fast": (8, {"target": ("float16", "fast")}),
+    "fastest": (12, {"target": ("float16", "fastest")}),
+    "float32": (12, {"target": ("float32",)}),
+    "float32-layers": (12, {"target": ("float16", "exact", WIDE)}),
+}
+# A setup is tried on the models whose memory it changes, and the engines take turns. `one-slot` and
+# `least-for-large-batches` leave nothing to spare, so a card of any other size only has more room.
+CASES = [
+    ("default", ENCODERS, "torch"),
+    ("default", DECODER, "tensorrt"),
+    ("default", VOCODER, "tensorrt"),
+    slow("default", S2MEL, "torch"),
+    slow("large-card", DECODER, "torch"),
+    slow("one-slot", ENCODERS, "tensorrt"),
+    slow("one-slot", DECODER, "torch"),
+    slow("one-slot", S2MEL, "tensorrt"),
+    slow("one-slot", VOCODER, "torch"),
+    slow("least-for-large-batches", DECODER, "tensorrt"),
+    slow("least-for-large-batches", S2MEL, "torch"),
+    slow("least-for-large-batches", VOCODER, "torch"),
+    slow("least-for-large-batches", VOCODER, "tensorrt"),
+    slow("2.0-on-8", ENCODERS, "torch"),
+    slow("2.0-on-8", S2MEL, "torch"),
+    slow("2.0-on-12", DECODER, "tensorrt"),
+    slow("fast", S2MEL, "tensorrt"),
+    slow("fastest", S2MEL, "torch"),
+    slow("float32", ENCODERS, "torch"),
+    slow("float32", DECODER, "tensorrt"),
+    slow("float32", VOCODER, "tensorrt"),
+    slow("float32-layers", ENCODERS, "tensorrt"),
+    slow("float32-layers", DECODER, "torch"),
+    slow("float32-layers", S2MEL, "tensorrt"),
+]
 engines = pytest.mark.parametrize("engine", ["torch", "tensorrt"])
 
 
@@ -94,54 +135,28 @@ def with_least_memory(part):
     return replace(part, settings=replace(part.settings, device_memory_mb=least))
 
 
-def assert_keeps_to_its_share(root, model, engine, card, **options):
-    with gpu_process(root, model, engine, card, **options) as (cuda, repository):
+@pytest.mark.parametrize(("setup", "model", "engine"), CASES)
+def test_a_process_keeps_to_its_share(tmp_path, setup, model, engine):
+    card, options = SETUPS[setup]
+    if engine == "tensorrt" and (least := options.get("device_memory_mb")):  # Its contexts come on top.
+        options = {"device_memory_mb": least + (160 if least < 8000 else 270)}
+    with gpu_process(tmp_path, model, engine, card, **options) as (cuda, repository):
         WORK[model](repository)
     allocator, weights = cuda.allocators[0], repository.memory_plan.weight_bytes[model] * (engine == "torch")
-    print(
-        f"{model}: {(allocator.peak - weights) // MEBIBYTE} of {(allocator.limit - weights) // MEBIBYTE} MiB"
-    )
+    print(f"{(allocator.peak - weights) // MEBIBYTE} of {(allocator.limit - weights) // MEBIBYTE} MiB")
     # A batch that finds no memory is tried again row by row, so success alone does not show this.
     assert allocator.refusals == 0 and allocator.limit < cuda.card_bytes
 
 
-@models
-@engines
-@pytest.mark.parametrize("card", [8, pytest.param(12, marks=slow), pytest.param(24, marks=slow)])
-def test_a_process_keeps_to_its_share(tmp_path, model, engine, card):
-    assert_keeps_to_its_share(tmp_path, model, engine, card)
+def test_version_2_on_tensorrt_is_refused_a_card_of_8_gb(tmp_path):
+    with (
+        gpu_process(tmp_path, DECODER, "tensorrt", 8, name="full-2.0") as (_, repository),
+        pytest.raises(SetupError, match="needs 7852 MB"),
+    ):
+        Decoder(repository)
 
 
-@slow
-@models
-@engines
-@pytest.mark.parametrize(
-    ("card", "options"),
-    [
-        pytest.param(8, {"name": "full-2.0"}, id="2.0-on-8"),
-        pytest.param(12, {"name": "full-2.0"}, id="2.0-on-12"),
-        pytest.param(8, {"target": ("float16", "fast")}, id="fast-on-8"),
-        pytest.param(12, {"target": ("float16", "fast")}, id="fast-on-12"),
-        pytest.param(12, {"target": ("float16", "fastest")}, id="fastest-on-12"),
-        pytest.param(24, {"target": ("float16", "fastest")}, id="fastest-on-24"),
-        pytest.param(12, {"target": ("float32",)}, id="float32-on-12"),
-        pytest.param(24, {"target": ("float32",)}, id="float32-on-24"),
-        pytest.param(24, {"device_memory_mb": 7410}, id="one-slot"),
-        pytest.param(24, {"device_memory_mb": 11330}, id="least-for-large-batches"),
-        pytest.param(12, {"target": ("float16", "exact", WIDE)}, id="float32-layers"),
-    ],
-)
-def test_so_it_does_with_other_repositories_and_settings(tmp_path, model, engine, card, options):
-    if (engine, card, options) == ("tensorrt", 8, {"name": "full-2.0"}):
-        with pytest.raises(SetupError, match="needs 7852 MB"):
-            assert_keeps_to_its_share(tmp_path, model, engine, card, **options)
-        return
-    if engine == "tensorrt" and (least := options.get("device_memory_mb")):  # Its contexts come on top.
-        options = {"device_memory_mb": least + (160 if least < 8000 else 270)}
-    assert_keeps_to_its_share(tmp_path, model, engine, card, **options)
-
-
-@slow
+@pytest.mark.slow
 @engines
 def test_the_flow_encoder_keeps_to_its_working_memory(tmp_path, engine):
     with gpu_process(tmp_path, "chatterbox_flow_encoder", engine, name="flow_encoder") as (cuda, part):
@@ -151,7 +166,7 @@ def test_the_flow_encoder_keeps_to_its_working_memory(tmp_path, engine):
     assert cuda.allocators[0].refusals == 0
 
 
-@slow
+@pytest.mark.slow
 @engines
 def test_the_depformer_keeps_to_its_working_memory(tmp_path, engine):
     with gpu_process(tmp_path, "personaplex_depformer", engine, name="depformer_full") as (cuda, part):

@@ -20,7 +20,7 @@ def manifest(tmp_path):
 
 
 def weights_mb(manifest):
-    weights = plan_memory(manifest, Settings(), 0).weights
+    weights = plan_memory(manifest, Settings(), 0).weight_bytes
     return {model: size / MEBIBYTE for model, size in weights.items()}
 
 
