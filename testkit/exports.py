@@ -31,10 +31,20 @@ from testkit.hub_models import whisper_folder
 from testkit.paths import BUILD, CHECKOUT
 
 DERIVED = hostile.HOSTILE | hostile.HOSTILE_COMPANIONS
+PASSES = [
+    "half_precision",
+    "int8",
+    "onnx_attention",
+    "onnx_conversion",
+    "onnx_export",
+    "onnx_functions",
+    "tracing",
+]
 EXPORTERS = {
-    f"indextts_export.passes.{name}"
-    for name in "int8 onnx_export half_precision onnx_functions onnx_attention tracing".split()  # noqa: SIM905
-} | {"indextts_export.networks.attention", "indextts_runtime.kernels.operators"}
+    *(f"indextts_export.passes.{name}" for name in PASSES),
+    "indextts_export.networks.attention",
+    "indextts_runtime.kernels.operators",
+}
 
 
 def checkpoint(name):

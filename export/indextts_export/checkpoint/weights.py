@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from .tensor_file import TensorFile
 
@@ -31,9 +32,19 @@ Table = Mapping[str, Entry]
 Network = TypeVar("Network", bound=nn.Module)
 
 
+class _Uninitialised(TorchFunctionMode):
+    """Skips `torch.nn.init`, whose kernels for meta tensors take seconds to import."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        is_initialiser = getattr(function, "__module__", "") == nn.init.__name__
+        return None if is_initialiser else function(*args, **(kwargs or {}))
+
+
 def load(build: Callable[[], Network], *sources: tuple[TensorFile, Table]) -> Network:
     """Builds a network and takes each of its tensors from the first source whose table has it."""
-    with torch.device("meta"):
+    with torch.device("meta"), _Uninitialised():
         network = build()
     state = {key: _find(key, tuple(blank.shape), sources) for key, blank in network.state_dict().items()}
     network.load_state_dict(state, assign=True)

@@ -70,6 +70,8 @@ class ElementwiseSnake(FoldedSnake):
     convolutions, the activation takes eight kernels, and each passes the whole tensor through memory.
     """
 
+    fits_any_width = True
+
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         frequency, gain, *filters = self.constants
         up_even, up_odd, down_even, down_odd = (taps[0, 0] for taps in filters)  # All channels share them.

@@ -1,17 +1,20 @@
 """Traces a layer that a network repeats only once, as an ONNX function. Tracing is most of export's time.
 
 Such a layer sets `is_repeated`. It must return one tensor of its first argument's shape. Two layers of one
-class whose weights have the same shapes and types must compute the same function of those weights.
+class whose weights have the same shapes and types must compute the same function of those weights. If its
+nodes mention no weight's shape, it also sets `fits_any_width`, and one function serves layers of all widths.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from onnxscript import ir
+from onnxscript import ir, optimizer
 from torch import Tensor, nn
 
 from .lowering import map_children
+from .onnx_conversion import convert, decomposing
+from .tracing import trace_module
 
 DOMAIN = "indextts"
 
@@ -44,7 +47,7 @@ class OnnxFunction:
         example = (*(torch.zeros(shape, dtype=dtype) for shape, dtype in self.arguments), *weights)
         dynamic = [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in self.dynamic_axes]
         shapes = {"tensors": (*dynamic, *({} for _ in weights))}
-        return torch.export.export(WeightsAsArguments(self.layer).eval(), example, dynamic_shapes=shapes)
+        return trace_module(decomposing(WeightsAsArguments(self.layer).eval()), example, shapes)
 
 
 class OnnxFunctions:
@@ -59,18 +62,16 @@ class OnnxFunctions:
             return OnnxFunctionCall(network, self._name_of).eval()
         return map_children(network, self.apply)
 
-    def define(self, model: ir.Model, convert: Callable[[torch.export.ExportedProgram], ir.Model]) -> None:
+    def define(self, model: ir.Model) -> None:
         """Adds the functions that the model calls."""
         for onnx_function in self._found.values():
-            body = convert(onnx_function.trace()).graph
-            assert not body.initializers
-            for value in [*body.inputs, *(value for node in body for value in node.outputs)]:
-                value.shape = None  # The names of its axes mean something else in the model.
+            body = _function_body(convert(onnx_function.trace()))
             function = ir.Function(DOMAIN, onnx_function.name, graph=body, attributes=[])
             model.functions[function.identifier()] = function
 
     def _name_of(self, layer: nn.Module, inputs: tuple[Tensor, ...]) -> str:
-        key = f"{type(layer)}{[(weight.shape, weight.dtype) for weight in layer.parameters()]}"
+        shapes = [] if getattr(layer, "fits_any_width", False) else [x.shape for x in layer.parameters()]
+        key = f"{type(layer)}{shapes}{[x.dtype for x in layer.parameters()]}"
         if key not in self._found:
             self._found[key] = OnnxFunction(
                 name=f"{type(layer).__name__}{len(self._found)}",
@@ -98,6 +99,28 @@ class OnnxFunctionCall(nn.Module):
             shape=inputs[0].shape,
             version=1,
         )
+
+
+def _function_body(model: ir.Model) -> ir.Graph:
+    """Returns the model's graph without shapes, and with its constants folded once for all its calls."""
+    body = model.graph
+    assert not body.initializers
+    _forget_shapes(body)  # The names of its axes mean something else in the caller.
+    optimizer.fold_constants(model)
+    optimizer.remove_unused_nodes(model)
+    for name in list(body.initializers):  # A function can have none.
+        folded = body.initializers.pop(name)
+        constant = ir.node("Constant", [], {"value": folded.const_value})
+        body.insert_before(body[0], constant)
+        ir.convenience.replace_all_uses_with(folded, constant.outputs[0])
+    for node in body:
+        node.metadata_props.clear()
+    return body
+
+
+def _forget_shapes(graph: ir.Graph) -> None:
+    for value in [*graph.inputs, *(value for node in graph for value in node.outputs)]:
+        value.shape = None
 
 
 def _dynamic_axes(x: Tensor) -> list[int]:

@@ -12,6 +12,7 @@ from unittest import mock
 
 import torch
 from torch import nn
+from torch.export import ExportedProgram
 from torch.utils._pytree import tree_map_only
 
 from indextts_runtime.manifest.specs import GraphSpec
@@ -21,11 +22,19 @@ from ..graphs.graph import Axis, Graph, sized
 
 def trace_to_onnx(graph: Graph, network: nn.Module, spec: GraphSpec) -> Any:
     """Returns an ONNX model that depends on the network's layers, and not on the values of its weights."""
+    from .onnx_conversion import decomposing
     from .onnx_export import to_onnx
     from .onnx_functions import OnnxFunctions
 
     functions = OnnxFunctions()
-    return to_onnx(graph, trace(graph, functions.apply(network), spec), functions)
+    return to_onnx(graph, trace(graph, decomposing(functions.apply(network)), spec), functions)
+
+
+def trace_to_program(graph: Graph, network: nn.Module, spec: GraphSpec) -> ExportedProgram:
+    """Returns the program that the torch engine loads."""
+    program = trace(graph, network, spec)
+    strip_compiler_metadata(program)
+    return program
 
 
 def traced_weights(network: nn.Module) -> dict[str, torch.Tensor]:
@@ -51,7 +60,7 @@ def tracing() -> Iterator[None]:
         gc.set_threshold(*usual_threshold)
 
 
-def trace(graph: Graph, network: nn.Module, spec: GraphSpec) -> torch.export.ExportedProgram:
+def trace(graph: Graph, network: nn.Module, spec: GraphSpec) -> ExportedProgram:
     """Traces the network on the graph's first example, and leaves each named axis dynamic."""
     # Tracing reads no values, so the state's pages are never touched.
     state = [
@@ -63,10 +72,16 @@ def trace(graph: Graph, network: nn.Module, spec: GraphSpec) -> torch.export.Exp
     shapes = [*(each.shape for each in graph.inputs.values()), *graph.state.values()]
     for tensor, shape in zip(example, shapes, strict=True):
         dynamic[tensor] = {i: torch.export.Dim.DYNAMIC for i, n in enumerate(shape) if isinstance(n, Axis)}
-    return torch.export.export(network, example, dynamic_shapes=dynamic.dynamic_shapes(network, example))
+    return trace_module(network, example, dynamic.dynamic_shapes(network, example))
 
 
-def strip_compiler_metadata(program: torch.export.ExportedProgram) -> None:
+def trace_module(module: nn.Module, example: tuple[Any, ...], dynamic_shapes: Any) -> ExportedProgram:
+    """Calls `torch.export` without its cache of fake tensors, which costs more than it saves here."""
+    with mock.patch("torch._dynamo.config.fake_tensor_cache_enabled", False):
+        return torch.export.export(module, example, dynamic_shapes=dynamic_shapes)
+
+
+def strip_compiler_metadata(program: ExportedProgram) -> None:
     """Drops what only a compiler would read. Symbolic shapes would take most of the loading time."""
     program.example_inputs = None
     calls = [node for node in program.graph.nodes if node.op == "call_function"]

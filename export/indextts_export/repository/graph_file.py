@@ -15,7 +15,7 @@ from ..graphs.target import Target
 from ..networks.attention import CachedAttention
 from ..passes.lowering import lower, lowering_for
 from ..passes.number_formats import cast_to_format, format_of
-from ..passes.tracing import strip_compiler_metadata, trace, trace_to_onnx, traced_weights, tracing
+from ..passes.tracing import trace_to_onnx, trace_to_program, traced_weights, tracing
 
 
 def describe(graph: Graph, target: Target) -> GraphSpec:
@@ -47,7 +47,7 @@ def write_graph_file(graph: Graph, target: Target, path: Path) -> GraphSpec:
     spec = describe(graph, target)
     with tracing():
         if target.engine == "torch":
-            _save_torch_program(graph, network, spec, path)
+            torch.export.save(trace_to_program(graph, network, spec), path)
         else:
             _save_onnx(graph, network, spec, target, path)
     return replace(spec, weight_bytes=sum(weight.nbytes for weight in network.state_dict().values()))
@@ -58,12 +58,6 @@ def _float32_state(graph: Graph) -> list[str]:
     attention = [name for name, layer in graph.network.named_modules() if isinstance(layer, CachedAttention)]
     # The state is the keys and then the values of each such layer.
     return [name for i, name in enumerate(graph.state) if attention[i // 2] in graph.float32_layers]
-
-
-def _save_torch_program(graph: Graph, network: nn.Module, spec: GraphSpec, path: Path) -> None:
-    program = trace(graph, network, spec)
-    strip_compiler_metadata(program)
-    torch.export.save(program, path)
 
 
 def _save_onnx(graph: Graph, network: nn.Module, spec: GraphSpec, target: Target, path: Path) -> None:
