@@ -224,10 +224,12 @@ def depformer_scores(weights):
     outputs /= PAST_FLOAT16
 
 
-FLOW_EDITS = [flow_past_float16, flow_outliers]
 # By name: the kit's checkpoint that it is made from, and the edits.
 SAME_FUNCTION = {
-    "rescaled": ("tiny-2.5", [*FLOW_EDITS, others_past_float16, other_outliers, below_float16]),
+    "rescaled": (
+        "tiny-2.5",
+        [flow_past_float16, flow_outliers, others_past_float16, other_outliers, below_float16],
+    ),
 }
 HOSTILE = {
     **SAME_FUNCTION,

@@ -7,12 +7,11 @@ In each file it replaces the lines between the two markers, and leaves the rest 
 
 import re
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 from indextts_protocol.table import TABLE, Input
+from testkit.paths import CHECKOUT
 
 Table = Mapping[str, Input]
-CHECKOUT = Path(__file__).resolve().parents[1]
 BEGIN = "Generated from the table of inputs by `python -m tools.generate_inputs`."
 END = "End of the generated lines."
 MARKED = re.compile(

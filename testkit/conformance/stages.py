@@ -78,6 +78,11 @@ def read_wav(data):
         return np.frombuffer(file.readframes(file.getnframes()), "<i2").astype(np.float32) / 32768
 
 
+def voice_features(samples):
+    features = encoder_inputs(resample(samples, SAMPLE_RATE, ENCODER_RATE))
+    return features | {"prompt_mel": mel_spectrogram(samples)}
+
+
 class Run:
     """Runs one case. With `alone`, each stage is fed the recorded inputs. Otherwise they are chained."""
 

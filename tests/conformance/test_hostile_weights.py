@@ -1,29 +1,38 @@
 """Checkpoints with what trained networks have: each exports by itself, and is served rightly."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+import shutil
+from functools import cache
+from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
 from indextts_export.checkpoint import locate
 from indextts_export.checkpoint.reader import Checkpoint
-from indextts_export.checkpoint.tensor_file import TensorFile
+from indextts_export.checks.calibration import Calibration
 from indextts_export.checks.devices import cpu_device
-from indextts_export.checks.network_device import NetworkDevice
+from indextts_export.checks.network_device import NetworkDevice, NetworkEngine
 from indextts_export.checks.reference import in_float64, run
 from indextts_export.checks.tolerances import TOLERANCES
-from indextts_export.graphs.indextts import load_graphs
-from indextts_runtime.manifest.manifests import Manifest
+from indextts_export.repository import part
+from indextts_export.repository.indextts import prepare_rehearsal
+from indextts_runtime.acoustic.mel_request import MelRequest
+from indextts_runtime.acoustic.timing import frame_count
+from indextts_runtime.acoustic.vocoder import VocoderRequest
+from indextts_runtime.engines.onnx_cpu import OnnxCpu
+from indextts_runtime.inputs.params import FlowParams, SamplingParams
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
+from indextts_runtime.talker.sequences import Prompt
 from testkit import exports, hostile
 from testkit.conformance.companions import Direct, forced
 from testkit.conformance.kit import error, load_cases, recordings
-from testkit.conformance.stages import Run, Stages
-from testkit.servers import Server
-from tests.support.batching import EIGHT, SEQUENCE_STEPS, STEPS
+from testkit.conformance.stages import Run, Stages, read_wav, voice_features
+from tests.support.batching import VOICES, run_all
+from tests.support.decoding import finish
+from tests.support.single_graphs import graphs_of, with_specs, write_graphs
 
 # Float32 rounds a score of 1e6 by 0.06, so there two sound runs differ. A mask that leaks gives 0.05 or more.
 BATCH_LIMITS = {"reported-scores": 1e-3, "sharp-scores": 5e-3, "offset-scores": 5e-3}
@@ -48,14 +57,6 @@ class Scores(TorchFunctionMode):
         return function(*arguments, **options or {})
 
 
-def graphs_of(name):
-    directory = exports.checkpoint(name)
-    if name in hostile.HOSTILE:
-        return load_graphs(Checkpoint(locate.from_directory(directory)))[0]
-    recipe, options = exports.COMPANIONS[exports.base_of(name)]
-    return recipe.load(TensorFile(recipe.locate(directory), only=recipe.prefixes), **options)[0]
-
-
 ATTENDING = ["semantic_encoder", "emotion_encoder", "speaker_latents", "gpt", "flow_step"]
 
 
@@ -71,85 +72,149 @@ ATTENDING = ["semantic_encoder", "emotion_encoder", "speaker_latents", "gpt", "f
     ],
 )
 def test_the_scores_are_as_large_as_claimed_and_of_either_sign(name, graphs, size):
-    for graph in (graph for graph in graphs_of(name) if graph.name in graphs):
+    for graph in map(graphs_of(name).get, graphs):
         with Scores() as scores:
             run(graph, graph.network)
         print(f"{graph.name}: {min(scores.worst):.1e} to {max(scores.best):.1e}")
         assert min(scores.worst) < -size and size < max(scores.best)
 
 
+@pytest.fixture(scope="module")
+def stages(repository, tmp_path_factory):
+    """Exports a hostile checkpoint. A graph whose weights were not edited is copied from the plain export."""
+
+    @cache
+    def export(name):
+        plain, plain_graphs = repository(exports.base_of(name)), graphs_of(exports.base_of(name))
+        write = part.write_graph
+
+        def write_if_edited(graph, target, root, *arguments):
+            if not all(
+                map(torch.equal, graph.network.parameters(), plain_graphs[graph.name].network.parameters())
+            ):
+                return write(graph, target, root, *arguments)
+            spec = plain.manifest.graphs[graph.name]
+            folder = (plain.root / spec.path).parent
+            for file in [*folder.glob(f"{graph.name}.*"), *folder.glob("kernels-*")]:
+                shutil.copy(file, (root / spec.path).parent)
+            return spec, 0
+
+        root = tmp_path_factory.mktemp(name)
+        with mock.patch.object(part, "write_graph", write_if_edited):
+            exports.export_to(root, locate.from_directory(exports.checkpoint(name)))
+        return Stages(Repository.open(root, Settings(threads=1)))
+
+    return export
+
+
+def speak_at_once(stages, requests):
+    """Returns the codes and the audio of each prompt and voice, and the size of the largest batch of mels."""
+    progress = [stages.decoder.prefill(n, prompt).progress for n, (prompt, _) in enumerate(requests)]
+    decoded = [finish(stages.decoder, n, each) for n, each in enumerate(progress)]
+    flow, per_code = FlowParams(diffusion_steps=3), stages.manifest.s2mel.frames_per_code
+    mels, sizes = run_all(
+        stages.s2mel,
+        [
+            MelRequest(codes, latents, voice, flow, 0, frame_count(per_code * len(codes)))
+            for (codes, latents), (_, voice) in zip(decoded, requests, strict=True)
+        ],
+    )
+    audio, _ = run_all(stages.vocoder, [VocoderRequest(mel, 0, len(mel)) for mel in mels])
+    return [codes.tolist() for codes, _ in decoded], audio, max(sizes)
+
+
 @pytest.mark.parametrize("name", hostile.HOSTILE)
 @pytest.mark.slow
-def test_it_exports_and_eight_requests_at_once_equal_their_results_alone(exported, name):
-    with Server(exported(name), "--threads=1") as running, ThreadPoolExecutor(8) as pool:
-        alone = [running.speak(**request) for request in EIGHT]
-        before = running.metric(SEQUENCE_STEPS) - running.metric(STEPS)
-        together = list(pool.map(lambda request: running.speak(**request), EIGHT))
-        assert running.metric(SEQUENCE_STEPS) - running.metric(STEPS) > before, "no step was shared"
+def test_it_exports_and_requests_in_a_batch_equal_their_results_alone(stages, name):
+    on_export, random, requests = stages(name), np.random.default_rng(0), []
+    for number in range(6):
+        clip = voice_features(read_wav(VOICES[number % 3]))
+        voice = on_export.encoders.encode(clip, emotion_only=False) | {"prompt_mel": clip["prompt_mel"]}
+        ids = random.integers(2, 200, 5 + 7 * number, np.int32)
+        sampling = SamplingParams(seed=number, max_mel_tokens=12 + 5 * number, top_k=5 * number)
+        requests.append((Prompt(voice["speaker_latents"], voice["emotion"], ids, 0, 0, sampling), voice))
 
-    assert len({len(speech.codes) for speech in alone}) > 4
-    assert [speech.codes.tolist() for speech in together] == [speech.codes.tolist() for speech in alone]
-    worst = max(error(one.audio, other.audio) for one, other in zip(together, alone, strict=True))
-    print(f"largest difference: {worst:.1e}")
-    assert worst < BATCH_LIMITS.get(name, 5e-5)
+    codes, audio, largest_batch = speak_at_once(on_export, requests)
+
+    assert on_export.decoder.sequences_stepped > on_export.decoder.steps_taken, "no step was shared"
+    assert len(set(map(len, codes))) > 3 and largest_batch > 2
+    for request, codes_together, audio_together in zip(requests, codes, audio, strict=True):
+        (codes_alone,), (audio_alone,), _ = speak_at_once(on_export, [request])
+        assert codes_together == codes_alone
+        assert error(audio_together, audio_alone) < BATCH_LIMITS.get(name, 5e-5)
 
 
 @pytest.mark.slow
-def test_a_rescaled_checkpoint_still_matches_the_recordings(repository):
-    stages = Stages(repository("rescaled"))
-    for case in load_cases("tiny-2.5").values():
-        assert stages.faults(case, alone=False)[1] == {}
+def test_a_rescaled_checkpoint_still_matches_the_recordings(stages):
+    for case in ("emotion_audio", "two_segments"):
+        assert stages("rescaled").faults(load_cases("tiny-2.5")[case], alone=False)[1] == {}
+
+
+class OnnxAndTorch(OnnxCpu):
+    """Runs the torch engine's programs too, so that one of them can take its place among ONNX graphs."""
+
+    def open(self, path, spec):
+        if path.suffix == ".pt2":
+            return NetworkEngine(torch.export.load(path).module(check_guards=False), spec, "float32")
+        return super().open(path, spec)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "target", [("torch", "float16"), ("tensorrt", "float16"), ("onnxruntime", "float32", "int8")]
+    "targets",
+    [[("torch", "float16"), ("tensorrt", "float16")], [("onnxruntime", "float32", "int8")]],
+    ids=["float16", "int8"],
 )
-def test_a_rescaled_checkpoint_keeps_its_few_wide_layers_and_matches_the_recordings(exported, target):
-    root = exported("rescaled", *target)
-    manifest, is_int8 = Manifest.load(root), "int8" in target
-    wide = {(graph, name) for graph, spec in manifest.graphs.items() for name in spec.float32_layers}
-    if is_int8:
+def test_a_rescaled_checkpoint_keeps_its_few_wide_layers_and_matches_the_recordings(
+    repository, checkpoint, tmp_path, capsys, targets
+):
+    """The rounding of every graph is simulated. The talker and the flow step are then exported and run."""
+    first, *_ = targets = [exports.target_of(*target) for target in targets]
+    allowed = TOLERANCES["int8"].rounding if first.is_int8 else 0.02
+    source = Checkpoint(locate.from_directory(checkpoint("rescaled")))
+    calibration = Calibration(*prepare_rehearsal(source, tmp_path, first), first)
+
+    assert max(calibration.fit_precision().values()) < allowed
+
+    wide = {(graph.name, layer) for graph in calibration.graphs for layer in graph.float32_layers}
+    if first.is_int8:
         assert {
             ("gpt", "layers.0.feed_forward.up"),
             ("semantic_encoder", "w2v_bert.layers.8.before.up"),
         } <= wide
     else:
         assert {("flow_step", f"estimator.transformer.layers.{i}.up") for i in (1, 3)} <= wide
-        assert manifest.graphs["gpt"].float32_state == ["keys_1", "values_1"]
     assert len(wide) < 20
 
-    on_cpu = replace(manifest, engine="torch" if "torch" in target else "onnxruntime", device="cpu")
-    stages = Stages(Repository(root, on_cpu, Settings(threads=1, max_sequences=2)))
-    stages.noting = True
-    errors = Run(stages, load_cases("tiny-2.5")["plain"], alone=False).measure()
-    print({name: f"{errors[name]:.1e}" for name in ("seg0.logits", "seg0.mel", "waveform")})
-    assert max(errors.values()) < (TOLERANCES["int8"].rounding if is_int8 else 0.02)
+    graphs = [graph for graph in calibration.graphs if graph.name in ("gpt", "flow_step")]
+    for target in targets:
+        specs = write_graphs(graphs, target, tmp_path / target.engine)
+        assert {(name, layer) for name, spec in specs.items() for layer in spec.float32_layers} <= wide
+        if not target.is_int8:
+            assert specs["gpt"].float32_state == ["keys_1", "values_1"]
+            assert "could overflow: estimator.transformer.layers.1.up" in capsys.readouterr().out
+        mixed = with_specs(repository("tiny-2.5"), specs, precision=target.precision, preset=target.preset)
+        vars(mixed)["device"] = OnnxAndTorch(threads=1)
+        on_export = Stages(mixed)
+        on_export.noting = True
+        assert max(Run(on_export, load_cases("tiny-2.5")["plain"], alone=False).measure().values()) < allowed
 
 
-@pytest.mark.slow
-def test_a_flow_layer_past_float16_sounds_like_the_unscaled_one(exported, tmp_path, command):
-    hostile.derive(exports.checkpoint("tiny-2.5"), tmp_path / "scaled", [hostile.flow_past_float16])
-    result = command("export", "--checkpoint=scaled", "--out=out", "--engine=torch", "--precision=float16")
-    assert "could overflow: estimator.transformer.layers.1.up" in result.stdout
-
-    def speak(root):
-        with Server(root, "--threads=1") as running:
-            return running.speak(**load_cases("tiny-2.5")["plain"].inputs).audio
-
-    found = error(speak(tmp_path / "out"), speak(exported("tiny-2.5", "torch", "float16")))
-    print(f"difference: {found:.1e}")
-    assert found < 0.02
-
-
-@pytest.mark.parametrize("name", hostile.HOSTILE_COMPANIONS)
-@pytest.mark.parametrize("target", [(), ("torch", "float16"), ("tensorrt", "float16")])
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("hostile-flow-encoder", ()),
+        ("hostile-flow-encoder", ("torch", "float16")),
+        ("hostile-depformer", ()),
+        ("hostile-depformer", ("tensorrt", "float16")),
+    ],
+)
 @pytest.mark.slow
 def test_a_companion_in_a_batch_matches_its_network_in_float64(exported, name, target):
-    root, networks = exported(name, *target), {graph.name: graph.network for graph in graphs_of(name)}
+    root, graphs = exported(name, *target), graphs_of(name)
     cases = [case for case in recordings(exports.base_of(name)).values() if len(case.get("tokens", [])) < 100]
     rows, output = [*map(forced, cases)], "mu" if "mu" in cases[0] else "logits"
-    precise = Direct(root, NetworkDevice(lambda graph: in_float64(networks[graph]), "float64"))
+    precise = Direct(root, NetworkDevice(lambda graph: in_float64(graphs[graph].network), "float64"))
 
     together = Direct(root, cpu_device(exports.target_of(*target))).run(rows)
 

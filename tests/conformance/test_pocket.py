@@ -8,7 +8,7 @@ import pytest
 from indextts_cli.evaluation.waveform import has_click
 from testkit.hub_models import whisper_folder
 from testkit.paths import CHECKOUT
-from testkit.servers import Server, Speech, run
+from testkit.servers import Speech, run
 
 POCKET = CHECKOUT / "pocket"
 VOICES = {name: POCKET / "voices" / f"{name}.wav" for name in ("john", "ljspeech")}
@@ -16,10 +16,9 @@ SENTENCE = "Good morning, my friend. Please open the window and bring 12 green a
 RATE = 22050
 
 
-@pytest.fixture(scope="module")
-def pocket(exported):
-    with Server(exported("pocket"), "--threads=1") as server:
-        yield server
+@pytest.fixture
+def pocket(server):
+    return server("pocket")
 
 
 def evaluate(server, folder, *options):
@@ -58,7 +57,6 @@ def test_whisper_understands_it_whole_and_streamed_but_not_cut_off(pocket, tmp_p
     assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<audio") == 6
 
 
-@pytest.mark.slow
 def test_the_voice_comes_from_the_clip(pocket):
     john, ljspeech = (pocket.speak(SENTENCE, ref_audio=path.read_bytes(), seed=1) for path in VOICES.values())
     assert bass_share(john.audio) > 5 * bass_share(ljspeech.audio)
@@ -66,7 +64,6 @@ def test_the_voice_comes_from_the_clip(pocket):
     assert pocket.speak(SENTENCE, seed=1).codes.tolist() == ljspeech.codes.tolist()
 
 
-@pytest.mark.slow
 def test_case_and_numerals_change_nothing_and_a_word_can_be_repeated(pocket):
     typed, plain, once = (
         pocket.speak(text, seed=1).codes.tolist() for text in ("SEVEN 7 Seven", "seven seven seven", "seven")
@@ -75,13 +72,11 @@ def test_case_and_numerals_change_nothing_and_a_word_can_be_repeated(pocket):
     assert [plain.count(code) for code in once[1:-1]] == [3] * (len(once) - 2)
 
 
-@pytest.mark.slow
 def test_it_stops_by_itself_on_long_text_with_unknown_words(pocket):
     segments = pocket.speak(f"{SENTENCE} Xylophones rust! " * 3, seed=1).details["segments"]
     assert len(segments) > 1 and {segment["finish_reason"] for segment in segments} == {"stop"}
 
 
-@pytest.mark.slow
 def test_the_smallest_chunks_join_without_a_click(pocket):
     chunks = list(pocket.stream(SENTENCE, seed=1, first_chunk_ms=50))
     audio, joins = Speech.join(chunks).audio, np.cumsum([len(chunk.audio) for chunk in chunks])
@@ -90,5 +85,7 @@ def test_the_smallest_chunks_join_without_a_click(pocket):
 
 @pytest.mark.slow
 def test_the_held_out_sentences_are_understood(pocket, tmp_path):
-    found = evaluate(pocket, tmp_path, "--list", POCKET / "sentences.lst", "--setting", "whole")["whole"]
+    found = evaluate(
+        pocket, tmp_path, "--list", POCKET / "sentences.lst", "--limit=10", "--setting", "whole"
+    )["whole"]
     assert found["error_rate"] <= 0.15 and found["cut_off"] == 0

@@ -26,6 +26,14 @@ ON_A_CPU = [Target("onnxruntime"), Target("torch")]
 ENTRYPOINT = CHECKOUT / "docker/entrypoint.sh"
 # ONNX Runtime then opens no graph, as a library does that cannot build one.
 BROKEN_ENGINE = "indextts_runtime.engines.onnx_cpu", "OnnxCpu.open = lambda *_: 1 / 0"
+# Tracing would take minutes. So ONNX Runtime's export fails at once, and torch's is a copy of a shared one.
+WITHOUT_TRACING = """
+def write_repository(source, root, target):
+    announce("IndexTTS", target)
+    if target.engine == "onnxruntime":
+        cpu_device(target).open(None, None)
+    shutil.copytree({shared!r}, root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("checked-on.txt"))
+"""
 
 
 @pytest.fixture
@@ -154,10 +162,18 @@ def test_an_export_for_a_gpu_that_crashes_ends_only_its_own_process(tmp_path, mo
     assert (tmp_path / "out").read_text() == "tensorrt" and "the export crashed" in capsys.readouterr().err
 
 
-def test_make_speak_reaches_audio_on_the_next_engine(checkpoint, tmp_path):
+def with_broken_onnx_runtime(folder, torch_export):
+    code = WITHOUT_TRACING.format(shared=str(torch_export))
+    with_fault(folder, "indextts_export.repository.indextts", code)
+    return with_fault(folder, *BROKEN_ENGINE)
+
+
+@pytest.mark.slow
+def test_make_speak_reaches_audio_on_the_next_engine(exported, checkpoint, tmp_path):
     settings = [f"VENV={sys.prefix}", "INSTALL=true", "DEVICE=cpu", f"CHECKPOINT={checkpoint('pocket')}"]
     places = [f"REPOSITORY={tmp_path}/repository", f"OUT={tmp_path}/out.wav", "TEXT=Hello."]
-    environment = with_fault(tmp_path, *BROKEN_ENGINE)
+    settings += ["PRECISION=float16", "PRESET=fastest"]
+    environment = with_broken_onnx_runtime(tmp_path, exported("pocket", "torch", "float16", "fastest"))
 
     def make(*words):
         command = ["make", "-sC", CHECKOUT, *words, *settings, *places]
@@ -165,8 +181,8 @@ def test_make_speak_reaches_audio_on_the_next_engine(checkpoint, tmp_path):
 
     first = make("speak")
     assert first.returncode == 0, first.stderr
-    assert "onnxruntime in float32 on the CPU cannot be used: the export failed with ZeroDiv" in first.stderr
-    assert "Exporting IndexTTS-2.5 for torch" in first.stdout
+    assert "onnxruntime in float16 on the CPU cannot be used: the export failed with ZeroDiv" in first.stderr
+    assert "Exporting IndexTTS for torch" in first.stdout
     with wave.open(str(tmp_path / "out.wav")) as audio:
         assert audio.getnframes() > 0
 
@@ -175,19 +191,20 @@ def test_make_speak_reaches_audio_on_the_next_engine(checkpoint, tmp_path):
     assert "Exporting" not in second.stdout
 
 
+@pytest.mark.slow
 def test_the_entry_script_reaches_audio_on_the_next_engine_at_a_restart(exported, checkpoint, tmp_path):
     """The engine works at export, and fails when the server starts under other conditions."""
-    repository = shutil.copytree(exported("tiny-2.5"), tmp_path / "data/repository")
+    repository = shutil.copytree(exported("tiny-2.0"), tmp_path / "data/repository")
     settings = {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "INDEXTTS_DATA": str(tmp_path / "data"),
         "INDEXTTS_HOST": "127.0.0.1",
-        "INDEXTTS_CHECKPOINT": str(checkpoint("tiny-2.5")),
+        "INDEXTTS_CHECKPOINT": str(checkpoint("tiny-2.0")),
         "INDEXTTS_DEVICE": "cpu",
     }
     assert b"is up to date" in subprocess.check_output([ENTRYPOINT, "export"], env=os.environ | settings)
     (repository / "checked-on.txt").unlink()
-    environment = with_fault(tmp_path, *BROKEN_ENGINE) | settings
+    environment = with_broken_onnx_runtime(tmp_path, exported("tiny-2.0", "torch")) | settings
 
     failed = subprocess.run(
         [ENTRYPOINT, "serve", *FREE_PORTS], env=environment, capture_output=True, text=True

@@ -21,8 +21,9 @@ sys.meta_path.insert(0, Planter())
 
 
 def with_fault(folder, module, code):
-    """Gives an environment in which `code` runs at the end of `module`."""
+    """Gives an environment in which `code` runs at the end of `module`, as do earlier faults in `folder`."""
     (folder / "site").mkdir(exist_ok=True)
-    (folder / "site/sitecustomize.py").write_text(HOOK.format(module=module, code=dedent(code)))
+    with (folder / "site/sitecustomize.py").open("a") as hooks:
+        hooks.write(HOOK.format(module=module, code=dedent(code)))
     # An export has two threads, and the second would spin while the other core runs other tests.
     return os.environ | {"PYTHONPATH": str(folder / "site"), "OMP_WAIT_POLICY": "passive"}

@@ -1,5 +1,8 @@
-"""What the budget counts. `make gpu-budget` itself takes minutes, and is a part of `make test-all`."""
+"""What the budget counts, and its command on a short talker. At full size it takes minutes."""
 
+import math
+import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -7,10 +10,12 @@ import torch
 from torch import nn
 
 from indextts_export.graphs.graph import Axis, Graph, floats
+from testkit.doubles import full_size
 from testkit.doubles.full_size import Network
+from tests.support.single_graphs import with_few_layers
 from tools.gpu_budget import __main__ as command
 from tools.gpu_budget import inductor, stages
-from tools.gpu_budget.work import FRAMES
+from tools.gpu_budget.work import CHECKPOINT, FRAMES, PRECISION
 
 pytestmark = pytest.mark.heavy
 
@@ -59,6 +64,26 @@ def test_a_decode_step_is_one_replay_and_synchronises_rarely(engine):
     launches = stages.decoder(engine)
     assert [launches.calls[graph] for graph in ("code_embedder", "gpt", "sampler")] == [1, 1, 1]
     assert launches.synchronisations <= 1 / 4 and sum(launches.calls.values()) < 14
+
+
+@pytest.mark.slow
+def test_the_command_counts_a_decode_step_on_each_engine(monkeypatch, capsys):
+    networks = full_size.networks(CHECKPOINT, PRECISION, "tensorrt")
+    short = with_few_layers(networks["gpt"].graph)
+    networks = networks | {"gpt": Network(replace(short, network=short.network.to("meta")), PRECISION)}
+    budgets = command.budgets(networks)
+    monkeypatch.setattr(command, "full_size", SimpleNamespace(networks=lambda *_: networks))
+    monkeypatch.setattr(command, "budgets", lambda networks: budgets[:1])
+    monkeypatch.setattr(command, "HOST_SECONDS_PER_CODE", math.inf)  # A test may not depend on a time.
+    monkeypatch.setattr("sys.argv", ["gpu-budget"])
+
+    command.main()
+
+    output = capsys.readouterr().out
+    assert "2 cached_attention_kernel" in output and output.count("a real-time factor of") == 2
+    # A step reads each weight once, and the budget allows a tenth more.
+    moved = re.findall(r"GB moved +(\S+) of (\S+)", output)
+    assert len(moved) == 2 and all(float(found) > 0.8 * float(budget) for found, budget in moved)
 
 
 def test_a_figure_over_its_budget_fails_the_command(monkeypatch, capsys):

@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -106,6 +107,17 @@ def test_only_what_is_asked_for_is_installed_and_only_once(venv, capsys):
     assert installs() == [] and installs("dev")[-1] == ".[server,dev]" and installs() == []
     os.utime("constraints.txt", (2**32, 2**32))
     assert installs()[-1] == ".[server]"
+
+
+def test_the_commands_run_on_a_python_that_has_no_packages(machine, venv):
+    def setup(*arguments):
+        command = [sys.executable, "-S", "-m", "tools.setup", *arguments]
+        return subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(CHECKOUT)}, text=True)
+
+    program(machine / "bin/nvidia-smi", f"echo '{H100}'")
+    assert setup("target", "--device=auto", "--engine=torch").split() == ["--engine=torch", "--device=cuda"]
+    setup("install", f"--venv={venv}", "server", "dev")
+    assert Path("pip.log").read_text().endswith(".[server,dev]\n")
 
 
 def test_an_old_glibc_or_a_full_disk_stops_the_install_before_it_begins(venv, monkeypatch):

@@ -10,6 +10,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from indextts_runtime.engines.selection import ENGINES, installed_engines
+from testkit.paths import CHECKOUT
 from tools import gpu_check
 
 from .builds import (
@@ -24,7 +25,6 @@ from .builds import (
     Build,
     plan_builds,
 )
-from .processes import CHECKOUT
 from .report import Report
 from .run import NoDevice, Run, spare_exports
 

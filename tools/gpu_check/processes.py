@@ -1,9 +1,8 @@
 """Holds what the parts' processes and the models' processes have in common."""
 
 import os
-from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+from testkit.paths import CHECKOUT
 
 
 def child_environment() -> dict[str, str]:

@@ -14,8 +14,7 @@ from pathlib import Path
 
 from indextts_runtime.engines.host_cpu import cpu_name, usable_cores
 from indextts_runtime.settings import Settings
-
-from .processes import CHECKOUT
+from testkit.paths import CHECKOUT
 
 PACKAGES = ("torch", "numpy", "safetensors", "onnx", "tensorrt", "triton", "nvidia-cudnn", "nvidia-cublas")
 CARD_COLUMNS = "index,name,driver_version,memory.total,memory.used,compute_mode"

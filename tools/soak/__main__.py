@@ -18,7 +18,6 @@ def main() -> None:
     add("--rounds", type=int, default=40, help="each round harms one process (default: %(default)s)")
     add("--clients", type=int, default=16, help="requests that are sent at once (default: %(default)s)")
     add("--voices", type=int, default=200, help="different clips that they use (default: %(default)s)")
-    add("--warm-up", type=int, default=0, help="further requests, added to --requests")
     arguments = parser.parse_args()
     exports.export_all("onnxruntime", "float32", "exact", "tiny-2.5")
     root = exports.location("tiny-2.5", "onnxruntime", "float32")
@@ -27,8 +26,9 @@ def main() -> None:
         tempfile.TemporaryDirectory() as empty,
         Server(root, *OPTIONS, "--voice-cache-mb=8", f"--voices-dir={empty}") as server,
     ):
-        requests = arguments.requests + arguments.warm_up
-        calls, memory = soak(server, requests, arguments.rounds, arguments.clients, arguments.voices)
+        calls, memory = soak(
+            server, arguments.requests, arguments.rounds, arguments.clients, arguments.voices
+        )
     print("Calls:", ", ".join(f"{count} {way}" for way, count in calls.most_common()))
     # One sample is off by several percent, so the growth is that of a line through them all.
     slope, first = linear_regression(range(len(memory)), memory)

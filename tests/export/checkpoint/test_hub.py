@@ -13,10 +13,12 @@ from indextts_export.checkpoint import locate
 from indextts_export.checkpoint.files import QWEN_FILES
 from indextts_export.checkpoint.revisions import PINS, Revisions
 from indextts_export.errors import ExportError
+from indextts_runtime.repository.parts import Repository
 from testkit.conformance.companions import Direct, assert_matches, row_of
 from testkit.conformance.kit import load_cases, recordings
+from testkit.conformance.stages import Stages
 from testkit.paths import CHECKOUT
-from testkit.servers import Server, run
+from testkit.servers import run
 from tests.support.stand_in_hub import StandInHub
 from tests.support.tiers import slow
 
@@ -30,7 +32,7 @@ WITH_KEPT_GRAPHS = f"""
 import sys
 sys.path.append({str(CHECKOUT)!r})
 import indextts_cli.main
-from tests.support import exports
+from testkit import exports
 exports.keeping_traces().start()
 indextts_cli.main.main()
 """
@@ -101,16 +103,14 @@ def test_export_resumes_a_download_that_was_cut_off_and_the_result_speaks(hub, e
     assert hub.sent[GPT] == len(hub.files[GPT]) // 2
 
     hub.cut = None
-    resumed = python(WITH_KEPT_GRAPHS, environment, "export", "--out", out)
+    resumed = python(WITH_KEPT_GRAPHS, environment, "export", "--engine=onnxruntime", "--out", out)
 
     assert resumed.returncode == 0, resumed.stderr
     assert "gpt.pth: 100%" in resumed.stderr
     assert hub.sent == {name: len(hub.files[name]) for name in hub.sent}, "a byte was sent twice"
     assert len(hub.sent) == 13 and not any("MaskGCT" in name or "IndexTTS-2/" in name for name in hub.sent)
     assert hub.asked <= set(PINS.items())
-    case = load_cases("tiny-2.5")["plain"]
-    with Server(out) as running:
-        case.assert_matches(running.speak(**case.inputs))
+    assert Stages(Repository.open(out)).faults(load_cases("tiny-2.5")["plain"], alone=False)[1] == {}
 
 
 @pytest.mark.slow

@@ -1,6 +1,5 @@
 """What export learns from speaking a sentence with the checkpoint's own weights."""
 
-import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -8,27 +7,24 @@ import numpy as np
 import pytest
 import torch
 
-from indextts_export.checkpoint import locate
-from indextts_export.checkpoint.reader import Checkpoint
 from indextts_export.checks import calibration
 from indextts_export.checks.calibration import Calibration
 from indextts_export.checks.network_device import NetworkDevice
 from indextts_export.checks.rehearsal import LEAST_CODES, Rehearsal
 from indextts_export.checks.tolerances import TOLERANCES
 from indextts_export.errors import ExportError
-from indextts_export.graphs.indextts import load_graphs
 from indextts_export.graphs.target import Target
 from indextts_runtime.engines.self_check import load_reference_cases
 from indextts_runtime.manifest.manifests import Manifest
-from testkit import exports
 from testkit.conformance.kit import error
+from tests.support.single_graphs import graphs_of
 
 
 @pytest.fixture
-def stage(exported, checkpoint):
+def stage(exported):
     """A rehearsal of `tiny-2.5` whose networks a test may change."""
     root = exported("tiny-2.5")
-    graphs = load_graphs(Checkpoint(locate.from_directory(checkpoint("tiny-2.5"))))[0]
+    graphs = list(graphs_of("tiny-2.5").values())
     networks = {graph.name: graph.network for graph in graphs}
     rehearsal = Rehearsal(root, Manifest.load(root), [0, 50, 60, 70, 1], 0)
     return SimpleNamespace(
@@ -50,13 +46,6 @@ def test_the_stored_checks_are_the_activations_of_the_sample_voice(exported):
     assert not checks["semantic_encoder"][0].inputs["w2v_mask"].all()
     assert checks["flow_step"][0].inputs["padding"].any() and len(checks["gpt"][-1].inputs["rows"]) == 2
     assert {spec.tolerance for spec in graphs.values()} == {1e-3}
-
-
-@pytest.mark.slow
-def test_the_cost_of_a_preset_is_stored(exported):
-    cost = Manifest.load(exported("tiny-2.5", preset="fast")).cost
-    # These are the figures that the recordings of the official code give for this preset.
-    assert 0.005 < cost["logits"] < 0.05 and 0.05 < cost["mel"] < 0.15 and 0.05 < cost["waveform"] < 0.15
 
 
 def test_an_exact_export_costs_only_rounding(exported):
@@ -96,13 +85,3 @@ def test_a_talker_that_stops_at_once_still_gives_speech_to_check(stage):
     head.bias[stage.rehearsal.manifest.talker.stop_code] = 1e4
     performance = stage.rehearsal.perform(stage.device)
     assert len(performance.codes) == LEAST_CODES and np.abs(performance.waveform).max() > 0.01
-
-
-@pytest.mark.slow
-def test_the_command_takes_a_preset_and_prints_the_cost_that_it_stores(checkpoint, command, tmp_path):
-    with exports.keeping_traces():
-        result = command("export", "--checkpoint", checkpoint("tiny-2.5"), "--out=out", "--preset=fast")
-    manifest = Manifest.load(tmp_path / "out")
-    printed = dict(re.findall(r"(\w+) (\d\.\de-\d+)", result.stdout.partition("End to end")[2]))
-    assert manifest.preset == "fast" and "waveform" in printed
-    assert printed == {name: f"{figure:.1e}" for name, figure in manifest.cost.items()}

@@ -32,6 +32,7 @@ def test_each_shortcut_is_judged_alone(capsys, solver_costs, prompt_costs, chose
     assert capsys.readouterr().out.count("Backing off") == back_offs
 
 
+@pytest.mark.slow
 def test_random_weights_cannot_afford_every_shortcut(exported):
     manifest = Manifest.load(exported("tiny-2.5", preset="fastest"))
     assert (manifest.s2mel.steps, manifest.s2mel.prompt_every) == (11, 1)
@@ -40,6 +41,6 @@ def test_random_weights_cannot_afford_every_shortcut(exported):
 
 @pytest.mark.slow
 def test_the_pocket_model_can(exported):
-    manifest = Manifest.load(exported("pocket", preset="fastest"))
+    manifest = Manifest.load(exported("pocket", "torch", "float16", "fastest"))
     assert (manifest.s2mel.steps, manifest.s2mel.prompt_every) == (6, 2)
     assert 0.01 < manifest.cost["mel"] < 0.05

@@ -14,6 +14,7 @@ from indextts_runtime.acoustic.vocoder import Vocoder, VocoderRequest
 from indextts_runtime.inputs.params import FlowParams
 from testkit.conformance.kit import error
 from tests.support.batching import run_all
+from tests.support.tiers import slow
 
 HALF_A_16_BIT_STEP = 2**-16
 engines = pytest.mark.parametrize("engine", ["onnxruntime", "torch"])
@@ -44,15 +45,13 @@ def test_mel_requests_in_one_batch_equal_their_results_alone(repository, engine)
 @pytest.fixture
 def networks(repository, checkpoint):
     """These have plain convolutions, whereas Winograd's tiles round differently when a window shifts them."""
-    weights = Checkpoint(locate.from_directory(checkpoint("tiny-2.5")))
-    return open_networks(weights, repository("tiny-2.5").root)
+    weights = Checkpoint(locate.from_directory(checkpoint("tiny-2.0")))
+    return open_networks(weights, repository("tiny-2.0").root)
 
 
-@pytest.mark.parametrize(
-    "engine", ["onnxruntime", *(pytest.param(each, marks=pytest.mark.slow) for each in ("plain", "torch"))]
-)
+@pytest.mark.parametrize("engine", ["onnxruntime", slow("plain"), slow("torch")])
 def test_vocoder_requests_in_one_batch_equal_one_pass_over_each_mel(repository, networks, engine):
-    graphs = networks if engine == "plain" else repository("tiny-2.5", engine)
+    graphs = networks if engine == "plain" else repository("tiny-2.0", engine)
     tolerance = HALF_A_16_BIT_STEP if engine == "onnxruntime" else 5e-6
     random = np.random.default_rng(0)
     # Whole, a stream's first, middle and last chunk, too short to pad, and longer than a window.
@@ -80,7 +79,7 @@ def test_vocoder_requests_in_one_batch_equal_one_pass_over_each_mel(repository, 
 
 
 def test_the_vocoder_in_windows_equals_one_pass(repository, networks):
-    graphs = repository("tiny-2.5")
+    graphs = repository("tiny-2.0")
     mel = np.random.default_rng(0).uniform(-9, 0, (170, 80)).astype(np.float32)
     whole = Vocoder(networks, 1024).render(mel)
 

@@ -15,17 +15,19 @@ from indextts_runtime.acoustic.mel_request import MelRequest
 from indextts_runtime.acoustic.s2mel import S2Mel, flow_noise
 from indextts_runtime.acoustic.schedule import shared_times, solver_times
 from indextts_runtime.inputs.params import FlowParams
-from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 from testkit.conformance.kit import error
 from testkit.conformance.stages import Stages
 from tests.support.batching import run_all
-from tests.support.tiers import slow
 
 
-def request_of(prompt_frames, codes, voice_seed=0, **options):
+def request_of(prompt_frames, codes, voice_seed=0, widths=(42, 22), **options):
     random = np.random.default_rng(voice_seed)
-    shapes = {"prompt_mel": (prompt_frames, 80), "prompt_condition": (prompt_frames, 42), "style": (22,)}
+    shapes = {
+        "prompt_mel": (prompt_frames, 80),
+        "prompt_condition": (prompt_frames, widths[0]),
+        "style": widths[1:],
+    }
     voice = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
     flow = FlowParams(**{"diffusion_steps": 5} | options)
     return MelRequest(
@@ -83,34 +85,46 @@ def test_given_the_keys_and_values_of_a_whole_step_a_cached_step_repeats_it_in_a
         assert error(velocity[row, 0, -frames:].numpy(), expected[row].numpy()) < 1e-5
 
 
-@pytest.mark.parametrize("engine", ["onnxruntime", slow("torch")])
-def test_a_result_depends_neither_on_its_batch_nor_on_what_the_cache_holds(exported, checkpoint, engine):
-    root = exported("tiny-2.5", engine, preset="fastest")
-    assert Repository.open(root).manifest.s2mel.prompt_every
+def unlike_requests(manifest):
+    widths = [manifest.graphs["flow_context"].inputs[name][-1] for name in ("condition", "style")]
     shapes = [(86, 20), (120, 25), (120, 22), (300, 30), (97, 18), (120, 28)]
     requests = [
-        request_of(
-            *shape, voice_seed=number % 3, diffusion_steps=3 + number % 2, cfg_rate=0.7 * (number != 4)
-        )
+        request_of(*shape, number % 3, widths, diffusion_steps=3 + number % 2, cfg_rate=0.7 * (number != 4))
         for number, shape in enumerate(shapes)
     ]
     requests[5] = replace(requests[5], first=30, spoken=np.ones((20, 80), np.float32))
-    uncached = S2Mel(Repository.open(root, Settings(threads=1, prompt_cache_mb=0)))
-    alone = [uncached.solve(replace(request)) for request in requests]
+    return requests
 
-    cached = S2Mel(Repository.open(root, Settings(threads=1)))
-    for request, expected in zip(requests, alone, strict=True):
-        np.testing.assert_array_equal(cached.solve(replace(request)), expected)
 
-    if engine == "onnxruntime":
-        # int8 can turn a last-bit difference into a whole step, so its batches are checked in float32.
-        cached = S2Mel(open_networks(Checkpoint(locate.from_directory(checkpoint("tiny-2.5"))), root))
-        alone = [cached.solve(replace(request)) for request in requests]
-    together, sizes = run_all(cached, requests)
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "export", [("tiny-2.5", "onnxruntime", "float32"), ("pocket", "torch", "float16")], ids=" ".join
+)
+def test_a_result_does_not_depend_on_what_the_cache_holds(repository, export):
+    fastest = repository(*export, "fastest")
+    assert fastest.manifest.s2mel.prompt_every
+    cached = S2Mel(fastest)
+    uncached = S2Mel(replace(fastest, settings=Settings(threads=1, prompt_cache_mb=0)))
+    for request in unlike_requests(fastest.manifest):
+        np.testing.assert_array_equal(cached.solve(replace(request)), uncached.solve(request))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pads_to_buckets", [False, True])
+def test_a_result_does_not_depend_on_its_batch(exported, checkpoint, pads_to_buckets):
+    """int8 can turn a last-bit difference into a whole step, so this runs the float32 networks."""
+    source = Checkpoint(locate.from_directory(checkpoint("tiny-2.5")))
+    networks = open_networks(source, exported("tiny-2.5", preset="fastest"))
+    requests, plain = unlike_requests(networks.manifest), S2Mel(networks)
+    alone = [plain.solve(replace(request)) for request in requests]
+    networks.engines["flow_step"] = replace(networks.load("flow_step"), replays=pads_to_buckets)
+
+    together, sizes = run_all(S2Mel(networks), requests)
 
     assert max(sizes) >= 4 and max(map(error, together, alone)) < 1e-5
 
 
+@pytest.mark.slow
 def test_a_prompt_is_computed_once_for_all_chunks_and_requests(repository):
     stages = Stages(
         with_solver(

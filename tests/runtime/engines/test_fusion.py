@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 import torch
 
+from indextts_export.graphs.target import Target
 from indextts_runtime.acoustic.mel_request import MelRequest
-from indextts_runtime.acoustic.vocoder import VocoderRequest
+from indextts_runtime.acoustic.s2mel import S2Mel
+from indextts_runtime.acoustic.vocoder import Vocoder, VocoderRequest
 from indextts_runtime.engines import compiler
 from indextts_runtime.engines.self_check import largest_error, load_reference_cases
 from indextts_runtime.inputs.params import FlowParams
@@ -18,13 +20,12 @@ from indextts_runtime.kernels import anti_aliased_snake, cached_attention, sampl
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
-from testkit.conformance.kit import error
+from testkit.conformance.kit import error, load_cases
 from testkit.conformance.stages import Stages
 from testkit.doubles.gpu_processes import serve
 from tests.support.decoding import finish, prompt
-from tests.support.tiers import cases_of
+from tests.support.single_graphs import graphs_of, with_few_layers, with_specs, write_graphs
 
-KERNELS = {"anti_aliased_snake", "cached_attention", "left_padded_attention"}
 FUSED = Settings(fusion="on", max_sequences=4, threads=1)
 
 
@@ -130,36 +131,28 @@ def test_only_the_first_start_compiles_and_a_damaged_file_is_replaced(fresh, cap
 
 @pytest.fixture(scope="module")
 def fused(exported):
-    opened = {}
+    """Gives a repository whose decoder and flow step are fused, once for all tests.
 
-    def get(name):
-        if name not in opened:
-            opened[name] = Stages(Repository.open(exported(name, "torch"), FUSED))
-            assert opened[name].device.kernels_in_use == KERNELS
-        return opened[name]
-
-    return get
-
-
-@pytest.fixture
-def without_warnings(capsys):
-    """With a warning, the plain form would have served and the test would show nothing."""
-    yield
-    assert "warning" not in capsys.readouterr().err
+    The interpreter would take minutes for the whole vocoder, so a shorter one is fused in a test of its own.
+    """
+    repository = Repository.open(exported("tiny-2.0", "torch"), FUSED)
+    vocoder = replace(repository.manifest.graphs["bigvgan"], compiled=False)
+    repository = with_specs(repository, {"bigvgan": vocoder})
+    for graph in ("code_embedder", "gpt", "sampler", "flow_step"):
+        repository.engines[graph] = repository.load(graph)
+    assert repository.device.kernels_in_use == {"cached_attention", "left_padded_attention"}
+    assert not list(repository.root.rglob("*.failed"))
+    return repository
 
 
 @pytest.mark.fused
-@pytest.mark.parametrize("case", [*cases_of("tiny-2.0"), *cases_of("tiny-2.5")])
-def test_the_fused_forms_match_the_recording_with_equal_codes(without_warnings, fused, case):
-    assert fused(case.checkpoint).faults(case, alone=False)[1] == {}
+def test_the_fused_forms_match_the_recording_with_equal_codes(fused):
+    assert Stages(fused).faults(load_cases("tiny-2.0")["plain"], alone=False)[1] == {}
 
 
 @pytest.mark.fused
-def test_sequences_in_a_fused_batch_equal_their_plain_results_alone(without_warnings, exported, repository):
-    decoder, plain = (
-        Decoder(Repository.open(exported("tiny-2.0", "torch"), FUSED)),
-        Decoder(repository("tiny-2.0")),
-    )
+def test_sequences_in_a_fused_batch_equal_their_plain_results_alone(fused, repository):
+    decoder, plain = Decoder(fused), Decoder(repository("tiny-2.0"))
     prompts = [prompt(1, 3), prompt(2, 140), prompt(3, 9, top_k=0, top_p=1), prompt(4, 70)]
     progress = {number: decoder.prefill(number, each).progress for number, each in enumerate(prompts)}
     for number, each in enumerate(prompts):
@@ -172,10 +165,8 @@ def test_sequences_in_a_fused_batch_equal_their_plain_results_alone(without_warn
 
 
 @pytest.mark.fused
-def test_mels_and_waveforms_in_a_fused_batch_equal_their_plain_results_alone(
-    without_warnings, fused, repository
-):
-    random, stages, plain = np.random.default_rng(0), fused("tiny-2.0"), Stages(repository("tiny-2.0"))
+def test_mels_in_a_fused_batch_equal_their_plain_results_alone(fused, repository):
+    random, stage, plain = np.random.default_rng(0), S2Mel(fused), S2Mel(repository("tiny-2.0"))
 
     def normal(*shape):
         return random.standard_normal(shape, np.float32)
@@ -189,10 +180,25 @@ def test_mels_and_waveforms_in_a_fused_batch_equal_their_plain_results_alone(
         }
         segment = random.integers(0, 149, codes, np.int32), normal(codes, 72)
         requests.append(MelRequest(*segment, voice, FlowParams(diffusion_steps=2), 0, frames))
-    assert len(stages.s2mel.choose(requests)) == 2
-    alone = [plain.s2mel.solve(replace(request)) for request in requests]
-    assert max(map(error, serve(stages.s2mel, [requests]), alone)) < 1e-5
+    assert len(stage.choose(requests)) == 2
+    alone = [plain.solve(replace(request)) for request in requests]
+    assert max(map(error, serve(stage, [requests]), alone)) < 1e-5
 
-    requests = [VocoderRequest(mel, 0, len(mel)) for mel in alone]
-    assert len(stages.vocoder.choose(requests)) == 2
-    assert max(map(error, serve(stages.vocoder, [requests]), map(plain.vocoder.render, alone))) < 1e-5
+
+@pytest.mark.fused
+def test_waveforms_in_a_fused_batch_equal_their_plain_results_alone(fresh, tmp_path, capsys):
+    graph = with_few_layers(graphs_of("tiny-2.0", Target("torch"))["bigvgan"])
+    repository = with_specs(fresh, write_graphs([graph], Target("torch"), tmp_path))
+    stage = Vocoder(repository)
+    assert (
+        repository.device.kernels_in_use == {"anti_aliased_snake"}
+        and "warning" not in capsys.readouterr().err
+    )
+    mels = [
+        np.random.default_rng(frames).uniform(-9, 0, (frames, 80)).astype(np.float32) for frames in (53, 39)
+    ]
+    requests = [VocoderRequest(mel, 0, len(mel)) for mel in mels]
+    assert len(stage.choose(requests)) == 2
+    with torch.no_grad():
+        alone = [graph.network(torch.from_numpy(mel)[None])[0].numpy() for mel in mels]
+    assert max(map(error, serve(stage, [requests]), alone)) < 1e-5

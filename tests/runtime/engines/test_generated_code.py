@@ -4,7 +4,6 @@ The networks have their full widths and few layers. `exact` and `fast` have the 
 `fastest`, but for its flow step.
 """
 
-import copy
 import json
 import os
 import re
@@ -15,7 +14,6 @@ from functools import cache
 from itertools import cycle, product
 
 import pytest
-import torch
 
 from indextts_export.checks.reference import run
 from indextts_export.graphs.indextts.acoustic import with_prompt_apart
@@ -30,6 +28,7 @@ from indextts_runtime.manifest.specs import MIN
 from testkit.doubles import full_size, inductor
 from testkit.paths import CHECKOUT
 from tests.support.compile_kernels import SHARED_KIB
+from tests.support.single_graphs import with_few_layers
 
 pytestmark = pytest.mark.generated
 TARGET = Target("torch", "float16", "cuda")
@@ -37,30 +36,6 @@ CAPABILITIES = [80, 90, 120]
 SMALLEST = min(CAPABILITIES, key=SHARED_KIB.get)
 FORMS = ["code_embedder", "gpt", "flow_step", "flow_step after a cached prompt", "bigvgan"]
 forms = pytest.mark.parametrize("form", FORMS)
-
-
-def with_few_layers(graph):
-    """Keeps each kind of layer, and gives all seeded weights."""
-    network, state = copy.deepcopy(graph.network), graph.state
-    if graph.name == "gpt":
-        network.layers, state = network.layers[:2], dict(list(state.items())[:4])
-    elif graph.name == "flow_step":
-        transformer = network.estimator.transformer
-        del transformer.layers[2:-1]
-        transformer.middle = 1
-    elif graph.name == "bigvgan":
-        for stage in network.stages:
-            del stage.blocks[2:]
-            for block in stage.blocks:
-                del block[1:]
-    random = torch.Generator().manual_seed(0)
-    for name, weight in network.to_empty(device="cpu").named_parameters():
-        noise = torch.randn(weight.shape, generator=random)
-        if weight.ndim > 1:
-            weight.data = 0.7 * noise / weight[0].numel() ** 0.5
-        else:
-            weight.data = 0.1 * noise + name.endswith("weight")
-    return replace(graph, network=network, state=state)
 
 
 @cache

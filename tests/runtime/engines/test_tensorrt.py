@@ -1,8 +1,8 @@
 """TensorRT without a GPU: TensorRT-RTX builds the graphs, and ONNX Runtime computes them."""
 
 import shutil
-from functools import cache, partial
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -15,46 +15,34 @@ from indextts_export.networks.bigvgan import AntiAliasedSnake
 from indextts_export.passes.lowering import ElementwiseSnake, RankInRounds
 from indextts_runtime.engines.interface import updated
 from indextts_runtime.engines.kv_cache import KvCache
-from indextts_runtime.engines.onnx_cpu import OnnxCpu
 from indextts_runtime.engines.tensorrt_plan import PlanBuilder
 from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest.discovery import load_manifests
 from indextts_runtime.manifest.manifests import Manifest
-from indextts_runtime.repository.memory_plan import plan_memory
+from indextts_runtime.repository.memory_plan import SMALL, MemoryPlan, plan_memory
 from indextts_runtime.repository.profiles import served_spec
 from indextts_runtime.settings import MEBIBYTE, Settings
+from testkit import exports
 from testkit.conformance.companions import Direct, assert_matches, forced
-from testkit.conformance.kit import FULL, TINY, load_cases, recordings
+from testkit.conformance.kit import FULL, load_cases, recordings
 from testkit.conformance.stages import Stages
 from testkit.doubles.built_plans import TARGET, build
+from tests.support.single_graphs import graphs_of, with_few_layers, with_specs, write_graphs
 from tests.support.small_graphs import full_graph, talker_graph, write
 from tests.support.stand_ins import BoundOnCpu, PlansOnCpu, on_device
-from tests.support.tiers import cases_of, slow
+from tests.support.tiers import slow
 
 pytestmark = pytest.mark.heavy
-PRECISIONS = ["float16", "float32"]
-# `make test` has one export for TensorRT, `tiny-2.5` in float16, and builds only small graphs.
-precisions = pytest.mark.parametrize("precision", ["float16", slow("float32")])
+HALF = "tensorrt", "float16"
 BUILDS = [
-    *(slow(*build) for build in product([*TINY, "flow_encoder", "depformer_tiny"], PRECISIONS)),
+    *(slow(name, "float16") for name in ["tiny-2.5", "flow_encoder", "depformer_tiny"]),
     *(
         pytest.param(*build, marks=pytest.mark.full_tensorrt)
-        for build in product([*FULL, "depformer_full"], PRECISIONS)
+        for build in product([*FULL, "depformer_full"], ["float16", "float32"])
     ),
 ]
-COMPANIONS = [slow("flow_encoder"), slow("depformer_tiny")]
 # Without a GPU it logs an error for each timing cache that it is offered. A failed build still raises.
 LOGGER = trt.Logger(trt.Logger.INTERNAL_ERROR)
-ONE_THREAD = partial(OnnxCpu, threads=1)
-
-
-@pytest.fixture(scope="module")
-def stages(exported):
-    @cache
-    def load(name, precision, device):
-        return Stages(on_device(exported(name, "tensorrt", precision), device()))
-
-    return load
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +106,9 @@ def test_tensorrt_builds_every_graph(exported, built, tmp_path, name, precision)
     root = exported(name, "tensorrt", precision)
     manifest = load_manifests(root)[0]
     for graph, spec in manifest.graphs.items():
-        if name in FULL and precision == "float16":  # With the profiles that a card of 24 GB gets.
+        if graph == "bigvgan" and name not in FULL:  # It takes minutes, so the next test builds fewer layers.
+            continue
+        if isinstance(manifest, Manifest) and precision == "float16":  # With the profiles of a card of 24 GB.
             spec = served_spec(graph, spec, plan_memory(manifest, Settings(), 24_000 * MEBIBYTE))
         # The versions share BigVGAN and w2v-BERT, and the depformer's steps differ only in their weights.
         nodes = onnx.load(root / spec.path, load_external_data=False).graph
@@ -143,33 +133,49 @@ def test_tensorrt_builds_every_graph(exported, built, tmp_path, name, precision)
         shutil.rmtree(folder)
 
 
-@precisions
-@pytest.mark.parametrize("case", [*cases_of("tiny-2.5"), *cases_of("tiny-2.0", pytest.mark.slow)])
-def test_the_graphs_match_the_recording_in_onnx_runtime(stages, case, precision):
-    on_cpu = stages(case.checkpoint, precision, ONE_THREAD)
-    assert on_cpu.faults(case, alone=precision != "float32")[1] == {}
+@pytest.mark.slow
+def test_tensorrt_builds_a_short_vocoder_with_the_profiles_of_a_small_card(tmp_path):
+    target = exports.target_of(*HALF)
+    graph = with_few_layers(graphs_of("tiny-2.5", target)["bigvgan"], blocks=1)
+    spec = write_graphs([graph], target, tmp_path)["bigvgan"]
+    result = build(Path(spec.path), served_spec("bigvgan", spec, MemoryPlan(1, {}, {}, SMALL)))
+    assert len(result.scratch) == 3 and len(result.plan) > spec.weight_bytes / 2
 
 
-@precisions
-@pytest.mark.parametrize("name", COMPANIONS)
-def test_the_companions_graphs_match_their_recordings_in_the_engines_own_code(exported, name, precision):
-    cases = list(recordings(name).values())
-    model = Direct(exported(name, "tensorrt", precision), PlansOnCpu())
+@pytest.mark.slow
+def test_the_graphs_that_version_2_has_of_its_own_are_built_in_float32_and_match_the_recording(
+    repository, tmp_path
+):
+    target = exports.target_of("tensorrt")
+    own = ["speaker_latents", "quantizer", "code_decoder", "prompt_embedder", "gpt"]
+    specs = write_graphs([*map(graphs_of("tiny-2.0", target).get, own)], target, tmp_path)
+    for spec in specs.values():
+        assert len(build(Path(spec.path), spec).plan) > spec.weight_bytes / 2
+    stages = Stages(with_specs(repository("tiny-2.0"), specs))
+    assert stages.faults(load_cases("tiny-2.0")["two_segments"], alone=False)[1] == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["flow_encoder", "depformer_tiny"])
+def test_the_companions_graphs_match_their_recordings_in_the_engines_own_code(exported, name):
+    cases = [case for case in recordings(name).values() if len(case.get("tokens", [])) < 100]
+    model = Direct(exported(name, *HALF), PlansOnCpu())
     for outputs, case in zip(model.run([*map(forced, cases)]), cases, strict=True):
-        print(f"{assert_matches(outputs, case, precision):.1e}")
+        print(f"{assert_matches(outputs, case, 'float16'):.1e}")
 
 
-@pytest.mark.parametrize("device", [PlansOnCpu, BoundOnCpu])
-@pytest.mark.parametrize(("name", "precision"), [("tiny-2.5", "float16"), slow("tiny-2.0", "float32")])
-def test_the_gpu_engines_drive_their_libraries_correctly(stages, device, name, precision):
-    on_stand_in, cases = stages(name, precision, device), load_cases(name)
-    for case in (cases["two_segments"], cases["stop_token"]):
-        assert on_stand_in.faults(case, alone=precision != "float32")[1] == {}
+@pytest.mark.parametrize(
+    ("device", "export"), [(BoundOnCpu, ["tiny-2.0"]), slow(PlansOnCpu, ["tiny-2.5", *HALF])]
+)
+def test_the_gpu_engines_drive_their_libraries_correctly_and_match_the_recording(exported, device, export):
+    stages, cases = Stages(on_device(exported(*export), device())), load_cases(export[0])
+    for name in ("two_segments", "stop_token", "emotion_audio"):
+        assert stages.faults(cases[name], alone="float16" in export)[1] == {}
 
 
-@precisions
-def test_the_cache_goes_in_and_comes_out_in_the_same_memory(exported, precision):
-    repository = on_device(exported("tiny-2.5", "tensorrt", precision), PlansOnCpu())
+@pytest.mark.slow
+def test_the_cache_goes_in_and_comes_out_in_the_same_memory(exported):
+    repository = on_device(exported("tiny-2.5", *HALF), PlansOnCpu())
     spec = repository.manifest.graphs["gpt"]
 
     # TensorRT makes each write a KVCacheUpdate layer, whose output is by definition its input's memory.
@@ -199,6 +205,7 @@ def test_a_graph_that_would_copy_the_cache_is_refused(exported):
         on_device(exported("tiny-2.5"), PlansOnCpu()).load("gpt")
 
 
+@pytest.mark.slow
 def test_half_precision_is_kept_from_all_that_could_overflow(exported):
     root = exported("tiny-2.5", "tensorrt", "float16")
     narrow = set()
@@ -224,9 +231,9 @@ def test_half_precision_is_kept_from_all_that_could_overflow(exported):
     }
 
 
-def test_a_plan_is_rebuilt_when_it_does_not_fit(exported, tmp_path, capsys):
-    root = shutil.copytree(exported("tiny-2.5", "tensorrt", "float16"), tmp_path / "repository")
-    spec = Manifest.load(root).graphs["code_embedder"]
+def test_a_plan_is_rebuilt_when_it_does_not_fit(tmp_path, capsys):
+    graph, root = graphs_of("tiny-2.5")["code_embedder"], tmp_path
+    spec = write_graphs([graph], exports.target_of(*HALF), root)[graph.name]
 
     def builds(target):
         assert PlanBuilder(trt, LOGGER, target).plan(root / spec.path, spec)

@@ -20,7 +20,7 @@ from testkit.conformance.kit import error, load_cases
 from testkit.conformance.stages import Stages
 from tests.support.batching import assert_same_alone_and_together
 from tests.support.decoding import finish, prompt
-from tests.support.tiers import cases_of
+from tests.support.tiers import slow
 
 
 @pytest.fixture(scope="module")
@@ -51,9 +51,10 @@ def test_the_stages_match_the_recording(stages, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", [*cases_of("tiny-2.0"), *cases_of("tiny-2.5")])
-def test_tts_matches_the_recording(server, case):
-    case.assert_matches(server(case.checkpoint, "torch").speak(**case.inputs))
+@pytest.mark.parametrize("name", ["emotion_audio", "emotion_vector", "beams"])
+def test_tts_matches_the_recording(server, name):
+    case = load_cases("tiny-2.0", beams=True)[name]
+    case.assert_matches(server("tiny-2.0", "torch").speak(**case.inputs))
 
 
 @pytest.mark.slow
@@ -64,7 +65,7 @@ def test_requests_in_padded_batches_equal_their_results_alone(server):
 
 @pytest.mark.parametrize(
     ("prompt_frames", "codes", "cfg_rate"),
-    [(86, 1, 0.7), (256, 37, 0.7), (257, 38, 0.7), (1292, 75, 0.7), (100, 9, 0), (90, 1200, 0.7)],
+    [(86, 1, 0.7), (256, 37, 0.7), (257, 38, 0.7), (1292, 75, 0.7), (100, 9, 0), slow(90, 1200, 0.7)],
 )
 def test_padding_the_flow_changes_nothing(stages, unpadded, prompt_frames, codes, cfg_rate):
     random = np.random.default_rng(codes)
@@ -96,7 +97,7 @@ def test_a_sequence_that_crosses_buckets_is_unchanged(decoder, unpadded):
     assert len(codes) == 40 and error(latents, expected[1]) < 1e-5
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, slow(1)])
 def test_the_loop_on_the_device_gives_what_single_steps_give_whoever_joins_and_leaves(
     decoder, unpadded, seed
 ):

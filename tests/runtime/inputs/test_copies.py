@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from typing import get_args, get_type_hints
 
 import pytest
@@ -17,6 +18,7 @@ from indextts_protocol.table import EMOTIONS, TABLE, Inputs
 from indextts_runtime.inputs.params import FlowParams, SamplingParams
 from testkit.conformance.kit import FULL, KIT
 from testkit.paths import CHECKOUT
+from tools import generate_inputs
 from tools.generate_inputs import GENERATED, regenerated
 
 CONTROLS = [name for name, entry in TABLE.items() if not entry.required]
@@ -36,6 +38,20 @@ def configured_inputs(model):
 @pytest.mark.parametrize("path", GENERATED)
 def test_a_generated_file_is_up_to_date(path):
     assert (CHECKOUT / path).read_text() == regenerated(path), "run: python -m tools.generate_inputs"
+
+
+def test_the_command_writes_only_the_files_that_are_stale(tmp_path, monkeypatch, capsys):
+    for path in GENERATED:
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(CHECKOUT / path, tmp_path / path)
+    stale = "model_repository/tts_stream/config.pbtxt"
+    (tmp_path / stale).write_text(regenerated(stale, {"text": TABLE["text"]}))
+    monkeypatch.setattr(generate_inputs, "CHECKOUT", tmp_path)
+
+    generate_inputs.main()
+
+    assert capsys.readouterr().out == f"Wrote {stale}\n"
+    assert (tmp_path / stale).read_text() == (CHECKOUT / stale).read_text()
 
 
 @pytest.mark.parametrize("path", GENERATED)

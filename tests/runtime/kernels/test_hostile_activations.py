@@ -1,19 +1,20 @@
 """On the activations of the hostile checkpoints, each kernel is as near to float64 as its plain form is."""
 
+from itertools import product
+
 import pytest
 import torch
 
-from indextts_export.checkpoint import locate
-from indextts_export.checkpoint.reader import Checkpoint
 from indextts_export.checks.reference import NOISE_MARGIN, run
-from indextts_export.graphs.indextts import load_graphs
 from indextts_export.graphs.target import Target
 from indextts_export.passes.lowering import lower, lowering_for
 from indextts_runtime.kernels import anti_aliased_snake, cached_attention, left_padded_attention, operators
 from testkit.conformance.kit import error
+from tests.support.single_graphs import graphs_of
 
 KERNELS = {"bigvgan": anti_aliased_snake, "gpt": cached_attention, "flow_step": left_padded_attention}
-SCORES = ["reported-scores", "sharp-scores", "offset-scores"]
+# Only these of the vocoder's blocks are edited. Each has six activations.
+EDITED_BLOCKS = {"rescaled": [0, 4], "worn": [0, 1, 7]}
 
 
 class Calls(torch.overrides.TorchFunctionMode):
@@ -40,18 +41,17 @@ def copies(arguments, dtype=torch.float32):
 @pytest.mark.parametrize(
     ("name", "graph_name"),
     [
-        *((name, graph) for name in [*SCORES, "rescaled", "worn"] for graph in ("gpt", "flow_step")),
-        ("rescaled", "bigvgan"),
-        ("worn", "bigvgan"),
+        ("reported-scores", "flow_step"),
+        *product(["sharp-scores", "offset-scores"], ["gpt", "flow_step"]),
+        *product(EDITED_BLOCKS, KERNELS),
     ],
 )
-def test_a_kernel_on_hostile_weights(checkpoint, name, graph_name):
-    graphs, _ = load_graphs(Checkpoint(locate.from_directory(checkpoint(name))), Target("torch"))
-    graph = next(each for each in graphs if each.name == graph_name)
+def test_a_kernel_on_hostile_weights(name, graph_name):
+    graph = graphs_of(name, Target("torch"))[graph_name]
     with Calls() as calls:
         run(graph, lower(graph.network, lowering_for(Target("torch"))))
-    if graph_name == "bigvgan":  # The second case has only single frames, and would take thrice the time.
-        del calls.found[len(calls.found) // 2 :]
+    if graph_name == "bigvgan":
+        calls.found = [call for number, call in enumerate(calls.found) if number // 6 in EDITED_BLOCKS[name]]
 
     ours, plain = [], []
     for function, arguments in calls.found:

@@ -5,10 +5,13 @@ import shutil
 import pytest
 
 from indextts_runtime.errors import EngineError
+from indextts_runtime.preflight.first_start import check_part
 from indextts_runtime.preflight.launch import preflight
 from indextts_runtime.preflight.records import Failures
+from indextts_runtime.repository.parts import open_parts
 from indextts_runtime.settings import Settings
 from tests.support.faulty_python import with_fault
+from tests.support.tiers import slow
 
 SAMPLER = "indextts_runtime.kernels.sampler"
 FUSED = Settings(fusion="on", threads=1)
@@ -59,24 +62,25 @@ def plant(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        (RAISES, "OSError: no launcher"),
+        slow(RAISES, "OSError: no launcher"),
         (CRASHES, "ended with SIGABRT"),
-        (POISONS, "an illegal memory access"),
-        (FAILS_IN_THE_STAGE, "it cannot be captured"),
+        slow(POISONS, "an illegal memory access"),
+        slow(FAILS_IN_THE_STAGE, "it cannot be captured"),
     ],
     ids=["raises", "crashes", "poisons", "fails later"],
 )
 def test_a_kernel_that_fails_costs_only_itself_and_is_tried_once(root, plant, capfd, fault, cause):
     tries = plant(SAMPLER, fault)
-    preflight(root, FUSED)
+    check_part(*open_parts(root, FUSED))
     (warning,) = [line for line in capfd.readouterr().err.splitlines() if line.startswith("warning")]
     assert "the kernel 'sampler' cannot be used" in warning and cause in warning
 
-    preflight(root, FUSED)
+    check_part(*open_parts(root, FUSED))
     assert tries() == 1 and "First start" not in capfd.readouterr().out
     assert str(next(root.rglob("*.failed"))) == warning.split()[-1]
 
 
+@pytest.mark.slow
 def test_an_engine_that_fails_without_its_kernels_too_is_built_once_for_the_same_conditions(root, plant):
     tries = plant(
         "indextts_runtime.companions.depformer", f"def fail(*_):\n    {NOTE}\n    1 / 0\nDepformer.run = fail"
@@ -88,6 +92,6 @@ def test_an_engine_that_fails_without_its_kernels_too_is_built_once_for_the_same
     with pytest.raises(
         EngineError, match=f"as an earlier start found. To try it again, delete {Failures(root).path}"
     ):
-        preflight(root, FUSED)
+        check_part(*open_parts(root, FUSED))
     assert tries() == 2
-    preflight(root, Settings(fusion="off"))  # A CPU with no kernels makes no stage in its check.
+    check_part(*open_parts(root, Settings(fusion="off")))  # Without kernels, a CPU makes no stage.

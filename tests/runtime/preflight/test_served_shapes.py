@@ -18,6 +18,7 @@ from indextts_runtime.repository import memory_plan
 from indextts_runtime.repository.parts import open_parts
 from indextts_runtime.settings import Settings
 from tests.support.stand_ins import BoundOnCpu, PlansOnCpu
+from tests.support.tiers import slow
 
 EXPORTS = {
     "torch": (("tiny-2.0", "torch"), lambda: TorchDevice("cpu", threads=1)),
@@ -43,7 +44,7 @@ def check(exported, monkeypatch, tmp_path):
         if model == "s2mel":  # The other graphs' longest inputs would take a CPU long.
             monkeypatch.setattr(served_shapes, "_length_probes", lambda *_: [])
         monkeypatch.setattr("torch.cuda.current_stream", lambda place: type("", (), {"synchronize": int}))
-        check_model(part, tmp_path / "notes")
+        check_model(part, tmp_path / "status")
         return part
 
     return run
@@ -70,10 +71,15 @@ def spoil(monkeypatch):
 @pytest.mark.parametrize(
     ("kind", "model"),
     [
-        *((kind, model) for kind in ("torch", "tensorrt") for model in ("gpt_decoder", "s2mel", "bigvgan")),
-        ("torch", "conditioning_encoders"),
-        ("fastest", "gpt_decoder"),
-        ("fastest", "s2mel"),
+        ("torch", "gpt_decoder"),
+        ("torch", "s2mel"),
+        slow("torch", "bigvgan"),
+        slow("torch", "conditioning_encoders"),
+        slow("tensorrt", "gpt_decoder"),
+        slow("tensorrt", "s2mel"),
+        slow("tensorrt", "bigvgan"),
+        slow("fastest", "gpt_decoder"),
+        slow("fastest", "s2mel"),
         ("onnxruntime", "s2mel"),
         ("companion", "personaplex_depformer"),
     ],
@@ -93,6 +99,7 @@ def test_a_sound_engine_passes_with_an_answer_compared_in_every_profile(check, m
         assert {profile for path, profile in compared if path == spec.path} == {0, 1, 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "output", "is_wrong", "shape"),
     [
@@ -119,6 +126,7 @@ def test_an_engine_that_is_wrong_only_at_some_served_shapes_fails(
         check("tensorrt", model)
 
 
+@pytest.mark.slow
 def test_a_batched_prefill_that_fills_the_cache_wrongly_fails(check, monkeypatch):
     run = CudaGraphEngine.run
 

@@ -1,7 +1,6 @@
 """TensorRT's optimisation profiles take all that the stages send, and little more. The card is a double."""
 
 import math
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +8,7 @@ import pytest
 
 from indextts_runtime.acoustic.s2mel import S2Mel
 from indextts_runtime.acoustic.vocoder import Vocoder, VocoderRequest
-from indextts_runtime.engines.tensorrt_plan import PlanBuilder
 from indextts_runtime.errors import InvalidInput
-from indextts_runtime.manifest.manifests import Manifest
-from indextts_runtime.repository.profiles import served_spec
 from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
 from testkit.doubles import libraries
@@ -147,16 +143,3 @@ def test_a_shape_that_no_profile_takes_is_refused_with_the_limits(tmp_path):
         wanted = r"'bigvgan' cannot run with requests 2, frames 2000.*requests 2 to 3, frames 1 to 256"
         with pytest.raises(InvalidInput, match=wanted):
             repository.load("bigvgan").run({"mel": zeros(2, 2000, 80)})
-
-
-@pytest.mark.slow
-@cards
-def test_tensorrt_builds_the_narrowed_profiles(exported, tmp_path, card):
-    trt = pytest.importorskip("tensorrt_rtx_bindings")
-    with gpu_process(tmp_path, "", "tensorrt", card) as (_, repository):
-        plan = repository.memory_plan
-    root = shutil.copytree(exported("tiny-2.0", "tensorrt"), tmp_path / "tiny")
-    builder = PlanBuilder(trt, trt.Logger(trt.Logger.INTERNAL_ERROR), "Any RTX card, TensorRT-RTX")
-    for graph in ("gpt", "flow_step", "bigvgan"):
-        spec = served_spec(graph, Manifest.load(root).graphs[graph], plan)
-        assert len(builder.plan(root / spec.path, spec)) > spec.weight_bytes / 2

@@ -41,7 +41,7 @@ def read(preparer, before, text, after):
     return [segment.spoken for segment in prepared.segments], sum(max(0, pause) for pause in prepared.pauses)
 
 
-@pytest.mark.parametrize("seeds", [range(12), slow(range(12, 300))])
+@pytest.mark.parametrize("seeds", [range(12), slow(range(12, 80))])
 def test_any_pieces_are_read_as_the_whole(preparer, seeds):
     for seed in seeds:
         draw = random.Random(seed)

@@ -36,11 +36,11 @@ def assign(exported, checkpoint, tmp_path):
     With `by_path`, the check is given the checkpoint's folder, and so does not know of its recordings.
     """
 
-    def make(name, by_path=False):
-        build = Build(str(checkpoint(name)) if by_path else name, "onnxruntime", "float32")
+    def make(name, engine="onnxruntime", precision="float32", by_path=False):
+        build = Build(str(checkpoint(name)) if by_path else name, engine, precision)
         work = tmp_path / "work"
-        shutil.copytree(exported(name), build.repository(work))
-        (work / "checkpoints").mkdir()
+        shutil.copytree(exported(name, engine, precision), build.repository(work))
+        (work / "checkpoints").mkdir(exist_ok=True)
         (work / "checkpoints" / name).symlink_to(checkpoint(name))
         return Assignment(build, work, "cpu", runs=1, timeout=120)
 

@@ -56,7 +56,7 @@ def test_it_does_not_fall_back_to_the_cpu(tmp_path):
 
 @pytest.mark.slow
 def test_it_reports_before_the_export_ends_and_an_interruption_leaves_the_report(bare_environment, tmp_path):
-    options = [*TORCH_FLOAT16, "--checkpoint=depformer_tiny"]
+    options = [*TORCH_FLOAT16, "--checkpoint=tiny-2.0"]
     report = tmp_path / "report.txt"
     with subprocess.Popen(
         [*HEEDING_CTRL_C, *make_command(*options, f"--report={report}")],
@@ -70,7 +70,7 @@ def test_it_reports_before_the_export_ends_and_an_interruption_leaves_the_report
             assert "ok" in first_verdict.split()
             first_graph = next(line for line in run.stdout if re.search(r"\[ *1/\d+\]|FAILED", line))
             assert "FAILED" not in first_graph
-            assert not list(tmp_path.rglob("companion.json")), "the export has already ended"
+            assert not list(tmp_path.rglob("manifest.json")), "the export has already ended"
             assert first_graph in report.read_text()
         finally:
             os.killpg(run.pid, signal.SIGINT)
@@ -78,7 +78,7 @@ def test_it_reports_before_the_export_ends_and_an_interruption_leaves_the_report
     text = report.read_text()
     assert run.returncode != 0 and "FAILED the check was interrupted" in text
     assert f"torch {torch.__version__.partition('+')[0]}" in text and " ".join(options) in text
-    assert "hf_private" not in text
+    assert "export rehearses on recorded ids" in text and "hf_private" not in text
     assert not list(tmp_path.glob("gpu-check-*"))
 
 
@@ -103,19 +103,18 @@ def test_a_part_uses_the_kept_export_and_adds_its_tracebacks_to_the_report(
 
 
 @pytest.mark.slow
-def test_it_runs_whole_in_float16_with_little_more_than_torch(bare_environment, tmp_path):
-    options = ["--checkpoint tiny-2.0 depformer_tiny", "--exports-ahead=1", f"--report={tmp_path}/report.txt"]
-    result = gpu_check(*TORCH_FLOAT16, *options, env=bare_environment())
-    assert result.returncode == 0 and "0 of 8 parts failed" in result.stdout
-    assert "end-to-end cost of float16" in result.stdout
-    assert result.stdout.index("(depformer_tiny-torch-float16)") < result.stdout.index("float16 start")
+def test_it_passes_the_whole_load_with_stand_ins_for_absent_packages(assign, bare_environment, tmp_path):
+    assign("depformer_tiny")
+    options = ["--checkpoint tiny-2.5 depformer_tiny", "--exports-ahead=1", "--runs=1"]
+    options += [f"--work={assign('tiny-2.5').work}", f"--report={tmp_path}/report.txt"]
 
+    result = gpu_check(*ONNX_FLOAT32, *options, env=bare_environment(but=["onnxruntime"]))
 
-@pytest.mark.slow
-def test_it_passes_the_whole_load_in_float32(assign, tmp_path):
-    work = assign("tiny-2.5").work
-    result = gpu_check(
-        *ONNX_FLOAT32, "--checkpoint=tiny-2.5", f"--work={work}", f"--report={tmp_path}/report.txt"
-    )
-    assert result.returncode == 0 and "is not installed" not in result.stdout
-    assert len(re.findall(r"ok +recorded \w+, under load against the recording", result.stdout)) == 7
+    output = result.stdout
+    assert result.returncode == 0 and "0 of 8 parts failed" in output
+    assert "end-to-end cost of float32" in output and output.count("is not installed, so") == 3
+    assert "(depformer_tiny-onnxruntime-float32)" in output, "no export ran ahead of its turn"
+    assert len(re.findall(r"ok +recorded \w+, under load against the recording", output)) == 7
+    assert len(re.findall(r"ok +\w+: largest difference", output)) == 6
+    batches = dict(re.findall(r"the largest batch of (\w+) had (\d+)", output))
+    assert all(int(batches[model]) > 1 for model in ("gpt_decoder", "s2mel", "bigvgan"))

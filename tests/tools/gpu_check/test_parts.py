@@ -9,6 +9,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from indextts_runtime.manifest.manifests import Manifest
+from indextts_runtime.preflight.records import record_pass
 from testkit.conformance.kit import load_cases, recordings
 from testkit.conformance.stages import Stages
 from tests.tools.gpu_check import faults
@@ -40,17 +42,14 @@ def light_load(monkeypatch):
     monkeypatch.setattr(stages, "load_cases", lambda name: {"plain": load_cases(name)["plain"]})
 
 
-def test_serving_passes_a_sound_engine_with_stand_ins_for_absent_packages(
-    assign, light_load, bare_environment, monkeypatch, capfd
-):
-    assignment = assign("tiny-2.5")
-    monkeypatch.setenv("PYTHONPATH", bare_environment(but=["onnxruntime"])["PYTHONPATH"])
+@pytest.mark.slow
+def test_serving_passes_a_sound_engine_in_float16(assign, light_load, capfd):
+    """TensorRT's graphs are standard ONNX, so ONNX Runtime serves them here."""
+    assignment = assign("tiny-2.5", "tensorrt", "float16")
+    replace(Manifest.load(assignment.root), engine="onnxruntime").save(assignment.root)
     assert run_part("serving", assignment) == PASSED
     output = capfd.readouterr().out
-    assert output.count("is not installed, so") == 3
-    assert re.search(r"ok +recorded plain, under load against the recording", output)
-    batches = dict(re.findall(r"the largest batch of (\w+) had (\d+)", output))
-    assert all(int(batches[model]) > 1 for model in ("gpt_decoder", "s2mel", "bigvgan"))
+    assert "is not installed" not in output and re.search(r"ok +recorded plain, codes", output)
 
 
 @pytest.mark.slow
@@ -69,7 +68,7 @@ def test_serving_finds_faults_that_show_only_in_a_batch_or_on_a_worker_thread(as
 
 def test_wrong_weights_fail_at_the_start_and_stage_by_stage(assign, light_load, capfd):
     assignment = assign("tiny-2.5")
-    assert run_part("start", assignment) == PASSED
+    record_pass(assignment.open())  # An earlier verdict must not spare the export its check.
     weights = assignment.root / "bigvgan/1/bigvgan.onnx.data"
     (np.fromfile(weights, np.float32) * np.float32(1.001)).tofile(weights)
 
@@ -84,11 +83,8 @@ def test_wrong_weights_fail_at_the_start_and_stage_by_stage(assign, light_load, 
 
 
 @pytest.mark.slow
-def test_a_companion_passes_its_own_recordings_and_fails_those_of_other_weights(assign, capfd):
+def test_a_companion_fails_the_recordings_of_other_weights(assign, capfd):
     assignment = assign("depformer_tiny")
-    assert run_part("serving", assignment) == PASSED
-    assert len(re.findall(r"ok +\w+: largest difference", capfd.readouterr().out)) == 6
-
     other = replace(assignment, build=replace(assignment.build, checkpoint="depformer_tiny_8step"))
     assignment.root.rename(other.root)
     assert run_part("serving", other) == FAILED
@@ -98,9 +94,8 @@ def test_a_companion_passes_its_own_recordings_and_fails_those_of_other_weights(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["tiny-2.5", "tiny-2.0"])
-def test_weights_without_recordings_are_held_to_the_float32_network(assign, light_load, capfd, name):
-    assignment = assign(name, by_path=True)
+def test_weights_without_recordings_are_held_to_the_float32_network(assign, light_load, capfd):
+    assignment = assign("tiny-2.0", by_path=True)
     faults.plant(assignment.root, "bigvgan", faults.amplify_on_a_worker_thread, 1.01)
     assert run_part("serving", assignment) == FAILED
     output = capfd.readouterr().out

@@ -4,14 +4,12 @@ import gc
 
 import numpy as np
 
-from indextts_runtime.audio.features import ENCODER_RATE, SAMPLE_RATE, encoder_inputs, mel_spectrogram
-from indextts_runtime.audio.resample import resample
 from indextts_runtime.engines.self_check import relative_error
 from indextts_runtime.inputs.params import SamplingParams
 from indextts_runtime.talker.sequences import Prompt
 from indextts_runtime.tensors import Tensors
 from testkit.conformance.kit import Case, clip, limit, load_cases
-from testkit.conformance.stages import Stages, read_wav
+from testkit.conformance.stages import Stages, read_wav, voice_features
 
 from ..assignment import Assignment
 from ..forced_decoder import ForcedDecoder
@@ -35,11 +33,6 @@ def check(assignment: Assignment, verdicts: Verdicts) -> None:
     del stages
     gc.collect()  # A small card has no room for two decoders.
     _check_batch(assignment, voice, verdicts)
-
-
-def voice_features(samples: np.ndarray) -> Tensors:
-    features = encoder_inputs(resample(samples, SAMPLE_RATE, ENCODER_RATE))
-    return features | {"prompt_mel": mel_spectrogram(samples)}
 
 
 def _check_case(stages: Stages, case: Case, verdicts: Verdicts, alone: bool) -> None:

@@ -14,12 +14,11 @@ from indextts_runtime.repository.parts import Repository
 from indextts_runtime.talker.decoder import Decoder
 from indextts_runtime.talker.sequences import Prompt
 from testkit.conformance.kit import clip
-from testkit.conformance.stages import Stages, read_wav
+from testkit.conformance.stages import Stages, read_wav, voice_features
 
 from ..assignment import Assignment
 from ..stopwatch import median_seconds
 from ..verdicts import Verdicts
-from .stages import voice_features
 
 SPAWN = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
 VOICE_SECONDS = 5
