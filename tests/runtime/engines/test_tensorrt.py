@@ -136,7 +136,7 @@ def test_tensorrt_builds_every_graph(exported, built, tmp_path, name, precision)
 @pytest.mark.slow
 def test_tensorrt_builds_a_short_vocoder_with_the_profiles_of_a_small_card(tmp_path):
     target = exports.target_of(*HALF)
-    graph = with_few_layers(graphs_of("tiny-2.5", target)["bigvgan"], blocks=1)
+    graph = with_few_layers(graphs_of("tiny-2.5", target)["bigvgan"])
     spec = write_graphs([graph], target, tmp_path)["bigvgan"]
     result = build(Path(spec.path), served_spec("bigvgan", spec, MemoryPlan(1, {}, {}, SMALL)))
     assert len(result.scratch) == 3 and len(result.plan) > spec.weight_bytes / 2
