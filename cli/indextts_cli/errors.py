@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 
-from indextts_client.errors import IndexTTSError, InvalidRequest, Unavailable, UnknownVoice
+from indextts_client import IndexTTSError, InvalidRequest, Unavailable, UnknownVoice
 
 
 class Exit(IntEnum):

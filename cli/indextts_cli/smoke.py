@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from indextts_client.errors import IndexTTSError, InvalidRequest
-from indextts_client.sync_client import Client
+from indextts_client import Client, IndexTTSError, InvalidRequest
 
 REQUEST: dict[str, Any] = {"text": "This is a short check of the server.", "max_mel_tokens": 60, "seed": 1}
 

@@ -13,10 +13,8 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from indextts_client.async_client import AsyncClient
+from indextts_client import AsyncClient, OutdatedServer, ServerInfo
 from indextts_client.defaults import Defaults
-from indextts_client.errors import OutdatedServer
-from indextts_client.results import ServerInfo
 
 from .conversation import session
 from .errors import EXPECTED, ApiError

@@ -9,15 +9,8 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
+from indextts_client import IndexTTSError, InvalidRequest, OutdatedServer, TimedOut, Unavailable, UnknownVoice
 from indextts_client.controls import CONTROLS
-from indextts_client.errors import (
-    IndexTTSError,
-    InvalidRequest,
-    OutdatedServer,
-    TimedOut,
-    Unavailable,
-    UnknownVoice,
-)
 
 EXPECTED = (IndexTTSError, HTTPException, RequestValidationError, ValidationError)
 # This maps the server's name for an input to the caller's name for its field.

@@ -6,7 +6,7 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
-from indextts_client.async_client import AsyncClient
+from indextts_client import AsyncClient
 from indextts_client.audio.formats import MODEL_RATE, AudioFormat
 from indextts_client.audio.loudness import FIRST_SECONDS
 from indextts_client.controls import (

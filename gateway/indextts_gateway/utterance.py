@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from indextts_client.async_client import AsyncClient
+from indextts_client import AsyncClient, InvalidRequest, Speech, Unavailable
 from indextts_client.audio.formats import MODEL_RATE
 from indextts_client.audio.writer import AudioEncoder, blocks_of
 from indextts_client.captions import subtitles
-from indextts_client.errors import InvalidRequest, Unavailable
-from indextts_client.results import Speech
 
 from .errors import ApiError
 from .limits.spools import SpooledAudio, Spools, in_thread

@@ -20,7 +20,7 @@ from testkit.servers import command_after, wait_for
 
 KEY = "Authorization: Bearer k\r\n"
 IMPATIENT = """
-from indextts_client.gateway import bodies, connections
+from indextts_gateway.limits import bodies, connections
 bodies.PAUSE_SECONDS = connections.HEAD_SECONDS = 2
 bodies.BUFFER_BYTES = 0
 connections.UNREAD_SECONDS = 0.5

@@ -41,9 +41,18 @@ def playable_seconds(data):
     return seconds
 
 
-@pytest.mark.parametrize("container", ["wav", "mp3", "opus", "aac", "flac", "m4a"])
 @pytest.mark.parametrize(
-    "fields", [{}, slow({"sample_rate": 8000}), slow({"speed": 4}), slow({"loudness": -16})]
+    ("container", "fields"),
+    [
+        *((container, {}) for container in ["wav", "mp3", "opus", "aac", "flac", "m4a"]),
+        # A low rate lengthens each encoder's own lag. Tempo and loudness hold back the same before any.
+        *(
+            slow(container, {"sample_rate": 8000})
+            for container in ["wav", "mp3", "opus", "aac", "flac", "m4a"]
+        ),
+        *(slow(container, {"speed": 4}) for container in ["wav", "aac"]),
+        *(slow(container, {"loudness": -16}) for container in ["wav", "mp3"]),
+    ],
 )
 def test_the_first_bytes_hold_half_a_second_of_sound(gateway, container, fields):
     long = ENDLESS | {"max_mel_tokens": 200, "seed": 1}

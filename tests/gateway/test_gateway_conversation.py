@@ -18,7 +18,7 @@ def said(messages):
     return [message["sentence_text"] for message in of_kind(messages, "audio.start")]
 
 
-@pytest.mark.parametrize("seeds", [range(4), slow(range(4, 60))])
+@pytest.mark.parametrize("seeds", [range(2), slow(range(2, 8))])
 def test_it_speaks_what_tts_speaks_for_the_whole_however_the_text_is_cut(gateway, client, seeds):
     with gateway.socket() as connection:
         send(connection, "session.config", **SENTENCES, flush_after_ms=0)

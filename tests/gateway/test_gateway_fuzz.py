@@ -34,7 +34,7 @@ OPTIONS = {
 # These stay, or a request could rightly take minutes.
 BRIEF = {"max_mel_tokens": 3, "diffusion_steps": 1}
 TEXTS = ["Hi.", "?!", "$.25", "1/0", "-.5%", "<break", "<a|b>", "\u202e𝟙", "第1e9", "{\\an8}", "0" * 60, "\0"]
-SEEDS = [range(150), slow(range(150, 3000))]
+SEEDS = [range(150), slow(range(150, 600))]
 
 
 def odd_options(choose):

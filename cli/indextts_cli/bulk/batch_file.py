@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from indextts_client.audio.formats import AudioFormat
+from indextts_client import AudioFormat
 from indextts_client.controls import CLIPS
 
 from ..errors import CommandError

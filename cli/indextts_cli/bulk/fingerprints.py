@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from indextts_client.async_client import AsyncClient
+from indextts_client import AsyncClient
 from indextts_client.controls import CLIP_OF, CLIPS
 from indextts_protocol.voices import folded_name
 

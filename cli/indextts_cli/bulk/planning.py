@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from indextts_client.async_client import AsyncClient
-from indextts_client.results import Speech
+from indextts_client import AsyncClient, Speech
 
 from ..console import note, warn
 from .fingerprints import digest

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from indextts_client import Speech
 from indextts_client.files import write_whole
-from indextts_client.results import Speech
 
 from ..errors import CommandError, Exit
 from .utterances import Utterance

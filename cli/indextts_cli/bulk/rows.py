@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from indextts_client.errors import InvalidRequest
+from indextts_client import InvalidRequest
 
 from ..console import warn
 from ..errors import CommandError, Exit

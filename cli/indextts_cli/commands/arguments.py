@@ -10,10 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from indextts_client import AudioFormat, Tls
 from indextts_client.async_client import DEFAULT_URL, AsyncClient
-from indextts_client.audio.formats import AudioFormat
 from indextts_client.controls import CLIP_OF, CONTROLS
-from indextts_client.transports.base import Tls
 
 from ..bulk.directions import EMOTION_KEYS, option_controls
 from ..errors import CommandError, as_mistake, with_exit_status
@@ -52,17 +51,16 @@ def text_of(arguments: Namespace) -> str:
     return decode(sys.stdin.buffer.read(), "standard input", arguments.text_encoding)
 
 
+def format_options(arguments: Namespace) -> dict[str, Any]:
+    return {
+        name: vars(arguments)[name] for name in ("sample_rate", "encoding", "loudness", "bit_rate", "peak")
+    }
+
+
 def output_format(arguments: Namespace, path: Path) -> AudioFormat:
     """Returns the format of an output file, and checks that the file can be written."""
     with as_mistake():
-        audio_format = AudioFormat.of_file(
-            path,
-            arguments.sample_rate,
-            arguments.encoding,
-            arguments.loudness,
-            arguments.bit_rate,
-            arguments.peak,
-        )
+        audio_format = AudioFormat.of_file(path, **format_options(arguments))
     require_writable(path)
     return audio_format
 

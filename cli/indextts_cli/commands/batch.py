@@ -10,12 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from indextts_client.async_client import AsyncClient
+from indextts_client import AsyncClient, Speech
 from indextts_client.audio.formats import MODEL_RATE
 from indextts_client.audio.writer import encode_into
 from indextts_client.captions import subtitles
 from indextts_client.captions.timeline import Timeline, words_path
-from indextts_client.results import Speech
 
 from ..bulk.batch_file import BatchOptions, Line, read_batch
 from ..bulk.fingerprints import digest, fingerprints

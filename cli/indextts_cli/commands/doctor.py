@@ -10,10 +10,8 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
+from indextts_client import Client, IndexTTSError, Tls
 from indextts_client.companions import MODELS
-from indextts_client.errors import IndexTTSError
-from indextts_client.sync_client import Client
-from indextts_client.transports.base import Tls
 
 from ..errors import CommandError
 from . import handover

@@ -6,15 +6,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from indextts_client.async_client import AsyncClient
+from indextts_client import AsyncClient, InvalidRequest, Speech
 from indextts_client.audio.formats import MODEL_RATE, AudioFormat
 from indextts_client.audio.writer import encode_into
 from indextts_client.captions.subtitles import timestamp
 from indextts_client.captions.timeline import Timeline, words_path
 from indextts_client.controls import MIN_DURATION_FACTOR
-from indextts_client.errors import InvalidRequest
 from indextts_client.files import write_whole, writing_whole
-from indextts_client.results import Speech
 
 from ..bulk.cue_sheet import DubOptions, SpokenCue, read_spoken_cues
 from ..bulk.fingerprints import digest, fingerprints

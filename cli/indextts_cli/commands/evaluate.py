@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
+from indextts_client import Client
 from indextts_client.files import write_whole
-from indextts_client.sync_client import Client
 
 from ..errors import CommandError, Exit
 from ..evaluation.cases import read_cases

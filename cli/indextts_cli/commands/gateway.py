@@ -10,7 +10,7 @@ from argparse import Namespace
 
 import uvicorn
 
-from indextts_client.async_client import AsyncClient
+from indextts_client import AsyncClient
 from indextts_gateway.app import create_app
 from indextts_gateway.limits.connections import HttpConnection, SocketConnection
 from indextts_gateway.limits.guards import Rules

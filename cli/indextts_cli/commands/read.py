@@ -4,8 +4,8 @@ import os
 from argparse import Namespace
 from typing import Any
 
+from indextts_client import Client
 from indextts_client.errors import Unreachable
-from indextts_client.sync_client import Client
 
 from ..console import warn
 from ..errors import CommandError, as_mistake

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from indextts_client import Client, Speech
 from indextts_client.audio.filters import NOTHING
 from indextts_client.audio.formats import MODEL_RATE, AudioFormat
 from indextts_client.audio.writer import AudioEncoder, blocks_of, encode_into
@@ -18,18 +19,16 @@ from indextts_client.captions import subtitles
 from indextts_client.captions.timeline import Timeline, words_path
 from indextts_client.controls import CLIPS, CONTROLS, MAX_CHARACTERS
 from indextts_client.files import write_whole, writing_whole
-from indextts_client.results import Speech
-from indextts_client.sync_client import Client
 from indextts_protocol.markup import has_words
 
 from ..console import progress_bar, warn
 from ..errors import CommandError, as_mistake
 from ..files.chapters import divide
 from ..files.user_paths import require_clip, require_writable
-from .arguments import controls_of, output_format, server_urls, text_of, tls_of
+from .arguments import controls_of, format_options, output_format, server_urls, text_of, tls_of
 
 
-class Reading:
+class Narration:
     """Has a text of any length spoken, one request after another. It keeps the details, and no audio."""
 
     def __init__(self, client: Client, text: str, controls: dict[str, Any]) -> None:
@@ -65,29 +64,29 @@ class Reading:
 
 def run(arguments: Namespace) -> None:
     controls = controls_of(arguments)
-    streams = arguments.output == Path("-")
+    to_stdout = arguments.output == Path("-")
     for clip in set(CLIPS) & set(controls):
         require_clip(controls[clip])
-    audio_format = _stream_format(arguments) if streams else _file_format(arguments)
+    audio_format = _stream_format(arguments) if to_stdout else _file_format(arguments)
     if arguments.subtitles:
         with as_mistake():
             subtitles.kind_of(arguments.subtitles)
         require_writable(arguments.subtitles)
-    elif streams and arguments.word_timestamps:
+    elif to_stdout and arguments.word_timestamps:
         raise CommandError(
             "with -o -, --word-timestamps needs --subtitles, beside which the words are written"
         )
     text = text_of(arguments)
-    if not streams:
+    if not to_stdout:
         controls["stream_by_segment"] = True  # This gives the audio of `tts`, but with progress to show.
 
     with (
         server_urls(arguments.url, arguments.repository) as urls,
         Client(urls, tls=tls_of(arguments)) as client,
     ):
-        began, reading = time.monotonic(), Reading(client, text, controls)
-        with closing(reading.samples()) as parts:
-            if streams:
+        began, narration = time.monotonic(), Narration(client, text, controls)
+        with closing(narration.samples()) as parts:
+            if to_stdout:
                 _write_to_stdout(parts, audio_format)
             else:
                 with writing_whole(arguments.output) as file:
@@ -96,17 +95,17 @@ def run(arguments: Namespace) -> None:
     if arguments.subtitles:
         write_whole(
             arguments.subtitles,
-            reading.timeline.subtitles(subtitles.kind_of(arguments.subtitles), by_words=True),
+            narration.timeline.subtitles(subtitles.kind_of(arguments.subtitles), by_words=True),
         )
     if arguments.word_timestamps:
         write_whole(
-            words_path(arguments.subtitles if streams else arguments.output), reading.timeline.words()
+            words_path(arguments.subtitles if to_stdout else arguments.output), narration.timeline.words()
         )
 
-    for warning in reading.warnings:
+    for warning in narration.warnings:
         warn(warning)
-    summary = f"{reading.seconds:.1f} s of audio in {elapsed:.1f} s, seed {reading.seed}"
-    if streams:
+    summary = f"{narration.seconds:.1f} s of audio in {elapsed:.1f} s, seed {narration.seed}"
+    if to_stdout:
         print(f"Streamed {summary}", file=sys.stderr)
     else:
         print(f"Wrote {arguments.output}: {summary}")
@@ -123,15 +122,7 @@ def _stream_format(arguments: Namespace) -> AudioFormat:
     if sys.stdout.isatty():
         raise CommandError("-o - writes audio to standard output; pipe it to a player or a file")
     with as_mistake():
-        container = arguments.format or "wav"
-        return AudioFormat(
-            container,
-            arguments.sample_rate,
-            arguments.encoding,
-            arguments.loudness,
-            arguments.bit_rate,
-            arguments.peak,
-        )
+        return AudioFormat(arguments.format or "wav", **format_options(arguments))
 
 
 def _write_to_stdout(parts: Iterable[np.ndarray], audio_format: AudioFormat) -> None:

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from indextts_client.sync_client import Client
+from indextts_client import Client
 
 from ..files.user_paths import require_clip
 from .arguments import defaults_of, split_urls, tls_of
@@ -19,10 +19,5 @@ def run(arguments: Namespace) -> None:
         else:
             voices = client.voices()
     for voice in voices:
-        print(
-            voice.name,
-            f"{voice.seconds:.1f} s",
-            voice.registered,
-            " ".join(voice.description.split()),
-            sep="\t",
-        )
+        description = " ".join(voice.description.split())
+        print(voice.name, f"{voice.seconds:.1f} s", voice.registered, description, sep="\t")

@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 from matplotlib import image, mlab
 
-from indextts_client.audio.formats import AudioFormat
+from indextts_client import AudioFormat
 from indextts_client.audio.writer import encode
 
 from .cases import Case

@@ -9,9 +9,7 @@ import av
 import numpy as np
 import soxr
 
-from indextts_client.errors import InvalidRequest
-from indextts_client.results import Speech
-from indextts_client.sync_client import Client
+from indextts_client import Client, InvalidRequest, Speech
 
 from ..errors import CommandError
 from .cases import Case

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from indextts_client.async_client import AsyncClient
+from indextts_client import AsyncClient, IndexTTSError
 from indextts_client.audio.formats import MODEL_RATE
-from indextts_client.errors import IndexTTSError
 from indextts_client.inputs import string
 
 from ..utterance import Utterance

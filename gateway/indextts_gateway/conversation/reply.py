@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-from indextts_client.async_client import AsyncClient
+from indextts_client import AsyncClient, IndexTTSError
 from indextts_client.controls import CONTROLS, MAX_CHARACTERS
-from indextts_client.errors import IndexTTSError
 from indextts_protocol.markup import has_words
 
 from ..translation import SpeechSettings

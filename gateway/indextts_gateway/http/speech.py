@@ -14,7 +14,7 @@ from starlette.datastructures import State
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from indextts_client.errors import IndexTTSError
+from indextts_client import IndexTTSError
 
 from ..errors import ApiError
 from ..limits.bodies import check_json_size

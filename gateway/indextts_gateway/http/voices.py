@@ -5,9 +5,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Request, UploadFile
 
+from indextts_client import UnknownVoice, Voice
 from indextts_client.defaults import Defaults
-from indextts_client.errors import UnknownVoice
-from indextts_client.results import Voice
 
 from ..errors import ApiError
 
