@@ -1,29 +1,23 @@
 """Times what Triton, BLS and Python add to the engines, for the standard request on the tiny model."""
 
 import argparse
-import re
 import statistics
 import sys
-import time
 from contextlib import closing
-from http.client import HTTPConnection
 
 from indextts_export.graphs.target import Target
-from indextts_runtime.metrics import ENGINE, ENGINE_REPORT_SECONDS
+from indextts_runtime.metrics import ENGINE
 
-from .compare.__main__ import SPEECH_SECONDS
-from .compare.contenders import Served
+from .compare.contenders import TritonServer
+from .compare.speech import cache_voice
 from .exports import exported, synthetic_checkpoint
-from .standard import CODES, Workload, voice
+from .metrics import settled_totals
+from .standard import CODES, LEAST_SPEECH_SECONDS, Workload, voice
 
 
-def engine_seconds(served: Served) -> float:
-    """Returns the server's total time in its engines, once every model has reported it."""
-    time.sleep(1.5 * ENGINE_REPORT_SECONDS)
-    with closing(HTTPConnection(re.findall(r"metrics (\S+),", served.ready)[0])) as connection:
-        connection.request("GET", "/metrics")
-        page = connection.getresponse().read().decode()
-    return sum(map(float, re.findall(rf"^{ENGINE.name}\S* (\S+)$", page, re.MULTILINE)))
+def engine_seconds(server: TritonServer) -> float:
+    """Returns the server's total time in its engines."""
+    return sum(value for (name, *_), value in settled_totals(server.metrics).items() if name == ENGINE.name)
 
 
 def main() -> None:
@@ -34,13 +28,13 @@ def main() -> None:
     root = exported(synthetic_checkpoint("tiny-2.5"), Target())
     workload = Workload(voice())
     times = []
-    with closing(Served("Triton", root)) as served:
-        served.time(workload)
-        before = engine_seconds(served)
+    with closing(TritonServer("Triton", root)) as server:
+        cache_voice(server, workload)
+        before = engine_seconds(server)
         for _ in range(runs):
-            outcome = served.time(workload)
-            after = engine_seconds(served)
-            if outcome.audio_seconds < SPEECH_SECONDS:
+            outcome = server.time(workload)
+            after = engine_seconds(server)
+            if outcome.audio_seconds < LEAST_SPEECH_SECONDS:
                 sys.exit("error: the talker stopped early")
             in_engines = after - before
             times.append((outcome.seconds, in_engines, (outcome.seconds - in_engines) / CODES))

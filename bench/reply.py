@@ -7,12 +7,14 @@ import threading
 import time
 from contextlib import closing
 from pathlib import Path
-from urllib.request import urlopen
 
 from websockets.sync.client import connect
 
-from .compare.contenders import Served
+from indextts_runtime.metrics import BATCH, ENGINE
+
+from .compare.contenders import TritonServer
 from .compare.live import longest_gap
+from .metrics import settled_totals
 
 TEXT = (
     "Good morning, the coffee is ready now. Please close the garden door again. "
@@ -22,16 +24,10 @@ TOKEN_SECONDS = 0.02
 BYTES_PER_SECOND = 2 * 24000
 
 
-def flow_work(server: Served) -> tuple[float, float]:
+def flow_work(server: TritonServer) -> tuple[float, float]:
     """Returns the steps that S2Mel has taken so far, and the seconds of its engine."""
-    time.sleep(2)  # The seconds are reported with a delay.
-    address = re.findall(r"metrics (\S+),", server.ready)[0]
-    page = urlopen(f"http://{address}/metrics").read().decode()
-    steps, seconds = (
-        sum(map(float, re.findall(rf'^{name}{{.*model="s2mel".*}} (\S+)$', page, re.MULTILINE)))
-        for name in ("indextts_batch_size_sum", "indextts_engine_seconds_total")
-    )
-    return steps, seconds
+    totals = settled_totals(server.metrics)
+    return totals[f"{BATCH.name}_sum", "s2mel", ""], totals[ENGINE.name, "s2mel", ""]
 
 
 def converse(gateway: str, **config: object) -> list[tuple[float, float]]:
@@ -65,13 +61,13 @@ def main() -> None:
         "whole sentences": {"split_granularity": "sentence"},
         "streamed": {"split_granularity": "sentence", "stream_audio": True},
     }
-    with closing(Served("server", options.repository, "--gateway", "--gateway-port=0")) as server:
+    with closing(TritonServer("server", options.repository, "--gateway", "--gateway-port=0")) as server:
         print("| Form | Flow steps | Flow engine, s | First audio, s | Longest gap, s |")
+        before = flow_work(server)
         for name in [*forms] * options.runs:
-            before, arrivals = flow_work(server), converse(server.gateway, **forms[name])
-            steps, seconds = (
-                after - earlier for earlier, after in zip(before, flow_work(server), strict=True)
-            )
+            arrivals, after = converse(server.gateway, **forms[name]), flow_work(server)
+            steps, seconds = after[0] - before[0], after[1] - before[1]
+            before = after
             figures = (f"{each:.2f}" for each in (seconds, arrivals[0][0], longest_gap(arrivals)))
             print("", name, f"{steps:.0f}", *figures, "", sep=" | ")
 

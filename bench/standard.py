@@ -10,12 +10,15 @@ from indextts_runtime.audio.features import SAMPLE_RATE
 
 TEXT = "The morning train left the station on time, and nobody on board was surprised."
 CODES = 125
+LEAST_SPEECH_SECONDS = 4.9  # With less, the talker has stopped early and the work is not the same.
+FLOW_ENCODER_TOKENS = 375  # For Chatterbox, these are 10 s of voice and 5 s to speak.
 VOICE_SECONDS = 5
 LONG_VOICE_SECONDS = 15
 KEEP_TALKING = 0.01  # This `repetition_penalty` rewards repeating, which keeps the stop code away.
 FIRST_AUDIO = "first audio"  # A stream reports this time among those of its stages.
 WORK = Path("build/bench")
 ROOT = Path(__file__).parents[1]
+SAMPLE_VOICE = ROOT / "model_repository/tts/1/default_voice.wav"
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Workload:
 
 def voice(number: int = 0, seconds: int = VOICE_SECONDS) -> str:
     """Writes a clip and returns its path. Each number gives other samples, which no cache has seen."""
-    with wave.open(str(ROOT / "model_repository/tts/1/default_voice.wav")) as sample:
+    with wave.open(str(SAMPLE_VOICE)) as sample:
         samples = np.frombuffer(sample.readframes(sample.getnframes()), "<i2")
     path = WORK / f"voice-{number}-{seconds}s.wav"
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """Times the text front end on repetitive texts, at a quarter of the longest length and at all of it."""
 
+import argparse
 import time
 
 from indextts_runtime.text.frontend import MAX_CHARACTERS, spoken_form
@@ -22,20 +23,25 @@ def seconds(piece: str, language: str, length: int) -> float:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--languages", nargs="+", choices=LANGUAGES, default=LANGUAGES)
+    parser.add_argument("--characters", type=int, default=MAX_CHARACTERS, help="(default: %(default)s)")
+    options = parser.parse_args()
+    length = options.characters
     print(
         f"| Language | Prose, s | Slowest text, s | Steepest growth for 4 times the text |\n{'| --- ' * 4}|"
     )
-    for language in LANGUAGES:
+    for language in options.languages:
         seconds(PROSE, language, len(PROSE))  # This loads the grammars.
-        long = {piece: seconds(piece, language, MAX_CHARACTERS) for piece in PIECES}
+        long = {piece: seconds(piece, language, length) for piece in PIECES}
         growth = {
-            piece: took / seconds(piece, language, MAX_CHARACTERS // 4)
+            piece: took / seconds(piece, language, length // 4)
             for piece, took in long.items()
-            if took > 0.2
+            if took >= max(long.values()) / 10  # Shorter times are mostly noise.
         }
         slowest, steepest = max(long, key=long.__getitem__), max(growth, key=growth.__getitem__)
         cells = [
-            f"{seconds(PROSE, language, MAX_CHARACTERS):.2f}",
+            f"{seconds(PROSE, language, length):.2f}",
             f"{long[slowest]:.1f} ({slowest!r})",
             f"{growth[steepest]:.1f} ({steepest!r})",
         ]

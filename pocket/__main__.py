@@ -8,10 +8,9 @@ import torch
 
 from indextts_export.networks.w2v_bert import SemanticEncoder
 
-from . import speech
 from .corpus import VOICES, Corpus
 from .layout import write_checkpoint
-from .sources import write_sources
+from .source_speech import write_source_speech, write_wav
 from .training.loop import Run
 from .training.s2mel import W2V, train_content, train_flow
 from .training.style import train_style
@@ -31,6 +30,7 @@ def main() -> None:
         choices=["vocoder", "talker", "s2mel"],
         help="train one part, so that others can run beside it",
     )
+    parser.add_argument("--steps", type=int, help="train each network for only so many, as a trial")
     options = parser.parse_args()
     torch.set_num_threads(1)  # These layers are too small to share out, and the result depends on the count.
     np.finfo(np.float32)  # NumPy would warn if it first measured floats after this.
@@ -39,12 +39,14 @@ def main() -> None:
     options.state.mkdir(parents=True, exist_ok=True)
     clips = options.state / "speech.npz"
     if not clips.exists():
-        speech.synthesize_clips(clips, SEED)
+        from .synthesis import synthesize_clips  # Only this needs Piper.
+
+        synthesize_clips(clips, SEED)
     corpus = Corpus(clips)
 
     def run(name: str) -> Run:
         torch.manual_seed(SEED)  # This fixes the network's initial weights.
-        return Run(options.state / f"{name}.pt", STEPS[name], SEED)
+        return Run(options.state / f"{name}.pt", options.steps or STEPS[name], SEED)
 
     if options.only in (None, "vocoder"):
         vocoder = train_vocoder(corpus, run("vocoder"))
@@ -61,8 +63,8 @@ def main() -> None:
         write_checkpoint(HERE / "checkpoint", w2v, style, talker, content, flow, vocoder)
         (HERE / "voices").mkdir(exist_ok=True)
         for voice in VOICES:
-            speech.write_wav(HERE / "voices" / f"{voice}.wav", corpus.clips[f"{voice} REFERENCE"])
-        write_sources(corpus, HERE / "checkpoint", options.state / "sources")
+            write_wav(HERE / "voices" / f"{voice}.wav", corpus.clips[f"{voice} REFERENCE"])
+        write_source_speech(corpus, HERE / "checkpoint", options.state / "sources")
 
 
 if __name__ == "__main__":

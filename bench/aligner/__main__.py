@@ -21,10 +21,9 @@ from indextts_runtime.tensors import Tensors, read_strings
 from indextts_runtime.text.segment.words import plain_words, transcribe
 from indextts_runtime.text.traced import TracedText
 
-from .damage import damaged
 from .retakes import measure_retakes
-from .second_opinion import Wav2Vec2
-from .speech import Utterance, utterances
+from .utterance import Utterance, damaged
+from .wav2vec2 import Wav2Vec2
 
 NEAR_SECONDS = 0.15
 
@@ -69,7 +68,7 @@ def measure_made_speech(listener: Listener, speech: list[Utterance], with_faults
         flagged = Counter[str]()
         for number, (found, each) in enumerate(zip(heard, speech, strict=True)):
             flagged["good"] += is_flagged(found, each.audio, each.text)
-            for kind, audio in damaged(each.audio, each.words, each.times, number):
+            for kind, audio in damaged(each, number):
                 flagged[kind] += is_flagged(align(listener, audio, each.text, language), audio, each.text)
         print(
             f"{language}: flagged of {len(speech)}:", ", ".join(f"{n} {kind}" for kind, n in flagged.items())
@@ -77,12 +76,12 @@ def measure_made_speech(listener: Listener, speech: list[Utterance], with_faults
 
 
 def measure_recordings(listener: Listener, paths: list[Path]) -> None:
-    """The second aligner gives the text too, so the recordings need no transcript."""
+    """Compares the times with those of wav2vec 2.0. That gives the text too, so no transcript is needed."""
     second, errors, flagged = Wav2Vec2(), [], 0
     for path in paths:
         clip = decode(path.read_bytes(), "recording")
         audio = resample(clip.samples, clip.rate, SAMPLE_RATE)
-        words, times = second.hear(audio)
+        words, times = second.transcribe(audio)
         heard = align(listener, audio, " ".join(words), "en")
         errors.append(heard["times"] - times)
         flagged += is_flagged(heard, audio, " ".join(words))
@@ -107,6 +106,8 @@ def main() -> None:
     root = options.repository
     listener = Listener(OptionalPart(root, OptionalManifest.load(root, MODEL), Settings()))
     for language in options.languages:
+        from .speech import utterances  # Only this part needs Piper and Misaki.
+
         measure_made_speech(
             listener, list(utterances(language, options.kokoro_voices)), not options.no_faults
         )

@@ -11,14 +11,14 @@ from indextts_client import Client
 from pocket.corpus import WORDS
 
 from ..standard import ROOT
-from .second_opinion import Wav2Vec2
+from .wav2vec2 import Wav2Vec2
 
 POCKET = ROOT / "pocket"
 MAX_CODES = 200  # No sentence needs half as many, and a take that never stops then costs little.
 
 
 def measure_retakes(repository: Path, temperature: float) -> None:
-    """The pocket model can say only its own words, so a second figure maps each heard word to one."""
+    """Prints each setting's rate, and again with each heard word mapped to the nearest pocket word."""
     judge = Wav2Vec2()
     lines = [line.split("|") for line in (POCKET / "sentences.lst").read_text(encoding="utf-8").splitlines()]
     settings: list[dict] = [{}, *({"temperature": temperature, "top_p": 1, "max_takes": n} for n in (1, 4))]
@@ -30,7 +30,7 @@ def measure_retakes(repository: Path, temperature: float) -> None:
                     text, ref_audio=POCKET / voice, seed=seed, max_mel_tokens=MAX_CODES, **controls
                 )
                 wanted.append(re.sub(r"\W+", " ", " ".join(each.spoken for each in speech.segments).lower()))
-                heard.append(judge.hear(speech.samples)[0])
+                heard.append(judge.transcribe(speech.samples)[0])
                 takes += speech.details.get("takes", len(speech.segments))
             nearest = [[get_close_matches(word, WORDS, 1, cutoff=0)[0] for word in words] for words in heard]
             rates = [jiwer.wer(wanted, list(map(" ".join, each))) for each in (heard, nearest)]

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from itertools import cycle
 from pathlib import Path
@@ -19,7 +18,9 @@ from piper.phonemize_espeak import EspeakPhonemizer
 from indextts_runtime.audio.features import SAMPLE_RATE
 from indextts_runtime.audio.resample import resample
 from pocket.corpus import VOICES
-from pocket.speech import load_voice
+from pocket.synthesis import load_voice
+
+from .utterance import Utterance
 
 SENTENCES = Path(__file__).with_name("sentences.yaml")
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
@@ -29,22 +30,8 @@ KOKORO_VOICES = {"zh": ("zf_xiaoxiao", "zm_yunxi"), "es": ("ef_dora", "em_alex")
 MARKS = ",.?，。"
 
 
-@dataclass(frozen=True)
-class Utterance:
-    """Holds speech at the model's rate, its words with their punctuation, and each one's start and end."""
-
-    language: str
-    words: list[str]
-    audio: np.ndarray
-    times: np.ndarray
-
-    @property
-    def text(self) -> str:
-        return ("" if self.language == "zh" else " ").join(self.words)
-
-
 def utterances(language: str, kokoro_voices: Path | None = None) -> Iterator[Utterance]:
-    """Piper speaks English, and Kokoro the rest, with its voices from this folder or else from the hub."""
+    """Speaks a language's sentences: English with Piper, and the others with Kokoro."""
     sentences = yaml.safe_load(SENTENCES.read_bytes())[language]
     if language == "en":
         voices = [load_voice(name, seed=0) for name in VOICES]

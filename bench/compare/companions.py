@@ -19,14 +19,13 @@ from indextts_runtime.companions.depformer import STREAMS
 from indextts_runtime.tensors import Tensors
 
 from ..exports import synthetic_checkpoint
-from ..standard import WORK
-from .contenders import Served
+from ..standard import FLOW_ENCODER_TOKENS, WORK
+from .contenders import TritonServer
 from .plain_torch import PlainDepformer, PlainEncoder
 from .report import Report
 
 PLAIN = "plain PyTorch"
 CHECKPOINTS = {"chatterbox": "flow_encoder", "personaplex": "depformer_full"}
-TOKENS = 375  # These are 10 s of voice and 5 s to speak.
 CALLERS = 8
 CALLS = 6  # Each caller makes so many in each run.
 Call = Callable[[Tensors], object]
@@ -35,7 +34,7 @@ Call = Callable[[Tensors], object]
 def time_chatterbox(report: Report, targets: list[Target], runs: int) -> None:
     random = np.random.RandomState(0)
     request: Tensors = {
-        "tokens": random.randint(6561, size=(1, TOKENS), dtype=np.int32),
+        "tokens": random.randint(6561, size=(1, FLOW_ENCODER_TOKENS), dtype=np.int32),
         "speaker_embedding": random.randn(1, 192).astype(np.float32),
     }
     plain = PlainEncoder(_weights("chatterbox"), targets[0])
@@ -109,7 +108,7 @@ def _served(name: str, targets: list[Target], outputs: list[str]) -> Iterator[di
             }
             export = [sys.executable, "-m", "indextts_cli", "export", "--skip-if-current"]
             subprocess.run([*export, *(f"--{key}={value}" for key, value in options.items())], check=True)
-            server = running.enter_context(closing(Served(target.preset, root)))
+            server = running.enter_context(closing(TritonServer(target.preset, root)))
             client = running.enter_context(Client(server.address))
             calls[target.preset] = partial(client.infer, COMPANIONS[name].model, outputs=outputs)
         yield calls

@@ -83,7 +83,7 @@ class Contender:
         return answer["samples"], answer["stages"]
 
 
-class Served(Contender):
+class TritonServer(Contender):
     """This project's server, which is called over gRPC."""
 
     def __init__(self, name: str, repository: Path, *options: str) -> None:
@@ -94,7 +94,7 @@ class Served(Contender):
         serve = ["-m", "indextts_cli", "serve", f"--repository={repository}", "--drain-seconds=0"]
         super().__init__(name, [sys.executable, *serve, *ports, *options])
         self.manifest = Manifest.load(repository) if has_indextts(repository) else None
-        self.address = re.findall(r"gRPC (\S+),", self.ready)[0]
+        self.address, self.metrics = re.findall(r"(?:gRPC|metrics) (\S+),", self.ready)
         self.client = grpc.InferenceServerClient(self.address)
 
     def speak(self, workload: Workload) -> tuple[int, dict[str, float]]:
@@ -167,6 +167,6 @@ def peer_python(package: str) -> Path | None:
     return folder / "bin/python"
 
 
-def peer(package: str, python: Path, checkpoint: Path, target: Target) -> Contender:
+def start_peer(package: str, python: Path, checkpoint: Path, target: Target) -> Contender:
     driver = DRIVERS / f"{PEERS[package][0]}.py"
     return Contender(package, [str(python), str(driver), str(checkpoint), target.device, target.precision])

@@ -44,7 +44,7 @@ class FlowCounter:
         return self._solve(voice_seconds, frame_count(CODES * self._spec.frames_per_code))
 
     def streamed(self, voice_seconds: int) -> int:
-        segment = NotedSegment()
+        segment = RecordingSegment()
         list(Chunker(self._spec, 1.0, TABLE["first_chunk_ms"].default).pieces(segment))
         return sum(self._solve(voice_seconds, frames) for frames in segment.target_frames)
 
@@ -74,7 +74,7 @@ class FlowCounter:
 
 
 @dataclass
-class NotedSegment:
+class RecordingSegment:
     """Stands in for the stages behind `Chunker`, and notes how many frames each chunk's flow works on."""
 
     target_frames: list[int] = field(default_factory=list)

@@ -12,7 +12,7 @@ from indextts_runtime.audio.features import SAMPLE_RATE
 
 from ..calls import stream
 from ..standard import Workload
-from .contenders import Served, request_of
+from .contenders import TritonServer, request_of
 from .report import Report
 
 UTTERANCES = 3  # Each listener hears so many, one after another.
@@ -38,7 +38,7 @@ def longest_gap(arrivals: list[tuple[float, float]]) -> float:
     return gap
 
 
-def listen(server: Served, workload: Workload, listeners: int) -> Trial:
+def listen(server: TritonServer, workload: Workload, listeners: int) -> Trial:
     first_audio: list[float] = []
     gaps: list[float] = []
 
@@ -65,8 +65,8 @@ def listen(server: Served, workload: Workload, listeners: int) -> Trial:
     return Trial(first_audio, any(gaps))
 
 
-def time_live_streams(report: Report, server: Served, standard: Workload) -> None:
-    """Doubles the listeners until one runs dry, and then bisects. If the first does, its times count."""
+def time_live_streams(report: Report, server: TritonServer, standard: Workload) -> None:
+    """Finds the most listeners of whom none runs dry, by doubling their number and then bisecting."""
     server.time(replace(standard, codes=2))  # This has the voice encoded.
     held, too_many, trials = 0, MOST_LISTENERS + 1, {}
     while too_many - held > 1:

@@ -2,8 +2,6 @@
 
 import argparse
 import csv
-import http.client
-import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -15,18 +13,17 @@ from tritonclient.utils import InferenceServerException
 
 from indextts_runtime import metrics
 
+from ..metrics import Totals, read_totals
+from ..standard import CODES
 from .binary import find_perf_analyzer
 from .requests import DEPFORMER, FLOW_ENCODER, Sample, samples_for
 
 # Triton times these models to their answer. It stops the clock of the others when they accept a request.
 TIMED_BY_TRITON = ("tts_ensemble", "voice_encoder", FLOW_ENCODER, DEPFORMER)
 # These models have a time to first audio and stages, which the model on the right records.
-ENTRIES = {"tts_ensemble": "tts", "tts": "tts", "tts_stream": "tts_stream"}
+ENTRIES = {"tts_ensemble": "tts", "tts_stream": "tts_stream"}
 STAGES = ("text", "voice", "talker", "s2mel", "vocoder")
 COLUMNS = ("clients", "requests/s", "median", "p95", "Triton's", "1st audio", *STAGES)
-SERIES = re.compile(r"^(\w+)\{(.*)\} (\S+)$", re.MULTILINE)
-
-Totals = defaultdict[tuple[str, str, str], float]  # A key is a metric's name, its model and its stage.
 
 
 def parse() -> argparse.Namespace:
@@ -36,27 +33,11 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--metrics", default="127.0.0.1:8002")
     parser.add_argument("--concurrency", type=int, nargs="+", default=[1, 4])
     parser.add_argument("--seconds", type=float, default=15, help="about how long each row takes")
-    parser.add_argument("--codes", type=int, default=125)
+    parser.add_argument("--codes", type=int, default=CODES)
     parser.add_argument("--steps", type=int, default=25)
+    parser.add_argument("--hidden-size", type=int, default=4096, help="that of the depformer's input")
     parser.add_argument("--out", type=Path, default=Path("build/perf"))
     return parser.parse_args()
-
-
-def read_totals(address: str) -> Totals:
-    """Returns the server's metrics, or none if nothing answers at that address."""
-    connection = http.client.HTTPConnection(address, timeout=30)  # Unlike urllib, it uses no proxy.
-    try:
-        connection.request("GET", "/metrics")
-        page = connection.getresponse().read().decode()
-    except (OSError, http.client.HTTPException):
-        page = ""
-    finally:
-        connection.close()
-    totals: Totals = defaultdict(float)
-    for name, text, value in SERIES.findall(page):
-        labels = dict(re.findall(r'(\w+)="([^"]*)"', text))
-        totals[name, labels.get("model", ""), labels.get("stage", "")] += float(value)
-    return totals
 
 
 def server_milliseconds(model: str, added: Totals) -> list[float | None]:
@@ -106,7 +87,7 @@ def main() -> None:
     find_perf_analyzer(options.out.resolve() / "bin")  # A missing library is reported before any request.
     try:
         with grpc.InferenceServerClient(options.grpc) as client:
-            samples = samples_for(client, options.codes, options.steps)
+            samples = samples_for(client, options.codes, options.steps, options.hidden_size)
     except InferenceServerException as error:
         if error.status() == str(StatusCode.UNAVAILABLE):
             sys.exit(f"error: the server at {options.grpc} must be running (make serve): {error.message()}")
@@ -117,7 +98,7 @@ def main() -> None:
     print("Times are in milliseconds. Those from Triton's on are the server's means.")
     print_row("model", "protocol", list(COLUMNS))
     for model, sample in samples.items():
-        for protocol in ("http", "grpc") if ENTRIES.get(model) == "tts" else ("grpc",):
+        for protocol in ("http", "grpc") if model == "tts_ensemble" else ("grpc",):
             for clients in options.concurrency:
                 print_row(model, protocol, analyze(options, model, protocol, clients, sample))
     print(f"The input files, commands and full reports are in {options.out}")

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,15 +9,14 @@ from typing import Any
 
 import numpy as np
 from tritonclient import grpc
-from tritonclient.utils import InferenceServerException
+
+from indextts_runtime.companions.depformer import STREAMS
 
 from ..calls import Arrays, as_arrays, call
+from ..standard import FLOW_ENCODER_TOKENS, SAMPLE_VOICE, TEXT
 
-SAMPLE_VOICE = Path(__file__).parents[2] / "model_repository/tts/1/default_voice.wav"
-TEXT = b"The morning train left the station on time, and nobody on board was surprised."
 INNER = ["text_frontend", "voice_encoder", "talker", "s2mel", "bigvgan"]
 FLOW_ENCODER, DEPFORMER = "chatterbox_flow_encoder", "personaplex_depformer"
-TOKENS = 375  # These are 10 s of voice and 5 s to speak.
 
 
 @dataclass(frozen=True)
@@ -36,19 +34,28 @@ class Sample:
         path.write_text(json.dumps({"data": [tensors]}), encoding="utf-8")
 
 
-def samples_for(client: grpc.InferenceServerClient, codes: int, steps: int) -> dict[str, Sample]:
+def samples_for(
+    client: grpc.InferenceServerClient, codes: int, steps: int, hidden_size: int
+) -> dict[str, Sample]:
     samples = _indextts(client, codes, steps) if client.is_model_ready("tts") else {}
     if client.is_model_ready(FLOW_ENCODER):
-        values = {"tokens": np.arange(TOKENS), "speaker_embedding": np.ones(192)}
+        values = {"tokens": np.arange(FLOW_ENCODER_TOKENS), "speaker_embedding": np.ones(192)}
         samples[FLOW_ENCODER] = _companion(client, FLOW_ENCODER, values)
     if client.is_model_ready(DEPFORMER):
-        samples[DEPFORMER] = _depformer(client)
+        values = {name: np.zeros(STREAMS) for name in ("audio_target", "audio_provided")}
+        values |= {"text_token": np.zeros(1), "transformer_hidden": np.ones(hidden_size)}
+        samples[DEPFORMER] = _companion(client, DEPFORMER, values)
     return samples
 
 
 def _indextts(client: grpc.InferenceServerClient, codes: int, steps: int) -> dict[str, Sample]:
-    """An inner model gets what the models before it made of the same text."""
-    known: dict[str, Any] = {"text": TEXT, "max_mel_tokens": codes, "diffusion_steps": steps, "seed": 0}
+    """Makes the samples of IndexTTS. An inner model gets what those before it made of the same text."""
+    known: dict[str, Any] = {
+        "text": TEXT.encode(),
+        "max_mel_tokens": codes,
+        "diffusion_steps": steps,
+        "seed": 0,
+    }
     request = as_arrays(client, "tts", known)
     known |= {
         "clip": b"data:;base64," + base64.b64encode(SAMPLE_VOICE.read_bytes()),
@@ -64,26 +71,11 @@ def _indextts(client: grpc.InferenceServerClient, codes: int, steps: int) -> dic
         known |= {name: array for name, array in outputs.items() if array.size}
         inner[model] = Sample(inputs, time.perf_counter() - began)
     whole = Sample(request, sum(sample.seconds for sample in inner.values()))
-    # A repository from an earlier release has no ensemble.
-    entry = "tts_ensemble" if client.is_model_ready("tts_ensemble") else "tts"
-    return {entry: whole, "tts_stream": whole, **inner}
-
-
-def _depformer(client: grpc.InferenceServerClient) -> Sample:
-    """Its config leaves the hidden state's size open, but its refusal of another size names it."""
-    values = {"text_token": [0], "audio_target": np.zeros(16), "audio_provided": np.zeros(16)}
-    try:
-        return _companion(client, DEPFORMER, values | {"transformer_hidden": [0]})
-    except InferenceServerException as error:
-        size = re.search(r"transformer_hidden must \D*(\d+)", error.message())
-        if not size:
-            raise
-    hidden = np.ones(int(size[1]))
-    return _companion(client, DEPFORMER, values | {"transformer_hidden": hidden})
+    return {"tts_ensemble": whole, "tts_stream": whole, **inner}
 
 
 def _companion(client: grpc.InferenceServerClient, model: str, values: dict[str, Any]) -> Sample:
-    """The sample has no batch axis, because `perf_analyzer` adds one."""
+    """Makes a companion's sample. It has no batch axis, because `perf_analyzer` adds one."""
     inputs, began = as_arrays(client, model, values), time.perf_counter()
     call(client, model, {name: array[None] for name, array in inputs.items()})
     return Sample(inputs, time.perf_counter() - began)

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from bench.compare.__main__ import compare
-from bench.compare.contenders import Served, without_triton
+from bench.compare.contenders import TritonServer, without_triton
 from bench.compare.flow_work import flow_work
-from bench.compare.limits import Limits
 from bench.compare.plain_torch import PlainDepformer, PlainEncoder
 from bench.compare.report import STAGES, WHOLE, Report
+from bench.compare.roofline import Roofline
 from bench.standard import FIRST_AUDIO, Workload, voice
 from indextts_export.checkpoint.tensor_file import TensorFile
 from indextts_export.graphs.target import Target
@@ -22,7 +22,7 @@ from testkit.conformance.kit import recordings
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("start", [Served, without_triton])
+@pytest.mark.parametrize("start", [TritonServer, without_triton])
 def test_both_ways_do_the_whole_workload(exported, request, monkeypatch, start):
     monkeypatch.chdir(request.config.rootpath)
     workload, samples = Workload(voice(), codes=50, steps=1), 172 * 256
@@ -66,7 +66,9 @@ def test_speeds_are_compared_run_by_run_and_written(tmp_path):
 def test_the_flow_models_work_is_counted_by_the_branches_that_run(checkpoint, exported):
     exact = Manifest.load(exported("tiny-2.5"))
     fast = replace(exact, s2mel=replace(exact.s2mel, steps=9, guide_every=3))
-    one, other = (Limits(1, 1).least_seconds(checkpoint("tiny-2.5"), manifest) for manifest in (exact, fast))
+    one, other = (
+        Roofline(1, 1).least_seconds(checkpoint("tiny-2.5"), manifest) for manifest in (exact, fast)
+    )
     assert other["s2mel"] / one["s2mel"] == pytest.approx(12 / 50)
     assert one["vocoder"] == other["vocoder"] > 0
 

@@ -6,12 +6,15 @@ relay passes on every byte but those of a refused request.
 """
 
 import asyncio
+import http.client
+import io
 import json
 import re
 import socket
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from urllib.parse import urlsplit
 
 from ..open_files import allow_many_files
 
@@ -23,15 +26,12 @@ FLUSH_SECONDS = 1
 HARMLESS = re.compile(
     rb"(GET|HEAD) |POST /v2/models/(?!voices/)\w+(/versions/\d+)?/(infer|generate|generate_stream) "
 )
-ORIGIN = re.compile(rb"\norigin:[ \t]*(?:\w+://)?(\[[^\]\r]*\]|[^:\r]*)", re.IGNORECASE)
-LENGTH = re.compile(rb"\ncontent-length:[ \t]*(\d{1,18})\s", re.IGNORECASE)
-CHUNKED = re.compile(rb"\ntransfer-encoding:", re.IGNORECASE)
 REASON = json.dumps({"error": "a web page may not change this server, unless --allow-host names its site"})
 REFUSAL = (
     "HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Type: application/json\r\n"
     f"Content-Length: {len(REASON)}\r\n\r\n{REASON}"
 ).encode()
-FAILURES = (OSError, EOFError, asyncio.LimitOverrunError)
+FAILURES = (OSError, EOFError, asyncio.LimitOverrunError, http.client.HTTPException)
 
 
 @contextmanager
@@ -95,21 +95,25 @@ class Relay:
         with suppress(*FAILURES):
             while True:
                 head = await requests.readuntil(b"\r\n\r\n")
-                length = int(found[1]) if (found := LENGTH.search(head)) else 0
-                if self._is_refused(head):
+                request_line, _, fields = head.partition(b"\r\n")
+                headers = http.client.parse_headers(io.BytesIO(fields))
+                stated = headers.get("Content-Length", "").strip()
+                length = int(stated) if stated.isdecimal() and len(stated) < 19 else 0
+                if self._is_refused(request_line, headers["Origin"]):
                     await _copy(requests, None, length)
                     caller.write(REFUSAL)
                     triton.close()
                     return
                 triton.write(head)
                 # No browser sends a body in chunks, so the rest of such a connection needs no look.
-                await _copy(requests, triton, None if CHUNKED.search(head) else length)
+                await _copy(requests, triton, None if "Transfer-Encoding" in headers else length)
         with suppress(OSError):
             triton.write_eof()
 
-    def _is_refused(self, head: bytes) -> bool:
-        origin = ORIGIN.search(head)
-        return bool(origin and not HARMLESS.match(head) and origin[1].lower() not in self._allowed_hosts)
+    def _is_refused(self, request_line: bytes, origin: str | None) -> bool:
+        if origin is None or HARMLESS.match(request_line):
+            return False
+        return _host(origin) not in self._allowed_hosts
 
 
 async def _copy(
@@ -124,7 +128,8 @@ async def _copy(
             await target.drain()
 
 
-def _host(address: str) -> bytes:
-    found = ORIGIN.search(f"\norigin:{address.rstrip('/')}".encode())
-    assert found
-    return found[1].lower()
+def _host(site: str) -> str:
+    """Returns the host of a URL, or of a bare HOST:PORT."""
+    with suppress(ValueError):
+        return urlsplit(site if "//" in site else f"//{site}").hostname or site
+    return site

@@ -14,13 +14,13 @@ FRAME_SECONDS = 0.02
 
 
 class Wav2Vec2:
-    """Decodes greedily. A word runs from the frame of its first letter to that of its last."""
+    """Transcribes greedily. A word runs from the frame of its first letter to that of its last."""
 
     def __init__(self) -> None:
         self._processor: Any = Wav2Vec2Processor.from_pretrained(NAME)
         self._model = Wav2Vec2ForCTC.from_pretrained(NAME)
 
-    def hear(self, audio: np.ndarray) -> tuple[list[str], np.ndarray]:
+    def transcribe(self, audio: np.ndarray) -> tuple[list[str], np.ndarray]:
         samples = resample(np.pad(audio, (0, SAMPLE_RATE // 10)), SAMPLE_RATE, ENCODER_RATE)
         with torch.no_grad():
             logits = self._model(

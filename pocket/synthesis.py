@@ -11,10 +11,6 @@ from piper import PiperVoice, SynthesisConfig
 from piper.config import PiperConfig
 from piper.patch_voice_with_alignment import add_alignment_output
 
-from indextts_client.audio.formats import AudioFormat
-from indextts_client.audio.writer import encode
-from indextts_runtime.audio.features import SAMPLE_RATE
-
 from .corpus import CODE_SAMPLES, VOICES, WORDS
 
 LEVEL = 0.1  # Each word is scaled to this RMS.
@@ -82,7 +78,3 @@ def synthesize_clips(path: Path, seed: int) -> None:
         clips[f"{name} PASSAGE"] = np.concatenate([say(voice, PASSAGE) for _ in range(2)])
         clips[f"{name} REFERENCE"] = 0.8 * say(voice, REFERENCE)
     np.savez(path, **clips)
-
-
-def write_wav(path: Path, samples: np.ndarray) -> None:
-    path.write_bytes(encode(samples, SAMPLE_RATE, AudioFormat("wav")))

@@ -5,16 +5,22 @@ from pathlib import Path
 import numpy as np
 
 from indextts_cli.evaluation.cases import read_cases
+from indextts_client.audio.formats import AudioFormat
+from indextts_client.audio.writer import encode
+from indextts_runtime.audio.features import SAMPLE_RATE
 from indextts_runtime.text.frontend import TextPreparer
 from indextts_runtime.text.tokenize.byte_pairs import BytePairs
 
 from .corpus import SERVED_TOKENS, Corpus
-from .speech import write_wav
 
 SENTENCES = Path(__file__).with_name("sentences.lst")
 
 
-def write_sources(corpus: Corpus, checkpoint: Path, folder: Path) -> None:
+def write_wav(path: Path, samples: np.ndarray) -> None:
+    path.write_bytes(encode(samples, SAMPLE_RATE, AudioFormat("wav")))
+
+
+def write_source_speech(corpus: Corpus, checkpoint: Path, folder: Path) -> None:
     """Writes a WAV file for each sentence, and a copy of `sentences.lst` that names those files."""
     preparer = TextPreparer(
         BytePairs(checkpoint / "multilingual_zh_ja_yue_char_del.tiktoken"), SERVED_TOKENS, {}

@@ -1,6 +1,7 @@
-"""Gives an utterance one of the faults that IndexTTS is known for, in one of its clauses."""
+"""Holds speech whose word times are known, and gives it the faults that IndexTTS is known for."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -8,10 +9,23 @@ import numpy as np
 from indextts_runtime.audio.features import SAMPLE_RATE
 
 
-def damaged(
-    audio: np.ndarray, words: list[str], times: np.ndarray, choice: int
-) -> Iterator[tuple[str, np.ndarray]]:
+@dataclass(frozen=True)
+class Utterance:
+    """Holds speech at the model's rate, its words with their punctuation, and each one's start and end."""
+
+    language: str
+    words: list[str]
+    audio: np.ndarray
+    times: np.ndarray
+
+    @property
+    def text(self) -> str:
+        return ("" if self.language == "zh" else " ").join(self.words)
+
+
+def damaged(utterance: Utterance, choice: int) -> Iterator[tuple[str, np.ndarray]]:
     """Yields the audio with the chosen clause cut out, repeated, and replaced by silence."""
+    audio, words, times = utterance.audio, utterance.words, utterance.times
     joins = [
         (times[n, 1] + times[n + 1, 0]) / 2 for n, word in enumerate(words[:-1]) if not word[-1].isalnum()
     ]

@@ -23,14 +23,14 @@ TRIES = 10
 
 
 @dataclass(frozen=True)
-class Limits:
+class Roofline:
     """The best rates of arithmetic and of memory reads that were measured on a device."""
 
     flops: float  # Operations per second, in matrix products.
     bandwidth: float  # Bytes read per second.
 
     @classmethod
-    def measure(cls, target: Target) -> "Limits":
+    def measure(cls, target: Target) -> "Roofline":
         ones = partial(torch.ones, dtype=getattr(torch, target.precision), device=target.device)
         side = 2048 if target.device == "cpu" else 8192
         square, large, vector = ones(side, side), ones(1 << 16, 4096), ones(4096)
