@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -91,7 +92,13 @@ class Server:
         return self
 
     def __exit__(self, *exception):
+        """Stops the server at once. Triton would take seconds to unload its models, so it is killed."""
+        family = psutil.Process(self.process.pid).children(True) if self.process.poll() is None else []
         self.process.terminate()
+        for member in family:
+            with suppress(psutil.Error):
+                if member.name() == "tritonserver":
+                    member.kill()
         self.process.communicate(timeout=30)
 
     def tensors(self, model, values, protocol="grpc"):

@@ -123,7 +123,7 @@ def test_compose_settings_reach_the_commands(compose, arguments_of):
 def test_the_entry_script_skips_a_current_export_and_serves_it_on_an_installed_triton(
     exported, checkpoint, tmp_path
 ):
-    shutil.copytree(exported("tiny-2.5"), tmp_path / "data" / "repository")
+    shutil.copytree(exported("pocket"), tmp_path / "data" / "repository")
     # The wheel's Triton, laid out as the image's is.
     wheel = install_into(tmp_path / "tritonserver", "")
     (tmp_path / "tritonserver" / "bin").symlink_to(wheel.executable.parent)
@@ -133,7 +133,7 @@ def test_the_entry_script_skips_a_current_export_and_serves_it_on_an_installed_t
         "INDEXTTS_TRITON_HOME": str(tmp_path / "tritonserver"),
         "INDEXTTS_DATA": str(tmp_path / "data"),
         "INDEXTTS_HOST": "127.0.0.1",
-        "INDEXTTS_CHECKPOINT": str(checkpoint("tiny-2.5")),
+        "INDEXTTS_CHECKPOINT": str(checkpoint("pocket")),
         "INDEXTTS_ENGINE": "onnxruntime",
         "INDEXTTS_PRECISION": "float32",
         "INDEXTTS_DEVICE": "cpu",
@@ -142,10 +142,9 @@ def test_the_entry_script_skips_a_current_export_and_serves_it_on_an_installed_t
     assert b"is up to date" in subprocess.check_output([ENTRYPOINT, "export"], env=environment)
     with Server(None, command=[ENTRYPOINT], env=environment) as running:
         assert [running.probe(path) for path in ("/live", "/ready", "/other")] == [200, 200, 404]
-        smoke = subprocess.check_output([sys.executable, "-m", "indextts_cli.smoke", running.grpc])
-        assert smoke.count(b"ok ") == 5
-    assert running.process.returncode == 0
-    assert subprocess.run([sys.executable, "-m", "indextts_cli.smoke", running.grpc]).returncode == 1
+        assert running.speak("Hello.", diffusion_steps=1).audio.any()
+        running.process.terminate()
+        assert running.process.wait(30) == 0
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Runs the examples of the README and the docs, page by page, against the real server.
 
 A block with `title="NAME"` is a file for the later ones. Commands that would download, install or serve have
-tests of their own, so here only their options, targets and extras are checked.
+tests of their own. Here they are parsed, and some other test must use each of their options and programs.
 """
 
 import json
@@ -12,13 +12,13 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 from indextts_cli.main import build_parser
-from testkit import exports
-from testkit.conformance.kit import clip
+from testkit.conformance.kit import KIT, clip
 from testkit.paths import CHECKOUT
 from testkit.servers import Server
 from testkit.sounds import decode, encode
@@ -30,34 +30,53 @@ PAGES = [
     if BLOCK.search(page.read_text())
 ]
 RUN = re.compile(r"curl |echo |indextts-triton (speak|read|batch|dub|voices|doctor) ?")
-NEED_OTHER_MACHINERY = {"docker", "kubectl", "python", "perf_analyzer", "tritonserver", "modelscope"}
+# These need a container engine, a cluster or the official weights. Other tests build their files.
+CANNOT_RUN = {"docker", "kubectl", "modelscope"}
 
 
 @pytest.fixture(scope="module")
 def running(exported, tmp_path_factory):
     """It defaults to a second of audio and one solver step, so the examples are quick as they are."""
     root = shutil.copytree(exported("tiny-2.5"), tmp_path_factory.mktemp("examples") / "repository")
-    exports.add_companion(root, "flow_encoder")
+    shutil.copytree(exported("flow_encoder"), root, dirs_exist_ok=True)
     manifest = json.loads((root / "manifest.json").read_text())
     manifest["talker"]["max_codes"], manifest["s2mel"]["steps"] = 25, 1
     (root / "manifest.json").write_text(json.dumps(manifest))
-    with Server(root, "--gateway", "--gateway-port=0", f"--voices-dir={root.parent / 'voices'}") as server:
+    options = [f"--voices-dir={root.parent / 'voices'}", f"--default-voice={KIT / 'audio/voice_a.wav'}"]
+    with Server(root, "--gateway", "--gateway-port=0", *options) as server:
         yield server
+
+
+@cache
+def words_of_other_tests():
+    files = [*CHECKOUT.glob("tests/**/*.py"), *CHECKOUT.glob("testkit/**/*.py")]
+    only_parsing = {Path(__file__).name, "test_makefile.py"}
+    text = "".join(file.read_text() for file in files if file.name not in only_parsing)
+    return set(re.findall(r"[\w-]+", text))
 
 
 def check_without_running(line):
     program, *arguments = [
         word for word in shlex.split(line, comments=True) if not re.match("[A-Z_]+=", word)
     ]
+    options = {word.partition("=")[0] for word in arguments if word.startswith("--")}
     if program == "indextts-triton":
         build_parser().parse_args(arguments)
-    elif program == "make":
-        assert re.search(rf"^{arguments[0]}:", (CHECKOUT / "Makefile").read_text(), re.MULTILINE), line
+        assert {arguments[0], *options} - words_of_other_tests() == set(), line
+    elif program == "make":  # test_makefile.py sees to it that each target has a test.
+        makefile = (CHECKOUT / "Makefile").read_text()
+        assert re.search(rf"^{arguments[0]}:", makefile, re.MULTILINE), line
+        assert all(f"$({name})" in makefile for name in re.findall(r"(?<= )([A-Z_]+)=", line)), line
     elif program == "pip":
         extras = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
         assert set(re.findall(r"\w+", arguments[1])) <= set(extras), line
-    else:
-        assert program in NEED_OTHER_MACHINERY, line
+    elif program == "python":
+        module = arguments[1] if arguments[0] == "-m" else arguments[0].removesuffix(".py")
+        assert re.split(r"[./]", module)[-1] in words_of_other_tests(), line
+    elif program == "tritonserver":
+        assert options - words_of_other_tests() == set(), line
+    else:  # test_perf.py runs the lines of perf_analyzer.
+        assert program in CANNOT_RUN | {"perf_analyzer"}, line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

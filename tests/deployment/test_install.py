@@ -29,7 +29,7 @@ def test_the_wheel_carries_every_model_folder(wheel, request):
     files = [path for path in folders.rglob("*") if path.is_file() and path.suffix != ".pyc"]
     expected = {f"indextts_export/model_repository/{path.relative_to(folders)}" for path in files}
     assert "indextts_export/model_repository/tts/1/default_voice.wav" in expected
-    expected |= {"indextts_client/gateway/web/index.html", "indextts_client/py.typed"}
+    expected |= {"indextts_gateway/web/index.html", "indextts_client/py.typed"}
     libraries = [path.relative_to(request.config.rootpath / "export") for path in cpu_kernels.libraries()]
     assert len(libraries) == 4
     expected |= set(map(str, libraries))

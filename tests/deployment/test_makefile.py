@@ -58,6 +58,16 @@ RELEASED_VARIABLES = [
     ("bench ENGINE=torch OPTIONS=--runs=1", "--engine=torch --runs=1"),
     ("install EXTRA=gpu", "gpu emotion japanese dev"),
 ]
+# No test calls `run_make` with these targets, for these reasons.
+RUN_OTHERWISE = {
+    "install": "CI runs it",
+    "lint": "CI runs it",
+    "lock": "it installs a second environment",
+    "serve": "test_make_targets.py starts it as a `Server`",
+    **dict.fromkeys(
+        ["help", "help-all", "clean-full-size"], "it needs no program, so this file's runs are real"
+    ),
+}
 # It answers `tools.setup target` with CHOSEN_TARGET, and fails when one of its arguments is FAIL_ON.
 PRINTING_PROGRAM = """#!/bin/sh
 [ "$3" != target ] || exec echo $CHOSEN_TARGET
@@ -156,6 +166,13 @@ def test_each_run_of_pytest_selects_tests_and_together_they_select_all(make, pyt
     runs = {target: selections(make, target, pytestconfig, all_tests) for target in listed_targets(make)}
     assert [target for target in runs if not all(runs[target])] == []
     assert set(all_tests) - set().union(*runs["test"], *runs["test-all"]) == set()
+
+
+def test_some_test_really_runs_each_target_that_does_more_than_select_tests(make):
+    tests = "".join(file.read_text() for file in CHECKOUT.glob("tests/**/test_*.py"))
+    run = set(re.findall(r'run_make\(\s*"([a-z-]+)"', tests))
+    others = listed_targets(make) - run - set(RUN_OTHERWISE)
+    assert [target for target in others if not re.search("^pytest ", make(target).stdout, re.MULTILINE)] == []
 
 
 def test_ci_runs_95_percent_of_the_test_functions_and_all_that_it_can(make, pytestconfig, all_tests):

@@ -14,6 +14,7 @@ from indextts_client import Client, InvalidRequest, Speech
 from indextts_client.inputs import string
 from indextts_export.checkpoint.revisions import WHISPER
 from indextts_export.companions import aligner
+from indextts_export.errors import ExportError
 from indextts_runtime.aligner.listener import Listener
 from indextts_runtime.manifest.manifests import OptionalManifest
 from indextts_runtime.repository.parts import OptionalPart
@@ -26,7 +27,6 @@ from testkit.servers import Server
 from tests.support.browsers import chromium, opened
 from tests.support.sockets import of_kind, send, until
 
-pytestmark = pytest.mark.slow
 TEXT = 'Please bring 25 apples. <break time="1s"/> Good morning, my friend.'
 TYPED = ["Please", "bring", "25", "apples", "Good", "morning", "my", "friend"]
 QUICK = {"seed": 1, "diffusion_steps": 4}
@@ -76,6 +76,13 @@ def test_words_are_as_typed_and_the_audio_is_the_same_without_them(listening, ru
     np.testing.assert_allclose(times(timed)[4:, 0], true_starts, atol=NEAR)
 
 
+def test_whisper_hears_the_words_that_were_asked_for_and_no_others(listening, timed):
+    other = string("text", "Please close the window. Thank you for the coffee.")
+    doubted = listening.infer("aligner", {"audio": timed.samples, "text": other})["confidence"]
+    assert np.median([word.confidence for word in timed.words]) > 0.5 and np.median(doubted) < 0.05
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("pace", [{"duration_factor": 1.5}, {"target_seconds": 4.5, "max_takes": 2}])
 def test_times_hold_at_another_pace(listening, timed, pace):
     paced = listening.speak(TEXT, word_timestamps=True, **QUICK, **pace)
@@ -90,7 +97,9 @@ def test_a_streams_words_come_with_the_chunk_after_their_segment_and_change_no_c
     plain, chunks = (list(listening.stream(TEXT, word_timestamps=asked, **QUICK)) for asked in (False, True))
     assert [len(chunk.samples) for chunk in chunks] == [*(len(chunk.samples) for chunk in plain), 0]
     assert [len(chunk.words) for chunk in chunks] == [0, *(4 * len(chunk.segments) for chunk in plain)]
-    assert [word.text for word in Speech.join(chunks).words] == TYPED
+    streamed = Speech.join(chunks)
+    assert [word.text for word in streamed.words] == TYPED
+    assert streamed.words[3].end < streamed.segments[1].start <= streamed.words[4].start + 0.001
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +112,7 @@ def long_speech(listening):
     return speech
 
 
+@pytest.mark.slow
 def test_it_keeps_its_place_in_audio_longer_than_the_window(listening, long_speech):
     text = string("text", " ".join(segment.spoken for segment in long_speech.segments))
     at_once = listening.infer("aligner", {"audio": long_speech.samples, "text": text})
@@ -110,8 +120,8 @@ def test_it_keeps_its_place_in_audio_longer_than_the_window(listening, long_spee
     assert np.median(errors) < NEAR / 2 and errors.max() < 1  # A sentence takes about 3 s.
 
 
+@pytest.mark.slow
 def test_the_default_whisper_is_as_exact_across_windows_as_in_one(tmp_path, long_speech):
-
     root = tmp_path / "repository"
     aligner.export(aligner.locate(model_folder(WHISPER, *aligner.FILES)), root, exports.target_of())
     listener = Listener(OptionalPart(root, OptionalManifest.load(root, "aligner"), Settings(threads=1)))
@@ -139,12 +149,19 @@ def test_odd_calls_are_refused_or_answered(listening, timed):
     assert len(crowded["words"]) == 600 and crowded["times"].max() < 0.01
 
 
-def test_a_good_take_is_kept_and_a_bad_one_is_drawn_again_as_the_seed_says(listening, running, timed):
+def test_a_good_take_is_kept_and_one_that_never_passes_is_reported(listening, running, timed):
     good = listening.speak(TEXT, max_takes=3, word_timestamps=True, **QUICK)
     assert good.details["takes"] == 2 and not good.warnings
     np.testing.assert_array_equal(good.samples, timed.samples)
     np.testing.assert_allclose(times(good), times(timed), atol=0.03)
 
+    cut_off = listening.speak("Good morning, my friend.", max_takes=2, max_mel_tokens=15, **QUICK)
+    assert "segment 0 did not pass in 2 takes: decoding ran to max_mel_tokens" in cut_off.warnings[-1]
+    assert cut_off.details["takes"] == 2 and running.metric("indextts_kv_slots_used") == 0
+
+
+@pytest.mark.slow
+def test_a_bad_take_is_drawn_again_as_the_seed_says(listening, running):
     wild = QUICK | {"temperature": 2.5, "top_p": 1, "max_mel_tokens": 120}
     retaken, chunks = (
         listening.speak(TEXT, max_takes=3, **wild),
@@ -156,9 +173,6 @@ def test_a_good_take_is_kept_and_a_bad_one_is_drawn_again_as_the_seed_says(liste
         == Speech.join(chunks).codes.tolist()
         != listening.speak(TEXT, **wild).codes.tolist()
     )
-
-    cut_off = listening.speak("Good morning, my friend.", max_takes=2, max_mel_tokens=15, **QUICK)
-    assert "segment 0 did not pass in 2 takes: decoding ran to max_mel_tokens" in cut_off.warnings[-1]
     assert running.metric("indextts_kv_slots_used") == 0
 
 
@@ -174,6 +188,7 @@ def test_the_gateway_gives_them_in_a_header_and_in_events_at_any_speed(front):
     assert done["details"]["subtitles"]["srt"].count("-->") == 2
 
 
+@pytest.mark.slow
 def test_the_websocket_gives_them_and_a_cancelled_sentence_says_how_far_it_got(front):
     text = "Please close the garden door again and bring the coffee to the little table now"
     with front.socket() as connection:
@@ -196,6 +211,7 @@ def test_the_websocket_gives_them_and_a_cancelled_sentence_says_how_far_it_got(f
     assert heard == done["sent_text"].split() == text.split()[: len(heard)] and 2 <= len(heard) <= 4
 
 
+@pytest.mark.slow
 def test_the_commands_write_them_and_cut_subtitles_by_them(command, running):
     def run(*arguments):
         result = command(*arguments, "--word-timestamps", "--diffusion-steps=4", "--url", running.grpc)
@@ -216,6 +232,7 @@ def test_the_commands_write_them_and_cut_subtitles_by_them(command, running):
     assert 60 <= words("dub")["Good"] < words("dub")["evening"] < 61
 
 
+@pytest.mark.slow
 def test_the_page_marks_the_word_that_is_played(front):
     with chromium() as browser, opened(browser, front.url) as page:
         page.wait_for_load_state("networkidle")
@@ -228,6 +245,7 @@ def test_the_page_marks_the_word_that_is_played(front):
         expect(page.locator("#transcript [aria-current]")).to_have_text("morning")
 
 
+@pytest.mark.slow
 def test_the_network_and_its_features_are_whispers_own(tmp_path):
     import torch
     from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
@@ -261,12 +279,12 @@ def test_the_network_and_its_features_are_whispers_own(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "target",
     [(), ("onnxruntime", "float16"), ("torch", "float32"), ("torch", "float16"), ("torch", "bfloat16")],
 )
 def test_each_engine_gives_the_same_times_alone_and_in_a_batch(tmp_path, listening, timed, target):
-
     root = tmp_path / "repository"
     with exports.keeping_traces():
         aligner.export(aligner.locate(whisper_folder()), root, exports.target_of(*target))
@@ -282,6 +300,7 @@ def test_each_engine_gives_the_same_times_alone_and_in_a_batch(tmp_path, listeni
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float16", "float32"])
 def test_tensorrt_builds_it_with_attention_in_float32(tmp_path, precision):
     pytest.importorskip("tensorrt_rtx_bindings")
@@ -294,3 +313,19 @@ def test_tensorrt_builds_it_with_attention_in_float32(tmp_path, precision):
     plan = build(root / spec.path, spec)
     assert max(plan.scratch) <= manifest.workspace_mb * 2**20
     assert precision == "float32" or plan.attention_accumulators() == {"float"}
+
+
+@pytest.mark.parametrize("control", [{"word_timestamps": True}, {"max_takes": 2}])
+def test_a_server_without_it_says_how_to_add_it(client, control):
+    with pytest.raises(InvalidRequest, match=f"{next(iter(control))} needs the aligner.*--aligner"):
+        client.speak("Hello.", **control)
+
+
+@pytest.mark.heavy
+def test_a_checkpoint_that_is_not_a_whisper_is_refused_by_name(tmp_path):
+    with pytest.raises(ExportError, match=r"--aligner-checkpoint must be .* has no model.safetensors"):
+        aligner.locate(str(tmp_path))
+    for name in aligner.FILES:
+        (tmp_path / name).write_text("{}")
+    with pytest.raises(ExportError, match="not a multilingual Whisper"):
+        aligner.load_graph(aligner.locate(str(tmp_path)), tmp_path)

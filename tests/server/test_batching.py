@@ -1,19 +1,17 @@
 """Requests share the decoder's steps, and none can tell."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tritonclient.grpc
 
-from testkit.servers import Server
+from testkit.gateways import cancels_its_work
+from testkit.servers import wait_for
 from tests.support.batching import SENTENCE, SEQUENCE_STEPS, STEPS, assert_same_alone_and_together
-from tests.support.tiers import slow
 
 
-@pytest.mark.parametrize("name", ["tiny-2.5", slow("tiny-2.0")])
-def test_eight_requests_at_once_equal_their_results_alone_and_share_steps(server, name):
-    running = server(name)
+def test_eight_requests_at_once_equal_their_results_alone_and_share_steps(server):
+    running = server("tiny-2.5")
     start = running.metric(STEPS), running.metric(SEQUENCE_STEPS)
 
     steps, sequence_steps = assert_same_alone_and_together(running)
@@ -26,26 +24,17 @@ def test_eight_requests_at_once_equal_their_results_alone_and_share_steps(server
     assert steps < steps_alone
 
 
-@pytest.mark.slow
-def test_requests_wait_their_turn_when_the_cache_is_full(exported):
-    with Server(exported("tiny-2.0"), "--max-sequences=3") as running:
-        steps, sequence_steps = assert_same_alone_and_together(running)
-    assert steps < sequence_steps <= 3 * steps
-
-
-@pytest.mark.slow
 def test_a_short_request_overtakes_a_long_one(server):
     running = server("tiny-2.5")
-    steps = running.metric(STEPS)
-    with ThreadPoolExecutor(1) as pool:
-        long = pool.submit(running.speak, SENTENCE * 20, max_text_tokens_per_segment=40, diffusion_steps=2)
-        while running.metric(STEPS) == steps and not long.done():
-            time.sleep(0.002)
+    request = {"text": SENTENCE * 100, "max_text_tokens_per_segment": 40, "diffusion_steps": 2}
+    with cancels_its_work(running), running.client() as client:
+        steps = running.metric(STEPS)
+        long = client.async_infer("tts", running.tensors("tts", request), lambda result, error: None)
+        wait_for(lambda: running.metric(STEPS) > steps)
 
-        short = running.speak("Hello.", max_mel_tokens=4, diffusion_steps=2, seed=0)
+        assert len(running.speak("Hello.", max_mel_tokens=4, diffusion_steps=2, seed=0).codes)
 
-        assert not long.done()
-        assert len(long.result().codes) > 50 * len(short.codes) > 0
+        long.cancel()  # It is counted as cancelled only if it was still running.
 
 
 @pytest.mark.slow

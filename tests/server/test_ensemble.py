@@ -9,7 +9,7 @@ from tritonclient.utils import InferenceServerException
 from testkit.conformance.kit import clip
 from testkit.servers import Speech
 
-REQUEST = {"text": "Hello there.", "max_mel_tokens": 40, "diffusion_steps": 4, "seed": 1}
+REQUEST = {"text": "Hello there.", "max_mel_tokens": 12, "diffusion_steps": 2, "seed": 1}
 
 
 @pytest.mark.parametrize("protocol", ["grpc", "http"])

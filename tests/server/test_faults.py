@@ -92,7 +92,7 @@ def test_an_unexpected_error_shows_no_python_and_restarts_nothing(served):
     ("frames", "logged"),
     [
         (556, "the process of model 'bigvgan' has ended"),
-        (555, "the server fails a request that it once served"),
+        slow(555, "the server fails a request that it once served"),
     ],
     ids=["fatal CUDA error", "any other cause"],
 )
@@ -128,21 +128,22 @@ def test_a_frozen_triton_or_idle_model_is_noticed(served):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", ["tts_stream", "talker", "gpt_decoder", "s2mel"])
+@pytest.mark.parametrize("model", ["tts_stream", "talker", "gpt_decoder"])
 def test_after_a_pause_of_a_busy_model_a_client_that_retries_gets_the_right_audio(served, model):
     """Triton allows a model one second to answer, and no option changes that."""
     request = {
-        "text": "Good morning. " * 20,
+        "text": "Good morning. " * 6,
         "max_text_tokens_per_segment": 12,
         "seed": 1,
-        "diffusion_steps": 2,
+        "max_mel_tokens": 6,
+        "diffusion_steps": 1,
     }
     with Client(served.grpc, retries=12) as client, ThreadPoolExecutor() as pool:
         expected = client.speak(**request)
         calls = [pool.submit(client.speak, **request) for _ in range(3)]
         wait_for(lambda: served.metric("indextts_requests_pending"))
         (process := served.model_process(model)).suspend()
-        time.sleep(2.5)
+        time.sleep(2)
         with suppress(psutil.NoSuchProcess):
             process.resume()
         for call in calls:

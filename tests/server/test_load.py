@@ -12,21 +12,11 @@ from tritonclient.utils import InferenceServerException
 
 from testkit.conformance.kit import clip, load_cases
 from testkit.load import Call, assert_same
-from testkit.servers import Server, Speech, wait_for
-from tools.soak.run import GROWTH, OPTIONS, soak
+from testkit.servers import Server, Speech, command_after, wait_for
+from tests.support.batching import assert_same_alone_and_together
+from tests.support.make import run_make
+from tests.support.tiers import slow
 
-MODELS = [
-    "tts",
-    "tts_stream",
-    "voices",
-    "text_frontend",
-    "audio_features",
-    "conditioning_encoders",
-    "talker",
-    "gpt_decoder",
-    "s2mel",
-    "bigvgan",
-]
 SHORT = {"text": "Hello.", "ref_audio": clip("voice_a"), "seed": 1, "max_mel_tokens": 4, "diffusion_steps": 1}
 LONG = SHORT | {"text": "Good morning. " * 500, "max_text_tokens_per_segment": 12, "max_mel_tokens": 20}
 QUEUE = 8
@@ -36,8 +26,12 @@ QUEUE = 8
 def small(exported, tmp_path_factory):
     """A server with low limits, which these tests may harm."""
     log = tmp_path_factory.mktemp("log") / "stderr"
-    limits = ["--max-requests=4", f"--max-queue={QUEUE}", "--answer-buffer-mb=60"]
-    with log.open("w") as file, Server(exported("tiny-2.0"), *limits, stderr=file) as running:
+    limits = ["--max-requests=4", f"--max-queue={QUEUE}", "--max-sequences=3", "--answer-buffer-mb=60"]
+    impatient = command_after("from indextts_runtime.server import watch; watch.BACKLOG_SECONDS = 5")
+    with (
+        log.open("w") as file,
+        Server(exported("tiny-2.0"), *limits, command=impatient, stderr=file) as running,
+    ):
         running.log = log
         yield running
 
@@ -84,10 +78,16 @@ def test_100_streams_run_at_once(server):
 
 
 @pytest.mark.slow
-def test_a_short_soak(exported, tmp_path):
-    with Server(exported("tiny-2.5"), *OPTIONS, "--voice-cache-mb=1", f"--voices-dir={tmp_path}") as running:
-        calls, memory = soak(running, requests=600, rounds=2, clients=16, clips=12)
-    assert calls.total() == 600 and memory[-1] <= GROWTH * memory[0]
+def test_a_short_soak(exported):
+    exported("tiny-2.5")
+    output = run_make("soak", "OPTIONS=--requests 150 --rounds 2 --voices 12")
+    assert "150 after" in output and "Over the second half" in output
+
+
+@pytest.mark.slow
+def test_requests_wait_their_turn_when_the_cache_is_full(small):
+    steps, sequence_steps = assert_same_alone_and_together(small)
+    assert steps < sequence_steps <= 3 * steps
 
 
 @pytest.mark.parametrize("streams", [False, True])
@@ -239,13 +239,8 @@ def test_neither_text_nor_audio_is_logged(small):
     assert "xyzzy" not in small.log.read_text().lower()
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        pytest.param(name, marks=[] if name == "gpt_decoder" else pytest.mark.slow)
-        for name in [*MODELS, "tritonserver"]
-    ],
-)
+# They are an inner model, an entry model and Triton. The supervisor treats every model's process alike.
+@pytest.mark.parametrize("model", ["gpt_decoder", slow("tts_stream"), slow("tritonserver")])
 def test_when_a_process_dies_requests_fail_and_the_server_comes_back(small, model):
     case, stream = load_cases("tiny-2.0")["stop_token"], small.stream(**LONG)
     with ThreadPoolExecutor() as pool:
@@ -254,7 +249,9 @@ def test_when_a_process_dies_requests_fail_and_the_server_comes_back(small, mode
         rest = pool.submit(list, stream)
         wait_for(lambda: small.metric("indextts_requests_pending") == 2)
 
-        (small.model_process(model) if model in MODELS else small.model_process("tts").parent()).kill()
+        (
+            small.model_process("tts").parent() if model == "tritonserver" else small.model_process(model)
+        ).kill()
 
         assert all(isinstance(call.exception(30), InferenceServerException) for call in (whole, rest))
     wait_for(lambda: small.probe("/ready") == 503)
@@ -265,16 +262,21 @@ def test_when_a_process_dies_requests_fail_and_the_server_comes_back(small, mode
 
 
 @pytest.mark.slow
-def test_sigterm_turns_new_work_away_and_a_long_stream_survives_it_whole(small):
-    request = LONG | {"text": "Good morning. " * 25}
+def test_sigterm_turns_new_work_away_and_a_long_stream_and_a_long_request_survive_it_whole(small):
+    request = LONG | {"text": "Good morning. " * 12}
     expected = Speech.join(small.stream(**request))
-    first = next(stream := small.stream(**request))
-    small.process.terminate()
+    wait_for(small.is_idle)
+    with ThreadPoolExecutor() as pool:
+        whole = pool.submit(small.speak, **request)
+        first = next(stream := small.stream(**request))
+        wait_for(lambda: small.metric("indextts_requests_pending") == 2)
+        small.process.terminate()
 
-    wait_for(lambda: small.probe("/ready") == 503)
-    with pytest.raises(InferenceServerException, match="UNAVAILABLE: the server is stopping"):
-        small.speak(**SHORT)
-    assert small.metric("indextts_requests_pending") == 1
+        wait_for(lambda: small.probe("/ready") == 503)
+        with pytest.raises(InferenceServerException, match="UNAVAILABLE: the server is stopping"):
+            small.speak(**SHORT)
+        assert small.metric("indextts_requests_pending") == 2
 
-    assert_same(Speech.join([first, *stream]), expected)
+        assert_same(Speech.join([first, *stream]), expected)
+        assert whole.result().codes.tolist() == expected.codes.tolist()
     assert small.process.wait(30) == 0

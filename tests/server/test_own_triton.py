@@ -80,6 +80,7 @@ def tritonserver(ours, tmp_path):
         ports, log = Ports("127.0.0.1", 0, 0, 0, 0).claimed(), tmp_path / "triton.log"
         command = [wheel.executable, f"--backend-directory={wheel.backends}", "--model-control-mode=explicit"]
         command += [f"--model-repository={folder}" for folder in (tmp_path / "theirs", ours)]
+        command += ["--backend-config=python,thread-pool-size=136"]
         for kind in ("http", "grpc", "metrics"):
             command += [f"--{kind}-address=127.0.0.1", f"--{kind}-port={getattr(ports, kind)}"]
         environment = os.environ | wheel.environment | {"OTEL_BSP_SCHEDULE_DELAY": "50", "no_proxy": "*"}
@@ -159,7 +160,7 @@ def test_every_model_reloads_and_a_running_request_outlasts_a_reload_of_tts(trit
             assert triton.manage("load", model) == ""
             np.testing.assert_array_equal(triton.speak("Hello.", seed=1, **QUICK).audio, first.audio)
 
-        long = pool.submit(triton.speak, "Good morning. " * 6, max_mel_tokens=150, **ENDLESS)
+        long = pool.submit(triton.speak, "Good morning. " * 4, max_mel_tokens=100, **ENDLESS)
         wait_for(lambda: triton.metric("indextts_kv_slots_used"))
         assert triton.manage("load", "tts", instance_group=[{"count": 2, "kind": "KIND_CPU"}]) == ""
         assert len(long.result(120).audio)

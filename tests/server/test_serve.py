@@ -18,6 +18,7 @@ from indextts_runtime.errors import SetupError
 from indextts_runtime.server import prometheus
 from indextts_runtime.server.installation import find_libpython
 from testkit.conformance.kit import KIT, clip
+from testkit.gateways import ENDLESS, LONG_TEXT
 from testkit.servers import COMMAND, FREE_PORTS, Server, run, wait_for
 
 MODELS = 10  # Each Python model is a process.
@@ -49,7 +50,7 @@ def test_a_signal_under_load_leaves_nothing_behind(exported, tmp_path, stop):
         assert mapped == set(map(str, shared_memory(running.process)))
         assert len(children) > MODELS and len(shared_memory(running.process)) >= MODELS
         warm_up = running.calls("s2mel")
-        long = pool.submit(running.speak, "Good morning. " * 1000, max_text_tokens_per_segment=12)
+        long = pool.submit(running.speak, LONG_TEXT * 10, max_mel_tokens=9, **ENDLESS)
         wait_for(lambda: running.calls("s2mel") >= warm_up + 2)
 
         running.process.send_signal(stop)
@@ -59,19 +60,6 @@ def test_a_signal_under_load_leaves_nothing_behind(exported, tmp_path, stop):
         assert running.process.wait(30) == 0
         assert isinstance(long.exception(30), InferenceServerException)
     assert_nothing_left(running.process, children, tmp_path)
-
-
-@pytest.mark.slow  # CI has the same for a stream, in test_load.py.
-def test_sigterm_lets_a_running_request_finish(exported):
-    with Server(exported("tiny-2.5")) as running, ThreadPoolExecutor() as pool:
-        pending = pool.submit(
-            running.speak, "Good morning. " * 4, max_text_tokens_per_segment=12, max_mel_tokens=9
-        )
-        wait_for(lambda: running.metric("indextts_requests_pending"))
-        running.process.terminate()
-        assert not pending.done()
-        assert len(pending.result().details["segments"]) == 4
-        assert running.process.wait(15) == 0
 
 
 def test_a_graph_that_computes_the_wrong_thing_is_not_served(exported, tmp_path):
@@ -120,7 +108,7 @@ def test_the_server_listens_on_loopback_is_warm_and_has_no_torch(server):
     assert any("onnxruntime" in name for name in libraries)
     assert not any("torch" in name for name in libraries)
     encoded = running.calls("conditioning_encoders")
-    running.speak("Hello.", max_mel_tokens=2)
+    running.speak("Hello.", max_mel_tokens=2, diffusion_steps=1)
     assert running.calls("conditioning_encoders") == encoded > 0
 
 
@@ -128,7 +116,7 @@ def test_the_server_listens_on_loopback_is_warm_and_has_no_torch(server):
 def test_a_moved_repository_serves_another_default_voice(exported, server, tmp_path):
     moved = shutil.copytree(exported("tiny-2.5"), tmp_path / "my voices (新) $HOME" / "repository")
     voice = shutil.copy(KIT / "audio" / "voice_b.wav", moved.parent / "声音.wav")
-    request = {"text": "Hello.", "seed": 1, "max_mel_tokens": 9}
+    request = {"text": "Hello.", "seed": 1, "max_mel_tokens": 9, "diffusion_steps": 1}
 
     with Server("repository", f"--default-voice={voice}", cwd=moved.parent) as running:
         speech = running.speak(**request)
@@ -138,10 +126,12 @@ def test_a_moved_repository_serves_another_default_voice(exported, server, tmp_p
 
 
 @pytest.mark.parametrize("port", ["http", "grpc", "metrics", "health"])
-def test_a_busy_port_is_explained(exported, port):
+def test_a_busy_port_is_explained(exported, command, port):
     with socket.create_server(("127.0.0.1", 0)) as holder:
         number = holder.getsockname()[1]
-        result = run("serve", "--repository", exported("tiny-2.5"), *FREE_PORTS, f"--{port}-port={number}")
+        result = command(
+            "serve", "--repository", exported("tiny-2.5"), *FREE_PORTS, f"--{port}-port={number}"
+        )
     assert result.returncode == 1
     assert (
         f"port {number} on 127.0.0.1 is already in use" in result.stderr and f"--{port}-port" in result.stderr

@@ -13,7 +13,7 @@ from testkit.conformance.kit import TINY, clip, error
 from testkit.servers import wait_for
 from testkit.sounds import noise, wav
 
-QUICK = {"max_mel_tokens": 12, "diffusion_steps": 2}
+QUICK = {"max_mel_tokens": 12, "diffusion_steps": 1}
 FIXED = QUICK | {"seed": 7}
 TWO_SENTENCES = "Is the Coffee ready? Nothing is better than warm bread."
 
@@ -23,9 +23,9 @@ def tts(server):
     return server("tiny-2.5")
 
 
-def test_text_alone_is_enough_and_the_drawn_seed_repeats_the_result(tts):
-    first = tts.speak("Good morning.")
-    again = tts.speak("Good morning.", seed=first.details["seed"])
+def test_the_drawn_seed_repeats_the_result(tts):
+    first = tts.speak("Good morning.", **QUICK)
+    again = tts.speak("Good morning.", seed=first.details["seed"], **QUICK)
 
     assert first.audio.dtype == np.float32 and np.abs(first.audio).max() <= 1
     assert len(first.audio) == 256 * int(2 * len(first.codes) * 1.72)
@@ -44,13 +44,15 @@ def test_the_defaults_are_those_of_the_contract(tts, exported):
         "repetition_penalty": 10,
         "num_beams": 1,
         "max_mel_tokens": 1500,
-        "diffusion_steps": 25,
         "cfg_rate": 0.7,
         "fade_ms": 20,
         "use_random": False,
     }
-    expected = tts.speak("Good morning.", seed=1, **spelled_out)
-    np.testing.assert_array_equal(tts.speak("Good morning.", seed=1).audio, expected.audio)
+    # A whole sentence at all 25 steps would take long, so the steps are compared on a shorter request.
+    brief = {"max_mel_tokens": 2, "ref_audio": clip("voice_a")}
+    for given, defaults in [({"diffusion_steps": 1}, spelled_out), (brief, {"diffusion_steps": 25})]:
+        plain, expected = (tts.speak("Good morning.", seed=1, **given, **more) for more in ({}, defaults))
+        np.testing.assert_array_equal(plain.audio, expected.audio)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +71,7 @@ def test_the_defaults_are_those_of_the_contract(tts, exported):
     ids=lambda change: next(iter(change)),
 )
 def test_talker_controls_change_the_codes(tts, change):
-    usual = FIXED | {"max_mel_tokens": 30}
+    usual = FIXED | {"max_mel_tokens": 30, "duration_factor": 0.5, "ref_audio": clip("voice_a")}
     assert (
         tts.speak("Good day.", **usual | change).codes.tolist()
         != tts.speak("Good day.", **usual).codes.tolist()
@@ -90,7 +92,9 @@ def test_no_guidance_is_the_limit_of_a_little(tts):
 
 @pytest.mark.parametrize(("name", "frames"), [("tiny-2.5", 129), ("tiny-2.0", 64)])
 def test_duration_factor_sets_the_frames(server, name, frames):
-    speech = server(name).speak("Hello there.", temperature=0, max_mel_tokens=25, duration_factor=1.5)
+    speech = server(name).speak(
+        "Hello there.", temperature=0, max_mel_tokens=25, duration_factor=1.5, diffusion_steps=1
+    )
     assert (len(speech.codes), len(speech.audio)) == (25, frames * 256)
 
 
@@ -177,7 +181,9 @@ def test_a_long_clip_is_cut_and_the_caller_told_every_time(tts):
 def test_a_cancelled_request_stops_its_work(tts):
     before = tts.calls("s2mel")
     with tts.client() as client:
-        inputs = tts.tensors("tts", {"text": "Good morning. " * 1000, "max_text_tokens_per_segment": 12})
+        inputs = tts.tensors(
+            "tts", {"text": "Good morning. " * 1000, "max_text_tokens_per_segment": 12} | QUICK
+        )
         call = client.async_infer("tts", inputs, lambda result, error: None)
         while tts.calls("s2mel") == before:
             time.sleep(0.01)
@@ -234,7 +240,7 @@ def test_bad_input_is_refused_by_name(tts, inputs, message):
             tts.speak(protocol=protocol, **{"text": "Hello."} | inputs)
         assert refusal.value.status() == status
         assert refusal.value.message().startswith(f"INVALID_ARGUMENT: {message}")
-    assert len(tts.speak("Hello.", **FIXED).audio)
+    assert len(tts.speak("Hello.", ref_audio=clip("voice_a"), **FIXED | {"max_mel_tokens": 2}).audio)
 
 
 @pytest.mark.parametrize("length", [7, 9])

@@ -15,9 +15,9 @@ from tritonclient.utils import InferenceServerException
 
 from indextts_runtime.voices.store import VoiceStore
 from testkit.conformance.kit import clip
-from testkit.gateways import http_client
+from testkit.gateways import QUICK_OPTIONS, http_client
 from testkit.paths import DATA
-from testkit.servers import Server, Speech, run, wait_for
+from testkit.servers import Server, Speech, wait_for
 from testkit.sounds import noise, wav
 
 FIXED = {"text": "Good day.", "seed": 7, "max_mel_tokens": 8, "diffusion_steps": 1}
@@ -109,28 +109,15 @@ def test_killing_the_server_during_a_registration_leaves_a_whole_voice(exported,
     assert not left[0].exists()
 
 
-def test_the_command_line_registers_lists_speaks_and_deletes(server, tmp_path):
+def test_the_command_line_registers_lists_speaks_and_deletes(server, command, tmp_path):
     url = f"--url={server('tiny-2.5').grpc}"
     (tmp_path / "me.wav").write_bytes(clip("voice_b"))
-    assert run("voices", "register", "From CLI", tmp_path / "me.wav", url).stdout.startswith(
-        "From CLI\t2.3 s"
-    )
-    assert "From CLI\t" in run("voices", "list", url).stdout
-    for voice, file in [("from cli", "named.wav"), (tmp_path / "me.wav", "clip.wav")]:
-        run(
-            "speak",
-            "Hi.",
-            "--voice",
-            voice,
-            "--seed=1",
-            "--max-mel-tokens=4",
-            "-o",
-            tmp_path / file,
-            url,
-            check=True,
-        )
+    assert command("voices", "register", "From CLI", "me.wav", url).stdout.startswith("From CLI\t2.3 s")
+    assert "From CLI\t" in command("voices", "list", url).stdout
+    for voice, file in [("from cli", "named.wav"), ("me.wav", "clip.wav")]:
+        assert command("speak", "Hi.", "--voice", voice, *QUICK_OPTIONS, "-o", file, url).returncode == 0
     assert (tmp_path / "named.wav").read_bytes() == (tmp_path / "clip.wav").read_bytes()
-    assert [run("voices", "delete", "From CLI", url).returncode for _ in range(2)] == [0, 1]
+    assert [command("voices", "delete", "From CLI", url).returncode for _ in range(2)] == [0, 1]
 
 
 def test_both_entry_models_share_a_named_voices_conditioning_through_its_file(
@@ -156,19 +143,16 @@ def test_both_entry_models_share_a_named_voices_conditioning_through_its_file(
 
 
 @pytest.mark.slow
-def test_a_restarted_server_does_not_encode_a_named_voice_again(exported, tmp_path):
-    results = []
-    for start in range(2):
-        with Server(exported("tiny-2.5"), f"--voices-dir={tmp_path}") as running:
-            if start == 0:
-                running.voices("register", name="Kept", audio=clip("voice_b"))
-            before = running.metric("indextts_voice_cache_lookups_total", result="miss")
-            audio = running.speak(**FIXED, voice="Kept").audio
-            results.append(
-                (running.metric("indextts_voice_cache_lookups_total", result="miss") - before, audio)
-            )
-    assert [misses for misses, _ in results] == [1, 0]
-    np.testing.assert_array_equal(results[0][1], results[1][1])
+def test_a_later_server_does_not_encode_a_named_voice_again(exported, server, forgets_voices):
+    def misses_and_audio(running):
+        before = running.metric("indextts_voice_cache_lookups_total", result="miss")
+        audio = running.speak(**FIXED, voice="Early").audio
+        return running.metric("indextts_voice_cache_lookups_total", result="miss") - before, audio.tolist()
+
+    server("tiny-2.5").voices("register", name="Early", audio=wav(noise(1.41)))
+    misses, audio = misses_and_audio(server("tiny-2.5"))
+    with Server(exported("tiny-2.5")) as later:
+        assert misses == 1 and misses_and_audio(later) == (0, audio)
 
 
 @pytest.mark.usefixtures("forgets_voices")

@@ -16,12 +16,13 @@ EIGHT = [
         "text": SENTENCE[: 25 + 7 * i] * (1 + i % 3),
         "ref_audio": VOICES[i % 3],
         "seed": 100 + i,
-        "max_mel_tokens": 40 + 15 * i,
+        "max_mel_tokens": 20 + 9 * i,
         "max_text_tokens_per_segment": 120 if i % 2 else 30,
         "temperature": 0.6 + 0.1 * i,
         "top_k": 5 * i,
         "repetition_penalty": 1 + i,
-        "diffusion_steps": 3,
+        "diffusion_steps": 2,
+        "duration_factor": 0.5,  # This halves the work of the flow and the vocoder.
     }
     for i in range(8)
 ]

@@ -1,31 +1,44 @@
-"""Tests the benchmark's own arithmetic and drivers. Nothing here depends on how long anything takes."""
+"""Tests the benchmarks' arithmetic, and runs each in a small form. Nothing depends on how long they take."""
 
 import json
+import re
+import shutil
 from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
-from bench.compare.__main__ import compare
+from bench.aligner.__main__ import align, measure_made_speech
+from bench.aligner.utterance import Utterance
+from bench.compare import live, word_times
 from bench.compare.contenders import TritonServer, without_triton
 from bench.compare.flow_work import flow_work
 from bench.compare.plain_torch import PlainDepformer, PlainEncoder
 from bench.compare.report import STAGES, WHOLE, Report
 from bench.compare.roofline import Roofline
+from bench.compare.speech import add_ratios
 from bench.standard import FIRST_AUDIO, Workload, voice
 from indextts_export.checkpoint.tensor_file import TensorFile
 from indextts_export.graphs.target import Target
-from indextts_runtime.manifest.manifests import Manifest
+from indextts_runtime.aligner.listener import Listener
+from indextts_runtime.audio.decode import decode
+from indextts_runtime.manifest.manifests import Manifest, OptionalManifest
+from indextts_runtime.repository.parts import OptionalPart
+from indextts_runtime.settings import Settings
+from testkit import exports
 from testkit.conformance.companions import assert_matches, request_of, row_of
 from testkit.conformance.kit import recordings
+from testkit.hub_models import model_folder, whisper_folder
+from testkit.paths import CHECKOUT
+from tests.support.make import run_make, workspace
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("start", [TritonServer, without_triton])
 def test_both_ways_do_the_whole_workload(exported, request, monkeypatch, start):
     monkeypatch.chdir(request.config.rootpath)
-    workload, samples = Workload(voice(), codes=50, steps=1), 172 * 256
+    workload, samples = Workload(voice(seconds=1), codes=50, steps=1), 172 * 256
     with closing(start("ours", exported("tiny-2.5"))) as contender:
         made, stages = contender.speak(workload)
         assert made == samples and set(STAGES) <= set(stages)
@@ -53,7 +66,7 @@ def test_speeds_are_compared_run_by_run_and_written(tmp_path):
     report.figures |= rows | {"peak memory, GiB": {"peer": [6], "fast": [3]}, "talker, s": {"fast": [4, 5]}}
     fast = SimpleNamespace(name="fast", manifest=SimpleNamespace(s2mel=SimpleNamespace(steps=9)))
 
-    compare(report, fast, [SimpleNamespace(name="peer")])
+    add_ratios(report, fast, [SimpleNamespace(name="peer")])
     report.write(tmp_path / "results")
 
     figures = json.loads((tmp_path / "results.json").read_bytes())["figures"]
@@ -80,3 +93,98 @@ def test_a_cached_prompt_leaves_a_long_voice_little_more_to_compute(checkpoint, 
     assert 1 < cached["15 s voice"] / cached["5 s voice"] < plain["15 s voice"] / plain["5 s voice"]
     # Apart, the prompt's frames no longer attend to the target's.
     assert cached["15 s voice"] < cached["15 s voice"] + cached["once for a 15 s voice"] < plain["15 s voice"]
+
+
+def rows_of(table):
+    cells = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines() if "|" in line)
+    return {row[0]: row[1:] for row in cells}
+
+
+@pytest.mark.slow
+def test_make_bench_times_speech_in_every_way_and_a_companion(exported, tmp_path):
+    shared = {
+        "checkpoint-onnxruntime-float32": "pocket",
+        "chatterbox-onnxruntime-float32-exact": "flow_encoder",
+    }
+    folder = workspace(tmp_path, {f"bench/{place}": exported(name) for place, name in shared.items()})
+    options = "--checkpoint pocket/checkpoint --models indextts chatterbox --presets exact --peers --runs 1"
+    output = run_make("bench", f"OPTIONS={options} --clients 2", folder=folder)
+
+    figures = json.loads((folder / "build/bench/results.json").read_bytes())["figures"]
+    rows = [WHOLE, "first audio, s", "15 s voice, s", "s2mel, % of the limit", "speech per second, 2 clients"]
+    assert all(figures[row]["exact"][0] > 0 for row in [*rows, "flow encoder, one request, ms"])
+    assert set(figures) < set(rows_of(output)) and "Exporting" not in output
+
+
+@pytest.mark.slow
+def test_the_benchmarks_of_live_streams_and_of_word_times(exported, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, value in {"MOST_LISTENERS": 2, "UTTERANCES": 1, "STAGGER_SECONDS": 0}.items():
+        monkeypatch.setattr(live, name, value)
+    monkeypatch.setattr(word_times.aligner, "WHISPER", whisper_folder())
+    root = shutil.copytree(exported("pocket"), tmp_path / "repository")
+    report, workload = Report({}), Workload(voice(seconds=1), "Good morning.", codes=10, steps=1)
+
+    with closing(TritonServer("exact", root)) as server:
+        live.time_live_streams(report, server, workload)
+    with exports.keeping_traces():
+        word_times.time_word_times(report, root, Target(), workload, runs=1)
+
+    assert report.median("live streams with no listener dry", "exact") in (0, 1, 2)
+    assert report.median("first audio at that load, median, s", "exact") > 0
+    assert report.median("the aligner, s", "exact") > 0
+
+
+@pytest.mark.slow
+def test_make_bench_overhead(exported, tmp_path):
+    folder = workspace(tmp_path, {"bench/tiny-2.5-onnxruntime-float32": exported("tiny-2.5")})
+    output = run_make("bench-overhead", "OPTIONS=--runs=1", folder=folder)
+    whole, in_engines, _ = map(float, re.findall(r"(\S+)  \(", output))
+    assert whole > in_engines > 0
+
+
+@pytest.mark.slow
+def test_make_bench_stream(exported):
+    output = run_make("bench-stream", f"REPOSITORY={exported('pocket')}", "OPTIONS=--runs=1")
+    whole, streamed = (
+        re.search(rf"^{name}: (.*)", output, re.MULTILINE)[1] for name in ("tts", "tts_stream")
+    )
+    assert whole.count(" s at ") == 1 < streamed.count(" s at ") and "CPU time" in output
+
+
+@pytest.mark.slow
+def test_make_bench_reply(exported):
+    rows = rows_of(run_make("bench-reply", f"REPOSITORY={exported('pocket')}", "OPTIONS=--runs=1"))
+    assert all(int(rows[form][0]) >= 25 for form in ("whole text", "whole sentences", "streamed"))
+
+
+@pytest.mark.heavy
+def test_make_bench_text():
+    rows = rows_of(run_make("bench-text", "OPTIONS=--languages en --characters 200"))
+    assert list(rows) == ["Language", "---", "en"] and len(rows["en"]) == 3
+
+
+@pytest.mark.slow
+def test_make_bench_aligner_compares_a_recordings_times_with_another_aligners(exported):
+    """Its own speech needs the `pocket` extra, so the next test has that part."""
+    files = ["config.json", "model.safetensors", "preprocessor_config.json", "tokenizer_config.json"]
+    model_folder("facebook/wav2vec2-base-960h", *files, "vocab.json")
+    options = "OPTIONS=--languages --recordings pocket/voices/ljspeech.wav"
+    output = run_make("bench-aligner", f"REPOSITORY={exports.with_aligner(exported('pocket'))}", options)
+    words, median = re.search(
+        r"0 flagged, against wav2vec 2.0: (\d+) words, median (\d+) ms", output
+    ).groups()
+    assert int(words) == 12 and int(median) < 150
+
+
+@pytest.mark.slow
+def test_the_aligners_benchmark_flags_the_faults_that_it_makes(exported, capsys):
+    root = exports.with_aligner(exported("pocket"))
+    listener = Listener(OptionalPart(root, OptionalManifest.load(root, "aligner"), Settings(threads=1)))
+    text = "The weather was mild that afternoon, so we walked along the shore."
+    audio = decode((CHECKOUT / "pocket/voices/ljspeech.wav").read_bytes(), "clip").samples
+    utterance = Utterance("en", text.split(), audio, align(listener, audio, text, "en")["times"])
+
+    measure_made_speech(listener, [utterance], with_faults=True)
+
+    assert "flagged of 1: 0 good, 1 cut out, 1 repeated, 1 silenced" in capsys.readouterr().out
