@@ -69,7 +69,7 @@ def test_audio_comes_while_the_talker_is_decoding_and_leaving_stops_every_stage(
 def test_a_first_chunk_overtakes_a_solver_that_is_half_way_and_a_timeout_stops_that(server):
     running = server("tiny-2.5")
     steps = running.metric("indextts_batch_size_count", model="s2mel")
-    request = ENDLESS | {"max_mel_tokens": 500, "diffusion_steps": 200, "timeout_seconds": 4}
+    request = ENDLESS | {"max_mel_tokens": 150, "diffusion_steps": 200, "timeout_seconds": 4}
     with (
         pytest.raises(
             InferenceServerException, match="DEADLINE_EXCEEDED: the request took more than its limit of 4 s"
