@@ -131,22 +131,24 @@ def test_only_the_first_start_compiles_and_a_damaged_file_is_replaced(fresh, cap
 
 @pytest.fixture(scope="module")
 def fused(exported):
-    """Gives a repository whose decoder and flow step are fused, once for all tests.
+    """Gives a repository whose decoder is fused, once for all tests.
 
-    The interpreter would take minutes for the whole vocoder, so a shorter one is fused in a test of its own.
+    The whole flow step and vocoder would take minutes, so their tests fuse networks of few layers.
     """
     repository = Repository.open(exported("tiny-2.0", "torch"), FUSED)
-    vocoder = replace(repository.manifest.graphs["bigvgan"], compiled=False)
-    repository = with_specs(repository, {"bigvgan": vocoder})
-    for graph in ("code_embedder", "gpt", "sampler", "flow_step"):
+    graphs = repository.manifest.graphs
+    repository = with_specs(
+        repository, {x: replace(graphs[x], compiled=False) for x in ("flow_step", "bigvgan")}
+    )
+    for graph in ("code_embedder", "gpt", "sampler"):
         repository.engines[graph] = repository.load(graph)
-    assert repository.device.kernels_in_use == {"cached_attention", "left_padded_attention"}
+    assert repository.device.kernels_in_use == {"cached_attention"}
     assert not list(repository.root.rglob("*.failed"))
     return repository
 
 
 @pytest.mark.fused
-def test_the_fused_forms_match_the_recording_with_equal_codes(fused):
+def test_the_fused_decoder_matches_the_recording_with_equal_codes(fused):
     assert Stages(fused).faults(load_cases("tiny-2.0")["plain"], alone=False)[1] == {}
 
 
@@ -164,9 +166,24 @@ def test_sequences_in_a_fused_batch_equal_their_plain_results_alone(fused, repos
         assert error(latents, alone[1]) < 1e-5
 
 
+@pytest.fixture
+def shortened(fresh, tmp_path, capsys):
+    """Gives the repository with fewer layers in one graph: fused, and as it is on a plain CPU."""
+
+    def shorten(name):
+        graph = with_few_layers(graphs_of("tiny-2.0", Target("torch"))[name])
+        repository = with_specs(fresh, write_graphs([graph], Target("torch"), tmp_path))
+        return repository, replace(repository, settings=replace(FUSED, fusion="off"))
+
+    yield shorten
+    assert "warning" not in capsys.readouterr().err, "a plain form has served"
+
+
 @pytest.mark.fused
-def test_mels_in_a_fused_batch_equal_their_plain_results_alone(fused, repository):
-    random, stage, plain = np.random.default_rng(0), S2Mel(fused), S2Mel(repository("tiny-2.0"))
+def test_mels_in_a_fused_batch_equal_their_plain_results_alone(shortened):
+    repository, unfused = shortened("flow_step")
+    random, stage, plain = np.random.default_rng(0), S2Mel(repository), S2Mel(unfused)
+    assert repository.device.kernels_in_use == {"left_padded_attention"}
 
     def normal(*shape):
         return random.standard_normal(shape, np.float32)
@@ -186,19 +203,13 @@ def test_mels_in_a_fused_batch_equal_their_plain_results_alone(fused, repository
 
 
 @pytest.mark.fused
-def test_waveforms_in_a_fused_batch_equal_their_plain_results_alone(fresh, tmp_path, capsys):
-    graph = with_few_layers(graphs_of("tiny-2.0", Target("torch"))["bigvgan"])
-    repository = with_specs(fresh, write_graphs([graph], Target("torch"), tmp_path))
+def test_waveforms_in_a_fused_batch_equal_their_plain_results_alone(shortened):
+    repository, unfused = shortened("bigvgan")
     stage = Vocoder(repository)
-    assert (
-        repository.device.kernels_in_use == {"anti_aliased_snake"}
-        and "warning" not in capsys.readouterr().err
-    )
+    assert repository.device.kernels_in_use == {"anti_aliased_snake"}
     mels = [
         np.random.default_rng(frames).uniform(-9, 0, (frames, 80)).astype(np.float32) for frames in (53, 39)
     ]
     requests = [VocoderRequest(mel, 0, len(mel)) for mel in mels]
     assert len(stage.choose(requests)) == 2
-    with torch.no_grad():
-        alone = [graph.network(torch.from_numpy(mel)[None])[0].numpy() for mel in mels]
-    assert max(map(error, serve(stage, [requests]), alone)) < 1e-5
+    assert max(map(error, serve(stage, [requests]), map(Vocoder(unfused).render, mels))) < 1e-5
