@@ -6,23 +6,28 @@ They stay in `build/tests` between runs, and are exported again when they are st
 """
 
 import hashlib
-import importlib.util
 import io
+import json
 import shutil
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 from unittest import mock
+from zipfile import ZipFile, ZipInfo
 
+import torch
 from filelock import FileLock
 
+from indextts_export import passes
 from indextts_export.checkpoint import locate
 from indextts_export.companions import aligner
 from indextts_export.graphs.target import Target
-from indextts_export.passes.tracing import trace_to_onnx, traced_weights
-from indextts_export.repository import graph_file, indextts
+from indextts_export.networks import attention
+from indextts_export.passes.tracing import trace_to_onnx, trace_to_program, traced_weights
+from indextts_export.repository import graph_file, indextts, tracers
 from indextts_export.repository.fingerprint import is_current
 from indextts_export.synthetic import write_checkpoint
+from indextts_runtime.kernels import operators
 from indextts_runtime.manifest.manifests import Manifest
 from testkit import hostile
 from testkit.conformance.companions import COMPANIONS
@@ -31,20 +36,12 @@ from testkit.hub_models import whisper_folder
 from testkit.paths import BUILD, CHECKOUT
 
 DERIVED = hostile.HOSTILE | hostile.HOSTILE_COMPANIONS
-PASSES = [
-    "half_precision",
-    "int8",
-    "onnx_attention",
-    "onnx_conversion",
-    "onnx_export",
-    "onnx_functions",
-    "tracing",
+# A trace depends on these files, and on those that define its layers.
+TRACING_CODE = [
+    *sorted(Path(passes.__file__).parent.glob("*.py")),
+    Path(attention.__file__),
+    Path(operators.__file__),
 ]
-EXPORTERS = {
-    *(f"indextts_export.passes.{name}" for name in PASSES),
-    "indextts_export.networks.attention",
-    "indextts_runtime.kernels.operators",
-}
 
 
 def checkpoint(name):
@@ -82,8 +79,11 @@ def location(name, engine, precision, preset="exact"):
 
 
 def identity(graph, network, spec):
-    """All that a trace depends on. Most traces are alike in both versions, and for several engines."""
-    weights = [(name, x.shape, x.dtype) for name, x in network.state_dict().items()]
+    """Hashes all that a trace depends on. Most traces are alike in both versions, and for several engines."""
+    weights = {
+        name: (x.shape, x.stride(), x.storage_offset(), x.dtype) for name, x in network.state_dict().items()
+    }
+    constants = [x.tolist() for name, x in network.named_buffers() if name not in weights]
     layers = [
         (
             type(layer),
@@ -93,33 +93,79 @@ def identity(graph, network, spec):
         for layer in network.modules()
     ]
     examples = [x.shape for x in graph.example(0).values()]
-    form = spec.inputs, spec.state, spec.outputs, spec.float32_state, examples, weights, layers
-    digest = hashlib.sha256(repr(form).encode())
-    modules = {type(each).__module__ for each in [*graph.network.modules(), *network.modules()]} | EXPORTERS
-    for name in sorted(name for name in modules if name.startswith("indextts_")):
-        digest.update(Path(importlib.util.find_spec(name).origin).read_bytes())
+    form = spec.inputs, spec.state, spec.outputs, spec.float32_state, examples, weights, constants, layers
+    digest = hashlib.sha256(repr((torch.__version__, form)).encode())
+    modules = {type(each).__module__ for each in [*graph.network.modules(), *network.modules()]}
+    layer_code = [
+        Path(sys.modules[name].__file__) for name in sorted(modules) if name.startswith("indextts_")
+    ]
+    for path in [*TRACING_CODE, *layer_code]:
+        digest.update(path.read_bytes())
     return digest.hexdigest()[:24]
 
 
-def trace_once(graph, network, spec):
-    """Tracing is slow, so each trace is kept, without the weights that export puts into it."""
+def kept_trace(suffix, write, graph, network, spec):
+    """Returns the path of the graph's trace, which `write` makes the first time."""
+    kept = BUILD / "traces" / f"{identity(graph, network, spec)}{suffix}"
+    with FileLock(f"{kept}.lock"):
+        if not kept.exists():
+            write(partial := kept.with_suffix(f".partial{suffix}"))
+            partial.rename(kept)
+    return kept
+
+
+def kept_onnx(graph, network, spec):
     from onnxscript import ir
 
-    kept = BUILD / "traces" / f"{identity(graph, network, spec)}.onnx"
-    with FileLock(kept.with_suffix(".lock")):
-        if not kept.exists():
-            model = trace_to_onnx(graph, network, spec)
-            for name in traced_weights(network).keys() & model.graph.initializers.keys():
-                value = model.graph.initializers[name]
-                shape = value.const_value.shape
-                value.const_value = ir.ExternalTensor("absent", 0, 0, value.dtype, shape=shape, name=name)
-            ir.save(model, partial := kept.with_suffix(".partial"), format="protobuf")
-            partial.rename(kept)
-    return ir.load(kept)
+    def write(path):
+        model = trace_to_onnx(graph, network, spec)
+        for name in traced_weights(network).keys() & model.graph.initializers.keys():
+            value = model.graph.initializers[name]
+            shape = value.const_value.shape
+            value.const_value = ir.ExternalTensor("absent", 0, 0, value.dtype, shape=shape, name=name)
+        ir.save(model, path)
+
+    return ir.load(kept_trace(".onnx", write, graph, network, spec))
+
+
+def kept_program(graph, network, spec):
+    """Returns the path of the program's archive, since torch is slow to load one and to save it again."""
+
+    def write(path):
+        torch.export.save(trace_to_program(graph, network, spec), whole := path.with_suffix(".whole.pt2"))
+        copy_archive(whole, path, dict.fromkeys(weight_entries(whole), b""))
+        whole.unlink()
+
+    return kept_trace(".pt2", write, graph, network, spec)
+
+
+def write_kept_program(kept, weights, path):
+    storages = {entry: weights[name].untyped_storage() for entry, name in weight_entries(kept).items()}
+    contents = {
+        entry: torch.empty(0, dtype=torch.uint8).set_(x).numpy().data for entry, x in storages.items()
+    }
+    copy_archive(kept, path, contents)
+
+
+def weight_entries(path):
+    """Maps each entry of a program's archive that holds a weight's storage to that weight's name."""
+    with ZipFile(path) as archive:
+        (index,) = [name for name in archive.namelist() if name.endswith("_weights_config.json")]
+        weights = json.loads(archive.read(index))["config"]
+    return {str(Path(index).with_name(each["path_name"])): name for name, each in weights.items()}
+
+
+def copy_archive(source, destination, replaced):
+    with ZipFile(source) as old, ZipFile(destination, "w") as new:
+        for entry in old.namelist():
+            new.writestr(ZipInfo(entry), replaced[entry] if entry in replaced else old.read(entry))
 
 
 def keeping_traces():
-    return mock.patch.object(graph_file, "trace_to_onnx", trace_once)
+    """Makes export keep each trace between runs, without the weights that it then puts in."""
+    return mock.patch.multiple(
+        graph_file, trace_to_onnx=kept_onnx, trace_to_program=kept_program, write_program=write_kept_program
+    )
 
 
 def target_of(engine="onnxruntime", precision="float32", preset="exact"):
@@ -158,4 +204,5 @@ def export_all(engine, precision, preset, *names):
 
 
 if __name__ == "__main__":
-    export_all(*sys.argv[1:])
+    with mock.patch.object(tracers, "usable_cores", lambda: 1):  # Other tests need the other cores.
+        export_all(*sys.argv[1:])

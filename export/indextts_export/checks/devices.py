@@ -5,6 +5,7 @@ Each engine is imported only when it is chosen, because an export needs no other
 
 import torch
 
+from indextts_runtime.engines.host_cpu import usable_cores
 from indextts_runtime.engines.interface import Device
 
 from ..graphs.target import Target
@@ -15,7 +16,7 @@ def checking_device(target: Target) -> Device | None:
     if target.engine == "torch" and target.device == "cuda" and torch.cuda.is_available():
         from indextts_runtime.engines.torch_program import TorchDevice
 
-        return TorchDevice("cuda")
+        return TorchDevice("cuda", threads=_threads())
     if target.engine != "torch" and target.precision == "bfloat16":
         return None
     return cpu_device(target)
@@ -26,7 +27,12 @@ def cpu_device(target: Target) -> Device:
     if target.engine == "torch":
         from indextts_runtime.engines.torch_program import TorchDevice
 
-        return TorchDevice("cpu")
+        return TorchDevice("cpu", threads=_threads())
     from indextts_runtime.engines.onnx_cpu import OnnxCpu
 
-    return OnnxCpu()
+    return OnnxCpu(threads=_threads())
+
+
+def _threads() -> int:
+    """Returns how many threads a device may use, which OMP_NUM_THREADS and the tracers can lower."""
+    return min(torch.get_num_threads(), usable_cores())

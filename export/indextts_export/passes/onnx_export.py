@@ -29,9 +29,8 @@ def to_onnx(graph: Graph, program: torch.export.ExportedProgram, functions: Onnx
     return model
 
 
-def write_onnx(traced: ir.Model, weights: Mapping[str, torch.Tensor], path: Path, kernels: bool) -> None:
-    """Saves the model with `weights` in place of those it was traced with. They go in `<path>.data`."""
-    model = traced.clone()
+def write_onnx(model: ir.Model, weights: Mapping[str, torch.Tensor], path: Path, kernels: bool) -> None:
+    """Puts `weights` into the model, optimises it in place, and saves it. They go in `<path>.data`."""
     for name, value in model.graph.initializers.items():
         if name in weights:
             value.const_value = ir.tensor(weights[name], name=name)

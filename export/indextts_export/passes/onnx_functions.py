@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+from onnx_ir.passes.common import DeduplicateInitializersPass, LiftConstantsToInitializersPass
 from onnxscript import ir, optimizer
 from torch import Tensor, nn
 
@@ -102,12 +103,15 @@ class OnnxFunctionCall(nn.Module):
 
 
 def _function_body(model: ir.Model) -> ir.Graph:
-    """Returns the model's graph without shapes, and with its constants folded once for all its calls."""
+    """Returns the model's graph without shapes, and with its constants merged once for all its calls."""
     body = model.graph
     assert not body.initializers
-    _forget_shapes(body)  # The names of its axes mean something else in the caller.
+    for value in [*body.inputs, *(value for node in body for value in node.outputs)]:
+        value.shape = None  # The names of its axes mean something else in the caller.
     optimizer.fold_constants(model)
     optimizer.remove_unused_nodes(model)
+    LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+    DeduplicateInitializersPass()(model)
     for name in list(body.initializers):  # A function can have none.
         folded = body.initializers.pop(name)
         constant = ir.node("Constant", [], {"value": folded.const_value})
@@ -116,11 +120,6 @@ def _function_body(model: ir.Model) -> ir.Graph:
     for node in body:
         node.metadata_props.clear()
     return body
-
-
-def _forget_shapes(graph: ir.Graph) -> None:
-    for value in [*graph.inputs, *(value for node in graph for value in node.outputs)]:
-        value.shape = None
 
 
 def _dynamic_axes(x: Tensor) -> list[int]:

@@ -5,8 +5,9 @@ The ONNX modules are imported only where they are used, because a torch export n
 
 import gc
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -18,6 +19,18 @@ from torch.utils._pytree import tree_map_only
 from indextts_runtime.manifest.specs import GraphSpec
 
 from ..graphs.graph import Axis, Graph, sized
+
+REPEATS_WORTH_CACHING = 8  # Weights for each distinct shape, which a stack of three layers has.
+
+
+def load_tracer(with_onnx: bool) -> None:
+    """Loads what torch would load for the first trace, so that processes forked later share it."""
+    with tracing():
+        trace_module(nn.Identity(), (torch.zeros(2),), None)
+    if with_onnx:
+        from .onnx_conversion import OPSET, operator_registry
+
+        operator_registry(opset_version=OPSET)
 
 
 def trace_to_onnx(graph: Graph, network: nn.Module, spec: GraphSpec) -> Any:
@@ -35,6 +48,12 @@ def trace_to_program(graph: Graph, network: nn.Module, spec: GraphSpec) -> Expor
     program = trace(graph, network, spec)
     strip_compiler_metadata(program)
     return program
+
+
+def write_program(program: ExportedProgram, weights: Mapping[str, torch.Tensor], path: Path) -> None:
+    """Saves the program with `weights` in place of those that it was traced with."""
+    program.state_dict.update(weights)
+    torch.export.save(program, path)
 
 
 def traced_weights(network: nn.Module) -> dict[str, torch.Tensor]:
@@ -76,8 +95,10 @@ def trace(graph: Graph, network: nn.Module, spec: GraphSpec) -> ExportedProgram:
 
 
 def trace_module(module: nn.Module, example: tuple[Any, ...], dynamic_shapes: Any) -> ExportedProgram:
-    """Calls `torch.export` without its cache of fake tensors, which costs more than it saves here."""
-    with mock.patch("torch._dynamo.config.fake_tensor_cache_enabled", False):
+    """Calls `torch.export`. Its cache of fake tensors is slow to fill, and pays only if layers repeat."""
+    shapes = [weight.shape for weight in module.parameters()]
+    has_repeats = len(shapes) > REPEATS_WORTH_CACHING * len(set(shapes))
+    with mock.patch("torch._dynamo.config.fake_tensor_cache_enabled", has_repeats):
         return torch.export.export(module, example, dynamic_shapes=dynamic_shapes)
 
 

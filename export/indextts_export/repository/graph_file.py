@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import torch
 from torch import nn
 
 from indextts_runtime.manifest.specs import GraphSpec
@@ -15,7 +15,7 @@ from ..graphs.target import Target
 from ..networks.attention import CachedAttention
 from ..passes.lowering import lower, lowering_for
 from ..passes.number_formats import cast_to_format, format_of
-from ..passes.tracing import trace_to_onnx, trace_to_program, traced_weights, tracing
+from ..passes.tracing import trace_to_onnx, trace_to_program, traced_weights, tracing, write_program
 
 
 def describe(graph: Graph, target: Target) -> GraphSpec:
@@ -46,10 +46,16 @@ def write_graph_file(graph: Graph, target: Target, path: Path) -> GraphSpec:
     network = cast_to_format(lowered, format_of(graph, target), keep_float32=graph.float32_layers)
     spec = describe(graph, target)
     with tracing():
+        traced = _trace(graph, network, spec, target)
         if target.engine == "torch":
-            torch.export.save(trace_to_program(graph, network, spec), path)
+            write_program(traced, network.state_dict(keep_vars=True), path)
         else:
-            _save_onnx(graph, network, spec, target, path)
+            from ..passes.onnx_export import write_onnx  # A torch export needs no ONNX package.
+
+            model = traced if graph.traces is None else traced.clone()
+            write_onnx(model, traced_weights(network), path, spec.cpu_kernels)
+    if spec.cpu_kernels:
+        copy_libraries(path.parent)
     return replace(spec, weight_bytes=sum(weight.nbytes for weight in network.state_dict().values()))
 
 
@@ -60,14 +66,11 @@ def _float32_state(graph: Graph) -> list[str]:
     return [name for i, name in enumerate(graph.state) if attention[i // 2] in graph.float32_layers]
 
 
-def _save_onnx(graph: Graph, network: nn.Module, spec: GraphSpec, target: Target, path: Path) -> None:
-    from ..passes.onnx_export import write_onnx  # It is imported here, as a torch export needs no ONNX.
-
+def _trace(graph: Graph, network: nn.Module, spec: GraphSpec, target: Target) -> Any:
+    """Returns a torch program or an ONNX model, which may hold the weights of a graph that shares it."""
     traces = {} if graph.traces is None else graph.traces
-    weight_shapes = [weight.shape for weight in network.state_dict().values()]
-    key = f"{target}{weight_shapes}{spec.float32_layers}{spec.cpu_kernels}"
+    layouts = [(weight.shape, weight.stride()) for weight in network.state_dict().values()]
+    key = f"{target}{layouts}{spec.float32_layers}{spec.cpu_kernels}"
     if key not in traces:
-        traces[key] = trace_to_onnx(graph, network, spec)
-    write_onnx(traces[key], traced_weights(network), path, spec.cpu_kernels)
-    if spec.cpu_kernels:
-        copy_libraries(path.parent)
+        traces[key] = (trace_to_program if target.engine == "torch" else trace_to_onnx)(graph, network, spec)
+    return traces[key]

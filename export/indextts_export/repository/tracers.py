@@ -1,4 +1,4 @@
-"""Traces and saves graphs side by side, as each takes one core for up to a minute.
+"""Traces and saves graphs side by side, as each takes one core for seconds.
 
 The tracers are forked, and so share the weights. They only write files: the parent checks each graph, and
 writes it again itself if its tracer has failed.
@@ -18,36 +18,48 @@ from indextts_runtime.manifest.specs import GraphSpec
 
 from ..graphs.graph import Graph
 from ..graphs.target import Target
+from ..passes.tracing import load_tracer
 from ..processes import end_with_parent
-from ..resources import FULL_SIZE_BYTES, GIGABYTE, MEMORY_PER_BYTE, memory_bytes
+from ..resources import GIGABYTE, MEMORY_PER_BYTE, memory_bytes
 from .graph_file import describe, write_graph_file
 
-# The parent's float64 references use the other cores. A few graphs take most of the time, so few tracers do.
-CORES_PER_TRACER = 4
+# A few graphs take most of the time, so more tracers would idle.
 MOST_TRACERS = 6
-TRACER_BYTES = 6 * GIGABYTE  # The largest graph's weights are copied twice while they are saved.
+# With larger weights than these, the parent's float64 references need most of the cores.
+SMALL_BYTES = GIGABYTE // 4
+CORES_PER_LARGE_TRACER = 4
 
 _graphs: dict[str, Graph] = {}  # A tracer inherits these, as networks are too large to send.
 
 
-def tracer_count() -> int:
-    spare_bytes = memory_bytes() - int(MEMORY_PER_BYTE * FULL_SIZE_BYTES)
-    return max(0, min(usable_cores() // CORES_PER_TRACER, spare_bytes // TRACER_BYTES, MOST_TRACERS))
+def tracer_count(weight_bytes: int) -> int:
+    """Returns how many tracers this machine has room for, given the size of all the graphs' weights."""
+    cores = usable_cores()
+    if cores == 1:
+        return 0
+    if weight_bytes > SMALL_BYTES:
+        cores //= CORES_PER_LARGE_TRACER
+    # A tracer copies its graph's weights twice, and no graph of a large part has more than half of them.
+    process_bytes = weight_bytes + GIGABYTE
+    spare_bytes = memory_bytes() - int(MEMORY_PER_BYTE * process_bytes)
+    return max(0, min(cores, spare_bytes // process_bytes, MOST_TRACERS))
 
 
 @contextmanager
 def traced_ahead(graphs: list[Graph], target: Target, root: Path) -> Iterator[Callable[[Graph], GraphSpec]]:
     """Yields a function that returns a graph's entry in the manifest once its file is written."""
-    # Graphs that share a trace need only one, which the parent keeps.
-    ahead = {graph.name: graph for graph in graphs if graph.traces is None or target.engine == "torch"}
-    count = min(tracer_count(), len(ahead))
+    # The longest traces start first. Graphs that share a trace need only one, which the parent keeps.
+    by_length = sorted(graphs, key=lambda graph: -len(list(graph.network.modules())))
+    ahead = {graph.name: graph for graph in by_length if graph.traces is None}
+    weight_bytes = sum(weight.nbytes for graph in graphs for weight in graph.network.parameters())
+    count = min(tracer_count(weight_bytes), len(ahead))
     if not count:
         yield lambda graph: _write(graph, target, root)
         return
+    load_tracer(with_onnx=target.engine != "torch")
     pool = ProcessPoolExecutor(count, get_context("fork"), initializer=_start_tracer, initargs=(ahead,))
-    with warnings.catch_warnings(
-        action="ignore", category=DeprecationWarning
-    ):  # It is about torch's threads.
+    # The warning is about forking with torch's threads.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         futures = {name: pool.submit(_trace, name, target, root) for name in ahead}
 
     def written(graph: Graph) -> GraphSpec:
@@ -55,9 +67,13 @@ def traced_ahead(graphs: list[Graph], target: Target, root: Path) -> Iterator[Ca
             return futures[graph.name].result()
         return _write(graph, target, root)
 
+    threads = torch.get_num_threads()
+    # A thread that shared its core with a tracer would keep the others spinning.
+    torch.set_num_threads(max(1, min(threads, usable_cores() - count)))
     try:
         yield written
     finally:
+        torch.set_num_threads(threads)
         pool.shutdown(cancel_futures=True)
 
 

@@ -28,7 +28,7 @@ def graphs():
 def test_tracers_write_the_graphs_and_the_parent_covers_for_one_that_crashes(
     tmp_path, monkeypatch, engine, crashes
 ):
-    monkeypatch.setattr(tracers, "tracer_count", lambda: 0)
+    monkeypatch.setattr(tracers, "tracer_count", lambda _: 0)
     alone = write_part(graphs(), Target(engine), tmp_path / "alone")
     parent, write, in_parent = os.getpid(), tracers.write_graph_file, []
 
@@ -40,7 +40,7 @@ def test_tracers_write_the_graphs_and_the_parent_covers_for_one_that_crashes(
         return write(graph, *arguments)
 
     monkeypatch.setattr(tracers, "write_graph_file", noting)
-    monkeypatch.setattr(tracers, "tracer_count", lambda: 2)
+    monkeypatch.setattr(tracers, "tracer_count", lambda _: 2)
     together = write_part(graphs(), Target(engine), tmp_path / "together")
 
     assert together["graphs"] == alone["graphs"] and together["files"].keys() == alone["files"].keys()
@@ -48,9 +48,18 @@ def test_tracers_write_the_graphs_and_the_parent_covers_for_one_that_crashes(
 
 
 @pytest.mark.parametrize(
-    ("cores", "gigabytes", "count"), [(2, 64, 0), (16, 128, 4), (16, 12, 0), (64, 20, 2)]
+    ("cores", "gigabytes", "weights", "count"),
+    [
+        (2, 64, 5, 0),
+        (16, 128, 5, 4),
+        (16, 12, 5, 0),
+        (64, 20, 5, 2),
+        (1, 8, 0, 0),
+        (2, 8, 0, 2),
+        (8, 2, 0, 0),
+    ],
 )
-def test_their_number_follows_the_cores_and_the_memory(monkeypatch, cores, gigabytes, count):
+def test_their_number_follows_the_cores_and_the_memory(monkeypatch, cores, gigabytes, weights, count):
     monkeypatch.setattr(tracers, "usable_cores", lambda: cores)
     monkeypatch.setattr(tracers, "memory_bytes", lambda: gigabytes * GIGABYTE)
-    assert tracers.tracer_count() == count
+    assert tracers.tracer_count(weights * GIGABYTE) == count
