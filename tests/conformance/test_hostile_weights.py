@@ -13,6 +13,7 @@ from indextts_export.checkpoint import locate
 from indextts_export.checkpoint.reader import Checkpoint
 from indextts_export.checks.calibration import Calibration
 from indextts_export.checks.devices import cpu_device
+from indextts_export.checks.mixed_precision import choose_float32_layers
 from indextts_export.checks.network_device import NetworkDevice, NetworkEngine
 from indextts_export.checks.reference import in_float64, run
 from indextts_export.checks.tolerances import TOLERANCES
@@ -159,45 +160,51 @@ class OnnxAndTorch(OnnxCpu):
         return super().open(path, spec)
 
 
+def rehearse_rescaled(folder, target):
+    source = Checkpoint(locate.from_directory(exports.checkpoint("rescaled")))
+    return Calibration(*prepare_rehearsal(source, folder, target), target)
+
+
+def largest_error_with(plain, specs, target):
+    """Runs a recorded case with these graphs in place of the plain export's own."""
+    mixed = with_specs(plain, specs, precision=target.precision, preset=target.preset)
+    vars(mixed)["device"] = OnnxAndTorch(threads=1)
+    stages = Stages(mixed)
+    stages.noting = True
+    return max(Run(stages, load_cases("tiny-2.5")["plain"], alone=False).measure().values())
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "targets",
-    [[("torch", "float16"), ("tensorrt", "float16")], [("onnxruntime", "float32", "int8")]],
-    ids=["float16", "int8"],
-)
-def test_a_rescaled_checkpoint_keeps_its_few_wide_layers_and_matches_the_recordings(
-    repository, checkpoint, tmp_path, capsys, targets
+def test_in_float16_a_rescaled_checkpoint_keeps_its_few_wide_layers_and_matches_the_recordings(
+    repository, tmp_path, capsys
 ):
-    """The rounding of every graph is simulated. The talker and the flow step are then exported and run."""
-    first, *_ = targets = [exports.target_of(*target) for target in targets]
-    allowed = TOLERANCES["int8"].rounding if first.is_int8 else 0.02
-    source = Checkpoint(locate.from_directory(checkpoint("rescaled")))
-    calibration = Calibration(*prepare_rehearsal(source, tmp_path, first), first)
-
-    assert max(calibration.fit_precision().values()) < allowed
-
+    """The rounding of every graph is simulated, and some graphs are then exported and run."""
+    calibration = rehearse_rescaled(tmp_path, exports.target_of("torch", "float16"))
+    assert max(calibration.fit_precision().values()) < 0.02
     wide = {(graph.name, layer) for graph in calibration.graphs for layer in graph.float32_layers}
-    if first.is_int8:
-        assert {
-            ("gpt", "layers.0.feed_forward.up"),
-            ("semantic_encoder", "w2v_bert.layers.8.before.up"),
-        } <= wide
-    else:
-        assert {("flow_step", f"estimator.transformer.layers.{i}.up") for i in (1, 3)} <= wide
-    assert len(wide) < 20
+    assert {("flow_step", f"estimator.transformer.layers.{i}.up") for i in (1, 3)} <= wide and len(wide) < 20
 
-    graphs = [graph for graph in calibration.graphs if graph.name in ("gpt", "flow_step")]
-    for target in targets:
-        specs = write_graphs(graphs, target, tmp_path / target.engine)
+    for engine, names in {"torch": ["gpt", "flow_step"], "tensorrt": ["gpt"]}.items():
+        target = exports.target_of(engine, "float16")
+        specs = write_graphs([x for x in calibration.graphs if x.name in names], target, tmp_path / engine)
         assert {(name, layer) for name, spec in specs.items() for layer in spec.float32_layers} <= wide
-        if not target.is_int8:
-            assert specs["gpt"].float32_state == ["keys_1", "values_1"]
-            assert "could overflow: estimator.transformer.layers.1.up" in capsys.readouterr().out
-        mixed = with_specs(repository("tiny-2.5"), specs, precision=target.precision, preset=target.preset)
-        vars(mixed)["device"] = OnnxAndTorch(threads=1)
-        on_export = Stages(mixed)
-        on_export.noting = True
-        assert max(Run(on_export, load_cases("tiny-2.5")["plain"], alone=False).measure().values()) < allowed
+        assert specs["gpt"].float32_state == ["keys_1", "values_1"]
+        assert largest_error_with(repository("tiny-2.5"), specs, target) < 0.02
+    assert "could overflow: estimator.transformer.layers.1.up" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_in_int8_it_keeps_the_layers_that_read_its_outliers_and_matches_the_recordings(repository, tmp_path):
+    target = exports.target_of(preset="int8")
+    graphs = {graph.name: graph for graph in rehearse_rescaled(tmp_path, target).graphs}
+    gpt, w2v_bert = (choose_float32_layers(graphs[name], target) for name in ("gpt", "semantic_encoder"))
+    assert "layers.0.feed_forward.up" in gpt.float32_layers
+    assert "w2v_bert.layers.8.before.up" in w2v_bert.float32_layers
+    assert len(gpt.float32_layers) + len(w2v_bert.float32_layers) < 20
+
+    specs = write_graphs([gpt], target, tmp_path / "graphs")
+    assert specs["gpt"].float32_layers == gpt.float32_layers
+    assert largest_error_with(repository("tiny-2.5"), specs, target) < TOLERANCES["int8"].rounding
 
 
 @pytest.mark.parametrize(

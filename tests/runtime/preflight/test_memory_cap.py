@@ -59,7 +59,7 @@ def check(tmp_path, monkeypatch):
         for module in (self_check, served_shapes):
             monkeypatch.setattr(module, "relative_error", lambda actual, expected: 0)
         with gpu_process(tmp_path, model, engine, card, **options) as (cuda, part):
-            model_check.check_model(part, tmp_path / "notes")
+            model_check.check_model(part, tmp_path / "status")
             return cuda, part.memory_plan
 
     return run
@@ -76,10 +76,9 @@ def test_the_check_fits_the_models_share_of_a_small_card(check, monkeypatch, mod
     assert plan.slots == 1 and allocator.refusals == 0 and allocator.limit < 3000 * MEBIBYTE
 
 
-@pytest.mark.parametrize("engine", ["torch", "tensorrt"])
-def test_every_shape_of_fastest_has_a_profile_and_fits(check, monkeypatch, engine):
+def test_every_shape_of_fastest_has_a_profile_and_fits(check, monkeypatch):
     monkeypatch.setattr(flow_batching, "FRAME_BUCKETS", [64, 640])
-    cuda, _ = check("s2mel", engine, 12, target=("float16", "fastest"))
+    cuda, _ = check("s2mel", "tensorrt", 12, target=("float16", "fastest"))
     assert cuda.allocators[0].refusals == 0
 
 

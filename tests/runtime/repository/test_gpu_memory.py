@@ -9,6 +9,7 @@ import pytest
 
 from indextts_export.companions.chatterbox import MAX_TOKENS
 from indextts_export.companions.personaplex import MAX_FRAMES
+from indextts_runtime.acoustic import flow_batching
 from indextts_runtime.acoustic.s2mel import S2Mel
 from indextts_runtime.acoustic.timing import frame_count, most_frames
 from indextts_runtime.acoustic.vocoder import Vocoder, VocoderRequest
@@ -136,8 +137,10 @@ def with_least_memory(part):
 
 
 @pytest.mark.parametrize(("setup", "model", "engine"), CASES)
-def test_a_process_keeps_to_its_share(tmp_path, setup, model, engine):
+def test_a_process_keeps_to_its_share(tmp_path, monkeypatch, setup, model, engine):
     card, options = SETUPS[setup]
+    if "name" in options or "target" in options:  # Another network is slow to measure at every bucket.
+        monkeypatch.setattr(flow_batching, "FRAME_BUCKETS", [64, 384, 640, 1792])
     if engine == "tensorrt" and (least := options.get("device_memory_mb")):  # Its contexts come on top.
         options = {"device_memory_mb": least + (160 if least < 8000 else 270)}
     with gpu_process(tmp_path, model, engine, card, **options) as (cuda, repository):

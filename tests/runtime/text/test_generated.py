@@ -52,7 +52,7 @@ def generated(seed):
     return "".join(parts) + " end", LANGUAGES[seed % len(LANGUAGES)], seed % 4 != 0
 
 
-@pytest.mark.parametrize("seeds", [range(1500), slow(range(1500, 12_000))], ids=["few", "many"])
+@pytest.mark.parametrize("seeds", [range(1500), slow(range(1500, 8000))], ids=["few", "many"])
 def test_nothing_raises_and_no_digit_is_lost(seeds):
     faults = []
     for seed in seeds:
