@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from indextts_client import Client, IndexTTSError, Unavailable
+from indextts_protocol import VERSION
 from tests.upgrade.versions import TODAY
 
 pytestmark = pytest.mark.upgrade
@@ -35,6 +37,20 @@ def test_the_released_python_client_gets_the_same_results(release, todays_server
 
 def test_todays_python_client_runs_a_released_program(todays_server, released_results):
     assert run_program(TODAY, todays_server) == released_results
+
+
+@pytest.mark.parametrize("protocol", ["grpc", "http"])
+def test_todays_client_says_that_the_released_server_needs_an_upgrade(released_server, protocol):
+    url = released_server.grpc if protocol == "grpc" else f"http://{released_server.http}"
+    spoken_before = released_server.calls("bigvgan")
+    with Client(url) as client:
+        for call in (lambda: client.speak(TEXT), lambda: list(client.stream(TEXT)), client.voices):
+            with pytest.raises(
+                IndexTTSError, match=f"needs {VERSION} or later; upgrade the server"
+            ) as raised:
+                call()
+            assert not isinstance(raised.value, Unavailable)
+    assert released_server.calls("bigvgan") == spoken_before
 
 
 def test_the_released_command_line_gets_the_same_results(release, released_server, todays_server, tmp_path):
