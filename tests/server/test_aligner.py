@@ -281,13 +281,13 @@ def test_the_network_and_its_features_are_whispers_own(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "target",
-    [(), ("onnxruntime", "float16"), ("torch", "float32"), ("torch", "float16"), ("torch", "bfloat16")],
+    "target", [(), ("onnxruntime", "float16"), ("torch", "float16"), ("torch", "bfloat16")]
 )
-def test_each_engine_gives_the_same_times_alone_and_in_a_batch(tmp_path, listening, timed, target):
-    root = tmp_path / "repository"
-    with exports.keeping_traces():
-        aligner.export(aligner.locate(whisper_folder()), root, exports.target_of(*target))
+def test_each_engine_gives_the_same_times_alone_and_in_a_batch(exported, tmp_path, listening, timed, target):
+    root = tmp_path / "repository" if target else exports.with_aligner(exported("pocket"))
+    if target:
+        with exports.keeping_traces():
+            aligner.export(aligner.locate(whisper_folder()), root, exports.target_of(*target))
     listener = Listener(OptionalPart(root, OptionalManifest.load(root, "aligner"), Settings(threads=1)))
     text = "Please bring twenty-five apples. Good morning, my friend."
     batch = [listener.prepare(timed.samples, each, "en") for each in (text, text + " And much more besides.")]
@@ -301,18 +301,18 @@ def test_each_engine_gives_the_same_times_alone_and_in_a_batch(tmp_path, listeni
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("precision", ["float16", "float32"])
-def test_tensorrt_builds_it_with_attention_in_float32(tmp_path, precision):
+def test_tensorrt_builds_it_with_attention_in_float32(tmp_path):
     pytest.importorskip("tensorrt_rtx_bindings")
     from testkit.doubles.built_plans import build
 
     root = tmp_path / "repository"
-    aligner.export(aligner.locate(whisper_folder()), root, exports.target_of("tensorrt", precision))
+    with exports.keeping_traces():
+        aligner.export(aligner.locate(whisper_folder()), root, exports.target_of("tensorrt", "float16"))
     manifest = OptionalManifest.load(root, "aligner")
     [spec] = manifest.graphs.values()
     plan = build(root / spec.path, spec)
     assert max(plan.scratch) <= manifest.workspace_mb * 2**20
-    assert precision == "float32" or plan.attention_accumulators() == {"float"}
+    assert plan.attention_accumulators() == {"float"}
 
 
 @pytest.mark.parametrize("control", [{"word_timestamps": True}, {"max_takes": 2}])

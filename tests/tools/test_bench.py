@@ -11,13 +11,12 @@ import pytest
 
 from bench.aligner.__main__ import align, measure_made_speech
 from bench.aligner.utterance import Utterance
-from bench.compare import live, word_times
+from bench.compare import live, speech, word_times
 from bench.compare.contenders import TritonServer, without_triton
 from bench.compare.flow_work import flow_work
 from bench.compare.plain_torch import PlainDepformer, PlainEncoder
 from bench.compare.report import STAGES, WHOLE, Report
 from bench.compare.roofline import Roofline
-from bench.compare.speech import add_ratios
 from bench.standard import FIRST_AUDIO, Workload, voice
 from indextts_export.checkpoint.tensor_file import TensorFile
 from indextts_export.graphs.target import Target
@@ -66,7 +65,7 @@ def test_speeds_are_compared_run_by_run_and_written(tmp_path):
     report.figures |= rows | {"peak memory, GiB": {"peer": [6], "fast": [3]}, "talker, s": {"fast": [4, 5]}}
     fast = SimpleNamespace(name="fast", manifest=SimpleNamespace(s2mel=SimpleNamespace(steps=9)))
 
-    add_ratios(report, fast, [SimpleNamespace(name="peer")])
+    speech.add_ratios(report, fast, [SimpleNamespace(name="peer")])
     report.write(tmp_path / "results")
 
     figures = json.loads((tmp_path / "results.json").read_bytes())["figures"]
@@ -101,38 +100,47 @@ def rows_of(table):
 
 
 @pytest.mark.slow
-def test_make_bench_times_speech_in_every_way_and_a_companion(exported, tmp_path):
+def test_make_bench_times_speech_and_a_companion(exported, tmp_path):
     shared = {
         "checkpoint-onnxruntime-float32": "pocket",
         "chatterbox-onnxruntime-float32-exact": "flow_encoder",
     }
     folder = workspace(tmp_path, {f"bench/{place}": exported(name) for place, name in shared.items()})
     options = "--checkpoint pocket/checkpoint --models indextts chatterbox --presets exact --peers --runs 1"
-    output = run_make("bench", f"OPTIONS={options} --clients 2", folder=folder)
+    output = run_make("bench", f"OPTIONS={options} --streamed --loaded", folder=folder)
 
     figures = json.loads((folder / "build/bench/results.json").read_bytes())["figures"]
-    rows = [WHOLE, "first audio, s", "15 s voice, s", "s2mel, % of the limit", "speech per second, 2 clients"]
+    rows = [WHOLE, "s2mel, % of the limit", "talker's codes per second, 8 at once"]
     assert all(figures[row]["exact"][0] > 0 for row in [*rows, "flow encoder, one request, ms"])
     assert set(figures) < set(rows_of(output)) and "Exporting" not in output
 
 
 @pytest.mark.slow
-def test_the_benchmarks_of_live_streams_and_of_word_times(exported, tmp_path, monkeypatch):
+def test_the_benchmarks_other_workloads_in_a_small_form(exported, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, value in {"MOST_LISTENERS": 2, "UTTERANCES": 1, "STAGGER_SECONDS": 0}.items():
         monkeypatch.setattr(live, name, value)
+    # The aligner's export has its own tests, so the shared one is copied in its place.
+    exported_aligner = exports.with_aligner(exported("pocket")) / "aligner"
     monkeypatch.setattr(word_times.aligner, "WHISPER", whisper_folder())
+    monkeypatch.setattr(
+        word_times.aligner, "export", lambda _, to, target: shutil.copytree(exported_aligner, to / "aligner")
+    )
     root = shutil.copytree(exported("pocket"), tmp_path / "repository")
     report, workload = Report({}), Workload(voice(seconds=1), "Good morning.", codes=10, steps=1)
 
     with closing(TritonServer("exact", root)) as server:
+        report.add(WHOLE, "exact", server.time(workload).seconds)
+        report.add(speech.MEMORY_OF_ALL, "exact", server.memory.take_peak())
+        speech.time_stream(report, server, workload)
+        speech.time_long_voice(report, server, workload)
+        speech.time_load(report, server, workload, clients=[2])
         live.time_live_streams(report, server, workload)
-    with exports.keeping_traces():
-        word_times.time_word_times(report, root, Target(), workload, runs=1)
+    word_times.time_word_times(report, root, Target(), workload, runs=1)
 
     assert report.median("live streams with no listener dry", "exact") in (0, 1, 2)
-    assert report.median("first audio at that load, median, s", "exact") > 0
-    assert report.median("the aligner, s", "exact") > 0
+    rows = ["first audio, s", "15 s voice, s", "speech per second, 2 clients", "the aligner, s"]
+    assert all(report.median(row, "exact") > 0 for row in [*rows, "first audio at that load, median, s"])
 
 
 @pytest.mark.slow
