@@ -5,7 +5,7 @@ import copy
 import json
 import warnings
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 from itertools import pairwise
 from typing import Any, Literal, Self, TypeVar, Unpack
 
@@ -21,23 +21,17 @@ Unit = Literal["sentence", "clause"]
 DEFAULT_URL = "127.0.0.1:8001"
 
 
-class AsyncStream:
+class AsyncStream(AsyncIterator[Speech], AbstractAsyncContextManager["AsyncStream"]):
     """The chunks of one utterance. Leaving its `async with` cancels the rest."""
 
     def __init__(self, chunks: AsyncGenerator[Speech, None]) -> None:
         self._chunks = chunks
-
-    def __aiter__(self) -> Self:
-        return self
 
     async def __anext__(self) -> Speech:
         return await anext(self._chunks)
 
     async def aclose(self) -> None:
         await self._chunks.aclose()
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
@@ -210,11 +204,8 @@ class AsyncClient:
         """Returns the tensors and the timeout. The server gets the timeout too, as HTTP cannot cancel."""
         if controls.get("timeout_seconds") is None:
             controls = controls | {"timeout_seconds": self._timeout}
-        inputs = speech_inputs(text, controls)
         seconds = controls.get("timeout_seconds")
-        if not seconds or seconds < 0:
-            return inputs, None
-        return inputs, seconds
+        return speech_inputs(text, controls), seconds if seconds and seconds > 0 else None
 
     async def _voices(self, action: str, inputs: Tensors) -> list[Voice]:
         outputs = await self._ask("voices", inputs | {"action": string("action", action)})

@@ -39,20 +39,16 @@ class Defaults(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, ("defaults", *first["loc"])))
-            raise InvalidRequest(
-                f"{place}: {first['msg']}; the names are {', '.join(cls.model_fields)}", "defaults"
-            ) from None
+            message = f"{place}: {first['msg']}; the names are {', '.join(cls.model_fields)}"
+            raise InvalidRequest(message, "defaults") from None
 
     @classmethod
     def of_options(cls, options: Iterable[str]) -> Self:
         """Takes each as NAME=VALUE. An emotion's weights have commas between them."""
-        pairs = (option.partition("=") for option in options)
-        return cls.of(
-            {
-                name: value.strip("[]").split(",") if name == "emo_vector" else value
-                for name, _, value in pairs
-            }
-        )
+        values: dict[str, Any] = {}
+        for name, _, value in (option.partition("=") for option in options):
+            values[name] = value.strip("[]").split(",") if name == "emo_vector" else value
+        return cls.of(values)
 
     @classmethod
     def of_voice(cls, notes: Mapping[str, str]) -> Self:
@@ -68,6 +64,5 @@ class Defaults(BaseModel):
     def over(self, base: Self) -> Self:
         """Lays these defaults over `base`. An emotion replaces that of `base` as a whole."""
         replaced = EMOTION_FIELDS if self.given().keys() & EMOTION_FIELDS - {"emo_alpha"} else set()
-        return self.model_copy(
-            update={k: v for k, v in base.given().items() if k not in replaced} | self.given()
-        )
+        inherited = {name: value for name, value in base.given().items() if name not in replaced}
+        return self.model_copy(update=inherited | self.given())

@@ -12,7 +12,7 @@ import numpy as np
 
 from indextts_protocol.speech import Segment, Transcript, Word
 
-from .audio.formats import AudioFormat, Encoding
+from .audio.formats import AudioFormat, Encoding, container_of
 from .captions import subtitles
 from .files import write_whole, writing_whole
 
@@ -82,17 +82,15 @@ class Speech:
         """Writes the format that the extension names. An older file is replaced only by a whole one."""
         from .audio.writer import encode_into
 
-        audio_format = AudioFormat.of_file(Path(path), sample_rate, encoding, loudness, bit_rate, peak)
+        audio_format = AudioFormat(container_of(Path(path)), sample_rate, encoding, loudness, bit_rate, peak)
         with writing_whole(Path(path)) as file:
             encode_into(file, [self.samples], self.sample_rate, audio_format)
 
     def save_subtitles(self, path: str | PathLike[str]) -> None:
         """Writes SRT or WebVTT, by the path's extension: short cues with words, or else one to a segment."""
         kind = subtitles.kind_of(Path(path))
-        write_whole(
-            Path(path),
-            subtitles.write(self.details["segments"], kind, self.details.get("words", ())).encode(),
-        )
+        content = subtitles.write(self.details["segments"], kind, self.details.get("words", ()))
+        write_whole(Path(path), content.encode())
 
 
 @dataclass(frozen=True)
@@ -118,9 +116,8 @@ class Reading:
             [each.decode() for each in outputs[name]] for name in ("typed", "spoken", "lang_code", "warnings")
         )
         transcripts = map(Transcript.decode, outputs.get("transcripts", []))
-        return cls(
-            [ReadSegment(*each) for each in zip_longest(typed, spoken, transcripts)], language, warnings
-        )
+        segments = [ReadSegment(*each) for each in zip_longest(typed, spoken, transcripts)]
+        return cls(segments, language, warnings)
 
 
 @dataclass(frozen=True)
@@ -159,9 +156,9 @@ class ServerInfo:
     url: str
     triton_version: str
     emotion_text: bool
-    aligner: bool = False
-    release: str = ""
-    model: str = ""  # This names the weights and the preset.
+    aligner: bool
+    release: str
+    model: str  # This names the weights and the preset.
 
 
 def _with_silences(speech: np.ndarray, silences: list[list[int]]) -> np.ndarray:

@@ -3,7 +3,8 @@
 import asyncio
 import os
 import threading
-from collections.abc import Coroutine, Generator, Mapping, Sequence
+from collections.abc import Coroutine, Generator, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar, Unpack
@@ -17,23 +18,17 @@ from .transports.base import Tls
 T = TypeVar("T")
 
 
-class Stream:
+class Stream(Iterator[Speech], AbstractContextManager["Stream"]):
     """The chunks of one utterance. Leaving its `with`, or dropping it, cancels the rest."""
 
     def __init__(self, chunks: Generator[Speech, None, None]) -> None:
         self._chunks = chunks
-
-    def __iter__(self) -> Self:
-        return self
 
     def __next__(self) -> Speech:
         return next(self._chunks)
 
     def close(self) -> None:
         self._chunks.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from indextts_client import AudioFormat, Tls
 from indextts_client.async_client import DEFAULT_URL, AsyncClient
+from indextts_client.audio.formats import container_of
 from indextts_client.controls import CLIP_OF, CONTROLS
 
 from ..bulk.directions import EMOTION_KEYS, option_controls
@@ -51,16 +52,17 @@ def text_of(arguments: Namespace) -> str:
     return decode(sys.stdin.buffer.read(), "standard input", arguments.text_encoding)
 
 
-def format_options(arguments: Namespace) -> dict[str, Any]:
-    return {
-        name: vars(arguments)[name] for name in ("sample_rate", "encoding", "loudness", "bit_rate", "peak")
-    }
+def format_in(container: str, arguments: Namespace) -> AudioFormat:
+    """Returns the format that the audio options give in this container."""
+    names = ("sample_rate", "encoding", "loudness", "bit_rate", "peak")
+    with as_mistake():
+        return AudioFormat(container, **{name: vars(arguments)[name] for name in names})
 
 
 def output_format(arguments: Namespace, path: Path) -> AudioFormat:
     """Returns the format of an output file, and checks that the file can be written."""
     with as_mistake():
-        audio_format = AudioFormat.of_file(path, **format_options(arguments))
+        audio_format = format_in(container_of(path), arguments)
     require_writable(path)
     return audio_format
 

@@ -25,7 +25,7 @@ from ..console import progress_bar, warn
 from ..errors import CommandError, as_mistake
 from ..files.chapters import divide
 from ..files.user_paths import require_clip, require_writable
-from .arguments import controls_of, format_options, output_format, server_urls, text_of, tls_of
+from .arguments import controls_of, format_in, output_format, server_urls, text_of, tls_of
 
 
 class Narration:
@@ -93,14 +93,11 @@ def run(arguments: Namespace) -> None:
                     encode_into(file, parts, MODEL_RATE, audio_format)
         elapsed = time.monotonic() - began
     if arguments.subtitles:
-        write_whole(
-            arguments.subtitles,
-            narration.timeline.subtitles(subtitles.kind_of(arguments.subtitles), by_words=True),
-        )
+        kind = subtitles.kind_of(arguments.subtitles)
+        write_whole(arguments.subtitles, narration.timeline.subtitles(kind, by_words=True))
     if arguments.word_timestamps:
-        write_whole(
-            words_path(arguments.subtitles if to_stdout else arguments.output), narration.timeline.words()
-        )
+        beside = arguments.subtitles if to_stdout else arguments.output
+        write_whole(words_path(beside), narration.timeline.words())
 
     for warning in narration.warnings:
         warn(warning)
@@ -121,8 +118,7 @@ def _file_format(arguments: Namespace) -> AudioFormat:
 def _stream_format(arguments: Namespace) -> AudioFormat:
     if sys.stdout.isatty():
         raise CommandError("-o - writes audio to standard output; pipe it to a player or a file")
-    with as_mistake():
-        return AudioFormat(arguments.format or "wav", **format_options(arguments))
+    return format_in(arguments.format or "wav", arguments)
 
 
 def _write_to_stdout(parts: Iterable[np.ndarray], audio_format: AudioFormat) -> None:

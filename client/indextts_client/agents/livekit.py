@@ -68,8 +68,7 @@ class _Stream(tts.SynthesizeStream):
                     if isinstance(part, bytes):
                         output_emitter.push(part)
                     else:
-                        output_emitter.push_timed_transcript(
-                            [TimedString(x.text, x.start, x.end) for x in part]
-                        )
+                        words = [TimedString(word.text, word.start, word.end) for word in part]
+                        output_emitter.push_timed_transcript(words)
         except IndexTTSError as error:
             raise APIError(str(error), retryable=not isinstance(error, InvalidRequest)) from error

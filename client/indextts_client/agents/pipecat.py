@@ -27,10 +27,8 @@ class IndexTTSService(TTSService):
         **kwargs: Any,
     ) -> None:
         """Makes the service. `options` are more fields of `session.config`, such as `speed`."""
-        kwargs = {
-            "text_aggregation_mode": TextAggregationMode.TOKEN,
-            "stop_frame_timeout_s": IDLE_SECONDS,
-        } | kwargs
+        kwargs.setdefault("text_aggregation_mode", TextAggregationMode.TOKEN)
+        kwargs.setdefault("stop_frame_timeout_s", IDLE_SECONDS)
         settings = TTSSettings(model="indextts", voice=voice, language=language)
         super().__init__(push_text_frames=False, push_start_frame=True, settings=settings, **kwargs)
         self.options = options or {}

@@ -64,9 +64,8 @@ class Gateway:
             self._has_aligner = None  # The server may come back as another export.
             raise
         except aiohttp.ClientResponseError as error:
-            raise ERRORS.get(error.status, ServerError)(
-                f"{self._url} answered {error.status} {error.message}"
-            ) from None
+            message = f"{self._url} answered {error.status} {error.message}"
+            raise ERRORS.get(error.status, ServerError)(message) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unavailable(f"no gateway answers at {self._url} ({error})") from None
 
@@ -74,9 +73,8 @@ class Gateway:
 async def _write(socket: aiohttp.ClientWebSocketResponse, texts: AsyncIterable[str | None]) -> None:
     with suppress(ConnectionError):  # The reader learns why the gateway has hung up.
         async for text in texts:
-            await socket.send_json(
-                {"type": "input.flush"} if text is None else {"type": "input.text", "text": text}
-            )
+            message = {"type": "input.flush"} if text is None else {"type": "input.text", "text": text}
+            await socket.send_json(message)
         await socket.send_json({"type": "input.done"})
 
 
@@ -87,11 +85,8 @@ async def _read(
     sentence = _Sentence("", 0)
     async for frame in socket:
         message = json.loads(frame.data) if frame.type == aiohttp.WSMsgType.TEXT else {}
-        audio = (
-            frame.data
-            if frame.type == aiohttp.WSMsgType.BINARY
-            else base64.b64decode(message.get("audio_b64", ""))
-        )
+        is_binary = frame.type == aiohttp.WSMsgType.BINARY
+        audio = frame.data if is_binary else base64.b64decode(message.get("audio_b64", ""))
         if audio:
             seconds += len(audio) / SAMPLE_BYTES / sample_rate
             yield audio

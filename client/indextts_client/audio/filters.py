@@ -1,4 +1,4 @@
-"""Wraps FFmpeg's filters and soxr as steps that take audio chunk by chunk."""
+"""Wraps FFmpeg's filters as steps that take audio chunk by chunk."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -6,7 +6,6 @@ from typing import Protocol
 
 import av
 import numpy as np
-import soxr
 
 NOTHING = np.zeros(0, np.float32)
 
@@ -72,11 +71,6 @@ class Tempo:
         result = self._filter(samples, last)
         self._given += len(result)
         return result
-
-
-def resampler(source_rate: int, rate: int) -> Step:
-    stream = soxr.ResampleStream(source_rate, rate, 1)
-    return lambda samples, last: stream.resample_chunk(samples, last)
 
 
 def audio_frames(samples: np.ndarray, kind: str, rate: int, position: int) -> Iterator[av.AudioFrame]:

@@ -96,56 +96,25 @@ class AudioFormat:
         encodings, rates = self.facts.encodings, self.facts.rates
         if self.encoding and self.encoding not in encodings:
             allowed = " or ".join(encodings) or "left out"
-            raise InvalidRequest(
-                f"encoding must be {allowed} for {self.container}, not {self.encoding}", "encoding"
-            )
-        if self.sample_rate is not None and self.sample_rate not in rates:
-            allowed = "8000 to 48000" if isinstance(rates, range) else "one of " + ", ".join(map(str, rates))
-            raise InvalidRequest(
-                f"sample_rate must be {allowed} for {self.container}, not {self.sample_rate}", "sample_rate"
-            )
+            raise _refusal("encoding", f"must be {allowed} for {self.container}, not {self.encoding}")
+        if (rate := self.sample_rate) is not None and rate not in rates:
+            raise _refusal("sample_rate", f"must be {_listed(rates)} for {self.container}, not {rate}")
         if self.loudness is not None and not QUIETEST <= self.loudness <= LOUDEST:
-            raise InvalidRequest(
-                f"loudness must be {QUIETEST} to {LOUDEST} LUFS, not {self.loudness:g}", "loudness"
-            )
+            raise _refusal("loudness", f"must be {QUIETEST} to {LOUDEST} LUFS, not {self.loudness:g}")
         if self.peak is not None and not LOWEST_PEAK <= self.peak <= 0:
-            raise InvalidRequest(f"peak must be {LOWEST_PEAK} to 0 dB, not {self.peak:g}", "peak")
+            raise _refusal("peak", f"must be {LOWEST_PEAK} to 0 dB, not {self.peak:g}")
         if self.bit_rate is not None:
             self._check_bit_rate(self.rate_for(MODEL_RATE))
 
     def _check_bit_rate(self, rate: int) -> None:
         """Refuses a bit rate that the encoder lacks. It would take the nearest, without a word."""
         if self.facts.encodings:
-            raise InvalidRequest(
-                f"bit_rate is for mp3, aac, m4a and opus, not for {self.container}", "bit_rate"
-            )
+            raise _refusal("bit_rate", f"is for mp3, aac, m4a and opus, not for {self.container}")
         allowed: Sequence[int] = range(8, min(256, 6 * rate // 1000) + 1)
         if self.container == "mp3":
             allowed = next(bit_rates for least, bit_rates in MP3_BIT_RATES.items() if rate >= least)
         if self.bit_rate not in allowed:
-            listed = (
-                f"8 to {allowed[-1]}"
-                if isinstance(allowed, range)
-                else "one of " + ", ".join(map(str, allowed))
-            )
-            raise InvalidRequest(
-                f"bit_rate must be {listed} kbit/s for {self.container} at {rate} Hz", "bit_rate"
-            )
-
-    @classmethod
-    def of_file(
-        cls,
-        path: Path,
-        sample_rate: int | None = None,
-        encoding: Encoding | None = None,
-        loudness: float | None = None,
-        bit_rate: int | None = None,
-        peak: float | None = None,
-    ) -> "AudioFormat":
-        container = EXTENSIONS.get(path.suffix.lower().lstrip("."))
-        if not container:
-            raise InvalidRequest(f"the name of an audio file must end in .{', .'.join(EXTENSIONS)}: {path}")
-        return cls(container, sample_rate, encoding, loudness, bit_rate, peak)
+            raise _refusal("bit_rate", f"must be {_listed(allowed)} kbit/s for {self.container} at {rate} Hz")
 
     @property
     def facts(self) -> Container:
@@ -168,3 +137,19 @@ class AudioFormat:
         if (self.bit_rate or 0) > MODEL_RATE_KILOBITS:
             usual = 44100 if 44100 in self.facts.rates else 48000
         return int(self.sample_rate or usual or model_rate)
+
+
+def container_of(path: Path) -> str:
+    if not (container := EXTENSIONS.get(path.suffix.lower().lstrip("."))):
+        raise InvalidRequest(f"the name of an audio file must end in .{', .'.join(EXTENSIONS)}: {path}")
+    return container
+
+
+def _refusal(name: str, complaint: str) -> InvalidRequest:
+    return InvalidRequest(f"{name} {complaint}", name)
+
+
+def _listed(rates: Sequence[int]) -> str:
+    return (
+        f"{rates[0]} to {rates[-1]}" if isinstance(rates, range) else f"one of {', '.join(map(str, rates))}"
+    )

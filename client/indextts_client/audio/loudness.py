@@ -6,7 +6,7 @@ import numpy as np
 
 from .filters import NOTHING, Filter
 
-SILENCE = -70.0  # The meter reads this until it has heard something.
+SILENCE = -70.0  # The meter reads this until it has been given some sound.
 MOST_GAIN_DB = 40
 FIRST_SECONDS = 1.0  # A stream's loudness means nothing until it is this long.
 RAMP_SECONDS = 0.2
@@ -21,8 +21,8 @@ class Meter:
         self._filter = Filter("ebur128", "metadata=1", rate)
         self.loudness = SILENCE
 
-    def hear(self, samples: np.ndarray) -> float:
-        """Returns the loudness of all audio so far."""
+    def add(self, samples: np.ndarray) -> float:
+        """Takes the next samples, and returns the loudness of all audio so far."""
         for frame in self._filter.frames(samples, last=False):
             self.loudness = float(frame.metadata.get("lavfi.r128.I", self.loudness))
         return self.loudness
@@ -48,10 +48,10 @@ def _measuring(blocks: Iterable[np.ndarray], rate: int) -> Generator[np.ndarray,
     """Returns the loudness in LUFS. The meter needs 0.4 s, so a short word is repeated."""
     meter, first_second = Meter(rate), NOTHING
     for block in blocks:
-        meter.hear(block)
+        meter.add(block)
         first_second = np.concatenate([first_second, block[: rate - len(first_second)]])
         yield NOTHING
-    return meter.loudness if len(first_second) == rate else Meter(rate).hear(np.resize(first_second, rate))
+    return meter.loudness if len(first_second) == rate else Meter(rate).add(np.resize(first_second, rate))
 
 
 def _amplified(
@@ -78,13 +78,12 @@ class Leveller:
         self._gain: float | None = None
 
     def __call__(self, samples: np.ndarray, last: bool) -> np.ndarray:
-        loudness = self._meter.hear(samples)
+        loudness = self._meter.add(samples)
         if self._gain is None:
             samples = self._held = np.concatenate([self._held, samples])
             if last:
-                return np.concatenate(
-                    list(normalized(lambda: [samples], self._rate, self._target, self._ceiling))
-                )
+                blocks = normalized(lambda: [samples], self._rate, self._target, self._ceiling)
+                return np.concatenate(list(blocks))
             if len(np.trim_zeros(samples, "f")) < FIRST_SECONDS * self._rate or loudness <= SILENCE:
                 return NOTHING
         if not len(samples):

@@ -8,8 +8,9 @@ from typing import IO, Any
 
 import av
 import numpy as np
+import soxr
 
-from .filters import NOTHING, Step, Tempo, audio_frames, resampler
+from .filters import NOTHING, Step, Tempo, audio_frames
 from .formats import FLAC_STREAM_BLOCK, PCM_CODECS, RAW_MUXERS, AudioFormat
 from .loudness import Leveller, limiter_at, normalized
 
@@ -123,7 +124,7 @@ class AudioEncoder:
 def _steps(rate: int, audio_format: AudioFormat, tempo: float) -> list[Step]:
     steps: list[Step] = [Tempo(tempo, rate)] if tempo != 1 else []
     if (wanted := audio_format.rate_for(rate)) != rate:
-        steps.append(resampler(rate, wanted))
+        steps.append(soxr.ResampleStream(rate, wanted, 1).resample_chunk)
     if audio_format.peak is not None and audio_format.loudness is None:
         steps.append(limiter_at(wanted, audio_format.ceiling))
     return steps
@@ -155,9 +156,8 @@ class _Muxer:
         self.position = 0
         # bitexact leaves out FFmpeg's tags, so that a WAV header has the usual 44 bytes.
         options = {"fflags": "+bitexact", **facts.options, **options}
-        self._output = av.open(
-            file, "w", facts.muxer or RAW_MUXERS[self._encoding], container_options=options
-        )
+        muxer = facts.muxer or RAW_MUXERS[self._encoding]
+        self._output = av.open(file, "w", muxer, container_options=options)
         stream = self._output.add_stream(facts.codec or PCM_CODECS[self._encoding], rate)
         assert isinstance(stream, av.AudioStream)
         self._stream = stream

@@ -6,8 +6,6 @@ from typing import Any
 
 from . import subtitles
 
-WORDS_SUFFIX = ".words.json"
-
 
 class Timeline:
     """The utterances' texts count as one text, in which each word has its place."""
@@ -24,9 +22,8 @@ class Timeline:
             return span | {edge: round(start + span[edge], 6) for edge in ("start", "end")}
 
         for word in details.get("words", []):
-            self._words.append(
-                moved(word) | {edge: self._characters + word[edge] for edge in ("text_start", "text_end")}
-            )
+            places = {edge: self._characters + word[edge] for edge in ("text_start", "text_end")}
+            self._words.append(moved(word) | places)
         segments = list(map(moved, details["segments"]))
         segments[-1]["text"] += gap
         self._segments += segments
@@ -41,4 +38,4 @@ class Timeline:
 
 
 def words_path(audio: Path) -> Path:
-    return audio.with_suffix(WORDS_SUFFIX)
+    return audio.with_suffix(".words.json")

@@ -13,15 +13,11 @@ from tritonclient.http import aio
 from tritonclient.utils import InferenceServerException
 
 from ..controls import CLIPS
-from ..errors import IndexTTSError, InvalidRequest, ServerError, Unavailable
+from ..errors import InvalidRequest, ServerError, Unavailable
 from ..inputs import Tensors
 from .base import Parameters, Tls, named_error, triton_inputs, unreachable, with_trace_context
 
-BY_HTTP_STATUS: dict[str, type[IndexTTSError]] = {
-    "400": InvalidRequest,
-    "502": Unavailable,
-    "503": Unavailable,
-}
+BY_HTTP_STATUS = {"400": InvalidRequest, "502": Unavailable, "503": Unavailable}
 STREAM_OUTPUTS = {
     "audio": "float32",
     "sample_rate": "int32",
@@ -53,17 +49,12 @@ class HttpTransport:
         with self._named_errors():
             tensors = triton_inputs(aio.InferInput, inputs)
             wanted = [aio.InferRequestedOutput(name) for name in outputs] or None
+            headers = with_trace_context(self._headers)
             result = await self._client.infer(
-                model,
-                tensors,
-                outputs=wanted,
-                headers=with_trace_context(self._headers),
-                parameters=parameters,
+                model, tensors, outputs=wanted, headers=headers, parameters=parameters
             )
-        return {
-            output["name"]: result.as_numpy(output["name"])
-            for output in result.get_response().get("outputs", [])
-        }
+        names = [output["name"] for output in result.get_response().get("outputs", [])]
+        return {name: result.as_numpy(name) for name in names}
 
     async def stream(
         self, model: str, inputs: Tensors, parameters: Parameters
@@ -72,12 +63,11 @@ class HttpTransport:
         route = f"{self._root}/v2/models/{model}/generate_stream"
         body = {name: _as_json(name, array) for name, array in inputs.items()}
         body["parameters"] = {**parameters, **with_trace_context({})}  # This route shows the model no header.
+        headers = with_trace_context(self._headers)
         with self._named_errors():
             async with (
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session,
-                session.post(
-                    route, json=body, headers=with_trace_context(self._headers), ssl=self._context
-                ) as response,
+                session.post(route, json=body, headers=headers, ssl=self._context) as response,
             ):
                 if not response.ok:
                     raise InferenceServerException(_message(await response.text()), str(response.status))
