@@ -13,13 +13,10 @@ from indextts_client import IndexTTSError, InvalidRequest, OutdatedServer, Timed
 from indextts_client.controls import CONTROLS
 
 EXPECTED = (IndexTTSError, HTTPException, RequestValidationError, ValidationError)
+OTHER_FIELDS = ("sample_rate", "loudness", "bit_rate", "peak", "encoding", "name", "defaults")
 # This maps the server's name for an input to the caller's name for its field.
-FIELDS = {
-    name: name
-    for name in (*CONTROLS, "sample_rate", "loudness", "bit_rate", "peak", "encoding", "name", "defaults")
-}
-FIELDS |= {"text": "input", "audio": "audio_sample"}
-MAX_CHARACTERS = 2000  # A message may quote a value, and a value may have megabytes.
+FIELDS = {name: name for name in (*CONTROLS, *OTHER_FIELDS)} | {"text": "input", "audio": "audio_sample"}
+MAX_MESSAGE_CHARACTERS = 2000  # A message may quote a value, and a value may have megabytes.
 
 
 class ApiError(HTTPException):
@@ -33,8 +30,8 @@ class ApiError(HTTPException):
         param: str | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(status, message[:MAX_CHARACTERS], headers)
-        self.code, self.param = code, param and param[:MAX_CHARACTERS]
+        super().__init__(status, message[:MAX_MESSAGE_CHARACTERS], headers)
+        self.code, self.param = code, param and param[:MAX_MESSAGE_CHARACTERS]
 
     @classmethod
     def of(cls, error: Exception) -> "ApiError":

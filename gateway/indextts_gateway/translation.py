@@ -59,9 +59,9 @@ class SpeechSettings:
     controls: dict[str, Any]
     audio_format: AudioFormat
     tempo: float  # The encoder makes up the part of `speed` that is beyond the model's own range.
-    voice_field: str
+    has_stock_voice: bool  # A stock name means the default voice, unless one of that name is registered.
     warnings: list[str]
-    streams: bool | None  # This is the operator's default.
+    default_stream: bool | None  # This is the operator's choice for a request that does not say.
     field_of: dict[str, str]  # An error about one of these controls names the field that was sent.
     caps_emotion: bool  # The emotion is from instructions, and nobody has chosen its strength.
 
@@ -80,11 +80,6 @@ class SpeechSettings:
         seconds = (max(self.first_bytes_seconds, measured) + RESAMPLER_SECONDS) * self.tempo
         seconds += TEMPO_SECONDS * (self.tempo != 1)
         return math.ceil(1000 * seconds)
-
-    @property
-    def has_stock_voice(self) -> bool:
-        """A stock name means the server's default voice, unless a voice of that name is registered."""
-        return _is_stock_name(self.voice_field) and self.controls.get("voice") == self.voice_field
 
     @property
     def size(self) -> int:
@@ -131,9 +126,10 @@ async def translate(
         controls["emo_alpha"] = INSTRUCTIONS_STRENGTH
 
     tempo = round(speed * duration_factor, 6)
+    has_stock_voice = _is_stock_name(options.voice) and controls.get("voice") == options.voice
     field_of = {control: field for control, field in FIELD_OF.items() if control not in extra}
     return SpeechSettings(
-        controls, audio_format, tempo, options.voice, warnings, defaults.stream, field_of, caps_emotion
+        controls, audio_format, tempo, has_stock_voice, warnings, defaults.stream, field_of, caps_emotion
     )
 
 

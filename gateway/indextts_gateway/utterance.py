@@ -36,15 +36,15 @@ class Utterance:
         self.audio_format = settings.audio_format
         self.sample_rate = settings.audio_format.rate_for(MODEL_RATE)
         self.seed = settings.controls["seed"]
-        self.has_words = settings.controls.get("word_timestamps") is True
-        self._forget_notes()
+        self.has_word_times = settings.controls.get("word_timestamps") is True
+        self._reset()
 
     async def whole(self, spools: Spools) -> SpooledAudio:
         """Returns the audio as one file, which lasts as long as `spools`."""
         with self._naming_fields():
             if self._is_short():
                 speech = await self._client.speak(self.text, **self.controls)
-                self._note(speech)
+                self._record(speech)
                 file = spools.new(self.audio_format, self.tempo)
                 await file.add(speech.samples)
             else:
@@ -61,7 +61,7 @@ class Utterance:
             async with self._client.stream(self.text, **controls) as chunks:
                 async for chunk in chunks:
                     self._keep_untimed(chunk)
-                    self._note(chunk)
+                    self._record(chunk)
                     for block in blocks_of(chunk.samples, MODEL_RATE):
                         held += await in_thread(encoder.add, block)
                         if encoder.seconds >= self._settings.first_bytes_seconds:
@@ -85,7 +85,7 @@ class Utterance:
             "segments": self.segments,
             "subtitles": {kind: subtitles.write(self.segments, kind, self.words) for kind in subtitles.KINDS},
         }
-        return details | self._takes | ({"words": self.words} if self.has_words else {})
+        return details | self._takes | ({"words": self.words} if self.has_word_times else {})
 
     @contextmanager
     def _naming_fields(self) -> Iterator[None]:
@@ -93,9 +93,8 @@ class Utterance:
             yield
         except InvalidRequest as error:
             if field := self._field_of.get(error.input_name):
-                raise ApiError(
-                    400, field + str(error).removeprefix(error.input_name), "invalid_value", field
-                ) from None
+                message = field + str(error).removeprefix(error.input_name)
+                raise ApiError(400, message, "invalid_value", field) from None
             raise
 
     def _is_short(self) -> bool:
@@ -109,17 +108,17 @@ class Utterance:
         try:
             async with self._client.with_parameters(unhurried=True).stream(self.text, **controls) as chunks:
                 async for chunk in chunks:
-                    self._note(chunk)
+                    self._record(chunk)
                     await file.add(chunk.samples)
         except Unavailable:
             if not self.segments or not restarts:  # Until the first chunk, the client retries by itself.
                 raise
             file.close()
-            self._forget_notes()
+            self._reset()
             return await self._gather(spools, restarts - 1)
         return file
 
-    def _forget_notes(self) -> None:
+    def _reset(self) -> None:
         self._code_count = 0
         self._takes: dict[str, int] = {}
         self.seconds = 0.0
@@ -129,7 +128,7 @@ class Utterance:
         # This is the audio of the segments whose words have not come yet, by their index and their start.
         self.untimed: dict[tuple[int, float], list[np.ndarray]] = {}
 
-    def _note(self, speech: Speech) -> None:
+    def _record(self, speech: Speech) -> None:
         self._code_count += len(speech.codes)
         self.seconds += speech.seconds / self.tempo
         self.warnings += speech.warnings
@@ -139,7 +138,7 @@ class Utterance:
             self._takes = {"takes": speech.details["takes"]}
 
     def _keep_untimed(self, chunk: Speech) -> None:
-        if not self.has_words:
+        if not self.has_word_times:
             return
         segment = chunk.details["speaking"]
         pause = max(0, round((segment["start"] - self.seconds * self.tempo) * MODEL_RATE))

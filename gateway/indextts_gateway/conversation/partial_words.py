@@ -51,9 +51,8 @@ async def _align_start(
     rough = await align(text)
     seconds = rough["times"][:, 1] - rough["times"][:, 0]
     # Confidence alone misleads, because Whisper can guess a likely word without hearing it.
-    evidence = ((rough["confidence"] >= HEARD) & (seconds >= SAID_SECONDS)) - 0.5 * (
-        seconds < SQUEEZED_SECONDS
-    )
+    is_said = (rough["confidence"] >= HEARD) & (seconds >= SAID_SECONDS)
+    evidence = is_said - 0.5 * (seconds < SQUEEZED_SECONDS)
     count = int(np.cumsum([0, *evidence]).argmax())
     aligned = await align(b" ".join(rough["words"][: count + 1]).decode())
     times = aligned["times"][:count]

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
 
 from indextts_client import AsyncClient, IndexTTSError
 from indextts_client.controls import CONTROLS, MAX_CHARACTERS
@@ -31,7 +30,7 @@ class SessionSettings:
 
     speech: SpeechSettings
     granularity: str
-    streams: bool
+    stream_audio: bool
     flush_after_seconds: float  # 0 is never.
     idle_seconds: float
 
@@ -99,10 +98,7 @@ class Reply:
         self._before = (self._before + text)[-MAX_BEFORE:]
         if not has_words(words):
             return None
-        return Sentence(
-            words,
-            {name: each for name, each in context.items() if each.strip()},
-        )
+        return Sentence(words, {name: each for name, each in context.items() if each.strip()})
 
     async def _find_ends(self, text: str, is_whole: bool) -> tuple[list[int], bool]:
         """Returns where the text can be divided, and whether it all is fit to be spoken after a wait."""
@@ -110,16 +106,15 @@ class Reply:
         waits = self.settings.flush_after_seconds and not is_whole
         if (unit == "none" and not waits) or not MARKS.get(unit, MARKS["sentence"]).search(text):
             return [], False
-        controls: dict[str, Any] = {
-            name: self.settings.speech.controls.get(name) for name in ("lang", "glossary")
-        }
+        controls = self.settings.speech.controls
         try:
             found = await self._client.sentences(
                 text[:MAX_CHARACTERS],
                 unit="clause" if unit == "clause" else "sentence",
                 is_whole=is_whole and len(text) <= MAX_CHARACTERS,
                 text_before=self._before[-MAX_BEFORE:],
-                **controls,
+                lang=controls.get("lang"),
+                glossary=controls.get("glossary"),
             )
         except IndexTTSError:
             return [], True  # Speaking the text will fail for the same reason, and the caller is told then.

@@ -39,7 +39,7 @@ class SentenceTask:
         """Starts to make the sentence. `lead_seconds` is how long the listener can play without it."""
         controls = settings.speech.controls | sentence.context
         client = socket.state.client
-        if settings.streams and settings.granularity != "none":
+        if settings.stream_audio and settings.granularity != "none":
             client = client.with_parameters(in_reply=True, lead_ms=round(1000 * lead_seconds))
             # The ramp goes on where it was: each chunk is twice as long as what plays while it is made.
             ramped = min(round(2000 * lead_seconds), LONGEST_FIRST_CHUNK_MS)
@@ -52,7 +52,7 @@ class SentenceTask:
         self.sent_bytes = self.sent_words = self.frames = 0
         self.sent_seconds = 0.0
         self._parts: asyncio.Queue[tuple[bytes, float] | Exception | None] = asyncio.Queue(PARTS_AHEAD)
-        self.making = asyncio.create_task(self._make(socket, settings.streams))
+        self.making = asyncio.create_task(self._make(socket, settings.stream_audio))
 
     async def next_part(self) -> tuple[bytes, float] | None:
         """Returns some bytes and the seconds of audio up to their end, or None after the last."""
@@ -60,9 +60,9 @@ class SentenceTask:
             raise part
         return part
 
-    async def _make(self, socket: WebSocket, streams: bool) -> None:
+    async def _make(self, socket: WebSocket, stream_audio: bool) -> None:
         try:
-            async with aclosing(self.utterance.stream() if streams else self._whole(socket)) as parts:
+            async with aclosing(self.utterance.stream() if stream_audio else self._whole(socket)) as parts:
                 async for audio in parts:
                     await self._parts.put((audio, self.utterance.seconds))
         except Exception as error:
@@ -132,14 +132,10 @@ class ReplySender:
         await self.tell("session.done", **counts, **failure, **content)
 
     async def tell_error(self, error: Exception) -> None:
-        log_failure(self._socket.state.request_id, error)
+        request_id = self._socket.state.request_id
+        log_failure(request_id, error)
         failure = ApiError.of(error)
-        await self.tell(
-            "error",
-            message=failure.detail,
-            status=failure.status_code,
-            request_id=self._socket.state.request_id,
-        )
+        await self.tell("error", message=failure.detail, status=failure.status_code, request_id=request_id)
 
     async def tell(self, kind: str, **content: Any) -> None:
         await self._socket.send_text(json.dumps({"type": kind, **content}))
@@ -171,10 +167,10 @@ class ReplySender:
     async def _send_audio(self, task: SentenceTask, audio: bytes, seconds: float) -> None:
         if not audio:
             return
-        size = BASE64_FRAME_BYTES if task.utterance.has_words else AUDIO_FRAME_BYTES
+        size = BASE64_FRAME_BYTES if task.utterance.has_word_times else AUDIO_FRAME_BYTES
         for start in range(0, len(audio), size):
             frame = audio[start : start + size]
-            if task.utterance.has_words:
+            if task.utterance.has_word_times:
                 await self._send_chunk(task, frame, None)
             else:
                 await self._socket.send_bytes(frame)
@@ -191,13 +187,9 @@ class ReplySender:
     async def _send_chunk(
         self, task: SentenceTask, audio: bytes, timestamps: list[dict[str, Any]] | None
     ) -> None:
-        content = {
-            "audio_b64": base64.b64encode(audio).decode(),
-            "sample_rate": task.utterance.sample_rate,
-        }
-        await self.tell(
-            "audio.chunk", **self._indices(), chunk_id=task.frames, **content, timestamps=timestamps
-        )
+        place = self._indices() | {"chunk_id": task.frames}
+        content = {"audio_b64": base64.b64encode(audio).decode(), "sample_rate": task.utterance.sample_rate}
+        await self.tell("audio.chunk", **place, **content, timestamps=timestamps)
         task.frames += 1
 
     async def _end_sentence(self, task: SentenceTask, **content: Any) -> None:

@@ -51,7 +51,7 @@ class Session:
         try:
             while (message := await self._receive()) is not None:
                 try:
-                    if not await self._obey(_parse(message)):
+                    if not await self._handle(_parse(message)):
                         break
                 except EXPECTED as error:
                     await self._sender.tell_error(error)
@@ -90,7 +90,7 @@ class Session:
             raise WebSocketDisconnect
         return message.get("text") or message.get("bytes") or ""
 
-    async def _obey(self, message: dict[str, Any]) -> bool:
+    async def _handle(self, message: dict[str, Any]) -> bool:
         """Acts on one message, and returns whether the session goes on."""
         match message.get("type"), self._settings:
             case "session.close", _:
@@ -123,7 +123,7 @@ class Session:
         wait_ms = config.flush_after_ms
         if wait_ms is None:
             wait_ms = 0 if config.split_granularity == "none" else FLUSH_AFTER_MS
-        streams = bool(speech.streams) if config.stream_audio is None else config.stream_audio
+        streams = bool(speech.default_stream) if config.stream_audio is None else config.stream_audio
         return SessionSettings(speech, config.split_granularity, streams, wait_ms / 1000, config.idle_seconds)
 
     def _use(self, settings: SessionSettings) -> None:
@@ -137,10 +137,8 @@ class Session:
     def _open_reply(self, settings: SessionSettings, characters: int) -> Reply:
         """Returns the reply that is being written, if there is room for so many more characters."""
         characters += sum(reply.characters for reply in self._replies)
-        if (
-            characters > MAX_WAITING_CHARACTERS
-            or len(self._replies) - self._is_writing >= MAX_WAITING_UTTERANCES
-        ):
+        written = len(self._replies) - self._is_writing
+        if characters > MAX_WAITING_CHARACTERS or written >= MAX_WAITING_UTTERANCES:
             raise ApiError(400, "too much is waiting to be spoken, so this message was not taken")
         if not self._is_writing:
             self._replies.append(Reply(self._socket.state.client, settings))

@@ -1,1 +1,1 @@
-"""The gateway's HTTP routes, their OpenAPI description, and the log of requests."""
+"""The gateway's HTTP routes, and their OpenAPI description."""

@@ -18,9 +18,9 @@ router = APIRouter(include_in_schema=False)
 
 def token_of(api_key: str) -> str:
     """Derives the URL's token from the key, slowly, so that a leaked URL is no quick way to try keys."""
-    return (
-        hashlib.pbkdf2_hmac("sha256", api_key.encode(), b"open-webui", 100_000, 16).hex() if api_key else ""
-    )
+    if not api_key:
+        return ""
+    return hashlib.pbkdf2_hmac("sha256", api_key.encode(), b"open-webui", 100_000, 16).hex()
 
 
 class OwnBaseUrl:
@@ -41,9 +41,8 @@ class OwnBaseUrl:
 
 @router.get("/open-webui")
 async def base_url(request: Request) -> dict[str, str]:
-    return {
-        "base_url": "/".join(filter(None, [f"{request.base_url}open-webui", request.state.webui_token, "v1"]))
-    }
+    parts = [f"{request.base_url}open-webui", request.state.webui_token, "v1"]
+    return {"base_url": "/".join(filter(None, parts))}
 
 
 @router.get("/v1/open-webui/voices")

@@ -43,21 +43,18 @@ async def speak(request: Request) -> Response:
     media_type = utterance.audio_format.facts.media_type
     # OpenAI's SDK marks a call through `with_streaming_response` only by this header.
     sdk_streams = request.headers.get("x-stainless-raw-response") == "stream"
-    match body.delivery(sdk_streams if settings.streams is None else settings.streams):
-        case "sse":
-            return LateResponse(
-                _events(utterance), "text/event-stream", lambda: _headers(utterance) | UNBUFFERED
-            )
-        case "audio":
-            return LateResponse(utterance.stream(), media_type, lambda: _headers(utterance) | UNBUFFERED)
+    delivery = body.delivery(sdk_streams if settings.default_stream is None else settings.default_stream)
+    if delivery == "sse":
+        return LateResponse(_events(utterance), "text/event-stream", lambda: _headers(utterance) | UNBUFFERED)
+    if delivery == "audio":
+        return LateResponse(utterance.stream(), media_type, lambda: _headers(utterance) | UNBUFFERED)
     headers: dict[str, str] = {}
 
     async def whole() -> AsyncGenerator[bytes, None]:
         with Spools(request.state.answers) as spools:
             file = await utterance.whole(spools)
-            headers.update(
-                _headers(utterance) | _word_headers(utterance), **{"Content-Length": str(file.size)}
-            )
+            headers.update(_headers(utterance) | _word_headers(utterance))
+            headers["Content-Length"] = str(file.size)
             async for block in file.blocks():
                 yield block
 
@@ -124,7 +121,7 @@ async def _events(utterance: Utterance) -> AsyncGenerator[bytes, None]:
             async for audio in parts:
                 if audio:
                     began = True
-                    yield _event("delta", audio=_base64(audio), response_format=container)
+                    yield _event("delta", audio=base64.b64encode(audio).decode(), response_format=container)
                 if words := utterance.words[sent_words:]:
                     sent_words += len(words)
                     yield _event("delta", audio="", response_format=container, words=words)
@@ -141,9 +138,8 @@ async def _events(utterance: Utterance) -> AsyncGenerator[bytes, None]:
 async def _result(state: State, item: Item, spools: Spools) -> dict[str, Any]:
     """Speaks one item of a batch, which fails alone."""
     try:
-        utterance = Utterance(
-            state.client, await translate(state.client, state.defaults, item), item.input, "input"
-        )
+        settings = await translate(state.client, state.defaults, item)
+        utterance = Utterance(state.client, settings, item.input, "input")
         file = await utterance.whole(spools)
     except (IndexTTSError, ApiError) as error:
         return {"status": "error", "error": ApiError.of(error).detail}
@@ -186,13 +182,9 @@ def _headers(utterance: Utterance) -> dict[str, str]:
 
 
 def _word_headers(utterance: Utterance) -> dict[str, str]:
-    if not utterance.has_words:
+    if not utterance.has_word_times:
         return {}
     words = json.dumps(vllm_timestamps(utterance.words), separators=(",", ":"))
     if len(words) > MAX_HEADER_CHARACTERS:
         return {"X-Word-Timestamps-Omitted": "too long for a header; use stream_format sse or the WebSocket"}
     return {"X-Word-Timestamps": words}
-
-
-def _base64(audio: bytes) -> str:
-    return base64.b64encode(audio).decode()

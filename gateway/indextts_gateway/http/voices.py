@@ -46,8 +46,8 @@ async def upload_voice(
 async def delete_voice(request: Request, name: str) -> dict[str, Any]:
     try:
         await request.state.client.delete_voice(name)
-    except UnknownVoice:
-        raise ApiError(404, f"there is no voice called {name!r}", "voice_not_found", "name") from None
+    except UnknownVoice as error:
+        raise ApiError(404, f"there is no voice called {name!r}", error.reason, "name") from None
     return {"success": True, "message": f"the voice {name!r} was deleted"}
 
 

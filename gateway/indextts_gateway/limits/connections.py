@@ -38,9 +38,8 @@ class DroppingStalledReaders(asyncio.Protocol):
         if unsent_before is not None and unsent >= unsent_before:
             self.transport.abort()
         else:
-            self._unread_timer = asyncio.get_running_loop().call_later(
-                UNREAD_SECONDS, self._watch_reader, unsent
-            )
+            loop = asyncio.get_running_loop()
+            self._unread_timer = loop.call_later(UNREAD_SECONDS, self._watch_reader, unsent)
 
     def _stop_watching_reader(self) -> None:
         if self._unread_timer:

@@ -67,22 +67,17 @@ class Admission:
         if headers.get("origin") not in self._origins and self._is_from_another_site(scope["path"], headers):
             message = "another site's page may not use this gateway, unless --allow-origin names it"
             return ApiError(403, message, "cross_site")
-        if self._key and scope["state"].get("needs_no_key"):
-            return None
         if self._key is None:
             # A site can point its own name at this machine, and then is no longer another site.
-            name = _host_name(headers.get("host", ""))
-            if not self._is_own_name(name):
-                return ApiError(
-                    403, f"to be reached as {name}, the gateway needs --allow-host", "unknown_host"
-                )
-        elif not hmac.compare_digest(
-            _digest(_offered_key(headers, scope.get("subprotocols", ()))), self._key
-        ):
-            # Basic makes a browser ask for the key, as the password.
-            challenge = {"WWW-Authenticate": 'Basic realm="API key as the password", charset="UTF-8"'}
-            return ApiError(401, "the API key is missing or wrong", "invalid_api_key", headers=challenge)
-        return None
+            if self._is_own_name(name := _host_name(headers.get("host", ""))):
+                return None
+            return ApiError(403, f"to be reached as {name}, the gateway needs --allow-host", "unknown_host")
+        offered = _offered_key(headers, scope.get("subprotocols", ()))
+        if scope["state"].get("needs_no_key") or hmac.compare_digest(_digest(offered), self._key):
+            return None
+        # Basic makes a browser ask for the key, as the password.
+        challenge = {"WWW-Authenticate": 'Basic realm="API key as the password", charset="UTF-8"'}
+        return ApiError(401, "the API key is missing or wrong", "invalid_api_key", headers=challenge)
 
     def _is_from_another_site(self, path: str, headers: Headers) -> bool:
         if site := headers.get("sec-fetch-site"):

@@ -65,17 +65,14 @@ class SpooledAudio:
 
     async def blocks(self, size: int = READ_BYTES) -> AsyncIterator[bytes]:
         self._file.seek(0)
+        is_in_memory = self.size <= SPOOL_BYTES
         for _ in range(0, self.size, size):
-            yield await self._read(size)
+            yield self._file.read(size) if is_in_memory else await in_thread(self._file.read, size)
 
     def close(self) -> None:
         self._encoder.close()
         self._file.close()
         self.held_bytes = 0
-
-    async def _read(self, size: int) -> bytes:
-        is_in_memory = self.size <= SPOOL_BYTES
-        return self._file.read(size) if is_in_memory else await in_thread(self._file.read, size)
 
     async def _work(self, function: Callable[..., T], *arguments: object) -> T:
         try:

@@ -2,7 +2,7 @@
 
 export const SAMPLE_RATE = 22050;
 
-const unreachable = (message) => Object.assign(new Error(message), { passes: true });
+const unreachable = (message) => Object.assign(new Error(message), { isTransient: true });
 
 async function call(path, options) {
   // The address starts from `location`, because fetch refuses an address that still has a password in it.
@@ -45,8 +45,8 @@ export function deleteVoice(name) {
   return call(`v1/audio/voices/${encodeURIComponent(name)}`, { method: "DELETE" });
 }
 
-// Gives `hear` the seed with each piece of audio or list of words, and returns the details that come last.
-export async function speak(request, hear, signal) {
+// Calls `onPiece` with the seed and each piece of audio or list of words, and returns the details that come last.
+export async function speak(request, onPiece, signal) {
   const body = JSON.stringify({ ...request, response_format: "pcm", sample_rate: SAMPLE_RATE, stream_format: "sse" });
   const headers = { "Content-Type": "application/json" };
   const response = await call("v1/audio/speech", { method: "POST", headers, body, signal });
@@ -62,7 +62,7 @@ export async function speak(request, hear, signal) {
       if (event.error) throw failure(event.error);
       if (event.details) return event.details;
       const piece = new Int16Array(Uint8Array.from(atob(event.audio), (byte) => byte.charCodeAt(0)).buffer);
-      hear({ seed, piece, words: event.words ?? [] });
+      onPiece({ seed, piece, words: event.words ?? [] });
     }
   }
 }

@@ -13,8 +13,8 @@ export function clock(seconds) {
   return `${Math.floor(tenths / 600)}:${((tenths % 600) / 10).toFixed(1).padStart(4, "0")}`;
 }
 
-// `passes` marks an error that is over once the server is back.
+// A transient error is cleared once the server is back.
 export function showError(place, error) {
   place.textContent = error?.message ?? "";
-  place.classList.toggle("passes", Boolean(error?.passes));
+  place.classList.toggle("transient", Boolean(error?.isTransient));
 }

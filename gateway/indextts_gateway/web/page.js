@@ -15,8 +15,9 @@ let running = null; // While a request runs, this is its AbortController.
 async function speak(event) {
   if (event?.detail > 1 || !$("seed").reportValidity()) return;
   if (!$("text").value.trim()) settings.write({ text: $("text").placeholder });
-  showError($("speech-error"), /[\p{L}\p{N}]/u.test($("text").value) ? null : new Error("The text has no words to speak."));
-  if ($("speech-error").textContent) return;
+  const hasWords = /[\p{L}\p{N}]/u.test($("text").value);
+  showError($("speech-error"), hasWords ? null : new Error("The text has no words to speak."));
+  if (!hasWords) return;
   stop();
   allowSound();
   showError($("voice-error"), null);
@@ -43,7 +44,7 @@ async function makeTake(signal) {
     keptSeconds = take.seconds;
     takes.keep(Object.assign(take, { wav: toWav(pieces) }));
   };
-  const hear = ({ seed, piece, words }) => {
+  const onPiece = ({ seed, piece, words }) => {
     if (!pieces.length) {
       player.show(Object.assign(take, { seed }));
       player.play();
@@ -58,7 +59,7 @@ async function makeTake(signal) {
   };
   const request = { ...settings.requestOf(take.settings), ...(await voices.requestOf(take.voice)) };
   try {
-    Object.assign(take, await api.speak({ ...request, word_timestamps: server.model.word_timestamps }, hear, signal));
+    Object.assign(take, await api.speak({ ...request, word_timestamps: server.model.word_timestamps }, onPiece, signal));
   } finally {
     take.isGrowing = false;
     if (pieces.length) keep();

@@ -12,11 +12,11 @@ async function look() {
   const isReady = await api.isReady();
   $("away").hidden = isReady;
   if (!isReady) return void (isCurrent = false);
-  if (isCurrent && !document.querySelector(".passes")) return;
+  if (isCurrent && !document.querySelector(".transient")) return;
   model = await api.describeModel();
   await voices.refresh();
   $("describe").hidden = !model.emotion_text;
-  document.querySelectorAll(".passes").forEach((place) => showError(place, null));
+  document.querySelectorAll(".transient").forEach((place) => showError(place, null));
   isCurrent = true;
 }
 
