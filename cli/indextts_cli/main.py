@@ -18,44 +18,30 @@ from .options import evaluate, server, speech
 
 
 class Command(NamedTuple):
-    """A subcommand. `function` runs it, and is named as MODULE.FUNCTION within `commands`."""
+    """A subcommand. `function` runs it, as MODULE.FUNCTION within `commands`; by default it is NAME.run."""
 
     name: str
     summary: str
     add_options: Callable[[argparse.ArgumentParser], None]
-    function: str
+    function: str = ""
 
     def run(self, arguments: argparse.Namespace) -> None:
         """Imports the command's module only now, so that --help does not wait for NumPy and gRPC."""
-        module, function = self.function.split(".")
+        module, function = (self.function or f"{self.name}.run").split(".")
         getattr(import_module(f".commands.{module}", __package__), function)(arguments)
 
 
 COMMANDS = [
-    Command("export", "turn an official checkpoint into a model repository", server.add_export, "export.run"),
+    Command("export", "turn an official checkpoint into a model repository", server.add_export),
     Command("serve", "run Triton on an exported repository", server.add_serve, "handover.serve"),
-    Command(
-        "gateway",
-        "put the OpenAI API and a web page in front of running servers",
-        server.add_gateway,
-        "gateway.run",
-    ),
-    Command("speak", "turn text into an audio file or a stream", speech.add_speak, "speak.run"),
-    Command(
-        "read", "show what would be spoken for a text, without making audio", speech.add_read, "read.run"
-    ),
-    Command("batch", "speak every line of a JSON Lines file", speech.add_batch, "batch.run"),
-    Command("dub", "turn subtitles into one track, each cue on time", speech.add_dub, "dub.run"),
-    Command("voices", "list, register or delete a server's named voices", speech.add_voices, "voices.run"),
-    Command(
-        "evaluate",
-        "measure how well a server speaks, and compare settings",
-        evaluate.add_evaluate,
-        "evaluate.run",
-    ),
-    Command(
-        "doctor", "check the GPU, the versions, a repository and the server", server.add_doctor, "doctor.run"
-    ),
+    Command("gateway", "put the OpenAI API and a web page in front of running servers", server.add_gateway),
+    Command("speak", "turn text into an audio file or a stream", speech.add_speak),
+    Command("read", "show what would be spoken for a text, without making audio", speech.add_read),
+    Command("batch", "speak every line of a JSON Lines file", speech.add_batch),
+    Command("dub", "turn subtitles into one track, each cue on time", speech.add_dub),
+    Command("voices", "list, register or delete a server's named voices", speech.add_voices),
+    Command("evaluate", "measure how well a server speaks, and compare settings", evaluate.add_evaluate),
+    Command("doctor", "check the GPU, the versions, a repository and the server", server.add_doctor),
 ]
 NO_SERVER = "Start one with `indextts-triton serve`, and give --url its gRPC address as HOST:PORT."
 

@@ -17,8 +17,7 @@ def checks(client: Client) -> Iterator[tuple[str, bool]]:
     speech = client.speak(**REQUEST)
     peak = np.abs(speech.samples).max(initial=0)
     yield "it makes sound at 22,050 Hz, within -1 to 1", speech.sample_rate == 22050 and 0.01 < peak <= 1
-    seconds = len(speech.samples) / speech.sample_rate
-    yield "details describe the audio", abs(speech.details["segments"][-1]["end"] - seconds) < 1e-6
+    yield "details describe the audio", abs(speech.segments[-1].end - speech.seconds) < 1e-6
 
     again = client.speak(**REQUEST).samples
     same = again.shape == speech.samples.shape and np.allclose(again, speech.samples, atol=0.02)

@@ -35,7 +35,7 @@ class BatchOptions:
     retakes: list[str]
 
 
-@dataclass(kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Line(Utterance):
     """One line of a batch file, and where its audio goes."""
 

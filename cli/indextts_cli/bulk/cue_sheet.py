@@ -39,7 +39,7 @@ class DubOptions:
     skip_notes: bool
 
 
-@dataclass(kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class SpokenCue(Utterance):
     """A cue that has words, with the controls that its speaker and its row of the sheet give it."""
 
@@ -171,7 +171,6 @@ def _let_run_on(spoken: list[SpokenCue], most_seconds: float) -> None:
     starts = [*sorted(line.cue.start for line in spoken), math.inf]
     for line in spoken:
         cue = line.cue
-        end = min(
-            starts[bisect_right(starts, cue.start)] - BREATH_SECONDS, cue.end + most_seconds, MAX_HOURS * 3600
-        )
+        next_start = starts[bisect_right(starts, cue.start)]
+        end = min(next_start - BREATH_SECONDS, cue.end + most_seconds, MAX_HOURS * 3600)
         line.seconds = max(line.seconds, round(end - cue.start, 3))

@@ -55,15 +55,13 @@ def read_cues(path: Path, encoding: str | None, problems: Problems, start: float
         start = PROGRAMME_START
     for cue in cues:
         cue.start, cue.end = cue.start - (start or 0), cue.end - (start or 0)
-        with problems.at(cue.place):
-            if cue.lines and cue.end <= cue.start:
-                raise CommandError("the cue must end after it starts")
-            if cue.lines and cue.start < 0:
-                raise CommandError("the cue starts before the track does, which is at 0 or at --start")
-            if cue.end > MAX_HOURS * 3600:
-                raise CommandError(
-                    f"a track may last at most {MAX_HOURS} hours; --start names its first timecode"
-                )
+        if cue.lines and cue.end <= cue.start:
+            problems.add(cue.place, "the cue must end after it starts")
+        elif cue.lines and cue.start < 0:
+            problems.add(cue.place, "the cue starts before the track does, which is at 0 or at --start")
+        elif cue.end > MAX_HOURS * 3600:
+            limit = f"a track may last at most {MAX_HOURS} hours"
+            problems.add(cue.place, f"{limit}; --start names its first timecode")
     return cues
 
 
@@ -77,17 +75,11 @@ def _library_cues(text: str, path: Path) -> list[Cue]:
     spoken = {(each.start, each.end, each.plaintext): each for each in events if each.is_text}
     if not spoken:
         raise CommandError(f"{path} has no cues")
-    return [
-        Cue(
-            str(number),
-            f"{path}, event {number}",
-            start / 1000,
-            end / 1000,
-            [words],
-            [event.name] * bool(event.name),
-        )
-        for number, ((start, end, words), event) in enumerate(spoken.items(), 1)
-    ]
+    cues = []
+    for number, ((start, end, words), event) in enumerate(spoken.items(), 1):
+        speakers = [event.name] if event.name else []
+        cues.append(Cue(str(number), f"{path}, event {number}", start / 1000, end / 1000, [words], speakers))
+    return cues
 
 
 def _without_rolling(cues: list[Cue]) -> list[Cue]:

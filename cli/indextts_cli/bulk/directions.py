@@ -52,10 +52,9 @@ def option_controls(values: dict[str, Any], controls: dict[str, Any]) -> dict[st
     """Adds upstream's --emotion-* options, which are a row's keys. The weight serves every row."""
     if set(values) & set(EMOTION_KEYS) and set(controls) & set(EMOTION_SOURCES):
         raise CommandError("give only one source of emotion")
-    weight = (
-        {"emo_alpha": _control(values, "emotion_weight", "emo_alpha")} if "emotion_weight" in values else {}
-    )
-    return row_controls(_without(values, "emotion_weight"), controls, Path()) | weight
+    if "emotion_weight" in values:
+        controls = controls | {"emo_alpha": _control(values, "emotion_weight", "emo_alpha")}
+    return row_controls(_without(values, "emotion_weight"), controls, Path())
 
 
 def string_at(values: dict[str, Any], key: str) -> str:

@@ -18,6 +18,7 @@ from .rows import Problems
 from .utterances import Utterance, clip_digest
 
 EMOTION_FROM_TEXT = {"emo_text", "use_emo_text"}
+INAUDIBLE_CONTROLS = {"timeout_seconds", "word_timestamps"}
 
 
 async def fingerprints(client: AsyncClient, utterances: Sequence[Utterance]) -> list[str]:
@@ -53,9 +54,7 @@ def digest(*parts: object) -> str:
 
 def _by_content(controls: dict[str, Any], voices: dict[str, str]) -> dict[str, Any]:
     """Returns the controls that affect the audio, with each voice replaced by the digest of its clip."""
-    result = {
-        name: value for name, value in controls.items() if name not in ("timeout_seconds", "word_timestamps")
-    }
+    result = {name: value for name, value in controls.items() if name not in INAUDIBLE_CONTROLS}
     for name, clip in CLIP_OF.items():
         if name in result:
             voice = result.pop(name)

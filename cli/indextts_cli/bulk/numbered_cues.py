@@ -70,8 +70,7 @@ def find_cues(content: str, path: Path, problems: Problems) -> list[Cue]:
     stops = [*starts[1:], len(lines)]
     for line in lines[: starts[0]]:
         if line.text:
-            with problems.at(f"{path}, line {line.number}"):
-                raise CommandError("this text comes before the first cue")
+            problems.add(f"{path}, line {line.number}", "this text comes before the first cue")
 
     cues = []
     for position, (first, times, stop) in enumerate(zip(starts, time_indices, stops, strict=True), 1):
@@ -83,8 +82,8 @@ def find_cues(content: str, path: Path, problems: Problems) -> list[Cue]:
             own = _first_paragraph(body, path) if is_vtt else body
             cues.append(Cue(name, place, start, end, [line.text for line in own if line.text]))
         for line in _stray_numbers(body):
-            with problems.at(f"{path}, line {line.number}"):
-                raise CommandError(f"{line.text} looks like a cue's number, but no times follow it")
+            message = f"{line.text} looks like a cue's number, but no times follow it"
+            problems.add(f"{path}, line {line.number}", message)
     return cues
 
 

@@ -1,16 +1,15 @@
 """Decides which lines must be spoken, and with which seed. A take stays unless it must go."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from indextts_client import AsyncClient, Speech
 
 from ..console import note, warn
 from .fingerprints import digest
 from .resume import MadeBy, Record, Takes
-from .utterances import Utterance
+from .utterances import U, Utterance
 
-U = TypeVar("U", bound=Utterance)
 MOST_NAMED = 5
 LIMIT = "max_text_tokens_per_segment"
 READING_LIMIT = 120  # Stored readings are digests of segments of this many tokens, so it must never change.
@@ -28,15 +27,15 @@ class Planner:
         self, lines: Sequence[U], is_kept: Callable[[U], bool], takes_of: Callable[[U], Takes]
     ) -> list[U]:
         """Returns the lines to speak, each with the seed that it had before, unless it is to be retaken."""
-        kept = {id(line): line for line in lines if not line.retake and is_kept(line)}
-        known = [(line, record.made_by) for line in kept.values() if (record := takes_of(line).latest(line))]
+        kept = [line for line in lines if not line.retake and is_kept(line)]
+        known = {line: record.made_by for line in kept if (record := takes_of(line).latest(line))}
+        current = set(kept)
         if known and not await self._client.takes_requests():
             warn("no server answers, so a change of its glossary or its model would not be noticed")
         elif known:
-            for line in await self._outdated(known):
-                del kept[id(line)]
+            current -= await self._outdated(known)
 
-        left = [line for line in lines if id(line) not in kept]
+        left = [line for line in lines if line not in current]
         for line in left:
             takes = takes_of(line)
             line.earlier_seed = takes.earlier_seed(line)
@@ -50,26 +49,23 @@ class Planner:
         made_by = MadeBy(await self._model_name(), await self._reading(line))
         return Record(line.name, line.fingerprint, key, speech.seed, made_by)
 
-    async def _outdated(self, known: list[tuple[U, MadeBy]]) -> list[U]:
+    async def _outdated(self, known: dict[U, MadeBy]) -> set[U]:
+        """Returns the lines whose takes must go, because the server's reading or its model has changed."""
         model = await self._model_name()
-        by_another = [(line, made_by) for line, made_by in known if made_by.model not in ("", model)]
+        by_another = {line: made.model for line, made in known.items() if made.model not in ("", model)}
         if by_another:
             outcome = (
                 "are spoken again, with their seeds" if self._force else "are kept; --force speaks them again"
             )
-            warn(f"the server has {model}. Takes by {by_another[0][1].model} ({len(by_another)}) {outcome}")
-        others = {id(line) for line, _ in by_another}
-        reread = [
-            line
-            for line, made_by in known
-            if id(line) not in others and await self._reading(line) != made_by.reading
-        ]
+            other = next(iter(by_another.values()))
+            warn(f"the server has {model}. Takes by {other} ({len(by_another)}) {outcome}")
+        comparable = (line for line in known if line not in by_another)
+        reread = [line for line in comparable if await self._reading(line) != known[line].reading]
         if reread:
-            places = ", ".join(line.place for line in reread[:MOST_NAMED]) + ", ..." * (
-                len(reread) > MOST_NAMED
-            )
-            note(f"the server reads these differently now, as after a change of glossary: {places}")
-        return reread + [line for line, _ in by_another if self._force]
+            places = ", ".join(line.place for line in reread[:MOST_NAMED])
+            more = ", ..." if len(reread) > MOST_NAMED else ""
+            note(f"the server reads these differently now, as after a change of glossary: {places}{more}")
+        return {*reread, *by_another} if self._force else set(reread)
 
     async def _reading(self, line: Utterance) -> str:
         """Returns a digest of the words that the server reads, which no default of the server changes."""

@@ -34,15 +34,18 @@ class Problems:
     def __init__(self) -> None:
         self._found: list[tuple[str, Exit]] = []
 
+    def add(self, place: str, message: str, exit_status: Exit = Exit.BAD_INPUT) -> None:
+        self._found.append((f"{place}: {message}", exit_status))
+
     @contextmanager
     def at(self, place: str) -> Iterator[None]:
         """Notes a mistake inside the block under this place, and goes on after the block."""
         try:
             yield
         except CommandError as error:
-            self._found.append((f"{place}: {error}", error.exit_status))
+            self.add(place, str(error), error.exit_status)
         except InvalidRequest as error:
-            self._found.append((f"{place}: {error}", Exit.BAD_INPUT))
+            self.add(place, str(error))
 
     def check(self) -> None:
         if self._found:
@@ -71,36 +74,29 @@ def csv_rows(
     headers = (
         (number, delimiter)
         for number, line in enumerate(lines)
-        for delimiter in sorted(DELIMITERS, key=lambda each: -line.count(each))[:1]
+        for delimiter in [max(DELIMITERS, key=line.count)]
         if any(_column(cell.strip(' "')) in keys for cell in line.split(delimiter))
     )
     if not (header := next(headers, None)):
         raise CommandError(f"{path} has no row that names its columns; one must be {' or '.join(keys)}")
     skipped, delimiter = header
-    reader = csv.reader(
-        io.StringIO("\n".join(lines[skipped:])), delimiter=delimiter, strict=True, skipinitialspace=True
-    )
+    table = io.StringIO("\n".join(lines[skipped:]))
+    reader = csv.reader(table, delimiter=delimiter, strict=True, skipinitialspace=True)
     try:
         headings = next(reader)
         names = list(map(_column, headings))
         with problems.at(f"{path}, line {skipped + 1}"):
             _without_repeats([(name, None) for name in names if name in known])
-        if unknown := [
-            heading.strip() for heading in headings if heading.strip() and _column(heading) not in known
-        ]:
+        if unknown := [each.strip() for each in headings if each.strip() and _column(each) not in known]:
             warn(f"{path}: ignoring the columns {', '.join(unknown)}. The known ones are {', '.join(known)}")
         for row in reader:
             cells = [cell.strip() for cell in row]
             place = f"{path}, line {skipped + reader.line_num}"
-            with problems.at(place):
-                if any(cells[len(names) :]):
-                    raise CommandError(
-                        "it has more cells than there are columns; quote a cell that has commas"
-                    )
-                if values := {
-                    name: cell for name, cell in zip(names, cells, strict=False) if cell and name in known
-                }:
-                    yield Row(place, values)
+            values = {name: cell for name, cell in zip(names, cells, strict=False) if cell and name in known}
+            if any(cells[len(names) :]):
+                problems.add(place, "it has more cells than there are columns; quote a cell that has commas")
+            elif values:
+                yield Row(place, values)
     except csv.Error as error:
         raise CommandError(f"{path}, line {skipped + reader.line_num}: {error}") from None
 

@@ -20,7 +20,7 @@ from ..errors import CommandError, Exit, with_exit_status
 from ..files.user_paths import require_clip
 
 
-@dataclass
+@dataclass(eq=False)
 class Utterance:
     """A text and its controls. `place` names the file and line that it came from, for messages."""
 

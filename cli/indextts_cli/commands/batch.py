@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from indextts_client import AsyncClient, Speech
+from indextts_client import AsyncClient
 from indextts_client.audio.formats import MODEL_RATE
 from indextts_client.audio.writer import encode_into
 from indextts_client.captions import subtitles
@@ -95,9 +95,8 @@ class Batch:
             print(f"Wrote {rewritten} again from their takes")
 
     def _takes_of(self, line: Line) -> Takes:
-        return self._takes_in(
-            takes_folder(line.output) if self._arguments.concat else line.output.parent / HIDDEN_TAKES
-        )
+        folder = takes_folder(line.output) if self._arguments.concat else line.output.parent / HIDDEN_TAKES
+        return self._takes_in(folder)
 
     def _is_kept(self, line: Line) -> bool:
         if has_what_is_asked(line, self._takes_of(line).load(line.fingerprint)):
@@ -120,7 +119,7 @@ class Batch:
         """Writes a line's own files from its take, and says whether they needed it."""
         if self._arguments.concat or not (take := self._takes_of(line).load(line.fingerprint)):
             return False
-        fingerprint = digest(_delivery(line), _identity(take))
+        fingerprint = digest(_delivery(line), hashlib.sha256(take.samples.tobytes()).hexdigest())
         side_fingerprint = digest(fingerprint, bool(self._arguments.word_timestamps))
         is_current = self._journal.has(line.output, fingerprint) and all(
             self._journal.has(path, side_fingerprint) for path in _side_files(self._arguments, line.output)
@@ -161,7 +160,3 @@ def _delivery(line: Line) -> str:
     if form.bit_rate is not None or form.peak is not None:
         parts += [form.bit_rate, form.peak]
     return digest(line.fingerprint, parts)
-
-
-def _identity(take: Speech) -> str:
-    return hashlib.sha256(take.samples.tobytes()).hexdigest()

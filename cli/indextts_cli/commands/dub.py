@@ -93,9 +93,8 @@ class Dub:
         if self._key(line) == self._fitted_keys[line.fingerprint]:
             return True
         pace = take.details.get("duration_factor", take.details.get("hurried_to"))
-        if pace is not None and (
-            line.seconds - take.seconds > SPARE_SECONDS or pace * self._arguments.max_speed < 1
-        ):
+        has_spare_time = line.seconds - take.seconds > SPARE_SECONDS
+        if pace is not None and (has_spare_time or pace * self._arguments.max_speed < 1):
             return False
         return not _overrun(line, take)
 

@@ -93,10 +93,9 @@ class KeptGateway:
 
     def _probe(self) -> bool:
         """Probes the gateway. Only a timeout counts against it, as a full one refuses at once."""
+        connection = http.client.HTTPConnection(self._address.netloc, timeout=PROBE_SECONDS)
         try:
-            with closing(
-                http.client.HTTPConnection(self._address.netloc, timeout=PROBE_SECONDS)
-            ) as connection:
+            with closing(connection):
                 connection.request("OPTIONS", "/health")  # This is refused with no call to Triton.
                 connection.getresponse()
         except (OSError, http.client.HTTPException) as error:

@@ -18,11 +18,10 @@ def run(arguments: Namespace) -> None:
     if arguments.repository and arguments.url:
         raise CommandError("give --url or --repository, not both")
     try:
-        lines, warnings = (
-            read_here(text, controls, arguments.repository)
-            if arguments.repository
-            else _ask(arguments, text, controls)
-        )
+        if arguments.repository:
+            lines, warnings = read_here(text, controls, arguments.repository)
+        else:
+            lines, warnings = _ask(arguments, text, controls)
     except Unreachable:
         if arguments.url or os.environ.get("INDEXTTS_URL"):
             raise

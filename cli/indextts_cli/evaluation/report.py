@@ -77,9 +77,8 @@ class Report:
             }
             for column in self.columns
         }
-        return json.dumps(
-            {"method": self.method, "settings": settings}, ensure_ascii=False, indent=2, default=str
-        )
+        content = {"method": self.method, "settings": settings}
+        return json.dumps(content, ensure_ascii=False, indent=2, default=str)
 
     def html(self, show: int) -> str:
         worst = sorted(range(len(self.cases)), key=lambda i: -sum(c.scores[i].faults for c in self.columns))

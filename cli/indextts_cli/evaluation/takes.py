@@ -10,12 +10,12 @@ import numpy as np
 import soxr
 
 from indextts_client import Client, InvalidRequest, Speech
+from indextts_client.audio.formats import MODEL_RATE
 
 from ..errors import CommandError
 from .cases import Case
 from .settings import Setting
 
-FILE_RATE = 22050
 JUDGE_RATE = 16000
 
 
@@ -56,11 +56,11 @@ def spoken(cases: list[Case], setting: Setting, client: Client) -> Iterator[Take
 
 
 def read_clip(path: Path) -> Take:
-    resampler = av.AudioResampler("flt", "mono", FILE_RATE)
+    resampler = av.AudioResampler("flt", "mono", MODEL_RATE)
     try:
         with path.open("rb") as file, av.open(file, "r") as container:
             decoded = [*container.decode(audio=0), None]  # None flushes the resampler.
             frames = [resampled for frame in decoded for resampled in resampler.resample(frame)]
-        return Take(np.concatenate([frame.to_ndarray()[0] for frame in frames]), FILE_RATE)
+        return Take(np.concatenate([frame.to_ndarray()[0] for frame in frames]), MODEL_RATE)
     except (av.FFmpegError, IndexError, ValueError) as error:
         raise CommandError(f"{path} cannot be read as audio") from error

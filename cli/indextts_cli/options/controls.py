@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,28 +22,23 @@ METAVARS = {"lang": "CODE", "emo_vector": tuple(emotion.upper() for emotion in E
 
 def add_controls(group: argparse._ArgumentGroup, without: Collection[str] = ()) -> None:
     # One option takes either a clip or a voice's name, so each such pair of controls shares it.
-    group.add_argument(
-        "--voice",
-        metavar="CLIP_OR_NAME",
-        help="1 to 15 s of speech, or a named voice (default: the server's)",
-    )
-    group.add_argument(
-        "--emo-voice", "--emo-audio", metavar="CLIP_OR_NAME", help="the speech to take the emotion from"
-    )
-    add_glossary(group)
+    add_voice = partial(group.add_argument, metavar="CLIP_OR_NAME")
+    add_voice("--voice", help="1 to 15 s of speech, or a named voice (default: the server's)")
+    add_voice("--emo-voice", "--emo-audio", help="the speech to take the emotion from")
+    _add_glossary(group)
     skipped = {*CLIP_OF, *CLIP_OF.values(), "glossary", *without}
     for name, entry in CONTROLS.items():
         if name not in skipped and not entry.only_for_streams and not entry.is_text:
             _add_control(group, name)
 
 
-def add_glossary(group: argparse._ActionsContainer) -> None:
+def _add_glossary(group: argparse._ActionsContainer) -> None:
     group.add_argument("--glossary", type=Path, metavar="FILE", help="YAML of more terms and how to say them")
 
 
 def add_text_controls(group: argparse._ActionsContainer) -> None:
     """Adds the controls that decide what is spoken."""
-    add_glossary(group)
+    _add_glossary(group)
     for name in TEXT_CONTROLS:
         _add_control(group, name)
 

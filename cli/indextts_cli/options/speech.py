@@ -67,13 +67,7 @@ def add_batch(parser: argparse.ArgumentParser) -> None:
         metavar="KIND",
         help="srt or vtt, to write beside each output; with --concat, or a file",
     )
-    add(
-        "--retake",
-        action="append",
-        default=[],
-        metavar="LINE",
-        help="give a new seed to this line number or output",
-    )
+    _add_repeatable(parser, "--retake", "LINE", "give a new seed to this line number or output")
     add(
         "--force",
         action="store_true",
@@ -88,7 +82,7 @@ def add_dub(parser: argparse.ArgumentParser) -> None:
     add("file", type=Path, metavar="SUBTITLES", help="SRT, WebVTT, ASS, SSA, TTML or SAMI")
     add("-o", "--output", type=Path, default=Path("dub.wav"), help=f"{AUDIO_FILE} {DEFAULT}")
     add("--sheet", type=Path, metavar="FILE", help="CSV or JSON Lines with a cue's voice, emotion and seed")
-    add("--retake", action="append", default=[], metavar="CUE", help="speak this cue again with a new seed")
+    _add_repeatable(parser, "--retake", "CUE", "speak this cue again with a new seed")
     add(
         "--max-speed",
         type=float,
@@ -96,13 +90,7 @@ def add_dub(parser: argparse.ArgumentParser) -> None:
         metavar="X",
         help=f"the most that a cue is sped up, 1 to 2 {DEFAULT}",
     )
-    add(
-        "--speaker",
-        action="append",
-        default=[],
-        metavar="NAME=VOICE",
-        help="a clip or a named voice for all their cues",
-    )
+    _add_repeatable(parser, "--speaker", "NAME=VOICE", "a clip or a named voice for all their cues")
     add(
         "--run-on",
         type=float,
@@ -136,11 +124,14 @@ def add_voices(parser: argparse.ArgumentParser) -> None:
         add_connection(action, can_serve=False)
 
 
+def _add_repeatable(parser: argparse.ArgumentParser, flag: str, metavar: str, meaning: str) -> None:
+    parser.add_argument(flag, action="append", default=[], metavar=metavar, help=meaning)
+
+
 def _add_bulk(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) -> None:
-    parser.add_argument(
-        "--concurrency", type=positive, default=8, metavar="N", help=f"requests at once {DEFAULT}"
-    )
-    parser.add_argument("--dry-run", action="store_true", help="check everything, and speak nothing")
+    add = parser.add_argument
+    add("--concurrency", type=positive, default=8, metavar="N", help=f"requests at once {DEFAULT}")
+    add("--dry-run", action="store_true", help="check everything, and speak nothing")
     _add_speech(parser, without)
     add_connection(parser, repeatable=True)
 
@@ -153,36 +144,32 @@ def _add_speech(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) 
         help="the encoding of the files that are not in Unicode (default: detect it for each)",
     )
 
-    audio = parser.add_argument_group("audio").add_argument
-    audio(
-        "--sample-rate", type=int, metavar="HZ", help="8000 to 48000 (default: 22050; mu-law and A-law 8000)"
-    )
-    audio(
+    add = parser.add_argument_group("audio").add_argument
+    add("--sample-rate", type=int, metavar="HZ", help="8000 to 48000 (default: 22050; mu-law and A-law 8000)")
+    add(
         "--encoding",
         choices=get_args(Encoding),
         help="the samples of WAV, FLAC and raw audio (default: pcm16)",
     )
-    audio("--loudness", type=float, metavar="LUFS", help="such as -23 or -16 (default: as spoken)")
-    audio(
+    add("--loudness", type=float, metavar="LUFS", help="such as -23 or -16 (default: as spoken)")
+    add(
         "--peak",
         type=float,
         metavar="DB",
         help="the ceiling of the peaks, such as -3 (default: -1 with --loudness)",
     )
-    audio(
+    add(
         "--bit-rate",
         type=_kilobits,
         metavar="KBITS",
         help="of MP3, AAC or Opus, such as 192 (default: 4 bits a sample)",
     )
 
-    upstream = parser.add_argument_group("upstream's names for the emotion").add_argument
-    upstream("--emotion-audio", metavar="CLIP", help="as --emo-voice")
-    upstream("--emotion-text", metavar="TEXT", help="as --emo-text")
-    upstream(
-        "--emotion-vector", metavar="LIST", help="8 numbers with commas between them, together at most 0.8"
-    )
-    upstream("--emotion-weight", metavar="X", help="as --emo-alpha")
+    add = parser.add_argument_group("upstream's names for the emotion").add_argument
+    add("--emotion-audio", metavar="CLIP", help="as --emo-voice")
+    add("--emotion-text", metavar="TEXT", help="as --emo-text")
+    add("--emotion-vector", metavar="LIST", help="8 numbers with commas between them, together at most 0.8")
+    add("--emotion-weight", metavar="X", help="as --emo-alpha")
 
     add_controls(parser.add_argument_group("controls"), without)
 
