@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from indextts_cli.bulk.resume import JOURNAL, Journal, Origin, Record, Takes
+from indextts_cli.bulk.resume import JOURNAL, Journal, MadeBy, Record, Takes
 from indextts_cli.errors import CommandError
 from indextts_client import Speech
 from indextts_runtime.errors import SetupError
@@ -23,7 +23,7 @@ def test_a_damaged_take_is_spoken_again_or_is_whole(tmp_path):
         Takes(tmp_path / "film.takes"),
         Speech(np.arange(2000, dtype=np.float32), 22050, np.int32([1]), {}),
     )
-    takes.save(Record("1", "a", "a", 0, Origin("", "")), speech)
+    takes.save(Record("1", "a", "a", 0, MadeBy("", "")), speech)
     content, outcomes = (path := takes.folder / "a.npz").read_bytes(), set()
     for seed in range(1500):
         choose = random.Random(seed)
