@@ -34,7 +34,7 @@ class PartExport:
 def export_named(
     parts: Sequence[PartExport], destination: Path, target: Target, skip_if_current: bool
 ) -> None:
-    """`serve` then checks the engine once more. With `skip_if_current`, a failed export stays failed."""
+    """Exports each part for the target. With `skip_if_current`, an export that failed is not tried again."""
     failures = Failures(destination)
     for part in parts:
         fingerprint = part.fingerprint(target)

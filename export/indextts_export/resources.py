@@ -23,7 +23,7 @@ MEMORY_LIMITS = [Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/
 def check_resources(
     destination: Path, number_format: str, weights_bytes: int, downloads: dict[Path, int] | None = None
 ) -> None:
-    """`downloads` has the bytes that are yet to be written to a folder."""
+    """Raises an error if memory or disk is short. `downloads` has the bytes still due in each folder."""
     if os.environ.get(SKIP):
         return
     size = min(weights_bytes, FULL_SIZE_BYTES)

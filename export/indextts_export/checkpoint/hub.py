@@ -149,7 +149,7 @@ def _blob_folder(repository: str) -> Path:
 
 
 def _missing_bytes(repository: str, metadata: HfFileMetadata) -> int:
-    """A file that is the same in another revision is already there, and so may be its first part."""
+    """Counts the bytes still to download. The cache may hold a part, or the file of another revision."""
     blobs = (_blob_folder(repository) / f"{metadata.etag}{suffix}" for suffix in ("", ".partial"))
     return (metadata.size or 0) - max((blob.stat().st_size for blob in blobs if blob.exists()), default=0)
 

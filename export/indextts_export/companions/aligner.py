@@ -183,7 +183,7 @@ def _token_bytes(vocabulary: dict[str, int], count: int) -> list[bytes]:
 
 
 def _says_no_word(token: bytes) -> bool:
-    """Whisper's choice of punctuation does not matter, and numbers are forced on it in words."""
+    """Says whether a token has no letter. Punctuation does not matter, and numbers are given in words."""
     return not any(letter.isalpha() or letter == "\ufffd" for letter in token.decode(errors="replace"))
 
 

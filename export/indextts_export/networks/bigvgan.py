@@ -182,7 +182,7 @@ class BigVgan(nn.Module):
         self.narrow = NarrowMargins(0)
 
     def forward(self, mel: Tensor, lengths: Tensor | None = None, margins: Tensor | None = None) -> Tensor:
-        """It takes at most one of `lengths` and `margins`.
+        """Returns the waveform. It takes at most one of `lengths` and `margins`.
 
         With `lengths`, each row's frames from there on are padding, which changes no sample before it.
         `margins` counts the frames at the start and at the end that are only context. Each layer computes

@@ -1,8 +1,8 @@
 """Traces a layer that a network repeats only once, as an ONNX function. Tracing is most of export's time.
 
 Such a layer sets `is_repeated`. It must return one tensor of its first argument's shape. Two layers of one
-class whose weights have the same shapes and types must compute the same function of those weights. If its
-nodes mention no weight's shape, it also sets `fits_any_width`, and one function serves layers of all widths.
+class whose weights have the same shapes and types must compute the same function of those weights. A layer
+whose nodes depend on no weight's shape also sets `fits_any_width`, and then all widths share one function.
 """
 
 from collections.abc import Callable

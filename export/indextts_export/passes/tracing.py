@@ -20,7 +20,8 @@ from indextts_runtime.manifest.specs import GraphSpec
 
 from ..graphs.graph import Axis, Graph, sized
 
-REPEATS_WORTH_CACHING = 8  # Weights for each distinct shape, which a stack of three layers has.
+# This is a count of weights for each distinct shape. A stack of three equal layers has about so many.
+REPEATS_WORTH_CACHING = 8
 
 
 def load_tracer(with_onnx: bool) -> None:

@@ -51,7 +51,7 @@ def _find(weights: Iterable[Path]) -> dict[str, list[Path]]:
 
 
 def _download(commits: dict[str, str]) -> dict[str, list[Path]]:
-    """Weights that are cached export with no hub, so a failure here is only a warning."""
+    """Downloads a licence. A failure is only a warning, since cached weights export with no hub."""
     import httpx2
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
