@@ -31,10 +31,7 @@ class AdmissionGate:
 
     def closed_reason(self) -> ClosedReason | None:
         """Returns the first reason for which the gate is closed, or None if it is open."""
-        for reason in ClosedReason:
-            if self.is_closed(reason):
-                return reason
-        return None
+        return next(filter(self.is_closed, ClosedReason), None)
 
     def report_failure(self) -> None:
         """Tells the supervisor of an unexpected error, so that it tries whether the server still works."""

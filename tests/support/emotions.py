@@ -1,7 +1,7 @@
 """Writes emotion vectors by the names of their weights."""
 
-from indextts_runtime.emotion.from_text import ENGLISH
+from indextts_protocol.table import EMOTIONS
 
 
 def vector(**weights):
-    return [weights.get(name, 0) for name in ENGLISH]
+    return [weights.get(name, 0) for name in EMOTIONS]

@@ -37,7 +37,7 @@ class Window:
 
 
 class Alignment:
-    """Is one call's work. It moves through the audio, and settles some words with each window."""
+    """Moves through one call's audio, and settles some words with each window."""
 
     def __init__(
         self, vocabulary: Vocabulary, bands: int, audio: np.ndarray, text: str, language: str
@@ -80,9 +80,8 @@ class Alignment:
             count = count_fitting(words, letters_per_frame * frames)
         samples = self._samples[self._first_frame * FRAME_SAMPLES :][: frames * FRAME_SAMPLES]
         padded_frames = math.ceil((frames + TRAILING_FRAMES) / FRAME_STEP) * FRAME_STEP
-        mel = whisper_features(
-            np.pad(samples, (0, padded_frames * FRAME_SAMPLES - len(samples))), self._bands
-        )
+        padded = np.pad(samples, (0, padded_frames * FRAME_SAMPLES - len(samples)))
+        mel = whisper_features(padded, self._bands)
         return Window(mel, self._vocabulary.script(self._prompt, words[:count]), frames, frames >= left)
 
     def _outputs(self) -> Tensors:

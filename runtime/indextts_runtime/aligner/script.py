@@ -76,9 +76,8 @@ class Vocabulary:
         pieces = self._encoding.decode_tokens_bytes(tokens)
         accepted = [self._alike(token, b"".join(pieces[place:])) for place, token in enumerate(tokens)]
         if UNSPACED.match(word.text):
-            accepted[0] = self._alike_unspaced(
-                tokens[0], whole_text[word.start : word.start + 3].replace(" ", "")
-            )
+            ahead = whole_text[word.start : word.start + 3].replace(" ", "")
+            accepted[0] = self._alike_unspaced(tokens[0], ahead)
         marks = next((encode(PUNCTUATION[mark]) for mark in word.gap if mark in PUNCTUATION), [])
         return Spelling(tokens, marks, [id_ for letter in text.lower() for id_ in encode(letter)], accepted)
 
@@ -113,9 +112,8 @@ class Vocabulary:
     def _alike_unspaced(self, token: int, ahead: str) -> list[int]:
         """Lists the tokens that may stand for a character: with the next ones, or in the other script."""
         traditional = self._to_traditional.convert(ahead)
-        return self._first_tokens(
-            token, [form[:length] for form in (ahead, traditional) for length in (1, 2, 3)]
-        )
+        forms = [form[:length] for form in (ahead, traditional) for length in (1, 2, 3)]
+        return self._first_tokens(token, forms)
 
     def _first_tokens(self, token: int, forms: list[str]) -> list[int]:
         others = [self._encoding.encode_ordinary(form)[0] for form in forms]

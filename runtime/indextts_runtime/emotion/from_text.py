@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from indextts_protocol.table import EMOTIONS
+
 from ..errors import SetupError
 from ..inputs.params import MAX_EMOTION
 
@@ -14,8 +16,7 @@ MAX_ANSWER_TOKENS = 256  # An answer takes about 80.
 SPLIT_MARK = "\ud800"  # This marks where to split a prompt. No UTF-8 input holds a lone surrogate.
 
 CHINESE = ["高兴", "愤怒", "悲伤", "恐惧", "反感", "低落", "惊讶", "自然"]
-ENGLISH = ["happy", "angry", "sad", "afraid", "disgusted", "melancholic", "surprised", "calm"]
-EMOTION_INDEX = {name: index for names in (CHINESE, ENGLISH) for index, name in enumerate(names)}
+EMOTION_INDEX = {name: index for names in (CHINESE, EMOTIONS) for index, name in enumerate(names)}
 SAD, MELANCHOLIC, CALM = (EMOTION_INDEX[name] for name in ("sad", "melancholic", "calm"))
 # The model answers "sad" for these words too, so with one of them the two weights are swapped.
 MELANCHOLY_WORDS = ("低落", "melancholy", "melancholic", "depression", "depressed", "gloomy")

@@ -1,1 +1,1 @@
-"""The inputs of a speech request: the table that declares them, and the code that reads and checks them."""
+"""Reads the inputs of a speech request, and checks them against the protocol's table."""

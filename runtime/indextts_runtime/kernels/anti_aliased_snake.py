@@ -50,7 +50,7 @@ def kernel(
     lane = tl.program_id(0) * LANES + tl.arange(0, LANES)
     channel = lane % CHANNELS
     run_start = lane // CHANNELS * RUN
-    origin = row * samples * CHANNELS + channel
+    offset = row * samples * CHANNELS + channel
     length = tl.load(lengths + row)
     frequency = tl.load(frequencies + channel)
     gain = tl.load(gains + channel)
@@ -74,7 +74,7 @@ def kernel(
         odd = even
         for tap in tl.static_range(6):
             source = tl.minimum(tl.maximum(centre + tap - 3, 0), length - 1)
-            sample = tl.load(x + origin + source * CHANNELS).to(tl.float32)
+            sample = tl.load(x + offset + source * CHANNELS).to(tl.float32)
             even += up_even[tap] * sample
             odd += up_odd[tap] * sample
         even = _snake(even, frequency, gain)
@@ -91,7 +91,7 @@ def kernel(
         sum1 = down_even[0] * even + down_odd[0] * odd
         target = time - 3
         finished = tl.where(target < length, finished, 0)
-        tl.store(output + origin + target * CHANNELS, finished, (target >= run_start) & (target < samples))
+        tl.store(output + offset + target * CHANNELS, finished, (target >= run_start) & (target < samples))
 
 
 @torch.library.custom_op(f"{NAMESPACE}::anti_aliased_snake_kernel", mutates_args=())

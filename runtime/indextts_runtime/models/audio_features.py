@@ -13,7 +13,6 @@ class AudioFeaturesModel:
         pass
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        features, warnings = clip_features(
-            read_clip(inputs, "clip") or b"", read_string(inputs, "input_name")
-        )
+        clip = read_clip(inputs, "clip") or b""
+        features, warnings = clip_features(clip, read_string(inputs, "input_name"))
         return features | {"warnings": strings(*warnings)}

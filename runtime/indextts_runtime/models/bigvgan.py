@@ -13,9 +13,8 @@ class BigVganModel(QueuedModel[VocoderRequest]):
 
     def __init__(self, host: Host) -> None:
         manifest = host.repository.manifest
-        self._max_frames = most_frames(
-            manifest.talker.max_codes * manifest.s2mel.frames_per_code, manifest.limits.max_duration_factor
-        )
+        semantic_frames = manifest.talker.max_codes * manifest.s2mel.frames_per_code
+        self._max_frames = most_frames(semantic_frames, manifest.limits.max_duration_factor)
         super().__init__(host, Vocoder(host.repository), self._read_request, "audio")
 
     def _read_request(self, inputs: Tensors) -> VocoderRequest:

@@ -32,10 +32,8 @@ class TextFrontendModel:
     def accept(self, inputs: Tensors, reply: Reply) -> None:
         if not reply.job and not self._outside_places.acquire(blocking=False):
             raise Unavailable("the queue is full; try again shortly")
-        is_long = (
-            sum(len(inputs[name][0]) for name in ("text", "glossary") if name in inputs) > LONG_TEXT_BYTES
-        )
-        worker = self._long_texts if is_long else self._short_texts
+        size = sum(len(inputs[name][0]) for name in ("text", "glossary") if name in inputs)
+        worker = self._long_texts if size > LONG_TEXT_BYTES else self._short_texts
         worker.submit(self._answer, inputs, reply)
 
     def close(self) -> None:
@@ -52,26 +50,21 @@ class TextFrontendModel:
             if not reply.job:
                 self._outside_places.release()
 
+    def _read_texts(self, inputs: Tensors, *names: str) -> list[str]:
+        return [read_input(inputs, name, self._manifest) or "" for name in names]
+
     def _split(self, inputs: Tensors) -> Tensors:
-        text, language, glossary, before = (
-            read_input(inputs, name, self._manifest) or ""
-            for name in ("text", "lang", "glossary", "text_before")
-        )
+        text, language, glossary, before = self._read_texts(inputs, "text", "lang", "glossary", "text_before")
         unit, is_whole = read_string(inputs, "split"), read_flag(inputs, "is_whole", False)
         found = self._frontend.sentence_ends(text, language, glossary, before, unit, is_whole)
         return {"ends": int32(*found.ends), "is_finished": np.array([found.is_finished])}
 
     def _prepare(self, inputs: Tensors) -> Tensors:
-        prepared = self._frontend.prepare(
-            read_input(inputs, "text", self._manifest),
-            read_input(inputs, "lang", self._manifest),
-            read_input(inputs, LIMIT, self._manifest) if LIMIT in inputs else None,
-            read_input(inputs, "text_normalization", self._manifest),
-            *(
-                read_input(inputs, name, self._manifest) or ""
-                for name in ("glossary", "text_before", "text_after")
-            ),
-        )
+        text, language = self._read_texts(inputs, "text", "lang")
+        limit = read_input(inputs, LIMIT, self._manifest) if LIMIT in inputs else None
+        normalize = read_input(inputs, "text_normalization", self._manifest)
+        glossary, before, after = self._read_texts(inputs, "glossary", "text_before", "text_after")
+        prepared = self._frontend.prepare(text, language, limit, normalize, glossary, before, after)
         segments = prepared.segments
         outputs = {
             "text_ids": np.fromiter(chain.from_iterable(segment.ids for segment in segments), np.int32),

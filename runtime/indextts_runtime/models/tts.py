@@ -37,7 +37,7 @@ COPIES_OF_AN_ANSWER = 4
 class TtsModel:
     """Runs each request on a worker thread, and answers with its whole audio."""
 
-    streams = False
+    sends_chunks = False
 
     def __init__(self, host: Host) -> None:
         self._host = host
@@ -90,7 +90,7 @@ class TtsModel:
             raise Unavailable("too many large clips are waiting; try again shortly")
         # The shorter of the caller's limit and the server's applies, and 0 stands for none.
         timeouts = [limit for limit in (request.timeout_seconds, self._settings.timeout_seconds) if limit]
-        is_live = self.streams and not parameters.unhurried
+        is_live = self.sends_chunks and not parameters.unhurried
         context = RequestContext(self._host, reply, is_live, min(timeouts, default=0), trace)
         context.clip_bytes = request.clip_bytes
         context.note_lead(parameters.lead_ms / 1000)
@@ -160,7 +160,7 @@ class TtsModel:
 class TtsStreamModel(TtsModel):
     """Sends each chunk of a request's audio as soon as it is made."""
 
-    streams = True
+    sends_chunks = True
 
     def _answer(self, context: RequestContext, request: Request) -> None:
         stream_bytes = 0

@@ -25,9 +25,8 @@ class Alignment:
     def words(self, text: str, segment_start: float) -> list[dict[str, Any]]:
         """Returns the entries of `details.words`. `text` is the request's."""
         times = (segment_start + self.outputs["times"].astype(float)).tolist()
-        return list(
-            map(asdict, self.transcript.timed_words(text, times, self.outputs["confidence"].tolist()))
-        )
+        words = self.transcript.timed_words(text, times, self.outputs["confidence"].tolist())
+        return list(map(asdict, words))
 
     def verdict(self, audio: np.ndarray) -> Verdict:
         words, is_plain = read_strings(self.outputs, "words"), plain_words(self.transcript)

@@ -13,7 +13,7 @@ MARGIN = 1.25  # Room is taken for more than is expected, so that a request seld
 
 
 class AudioBudget:
-    """A request within its share never waits. Nor does the oldest long one, so any answer is possible."""
+    """Makes long requests wait for room. The oldest of them never waits, so any answer is possible."""
 
     def __init__(self, max_bytes: int, share_bytes: int, gate: AdmissionGate) -> None:
         self._max_bytes, self._share_bytes, self._gate = max_bytes, share_bytes, gate
@@ -45,7 +45,7 @@ class AudioBudget:
         return others + wanted <= self._max_bytes or context is next(iter(self._reserved))
 
     def _wait_for_readers(self, context: RequestContext) -> None:
-        """Answers that have left this budget stay in Triton's buffer until their callers have read them."""
+        """Waits for room in Triton's buffer, where answers that have left this budget stay until read."""
         deadline = time.monotonic() + BACKLOG_SECONDS
         while self._gate.is_closed(ClosedReason.BACKLOG):
             context.raise_if_stopped()

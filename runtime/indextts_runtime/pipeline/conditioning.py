@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from indextts_protocol.table import CLIP_OF
+
 from .. import metrics
 from ..emotion import blending
 from ..hosting.interfaces import Host
@@ -19,8 +21,7 @@ from ..voices.store import VoiceStore
 from .context import RequestContext
 
 SAMPLE_VOICE = "tts/1/default_voice.wav"
-# Each input that takes a clip has a twin that takes the name of a registered voice.
-NAMED_INPUTS = {"ref_audio": "voice", "emo_audio": "emo_voice"}
+NAMED_INPUTS = {clip: name for name, clip in CLIP_OF.items()}
 # A call that is queued in Triton cannot be taken back, so the others wait here, where a cancel reaches them.
 ENCODINGS_AT_ONCE = 2
 POLL_SECONDS = 0.1

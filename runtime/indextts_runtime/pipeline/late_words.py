@@ -33,13 +33,7 @@ def with_late_words(
             yield replace(chunk, words=words, is_last=False)
         assert pending
         no_audio = Passage(0, np.zeros(0, np.float32), 0)
-        yield replace(
-            chunk,
-            passage=no_audio,
-            codes=chunk.codes[:0],
-            warnings=[],
-            ended_segments=[],
-            words=pending.result(),
-        )
+        empty = replace(chunk, passage=no_audio, codes=chunk.codes[:0], warnings=[], ended_segments=[])
+        yield replace(empty, words=pending.result())
     finally:
         listener.shutdown(wait=False)

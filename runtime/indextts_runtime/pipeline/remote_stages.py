@@ -1,7 +1,7 @@
 """Makes one request's calls to the `text_frontend`, `talker`, `s2mel` and `bigvgan` models."""
 
 from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,8 +32,8 @@ class TokenizedText:
     spoken: list[str]
     pauses_ms: list[int]  # There is one before each segment and one after the last.
     warnings: list[str]
-    language: str = ""
-    transcripts: list[Transcript] = field(default_factory=list)  # Only if the request needs the aligner.
+    language: str
+    transcripts: list[Transcript]  # This is empty unless the request needs the aligner.
 
 
 def prepare_text(context: RequestContext, request: Request) -> TokenizedText:
@@ -142,9 +142,8 @@ def start_talker(
     pause_after_first: bool,
 ) -> deque[RemoteSegment]:
     """Returns the request's segments in order. The prompt is sent when the first one asks for codes."""
-    talker = TalkerSession(
-        context, _prompt(text.talker_inputs, conditioning, request.sampling), pause_after_first
-    )
+    prompt = _prompt(text.talker_inputs, conditioning, request.sampling)
+    talker = TalkerSession(context, prompt, pause_after_first)
     return deque(
         RemoteSegment(context, talker, conditioning.voice, request.flow, index)
         for index in range(len(text.typed))

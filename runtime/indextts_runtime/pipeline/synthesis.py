@@ -69,12 +69,8 @@ class Synthesizer:
         # 6. Add fades and pauses, and describe what was spoken.
         if request.max_takes > 1 and not request.target_seconds:
             return renderer.checked_chunks(segments, response)
-        chunker = Chunker(
-            self._manifest.s2mel,
-            request.flow.duration_factor,
-            request.first_chunk_ms,
-            request.parameters.in_reply,
-        )
+        pace, in_reply = request.flow.duration_factor, request.parameters.in_reply
+        chunker = Chunker(self._manifest.s2mel, pace, request.first_chunk_ms, in_reply)
         chunks = renderer.chunks(segments, response, chunker if cuts_segments else None)
         return with_late_words(chunks, request.text, renderer.align) if request.word_timestamps else chunks
 

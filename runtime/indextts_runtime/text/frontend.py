@@ -64,7 +64,7 @@ class TextSegment:
     text: str  # This is as it was typed. A request's segments join up to its whole text.
     spoken: str  # This is what the model is given to say.
     ids: list[int]  # They include the start and stop ids, ready for the talker.
-    normalized: TracedText | None = None
+    normalized: TracedText | None  # This is None if the text is taken as typed.
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,8 @@ class PreparedText:
         edges = accumulate((len(segment.text) for segment in self.segments), initial=0)
         transcripts = []
         for segment, (start, end) in zip(self.segments, pairwise(edges), strict=True):
-            spoken = segment.normalized or TracedText(segment.text, list(range(start, end))).replace(
-                ANNOTATION, r"\1"
-            )
+            as_typed = TracedText.typed(segment.text).moved(start)
+            spoken = segment.normalized or as_typed.replace(ANNOTATION, r"\1")
             transcripts.append(transcribe(spoken, typed, range(start, end)))
         return transcripts
 
@@ -124,17 +123,14 @@ class TextPreparer:
         # One token is kept spare: the official segments may pass the limit by a closing quote.
         limit = min(DEFAULT_LIMIT if limit is None else limit, self._max_tokens - 1)
         whole, own = before + text + after, range(len(before), len(before) + len(text))
-        if normalize:
-            reading = self._reading(whole, glossary, warnings)
-            language, language_row = self._tokenizer.choose_language(
-                language.lower(), reading.guess, warnings
-            )
+        reading = self._reading(whole, glossary, warnings) if normalize else None
+        if glossary and not normalize:
+            warnings.append("glossary is not used when text_normalization is false")
+        guess = reading.guess if reading else guess_language(clean_characters(TracedText.typed(whole)).text)
+        language, language_row = self._tokenizer.choose_language(language.lower(), guess, warnings)
+        if reading:
             spans, pauses = self._cut(reading.sections(language, own), language, limit, seconds, warnings)
         else:
-            if glossary:
-                warnings.append("glossary is not used when text_normalization is false")
-            guess = guess_language(clean_characters(TracedText.typed(whole)).text)
-            language, language_row = self._tokenizer.choose_language(language.lower(), guess, warnings)
             spans = self._split_as_typed(text, language, limit, seconds, warnings)
             pauses = [NO_BREAK] * (len(spans) + 1)
         if not spans:

@@ -40,9 +40,8 @@ def one_at_a_time(build: Callable[[Host], SequentialModel], inner_only: bool = F
         def _answer(self, request: Any) -> Any:
             try:
                 if inner_only and not job_of(request):
-                    raise InvalidInput(
-                        "", "this model holds other requests' state, so only talker may call it"
-                    )
+                    problem = "this model holds other requests' state, so only talker may call it"
+                    raise InvalidInput("", problem)
                 return backend.InferenceResponse(to_triton(self._model(from_triton(request.inputs()))))
             except Exception as error:
                 return error_response(error, has_strings(request))

@@ -21,7 +21,5 @@ def triton_options() -> argparse.Namespace:
 
 def triton_trace_url() -> str:
     """Returns where Triton sends its own OpenTelemetry spans, or "" if it was not told."""
-    urls = [
-        each.removeprefix(TRACE_URL) for each in triton_options().trace_config if each.startswith(TRACE_URL)
-    ]
-    return urls[-1] if urls else ""
+    urls = [each for each in triton_options().trace_config if each.startswith(TRACE_URL)]
+    return urls[-1].removeprefix(TRACE_URL) if urls else ""

@@ -66,7 +66,7 @@ def outputs_of(response: Any, request_id: str) -> Tensors:
             raise InvalidInput(failure.input_name, problem, failure.reason)
         raise ERRORS_BY_STATUS[failure.status](failure.message)
     if TRITON_STOPPING.search(message):
-        raise Unavailable("the server is stopping")
+        raise Unavailable(ClosedReason.DRAINING.value)
     if TRITON_GAVE_UP.search(message):  # This only hastens what the supervisor would find.
         _ask_for_restart()
     if absent := TRITON_LACKS_MODEL.search(message):

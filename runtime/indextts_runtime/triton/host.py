@@ -67,9 +67,8 @@ class TritonHost:
 
     @cached_property
     def repository(self) -> Repository:
-        return Repository(
-            self._root, Manifest.load(self._root), self._settings, self._model_name, self._clock
-        )
+        manifest = Manifest.load(self._root)
+        return Repository(self._root, manifest, self._settings, self._model_name, self._clock)
 
     @cached_property
     def optional_part(self) -> OptionalPart:

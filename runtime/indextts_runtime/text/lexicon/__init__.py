@@ -43,7 +43,7 @@ class Lexicon:
         return space + self[key] + space
 
     def ends_with(self, text: str, cue: str) -> bool:
-        """Tells whether a text in lower case ends with a whole word of the cue. The next are alike."""
+        """Tells whether a text in lower case ends with a whole word of the cue."""
         words = self._cues.get(cue, ())
         return text.endswith(words) and any(
             text.endswith(word) and _is_boundary(text, len(text) - len(word)) for word in words

@@ -2,7 +2,6 @@
 
 import html
 import re
-from typing import NamedTuple
 
 from indextts_protocol.markup import BREAK
 
@@ -21,17 +20,13 @@ OPERATOR_STARS = re.compile(r"(?<=\d)\*++(?=\d)|(?<=[A-Za-z0-9)])\*(?=[A-Za-z0-9
 STAR = "\ud805"
 
 
-class Document(NamedTuple):
-    text: TracedText
-    inserts: Inserts
-
-
-def parse_document(typed: TracedText, marks_readings: bool, warnings: list[str]) -> Document:
+def parse_document(text: TracedText, marks_readings: bool, warnings: list[str]) -> tuple[TracedText, Inserts]:
+    """Returns the plain text, and what its markup has set aside."""
     inserts = Inserts()
-    text = remove_invisible(typed.replace(BREAK, " "))
+    text = remove_invisible(text.replace(BREAK, " "))
     text = hide_annotations(lift_formulas(text, inserts), marks_readings)
     text = text.replace(OPERATOR_STARS, lambda stars: STAR * len(stars[0]))
-    words = Words(inserts, origin=0)
+    words = Words(inserts)
     try:
         read_markdown(text, words)
         text = words.finish()
@@ -43,4 +38,4 @@ def parse_document(typed: TracedText, marks_readings: bool, warnings: list[str])
     # An insert inside a reading or a tag's attribute has lost its place.
     origins = text.origins
     text = text.replace(re.compile(INSERT), lambda mark: mark[0] if origins[mark.start()] in inserts else " ")
-    return Document(text.apply(AFTER_CLEANING), inserts)
+    return text.apply(AFTER_CLEANING), inserts

@@ -51,10 +51,10 @@ class _TagParser(HTMLParser):
 class Words:
     """The text that is to be spoken so far. An element that is never closed changes none of its content."""
 
-    def __init__(self, inserts: Inserts, origin: int) -> None:
+    def __init__(self, inserts: Inserts) -> None:
         self._inserts = inserts
         self._parts: list[TracedText] = []
-        self._origin = origin
+        self._origin = 0
         self._open: dict[str, tuple[Tag, int]] = {}  # Each open element has the index of its first part.
 
     def add(self, text: TracedText) -> None:

@@ -29,9 +29,8 @@ def _unless_spoken(mark: re.Match[str]) -> str:
     after = mark.string[mark.end() : mark.end() + 1]
     if mark[0].lstrip()[0] in "[【" and mark[0][-2].isdigit():
         is_index = re.search(r"(?<![a-z])[a-z]$|[_=∈:：]$", before)
-        is_in_the_open = (
-            mark["space"] and before[-1] not in ".,;。”" and (mark["more"] or after not in ".,;。，\n")
-        )
+        is_after_a_word = mark["space"] and before[-1] not in ".,;。”"
+        is_in_the_open = is_after_a_word and (mark["more"] or after not in ".,;。，\n")
         has_cue = any(lexicon_of(code).ends_with(before, "bracketed") for code in LANGUAGES)
         if is_index or is_in_the_open or has_cue:
             return mark[0]

@@ -111,9 +111,8 @@ class _Walker:
                     self._words.add_own(",")  # An old price must not run into the new one.
                 case "html_inline":
                     tag = self._find(token.content)
-                    around = self._source.text[
-                        max(0, self._position - len(tag.text) - 9) : self._position + 9
-                    ]
+                    start = self._position - len(tag.text)
+                    around = self._source.text[max(0, start - 9) : self._position + 9]
                     self._words.add(tag) if MENTIONED_TAG.search(around) else self._words.add_markup(tag)
                 case "footnote_ref":
                     self._find(f"[^{token.meta['label']}]")
@@ -136,8 +135,7 @@ class _Walker:
         origins = []
         for character in text:
             if character.isalnum() or not character.isascii():
-                self._position = (
-                    source.text.find(character, self._position, self._block_end) + 1 or self._position
-                )
+                found = source.text.find(character, self._position, self._block_end)
+                self._position = found + 1 or self._position
             origins.append(source.origins[max(0, min(self._position, len(source.text)) - 1)])
         return TracedText(text, origins)

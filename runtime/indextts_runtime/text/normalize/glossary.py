@@ -36,7 +36,7 @@ def parse_glossary(content: str) -> Glossary:
     try:
         return _parse(content)
     except _Mistake as mistake:
-        raise InvalidInput("glossary", f"{mistake}") from None
+        raise InvalidInput("glossary", str(mistake)) from None
 
 
 def merge_glossaries(base: Glossary, overrides: Glossary) -> Glossary:

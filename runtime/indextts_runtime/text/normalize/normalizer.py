@@ -33,9 +33,7 @@ class Normalizer:
 
     def normalize(self, text: TracedText, language: str) -> TracedText:
         runs = split_by_language(mark_line_ends(text), language)
-        text = TracedText.join(
-            self._write_out(sentences, their_language) for sentences, their_language in runs
-        )
+        text = TracedText.join(self._write_out(run, run_language) for run, run_language in runs)
         if language in (*LANGUAGES, "zhen"):
             text = drop_symbols(text, self._warnings)
         text = show_readings(tidy_punctuation(text))

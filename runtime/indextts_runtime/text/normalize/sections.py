@@ -41,19 +41,16 @@ class Reading:
             if not typed.text:
                 sections.append(Section(typed, range(0), pause))
                 continue
-            start, end = (
-                bisect_left(self._text.origins, at) for at in (typed.origins[0], typed.origins[-1] + 1)
-            )
+            edges = typed.origins[0], typed.origins[-1] + 1
+            start, end = (bisect_left(self._text.origins, at) for at in edges)
             # Only the outer sections have neighbours that no break parts from them.
             first = self._sentence_before(start) if number == 0 and own.start else start
             last = len(self._text.text) if number == len(breaks) - 1 else end
             spoken = self._normalizer.normalize(self._text[first:last], language)
             if (first, last) != (start, end):
-                start, end = (
-                    bisect_left(spoken.origins, at) for at in (typed.origins[0], typed.origins[-1] + 1)
-                )
+                start, end = (bisect_left(spoken.origins, at) for at in edges)
                 spoken = spoken[start:end]
-            places = range(typed.origins[0] - own.start, typed.origins[-1] + 1 - own.start)
+            places = range(edges[0] - own.start, edges[1] - own.start)
             sections.append(Section(spoken.moved(-own.start), places, pause))
         return sections
 

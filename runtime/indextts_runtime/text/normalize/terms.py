@@ -24,9 +24,8 @@ class Terms:
     def __init__(self, glossary: Glossary) -> None:
         self._exact = {_clean(term): entry for term, entry in glossary.items()}
         self._exact.pop("", None)  # Cleaning leaves nothing of a term such as an emoji.
-        self._folded = {
-            term.lower(): entry for term, entry in self._exact.items() if CASE_SENSITIVE not in entry
-        }
+        entries = self._exact.items()
+        self._folded = {term.lower(): entry for term, entry in entries if CASE_SENSITIVE not in entry}
         self._patterns: dict[str, re.Pattern[str] | None] = {}
 
     def apply(self, text: TracedText, language: str) -> TracedText:

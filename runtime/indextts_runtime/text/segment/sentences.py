@@ -54,9 +54,9 @@ def find_ends(typed: str, read: Reader, unit: str, is_whole: bool, guesses_langu
     if is_whole:
         return SentenceEnds(list(found), True)
     undecided = _first_undecided(typed)
-    ends = [
-        end for end in found if end <= undecided and not (guesses_language and _hides_language(typed, end))
-    ]
+    ends = [end for end in found if end <= undecided]
+    if guesses_language:
+        ends = [end for end in ends if not _hides_language(typed, end)]
 
     is_far = [len(WORD.findall(typed, end, end + 200)) > SAFE_WORDS for end in ends]
     if not all(is_far):
@@ -66,10 +66,8 @@ def find_ends(typed: str, read: Reader, unit: str, is_whole: bool, guesses_langu
             for end, far in zip(ends, is_far, strict=True)
         ]
         ends = ends[: [*agrees, False].index(False)]
-    could_end = any(
-        end >= len(typed.rstrip()) for end in _ends(read(typed + NEXT_SENTENCE), Boundary.SENTENCE)
-    )
-    return SentenceEnds(ends, could_end)
+    later_ends = _ends(read(typed + NEXT_SENTENCE), Boundary.SENTENCE)
+    return SentenceEnds(ends, is_finished=any(end >= len(typed.rstrip()) for end in later_ends))
 
 
 def _ends(spoken: TracedText, worst: Boundary) -> dict[int, str]:

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from indextts_protocol.markup import ANNOTATION
 from indextts_protocol.speech import Transcript, TypedWord
 
-from ..readings import MARKS
+from ..readings import READING
 from ..traced import TracedText
 from .segments import UNSPACED
 
 # To Python, the accents of Latin and the vowel signs of Arabic are no part of a word.
 LETTER = rf"(?:(?!{UNSPACED.pattern})(?:[^\W_]|[\u0300-\u036f\u064b-\u065f\u0670]))"
 WORD = re.compile(rf"(?=\w){UNSPACED.pattern}|(?=[^\W_]){LETTER}+(?:[-'’]{LETTER}+)*")
-READING = re.compile(f"[{MARKS}](.*?)[{MARKS}]")
 MAX_PARTS = 20  # A longer expression, such as a formula, stays one word.
 JOINERS = "-‐‑'’._/&"  # Words with only these between them were typed as one.
 # An expression's typed form runs up to the next thing that is spoken, and so may end in markup.
@@ -52,7 +51,7 @@ def transcribe(spoken: TracedText, typed: str, own: range) -> Transcript:
 
     def as_letters(reading: re.Match[str]) -> str:
         annotation = ANNOTATION.match(typed, spoken.origins[reading.start()])
-        return f" {annotation[1] if annotation else ''.join(filter(str.isalpha, reading[1])).lower()} "
+        return f" {annotation[1] if annotation else ''.join(filter(str.isalpha, reading[0])).lower()} "
 
     text = spoken.replace(READING, as_letters)
     spoken_words = split_words(text.text)
@@ -87,16 +86,11 @@ def _apart(group: TypedWord, typed: str, spoken: list[SpokenWord]) -> list[Typed
         if not _is_one_word(typed, end, start) and (end < start or UNSPACED.match(last.text)):
             own = TypedWord(start, start + len(last.text), group.last_spoken, group.last_spoken)
             return [*_apart(group._replace(end=end, last_spoken=group.last_spoken - 1), typed, spoken), own]
-    if (
-        first.text.casefold() == spoken[group.first_spoken].text.casefold()
-        and first.gap[:1] == " "
-        and not first.start
-    ):
+    is_first_as_typed = first.text.casefold() == spoken[group.first_spoken].text.casefold()
+    if is_first_as_typed and first.gap[:1] == " " and not first.start:
         own = TypedWord(group.start, group.start + len(first.text), group.first_spoken, group.first_spoken)
-        rest = group._replace(
-            start=group.end - len(typed[own.end : group.end].lstrip()),
-            first_spoken=own.first_spoken + 1,
-        )
+        start = group.end - len(typed[own.end : group.end].lstrip())
+        rest = group._replace(start=start, first_spoken=own.first_spoken + 1)
         return [own, *_apart(rest, typed, spoken)]
     return [group]
 

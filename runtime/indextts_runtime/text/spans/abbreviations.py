@@ -17,19 +17,16 @@ NAME = re.compile(r"\w,? [A-Z][a-z]+ $")
 def dot_if_last(span: Span) -> str:
     """Returns a full stop if the span's last dot also ends a sentence, and otherwise nothing."""
     following = span[0].endswith(".") and AFTER_DOT.match(span.after)
-    is_last = following and (
-        not following["word"] or span.lexicon.is_word(following["word"].lower(), "opener")
-    )
-    return "." if is_last else ""
+    if not following:
+        return ""
+    word = following["word"]
+    return "." if not word or span.lexicon.is_word(word.lower(), "opener") else ""
 
 
 def dot_before_a_capital(span: Span) -> str:
     """Returns the dot if it also ends a sentence, as it may after "St." or "etc.", unlike "U.S."."""
-    return (
-        "."
-        if span[0].endswith(".") and span.precedes_pattern(r" [A-Z][a-z]+,? (?![A-Z][a-z])")
-        else dot_if_last(span)
-    )
+    starts_a_sentence = span.precedes_pattern(r" [A-Z][a-z]+,? (?![A-Z][a-z])")
+    return "." if span[0].endswith(".") and starts_a_sentence else dot_if_last(span)
 
 
 def _dotted(table: dict[str, str]) -> str:
@@ -44,9 +41,9 @@ class Connective(SpanClass):
         return rf"{START} {any_of(lexicon.table('connectives'))} (?: (?<=[./º°)]) | {WORD_END} (?![\d/]) )"
 
     def fits(self, span: Span) -> bool:
-        return not (span[0] == "w/" and not span.precedes_pattern(" ")) and not (
-            span[0] == "c/" and span.precedes_pattern(r" ?\d")
-        )
+        if span[0] == "w/":
+            return span.precedes_pattern(" ")
+        return not (span[0] == "c/" and span.precedes_pattern(r" ?\d"))
 
     def read(self, span: Span) -> str:
         return str(span.lexicon.table("connectives")[span[0]])
@@ -79,11 +76,8 @@ class Title(SpanClass):
 
     def fits(self, span: Span) -> bool:
         if span["short"] == "D":  # After a name, or before another, it is an initial.
-            return (
-                span.precedes_pattern(" [A-ZÁÉÍÓÚ][a-zá-ú]")
-                and "." in span[0]
-                and not span.follows_pattern(r"[A-Z][\w.]* ")
-            )
+            is_after_a_name = span.follows_pattern(r"[A-Z][\w.]* ")
+            return span.precedes_pattern(" [A-ZÁÉÍÓÚ][a-zá-ú]") and "." in span[0] and not is_after_a_name
         return "." in span[0] or span.precedes_pattern(r" [A-ZÁÉÍÓÚ][a-zá-ú'’.]")  # Gen Z is no general.
 
     def read(self, span: Span) -> str:
@@ -100,10 +94,8 @@ class BeforeNumber(SpanClass):
         return rf"{START} (?P<short>{any_of(lexicon.table('before_numbers'))}) \. [ ]? (?=[$€£]?\d|[IVX]+\b)"
 
     def fits(self, span: Span) -> bool:
-        if span["short"] == "No" and span.follows_pattern(
-            r"""[,:] ["“‘']"""
-        ):  # Someone is quoted as refusing.
-            return False
+        if span["short"] == "No" and span.follows_pattern(r"""[,:] ["“‘']"""):
+            return False  # Someone is quoted as refusing.
         takes_numerals = span["short"].lower() in ("vol", "ch", "cap", "art", "s", "pt", "bk")
         return span.after[0] not in "IVX" or takes_numerals
 
@@ -138,12 +130,8 @@ class Abbreviation(SpanClass):
         """Looks the abbreviation up. One with a dot inside matches in any case, as does a lower-case one."""
         short, table = span["short"].replace(" ", ""), span.lexicon.table("abbreviations")
         dotted = {key.lower(): words for key, words in table.items() if "." in key}
-        return str(
-            table.get(short)
-            or dotted.get(short.lower())
-            or (short.istitle() and table.get(short.lower()))
-            or ""
-        )
+        words = table.get(short) or dotted.get(short.lower())
+        return str(words or (short.istitle() and table.get(short.lower())) or "")
 
 
 class State(SpanClass):

@@ -43,11 +43,8 @@ class FilePath(SpanClass):
     """
 
     def fits(self, span: Span) -> bool:
-        return (
-            not span[0].startswith("/")
-            or not span.before[-1:].isalnum()
-            or (span.language in ("zh", "ja") and not span.previous)
-        )
+        is_after_a_word = span[0].startswith("/") and span.before[-1:].isalnum()
+        return not is_after_a_word or (span.language in ("zh", "ja") and not span.previous)
 
     def read(self, span: Span) -> str:
         return _read_parts(span[0], span.lexicon)

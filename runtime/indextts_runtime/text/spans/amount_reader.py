@@ -113,7 +113,7 @@ def _read_bare_number(span: Span) -> str | None:
     if is_discount or _is_serial_number(span):
         return read_digits(digits, span.lexicon)
     if language == "ar" and re.fullmatch(r"[1-9]\d{0,2}|20\d\d", digits):
-        return span.helpers.grammar(digits)  # It gets 1100 wrong, and stops at 9999.
+        return span.grammar(digits)  # It gets 1100 wrong, and stops at 9999.
     if not span.lexicon.space and re.fullmatch(r"0\d?", digits) and span.precedes_pattern("[月日号时時点]"):
         return spell(int(digits), language) if int(digits) else "零"
     return None
@@ -136,4 +136,4 @@ def _is_liang(span: Span) -> bool:
         return False
     if span.precedes_cue("counter") and not span.precedes_cue("ordinal_counter"):
         return True
-    return (span.helpers.grammar("2" + word[0]) or "").startswith("两")
+    return (span.grammar("2" + word[0]) or "").startswith("两")

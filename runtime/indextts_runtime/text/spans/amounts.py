@@ -73,7 +73,7 @@ def _is_cued_unit(span: Span) -> bool:
     if span.is_in_arithmetic and not span.follows_pattern("± ?"):
         return False
     is_rate = bool(span["per"]) or span.precedes_pattern("/")
-    is_label = span.directly_follows_cue("model") or span.directly_follows_cue("label")
+    is_label = span.directly_follows_cue("model", "label")
     return is_rate or (span.is_near_cue(span.lexicon.table("cued_units")[symbol][1]) and not is_label)
 
 
@@ -121,29 +121,23 @@ class FeetAndInches(Numeric):
             return False
         if span["feet"]:
             is_quoted = span.follows_pattern(r"(?<!\w)['‘][^'’]*")
-            is_size = (
-                span.is_near_cue("size") or span.precedes_pattern(" ?[x×] ") or span.follows_pattern("[x×] ")
-            )
-            return bool(span["inches"]) or (is_size and not is_quoted)
+            is_dimension = span.precedes_pattern(" ?[x×] ") or span.follows_pattern("[x×] ")
+            return bool(span["inches"]) or ((is_dimension or span.is_near_cue("size")) and not is_quoted)
         is_quoted = span.before.count('"') % 2 == 1 or span.follows_pattern("“[^”]*")
         if span["mark"] == '"' and span.follows_pattern(r'\d" ?[x×] ?'):
             return True
-        has_cue = span.is_near_cue("size") or (
-            span.precedes_pattern(" [a-zA-Z]|$") and '"' not in span.before
-        )
-        return span["mark"] in ('"', "''") and has_cue and not is_quoted
+        is_lone_mark = span.precedes_pattern(" [a-zA-Z]|$") and '"' not in span.before
+        return span["mark"] in ('"', "''") and (is_lone_mark or span.is_near_cue("size")) and not is_quoted
 
     def read(self, span: Span) -> str:
         feet, inches = span["feet"], span["inches"]
         if span.follows_pattern("° ?"):
             side = span.lexicon.table("compass").get(span["side"], "")
-            return span.lexicon.join(
-                span.helpers.read_text(f"{feet} min" + (inches and f" {inches} sec")), side
-            )
+            return span.lexicon.join(span.read_text(f"{feet} min" + (inches and f" {inches} sec")), side)
         if feet:  # After feet, the inches need no name.
-            return span.helpers.read_text(f"{feet} ft {inches}".strip())
+            return span.read_text(f"{feet} ft {inches}".strip())
         is_singular = "/" in inches or inches == "1" or span.directly_follows_cue("determiner")
-        return span.helpers.read_text(inches) + (" inch" if is_singular else " inches")
+        return span.read_text(inches) + (" inch" if is_singular else " inches")
 
 
 class LoneCurrency(SpanClass):

@@ -34,10 +34,8 @@ class Telephone(SpanClass):
             if span.language != ("zh" if span["mobile"] else "es"):
                 return False
             is_round = span[0].endswith(("00000", " 000"))
-            is_amount = (
-                is_round or has_unit(span) or span.precedes_cue("counted") or span.follows_pattern("第")
-            )
-            return span.follows_cue("telephone") or not is_amount
+            is_counted = has_unit(span) or span.precedes_cue("counted") or span.follows_pattern("第")
+            return span.follows_cue("telephone") or not (is_round or is_counted)
         if re.fullmatch(r"\d{3,4}-\d{4}", span[0]) and has_unit(span):
             return False
         return not (span.precedes_pattern(".{0,11}=") and span.is_in_arithmetic)
@@ -62,17 +60,15 @@ class Code(SpanClass):
             return True
         if has_unit(span) or (span.precedes_a_plural and digits < 5):
             return False
-        return span.follows_cue("code") or span.follows_cue("telephone") or self._is_known_kind(span, digits)
+        return span.follows_cue("code", "telephone") or self._is_known_kind(span, digits)
 
     def _is_known_kind(self, span: Span, digits: int) -> bool:
         lexicon = span.lexicon
+        is_zip_code = digits in (5, 9) and span.follows_pattern(rf"\b{any_of(lexicon.table('states'))},? ")
+        is_share_code = digits == 6 and span.follows_pattern("[(（]") and span.precedes_pattern("[)）]")
         return (
-            (
-                digits in (5, 9) and span.follows_pattern(rf"\b{any_of(lexicon.table('states'))},? ")
-            )  # a ZIP code
-            or (
-                digits == 6 and span.follows_pattern("[(（]") and span.precedes_pattern("[)）]")
-            )  # a share's code
+            is_zip_code
+            or is_share_code
             or (digits > 4 and span.follows_pattern("#"))
             or (lexicon.is_word(span[0], "named_number") and not span.follows_cue("amount"))
             or (lexicon.is_word(span[0], "emergency_number") and span.directly_follows_cue("dialling"))
@@ -89,10 +85,8 @@ class Hexadecimal(SpanClass):
     pattern = r"(?: \# (?=\d*[a-fA-F]) [0-9a-fA-F]{6} | 0x [0-9a-fA-F]{1,16} ) (?![A-Za-z0-9])"
 
     def read(self, span: Span) -> str:
-        lexicon = span.lexicon
-        names = {"#": lexicon.table("marks")["#"]} | {
-            digit: read_digits(digit, lexicon) for digit in "0123456789"
-        }
+        names = {digit: read_digits(digit, span.lexicon) for digit in "0123456789"}
+        names["#"] = span.lexicon.table("marks")["#"]
         return " ".join(names.get(character, character.upper()) for character in span[0])
 
 
@@ -111,9 +105,8 @@ class Label(SpanClass):
         is_short_series = len(groups) > 2 and max(map(len, groups)) <= 2
         # No range falls from hundreds to units.
         falls_far = [len(group) for group in groups] == [3, 1] and not span.is_near_cue("cricket")
-        return (span.follows_cue("label") or is_address or is_short_series or falls_far) and not has_unit(
-            span
-        )
+        is_label = span.follows_cue("label") or is_address or is_short_series or falls_far
+        return is_label and not has_unit(span)
 
     def read(self, span: Span) -> str:
         is_series = span[0].count("-") > 1 and span.lexicon.space and not span.follows_cue("label")
@@ -152,14 +145,11 @@ class ModelName(SpanClass):
         touches_a_span = span.previous is not None and span.previous.match.end() == span.match.start()
         if span.follows_pattern(r"[A-Za-z](?<!FY)|(?:[A-Z]|\b[a-z])-") and not touches_a_span:
             return True
-        if span.joined_to(ModelName, by="[A-Za-z]{0,3}-") or (
-            span[0] in PICTURE_HEIGHTS and span.precedes_pattern(r"[pP]\b")
-        ):
+        is_resolution = span[0] in PICTURE_HEIGHTS and span.precedes_pattern(r"[pP]\b")
+        if is_resolution or span.joined_to(ModelName, by="[A-Za-z]{0,3}-"):
             return True
-        has_cue = span.directly_follows_cue("model") or (
-            span.follows_pattern(r"\b[A-Z]{2} ") and span.is_near_cue("model")
-        )
-        return has_cue and not has_unit(span)
+        has_prefix = span.follows_pattern(r"\b[A-Z]{2} ") and span.is_near_cue("model")
+        return (has_prefix or span.directly_follows_cue("model")) and not has_unit(span)
 
     def read(self, span: Span) -> str:
         lexicon = span.lexicon

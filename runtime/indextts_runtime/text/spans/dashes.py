@@ -17,27 +17,21 @@ class Minus(SpanClass):
 
     def fits(self, span: Span) -> bool:
         is_true_minus = span[0] == "−"
-        if (
-            span.previous
-            and span.previous.directly_follows_cue("threshold")
-            and span.joined_to(Numeric, by="元?")
-        ):
+        is_discount = span.previous and span.previous.directly_follows_cue("threshold")
+        if is_discount and span.joined_to(Numeric, by="元?"):
             return True
         if span.precedes_pattern("百分之"):
             return not span.follows_pattern(r"[\d点零一二三四五六七八九十]")
-        if (span.directly_follows_cue("time_zone") and span.precedes_pattern(r"\d")) or (
-            is_true_minus and span.follows_pattern("[A-Za-z]")
-        ):
+        is_offset = span.directly_follows_cue("time_zone") and span.precedes_pattern(r"\d")
+        if is_offset or (is_true_minus and span.follows_pattern("[A-Za-z]")):
             return True
         if not is_between_operands(span):
-            negates_a_term = span.precedes_pattern(r"[√π(]|[a-z](?![A-Za-z])") and not span.follows_pattern(
-                rf"[{LETTER}\d-]"
-            )
+            is_attached = span.follows_pattern(rf"[{LETTER}\d-]")
+            negates_a_term = span.precedes_pattern(r"[√π(]|[a-z](?![A-Za-z])") and not is_attached
             return negates_a_term and (is_true_minus or span.is_in_arithmetic)
         is_sign = span.follows_pattern("[A-Za-z] ") and not span.precedes_pattern(" ")
-        has_variable = span.follows_pattern("(?<![A-Za-z-])[xynkij] ?") and span.precedes_pattern(
-            r" \d|\d(?![\d-])"
-        )
+        is_before_a_number = span.precedes_pattern(r" \d|\d(?![\d-])")
+        has_variable = is_before_a_number and span.follows_pattern("(?<![A-Za-z-])[xynkij] ?")
         return (is_true_minus and not is_sign) or span.is_in_arithmetic or has_variable
 
     def read(self, span: Span) -> str:
@@ -61,9 +55,8 @@ class Range(SpanClass):
         if span.language == "ja" and mark == "~":  # A Japanese range may be left open, as in 500円〜.
             is_after_a_noun = span.follows_pattern(r"\w") and not span.directly_follows_cue("particle")
             return self._has_start(span) or (is_after_a_noun and span.precedes_pattern(NUMBER_AHEAD))
-        is_before_a_date = is_calendar_name(_word_after(span), span.lexicon) and span.precedes_pattern(
-            " ?[A-Z]"
-        )
+        is_capital_next = span.precedes_pattern(" ?[A-Z]")
+        is_before_a_date = is_capital_next and is_calendar_name(_word_after(span), span.lexicon)
         has_end = span.precedes_pattern(NUMBER_AHEAD) or span.precedes_cue("range_end") or is_before_a_date
         return has_end and self._has_start(span)
 
@@ -88,11 +81,7 @@ class Range(SpanClass):
         last, first = before[1], _word_after(span)
         if before[2]:
             return len(last) == 1 and last == first and last.isupper() and span.precedes_pattern(r"[A-Z]\d")
-        if (
-            span.lexicon.space
-            and is_calendar_name(last, span.lexicon)
-            and is_calendar_name(first, span.lexicon)
-        ):
+        if span.lexicon.space and all(is_calendar_name(word, span.lexicon) for word in (last, first)):
             return True
         if re.fullmatch("[IVX]+ [IVX]+", f"{last} {first}"):
             return True

@@ -24,10 +24,8 @@ def months(lexicon: Lexicon) -> dict[str, int]:
     """Returns the number of each month by its full and its short names, in lower case."""
     found = {"sept": 9, "sep": 9}
     for width in ("wide", "abbreviated"):
-        found |= {
-            name.lower().rstrip("."): number
-            for number, name in get_month_names(width, locale=lexicon.code).items()
-        }
+        for number, name in get_month_names(width, locale=lexicon.code).items():
+            found[name.lower().rstrip(".")] = number
     return found
 
 
@@ -77,11 +75,7 @@ class FullDate(Numeric):
     """
 
     def fits(self, span: Span) -> bool:
-        return (
-            self._parts(span) is not None
-            and not span.follows_pattern("[A-Za-z]")
-            and not span.follows_cue("code")
-        )
+        return bool(self._parts(span)) and not (span.follows_pattern("[A-Za-z]") or span.follows_cue("code"))
 
     def read(self, span: Span) -> str:
         parts = self._parts(span)
@@ -118,18 +112,16 @@ class YearAndMonth(Numeric):
         if span["year"] and int(span["year"]) % 100 + 1 == int(month) and span.lexicon.space:
             return False  # This is a season, such as 2008-09.
         if "." in span[0]:
-            is_in_range = span.joined_to(YearAndMonth, by=" ?[-–~—] ?") or span.precedes_pattern(
-                r" ?[-–~—] ?\d{4}\."
-            )
+            starts_a_range = span.precedes_pattern(r" ?[-–~—] ?\d{4}\.")
+            is_in_range = starts_a_range or span.joined_to(YearAndMonth, by=" ?[-–~—] ?")
             has_cue = span.follows_cue("year_month") or is_in_range or month.startswith("0")
             return bool(not span.lexicon.space and has_cue and not span.follows_cue("amount"))
-        return len(month) == 2 or span.follows_cue("year_month") or span.follows_cue("date")
+        return len(month) == 2 or span.follows_cue("year_month", "date")
 
     def read(self, span: Span) -> str:
         year = span["year"] or span["year_last"] or span["card_year"]
-        return _read_date(
-            span.lexicon, year, int(span["month"] or span["month_first"] or span["card_month"]), ""
-        )
+        month = span["month"] or span["month_first"] or span["card_month"]
+        return _read_date(span.lexicon, year, int(month), "")
 
 
 class MonthAndDay(Numeric):
@@ -143,28 +135,18 @@ class MonthAndDay(Numeric):
         if has_unit(span) and not span.after.startswith("日"):
             return False
         if span["mark"] != "/":
-            is_padded = len(span[0]) == 5 and span["a"].startswith("0")
-            return is_padded and not span.lexicon.space
-        if (
-            span["a"].startswith("0")
-            or span["b"].startswith("0")
-            or (span["b"] == "1" and not span.is_near_cue("odds"))
-        ):
+            return len(span[0]) == 5 and span["a"].startswith("0") and not span.lexicon.space
+        is_padded = span["a"].startswith("0") or span["b"].startswith("0")
+        if is_padded or (span["b"] == "1" and not span.is_near_cue("odds")):
             return True
         has_weekday = span.precedes_pattern(r" ?[(（][月火水木金土日周]| (?:at )?\d\d?(?::\d\d| ?[ap]m)")
         if has_weekday or span.joined_to(MonthAndDay, by=r"[^\d]{1,9}") or span.directly_follows_cue("date"):
             return True
-        if (
-            span[0] in COMMON_FRACTIONS
-            or span.directly_follows_cue("fraction_before")
-            or span.is_near_cue("rating")
-        ):
+        has_other_cue = span.directly_follows_cue("fraction_before") or span.is_near_cue("rating")
+        if has_other_cue or span[0] in COMMON_FRACTIONS:
             return False
-        has_weak_cue = (
-            span.follows_cue("date")
-            or span.directly_follows_cue("maybe_date")
-            or span.precedes_cue("date_after")
-        )
+        has_cue_before = span.follows_cue("date") or span.directly_follows_cue("maybe_date")
+        has_weak_cue = has_cue_before or span.precedes_cue("date_after")
         is_no_fraction = int(span["b"]) not in (2, 3, 4, 5, 8, 10, 16) or int(span["a"]) >= int(span["b"])
         return span.language == "ja" or (has_weak_cue and is_no_fraction)
 
@@ -200,13 +182,12 @@ class NamedDate(Numeric):
     def fits(self, span: Span) -> bool:
         name = span["month"] or span["month_first"]
         if span.language == "es":
-            return bool(
-                span["month"] or span["year"] or (not has_unit(span) and not span.follows_pattern(r"\bde "))
-            )
+            is_doubtful = has_unit(span) or span.follows_pattern(r"\bde ")
+            return bool(span["month"] or span["year"]) or not is_doubtful
+        if span["day"] and has_unit(span):
+            return False
         is_surely_a_date = span["year"] or re.search(rf"\d{SUFFIX}", span[0])
-        return bool(is_surely_a_date or name not in WORDS_LIKE_MONTHS) and not (
-            span["day"] and has_unit(span)
-        )
+        return bool(is_surely_a_date) or name not in WORDS_LIKE_MONTHS
 
     def read(self, span: Span) -> str:
         lexicon = span.lexicon
@@ -261,11 +242,8 @@ class CalendarName(SpanClass):
             return True
         if span.language == "es":
             return bool(span["dot"]) and span.precedes_pattern(r",? (?:de )?\d")
-        starts_an_entry = (
-            span.follows_pattern("^|\n")
-            and span.precedes_pattern(":")
-            and name in span.lexicon.table("weekdays")
-        )
+        is_weekday = name in span.lexicon.table("weekdays")
+        starts_an_entry = is_weekday and span.follows_pattern("^|\n") and span.precedes_pattern(":")
         return starts_an_entry or span.precedes_pattern(r"[,:]? [('’]?\d")
 
     def read(self, span: Span) -> str:

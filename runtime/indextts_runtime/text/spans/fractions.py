@@ -50,15 +50,11 @@ class Fraction(Numeric):
 
     def fits(self, span: Span) -> bool:
         above, below = _terms(span)
-        if (
-            span.directly_follows_cue("law")
-            or span.follows_pattern("[A-Za-z/]")
-            or span.precedes_cue("pair_after")
-        ):
+        is_in_a_name = span.directly_follows_cue("law") or span.follows_pattern("[A-Za-z/]")
+        if is_in_a_name or span.precedes_cue("pair_after"):
             return False
-        is_pair = above >= below and (
-            below > 9 or (span.is_in_arithmetic and not span["whole"]) or above == below
-        )
+        is_division = span.is_in_arithmetic and not span["whole"]
+        is_pair = above == below or (above > below and (below > 9 or is_division))
         return not is_pair or (not span.lexicon.space and above != below and above < 100)
 
     def read(self, span: Span) -> str:
@@ -68,7 +64,7 @@ class Fraction(Numeric):
         following = template.removeprefix("{}") + span.after
         words = _read_fraction(*_terms(span), span, following)
         if span["whole"] and span["unit"] and span.language == "es":  # Spanish says "un metro y medio".
-            whole, template = span.helpers.read_text(f"{span['whole']} {span['unit']}"), "{}"
+            whole, template = span.read_text(f"{span['whole']} {span['unit']}"), "{}"
             words = lexicon["mixed fraction"].format(whole, words.removesuffix(" de"))
         elif span["whole"]:
             whole = read_number(span["whole"], lexicon, following)
@@ -95,9 +91,8 @@ def _read_fraction(above: int, below: int, span: Span, following: str) -> str:
     noun, gender = spanish_noun(following, lexicon)
     if (above, below) == (1, 2) and (noun or span["whole"]):
         return "media" if gender == "feminine" else "medio"
-    return f"{spell(above, 'es', 'cardinal-masculine')} {name}" + (
-        " de" if (noun and span.precedes_cue("fraction_after")) or span["unit"] else ""
-    )
+    needs_link = span["unit"] or (noun and span.precedes_cue("fraction_after"))
+    return f"{spell(above, 'es', 'cardinal-masculine')} {name}" + (" de" if needs_link else "")
 
 
 def _denominator(below: int, lexicon: Lexicon) -> list[str]:
@@ -135,9 +130,8 @@ class SpanishOrdinal(Numeric):
     """
 
     def fits(self, span: Span) -> bool:
-        is_degrees = span["ending"] in ("º", "°") and (
-            span.is_near_cue("temperature") or span.before.endswith("-")
-        )
+        is_temperature = span.is_near_cue("temperature") or span.before.endswith("-")
+        is_degrees = is_temperature and span["ending"] in ("º", "°")
         return not is_degrees and (span["ending"] != "°" or len(span["number"]) == 1)
 
     def read(self, span: Span) -> str:
@@ -146,10 +140,9 @@ class SpanishOrdinal(Numeric):
         words = spanish_ordinal(int(re.sub(r"\D", "", span["number"])), is_feminine)
         if ending.endswith("s"):
             return words + "s"
-        is_shortened = ending.endswith("er") or (
-            spanish_noun(span.after, span.lexicon)[0]
-            and not span.precedes_pattern(r" (?:[A-Z]\b|izq|dcha|der)")
-        )
+        noun, _ = spanish_noun(span.after, span.lexicon)
+        is_floor = span.precedes_pattern(r" (?:[A-Z]\b|izq|dcha|der)")
+        is_shortened = ending.endswith("er") or (noun and not is_floor)
         return re.sub("(?<=primer|tercer)o$", "", words) if is_shortened else words
 
 

@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from pylatexenc.latex2text import LatexNodes2Text
@@ -16,72 +17,27 @@ from .span import Span
 
 FRACTIONS = {"frac", "dfrac", "tfrac", "cfrac"}
 LARGE_OPERATORS = {"sum": "sum", "prod": "product", "int": "integral"}
-TEXTS = {
-    "text",
-    "textrm",
-    "textbf",
-    "textit",
-    "emph",
-    "mathrm",
-    "operatorname",
-    "mbox",
-    "ce",
-    "section",
-    "title",
-}
-TEXTS |= {"subsection", "chapter", "caption", "underline", "texttt"}
-UNSPOKEN_WITH_ARGUMENT = {
-    "cite",
-    "citep",
-    "citet",
-    "label",
-    "tag",
-    "hspace",
-    "color",
-    "phantom",
-    "usepackage",
-}
-UNSPOKEN = {
-    "left",
-    "right",
-    "big",
-    "Big",
-    "bigg",
-    "quad",
-    "qquad",
-    "displaystyle",
-    "limits",
-    "boxed",
-    "hline",
-}
-UNSPOKEN |= {"mathbf", "mathbb", "mathcal", "mathit", "boldsymbol", "bm", "nonumber", ",", ";", ":", "!", " "}
+TEXTS = {"text", "textrm", "textbf", "textit", "texttt", "emph", "underline", "mathrm", "mbox", "ce"}
+TEXTS |= {"operatorname", "title", "chapter", "section", "subsection", "caption"}
+CITATIONS = {"cite", "citep", "citet"}
+UNSPOKEN_WITH_ARGUMENT = CITATIONS | {"label", "tag", "hspace", "color", "phantom", "usepackage"}
+SIZES = {"left", "right", "big", "Big", "bigg", "displaystyle"}
+SPACES = {"quad", "qquad", ",", ";", ":", "!", " "}
+FONTS = {"mathbf", "mathbb", "mathcal", "mathit", "boldsymbol", "bm"}
+UNSPOKEN = SIZES | SPACES | FONTS | {"limits", "boxed", "hline", "nonumber"}
 SYMBOLS = {
-    "cdot": "×",
-    "*": "×",
-    "ast": "×",
-    "le": "≤",
-    "ge": "≥",
-    "ne": "≠",
-    "neq": "≠",
+    **dict.fromkeys(["cdot", "*", "ast"], "×"),
+    **dict.fromkeys(["le", "leqslant"], "≤"),
+    **dict.fromkeys(["ge", "geqslant"], "≥"),
+    **dict.fromkeys(["ne", "neq"], "≠"),
+    **dict.fromkeys(["circ", "degree"], "°"),
+    **dict.fromkeys(["\\", "mid", "item"], ","),
+    **dict.fromkeys(["dots", "cdots", "ldots"], "…"),
     "sim": "≈",
     "lt": "<",
-}
-SYMBOLS |= {
     "gt": ">",
     "implies": "⇒",
-    "circ": "°",
-    "degree": "°",
-    "\\": ",",
-    "mid": ",",
-    "item": ",",
-    "dots": "…",
-}
-SYMBOLS |= {
-    "cdots": "…",
-    "ldots": "…",
     "−": "-",
-    "leqslant": "≤",
-    "geqslant": "≥",
     "epsilon": "ε",
     "varphi": "φ",
 }
@@ -157,7 +113,7 @@ class _Reader:
         atom = self._atoms.popleft()
         after_operand, self._after_operand = self._after_operand, True
         if isinstance(atom, Group):
-            return self._read(atom)
+            return self._read(atom.atoms)
         name = atom.name if isinstance(atom, Command) else atom
         if name in UNSPOKEN and (isinstance(atom, Command) or name.isalpha()):
             self._after_operand = after_operand
@@ -170,15 +126,14 @@ class _Reader:
         """Reads a command and its arguments. Returns None for one that stands for a character."""
         lexicon = self._lexicon
         if name in FRACTIONS or name == "binom":
-            return lexicon["choose" if name == "binom" else "fraction"].format(
-                self._argument(), self._argument()
-            )
+            template = lexicon["choose" if name == "binom" else "fraction"]
+            return template.format(self._argument(), self._argument())
         if name == "sqrt":
             return self._root()
         if name in LARGE_OPERATORS or name == "lim":
             return self._large_operator(name)
         if name in TEXTS and self._atoms and isinstance(self._atoms[0], Group):
-            return self._span.helpers.read_text(self._text())
+            return self._span.read_text(self._text())
         if name in UNSPOKEN_WITH_ARGUMENT:
             self._argument()
             return ""
@@ -207,9 +162,7 @@ class _Reader:
         if text in WORDS:
             return lexicon[WORDS[text]]
         if text == "$":
-            return self._span.helpers.read_text(
-                "$" + str(self._atoms.popleft()) if self._is_number_next() else "$"
-            )
+            return self._span.read_text("$" + str(self._atoms.popleft()) if self._is_number_next() else "$")
         return "" if text in ("&", "~", "{", "}") else read_symbol(text, lexicon) if len(text) == 1 else text
 
     def _number(self, number: str) -> str:
@@ -217,33 +170,24 @@ class _Reader:
         while self._atoms and self._atoms[0] in (Command(","), Command(" "), Command(";"), "~"):
             self._atoms.popleft()
         unit = "%" if self._take(Command("%")) else ""
-        if (
-            len(self._atoms) > 1
-            and self._atoms[0] == "^"
-            and self._atoms[1] in (Command("circ"), Group([Command("circ")], r"\circ"))
-        ):
-            self._atoms.popleft(), self._atoms.popleft()
+        if self._take("^", Command("circ")) or self._take("^", Group([Command("circ")], r"\circ")):
             unit = "°C" if self._take("C") else "°"
         has_text = len(self._atoms) > 1 and self._atoms[0] in (Command("text"), Command("mathrm"))
         if has_text and isinstance(self._atoms[1], Group):
             self._atoms.popleft()
             unit += ("" if unit else " ") + self._text()
-            if len(self._atoms) > 1 and self._atoms[0] == "^" and self._atoms[1] in ("2", "3"):
-                unit += str(self._atoms.popleft()) + str(self._atoms.popleft())
+            if self._take("^", "2"):
+                unit += "^2"
+            elif self._take("^", "3"):
+                unit += "^3"
         if unit or not re.fullmatch(r"[0-9,.]+", number):
-            return self._span.helpers.read_text(number + unit)
+            return self._span.read_text(number + unit)
         return read_number(number, self._lexicon)
 
     def _power(self) -> str:
         lexicon, exponent = self._lexicon, self._argument()
-        for base, name in (
-            (spell(2, lexicon.code), "squared"),
-            (spell(3, lexicon.code), "cubed"),
-            (lexicon["°"], "°"),
-        ):
-            if exponent == base:
-                return lexicon[name]
-        return lexicon["^{}"].format(exponent)
+        names = {spell(2, lexicon.code): "squared", spell(3, lexicon.code): "cubed", lexicon["°"]: "°"}
+        return lexicon[names[exponent]] if exponent in names else lexicon["^{}"].format(exponent)
 
     def _root(self) -> str:
         lexicon = self._lexicon
@@ -272,28 +216,30 @@ class _Reader:
             return ""
         atom = self._atoms.popleft()
         if atom == "-" and self._atoms:
-            return self._read(Group([atom, self._atoms.popleft()], ""))
-        return self._read(atom if isinstance(atom, Group) else Group([atom], ""))
+            return self._read([atom, self._atoms.popleft()])
+        return self._read(atom.atoms if isinstance(atom, Group) else [atom])
 
     def _until(self, closing: str) -> str:
         inside = []
         while self._atoms and (atom := self._atoms.popleft()) != closing:
             inside.append(atom)
-        return self._read(Group(inside, ""))
+        return self._read(inside)
 
     def _text(self) -> str:
         group = self._atoms.popleft()
         assert isinstance(group, Group)
         return re.sub(r"[{}$~]|\\[,; ]?", " ", group.source).strip()
 
-    def _take(self, atom: Atom) -> bool:
-        is_next = bool(self._atoms) and self._atoms[0] == atom
-        if is_next:
+    def _take(self, *atoms: Atom) -> bool:
+        """Removes these atoms if they come next, and tells whether they did."""
+        if tuple(islice(self._atoms, len(atoms))) != atoms:
+            return False
+        for _ in atoms:
             self._atoms.popleft()
-        return is_next
+        return True
 
     def _is_number_next(self) -> bool:
         return bool(self._atoms) and isinstance(self._atoms[0], str) and self._atoms[0][-1].isdigit()
 
-    def _read(self, group: Group) -> str:
-        return _Reader(group.atoms, self._span).read()
+    def _read(self, atoms: list[Atom]) -> str:
+        return _Reader(atoms, self._span).read()

@@ -15,7 +15,7 @@ class Marked(SpanClass):
     pattern = INSERT
 
     def read(self, span: Span) -> str:
-        insert, lexicon = span.helpers.insert_at(span.match.start()), span.lexicon
+        insert, lexicon = span.insert, span.lexicon
         assert insert
         content = clean_characters(TracedText.typed(insert.content)).text
         digits = content.replace(",", "").strip()
@@ -30,10 +30,9 @@ class Marked(SpanClass):
             case "ordinal":
                 words = _ordinal(int(digits), span.language) if is_number else content
             case _:
-                words = " ".join(
-                    read_digits(each, lexicon) if each.isdecimal() else each for each in content.upper()
-                )
-        return span.helpers.read_text(words.strip())
+                spelt = (read_digits(each, lexicon) if each.isdecimal() else each for each in content.upper())
+                words = " ".join(spelt)
+        return span.read_text(words.strip())
 
 
 def _ordinal(number: int, language: str) -> str:

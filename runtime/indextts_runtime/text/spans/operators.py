@@ -41,9 +41,8 @@ class Slash(SpanClass):
         # Short pairs, such as and/or and TCP/IP, are said without it.
         is_between_words = span.follows_pattern("[a-z]{5}") and span.precedes_pattern("[a-z]{5}")
         is_after_a_number = span.follows_pattern(r"\d ?") or span.joined_to(Numeric)
-        return (
-            "over" if is_between_words or (is_after_a_number and span.precedes_pattern(RIGHT_OPERAND)) else ""
-        )
+        is_between_numbers = is_after_a_number and span.precedes_pattern(RIGHT_OPERAND)
+        return "over" if is_between_words or is_between_numbers else ""
 
     def _is_rate(self, span: Span) -> bool:
         if span.precedes_cue("rate"):
@@ -55,9 +54,8 @@ class Slash(SpanClass):
             return False
         has_a_unit = not span.follows_pattern(r"\d") or not span.previous[0][0].isdigit()
         # So is a volume or a time, as in 5 mg/5 mL, whereas 5 kg/11 lb says one thing twice.
-        return has_a_unit and span.precedes_pattern(
-            r"[^\W\d]|[\d.]+ ?(?:[mdµμ]?[lL]|h|hrs?|hours|days|mo|months)\b"
-        )
+        has_divisor = span.precedes_pattern(r"[^\W\d]|[\d.]+ ?(?:[mdµμ]?[lL]|h|hrs?|hours|days|mo|months)\b")
+        return has_a_unit and has_divisor
 
 
 class Rate(SpanClass):
@@ -83,21 +81,15 @@ class Times(SpanClass):
         is_after_a_number = span.joined_to(Numeric, ModelName, by='["”]? ?') or span.follows_pattern(r"\d ?")
         match span[0]:
             case "x" | "X":
-                is_factor = (
-                    span.follows_pattern(r"\d")
-                    and not span.precedes_pattern(r"[A-Za-z^]")
-                    and not span.is_in_arithmetic
-                )
+                is_suffix = span.follows_pattern(r"\d") and not span.precedes_pattern(r"[A-Za-z^]")
+                is_factor = is_suffix and not span.is_in_arithmetic
                 return is_after_a_number and (is_factor or span.precedes_pattern(r" ?[$€£¥]?\d"))
             case "·":
                 return is_between_operands(span) and span.is_in_arithmetic
             case "*":
                 is_spaced = span.follows_pattern(r"\w ") and span.precedes_pattern(r" [\w(]")
-                return (
-                    is_spaced
-                    or is_between_operands(span)
-                    or (is_after_a_number and span.precedes_pattern(r"\d"))
-                )
+                is_between_numbers = is_after_a_number and span.precedes_pattern(r"\d")
+                return is_spaced or is_between_numbers or is_between_operands(span)
         return True
 
     def read(self, span: Span) -> str:
@@ -107,9 +99,8 @@ class Times(SpanClass):
         has_length = span.precedes_pattern(
             r" ?[\d.]+(?: ?[x×] ?[\d.]+)? ?-?(?:(?:[cm]m|ft|in|feet|inch\w*|px)\b|['\"])"
         )
-        is_size = (is_resolution or has_length or span.is_near_cue("size")) and not span.precedes_pattern(
-            r".{0,5}\^|.{0,20}="
-        )
+        is_calculation = span.precedes_pattern(r".{0,5}\^|.{0,20}=")
+        is_size = (is_resolution or has_length or span.is_near_cue("size")) and not is_calculation
         return span.lexicon.spaced("by" if is_size else "×")
 
 
@@ -128,7 +119,7 @@ class Power(SpanClass):
 
 
 class Asterisk(SpanClass):
-    """What is left of them marks emphasis or a footnote."""
+    """Asterisks that are no operator. They mark emphasis or a footnote, and are silent."""
 
     pattern = r"\*++"
 
@@ -145,11 +136,8 @@ class MenuPath(SpanClass):
         word = rf"(?:[{LETTER}]{{2}}|{HAN.pattern}|[ぁ-ー])"
         if not (span.follows_pattern(f'{word}["”」】]? ?') and span.precedes_pattern(f' ?["“「【]?{word}')):
             return False
-        return (
-            span.precedes_pattern(" [A-Z]")
-            or span.is_near_cue("menu")
-            or span.joined_to(MenuPath, by="[^>]{1,30}")
-        )
+        continues_a_path = span.joined_to(MenuPath, by="[^>]{1,30}")
+        return continues_a_path or span.precedes_pattern(" [A-Z]") or span.is_near_cue("menu")
 
     def read(self, span: Span) -> str:
         return PAUSE
@@ -165,11 +153,8 @@ class Arrow(SpanClass):
 
     def read(self, span: Span) -> str:
         if span["arrow"] in ("→", "->"):
-            if (
-                span.follows_pattern(SUBSTANCE)
-                and span.precedes_pattern(f" ?{SUBSTANCE}")
-                and "+" in span.before + span.after
-            ):
+            has_sum = "+" in span.before + span.after
+            if has_sum and span.follows_pattern(SUBSTANCE) and span.precedes_pattern(f" ?{SUBSTANCE}"):
                 return span.lexicon.spaced("yields")
             if span.joined_to(Numeric) and span.precedes_pattern(NUMBER_AHEAD):
                 return span.lexicon.spaced("to")
@@ -182,16 +167,12 @@ class Comparison(SpanClass):
     def fits(self, span: Span) -> bool:
         if len(span[0]) == 2:
             return True
-        if (
-            span.follows_pattern("</?[A-Za-z][^<> ]*")
-            if span[0] == ">"
-            else span.precedes_pattern("[A-Za-z][^<> ]*>")
-        ):
+        closes_a_tag = span[0] == ">" and span.follows_pattern("</?[A-Za-z][^<> ]*")
+        if closes_a_tag or (span[0] == "<" and span.precedes_pattern("[A-Za-z][^<> ]*>")):
             return False  # It is the bracket of an unknown tag.
         is_spaced = span.follows_pattern(r"[\w)%] ") and span.precedes_pattern(r" [\w(]")
-        is_beside_a_number = span.precedes_pattern(NUMBER_AHEAD) or (
-            span.follows_pattern(r"\d ?") and span.precedes_pattern(r" ?\w")
-        )
+        is_after_a_number = span.follows_pattern(r"\d ?") and span.precedes_pattern(r" ?\w")
+        is_beside_a_number = is_after_a_number or span.precedes_pattern(NUMBER_AHEAD)
         return is_spaced or is_beside_a_number or is_between_operands(span)
 
     def read(self, span: Span) -> str:
@@ -224,9 +205,8 @@ class Symbol(SpanClass):
     """A symbol that has one reading wherever it stands, or a Greek letter that stands alone."""
 
     def form(self, lexicon: Lexicon) -> str:
-        symbols = [
-            key for key in lexicon.table("words") if len(key) == 1 and not key.isalpha() and key not in "<>="
-        ]
+        words = lexicon.table("words")
+        symbols = [key for key in words if len(key) == 1 and not key.isalpha() and key not in "<>="]
         return rf"{any_of(symbols)} | (?<!=) ={{1,3}} (?!=) | (?<![Α-ω]) [Α-Ρ Σ-Ωα-ω] (?<![ ]) (?![Ά-ώ]{{2}})"
 
     def read(self, span: Span) -> str:

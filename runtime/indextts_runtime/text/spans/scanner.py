@@ -22,7 +22,7 @@ from . import (
     years,
 )
 from .number_words import read_digits
-from .span import Helpers, Span, SpanClass
+from .span import Span, SpanClass
 
 # Where several classes could take a span, the first does. So the narrow ones come before the wide.
 CLASSES: list[SpanClass] = [
@@ -107,14 +107,13 @@ class Scanner:
 
     def read(self, text: TracedText) -> TracedText:
         """Returns the text with words for its spans. No digit is left in it."""
-        helpers = Helpers(self._grammar, self._read_text, lambda at: self._inserts.get(text.origins[at]))
         origins = text.merge_origins(NUMBER_PHRASE).origins
         source = TracedText(text.text, origins)
         parts: list[TracedText] = []
         previous, done, position = None, 0, 0
         while token := TOKEN.search(text.text, position):
             position = token.end()
-            if span := self._classify(text.text, token.start(), helpers, previous):
+            if span := self._classify(text, token.start(), previous):
                 if token.start() > done:
                     parts.append(source[done : token.start()])
                 if words := self._set_apart(self._words(span), parts[-1].text if parts else "", span.after):
@@ -126,10 +125,11 @@ class Scanner:
     def _read_text(self, text: str) -> str:
         return self.read(TracedText.typed(text.replace(INSERT, " "))).text
 
-    def _classify(self, text: str, start: int, helpers: Helpers, previous: Span | None) -> Span | None:
+    def _classify(self, text: TracedText, start: int, previous: Span | None) -> Span | None:
+        insert = self._inserts.get(text.origins[start])
         for kind, form in _forms(self._lexicon):
-            if (match := form.match(text, start)) and match[0]:
-                span = Span(match, self._lexicon, helpers, kind, previous)
+            if (match := form.match(text.text, start)) and match[0]:
+                span = Span(match, self._lexicon, kind, previous, insert, self._grammar, self._read_text)
                 try:
                     if not kind.fits(span):
                         continue
@@ -145,7 +145,7 @@ class Scanner:
         try:
             return span.kind.read(span)
         except Exception:
-            typed = (span.helpers.insert_at(span.match.start()) or Insert("", span[0])).content
+            typed = (span.insert or Insert("", span[0])).content
             self._warnings.append(f"{typed[:60]!r} could not be read as a whole, so it is read plainly")
             return re.sub(r"\d+|[^\w\s]", lambda part: f" {self._plain(part[0])} ", typed)
 
@@ -156,17 +156,11 @@ class Scanner:
 
     def _set_apart(self, words: str, before: str, after: str) -> str:
         """Adds a space where the words would touch a letter or a digit, as the 4 of A4 would."""
-        if (
-            before[-1:].isalnum()
-            and words[:1].isalnum()
-            and (self._lexicon.space or (before[-1] + words[0]).isascii())
-        ):
+        last, following, has_spaces = before[-1:], after[:1], bool(self._lexicon.space)
+        if last.isalnum() and words[:1].isalnum() and (has_spaces or (last + words[0]).isascii()):
             words = " " + words
-        if (
-            words[-1:].isalnum()
-            and after[:1].isalnum()
-            and (self._lexicon.space or ((words[-1] + after[0]).isascii() and after[0].isalpha()))
-        ):
+        is_before_latin = (words[-1:] + following).isascii() and following.isalpha()
+        if words[-1:].isalnum() and following.isalnum() and (has_spaces or is_before_latin):
             words += " "
         return words
 

@@ -17,24 +17,17 @@ MATH_AFTER = re.compile(f"{MATH}*")
 OPERATION = re.compile(r"[\w)）] ?[+×÷=≈≠≤≥<>*^] ?[-\w(（√?]|= ?$|√")
 
 
-@dataclass(frozen=True)
-class Helpers:
-    """What a reader may call on."""
-
-    grammar: Callable[[str], str | None]  # It returns an expression in words, or None if it cannot read it.
-    read_text: Callable[[str], str]  # It reads every span of a short text.
-    insert_at: Callable[[int], Insert | None]
-
-
 @dataclass
 class Span:
     """A match of a class's form. `previous` is the span that was read before it."""
 
     match: re.Match[str]
     lexicon: Lexicon
-    helpers: Helpers
     kind: "SpanClass"
     previous: "Span | None"
+    insert: Insert | None  # This is what the markup set aside at the span's start.
+    grammar: Callable[[str], str | None]  # It returns an expression in words, or None if it cannot read it.
+    read_text: Callable[[str], str]  # It reads every span of a short text.
 
     def __getitem__(self, group: int | str) -> str:
         return self.match[group] or ""
@@ -58,15 +51,16 @@ class Span:
     def precedes_pattern(self, pattern: str) -> bool:
         return bool(re.match(pattern, self.after))
 
-    def follows_cue(self, cue: str) -> bool:
-        """Tells whether a word of the cue comes before it, with only marks and link words between."""
-        return any(self.lexicon.ends_with(lead, cue) for lead in self.lexicon.leads(self.before))
+    def follows_cue(self, *cues: str) -> bool:
+        """Tells whether a word of any of the cues comes before it, with only marks and link words between."""
+        leads = self.lexicon.leads(self.before)
+        return any(self.lexicon.ends_with(lead, cue) for cue in cues for lead in leads)
 
-    def directly_follows_cue(self, cue: str) -> bool:
-        return self.lexicon.ends_with(self.before.lower().rstrip(" "), cue)
+    def directly_follows_cue(self, *cues: str) -> bool:
+        return any(self.lexicon.ends_with(self.before.lower().rstrip(" "), cue) for cue in cues)
 
-    def precedes_cue(self, cue: str) -> bool:
-        return self.lexicon.starts_with(self.after.lower().lstrip(" "), cue)
+    def precedes_cue(self, *cues: str) -> bool:
+        return any(self.lexicon.starts_with(self.after.lower().lstrip(" "), cue) for cue in cues)
 
     def is_near_cue(self, cue: str) -> bool:
         reach = REACH if self.lexicon.space else REACH // 2
@@ -76,14 +70,13 @@ class Span:
         """Tells whether the span before is of one of these classes, with only the pattern `by` between."""
         if not self.previous or not isinstance(self.previous.kind, kinds):
             return False
-        return bool(
-            re.compile(by).fullmatch(self.match.string, self.previous.match.end(), self.match.start())
-        )
+        gap = re.compile(by).fullmatch(self.match.string, self.previous.match.end(), self.match.start())
+        return bool(gap)
 
     @property
     def precedes_a_plural(self) -> bool:
         """Tells whether the next word looks like a plural noun, which a number before it would count."""
-        is_excepted = self.precedes_cue("not_plural") or self.precedes_cue("not_noun")
+        is_excepted = self.precedes_cue("not_plural", "not_noun")
         return self.precedes_cue("plural") or (self.precedes_pattern(r" [a-zá-ú]+s\b") and not is_excepted)
 
     @cached_property

@@ -19,28 +19,23 @@ class Score(SpanClass):
     pattern = rf"(?P<a>0|[1-9]\d{{0,2}}) [ ]? (?P<mark>[-–—:]) [ ]? (?P<b>0|[1-9]\d{{0,2}}) {END} (?![-–]\d)"
 
     def fits(self, span: Span) -> bool:
-        if (
-            (has_unit(span) and not span.precedes_cue("score"))
-            or span.is_in_arithmetic
-            or span.follows_cue("threshold")
-        ):
+        is_measured = has_unit(span) and not span.precedes_cue("score")
+        if is_measured or span.is_in_arithmetic or span.follows_cue("threshold"):
             return False
+        is_listed = span.joined_to(Score, by=r"[,，、(（ 和]{1,3}")
         if span["mark"] == ":" and re.fullmatch(r"(?:1?\d|2[0-4]):[0-5]\d", span[0]):
-            is_beside_cue = (
-                span.directly_follows_cue("score") or span.precedes_cue("score") or span.before.endswith("以")
-            )
-            is_listed = span.joined_to(Score, by=r"[,，、(（ 和]{1,3}")
+            is_after_cue = span.directly_follows_cue("score") or span.before.endswith("以")
+            is_beside_cue = is_after_cue or span.precedes_cue("score")
             return (is_beside_cue or is_listed) and not span.directly_follows_cue("clock")
         if self._is_cricket(span):
             return True
         does_not_rise = int(span["a"]) >= int(span["b"]) and not span.lexicon.space and " " not in span[0]
-        return does_not_rise or span.is_near_cue("score") or span.joined_to(Score, by=r"[,，、(（ 和]{1,3}")
+        return does_not_rise or is_listed or span.is_near_cue("score")
 
     def read(self, span: Span) -> str:
         first, second = (spell(int(span[side]), span.language) for side in "ab")
-        return span.lexicon.join(
-            first, span.lexicon["cricket" if self._is_cricket(span) else "score"], second
-        )
+        link = span.lexicon["cricket" if self._is_cricket(span) else "score"]
+        return span.lexicon.join(first, link, second)
 
     def _is_cricket(self, span: Span) -> bool:
         wickets = min(int(span["a"]), int(span["b"]))
@@ -68,12 +63,8 @@ class Duration(Numeric):
         numbers[-1] += span["decimals"]
         if span.language == "en":
             units = ("h", "min", "sec")[-len(numbers) :]
-            return span.helpers.read_text(
-                " ".join(f"{n} {unit}" for n, unit in zip(numbers, units, strict=True))
-            )
-        return span.helpers.read_text(
-            lexicon["duration" if span["hours"] else "short duration"].format(*numbers)
-        )
+            return span.read_text(" ".join(f"{n} {unit}" for n, unit in zip(numbers, units, strict=True)))
+        return span.read_text(lexicon["duration" if span["hours"] else "short duration"].format(*numbers))
 
 
 class CompactDuration(Numeric):
@@ -89,7 +80,7 @@ class CompactDuration(Numeric):
 
     def read(self, span: Span) -> str:
         parts = [f"{int(span[unit])} {unit}" for unit in ("h", "min", "sec") if span[unit]]
-        return span.lexicon.join(*map(span.helpers.read_text, parts))
+        return span.lexicon.join(*map(span.read_text, parts))
 
 
 class Clock(Numeric):
@@ -121,11 +112,9 @@ class Clock(Numeric):
     def _is_ratio(self, span: Span) -> bool:
         if span["minute"].startswith("0"):
             return False
-        if span["hour"] == "1" and (
-            span.is_near_cue("ratio") or span.lexicon.contains(span.after[:5], "ratio_name")
-        ):
-            return True
-        return span.follows_cue("ratio") or span.follows_cue("ratio_name") or span.precedes_cue("ratio")
+        is_near_cue = span.is_near_cue("ratio") or span.lexicon.contains(span.after[:5], "ratio_name")
+        is_beside_cue = span.follows_cue("ratio", "ratio_name") or span.precedes_cue("ratio")
+        return is_beside_cue or (span["hour"] == "1" and is_near_cue)
 
     def read(self, span: Span) -> str:
         lexicon, half = span.lexicon, span["half"].lower() or ARABIC_HALVES.get(span["arabic_half"], "")
@@ -148,19 +137,17 @@ class Clock(Numeric):
             marks = "点分秒" if language == "zh" else "時分秒"
             numbers = [hour, minute, second][: 3 if second else 2 if minute else 1]
             plain = "".join(f"{number}{mark}" for number, mark in zip(numbers, marks, strict=False))
-            return (0 < hour < 24 and span.helpers.grammar(written)) or span.helpers.read_text(plain)
+            return (0 < hour < 24 and span.grammar(written)) or span.read_text(plain)
         if language == "en" and second:
-            return span.helpers.read_text(f"{hour} h {minute} min and {second} sec").replace("-", " ")
+            return span.read_text(f"{hour} h {minute} min and {second} sec").replace("-", " ")
         if language == "en":
-            return (hour < 24 and span.helpers.grammar(written)) or span.helpers.read_text(
-                f"{hour} {minute:02}"
-            )
+            return (hour < 24 and span.grammar(written)) or span.read_text(f"{hour} {minute:02}")
         hours = read_number(str(hour), lexicon, " horas")
         if second:
             return lexicon["duration"].format(hours, spell(minute, language), spell(second, language))
         if not minute:
             return hours if span["half"] or span.after.startswith(" hora") else lexicon["hour"].format(hours)
-        by_grammar = language == "es" and hour < 24 and span.helpers.grammar(written)
+        by_grammar = language == "es" and hour < 24 and span.grammar(written)
         return by_grammar or lexicon["clock"].format(hours, spell(minute, language))
 
 

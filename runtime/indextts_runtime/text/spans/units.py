@@ -43,9 +43,8 @@ def currency_code(sign: str, lexicon: Lexicon) -> str:
 
 
 def _usual_form(sign: str, lexicon: Lexicon) -> str:
-    return next(
-        (known for known in lexicon.table("currencies") if known.lower() == sign.lower()), sign.upper()
-    )
+    signs = lexicon.table("currencies")
+    return next((known for known in signs if known.lower() == sign.lower()), sign.upper())
 
 
 def _codes(lexicon: Lexicon) -> list[str]:
@@ -59,10 +58,8 @@ def unit_template(symbol: str, count: int, lexicon: Lexicon, is_rate: bool = Fal
     """
     has_power = symbol[-2:] in POWERS and symbol not in lexicon.table("units")
     base, power = (symbol[:-2], POWERS[symbol[-2:]]) if has_power else (symbol, "")
-    cued = {key: entry[0] for key, entry in lexicon.table("cued_units").items()}
-    names = (
-        (is_rate and lexicon.table("rate_units").get(base)) or lexicon.table("units").get(base) or cued[base]
-    )
+    rate_names = is_rate and lexicon.table("rate_units").get(base)
+    names = rate_names or lexicon.table("units").get(base) or lexicon.table("cued_units")[base][0]
     if not power:
         return _template(names, count, lexicon)
     try:

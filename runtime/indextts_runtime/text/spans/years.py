@@ -67,9 +67,8 @@ class AgeGroup(SpanClass):
     pattern = r"(?P<age>\d\d?) s \b"
 
     def fits(self, span: Span) -> bool:
-        return span.directly_follows_cue("ages") and span.follows_pattern(
-            r"-|(?:\b(?:[Tt]he|for|all) |^|[.;,] )\w+ "
-        )
+        is_noun = span.follows_pattern(r"-|(?:\b(?:[Tt]he|for|all) |^|[.;,] )\w+ ")
+        return is_noun and span.directly_follows_cue("ages")
 
     def read(self, span: Span) -> str:
         return _plural(spell(int(span["age"]), "en"))
@@ -135,18 +134,14 @@ class ChineseYear(Numeric):
         if span["generation"]:
             return not span.directly_follows_cue("not_generation") or span.follows_pattern("作为")
         if span["short"]:
-            has_cue = span.lexicon.starts_with(after_the_word_year, "year_after") or span.precedes_pattern(
-                r"年\d\d?月"
-            )
+            has_month = span.precedes_pattern(r"年\d\d?月")
+            has_cue = has_month or span.lexicon.starts_with(after_the_word_year, "year_after")
             is_round_length = span[0].endswith("0") and span.precedes_pattern("年的")
             return has_cue and not (is_duration or is_round_length or span.directly_follows_cue("not_year"))
         if span["bare"]:
             is_bracketed = span.follows_pattern("[(（〔]") and span.precedes_pattern("[)）〕]")
-            names_something = (
-                span.precedes_pattern("[\u4e00-\u9fff]")
-                and not has_unit(span)
-                and not span.follows_cue("amount")
-            )
+            is_amount = has_unit(span) or span.follows_cue("amount")
+            names_something = span.precedes_pattern("[\u4e00-\u9fff]") and not is_amount
             return int(span[0]) in RECENT_YEARS and (is_bracketed or names_something)
         return not (is_duration and span[0].endswith("00"))
 
