@@ -96,13 +96,9 @@ def check_stage(report: Report, engine: str, budget: Budget, networks: dict[str,
     launches = budget.launches(engine)
     works = {name: count_graph(engine, networks[name]) for name in launches.calls if name in SHAPES}
     # Each other call is one kernel: a copy or an update by torch, or the sampling kernel.
-    kernels = sum(
-        count * (works[name].kernels.total() if name in works else 1)
-        for name, count in launches.calls.items()
-    )
-    moved = launches.copied_bytes + sum(
-        launches.calls[name] * work.bytes_moved for name, work in works.items()
-    )
+    kernels_per_call = {name: work.kernels.total() for name, work in works.items()}
+    kernels = sum(count * kernels_per_call.get(name, 1) for name, count in launches.calls.items())
+    moved = launches.copied_bytes + sum(launches.calls[name] * works[name].bytes_moved for name in works)
     work = works[budget.graph]
     report.add(subject, "kernels", kernels, budget.kernels)
     if work.bytes_moved:
@@ -125,17 +121,11 @@ def main() -> None:
     parser.add_argument("--engine", nargs="+", choices=ENGINES, default=ENGINES)
     report = Report()
     print("Host work for each code")
-    report.add(
-        "Host work",
-        "ms, measured on this CPU",
-        1000 * stages.host_seconds_per_code(),
-        1000 * HOST_SECONDS_PER_CODE,
-    )
+    host_ms = 1000 * stages.host_seconds_per_code()
+    report.add("Host work", "ms, measured on this CPU", host_ms, 1000 * HOST_SECONDS_PER_CODE)
     for engine in parser.parse_args().engine:
         networks = full_size.networks(CHECKPOINT, PRECISION, engine)
-        steps = [
-            (budget.steps, check_stage(report, engine, budget, networks)) for budget in budgets(networks)
-        ]
+        steps = [(each.steps, check_stage(report, engine, each, networks)) for each in budgets(networks)]
         if all(seconds for _, seconds in steps):
             factor = sum(count * (seconds or 0) for count, seconds in steps) / SPEECH_SECONDS
             print(f"Estimate for an H100 on {engine}, not a measurement: a real-time factor of {factor:.3f}")

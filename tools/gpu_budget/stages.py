@@ -75,9 +75,8 @@ def _process(model: str, engine: str) -> Iterator[tuple[Any, Callable[[Callable[
         def watch(work: Callable[[], Any], steps: int) -> Launches:
             cuda.launches.clear()
             work()
-            calls = {
-                name: count / steps for name, count in Counter(name for name, _ in cuda.launches).items()
-            }
+            counts = Counter(name for name, _ in cuda.launches)
+            calls = {name: count / steps for name, count in counts.items()}
             copied = sum(size for _, size in cuda.launches) / steps
             return Launches(calls, copied, calls.get(HOST_READ, 0), cuda.captures)
 
@@ -96,10 +95,8 @@ class IdleDevice(CudaGraphDevice):
 
 def host_seconds_per_code() -> float:
     """Times the decoder's Python for one sequence. The calls to CUDA's driver would come on top of it."""
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(CapturedGraph, "replay", lambda graph: None),
-    ):
+    no_replay = mock.patch.object(CapturedGraph, "replay", lambda graph: None)
+    with tempfile.TemporaryDirectory() as folder, no_replay:
         root = Path(folder)
         full_size.write_repository(root, CHECKPOINT, "torch")
         manifest, device = Manifest.load(root), IdleDevice("cpu", "none", fuses=False)

@@ -14,21 +14,17 @@ from testkit.paths import CHECKOUT
 from tools import gpu_check
 
 from .builds import (
-    ALIGNER,
     ALL_CHECKPOINTS,
     ALL_PRECISIONS,
     DEFAULT_CHECKPOINTS,
     DEFAULT_PRECISIONS,
-    ON_THE_HUB,
+    NAMES,
     PRECISIONS,
-    SYNTHETIC,
     Build,
     plan_builds,
 )
 from .report import Report
 from .run import NoDevice, Run, spare_exports
-
-NAMES = [*SYNTHETIC, *ON_THE_HUB, ALIGNER]
 
 
 def checkpoint_argument(text: str) -> str:

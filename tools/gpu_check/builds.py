@@ -12,11 +12,10 @@ COMPANIONS = ["flow_encoder", "depformer_tiny", "depformer_tiny_8step", "depform
 SYNTHETIC = [*TINY, *FULL, *COMPANIONS]
 ON_THE_HUB = {"official-2.5": "2.5", "official-2.0": "2.0"}
 ALIGNER = "aligner"  # It is the trained Whisper, from the hub.
+NAMES = [*SYNTHETIC, *ON_THE_HUB, ALIGNER]
 # The default is what a GPU serves, which gives a first verdict soonest. `--all` takes the longer lists.
-DEFAULT_CHECKPOINTS, ALL_CHECKPOINTS = (
-    ["full-2.5"],
-    ["full-2.5", "tiny-2.0", "flow_encoder", "depformer_tiny"],
-)
+DEFAULT_CHECKPOINTS = ["full-2.5"]
+ALL_CHECKPOINTS = ["full-2.5", "tiny-2.0", "flow_encoder", "depformer_tiny"]
 DEFAULT_PRECISIONS, ALL_PRECISIONS = ["float16"], ["float16", "float32"]
 
 
@@ -24,14 +23,14 @@ DEFAULT_PRECISIONS, ALL_PRECISIONS = ["float16"], ["float16", "float32"]
 class Build:
     """One checkpoint, exported for one engine and precision."""
 
-    checkpoint: str  # A name of SYNTHETIC, ON_THE_HUB or ALIGNER, or else the path of a model directory.
+    checkpoint: str  # One of NAMES, or else the path of a model directory.
     engine: str
     precision: str
 
     @property
     def name(self) -> str:
         checkpoint = self.checkpoint
-        if checkpoint not in [*SYNTHETIC, *ON_THE_HUB, ALIGNER]:  # Two model directories often have one name.
+        if checkpoint not in NAMES:  # Two model directories often have one name.
             checkpoint = f"{Path(checkpoint).name}-{hashlib.sha256(checkpoint.encode()).hexdigest()[:4]}"
         return f"{checkpoint}-{self.engine}-{self.precision}"
 
@@ -56,12 +55,9 @@ class Build:
     def repository(self, work: Path) -> Path:
         return work / self.name
 
-    def weights(self, work: Path) -> Path:
-        """Returns the folder to which a synthetic checkpoint is written."""
-        return weights_folder(self.checkpoint, work)
-
 
 def weights_folder(checkpoint: str, work: Path) -> Path:
+    """Returns the folder to which a synthetic checkpoint is written."""
     return work / "checkpoints" / checkpoint
 
 

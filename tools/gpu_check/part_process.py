@@ -46,9 +46,8 @@ def _obstacle(kind: str, assignment: Assignment) -> int | None:
         return None
     # As under `serve`, the plan starts from the free memory. The models' processes inherit the figure.
     if card:
-        os.environ["INDEXTTS_DEVICE_MEMORY_MB"] = str(
-            within_free_memory(assignment.root, assignment.settings).device_memory_mb
-        )
+        settings = within_free_memory(assignment.root, assignment.settings)
+        os.environ["INDEXTTS_DEVICE_MEMORY_MB"] = str(settings.device_memory_mb)
     for manifest in load_manifests(assignment.root):
         try:
             plan_memory(manifest, assignment.settings, card)

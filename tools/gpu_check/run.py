@@ -5,13 +5,14 @@ import os
 import shutil
 import signal
 import time
+from collections import Counter
 from pathlib import Path
 
 from indextts_runtime.engines.host_cpu import usable_cores
 from indextts_runtime.preflight.first_start import how_it_ended
 
 from .assignment import Assignment
-from .builds import Build
+from .builds import Build, weights_folder
 from .child import Child
 from .report import Report
 from .verdicts import FAILED, NO_DEVICE, PASSED, SKIPPED
@@ -20,6 +21,7 @@ from .verdicts import FAILED, NO_DEVICE, PASSED, SKIPPED
 EXPORT_CORES = 4
 EXPORT_MEMORY = 12 << 30
 EXPORT_DISK = 12 << 30
+VERDICTS = {PASSED: "ok", FAILED: "FAILED", SKIPPED: "skipped"}
 
 
 class NoDevice(Exception):
@@ -41,7 +43,7 @@ class Run:
         self._work = work
         self._report = report
         self._ahead: dict[Build, Child] = {}  # These exports were started before their turn.
-        self._outcomes: list[tuple[str, str]] = []  # Each holds a verdict and the part's title.
+        self._outcomes: list[tuple[int, str]] = []  # Each holds a status of VERDICTS and the part's title.
 
     def check(self, parts: list[tuple[Build, str]]) -> bool:
         """Runs the parts, each given by its build and kind, and returns whether nothing failed."""
@@ -58,13 +60,11 @@ class Run:
             for child in self._ahead.values():
                 child.kill()
         self._report.write("\nSummary")
-        for verdict, part in self._outcomes:
-            self._report.write(f"  {verdict:8}{part}")
-        verdicts = [verdict for verdict, _ in self._outcomes]
-        self._report.write(
-            f"{verdicts.count('FAILED')} of {len(verdicts)} parts failed, {verdicts.count('skipped')} skipped"
-        )
-        return "FAILED" not in verdicts
+        for status, part in self._outcomes:
+            self._report.write(f"  {VERDICTS[status]:8}{part}")
+        counts = Counter(status for status, _ in self._outcomes)
+        self._report.write(f"{counts[FAILED]} of {counts.total()} parts failed, {counts[SKIPPED]} skipped")
+        return not counts[FAILED]
 
     def _check_build(self, build: Build, kinds: list[str]) -> None:
         # Every part needs the export, which returns at once if the work folder has it.
@@ -90,10 +90,10 @@ class Run:
             export.signal(signal.SIGCONT)
         if status == NO_DEVICE and kind == "card":
             raise NoDevice(child.last_line)
-        if status not in (PASSED, FAILED, SKIPPED):
+        if status not in VERDICTS:
             self._report.write(f"  FAILED the process ended with {how_it_ended(status)}")
-        verdict = {PASSED: "ok", SKIPPED: "skipped"}.get(status, "FAILED")
-        self._outcomes.append((verdict, f"{title}, {time.monotonic() - began:.0f} s"))
+            status = FAILED
+        self._outcomes.append((status, f"{title}, {time.monotonic() - began:.0f} s"))
         return status
 
     def _export_ahead(self, later: list[Build]) -> None:
@@ -107,7 +107,7 @@ class Run:
         shutil.rmtree(build.repository(self._work), ignore_errors=True)
         # Only a synthetic checkpoint is ours to delete.
         if build.has_recordings and all(other.checkpoint != build.checkpoint for other in later):
-            shutil.rmtree(build.weights(self._work), ignore_errors=True)
+            shutil.rmtree(weights_folder(build.checkpoint, self._work), ignore_errors=True)
 
     def _assignment(self, build: Build) -> Assignment:
         return Assignment(build, self._work, self._options.device, self._options.runs, self._options.timeout)

@@ -166,9 +166,8 @@ class SpeechLoad:
         else:
             self._verdicts.note(f"{subject}: the codes differ, so the audit of the codes decides")
         if request.model == "tts_stream":
-            self._verdicts.note(
-                f"{request.name}, alone: first audio after {1000 * call.answered.result():.0f} ms"
-            )
+            first_audio_ms = 1000 * call.answered.result()
+            self._verdicts.note(f"{request.name}, alone: first audio after {first_audio_ms:.0f} ms")
 
     def _codes(self, segments: list[DecodedSegment]) -> np.ndarray:
         picks = np.concatenate([int32(), *(segment.picks for segment in segments)])
@@ -205,14 +204,10 @@ class SpeechLoad:
         errors = []
         for call, batched in zip(calls, at_once, strict=True):
             (alone,) = self._infer_at_once(model, [call.inputs])
-            errors += [
-                relative_error(each[name], alone[name]) for each in (call.outputs, batched) for name in alone
-            ]
-        self._verdicts.within(
-            f"{model}, {len(calls)} calls in batches against each alone",
-            errors,
-            limit_for(self._manifest, model),
-        )
+            for outputs in (call.outputs, batched):
+                errors += [relative_error(outputs[name], alone[name]) for name in alone]
+        subject = f"{model}, {len(calls)} calls in batches against each alone"
+        self._verdicts.within(subject, errors, limit_for(self._manifest, model))
 
     def _feed_recordings(self, cases: list[Case]) -> None:
         """Each model gets recorded inputs, so it has a reference whichever codes the talker picked."""
@@ -225,14 +220,10 @@ class SpeechLoad:
     def _compare_outputs(
         self, model: str, inputs: list[Tensors], output: str, recorded: list[np.ndarray]
     ) -> None:
-        answers = self._infer_at_once(model, inputs)
-        errors = [
-            relative_error(answer[output], expected)
-            for answer, expected in zip(answers, recorded, strict=True)
-        ]
-        self._verdicts.within(
-            f"{model} against the recordings", errors, limit(output, self._manifest.precision)
-        )
+        answers = [answer[output] for answer in self._infer_at_once(model, inputs)]
+        errors = [relative_error(*pair) for pair in zip(answers, recorded, strict=True)]
+        allowed = limit(output, self._manifest.precision)
+        self._verdicts.within(f"{model} against the recordings", errors, allowed)
 
     def _s2mel_inputs(self, case: Case) -> Tensors:
         recorded, inputs = case.recorded, case.inputs

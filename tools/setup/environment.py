@@ -28,9 +28,8 @@ def install(venv: Path, python: str, engines: str, extras: list[str], compiles: 
     With `compiles`, the torch engine is to run on a GPU, and so needs a compiler.
     """
     wanted = [engines, *extras]
-    changed = max(
-        path.stat().st_mtime for path in [Path("pyproject.toml"), CONSTRAINTS, *KERNELS.glob("*.[ch]")]
-    )
+    sources = [Path("pyproject.toml"), CONSTRAINTS, *KERNELS.glob("*.[ch]")]
+    changed = max(path.stat().st_mtime for path in sources)
     marks = {extra: venv / f".installed-{extra}" for extra in wanted}
     runs = (venv / "bin/python").exists()  # This link breaks when the system's Python is upgraded.
     if runs and all(mark.exists() and mark.stat().st_mtime >= changed for mark in marks.values()):

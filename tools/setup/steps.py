@@ -54,9 +54,8 @@ class Step:
     def run(self, *command: str | Path, advice: str = "") -> None:
         if not self.succeeds(*command):
             ending = "".join(f"  {line}" for line in self._last_lines)
-            raise SetupFailed(
-                f"that step failed. {LOG} has its output, which ends:\n{ending}{advice}".strip()
-            )
+            message = f"that step failed. {LOG} has its output, which ends:\n{ending}{advice}"
+            raise SetupFailed(message.strip())
 
     def _show(self, activity: str) -> None:
         if sys.stdout.isatty():

@@ -18,7 +18,7 @@ def main() -> None:
     add("--rounds", type=int, default=40, help="each round harms one process (default: %(default)s)")
     add("--clients", type=int, default=16, help="requests that are sent at once (default: %(default)s)")
     add("--voices", type=int, default=200, help="different clips that they use (default: %(default)s)")
-    arguments = parser.parse_args()
+    options = parser.parse_args()
     exports.export_all("onnxruntime", "float32", "exact", "tiny-2.5")
     root = exports.location("tiny-2.5", "onnxruntime", "float32")
     # The voices outnumber the cache, so it evicts throughout.
@@ -26,9 +26,7 @@ def main() -> None:
         tempfile.TemporaryDirectory() as empty,
         Server(root, *OPTIONS, "--voice-cache-mb=8", f"--voices-dir={empty}") as server,
     ):
-        calls, memory = soak(
-            server, arguments.requests, arguments.rounds, arguments.clients, arguments.voices
-        )
+        calls, memory = soak(server, options.requests, options.rounds, options.clients, options.voices)
     print("Calls:", ", ".join(f"{count} {way}" for way, count in calls.most_common()))
     # One sample is off by several percent, so the growth is that of a line through them all.
     slope, first = linear_regression(range(len(memory)), memory)

@@ -61,9 +61,8 @@ class Callers:
     def lost_voices(self) -> list[str]:
         listing = self._server.voices("list")
         stored = {each["name"]: each["sha256"] for each in listing["voices"]}
-        return listing["warnings"] + [
-            name for name, digest in self.registered.items() if stored.get(name) != digest
-        ]
+        lost = [name for name, digest in self.registered.items() if stored.get(name) != digest]
+        return listing["warnings"] + lost
 
     def _register(self, seed: int) -> None:
         audio = voice(seed % self._clips)
@@ -74,10 +73,8 @@ class Callers:
 
     def _post(self, way: str, call: Call, choose: random.Random) -> None:
         body, status = _body(call), 400 if call.fate == "refused" else 200
-        body |= {
-            "response_format": choose.choice(["wav", "mp3", "opus"]),
-            "loudness": choose.choice([None, -20]),
-        }
+        body["response_format"] = choose.choice(["wav", "mp3", "opus"])
+        body["loudness"] = choose.choice([None, -20])
         if way == "named" and call.fate != "refused":
             del body["extra_params"]["ref_audio"]
             with self._lock:

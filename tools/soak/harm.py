@@ -21,13 +21,13 @@ Harm = tuple[str, Callable[[], None]]
 def harms(server: Server) -> Iterator[Harm]:
     """Yields harms after which a process may have to start again."""
     choose = random.Random(0)
-    for targets in itertools.repeat([*MODELS, "tritonserver", "gateway"]):
-        for target, kind in zip(
-            choose.sample(targets, len(targets)), itertools.cycle(choose.sample(range(3), 3))
-        ):
-            if kind == 0:
+    targets = [*MODELS, "tritonserver", "gateway"]
+    while True:
+        order, kinds = choose.sample(targets, len(targets)), choose.sample(["kill", "pause", "freeze"], 3)
+        for target, kind in zip(order, itertools.cycle(kinds)):
+            if kind == "kill":
                 yield f"kill {target}", partial(_kill, server, target)
-            elif kind == 1:
+            elif kind == "pause":
                 yield f"stop {target} for 1.5 s", partial(_pause, server, target, 1.5)
             else:
                 yield f"stop {target} for good", partial(_freeze, server, target)

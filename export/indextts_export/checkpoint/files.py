@@ -85,10 +85,8 @@ class CheckpointFiles:
     @property
     def published_at(self) -> list[str]:
         """Names the repositories on the hub that hold the official files of this version."""
-        borrowed = [
-            file.repository for file in FILES[self.version].values() if isinstance(file, BorrowedFile)
-        ]
-        return [MODELS[self.version], *borrowed]
+        borrowed = [file for file in FILES[self.version].values() if isinstance(file, BorrowedFile)]
+        return [MODELS[self.version], *(file.repository for file in borrowed)]
 
     def __iter__(self) -> Iterator[Path]:
         return iter([*self.paths.values(), *self.qwen.values()])

@@ -180,9 +180,8 @@ def _download_blob(repository: str, name: str, metadata: HfFileMetadata) -> None
             return
         partial.touch()
         url = hf_hub_url(repository, name, revision=metadata.commit_hash)
-        with tqdm(
-            desc=name, total=metadata.size, initial=partial.stat().st_size, unit="B", unit_scale=True
-        ) as bar:
+        fetched = partial.stat().st_size
+        with tqdm(desc=name, total=metadata.size, initial=fetched, unit="B", unit_scale=True) as bar:
             _complete(url, partial, metadata.size, bar)
         if partial.stat().st_size != metadata.size or not _matches(partial, metadata.etag):
             partial.unlink()
@@ -213,10 +212,8 @@ def _append(url: str, partial: Path, bar: tqdm) -> None:
     headers = {**build_hf_headers(), "Accept-Encoding": "identity"}
     if start := partial.stat().st_size:
         headers["Range"] = f"bytes={start}-"
-    timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
-    with get_session().stream(
-        "GET", url, headers=headers, timeout=timeout, follow_redirects=True
-    ) as response:
+    session, timeout = get_session(), constants.HF_HUB_DOWNLOAD_TIMEOUT
+    with session.stream("GET", url, headers=headers, timeout=timeout, follow_redirects=True) as response:
         hf_raise_for_status(response)
         resumed = response.status_code == httpx2.codes.PARTIAL_CONTENT
         if start and not resumed:

@@ -18,6 +18,7 @@ from ..errors import ExportError
 WRAPPERS = {"module", "_fsdp_wrapped_module", "_orig_mod"}
 # Training scripts store their settings and statistics beside the weights, as objects from these packages.
 BOOKKEEPING = {"_codecs", "argparse", "datetime", "numpy", "omegaconf", "pathlib", "typing"}
+READ_ERRORS = (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, LookupError, ValueError)
 
 
 class Placeholder:
@@ -107,14 +108,7 @@ def _read(path: Path, only: tuple[str, ...]) -> Any:
         if path.suffix == ".safetensors":
             return load_file(path)
         return _read_pickle(path)
-    except (
-        pickle.UnpicklingError,
-        SafetensorError,
-        RuntimeError,
-        EOFError,
-        LookupError,
-        ValueError,
-    ) as error:
+    except READ_ERRORS as error:
         raise ExportError(
             f"{path} cannot be read as weights. It may be cut short, be a Git LFS pointer, "
             "or hold objects other than tensors."

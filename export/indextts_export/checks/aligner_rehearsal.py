@@ -1,15 +1,12 @@
 """Gives the aligner the sample voice to listen to, so that export can judge it on real activations."""
 
-import wave
 from pathlib import Path
-
-import numpy as np
 
 from indextts_runtime.aligner.layout import VOCABULARY
 from indextts_runtime.audio.features import SAMPLE_RATE
 from indextts_runtime.tensors import Tensors
 
-from .rehearsal import SAMPLE_VOICE
+from .rehearsal import read_sample_voice
 
 # The sample voice says each of these by that many seconds.
 SAMPLE_SPEECH = {
@@ -26,8 +23,7 @@ def rehearse_aligner(models: Path, root: Path, bands: int) -> list[Tensors]:
     from indextts_runtime.aligner.script import Vocabulary
 
     vocabulary = Vocabulary(root / VOCABULARY)
-    with wave.open(str(models / SAMPLE_VOICE)) as file:
-        audio = np.frombuffer(file.readframes(file.getnframes()), "<i2") / np.float32(32768)
+    audio = read_sample_voice(models)
     longest, *others = (
         Alignment(vocabulary, bands, audio[: int(seconds * SAMPLE_RATE)], text, "en").window
         for seconds, text in SAMPLE_SPEECH.items()

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
+from torch import nn
 
 from indextts_runtime.audio.features import mel_spectrogram
 from indextts_runtime.engines.interface import Device
@@ -89,9 +90,8 @@ class Calibration:
         plain, manifest = NetworkDevice(self._networks.__getitem__), self._rehearsal.manifest
 
         def rehearsal_with(spec: S2MelSpec) -> Rehearsal:
-            graphs = {
-                graph.name: describe(graph, self._target) for graph in (split if spec.prompt_every else whole)
-            }
+            served = split if spec.prompt_every else whole
+            graphs = {graph.name: describe(graph, self._target) for graph in served}
             return replace(self._rehearsal, manifest=replace(manifest, s2mel=spec, graphs=graphs))
 
         shortcuts = choose_shortcuts(
@@ -146,16 +146,12 @@ class Calibration:
         return differences(result, self._exact)
 
     def _simulate_rounding(self) -> RehearsalResult:
-        graphs = {graph.name: graph for graph in self.graphs}
-        device = NetworkDevice(
-            lambda name: cast_to_format(
-                graphs[name].network,
-                format_of(graphs[name], self._target),
-                keep_float32=graphs[name].float32_layers,
-                simulate=True,
-            )
-        )
-        return self._rehearsal.perform(device, self._exact)
+        def rounded_network(name: str) -> nn.Module:
+            (graph,) = [graph for graph in self.graphs if graph.name == name]
+            number_format = format_of(graph, self._target)
+            return cast_to_format(graph.network, number_format, graph.float32_layers, simulate=True)
+
+        return self._rehearsal.perform(NetworkDevice(rounded_network), self._exact)
 
     def _may_have_caused(self, graph: Graph, errors: dict[str, float]) -> bool:
         """Says whether the graph feeds the first result that is over the tolerance."""

@@ -8,6 +8,7 @@ from collections.abc import Container
 
 import numpy as np
 
+from indextts_runtime.talker.batched_prefill import gpt_inputs
 from indextts_runtime.tensors import Tensors, int32
 
 from ..graphs.graph import Axis, Graph
@@ -58,16 +59,12 @@ def _prefill_and_decode(graph: Graph, calls: list[Tensors]) -> list[Tensors]:
     length = min(MAX_PREFILL_LENGTH, longest_prompt) + DECODE_STEPS
     embeddings = np.concatenate([call["rows"][0] for call in calls])[:length]
     prefilled = len(embeddings) - DECODE_STEPS
-    cases = [_gpt_inputs(embeddings[None, :prefilled], lengths=[prefilled])]
+    cases = [gpt_inputs(embeddings[None, :prefilled], lengths=[prefilled])]
     for step in range(DECODE_STEPS):
         positions = [prefilled + step, step]
         lengths = [position + 1 for position in positions]
-        cases.append(_gpt_inputs(embeddings[positions, None], lengths))
+        cases.append(gpt_inputs(embeddings[positions, None], lengths))
     return cases
-
-
-def _gpt_inputs(embeddings: np.ndarray, lengths: list[int]) -> Tensors:
-    return {"rows": embeddings, "lengths": int32(*lengths), "span": np.arange(max(lengths), dtype=np.int32)}
 
 
 def _flow_steps(graph: Graph, calls: list[Tensors]) -> list[Tensors]:

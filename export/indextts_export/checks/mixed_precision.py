@@ -48,9 +48,8 @@ def choose_float32_layers(graph: Graph, target: Target, share: float = 1) -> Gra
         # It finds the smallest count of the most harmful layers that is enough.
         count = bisect_left(range(len(ranked)), True, lo=1, key=lambda count: is_accurate(ranked[:count]))
         inaccurate = [name for name in rounded if name in ranked[:count]]
-    return replace(
-        graph, float32_layers=dict.fromkeys(too_large, RANGE) | dict.fromkeys(inaccurate, ACCURACY)
-    )
+    reasons = dict.fromkeys(too_large, RANGE) | dict.fromkeys(inaccurate, ACCURACY)
+    return replace(graph, float32_layers=reasons)
 
 
 def all_in_float32(graph: Graph, target: Target) -> Graph:
@@ -114,10 +113,8 @@ def _rank_by_harm(graph: Graph, rounded: Mapping[str, nn.Module]) -> list[str]:
         return output
 
     random = torch.Generator().manual_seed(0)
-    with (
-        torch.enable_grad(),
-        after_each({name: graph.network.get_submodule(name) for name in rounded}, measure),
-    ):
+    layers = {name: graph.network.get_submodule(name) for name in rounded}
+    with torch.enable_grad(), after_each(layers, measure):
         outputs = call(graph.network, graph.outputs, graph.check_inputs()[0], empty_state(graph))
         projections = [
             (x * torch.randn(x.shape, generator=random)).sum() / x.detach().std() / x.numel() ** 0.5

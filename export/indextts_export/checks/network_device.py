@@ -41,9 +41,8 @@ class NetworkEngine:
     ) -> dict[str, Buffer]:
         arguments = {name: inputs[name] for name in self.spec.inputs}
         state = [torch.from_numpy(self.state[name]) for name in self.spec.state]
-        return to_arrays(
-            call(self.network, self.spec.outputs, arguments, state, getattr(torch, self.precision))
-        )
+        dtype = getattr(torch, self.precision)
+        return to_arrays(call(self.network, self.spec.outputs, arguments, state, dtype))
 
 
 class NetworkDevice:
@@ -93,7 +92,5 @@ def open_networks(source: Checkpoint, root: Path) -> Repository:
     graphs, _ = load_graphs(source, Target(manifest.engine, manifest.precision, manifest.device))
     networks = {graph.name: graph.network for graph in with_prompt_apart(graphs)}
     manifest = replace(manifest, precision="float32")
-    device = NetworkDevice(networks.__getitem__)
-    return RepositoryOnDevice(
-        root, manifest, Settings(max_sequences=manifest.limits.max_beams), chosen_device=device
-    )
+    settings = Settings(max_sequences=manifest.limits.max_beams)
+    return RepositoryOnDevice(root, manifest, settings, chosen_device=NetworkDevice(networks.__getitem__))

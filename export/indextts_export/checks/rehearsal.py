@@ -32,6 +32,11 @@ MAX_SEMANTIC_FRAMES = 64
 LEAST_CODES = 20  # A talker that would stop sooner is made to go on, as the checks need some speech.
 
 
+def read_sample_voice(models: Path) -> np.ndarray:
+    with wave.open(str(models / SAMPLE_VOICE)) as file:
+        return np.frombuffer(file.readframes(file.getnframes()), "<i2") / np.float32(32768)
+
+
 @dataclass(frozen=True)
 class Call:
     """Holds the inputs and outputs of one run of a graph."""
@@ -92,16 +97,13 @@ class Rehearsal:
         return ObservedRepository(self.root, self.manifest, settings, chosen_device=device, forced=forced)
 
     def _clip(self) -> Tensors:
-        with wave.open(str(self.root / SAMPLE_VOICE)) as file:
-            pcm = file.readframes(round(VOICE_SECONDS * SAMPLE_RATE))
-        samples = np.frombuffer(pcm, "<i2") / np.float32(32768)
+        samples = read_sample_voice(self.root)[: round(VOICE_SECONDS * SAMPLE_RATE)]
         features = encoder_inputs(resample(samples, SAMPLE_RATE, ENCODER_RATE))
         return features | {"prompt_mel": mel_spectrogram(samples)}
 
     def _generate_codes(self, decoder: Decoder, voice: Tensors) -> tuple[np.ndarray, np.ndarray]:
-        max_codes = min(
-            MAX_SEMANTIC_FRAMES // self.manifest.s2mel.frames_per_code, self.manifest.talker.max_codes
-        )
+        talker, s2mel = self.manifest.talker, self.manifest.s2mel
+        max_codes = min(MAX_SEMANTIC_FRAMES // s2mel.frames_per_code, talker.max_codes)
         ids = int32(*self.text_ids)
         sampling = SamplingParams(max_mel_tokens=max_codes)
         prompt = Prompt(voice["speaker_latents"], voice["emotion"], ids, self.language_row, 0, sampling)
@@ -120,9 +122,8 @@ class Rehearsal:
         self, repository: "ObservedRepository", voice: Tensors, codes: np.ndarray, latents: np.ndarray
     ) -> RehearsalResult:
         mel = self._solve(repository, voice, codes, latents)
-        return RehearsalResult(
-            voice, codes, latents, mel, Vocoder(repository).render(mel), dict(repository.calls)
-        )
+        waveform = Vocoder(repository).render(mel)
+        return RehearsalResult(voice, codes, latents, mel, waveform, dict(repository.calls))
 
 
 @dataclass(frozen=True)

@@ -136,11 +136,8 @@ class Graph:
     def limits(self) -> list[dict[str, list[int]]]:
         """Returns the limits of every dynamic axis, for each optimisation profile."""
         axes = {n.name: n.limits for spec in self.inputs.values() for n in spec.shape if isinstance(n, Axis)}
+        # A small checkpoint's greatest length can be below the usual one, which TensorRT would refuse.
         return [
-            # A small checkpoint's greatest length can be below the usual one, which TensorRT would refuse.
-            {
-                name: [least, min(usual, most), most]
-                for name, (least, usual, most) in {**axes, **profile}.items()
-            }
-            for profile in self.profiles
+            {name: [least, min(usual, most), most] for name, (least, usual, most) in limits.items()}
+            for limits in ({**axes, **profile} for profile in self.profiles)
         ]

@@ -13,6 +13,8 @@ FILTER_TAPS = 12
 ACTIVATION_RECEPTIVE_FIELD = 6  # One activation reads this many samples on either side.
 OUTER_KERNEL = 7
 
+SignalAndMargins = tuple[Tensor, Tensor | None]
+
 
 @dataclass(frozen=True)
 class BigVganSize:
@@ -64,7 +66,7 @@ class NarrowMargins(nn.Module):
         self.later_reach = later_reach
         self.trim = Trim()
 
-    def forward(self, x: Tensor, margins: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    def forward(self, x: Tensor, margins: Tensor | None) -> SignalAndMargins:
         if margins is None:
             return x, None
         kept = margins.clamp(max=self.later_reach)
@@ -118,9 +120,7 @@ class Residual(nn.Module):
         self.second = nn.Conv1d(width, width, kernel, padding=kernel // 2)
         self.narrow = None if later_reach is None else NarrowMargins(later_reach)
 
-    def forward(
-        self, x: Tensor, lengths: Tensor | None, margins: Tensor | None
-    ) -> tuple[Tensor, Tensor | None]:
+    def forward(self, x: Tensor, lengths: Tensor | None, margins: Tensor | None) -> SignalAndMargins:
         hidden = self.first(self.first_snake(x, lengths))
         x = x + self.second(self.second_snake(hidden, lengths))
         return self.narrow(x, margins) if self.narrow else (x, margins)
@@ -129,9 +129,7 @@ class Residual(nn.Module):
 class AmpBlock(nn.ModuleList):
     """Chains residual layers into an anti-aliased multi-periodicity (AMP) block."""
 
-    def forward(
-        self, x: Tensor, lengths: Tensor | None, margins: Tensor | None
-    ) -> tuple[Tensor, Tensor | None]:
+    def forward(self, x: Tensor, lengths: Tensor | None, margins: Tensor | None) -> SignalAndMargins:
         for residual in self:
             x, margins = residual(x, lengths, margins)
         return x, margins

@@ -100,12 +100,7 @@ class DiTBlock(nn.Module):
         self.down = nn.Linear(inner, width, bias=False)
 
     def forward(
-        self,
-        x: Tensor,
-        skips: list[Tensor],
-        time: Tensor,
-        frames: Frames,
-        output_frames: int | None = None,
+        self, x: Tensor, skips: list[Tensor], time: Tensor, frames: Frames, output_frames: int | None = None
     ) -> Tensor:
         """Computes only the last `output_frames` frames, if that is given. They still attend to all."""
         if self.skip is not None:

@@ -46,9 +46,7 @@ class FlowBatching:
         self._longest_row = self._longest_prompt + longest["frames"][MAX]
         self._caches_prompts = bool(repository.manifest.s2mel.prompt_every)
         self._prompt_buckets = PROMPT_BUCKETS
-        if (
-            self._caches_prompts
-        ):  # Such a prompt is an input of its own, whose profile ends at the longest clip.
+        if self._caches_prompts:  # A cached prompt is an input whose profile ends at the longest clip.
             self._prompt_buckets = buckets_up_to(self._longest_prompt, PROMPT_BUCKETS)
         self._captured_branches = [GUIDED_BRANCHES]
         if repository.manifest.s2mel.guide_every > 1:
@@ -96,9 +94,8 @@ class FlowBatching:
     def captured_shapes(self) -> list[StepShape]:
         """Lists the shapes to capture. The largest comes first, so that the others reuse its memory."""
         shapes = []
-        for batch_size, branches, prompt, target in product(
-            CAPTURED_BATCH_SIZES, self._captured_branches, self._prompt_buckets, FRAME_BUCKETS
-        ):
+        choices = product(CAPTURED_BATCH_SIZES, self._captured_branches, self._prompt_buckets, FRAME_BUCKETS)
+        for batch_size, branches, prompt, target in choices:
             total = prompt + target
             if self._has_room(batch_size, total) and batch_size * total <= MAX_CAPTURED_FRAMES:
                 shapes.append(StepShape(batch_size, branches, total, target, replay=True))
@@ -109,7 +106,7 @@ class FlowBatching:
         shapes = []
         for batch_size in range(1, self._limits.max_batch_size + 1):
             if batch_size > 1:
-                total = min(self._limits.max_batched_frames, self._workload.flow_batch_frames // batch_size)
+                total = self._longest_batched_row(batch_size)
             else:
                 total = min(self._longest_row, self._workload.flow_row_frames or self._longest_row)
             target = total - min(total // 2, self._longest_prompt)
@@ -132,9 +129,7 @@ class FlowBatching:
         return self._has_room(len(batch), self.shape(batch).total_frames)
 
     def _has_room(self, batch_size: int, total_frames: int) -> bool:
-        if batch_size == 1:
-            return True
-        return (
-            total_frames <= self._limits.max_batched_frames
-            and batch_size * total_frames <= self._workload.flow_batch_frames
-        )
+        return batch_size == 1 or total_frames <= self._longest_batched_row(batch_size)
+
+    def _longest_batched_row(self, batch_size: int) -> int:
+        return min(self._limits.max_batched_frames, self._workload.flow_batch_frames // batch_size)

@@ -101,9 +101,7 @@ class S2Mel:
 
     def _run_flow_step(self, batch: list[MelRequest], states: list[SolverState]) -> dict[str, Buffer]:
         shape = self.batching.shape(batch)
-        weights = [
-            state.step_size * request.branch_weights for state, request in zip(states, batch, strict=True)
-        ]
+        weights = [state.step_size * each.branch_weights for state, each in zip(states, batch, strict=True)]
         inputs = {
             "mel": self._pad_and_stack([state.mel for state in states], shape.target_frames),
             "time": float32(*(state.times[0] for state in states)),
@@ -140,18 +138,17 @@ class S2Mel:
     def _next_state(
         self, request: MelRequest, before: SolverState, outputs: dict[str, Buffer], row: int
     ) -> SolverState:
-        after = replace(
-            before, mel=outputs["next_mel"][row, -request.target_frames :], times=before.times[1:]
-        )
+        target = np.s_[-request.target_frames :]
+        after = replace(before, mel=outputs["next_mel"][row, target], times=before.times[1:])
         if before.guidance_reuses:
             after.mel += float(before.step_size) * before.guidance
             after.guidance_reuses -= 1
         elif request.is_guided and self._spec.guide_every > 1:
-            conditioned, unconditioned = outputs["velocity"][row, :, -request.target_frames :]
+            conditioned, unconditioned = outputs["velocity"][row, :, target]
             after.guidance = request.flow.cfg_rate * (conditioned - unconditioned)
             after.guidance_reuses = self._spec.guide_every - 1
         if self._spec.multistep:
-            after.last_velocity = outputs["velocity"][row, 0, -request.target_frames :]
+            after.last_velocity = outputs["velocity"][row, 0, target]
             after.last_step_size = float(before.step_size)
             if before.last_velocity is not None:
                 acceleration = (after.last_velocity - before.last_velocity) / before.last_step_size

@@ -140,9 +140,8 @@ class CudaGraphEngine:
     ) -> dict[str, Buffer]:
         self._device.make_current()
         tensors = {name: as_tensor(inputs[name]) for name in self._inputs}
-        return self._replay(tensors) if replay else self._run_eagerly(tensors)
-
-    def _run_eagerly(self, tensors: Tensors) -> Tensors:
+        if replay:
+            return self._replay(tensors)
         uploaded = {name: self._device.upload(tensor) for name, tensor in tensors.items()}
         launch = self._bind(uploaded | self._state, for_capture=False)
         return launch()

@@ -12,6 +12,7 @@ from ..kernels.operators import NAMESPACE
 
 aten = torch.ops.aten
 SNAKE = "anti_aliased_snake"
+CONVOLUTIONS = (aten.conv1d.default, aten.conv_transpose1d.default)
 
 
 def kernel_names(module: fx.GraphModule) -> list[str]:
@@ -37,8 +38,7 @@ def channels_last(weight: Tensor) -> Tensor:
 
 def convolution_weights(module: fx.GraphModule) -> set[str]:
     """Names the graph's inputs that are the weights of a 1D convolution."""
-    convolutions = (aten.conv1d.default, aten.conv_transpose1d.default)
-    return {node.args[1].name for node in module.graph.nodes if node.target in convolutions}
+    return {node.args[1].name for node in module.graph.nodes if node.target in CONVOLUTIONS}
 
 
 class Rewriter(fx.Transformer):
@@ -58,7 +58,7 @@ class Rewriter(fx.Transformer):
             return self._snake(node, arguments)
         if name in self._names:
             return getattr(torch.ops.indextts, f"{name}_kernel").default(*arguments)
-        if node.target in (aten.conv1d.default, aten.conv_transpose1d.default):
+        if node.target in CONVOLUTIONS:
             return _convolve_in_2d(node.target, arguments, options)
         return super().run_node(node)
 

@@ -54,9 +54,7 @@ class BoundOnnxEngine:
             torch.cuda.current_stream(self._device.torch_device).synchronize()
         self._session.run_with_iobinding(self._binding)
         values = self._binding.get_outputs_as_ortvaluevector()
-        return {
-            name: torch.from_dlpack(values.dlpack_at(index)) for index, name in enumerate(self._spec.outputs)
-        }
+        return {name: torch.from_dlpack(values.dlpack_at(i)) for i, name in enumerate(self._spec.outputs)}
 
     def _bind_outputs(self) -> None:
         """Binds the outputs afresh. Otherwise a run would reuse the last one's memory and shape."""
@@ -94,10 +92,8 @@ class OnnxCuda(TorchMemory):
             "arena_extend_strategy": "kSameAsRequested",
             "gpu_mem_limit": spec.weight_bytes + self._working_bytes,
         }
-        providers = [(PROVIDER, settings)]
-        session = onnxruntime.InferenceSession(
-            path, session_options(1), providers=providers, enable_fallback=0
-        )
+        options, providers = session_options(threads=1), [(PROVIDER, settings)]
+        session = onnxruntime.InferenceSession(path, options, providers=providers, enable_fallback=0)
         # If the provider fails to load, ONNX Runtime only logs it, and makes a session for the CPU.
         if PROVIDER not in session.get_providers():
             raise EngineError("a GPU was asked for, but ONNX Runtime's CUDA provider did not load; see above")

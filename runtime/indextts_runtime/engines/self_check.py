@@ -90,11 +90,9 @@ def largest_error(
     cache = KvCache(device, spec, slots=max(case.batch for case in cases))
     errors = []
     for case in cases:
-        bound = engine.with_state(cache.view(0, case.batch))
-        actual = bound.run(case.inputs, replay)
-        errors += [
-            relative_error(device.to_host(actual[name]), array) for name, array in case.outputs.items()
-        ]
+        actual = engine.with_state(cache.view(0, case.batch)).run(case.inputs, replay)
+        for name, expected in case.outputs.items():
+            errors.append(relative_error(device.to_host(actual[name]), expected))
     return float(np.max(errors))  # Unlike Python's max, this does not lose a NaN.
 
 

@@ -106,9 +106,8 @@ class Plan:
         return InvalidInput("", f"'{graph}' cannot run with {asked}. On this server its plan takes {built}")
 
     def _new_context(self, profile: int) -> Any:
-        context = self._engine.create_execution_context(
-            self._trt.ExecutionContextAllocationStrategy.USER_MANAGED
-        )
+        strategy = self._trt.ExecutionContextAllocationStrategy.USER_MANAGED
+        context = self._engine.create_execution_context(strategy)
         _check(context is not None, "to make a context")
         _check(context.set_optimization_profile_async(profile, self._stream()), f"profile {profile}")
         return context

@@ -34,8 +34,7 @@ class PlanBuilder:
         gpu = re.sub(r"\W+", "-", self._target.partition(",")[0]).strip("-").lower()
         path = graph.with_suffix(f".{gpu}.plan")
         header = {"built_for": self._target, "graph_bytes": graph.stat().st_size, "limits": spec.limits}
-        plan = _load_plan(path, header)
-        if plan is not None:
+        if (plan := _load_plan(path, header)) is not None:
             return plan
         repository = graph.parents[2]
         try:

@@ -54,9 +54,8 @@ class TorchMemory:
     def limit(self, weight_bytes: int, working_bytes: int) -> None:
         """Bounds torch's allocator to `working_bytes`. The weights are in the engine's own memory."""
         if self.is_gpu:
-            torch.cuda.set_per_process_memory_fraction(
-                min(1.0, working_bytes / self.gpu_bytes), self.torch_device
-            )
+            fraction = min(1.0, working_bytes / self.gpu_bytes)
+            torch.cuda.set_per_process_memory_fraction(fraction, self.torch_device)
 
     def upload(self, value: Buffer | np.ndarray) -> torch.Tensor:
         """Returns a contiguous, aligned tensor on this device, and copies only if that is needed."""

@@ -67,10 +67,8 @@ class TorchDevice(CudaGraphDevice):
             and verified_form(self, path, spec, f"the kernel '{name}'", partial(program.uncompiled, [name]))
         ]
         self.kernels_in_use.update(names)
-        compiled = verified_form(
-            self, path, spec, "the compiler", partial(program.compiled, names, path, self.name)
-        )
-        return compiled or program.uncompiled(names)
+        build = partial(program.compiled, names, path, self.name)
+        return verified_form(self, path, spec, "the compiler", build) or program.uncompiled(names)
 
     def _suits(self, kernel: str) -> bool:
         is_old_gpu = self.is_gpu and torch.cuda.get_device_properties(self.torch_device).major < 8

@@ -82,9 +82,8 @@ def _run(part: Part, model: str) -> CheckStatus | None:
         last = CheckStatus.load(path)
     if not status:
         return None
-    return CheckStatus(
-        last.suspects, last.error or f"the check of {model or 'the graphs'} ended with {ending}"
-    )
+    error = last.error or f"the check of {model or 'the graphs'} ended with {ending}"
+    return CheckStatus(last.suspects, error)
 
 
 def how_it_ended(status: int) -> str:

@@ -19,9 +19,9 @@ from ..engines.kv_cache import KvCache
 from ..engines.self_check import ReferenceCase, relative_error
 from ..manifest.specs import MAX, MIN, OPT, GraphSpec
 from ..repository.parts import Part, Repository
-from ..talker.batched_prefill import LENGTH_BUCKETS
+from ..talker.batched_prefill import LENGTH_BUCKETS, gpt_inputs
 from ..talker.decoder import BATCH_BUCKETS, SPAN_BUCKETS
-from ..tensors import Tensors, int32
+from ..tensors import Tensors
 
 Errors = Iterator[tuple[str, float]]  # Each names a shape, and has the relative error there.
 
@@ -32,9 +32,7 @@ class Probe:
 
     inputs: Tensors
     expected: Tensors
-    known: Mapping[str, tuple[slice, ...]] = field(
-        default_factory=dict
-    )  # Only this part of an output is known.
+    known: Mapping[str, tuple[slice, ...]] = field(default_factory=dict)  # Only this part of each is known.
     is_captured: bool = False  # Serving replays a CUDA graph at this shape.
 
 
@@ -63,9 +61,8 @@ def _error(part: Part, spec: GraphSpec, engine: Engine, probe: Probe, replay: bo
         engine = engine.with_state(KvCache(part.device, spec, batch).view(0, batch))
     outputs = {name: part.device.to_host(x) for name, x in engine.run(probe.inputs, replay).items()}
     errors = [np.nan if np.isnan(output).any() else 0 for output in outputs.values()]
-    errors += [
-        relative_error(outputs[name][probe.known.get(name, ())], x) for name, x in probe.expected.items()
-    ]
+    for name, expected in probe.expected.items():
+        errors.append(relative_error(outputs[name][probe.known.get(name, ())], expected))
     return float(np.max(errors))
 
 
@@ -117,9 +114,8 @@ def _vocoder_probes(repository: Repository, seed: ReferenceCase, replays: bool) 
         is_known = "lengths" in spec.inputs or frames == stored
         mel = (_padded if is_known else _repeated)(case.inputs["mel"], frames, 1)
         known = {"audio": np.s_[:, : case.outputs["audio"].shape[1]]}
-        yield Probe(
-            case.inputs | {"mel": mel}, case.outputs if is_known else {}, known, (size, frames) in captured
-        )
+        expected = case.outputs if is_known else {}
+        yield Probe(case.inputs | {"mel": mel}, expected, known, (size, frames) in captured)
 
 
 def _flow_probes(repository: Repository, seed: ReferenceCase, replays: bool) -> Iterator[Probe]:
@@ -185,10 +181,8 @@ class DecoderProbes:
         for slot in range(1, slots):
             self._cache.move(0, slot, positions)
         for size, span in product(buckets_up_to(slots, BATCH_BUCKETS), spans):
-            yield (
-                f"a step of {size} by {span}",
-                self._step_error(self._step.with_batch(self._spec, size), span),
-            )
+            step = self._step.with_batch(self._spec, size)
+            yield f"a step of {size} by {span}", self._step_error(step, span)
 
     def _read_prompt(self, size: int, length: int) -> None:
         """Prefills `length` positions, with padding after the prompt. What does not fit is read by steps."""
@@ -209,8 +203,7 @@ class DecoderProbes:
         return self._compare(self._run(rows[:, -1:], length), prefilled) / 2  # Each side has its own error.
 
     def _run(self, rows: np.ndarray, length: int) -> Tensors:
-        lengths = int32(*[length] * len(rows))
-        return self._outputs({"rows": rows, "lengths": lengths, "span": np.arange(length, dtype=np.int32)})
+        return self._outputs(gpt_inputs(rows, [length] * len(rows)))
 
     def _outputs(self, inputs: Tensors) -> Tensors:
         outputs = self._gpt.with_state(self._cache.view(0, len(inputs["rows"]))).run(inputs)

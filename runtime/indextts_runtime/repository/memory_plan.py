@@ -13,9 +13,8 @@ CONTEXT = 400 * MEBIBYTE
 # TensorRT has an execution context for each captured run of a graph, and this estimates the memory of one.
 EXECUTION_CONTEXT = MEBIBYTE
 FLOW_CONTEXTS = 100  # The flow step has at most so many for each count of branches.
-STEP_CONTEXTS = (
-    15  # A decode step's graphs have so many for each batch size, and a slot adds at most one size.
-)
+# A decode step's graphs have so many for each batch size, and a slot adds at most one size.
+STEP_CONTEXTS = 15
 OTHER_CONTEXTS = 8  # This covers any other graph's profiles and captured shapes, and the decoder's prefills.
 # A model's workspace is its working memory. docs/operate/gpu.md explains these and the workloads' figures.
 WORKSPACE_MB = {"conditioning_encoders": 550, "gpt_decoder": 250}
@@ -93,9 +92,7 @@ def plan_memory(
     large_workspace = _workspace_bytes(parts, LARGE, settings)
     weights = {model: _weight_bytes(parts, model) for model in large_workspace}
     if not gpu_bytes:
-        return MemoryPlan(
-            slots, weights, working_bytes={}, prompt_cache_bytes=_prompt_cache_bytes(LARGE, settings)
-        )
+        return MemoryPlan(slots, weights, {}, LARGE, _prompt_cache_bytes(LARGE, settings))
 
     # Weights and CUDA contexts come first. Each model is a process with a context, and so is Triton.
     budget = min(settings.device_memory_mb * MEBIBYTE or gpu_bytes, gpu_bytes)

@@ -16,10 +16,16 @@ import numpy as np
 from ..engines.interface import Buffer, Device, Engine, bucket
 from ..engines.kv_cache import KvCache
 from ..manifest.specs import GraphSpec
+from ..tensors import int32
 
 BATCH_SIZES = [4, 2, 1]
 # Reading the weights takes most of the time at these lengths, so few buckets will do.
 LENGTH_BUCKETS = [48, 96, 160]
+
+
+def gpt_inputs(embeddings: Buffer, lengths: list[int]) -> dict[str, Buffer]:
+    """Returns the inputs with which GPT-2 reads `embeddings`, after which its sequences have `lengths`."""
+    return {"rows": embeddings, "lengths": int32(*lengths), "span": np.arange(max(lengths), dtype=np.int32)}
 
 
 class BatchedPrefill:
@@ -31,15 +37,11 @@ class BatchedPrefill:
         self._device, self._cache, self._gpt_on_slots = device, cache, gpt_on_slots
         self._width = int(spec.inputs["rows"][-1])
         # These are the pairs of batch size and length that are captured, the largest first.
-        self._shapes = [
-            (count, length)
-            for count, length in product(BATCH_SIZES, reversed(LENGTH_BUCKETS))
-            if count <= cache.slots
-            and spec.profile_for(
-                {"rows": (count, length, self._width), "lengths": (count,), "span": (length,)}
-            )
-            is not None
-        ]
+        self._shapes = []
+        for count, length in product(BATCH_SIZES, reversed(LENGTH_BUCKETS)):
+            shapes = {"rows": (count, length, self._width), "lengths": (count,), "span": (length,)}
+            if count <= cache.slots and spec.profile_for(shapes) is not None:
+                self._shapes.append((count, length))
 
     def read(self, prompts: list[Buffer], first_slot: int) -> int:
         """Reads the first prompts that share a batch, and counts them. Each is [1, positions, width]."""
@@ -69,9 +71,4 @@ class BatchedPrefill:
 
     def _run(self, embeddings: Buffer, first_slot: int, replay: bool) -> None:
         count, length, _ = embeddings.shape
-        inputs = {
-            "rows": embeddings,
-            "lengths": np.full(count, length, np.int32),
-            "span": np.arange(length, dtype=np.int32),
-        }
-        self._gpt_on_slots(first_slot, count).run(inputs, replay)
+        self._gpt_on_slots(first_slot, count).run(gpt_inputs(embeddings, [length] * count), replay)

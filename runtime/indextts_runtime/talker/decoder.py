@@ -16,7 +16,7 @@ from ..errors import InvalidInput, Unavailable
 from ..inputs.params import SamplingParams
 from ..repository.parts import Repository
 from ..tensors import Tensors, float32, int32
-from .batched_prefill import BatchedPrefill
+from .batched_prefill import BatchedPrefill, gpt_inputs
 from .host_steps import HostSteps
 from .search import Beam, Search
 from .sequences import DecoderOutput, Prompt, SequenceOutput
@@ -119,8 +119,7 @@ class Decoder:
         for beam in search.beams:
             beam.length = length
         # Only the first beam reads the prompt. The others copy its cache when they fork from it.
-        inputs = {"rows": embeddings, "lengths": int32(length), "span": np.arange(length, dtype=np.int32)}
-        outputs = self._gpt_on_slots(len(self._live), 1).run(inputs)
+        outputs = self._gpt_on_slots(len(self._live), 1).run(gpt_inputs(embeddings, [length]))
         self._live += search.beams
 
         if search.num_beams == 1:

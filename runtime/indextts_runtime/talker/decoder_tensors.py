@@ -39,15 +39,13 @@ def read_prompt(tensors: Tensors, manifest: Manifest) -> Prompt:
 
 
 def output_tensors(output: DecoderOutput, latent_width: int) -> Tensors:
-    progress = output.progress
+    progress, no_latents = output.progress, np.zeros((0, latent_width), np.float32)
     return {
         "reported": int64(*(item.sequence for item in progress)),
         "counts": int32(*(len(item.codes) for item in progress)),
         "finish_reasons": strings(*(item.finish_reason for item in progress)),
         "codes": np.concatenate([int32(), *(item.codes for item in progress)]),
-        "latents": np.concatenate(
-            [np.zeros((0, latent_width), np.float32), *(item.latents for item in progress)]
-        ),
+        "latents": np.concatenate([no_latents, *(item.latents for item in progress)]),
         "free_slots": int32(output.free_slots),
     }
 

@@ -116,13 +116,9 @@ class Mailboxes:
             mailbox.current_segment += 1
         if mailbox.current_segment == mailbox.segment_count:
             self._remove(mailbox)
-        read.reply.finish(
-            {
-                "codes": np.concatenate([output.codes for output in outputs]),
-                "latents": np.concatenate([output.latents for output in outputs]),
-                "finish_reason": strings(finish_reason),
-            }
-        )
+        codes = np.concatenate([output.codes for output in outputs])
+        latents = np.concatenate([output.latents for output in outputs])
+        read.reply.finish({"codes": codes, "latents": latents, "finish_reason": strings(finish_reason)})
 
     def _remove(self, mailbox: Mailbox) -> None:
         del self._by_job[mailbox.group.job]

@@ -57,17 +57,15 @@ def _check_case(stages: Stages, case: Case, verdicts: Verdicts, alone: bool) -> 
 def _check_batch(assignment: Assignment, voice: Tensors, verdicts: Verdicts) -> None:
     decoder = ForcedDecoder(assignment.open())
     random = np.random.default_rng(0)
-    manifest = decoder.manifest
+    manifest, talker = decoder.manifest, decoder.manifest.talker
     texts = [
-        random.integers(2, manifest.talker.text_ids, min(length, manifest.text.max_tokens), np.int32)
+        random.integers(2, talker.text_ids, min(length, manifest.text.max_tokens), np.int32)
         for length in TEXT_LENGTHS[: decoder.slots]
     ]
     prompts = [
         Prompt(voice["speaker_latents"], voice["emotion"], ids, 0, 0, SamplingParams()) for ids in texts
     ]
-    codes = np.setdiff1d(
-        range(manifest.s2mel.codebook), [manifest.talker.start_code, manifest.talker.stop_code]
-    )
+    codes = np.setdiff1d(range(manifest.s2mel.codebook), [talker.start_code, talker.stop_code])
     picks = random.choice(codes, (len(prompts), STEPS))
     together = decoder.logits(prompts, picks)
     errors = [

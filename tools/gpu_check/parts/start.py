@@ -13,11 +13,8 @@ def check(assignment: Assignment, verdicts: Verdicts) -> None:
     (part,) = open_parts(assignment.root, assignment.settings)
     graphs = [part.root / spec.path for spec in part.manifest.graphs.values()]
     # A kept export would otherwise get its earlier verdicts, and no check.
-    for record in [
-        part.root / CHECKED,
-        Failures(part.root).path,
-        *(x for g in graphs for x in failed_forms(g)),
-    ]:
+    failures = [failure for graph in graphs for failure in failed_forms(graph)]
+    for record in [part.root / CHECKED, Failures(part.root).path, *failures]:
         record.unlink(missing_ok=True)
     check_part(part)
     verdicts.judge(True, "first start", f"{len(graphs)} graphs pass on {part.device.name}")

@@ -149,9 +149,8 @@ class Server:
             return future.result()
         if self._broken.done():
             raise ServerFault(self._broken.result())
-        busy = [
-            model for model in self.models.values() if model.calls or future in (model.ready, model.stopped)
-        ]
+        models = self.models.values()
+        busy = [model for model in models if model.calls or future in (model.ready, model.stopped)]
         for model in busy:
             print(f"The threads of {model.name}:", flush=True)
             model.process.send_signal(signal.SIGUSR1)

@@ -32,16 +32,7 @@ class TextFrontend:
             for case in load_cases(checkpoint, beams=True).values()
         }
 
-    def prepare(
-        self,
-        text: str,
-        language: str,
-        limit: int | None,
-        normalize: bool,
-        glossary: str,
-        before: str,
-        after: str,
-    ) -> SimpleNamespace:
+    def prepare(self, text: str, language: str, limit: int | None, *_: object) -> SimpleNamespace:
         if case := self._cases.get(text):
             ids = [case.talker_ids(k) for k in range(len(case.observed["segments"]))]
         else:
@@ -50,6 +41,7 @@ class TextFrontend:
         return SimpleNamespace(
             segments=[SimpleNamespace(text=text, spoken=text, ids=each) for each in ids],
             language_row=case.observed.get("lang_id", 0) if case else 0,
+            language=language or "",
             warnings=[],
             pauses=[-1] * (len(ids) + 1),
         )

@@ -79,9 +79,8 @@ def vocoder_graph(source: Checkpoint, target: Target) -> Graph:
     inputs = {"mel": between(-9, 0, REQUESTS, WINDOW_FRAMES, BANDS)}
     if takes_margins:
         inputs["margins"] = integers(0, 1, 2)
-    elif (
-        target.engine == "torch"
-    ):  # Only it pads a mel to a bucket, and only its kernel ends a row at no cost.
+    elif target.engine == "torch":
+        # Only it pads a mel to a bucket, and only its kernel ends a row at no cost.
         inputs["lengths"] = listed([[11, 7], [5], [1, 1, 1]], REQUESTS)
     return Graph(
         "bigvgan", VOCODER, network, inputs, ["audio"], cpu_kernels=True, replay="in torch", compiled=True

@@ -59,9 +59,8 @@ def version_2_0(source: Checkpoint) -> Variant:
 
 
 def version_2_5(source: Checkpoint) -> Variant:
-    speaker = load(
-        partial(StyleLatent, source.style_width, source.gpt_size.width), (source.gpt, names.STYLE_LATENT)
-    )
+    style_latent = partial(StyleLatent, source.style_width, source.gpt_size.width)
+    speaker = load(style_latent, (source.gpt, names.STYLE_LATENT))
     decoder = load(partial(UpsamplingCodeDecoder, source.codec_size), (source.codec, names.CODEC))
     style = {"style": floats(BATCH, source.style_width)}
     codes = {"codes": integers(0, source.codec_size.codes, BATCH, _codes_axis(source))}

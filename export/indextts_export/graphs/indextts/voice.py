@@ -38,9 +38,7 @@ def _style_graph(source: Checkpoint) -> Graph:
 
 
 def _emotion_graph(source: Checkpoint) -> Graph:
-    network = load(
-        partial(EmotionEncoder, source.emotion_size, source.gpt_size.width),
-        (source.gpt, names.EMOTION_ENCODER),
-    )
+    encoder = partial(EmotionEncoder, source.emotion_size, source.gpt_size.width)
+    network = load(encoder, (source.gpt, names.EMOTION_ENCODER))
     inputs = {"w2v_features": floats(BATCH, CLIP_FRAMES, source.w2v_size.width)}
     return Graph("emotion_encoder", ENCODERS, network, inputs, ["emotion"], cpu_kernels=True)
