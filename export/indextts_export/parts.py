@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from .checkpoint import locate
 from .checkpoint.files import QWEN_FOLDER
@@ -30,7 +31,7 @@ def find_part(
         whisper = aligner.locate(str(checkpoint or ""), revisions, check)
         return PartExport(partial(fingerprint, whisper), partial(aligner.export, whisper))
     if recipe := COMPANIONS.get(model or ""):
-        options = {"heads": heads} if heads else {}
+        options: dict[str, Any] = {"heads": heads} if heads else {}
         path = recipe.locate(checkpoint, revisions, check)
         return PartExport(partial(fingerprint, [path], **options), partial(recipe.export, path, **options))
 

@@ -145,7 +145,7 @@ def test_a_name_outside_the_terminals_encoding_is_escaped(server, client, forget
 
 
 def test_help_loads_nothing_heavy():
-    script = "import sys; from indextts_client import cli; cli.build_parser(); print(*sys.modules)"
+    script = "import sys; from indextts_cli import main; main.build_parser(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "argparse" in loaded and not {"numpy", "grpc", "av", "fastapi", "torch", "tqdm"} & set(loaded)
 
