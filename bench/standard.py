@@ -32,7 +32,6 @@ class Workload:
     sentences: int = 1
     clients: int = 1
     streamed: bool = False
-    word_timestamps: bool = False
 
 
 def voice(number: int = 0, seconds: int = VOICE_SECONDS) -> str:

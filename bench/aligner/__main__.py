@@ -1,4 +1,4 @@
-"""Measures an aligner: how exact its times are, which faults it catches, and what retakes gain."""
+"""Measures an aligner: how exact its times are, and which faults it catches."""
 
 import argparse
 import time
@@ -21,7 +21,6 @@ from indextts_runtime.tensors import Tensors, read_strings
 from indextts_runtime.text.segment.words import plain_words, transcribe
 from indextts_runtime.text.traced import TracedText
 
-from .retakes import measure_retakes
 from .utterance import Utterance, damaged
 from .wav2vec2 import Wav2Vec2
 
@@ -96,12 +95,6 @@ def main() -> None:
     add("--no-faults", action="store_true", help="measure the times alone")
     add("--kokoro-voices", type=Path, metavar="DIR", help="(default: download them)")
     add("--recordings", type=Path, nargs="+", default=[], help="English clips of up to 15 s")
-    add(
-        "--retakes",
-        type=float,
-        metavar="TEMPERATURE",
-        help="measure max_takes; the repository is the pocket's",
-    )
     options = parser.parse_args()
     root = options.repository
     listener = Listener(OptionalPart(root, OptionalManifest.load(root, MODEL), Settings()))
@@ -113,8 +106,6 @@ def main() -> None:
         )
     if options.recordings:
         measure_recordings(listener, options.recordings)
-    if options.retakes:
-        measure_retakes(root, options.retakes)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from .contenders import PEERS, TritonServer
 from .report import Report
 from .speech import time_indextts
 
-MODELS = ["indextts", "live", "aligner", "chatterbox", "personaplex"]
+MODELS = ["indextts", "live", "chatterbox", "personaplex"]
 PRESETS = ["exact", "int8", "fast", "fastest"]
 
 
@@ -108,10 +108,6 @@ def time_model(report: Report, options: argparse.Namespace, targets: list[Target
     checkpoint, standard = options.checkpoint or synthetic_checkpoint("full-2.5"), Workload(voice())
     if model == "indextts":
         time_indextts(report, options, checkpoint, targets)
-    elif model == "aligner":
-        from .word_times import time_word_times
-
-        time_word_times(report, exported(checkpoint, targets[0]), targets[0], standard, options.runs)
     else:
         from .live import time_live_streams
 

@@ -140,7 +140,6 @@ def request_of(workload: Workload) -> dict[str, Any]:
         "ref_audio": Path(workload.voice).read_bytes(),
         "max_mel_tokens": workload.codes,
         "repetition_penalty": KEEP_TALKING,
-        "word_timestamps": workload.word_timestamps,
         "seed": 0,
     }
     return request | ({"diffusion_steps": workload.steps} if workload.steps else {})

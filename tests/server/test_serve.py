@@ -15,7 +15,6 @@ import pytest
 from tritonclient.utils import InferenceServerException
 
 from indextts_runtime.errors import SetupError
-from indextts_runtime.server import prometheus
 from indextts_runtime.server.installation import find_libpython
 from testkit.conformance.kit import KIT, clip
 from testkit.gateways import ENDLESS, LONG_TEXT
@@ -136,11 +135,6 @@ def test_a_busy_port_is_explained(exported, command, port):
     assert (
         f"port {number} on 127.0.0.1 is already in use" in result.stderr and f"--{port}-port" in result.stderr
     )
-
-
-def test_metrics_are_parsed_whatever_their_labels_hold():
-    page = '# HELP pending 3\npending{model="a} 7 b"} 0.5\npending_total 1e3 1700000000\n\n'
-    assert list(prometheus.samples(page)) == [("pending", 0.5), ("pending_total", 1000)]
 
 
 def test_a_missing_libpython_is_explained(tmp_path):

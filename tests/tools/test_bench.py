@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
@@ -11,7 +10,7 @@ import pytest
 
 from bench.aligner.__main__ import align, measure_made_speech
 from bench.aligner.utterance import Utterance
-from bench.compare import live, speech, word_times
+from bench.compare import live, speech
 from bench.compare.contenders import TritonServer, without_triton
 from bench.compare.flow_work import flow_work
 from bench.compare.plain_torch import PlainDepformer, PlainEncoder
@@ -28,7 +27,7 @@ from indextts_runtime.settings import Settings
 from testkit import exports
 from testkit.conformance.companions import assert_matches, request_of, row_of
 from testkit.conformance.kit import recordings
-from testkit.hub_models import model_folder, whisper_folder
+from testkit.hub_models import model_folder
 from testkit.paths import CHECKOUT
 from tests.support.make import run_make, workspace
 
@@ -120,13 +119,7 @@ def test_the_benchmarks_other_workloads_in_a_small_form(exported, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     for name, value in {"MOST_LISTENERS": 2, "UTTERANCES": 1, "STAGGER_SECONDS": 0}.items():
         monkeypatch.setattr(live, name, value)
-    # The aligner's export has its own tests, so the shared one is copied in its place.
-    exported_aligner = exports.with_aligner(exported("pocket")) / "aligner"
-    monkeypatch.setattr(word_times.aligner, "WHISPER", whisper_folder())
-    monkeypatch.setattr(
-        word_times.aligner, "export", lambda _, to, target: shutil.copytree(exported_aligner, to / "aligner")
-    )
-    root = shutil.copytree(exported("pocket"), tmp_path / "repository")
+    root = exported("pocket")
     report, workload = Report({}), Workload(voice(seconds=1), "Good morning.", codes=10, steps=1)
 
     with closing(TritonServer("exact", root)) as server:
@@ -136,10 +129,9 @@ def test_the_benchmarks_other_workloads_in_a_small_form(exported, tmp_path, monk
         speech.time_long_voice(report, server, workload)
         speech.time_load(report, server, workload, clients=[2])
         live.time_live_streams(report, server, workload)
-    word_times.time_word_times(report, root, Target(), workload, runs=1)
 
     assert report.median("live streams with no listener dry", "exact") in (0, 1, 2)
-    rows = ["first audio, s", "15 s voice, s", "speech per second, 2 clients", "the aligner, s"]
+    rows = ["first audio, s", "15 s voice, s", "speech per second, 2 clients"]
     assert all(report.median(row, "exact") > 0 for row in [*rows, "first audio at that load, median, s"])
 
 

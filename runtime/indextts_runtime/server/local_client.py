@@ -2,11 +2,11 @@
 
 import http.client
 import json
+import re
 from typing import Any
 
 from .. import metrics
 from ..errors import RequestError, SetupError
-from . import prometheus
 from .ports import Ports
 
 # This request runs every model once, and leaves the default voice in both entry models' caches.
@@ -14,6 +14,7 @@ WARM_UP = {"text": "Hello 1.", "max_mel_tokens": 3, "diffusion_steps": 1, "seed"
 ROUTES = ("/v2/models/tts/generate", "/v2/models/tts_stream/generate_stream")
 POLL_TIMEOUT = 5
 WARM_UP_TIMEOUT = 600  # A model that dies meanwhile would never answer.
+PENDING_SAMPLE = re.compile(rf"^{metrics.PENDING.name}\{{.*\}} (\S+)$", re.MULTILINE)
 FAILURES = (OSError, http.client.HTTPException)
 
 
@@ -30,7 +31,7 @@ def is_busy(ports: Ports) -> bool:
         _, page = _request(ports.address(ports.metrics), "/metrics")
     except FAILURES:
         return True
-    return any(value > 0 for name, value in prometheus.samples(page) if name == metrics.PENDING.name)
+    return any(float(count) for count in PENDING_SAMPLE.findall(page))
 
 
 def warm_up(ports: Ports) -> None:
