@@ -47,7 +47,7 @@ def test_a_damaged_line_of_a_journal_loses_only_its_own_file(tmp_path):
         odd = json.dumps(with_odd_value(json.loads(first), choose)).encode()
         (tmp_path / JOURNAL).write_bytes(choose.choice([odd, damaged(first, choose), b"[" * 5000]) + second)
         try:
-            assert Journal().origins(tmp_path / "b.wav") == {"second"}
+            assert Journal().fingerprints_of(tmp_path / "b.wav") == {"second"}
         except CommandError as error:
             assert "upgrade indextts-triton" in str(error)
 

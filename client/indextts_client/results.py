@@ -156,9 +156,9 @@ class ServerInfo:
     url: str
     triton_version: str
     emotion_text: bool
-    aligner: bool
-    release: str
-    model: str  # This names the weights and the preset.
+    aligner: bool = False
+    release: str = ""
+    model: str = ""  # This names the weights and the preset.
 
 
 def _with_silences(speech: np.ndarray, silences: list[list[int]]) -> np.ndarray:

@@ -79,9 +79,9 @@ class Direct:
 
     def __init__(self, root, device=None, settings=None):
         (manifest,) = load_manifests(root)
-        self.companion = OptionalPart(root, manifest, settings or Settings(threads=1))
+        self.optional_part = OptionalPart(root, manifest, settings or Settings(threads=1))
         if device:
-            vars(self.companion)["device"] = device
+            vars(self.optional_part)["device"] = device
         self.model = {FLOW_ENCODER: FlowEncoderModel, DEPFORMER: DepformerModel}[manifest.model](self)
 
     def run(self, rows, wanted=("logits",)):

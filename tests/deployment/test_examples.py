@@ -66,7 +66,9 @@ def check_without_running(line):
     elif program == "make":  # test_makefile.py sees to it that each target has a test.
         makefile = (CHECKOUT / "Makefile").read_text()
         assert re.search(rf"^{arguments[0]}:", makefile, re.MULTILINE), line
-        assert all(f"$({name})" in makefile for name in re.findall(r"(?<= )([A-Z_]+)=", line)), line
+        assert all(
+            re.search(rf"\$\((value )?{name}\)", makefile) for name in re.findall(r"(?<= )([A-Z_]+)=", line)
+        ), line
     elif program == "pip":
         extras = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
         assert set(re.findall(r"\w+", arguments[1])) <= set(extras), line

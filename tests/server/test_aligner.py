@@ -78,7 +78,9 @@ def test_words_are_as_typed_and_the_audio_is_the_same_without_them(listening, ru
 
 def test_whisper_hears_the_words_that_were_asked_for_and_no_others(listening, timed):
     other = string("text", "Please close the window. Thank you for the coffee.")
-    doubted = listening.infer("aligner", {"audio": timed.samples, "text": other})["confidence"]
+    doubted = listening.infer("aligner", {"audio": timed.samples, "text": other})["confidence"][
+        1:
+    ]  # "Please" is said.
     assert np.median([word.confidence for word in timed.words]) > 0.5 and np.median(doubted) < 0.05
 
 

@@ -17,6 +17,7 @@ from testkit.paths import CHECKOUT
 from testkit.servers import Server, wait_for
 
 pytestmark = pytest.mark.agents
+EXAMPLES = {"pipecat": "examples/pipecat_reply.py", "livekit": "examples/livekit_reply.py"}
 HERE = Path(__file__).parent
 KEY = "sesame"
 TEXT = "Good morning, my friend. Please bring 25 apples."
@@ -128,7 +129,7 @@ def test_our_service_names_a_mistake_once(agent, framework, mistake, cause):
 @pytest.mark.parametrize(("framework", "said"), [("livekit", "Wrote reply.wav"), ("pipecat", "s of audio")])
 def test_the_example_runs_on_a_server_without_an_aligner(python, server, tmp_path, framework, said):
     with Gateway(f"--url={server('pocket').grpc}") as gateway:
-        arguments = [python, CHECKOUT / f"examples/{framework}_reply.py", gateway.url]
+        arguments = [python, CHECKOUT / EXAMPLES[framework], gateway.url]
         printed = subprocess.check_output(arguments, cwd=tmp_path, text=True, timeout=120)
     assert said in printed and (framework == "livekit" or "ready." in printed)
 
