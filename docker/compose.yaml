@@ -57,11 +57,11 @@ x-serve: &serve
   # Up to 600 s for running requests, and then time to stop Triton and the gateway.
   stop_grace_period: 615s
   healthcheck:
-    # The server must be ready, and so must the gateway, which runs if the repository holds IndexTTS.
+    # A server that is only busy is healthy. The gateway, which runs if the repository holds IndexTTS, must answer.
     test: >-
-      curl --fail --silent --noproxy '*' http://127.0.0.1:8003/ready &&
+      curl --silent --noproxy '*' http://127.0.0.1:8003/ready | grep -xE 'ready|overloaded' &&
       { [ ! -f "$$INDEXTTS_DATA/$${INDEXTTS_REPOSITORY:-repository}/manifest.json" ] ||
-      curl --fail --silent --noproxy '*' http://127.0.0.1:8080/health; }
+      curl --silent --noproxy '*' http://127.0.0.1:8080/health; }
     interval: 10s
     timeout: 10s
     retries: 3

@@ -35,7 +35,8 @@ def align(listener: Listener, audio: np.ndarray, text: str, language: str) -> Te
 
 
 def is_flagged(heard: Tensors, audio: np.ndarray, text: str) -> bool:
-    is_plain = plain_words(transcribe(TracedText.typed(text), text, range(len(text))))
+    typed = TracedText.typed(text)
+    is_plain = plain_words(transcribe(typed, typed, text, 0))
     words = read_strings(heard, "words")
     return bool(
         judge(words, heard["times"], heard["confidence"], is_plain, find_sound(audio, SAMPLE_RATE)).faults

@@ -17,7 +17,7 @@ from .transports.base import Tls
 from .transports.pool import Server, tries
 
 T = TypeVar("T")
-Unit = Literal["sentence", "clause"]
+Unit = Literal["sentence", "clause", "none"]
 DEFAULT_URL = "127.0.0.1:8001"
 
 
@@ -94,9 +94,10 @@ class AsyncClient:
         options = {"split": string("unit", unit), "is_whole": flag("is_whole", is_whole)}
         outputs = await self._ask("text_frontend", reading_inputs(text, controls) | options)
         *texts, rest = (text[start:end] for start, end in pairwise([0, *outputs["ends"], len(text)]))
+        shown = [each.decode() for each in outputs["shown"]]
         if is_whole and rest:
-            texts, rest = [*texts, rest], ""
-        return Sentences(texts, rest, bool(outputs["is_finished"][0]))
+            texts, rest, shown = [*texts, rest], "", [*shown, ""]
+        return Sentences(texts, rest, bool(outputs["is_finished"][0]), shown)
 
     async def voices(self) -> list[Voice]:
         """Lists the registered voices."""

@@ -14,6 +14,7 @@ from indextts_protocol.speech import Segment, Transcript, Word
 
 from .audio.formats import AudioFormat, Encoding, container_of
 from .captions import subtitles
+from .captions.shown import shown_of
 from .files import write_whole, writing_whole
 
 
@@ -57,7 +58,9 @@ class Speech:
 
     @property
     def segments(self) -> list[Segment]:
-        return [Segment(**_known(Segment, segment)) for segment in self.details["segments"]]
+        return [
+            Segment(**_known(Segment, each | {"shown": shown_of(each)})) for each in self.details["segments"]
+        ]
 
     @property
     def words(self) -> list[Word]:
@@ -125,11 +128,13 @@ class Sentences:
     """A text's settled sentences or clauses, and the `rest`, which more text could still change.
 
     They join up to the text. `rest_looks_finished` says that the rest ends as a sentence does.
+    `shown` has the visible prose of each text, and then that of the rest.
     """
 
     texts: list[str]
     rest: str
     rest_looks_finished: bool
+    shown: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,20 @@ BREAK = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+# A text that ends with this stops within a tag or a link's target. Spoken apart, the rest would be text.
+UNFINISHED = re.compile(
+    r"""
+    (?: < (?: !-? | /?[a-zA-Z]* (?: (?<!<) [ ][\w:-]*+ (?: =[^<>\n]*+ )? )? ) | \]\( [^()\s]*+ ) \Z
+    """,
+    re.VERBOSE,
+)
 
 
 def has_words(text: str) -> bool:
     """Tells whether the text has a letter or a digit. The server refuses a text without any."""
     return any(map(str.isalnum, text))
+
+
+def may_hide_words(text: str) -> bool:
+    """Tells whether a text has markup that could hide some of it, which only the server can work out."""
+    return bool(re.search(r"<[a-zA-Z!?]|\][(\[:]|\[\^|\\[a-z]|\A---", text))

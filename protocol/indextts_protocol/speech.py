@@ -11,8 +11,8 @@ from typing import NamedTuple, Self
 class Segment:
     """A piece of the text that was spoken in one go, and its start and end in seconds.
 
-    `text` is as it was typed, and `spoken` as the model read it. `finish_reason` is `stop`, or `length` if
-    the segment was cut off. `takes` says how many were made of it.
+    `text` is as it was typed, `spoken` as the model read it, and `shown` is its visible prose, for subtitles.
+    `finish_reason` is `stop`, or `length` if the segment was cut off. `takes` says how many were made of it.
     """
 
     text: str
@@ -21,6 +21,7 @@ class Segment:
     end: float
     finish_reason: str
     takes: int = 1
+    shown: str = ""
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class TypedWord(NamedTuple):
     last_spoken: int
     # This is false for a name, a number or a reading, which a recogniser may well spell another way.
     is_plain: bool = False
+    text: str = ""  # This is its typed spelling, without any markup that its place holds.
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,11 @@ class Transcript:
         text, words, *_ = json.loads(content)
         return cls(text, [TypedWord(*word[: len(TypedWord._fields)]) for word in words])
 
-    def timed_words(
-        self, typed: str, times: Sequence[Sequence[float]], confidence: Sequence[float]
-    ) -> list[Word]:
-        """Times the words of the request's text `typed`, as far as the spoken words have `times`."""
+    def timed_words(self, times: Sequence[Sequence[float]], confidence: Sequence[float]) -> list[Word]:
+        """Times the typed words, as far as the spoken words have `times`."""
         return [
             Word(
-                text=typed[word.start : word.end],
+                text=word.text,
                 start=round(times[word.first_spoken][0], 3),
                 end=round(times[word.last_spoken][1], 3),
                 text_start=word.start,

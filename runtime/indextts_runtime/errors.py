@@ -1,5 +1,8 @@
 """Defines the errors whose messages are written for users."""
 
+import logging
+import traceback
+
 from indextts_protocol.errors import Failure, Reason
 
 
@@ -58,3 +61,10 @@ def first_line(error: BaseException) -> str:
     """Names a library's error in one line. Compilers and drivers add pages of advice."""
     summary, _, _ = str(error).strip().partition("\n")
     return f"{type(error).__name__}: {summary}"
+
+
+def log_without_message(what_failed: str, error: BaseException) -> None:
+    """Logs where an error was raised, and its type. Its message may quote a caller's text or audio."""
+    logging.error(
+        "%s:\n%s%s", what_failed, "".join(traceback.format_tb(error.__traceback__)), type(error).__name__
+    )

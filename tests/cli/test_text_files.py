@@ -151,7 +151,7 @@ def test_what_is_no_text_or_not_in_the_named_encoding_is_explained():
     ],
 )
 def test_nothing_in_the_text_becomes_a_tag_of_srt(typed, written):
-    assert subtitles.write([{"text": typed, "start": 0, "end": 1}], "srt").splitlines()[2] == written
+    assert subtitles.write([{"shown": typed, "start": 0, "end": 1}], "srt").splitlines()[2] == written
 
 
 @pytest.mark.parametrize("kind", subtitles.KINDS)

@@ -60,16 +60,20 @@ def test_releases_are_compared_by_number():
 
 
 def test_a_transcript_keeps_its_wire_format_and_times_only_the_words_that_were_reached():
-    transcript = Transcript("twenty one cats", [TypedWord(0, 2, 0, 1), TypedWord(3, 7, 2, 2, True)])
-    assert transcript.encode() == '["twenty one cats", [[0, 2, 0, 1, false], [3, 7, 2, 2, true]]]'
+    transcript = Transcript(
+        "twenty one cats", [TypedWord(0, 2, 0, 1, False, "21"), TypedWord(3, 7, 2, 2, True, "cats")]
+    )
+    assert (
+        transcript.encode() == '["twenty one cats", [[0, 2, 0, 1, false, "21"], [3, 7, 2, 2, true, "cats"]]]'
+    )
     assert Transcript.decode(transcript.encode()) == transcript
-    timed = transcript.timed_words("21 cats", [[0.1, 0.4], [0.4, 0.6]], [1, 0.5, 0])
+    timed = transcript.timed_words([[0.1, 0.4], [0.4, 0.6]], [1, 0.5, 0])
     assert timed == [Word("21", 0.1, 0.6, 0, 2, 0.75)]
 
 
 @pytest.mark.parametrize("by_words", [False, True])
 def test_subtitles_hide_only_what_the_server_takes_for_markup(by_words):
     text = 'If a < b | c > d, <read|red> <break time="1s"/>on'
-    words = [{"start": 0, "end": 1, "text_start": 0, "text_end": len(text)}] if by_words else []
+    words = [{"start": 0, "end": 1, "text": "If"}] if by_words else []
     written = subtitles.write([{"text": text, "start": 0, "end": 1}], "vtt", words)
     assert "\nIf a &lt; b | c &gt; d, read on\n" in written

@@ -8,7 +8,8 @@ from indextts_client.captions.subtitle_cues import cues_of
 
 def timed(text, pattern=r"Dr\.|\$?\w+", seconds=0.3):
     return [
-        {"start": seconds * n, "end": seconds * (n + 1), "text_start": word.start(), "text_end": word.end()}
+        {"text": word[0], "start": seconds * n, "end": seconds * (n + 1)}
+        | {"text_start": word.start(), "text_end": word.end()}
         for n, word in enumerate(re.finditer(pattern, text))
     ]
 
@@ -38,7 +39,10 @@ def test_no_cue_is_too_long_or_too_slow_and_no_text_is_lost():
         )
 
 
-def test_markup_for_the_model_is_left_out():
+def test_a_take_of_an_earlier_release_shows_neither_readings_nor_hidden_text():
     text = 'A <bass|B AE1 S> <break time="1s"/> & more.'
     srt = subtitles.write([{"text": text}], "srt", timed(text, r"^A|bass|more"))
     assert srt == "1\n00:00:00,000 --> 00:00:00,900\nA bass & more.\n\n"
+    hiding = {"text": "<think>Hush.</think>Pay $5.", "spoken": "Pay five dollars.", "start": 0, "end": 1}
+    for words in ([], timed(hiding["text"], r"Pay|\$5")):
+        assert subtitles.write([hiding], "srt", words).endswith("\nPay five dollars.\n\n")

@@ -148,19 +148,21 @@ def test_the_entry_script_skips_a_current_export_and_serves_it_on_an_installed_t
 
 
 @pytest.mark.parametrize(
-    ("has_indextts", "failing", "is_healthy"),
+    ("has_indextts", "state", "gateway", "is_healthy"),
     [
-        (True, "none", True),
-        (True, "8003/ready", False),
-        (True, "8080/health", False),
-        (False, "8080/health", True),
+        (True, "ready", "200", True),
+        (True, "overloaded", "503", True),
+        (True, "restarting", "503", False),
+        (True, "ready", "dead", False),
+        (False, "ready", "dead", True),
     ],
 )
-def test_the_health_check_covers_the_server_and_its_gateway(
-    compose, tmp_path, has_indextts, failing, is_healthy
+def test_the_health_check_covers_the_server_and_its_gateway_and_lets_them_be_busy(
+    compose, tmp_path, has_indextts, state, gateway, is_healthy
 ):
     service = compose(DOCKER, "--profile=cpu")["triton-cpu"]
-    (tmp_path / "curl").write_text(f'#!/bin/sh\ncase "$*" in *{failing}) exit 22; esac\n')
+    answers = f"*8003/ready*) echo {state};; dead*) exit 7;; 503*--fail*) exit 22"
+    (tmp_path / "curl").write_text(f'#!/bin/sh\ncase "{gateway} $*" in {answers}; esac\n')
     (tmp_path / "curl").chmod(0o755)
     (tmp_path / "repository-cpu").mkdir()
     if has_indextts:

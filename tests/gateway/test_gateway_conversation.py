@@ -29,19 +29,19 @@ def test_it_speaks_what_tts_speaks_for_the_whole_however_the_text_is_cut(gateway
                 send(connection, "input.text", text=piece)
                 time.sleep(draw.choice([0, 0.01]))  # Pieces that wait together are looked at together.
             send(connection, "input.done")
-            sentences = of_kind(until(connection, "session.done")[0], "audio.done")
+            messages = until(connection, "session.done")[0]
+            sentences = of_kind(messages, "audio.done")
+            assert "hush" not in str([said(messages), [x["details"]["subtitles"] for x in sentences]]).lower()
             segments = [segment for each in sentences for segment in each["details"]["segments"]]
             whole = client.speak(text, **BRIEF)
             assert replies.words(x["spoken"] for x in segments) == replies.words(
                 x.spoken for x in whole.segments
             ), text
             pauses = sum(x["sent_seconds"] for x in sentences) - sum(x["end"] - x["start"] for x in segments)
-            # A piece with nothing to say, such as a comment, gives a short silence.
-            pauses -= 0.25 * sum(not each["details"]["segments"] for each in sentences)
             assert pauses == pytest.approx(
                 whole.seconds - sum(x.end - x.start for x in whole.segments), abs=0.02
             )
-            assert len(sentences) > 1
+            assert replies.words(said(messages)) == replies.words(x.shown for x in whole.segments)
 
 
 def test_a_finished_sentence_is_spoken_after_the_wait_and_an_unfinished_one_on_a_flush(gateway):

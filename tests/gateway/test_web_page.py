@@ -106,9 +106,9 @@ def test_upload_save_speak_and_download_with_markup_staying_text(page, client, f
     expect(page.locator("#voice-status")).to_have_text(f"Saved “{MARKUP}”.")
     expect(page.locator("#voice option:checked")).to_have_text(MARKUP)
 
-    text = "<b>Hi</b> <img src=x>"
+    text = "<!-- hush -->`<b>Hi</b> <img src=x>`"
     speak(page, Text=text, Happy="0.5", Pace="2", Seed="1")
-    expect(page.locator("#transcript span")).to_have_text([text])
+    expect(page.locator("#transcript span")).to_have_text(["<b>Hi</b> <img src=x>"])
     controls = {"voice": MARKUP, "emo_vector": [0.5] + [0] * 7, "duration_factor": 0.5, "seed": 1}
     chunks = client.stream(text, max_mel_tokens=40, first_chunk_ms=600, **controls)
     samples, rate = decode(download(page))

@@ -22,8 +22,9 @@ from indextts_runtime.settings import Settings
 from testkit import exports
 from testkit.gateways import Gateway, events
 from testkit.hub_models import model_folder, whisper_folder
+from testkit.memory_cap import MB, growing_at_most
 from testkit.paths import CHECKOUT
-from testkit.servers import Server
+from testkit.servers import Server, wait_for
 from tests.support.browsers import chromium, opened
 from tests.support.sockets import of_kind, send, until
 
@@ -234,14 +235,72 @@ def test_the_commands_write_them_and_cut_subtitles_by_them(command, running):
     assert 60 <= words("dub")["Good"] < words("dub")["evening"] < 61
 
 
+def test_no_way_in_shows_hidden_text(listening, running, front, command):
+    text = "<think>Hush.</think>Good <!-- hush --> [morning](https://a.example/?hush), my **friend**.[^hush]"
+    prose, words = "Good morning, my friend.", ["Good", "morning", "my", "friend"]
+    speech = listening.speak(text, word_timestamps=True, **QUICK)
+    speech.save_subtitles("client.srt")
+    assert (speech.segments[0].text, speech.segments[0].shown) == (text, prose)
+    assert [word.text for word in speech.words] == words
+
+    Path("lines.jsonl").write_text(json.dumps({"text": text}))
+    options = [f"--url={running.grpc}", "--diffusion-steps=1", "--word-timestamps"]
+    assert not command("speak", text, "--subtitles=speak.srt", *options).returncode
+    assert not command(
+        "batch", "lines.jsonl", "--concat", "-o", "batch.wav", "--subtitles=srt", *options
+    ).returncode
+    assert json.loads(Path("out.words.json").read_text())["text"] == prose
+    subtitles = [Path(f"{name}.srt").read_text() for name in ("client", "speak", "batch")]
+
+    request = {"input": text, "stream_format": "sse", "extra_params": QUICK}
+    with front.http.stream("POST", "/v1/audio/speech", json=request) as answer:
+        *deltas, done = events(answer)
+    assert "".join(delta.get("shown", "") for delta in deltas) == prose
+    with front.socket() as connection:
+        send(connection, "session.config", word_timestamps=True, extra_params=QUICK)
+        send(connection, "input.text", text=text)
+        send(connection, "input.done")
+        messages, _ = until(connection, "session.done")
+    stamps = [word for chunk in of_kind(messages, "audio.chunk") for word in chunk["timestamps"] or []]
+    assert messages[0]["sentence_text"] == prose
+    assert [prose[word["text_start"] : word["text_end"]] for word in stamps] == words
+    subtitles += [each["details"]["subtitles"]["srt"] for each in (done, messages[-2])]
+    assert {each.split("\n", 2)[2].strip() for each in subtitles} == {prose}
+
+
+def test_long_outside_calls_are_bounded_take_turns_with_word_times_and_stop_when_cancelled(
+    listening, running, timed
+):
+    inputs = running.tensors(
+        "aligner", {"audio": np.resize(timed.samples, 300 * 22050), "text": "Good morning. " * 400}
+    )
+    errors = []
+    with growing_at_most(running.process, 1200 * MB), running.client() as client:
+        calls = []
+        for _ in range(24):
+            calls.append(client.async_infer("aligner", inputs, lambda result, error: errors.append(error)))
+            wait_for(
+                lambda: (
+                    len(errors) + running.metric("indextts_requests_pending", model="aligner") >= len(calls)
+                )
+            )
+        assert len(listening.speak("Good morning.", word_timestamps=True, **QUICK).words) == 2
+        assert sum("the queue is full" in str(error) for error in errors) >= 20
+        for call in calls:
+            call.cancel()
+        wait_for(running.is_idle, 20)
+    assert running.metric("indextts_requests_total", model="aligner", status="CANCELLED") == 2
+
+
 @pytest.mark.slow
 def test_the_page_marks_the_word_that_is_played(front):
     with chromium() as browser, opened(browser, front.url) as page:
         page.wait_for_load_state("networkidle")
-        page.get_by_label("Text", exact=True).fill("😀 Good morning.")
+        page.get_by_label("Text", exact=True).fill("😀 Good <!-- hush --> morning.")
         page.get_by_role("button", name="Speak").click()
         expect(page.locator("#status")).to_have_text("Done.")
         expect(page.locator("#transcript span")).to_have_text(["Good", "morning"])
+        expect(page.locator("#transcript")).to_have_text("😀 Good morning.")
         expect(page.locator("#play")).to_have_text("Play")
         page.get_by_label("Position").evaluate("(bar) => { bar.value = 0.6; bar.oninput({ target: bar }); }")
         expect(page.locator("#transcript [aria-current]")).to_have_text("morning")

@@ -81,9 +81,8 @@ def test_an_unexpected_error_shows_no_python_and_restarts_nothing(served):
         500,
         "the server failed; its log has the cause",
     )
-    assert "KeyError" in served.log.read_text() and "Xyzzy" not in served.log.read_text().replace(
-        '"Xyzzy."', ""
-    )
+    wait_for(lambda: "KeyError" in served.log.read_text())
+    assert "Xyzzy" not in served.log.read_text().replace('"Xyzzy."', "")
     wait_for(lambda: served.calls("bigvgan") > spoken and served.is_idle())  # The supervisor has tried it.
     assert speak(served).status_code == 200 and model.is_running()
 

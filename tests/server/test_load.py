@@ -11,6 +11,7 @@ from tritonclient.grpc._utils import _get_inference_request
 from tritonclient.utils import InferenceServerException
 
 from testkit.conformance.kit import clip, load_cases
+from testkit.gateways import Gateway
 from testkit.load import Call, assert_same
 from testkit.servers import Server, Speech, command_after, wait_for
 from tests.support.batching import assert_same_alone_and_together
@@ -81,7 +82,7 @@ def test_100_streams_run_at_once(server):
 def test_a_short_soak(exported):
     exported("tiny-2.5")
     output = run_make("soak", "OPTIONS=--requests 150 --rounds 2 --voices 12")
-    assert "150 after" in output and "Over the second half" in output
+    assert "150 after" in output and "too few rounds to judge memory" in output
 
 
 @pytest.mark.slow
@@ -99,7 +100,7 @@ def test_a_flood_of_ten_times_the_queue_is_turned_away_at_once(small, streams):
         [],
     )
     wait_for(small.is_idle)
-    with small.client() as holder, small.client() as flooder:
+    with small.client() as holder, small.client() as flooder, Gateway(f"--url={small.grpc}") as front:
         holder.start_stream(lambda result, error: None)
         for _ in range(places):
             holder.async_stream_infer(model, small.tensors(model, LONG))
@@ -111,7 +112,11 @@ def test_a_flood_of_ten_times_the_queue_is_turned_away_at_once(small, streams):
             flooder.async_stream_infer(model, inputs) if streams else flooder.async_infer(model, inputs, note)
         wait_for(lambda: len(refusals) == 10 * places)
         assert small.metric("indextts_requests_pending") == places  # The refusals waited for no work to end.
+        wait_for(lambda: small.probe("/ready") == 503)
+        assert small.fetch("GET", "/ready", address=small.health)[1] == b"overloaded\n"
+        assert small.probe("/live") == 200 and front.http.get("/health").status_code == 503
         holder.stop_stream(cancel_requests=True)
+        wait_for(lambda: small.probe("/ready") == front.http.get("/health").status_code == 200)
     assert {error.message() for error in refusals} == {"UNAVAILABLE: the queue is full; try again shortly"}
     assert streams or refusals[0].status() == "StatusCode.UNAVAILABLE"
 

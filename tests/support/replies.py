@@ -22,19 +22,39 @@ ENGLISH = [
     "\n\n---\n\n",
     "Look <!-- not. This --> here.",
 ]
+# No word of these that is hidden may be spoken or shown, and each of them has "hush" in it.
+HIDING = [
+    "<think>Hush, it is 7. We say hush.</think> Hello.",
+    "\n<thinking>\nHush one.\n\n```\nhush = 1\n\n- Hush two. <break time='3s'/>\n</thinking>\n\n",
+    "So <reasoning>hush. Hush **now.</reasoning> it goes on.",
+    "<think>Hush <think>hush. Hush.</think> hush again. Hush.</think> Then 4 more.",
+    "<!-- Hush.\n\nHush 12. --> Next.",
+    "Ask [them. Or us](https://hush.example/a_(b)?hush=1 'Hush. Hush') now.",
+    "![A fox. It runs](hush.png) is here.",
+    '<img src="hush.png" alt="An owl"> hoots. <a href="/hush">Go. On</a> then.',
+    "<script>hush('a. B');</script><style>\np { hush: 1 }\n</style> Styled.",
+    '<div hidden>Hush. <div>Hush.</div> Hush.</div> <span style="display: none">Hush. Hush.</span> Seen.',
+    "Cats purr.[^hush] Dogs do not.",
+    "See [the map][hush]. It is new.\n\n[hush]: https://hush.example\n\n",
+    "\n\n| A | B |\n|---|---|\n| 1. One | [two](/hush) | [three](/hush) |\n|4|kg|\n\n",
+    "Type `<think>` first. Then the <style> tag. Done.",
+    '<sub alias="the club">FC. X</sub> won <say-as interpret-as="digits">12</say-as>. Yes.',
+]
 CHINESE = [
     "他有多少？100。",
     "好的，3.5元。",
     "“走吧！”她说。",
     "2026年1月3日见。",
     "This is the 2nd one here. ",
+    "<think>hush。hush 5。</think>好。",
     "\n\n1. 苹果\n2. 5个梨\n\n",
 ]
 SPANISH = ["El Sr. Gil tiene 21 años.", "¿Cuánto es? 1.000 €.", "Vive en la Av. Mayor, núm. 3. ¡Qué bien!"]
 # Each starts so that its language shows, since no stream can know a language that only comes later.
 STARTS = [
     ("Here is what I have. ", ENGLISH, " "),
-    ("Sure. ", ENGLISH, " "),
+    ("Sure. ", ENGLISH + HIDING, " "),
+    ("<think>先想想。Hush.</think>Here you are. ", HIDING, " "),
     ("100。", CHINESE, ""),
     ("Hola, buenos días. ", SPANISH, " "),
 ]

@@ -160,7 +160,7 @@ def test_make_bench_reply(exported):
 
 @pytest.mark.heavy
 def test_make_bench_text():
-    rows = rows_of(run_make("bench-text", "OPTIONS=--languages en --characters 200"))
+    rows = rows_of(run_make("bench-text", "OPTIONS=--languages en --characters 200 --tries 5"))
     assert list(rows) == ["Language", "---", "en"] and len(rows["en"]) == 3
 
 

@@ -10,6 +10,8 @@ from testkit.servers import Server
 
 from .run import GROWTH, OPTIONS, soak
 
+LEAST_SAMPLES = 5
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Checks that nothing hangs, leaks or is lost under faults.")
@@ -28,6 +30,9 @@ def main() -> None:
     ):
         calls, memory = soak(server, options.requests, options.rounds, options.clients, options.voices)
     print("Calls:", ", ".join(f"{count} {way}" for way, count in calls.most_common()))
+    if len(memory) < LEAST_SAMPLES:
+        print("There were too few rounds to judge memory, which grows for a while after each restart")
+        return
     # One sample is off by several percent, so the growth is that of a line through them all.
     slope, first = linear_regression(range(len(memory)), memory)
     last = first + slope * (len(memory) - 1)

@@ -17,13 +17,12 @@ from testkit.gateways import data_url, events
 from testkit.load import Call, voice
 from testkit.servers import Server
 
+from .nuisances import Nuisances
+from .outcomes import PATIENCE_SECONDS, Failed, require
+
 SPEECH = "/v1/audio/speech"
-PATIENCE_SECONDS = 120  # A caller who has no answer by then has been left hanging.
-WAYS = {"triton": 45, "whole": 20, "sse": 12, "batch": 4, "socket": 10, "named": 6, "register": 3}
-
-
-class Failed(Exception):
-    """The caller was told of a failure. That is right only while a process is being harmed."""
+WAYS = {"triton": 90, "whole": 40, "sse": 24, "batch": 8, "socket": 20, "named": 12, "register": 6}
+WAYS |= dict.fromkeys(Nuisances.KINDS, 1)
 
 
 class Callers:
@@ -47,6 +46,8 @@ class Callers:
                     self._register(seed)
                 case "socket":
                     self._converse(call)
+                case _ if way in Nuisances.KINDS:
+                    getattr(Nuisances(self._server, self._http), way)(choose)
                 case _:
                     self._post(way, call, choose)
         except (httpx2.TimeoutException, TimeoutError) as error:
@@ -67,7 +68,7 @@ class Callers:
     def _register(self, seed: int) -> None:
         audio = voice(seed % self._clips)
         form = {"name": f"voice {seed}", "consent": "synthetic"}
-        _require(self._http.post("/v1/audio/voices", data=form, files={"audio_sample": audio}), 200)
+        require(self._http.post("/v1/audio/voices", data=form, files={"audio_sample": audio}), 200)
         with self._lock:
             self.registered[form["name"]] = hashlib.sha256(audio).hexdigest()
 
@@ -84,16 +85,16 @@ class Callers:
                 self._http.post(SPEECH, json=body | {"stream": way == "sse"}, timeout=call.delay + 0.01)
         elif way == "batch":
             answer = self._http.post(f"{SPEECH}/batch", json={"items": [body, body]})
-            _require(answer, 200)
+            require(answer, 200)
             if answer.json()["failed"] and status == 200:
                 raise Failed(answer.text[-300:])
         elif way == "sse":
             with self._http.stream("POST", SPEECH, json=body | {"stream": True}) as answer:
-                _require(answer, status)
+                require(answer, status)
                 if status == 200 and (last := list(events(answer))[-1])["type"] != "speech.audio.done":
                     raise Failed(str(last))
         else:
-            _require(self._http.post(SPEECH, json=body), status)
+            require(self._http.post(SPEECH, json=body), status)
 
     def _converse(self, call: Call) -> None:
         body = _body(call)
@@ -118,10 +119,3 @@ def _body(call: Call) -> dict[str, Any]:
     text = controls.pop("text")
     # The gateway answers a text of only punctuation with a silence, but it refuses a blank.
     return {"input": text if has_words(text) else " ", "extra_params": controls}
-
-
-def _require(answer: httpx2.Response, status: int) -> None:
-    if answer.status_code != status:
-        answer.read()
-        assert answer.status_code >= 500, answer.text
-        raise Failed(f"{answer.status_code} {answer.text}")

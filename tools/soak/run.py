@@ -12,8 +12,9 @@ from testkit.load import Call, assert_same
 from testkit.memory_cap import held_bytes
 from testkit.servers import Server, wait_for
 
-from .callers import Callers, Failed
+from .callers import Callers
 from .harm import STALL_SECONDS, Harm, harms, mild_harms
+from .outcomes import Failed
 
 OPTIONS = ["--threads=1", "--gateway", "--gateway-port=0", f"--stall-seconds={STALL_SECONDS}"]
 GROWTH = 1.05  # Memory may grow by this factor over the second half.

@@ -1,9 +1,10 @@
 """Decides which lines must be spoken, and with which seed. A take stays unless it must go."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
-from indextts_client import AsyncClient, Speech
+from indextts_client import AsyncClient, Speech, Unavailable
 
 from ..console import note, warn
 from .fingerprints import digest
@@ -30,7 +31,7 @@ class Planner:
         kept = [line for line in lines if not line.retake and is_kept(line)]
         known = {line: record.made_by for line in kept if (record := takes_of(line).latest(line))}
         current = set(kept)
-        if known and not await self._client.takes_requests():
+        if known and not await self._server_answers():
             warn("no server answers, so a change of its glossary or its model would not be noticed")
         elif known:
             current -= await self._outdated(known)
@@ -48,6 +49,12 @@ class Planner:
     async def record_of(self, line: Utterance, key: str, speech: Speech) -> Record:
         made_by = MadeBy(await self._model_name(), await self._reading(line))
         return Record(line.name, line.fingerprint, key, speech.seed, made_by)
+
+    async def _server_answers(self) -> bool:
+        """A server whose queue is full takes no requests, but it still reads texts."""
+        with suppress(Unavailable):
+            return await self._client.takes_requests() or await self._client.has_model("tts")
+        return False
 
     async def _outdated(self, known: dict[U, MadeBy]) -> set[U]:
         """Returns the lines whose takes must go, because the server's reading or its model has changed."""

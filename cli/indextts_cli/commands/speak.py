@@ -20,6 +20,7 @@ from indextts_client.captions.timeline import Timeline, words_path
 from indextts_client.controls import CLIPS, CONTROLS, MAX_CHARACTERS
 from indextts_client.files import write_whole, writing_whole
 from indextts_protocol.markup import has_words
+from indextts_protocol.silent import without_silent
 
 from ..console import progress_bar, warn
 from ..errors import CommandError, as_mistake
@@ -32,6 +33,8 @@ class Narration:
     """Has a text of any length spoken, one request after another. It keeps the details, and no audio."""
 
     def __init__(self, client: Client, text: str, controls: dict[str, Any]) -> None:
+        if len(text) > MAX_CHARACTERS and controls.get("text_normalization", True):
+            text = without_silent(text)  # A cut inside such an element would have the rest of it spoken.
         self._client, self._text, self._controls = client, text, dict(controls)
         self.timeline = Timeline()
         self.warnings: list[str] = []

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from indextts_client import Client
 
+from ..console import printable
 from ..files.user_paths import require_clip
 from .arguments import defaults_of, split_urls, tls_of
 
@@ -19,5 +20,5 @@ def run(arguments: Namespace) -> None:
         else:
             voices = client.voices()
     for voice in voices:
-        description = " ".join(voice.description.split())
-        print(voice.name, f"{voice.seconds:.1f} s", voice.registered, description, sep="\t")
+        cells = [voice.name, f"{voice.seconds:.1f} s", voice.registered, " ".join(voice.description.split())]
+        print(*map(printable, cells), sep="\t")

@@ -10,6 +10,7 @@ from mdit_py_plugins.front_matter import front_matter_plugin
 
 from indextts_client.controls import MAX_CHARACTERS
 from indextts_protocol.markup import ANNOTATION, has_words
+from indextts_protocol.silent import without_silent
 
 MARKDOWN, HTML = (".md", ".markdown"), (".html", ".htm", ".xhtml")
 BLOCKS = {"p", "div", "section", "article", "header", "footer", "blockquote", "pre", "hr", "li", "dt", "dd"}
@@ -22,11 +23,12 @@ DIVISIONS = [re.compile(pattern) for pattern in (r"\n\s*\n", r"(?:[a-z]{4}\.|[!?
 
 def prose_of(text: str, suffix: str) -> str:
     """Returns the text of a file with this suffix, as plain paragraphs if it has markup."""
+    if suffix.lower() not in MARKDOWN + HTML:
+        return text
+    text = without_silent(text)
     if suffix.lower() in MARKDOWN:
         parser = MarkdownIt().enable(["table", "strikethrough"]).disable("code")
         text = parser.use(front_matter_plugin).use(footnote_plugin).render(text)
-    elif suffix.lower() not in HTML:
-        return text
     prose = _Prose()
     prose.feed(ANNOTATION.sub(_escaped, text))
     prose.close()

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from indextts_protocol.markup import ANNOTATION, BREAK
-
 # These are the usual bounds of broadcasters. A Chinese or Japanese character is two columns wide.
 LINE_COLUMNS = 42
 MAX_SECONDS = 7
@@ -16,7 +14,7 @@ LONG_PAUSE_SECONDS = 1
 SENTENCE_MARKS = re.compile("[.!?…。！？؟\n]")
 CLAUSE_MARKS = re.compile("[,;:—–，；：、،؛]")
 # These belong to the word after them.
-OPENING = re.compile(r"""(?:(?<=\s)\S*|[“‘(（\[《【「『¿¡\0]*)\Z""")
+OPENING = re.compile(r"""(?:(?<=\s)\S*|[“‘(（\[《【「『¿¡]*)\Z""")
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ class Piece:
 
 
 def cues_of(text: str, words: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
-    """Yields cues of at most two lines. `text` is the request's, in which the words have their places."""
+    """Yields cues of at most two lines. `text` is the shown one, in which the words have their places."""
     sentence: list[Piece] = []
     for piece in _pieces(text, words):
         if sentence and (
@@ -43,9 +41,6 @@ def cues_of(text: str, words: Sequence[Mapping[str, Any]]) -> Iterator[dict[str,
 
 
 def _pieces(text: str, words: Sequence[Mapping[str, Any]]) -> Iterator[Piece]:
-    # Breaks and readings are for the model alone. Blanking them keeps every word in its place.
-    text = BREAK.sub(lambda tag: "\0" * len(tag[0]), text)
-    text = ANNOTATION.sub(lambda found: f"\0{found[1]}".ljust(len(found[0]), "\0"), text)
     start = 0
     for word, following in pairwise([*words, None]):
         assert word
@@ -55,7 +50,7 @@ def _pieces(text: str, words: Sequence[Mapping[str, Any]]) -> Iterator[Piece]:
             end -= len(opening[0])
         # A line break within a paragraph is only where the author's editor wrapped it.
         gap = gap if gap.count("\n") > 1 else gap.replace("\n", " ")
-        yield Piece(text[start:end].replace("\0", ""), gap, word["start"], word["end"])
+        yield Piece(text[start:end], gap, word["start"], word["end"])
         start = end
 
 

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from indextts_protocol.markup import ANNOTATION, BREAK
-
 from ..errors import InvalidRequest
+from .shown import placed, shown_of
 from .subtitle_cues import cues_of
 
 KINDS = ("srt", "vtt")
@@ -27,9 +26,11 @@ def kind_of(path: Path) -> str:
 def write(segments: Iterable[Mapping[str, Any]], kind: str, words: Sequence[Mapping[str, Any]] = ()) -> str:
     """Returns a subtitle file's content. Without `words`, each segment is one cue."""
     if words:
-        cues = list(cues_of("".join(segment["text"] for segment in segments), words))
+        shown = "".join(map(shown_of, segments))
+        cues = list(cues_of(shown, placed(words, shown)))
     else:
-        cues = [{**segment, "lines": [_one_line(segment["text"])]} for segment in segments]
+        # An empty line would end the cue.
+        cues = [{**segment, "lines": [" ".join(shown_of(segment).split())]} for segment in segments]
     blocks: list[str] = []
     for cue in cues:
         lines = [
@@ -40,11 +41,6 @@ def write(segments: Iterable[Mapping[str, Any]], kind: str, words: Sequence[Mapp
             blocks.append("\n".join([str(len(blocks) + 1), times, *lines, "\n"]))
     header = "WEBVTT\n\n" if kind == "vtt" else ""
     return header + "".join(blocks)
-
-
-def _one_line(text: str) -> str:
-    """Drops the markup, which is for the model alone, and line breaks, as an empty line would end the cue."""
-    return " ".join(ANNOTATION.sub(r"\1", BREAK.sub(" ", text)).split())
 
 
 def _as_srt_text(text: str) -> str:

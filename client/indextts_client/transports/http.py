@@ -1,4 +1,4 @@
-"""The HTTP transport. Triton does not notice a dropped connection, so only a timeout stops its work."""
+"""The HTTP transport. Outside `serve`, Triton notices no hang-up, so only a timeout stops its work."""
 
 import base64
 import json

@@ -32,7 +32,7 @@ async def words_so_far(client: AsyncClient, utterance: Utterance) -> list[dict[s
                     audio = np.concatenate(parts)
                     times, confidence = await _align_start(client, audio, transcript.text, reading.language)
                     times = (start + times.astype(float)) / utterance.tempo
-                    words += map(asdict, transcript.timed_words(utterance.text, times.tolist(), confidence))
+                    words += map(asdict, transcript.timed_words(times.tolist(), confidence))
     return words
 
 

@@ -6,18 +6,20 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
+from typing import Literal
 
-from indextts_client import AsyncClient, IndexTTSError
+from indextts_client import AsyncClient, IndexTTSError, Sentences
 from indextts_client.controls import CONTROLS, MAX_CHARACTERS
-from indextts_protocol.markup import has_words
+from indextts_protocol.markup import has_words, may_hide_words
+from indextts_protocol.silent import without_silent
 
 from ..translation import SpeechSettings
+from . import hidden_text
 
 MAX_BEFORE, MAX_AFTER = (int(CONTROLS[name].high) for name in ("text_before", "text_after"))
 # No sentence ends without such a mark, so the server is not asked about a text that has none.
 MARKS = {
-    "sentence": re.compile(r"[^\w ,'’-]"),
+    **dict.fromkeys(["sentence", "none"], re.compile(r"[^\w ,'’-]")),
     "clause": re.compile(r"[^\w '’]"),
 }
 # What is written after a flush was not known when the text before it was spoken, so it is read apart.
@@ -29,7 +31,7 @@ class SessionSettings:
     """What a `session.config` message comes to. Each reply keeps the one that it came under."""
 
     speech: SpeechSettings
-    granularity: str
+    granularity: Literal["none", "sentence", "clause"]
     stream_audio: bool
     flush_after_seconds: float  # 0 is never.
     idle_seconds: float
@@ -37,9 +39,10 @@ class SessionSettings:
 
 @dataclass(frozen=True)
 class Sentence:
-    """A text to speak, and the controls that have it read as it is within its reply."""
+    """A text to speak, its visible prose, and the controls that have it read as it is within its reply."""
 
     text: str
+    shown: str
     context: dict[str, str]
 
 
@@ -50,79 +53,114 @@ class Reply:
         self.settings = settings
         self.is_written = False
         self._client = client
-        self._before = ""  # This is the last of what has been given out.
+        self._has_markup = settings.speech.controls.get("text_normalization") is not False
+        self._before = ""  # This is the last of what has been given out, as it is shown.
         self._parts = deque([""])  # A flush ends a part, and the last part is still being written.
+        self._unshortened = 0  # The last part has grown by this much since its hidden text was dropped.
         self._changed = asyncio.Event()
 
     @property
     def characters(self) -> int:
         return sum(map(len, self._parts))
 
-    def add(self, text: str) -> None:
-        self._parts[-1] += text
+    def add(self, text: str, room: int) -> bool:
+        """Adds the text, unless what is kept of it needs more than `room`."""
+        part = self._parts[-1] + text
+        self._unshortened += len(text)
+        if self._has_markup and self._unshortened > min(room, hidden_text.LONG):
+            part, self._unshortened = hidden_text.shortened(part), 0
+        if len(part) - len(self._parts[-1]) > room:
+            return False
+        self._parts[-1] = part
         self._changed.set()
+        return True
 
     def flush(self) -> None:
-        if self._parts[-1]:
-            self._parts.append("")
-        self._changed.set()
+        """Ends the part that is being written. Hidden text that is still open stays hidden in the next."""
+        text = self._parts[-1]
+        spoken, rest = hidden_text.cut_for_flush(text) if self._has_markup else (text, "")
+        if spoken:
+            self._parts[-1] = spoken
+            self._parts.append(rest)
+            self._changed.set()
 
     def end(self) -> None:
         self.is_written = True
-        self.flush()
+        self._parts.append("")
+        self._changed.set()
 
     async def sentences(self) -> AsyncIterator[Sentence]:
         while len(self._parts) > 1 or not self.is_written:
-            self._changed.clear()
-            text, is_whole = self._parts[0], len(self._parts) > 1
-            ends, is_finished = await self._find_ends(text, is_whole)
-            if is_whole and not ends:
-                ends.append(len(text))
-            for start, end in zip([0, *ends], ends, strict=False):
-                if sentence := self._take(text[start:end], text[end : end + MAX_AFTER]):
+            is_whole = len(self._parts) > 1
+            text = self._parts[0] if is_whole else self._settled()
+            found = await self._divide(text, is_whole)
+            if not self._parts[0].startswith(text):  # It has been shortened, or flushed, meanwhile.
+                continue
+            if not found.texts and len(text) > MAX_CHARACTERS and self.settings.granularity != "none":
+                self._cut_long_part()
+                continue
+            self._parts[0] = self._parts[0][sum(map(len, found.texts)) :]
+            for index, (typed, shown) in enumerate(zip(found.texts, found.shown, strict=False)):
+                after = "".join(found.shown[index + 1 : index + 1 + MAX_AFTER])
+                if sentence := self._sentence(typed, shown, after):
                     yield sentence
             if is_whole and not self._parts[0]:
                 self._parts.popleft()
                 self._before += AFTER_FLUSH
-            elif not is_whole and not (ends and len(text) > MAX_CHARACTERS):
-                await self._wait_for_text(flushes=is_finished)
+            elif not is_whole and not (found.texts and len(text) > MAX_CHARACTERS):
+                await self._wait_for_text(text[sum(map(len, found.texts)) :], found.rest_looks_finished)
 
-    def _take(self, text: str, after: str) -> Sentence | None:
-        self._parts[0] = self._parts[0][len(text) :]
-        words = text.strip()
-        start = text.index(words)
+    def _settled(self) -> str:
+        return hidden_text.settled(self._parts[0]) if self._has_markup else self._parts[0]
+
+    def _cut_long_part(self) -> None:
+        """Cuts a part that is too long for one request and has no settled end, as a flush would."""
+        text = self._parts.popleft()
+        end = max(text.rfind(gap, MAX_CHARACTERS // 2, MAX_CHARACTERS) for gap in "\n ") + 1 or MAX_CHARACTERS
+        spoken, rest = hidden_text.cut_for_flush(text[:end])
+        self._parts.extendleft([rest + text[end:], spoken] if spoken else [text[end:], text[:end]])
+
+    def _sentence(self, typed: str, shown: str, after: str) -> Sentence | None:
+        text, shown = typed.strip(), shown if self._has_markup else typed
         context = {
-            "text_before": (self._before + text[:start])[-MAX_BEFORE:],
-            "text_after": (text[start + len(words) :] + after)[:MAX_AFTER],
+            "text_before": self._before,
+            "text_after": (shown[len(shown.rstrip()) :] + after)[:MAX_AFTER],
         }
-        self._before = (self._before + text)[-MAX_BEFORE:]
-        if not has_words(words):
+        self._before = (self._before + shown)[-MAX_BEFORE + len(AFTER_FLUSH) :]
+        if not has_words(without_silent(text) if self._has_markup else text):
             return None
-        return Sentence(words, {name: each for name, each in context.items() if each.strip()})
+        return Sentence(text, shown.strip(), {name: each for name, each in context.items() if each.strip()})
 
-    async def _find_ends(self, text: str, is_whole: bool) -> tuple[list[int], bool]:
-        """Returns where the text can be divided, and whether it all is fit to be spoken after a wait."""
-        unit = self.settings.granularity
-        waits = self.settings.flush_after_seconds and not is_whole
-        if (unit == "none" and not waits) or not MARKS.get(unit, MARKS["sentence"]).search(text):
-            return [], False
-        controls = self.settings.speech.controls
+    async def _divide(self, text: str, is_whole: bool) -> Sentences:
+        """Returns what of the text can be spoken now, and whether the rest is fit to be after a wait."""
+        unit, controls = self.settings.granularity, self.settings.speech.controls
+        is_asked = is_whole or unit != "none" or self.settings.flush_after_seconds
+        is_long = len(text) > MAX_CHARACTERS
+        if is_asked and MARKS[unit].search(text) and not (is_long and unit == "none"):
+            # If this fails, the text is spoken once it is whole, and the caller is told what fails then.
+            with suppress(IndexTTSError):
+                return await self._client.sentences(
+                    text[:MAX_CHARACTERS],
+                    unit=unit,
+                    is_whole=is_whole and not is_long,
+                    text_before=self._before[-MAX_BEFORE:],
+                    lang=controls.get("lang"),
+                    glossary=controls.get("glossary"),
+                )
+        if is_whole and (unit == "none" or not is_long):
+            return Sentences([text], "", True, ["" if may_hide_words(text) else text])
+        return Sentences([], text, False)
+
+    async def _wait_for_text(self, rest: str, flushes: bool) -> None:
+        """Waits until there is more than `rest` to read. Hidden text is none, so it puts off no flush."""
         try:
-            found = await self._client.sentences(
-                text[:MAX_CHARACTERS],
-                unit="clause" if unit == "clause" else "sentence",
-                is_whole=is_whole and len(text) <= MAX_CHARACTERS,
-                text_before=self._before[-MAX_BEFORE:],
-                lang=controls.get("lang"),
-                glossary=controls.get("glossary"),
-            )
-        except IndexTTSError:
-            return [], True  # Speaking the text will fail for the same reason, and the caller is told then.
-        return [] if unit == "none" else list(accumulate(map(len, found.texts))), found.rest_looks_finished
-
-    async def _wait_for_text(self, flushes: bool) -> None:
-        seconds = self.settings.flush_after_seconds if flushes else 0
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._changed.wait(), seconds or None)
-        if not self._changed.is_set():
+            async with asyncio.timeout(self.settings.flush_after_seconds or None if flushes else None):
+                await self._more_than(rest)
+        except TimeoutError:
             self.flush()
+            await self._more_than(rest)
+
+    async def _more_than(self, rest: str) -> None:
+        while len(self._parts) == 1 and self._settled() == rest:
+            self._changed.clear()
+            await self._changed.wait()

@@ -11,6 +11,7 @@ from typing import Any
 
 from fastapi import WebSocket
 
+from indextts_client.captions.shown import placed
 from indextts_client.controls import CONTROLS
 
 from ..errors import EXPECTED, ApiError
@@ -46,7 +47,7 @@ class SentenceTask:
             usual = controls.get("first_chunk_ms", settings.speech.first_chunk_ms)
             if type(usual) is int and CONTROLS["first_chunk_ms"].low <= usual < ramped:
                 controls["first_chunk_ms"] = ramped
-        self.text = sentence.text
+        self.text = sentence.shown
         self.utterance = Utterance(client, replace(settings.speech, controls=controls), sentence.text)
         self.has_begun = asyncio.Event()  # Its first audio has been sent, or it has ended without any.
         self.sent_bytes = self.sent_words = self.frames = 0
@@ -120,7 +121,8 @@ class ReplySender:
             words = task.utterance.words + await words_so_far(self._socket.state.client, task.utterance)
             words = [word for word in words if word["end"] <= task.sent_seconds]
             segments = [each for each in task.utterance.segments if each["end"] <= task.sent_seconds]
-            place = max([sum(len(each["text"]) for each in segments), *(word["text_end"] for word in words)])
+            ends = [word["text_end"] for word in placed(words, task.text)]
+            place = max([sum(len(each["shown"]) for each in segments), *ends])
             await self._send_words(task, words)
             await self._end_sentence(task, cancelled=True, sent_text=task.text[:place])
 
@@ -180,6 +182,7 @@ class ReplySender:
         task.has_begun.set()
 
     async def _send_words(self, task: SentenceTask, words: list[dict[str, Any]]) -> None:
+        words = placed(words, task.text) if len(words) > task.sent_words else words
         while unsent := words[task.sent_words :][:WORDS_IN_A_FRAME]:
             await self._send_chunk(task, b"", vllm_timestamps(unsent, with_places=True))
             task.sent_words += len(unsent)

@@ -46,6 +46,10 @@ class Session:
         self._settings: SessionSettings | None = None
         self._replies: deque[Reply] = deque()  # Each stays until its session.done.
         self._speaking: asyncio.Task[None] | None = None
+        self._last_message = time.monotonic()
+        socket.state.idle_seconds = (
+            self._idle_seconds
+        )  # By this, an idle connection makes room for a new one.
 
     async def run(self) -> None:
         try:
@@ -67,18 +71,22 @@ class Session:
     def _is_writing(self) -> bool:
         return bool(self._replies) and not self._replies[-1].is_written
 
+    def _idle_seconds(self) -> float:
+        return (
+            0 if self._sender.current else time.monotonic() - max(self._last_message, self._sender.last_spoke)
+        )
+
     async def _receive(self) -> str | bytes | None:
         """Returns the next message, or None after too long a silence. Speaking does not count as one."""
         seconds = self._settings.idle_seconds if self._settings else CONFIG_SECONDS
-        began = time.monotonic()
+        self._last_message = time.monotonic()
         receiving = asyncio.ensure_future(self._socket.receive())
         try:
             while not receiving.done():
                 if self._speaking and self._speaking.done():
                     self._speaking.result()  # A fault of ours ends the session, and does not hang it.
                     self._speaking = None
-                idle = 0 if self._sender.current else time.monotonic() - max(began, self._sender.last_spoke)
-                if idle >= seconds:
+                if (idle := self._idle_seconds()) >= seconds:
                     await self._sender.tell("error", message=f"no message came for {seconds:g} s")
                     return None
                 tasks: list[asyncio.Future[Any]] = [receiving, *filter(None, [self._speaking])]
@@ -103,12 +111,12 @@ class Session:
                 raise ApiError(400, "the first message must be session.config")
             case "input.text", SessionSettings() as settings:
                 text = TextMessage.model_validate(message).text
-                self._open_reply(settings, len(text)).add(text)
+                self._write(settings, text)
             case "input.flush", _:
                 if self._is_writing:
                     self._replies[-1].flush()
             case "input.done", SessionSettings() as settings:
-                self._open_reply(settings, 0).end()
+                self._write(settings, "").end()
             case "input.cancel", _:
                 await self._cancel()
             case "session.keep_alive", _:
@@ -134,17 +142,19 @@ class Session:
             raise ApiError(503, "too many clips are waiting to be used, so this config was not taken")
         self._settings = settings
 
-    def _open_reply(self, settings: SessionSettings, characters: int) -> Reply:
-        """Returns the reply that is being written, if there is room for so many more characters."""
-        characters += sum(reply.characters for reply in self._replies)
-        written = len(self._replies) - self._is_writing
-        if characters > MAX_WAITING_CHARACTERS or written >= MAX_WAITING_UTTERANCES:
+    def _write(self, settings: SessionSettings, text: str) -> Reply:
+        """Adds to the reply that is being written, or begins one, if there is room. Returns that reply."""
+        reply = self._replies[-1] if self._is_writing else Reply(self._socket.state.client, settings)
+        room = MAX_WAITING_CHARACTERS - sum(each.characters for each in self._replies)
+        if len(self._replies) - self._is_writing >= MAX_WAITING_UTTERANCES or not reply.add(
+            text, max(0, room)
+        ):
             raise ApiError(400, "too much is waiting to be spoken, so this message was not taken")
         if not self._is_writing:
-            self._replies.append(Reply(self._socket.state.client, settings))
+            self._replies.append(reply)
         if not self._speaking or self._speaking.done():
             self._speaking = asyncio.create_task(self._speak_all())
-        return self._replies[-1]
+        return reply
 
     async def _speak_all(self) -> None:
         while self._replies:

@@ -115,13 +115,15 @@ class LateResponse(Response):
 
 async def _events(utterance: Utterance) -> AsyncGenerator[bytes, None]:
     """Yields the utterance as Server-Sent Events."""
-    began, sent_words, container = False, 0, utterance.audio_format.container
+    began, sent_words, sent_shown, container = False, 0, 0, utterance.audio_format.container
     try:
         async with aclosing(utterance.stream()) as parts:
             async for audio in parts:
                 if audio:
                     began = True
-                    yield _event("delta", audio=base64.b64encode(audio).decode(), response_format=container)
+                    shown, sent_shown = "".join(utterance.shown[sent_shown:]), len(utterance.shown)
+                    content = {"audio": base64.b64encode(audio).decode(), "shown": shown}
+                    yield _event("delta", **content, response_format=container)
                 if words := utterance.words[sent_words:]:
                     sent_words += len(words)
                     yield _event("delta", audio="", response_format=container, words=words)

@@ -1,9 +1,11 @@
 """vLLM-Omni's routes for named voices."""
 
+import asyncio
 from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Request, UploadFile
+from starlette.responses import JSONResponse, Response
 
 from indextts_client import UnknownVoice, Voice
 from indextts_client.defaults import Defaults
@@ -15,9 +17,14 @@ FormField = Annotated[str, Form()]
 
 
 @router.get("")
-async def list_voices(request: Request) -> dict[str, Any]:
+async def list_voices(request: Request) -> Response:
     voices = await request.state.client.voices()
-    return {"voices": [voice.name for voice in voices], "uploaded_voices": list(map(_entry, voices))}
+
+    def listing() -> Response:
+        names = [voice.name for voice in voices]
+        return JSONResponse({"voices": names, "uploaded_voices": list(map(_entry, voices))})
+
+    return await asyncio.to_thread(listing)  # Thousands of voices would hold up every stream.
 
 
 @router.post("")

@@ -9,6 +9,7 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 from .budget import Budget
 
 MAX_CONNECTIONS = 1000
+MAX_SOCKETS = 1000  # WebSockets have places of their own, so that they cannot keep HTTP out.
 MAX_PIPELINED_BYTES = 600_000
 HEAD_SECONDS = 10  # A request's head must be complete this soon after the connection, or the answer before.
 UNREAD_SECONDS = 300  # A listener who plays in real time can be this far behind the kernel's buffers.
@@ -55,10 +56,10 @@ class HttpConnection(DroppingStalledReaders, H11Protocol):
         super().connection_made(transport)
         transport.set_write_buffer_limits(0)  # So that even a few unsent bytes are watched.
         self._begin_to_idle()
-        if len(self.connections) > MAX_CONNECTIONS:
+        others = [each for each in self.connections if isinstance(each, HttpConnection)]
+        if len(others) > MAX_CONNECTIONS:
             # The connection that has waited longest for a request makes room. That may be this one.
-            idle = [each for each in self.connections if isinstance(each, HttpConnection) and each._is_idle()]
-            oldest = min(idle, key=lambda each: each._idle_since)
+            oldest = min(filter(HttpConnection._is_idle, others), key=lambda each: each._idle_since)
             self.connections.discard(oldest)
             oldest.transport.abort()
 
@@ -103,6 +104,25 @@ class SocketConnection(DroppingStalledReaders, WebSocketsSansIOProtocol):
     """A WebSocket, whose messages count against the budget for bodies until the session takes them."""
 
     _unread_bytes = 0
+    _is_refused = False
+
+    def handle_connect(self, event: Any) -> None:
+        super().handle_connect(event)
+        sockets = [each for each in self.connections if isinstance(each, SocketConnection)]
+        if len(sockets := [each for each in sockets if not each._is_refused]) > MAX_SOCKETS:
+            # The session that has been idle for longest makes room. If all are speaking, this one goes.
+            idlest = max(sockets, key=SocketConnection._idle_seconds)
+            (idlest if idlest._idle_seconds() else self)._refuse("there are too many sessions")
+
+    def _idle_seconds(self) -> float:
+        idle_seconds = getattr(self, "scope", {}).get("state", {}).get("idle_seconds")
+        return idle_seconds() if idle_seconds else 0
+
+    def _refuse(self, reason: str) -> None:
+        self._is_refused = True
+        self.conn.fail(TRY_AGAIN_LATER, reason)
+        self.transport.write(b"".join(self.conn.data_to_send()))
+        self.transport.abort()
 
     @property
     def _budget(self) -> Budget:
@@ -112,10 +132,8 @@ class SocketConnection(DroppingStalledReaders, WebSocketsSansIOProtocol):
         self._unread_bytes += len(data)
         if self._budget.try_to_hold(self, self._unread_bytes):
             super().data_received(data)
-            return
-        self.conn.fail(TRY_AGAIN_LATER, "too many large messages are waiting")
-        self.transport.write(b"".join(self.conn.data_to_send()))
-        self.transport.abort()
+        else:
+            self._refuse("too many large messages are waiting")
 
     async def receive(self) -> Any:
         message = await super().receive()

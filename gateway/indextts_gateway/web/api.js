@@ -45,7 +45,7 @@ export function deleteVoice(name) {
   return call(`v1/audio/voices/${encodeURIComponent(name)}`, { method: "DELETE" });
 }
 
-// Calls `onPiece` with the seed and each piece of audio or list of words, and returns the details that come last.
+// Calls `onPiece` with the seed and each piece of audio, text or words, and returns the details that come last.
 export async function speak(request, onPiece, signal) {
   const body = JSON.stringify({ ...request, response_format: "pcm", sample_rate: SAMPLE_RATE, stream_format: "sse" });
   const headers = { "Content-Type": "application/json" };
@@ -62,7 +62,7 @@ export async function speak(request, onPiece, signal) {
       if (event.error) throw failure(event.error);
       if (event.details) return event.details;
       const piece = new Int16Array(Uint8Array.from(atob(event.audio), (byte) => byte.charCodeAt(0)).buffer);
-      onPiece({ seed, piece, words: event.words ?? [] });
+      onPiece({ seed, piece, words: event.words ?? [], shown: event.shown ?? "" });
     }
   }
 }

@@ -37,14 +37,14 @@ async function speak(event) {
 
 async function makeTake(signal) {
   const take = { id: Date.now(), settings: settings.read(), voice: voices.chosen(), isGrowing: true, seconds: 0 };
-  Object.assign(take, { words: [], segments: [], warnings: [] });
+  Object.assign(take, { shown: "", words: [], segments: [], warnings: [] });
   const pieces = [];
   let keptSeconds = 0;
   const keep = () => {
     keptSeconds = take.seconds;
     takes.keep(Object.assign(take, { wav: toWav(pieces) }));
   };
-  const onPiece = ({ seed, piece, words }) => {
+  const onPiece = ({ seed, piece, words, shown }) => {
     if (!pieces.length) {
       player.show(Object.assign(take, { seed }));
       player.play();
@@ -52,8 +52,9 @@ async function makeTake(signal) {
     pieces.push(piece);
     take.seconds += piece.length / api.SAMPLE_RATE;
     take.words.push(...words);
+    take.shown += shown;
     if (player.shown === take) player.add(piece);
-    if (player.shown === take && words.length) player.describe();
+    if (player.shown === take && (words.length || shown)) player.describe();
     if (take.seconds > 1.5 * keptSeconds) keep(); // So most of it outlasts a reload part way.
     showStatus(`Speaking… ${take.seconds.toFixed(1)} s`);
   };

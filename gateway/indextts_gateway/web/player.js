@@ -50,20 +50,25 @@ export function describe() {
   refresh();
 }
 
-function showText({ settings, words, segments }) {
-  const letters = [...settings.text]; // The server counts code points.
-  let place = 0;
-  const placed = (segment) => ({ ...segment, text_start: place, text_end: (place += [...segment.text].length) });
-  const timed = words.length ? words : segments.map(placed);
+// A take that an earlier release stored has no `shown`. If its markup could hide words, it shows what was spoken.
+function shownOf({ shown, text, spoken }) {
+  return shown ?? (/<[a-zA-Z!?]|\][([:]|\[\^|\\[a-z]|^---/.test(text) ? `${spoken} ` : text);
+}
+
+function showText({ shown, settings, words, segments }) {
+  const ended = segments.map((segment) => ({ ...segment, text: shownOf(segment) }));
+  const whole = ended.map(({ text }) => text).join("") || shownOf({ shown, text: settings.text, spoken: "" });
   $("transcript").replaceChildren();
-  place = 0;
-  spans = timed.map(({ start, end, text_start, text_end }) => {
-    const span = element("span", { onclick: () => playFrom(start) }, letters.slice(text_start, text_end).join(""));
-    $("transcript").append(letters.slice(place, text_start).join(""), span);
-    place = text_end;
+  let place = 0;
+  spans = (words.length ? words : ended).flatMap(({ start, end, text }) => {
+    const found = whole.indexOf(text, place);
+    if (found < 0) return [];
+    const span = element("span", { onclick: () => playFrom(start) }, text);
+    $("transcript").append(whole.slice(place, found), span);
+    place = found + text.length;
     return { span, start, end };
   });
-  $("transcript").append(letters.slice(place).join(""));
+  $("transcript").append(whole.slice(place));
 }
 
 function playFrom(seconds) {

@@ -1,4 +1,4 @@
 from indextts_runtime.models.voices import VoicesModel
-from indextts_runtime.triton.adapter import one_at_a_time
+from indextts_runtime.triton.adapter import many_at_once
 
-TritonPythonModel = one_at_a_time(VoicesModel)
+TritonPythonModel = many_at_once(VoicesModel)

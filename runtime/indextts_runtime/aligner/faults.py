@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..text.segment.segments import UNSPACED
+from ..text.languages import UNSPACED
 from .timing import BLOCKS_PER_SECOND, HEARD
 
 # Lengths are in letters, of which a word has one more than it shows, and a syllable of its own has three.

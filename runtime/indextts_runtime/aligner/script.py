@@ -13,7 +13,7 @@ import opencc
 import tiktoken
 
 from ..errors import InvalidInput
-from ..text.segment.segments import UNSPACED
+from ..text.languages import UNSPACED
 from ..text.segment.words import SpokenWord
 from ..text.tokenize.byte_pairs import GPT2_WORDS
 from .layout import MAX_TOKENS, PROMPT_TOKENS, SPELLINGS

@@ -42,6 +42,8 @@ class Task(Generic[W]):
     due: float
     work: W
     on_end: Callable[[Result | Exception], None]
+    # Only a call from outside the server has this. The entry models drop their own jobs.
+    is_abandoned: Callable[[], bool] | None = None
 
 
 class Batcher(Generic[W]):
@@ -52,6 +54,7 @@ class Batcher(Generic[W]):
         self._tasks: list[Task[W]] = []
         self._changed = threading.Condition()
         self._stopping = False
+        self._outside_was_last = False
 
     def __len__(self) -> int:
         return len(self._tasks)
@@ -80,8 +83,20 @@ class Batcher(Generic[W]):
                 self._changed.wait_for(lambda: self._tasks or self._stopping)
 
     def turn(self) -> None:
-        """Takes one step for the most urgent task, and for those that can share its batch."""
-        tasks = {task.work: task for task in sorted(self._tasks.copy(), key=lambda task: task.due)}
+        """Takes one step for the most urgent task, and for those that can share its batch.
+
+        Calls from outside the server get every second step at most, while its own jobs wait.
+        """
+        for task in self._tasks.copy():
+            if task.is_abandoned and task.is_abandoned():
+                self._end(task, Cancelled("the caller has left"))
+        waiting = sorted(self._tasks.copy(), key=lambda task: task.due)
+        if self._outside_was_last:
+            waiting = [task for task in waiting if not task.is_abandoned] or waiting
+        self._outside_was_last = bool(waiting and waiting[0].is_abandoned)
+        # A batch takes as long as its rows together, so an outside call does not share one with a job.
+        waiting = [task for task in waiting if bool(task.is_abandoned) == self._outside_was_last]
+        tasks = {task.work: task for task in waiting}
         if tasks:
             with progress.step():
                 self._step([tasks[work] for work in self._stage.choose(list(tasks))])

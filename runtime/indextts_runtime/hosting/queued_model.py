@@ -3,17 +3,18 @@
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Generic
 
 from .. import metrics
-from ..errors import InvalidInput, Unavailable
+from ..errors import Cancelled, InvalidInput
 from ..tensors import Tensors, read_flag, read_number
 from .batcher import Batcher, Result, Stage, Task, W
 from .interfaces import Host, Reply
+from .outside_calls import OutsideCalls
 from .priority import MAX_LEAD_SECONDS, UNSTREAMED_LEAD_SECONDS
 
-MAX_OUTSIDE_TASKS = 256  # Our own calls are bounded where requests enter.
 CLOSE_SECONDS = 2
 
 
@@ -26,6 +27,9 @@ class QueuedModel(Generic[W]):
     def __init__(self, host: Host, stage: Stage[W], read: Callable[[Tensors], W], output: str = "") -> None:
         self._host, self._read, self._output = host, read, output
         self._batcher = Batcher(stage, partial(host.record, metrics.BATCH))
+        self._outside = OutsideCalls(host)
+        # Minutes of audio take a while to read, and the server's own calls must not wait for that.
+        self._outside_reader = ThreadPoolExecutor(1, thread_name_prefix="outside")
         self._lock = threading.Lock()
         self._thread = threading.Thread(target=self._batcher.run, name="batcher", daemon=True)
         self._thread.start()
@@ -38,16 +42,30 @@ class QueuedModel(Generic[W]):
             self._batcher.drop(reply.job)
             reply.finish({})
             return
-        if not reply.job and len(self._batcher) >= MAX_OUTSIDE_TASKS:
-            raise Unavailable("the queue is full; try again shortly")
-        lead = read_number(inputs, "lead_seconds", UNSTREAMED_LEAD_SECONDS, 0, MAX_LEAD_SECONDS)
-        due = time.monotonic() + lead
-        self._batcher.submit(Task(reply.job, due, self._read(inputs), partial(self._answer, reply)))
-        self._record_depth()
+        if reply.job:
+            self._submit(inputs, reply)
+        else:
+            self._outside_reader.submit(self._submit_outside_call, inputs, self._outside.admit(inputs, reply))
 
     def close(self) -> None:
+        self._outside_reader.shutdown(wait=False, cancel_futures=True)
         self._batcher.stop()
         self._thread.join(CLOSE_SECONDS)
+
+    def _submit_outside_call(self, inputs: Tensors, reply: Reply) -> None:
+        try:
+            if reply.is_cancelled():
+                raise Cancelled("the caller has left")
+            self._submit(inputs, reply)
+        except Exception as error:
+            reply.fail(error)
+
+    def _submit(self, inputs: Tensors, reply: Reply) -> None:
+        lead = read_number(inputs, "lead_seconds", UNSTREAMED_LEAD_SECONDS, 0, MAX_LEAD_SECONDS)
+        due, on_end = time.monotonic() + lead, partial(self._answer, reply)
+        is_abandoned = None if reply.job else reply.is_cancelled
+        self._batcher.submit(Task(reply.job, due, self._read(inputs), on_end, is_abandoned))
+        self._record_depth()
 
     def _answer(self, reply: Reply, outcome: Result | Exception) -> None:
         if isinstance(outcome, Exception):

@@ -32,6 +32,8 @@ class Request(Inputs):
 
     @classmethod
     def read(cls, tensors: Tensors, manifest: Manifest, parameters: Parameters | None = None) -> Self:
+        if "text" not in tensors:  # Triton only counts the inputs, so another can stand in for it.
+            raise InvalidInput("text", "must be given")
         for name, clip in CLIP_OF.items():
             if name in tensors and clip in tensors:
                 raise InvalidInput(name, f"takes the place of {clip}; send only one of them")

@@ -1,5 +1,7 @@
 """The `s2mel` model turns codes into a mel spectrogram."""
 
+import time
+
 import numpy as np
 
 from indextts_protocol.errors import Reason
@@ -9,13 +11,14 @@ from ..acoustic.s2mel import S2Mel
 from ..acoustic.timing import frame_count, most_frames
 from ..audio.features import BANDS
 from ..errors import InvalidInput
+from ..gate import ENTRY_MODELS
 from ..hosting.interfaces import Host, Reply
 from ..hosting.queued_model import QueuedModel
 from ..inputs.params import MAX_INT32, FlowParams
 from ..tensors import Tensors, read_array, read_number
 
-# So many of the latest jobs need not send their voice again. A voice takes at most 3 MB.
-KEPT_VOICES = 64
+# A job that has made no call for so long has most likely ended.
+FORGET_SECONDS = 60
 
 
 class S2MelModel(QueuedModel[MelRequest]):
@@ -23,18 +26,23 @@ class S2MelModel(QueuedModel[MelRequest]):
 
     def __init__(self, host: Host) -> None:
         self._manifest = host.repository.manifest
-        self._voices: dict[str, Tensors] = {}  # They are kept by job, the least recently used first.
+        # A running job need not send its voice again, which takes at most 3 MB. Each has the time of its
+        # last use, and the oldest comes first.
+        self._voices: dict[str, tuple[Tensors, float]] = {}
+        self._max_voices = len(ENTRY_MODELS) * host.repository.settings.max_requests
         super().__init__(host, S2Mel(host.repository), self._read_request, "mel")
 
     def accept(self, inputs: Tensors, reply: Reply) -> None:
         """Gives a job's call the voice of its earlier calls. If that is forgotten, the call is refused."""
-        inputs = self._voices.pop(reply.job, {}) | inputs
+        inputs = self._voices.pop(reply.job, ({}, 0))[0] | inputs
         if reply.job and "codes" in inputs:
             if not all(name in inputs for name in VOICE_INPUTS):
                 raise InvalidInput("prompt_mel", "must be sent again", Reason.VOICE_NOT_SENT)
-            self._voices[reply.job] = {name: inputs[name] for name in VOICE_INPUTS}
-            if len(self._voices) > KEPT_VOICES:
-                del self._voices[next(iter(self._voices))]
+            self._voices[reply.job] = {name: inputs[name] for name in VOICE_INPUTS}, time.monotonic()
+            for job, (_, last_used) in list(self._voices.items()):
+                if len(self._voices) <= self._max_voices and time.monotonic() - last_used < FORGET_SECONDS:
+                    break
+                del self._voices[job]
         super().accept(inputs, reply)
 
     def _read_request(self, inputs: Tensors) -> MelRequest:

@@ -1,54 +1,48 @@
 """The `text_frontend` model, which normalises a text, splits it into segments and tokenises them."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
 import numpy as np
 
-from .. import progress
-from ..errors import Unavailable
+from ..errors import InvalidInput
 from ..hosting.interfaces import Host, Reply
+from ..hosting.lanes import Call, Lanes
+from ..hosting.outside_calls import OutsideCalls
 from ..inputs.values import read_input
 from ..tensors import Tensors, int32, read_flag, read_string, strings
 from ..text.frontend import TextFrontend
 
-LONG_TEXT_BYTES = 2000
-MAX_OUTSIDE_CALLS = 256
+LANE_SECONDS = (0.1, 0.5, 2.5, 60)
+LONG_TEXT_BYTES = 4000  # With more, a text and its glossary would seldom be done in the first lane.
 LIMIT = "max_text_tokens_per_segment"
 
 
 class TextFrontendModel:
-    """Prepares texts on two threads, so that a short text never waits for a long one, which takes seconds."""
+    """Reads texts in worker processes, so that none waits for a much slower one, and any can be stopped."""
 
     def __init__(self, host: Host) -> None:
         self._frontend = TextFrontend(host.repository)
         self._manifest = host.repository.manifest
-        self._short_texts = ThreadPoolExecutor(1, thread_name_prefix="short")
-        self._long_texts = ThreadPoolExecutor(1, thread_name_prefix="long")
-        # The entry models bound their own calls, so only calls from outside the server are counted.
-        self._outside_places = threading.BoundedSemaphore(MAX_OUTSIDE_CALLS)
+        self._outside = OutsideCalls(host)
+        self._frontend.warm_up()  # The workers share what is loaded now, and no lane has time to load it.
+        too_slow = InvalidInput("text", f"takes over {LANE_SECONDS[-1]} s to read; send it in parts")
+        self._lanes = Lanes(self._answer, LANE_SECONDS, too_slow)
 
     def accept(self, inputs: Tensors, reply: Reply) -> None:
-        if not reply.job and not self._outside_places.acquire(blocking=False):
-            raise Unavailable("the queue is full; try again shortly")
-        size = sum(len(inputs[name][0]) for name in ("text", "glossary") if name in inputs)
-        worker = self._long_texts if size > LONG_TEXT_BYTES else self._short_texts
-        worker.submit(self._answer, inputs, reply)
+        if reply.job and read_flag(inputs, "drop", False):
+            self._lanes.drop(reply.job)
+            reply.finish({})
+            return
+        sizes = {name: len(array[0]) for name, array in inputs.items() if array.dtype == object}
+        is_long = sizes.get("text", 0) + sizes.get("glossary", 0) > LONG_TEXT_BYTES
+        reply = self._outside.admit(inputs, reply, kind="long" if is_long else "short")
+        self._lanes.submit(Call(inputs, reply, sum(sizes.values()), lane=int(is_long)))
 
     def close(self) -> None:
-        for worker in (self._short_texts, self._long_texts):
-            worker.shutdown(wait=False, cancel_futures=True)
+        self._lanes.close()
 
-    def _answer(self, inputs: Tensors, reply: Reply) -> None:
-        try:
-            with progress.step():
-                reply.finish(self._split(inputs) if "split" in inputs else self._prepare(inputs))
-        except Exception as error:
-            reply.fail(error)
-        finally:
-            if not reply.job:
-                self._outside_places.release()
+    def _answer(self, inputs: Tensors) -> Tensors:
+        return self._split(inputs) if "split" in inputs else self._prepare(inputs)
 
     def _read_texts(self, inputs: Tensors, *names: str) -> list[str]:
         return [read_input(inputs, name, self._manifest) or "" for name in names]
@@ -57,7 +51,11 @@ class TextFrontendModel:
         text, language, glossary, before = self._read_texts(inputs, "text", "lang", "glossary", "text_before")
         unit, is_whole = read_string(inputs, "split"), read_flag(inputs, "is_whole", False)
         found = self._frontend.sentence_ends(text, language, glossary, before, unit, is_whole)
-        return {"ends": int32(*found.ends), "is_finished": np.array([found.is_finished])}
+        return {
+            "ends": int32(*found.ends),
+            "shown": strings(*found.shown),
+            "is_finished": np.array([found.is_finished]),
+        }
 
     def _prepare(self, inputs: Tensors) -> Tensors:
         text, language = self._read_texts(inputs, "text", "lang")
@@ -73,6 +71,7 @@ class TextFrontendModel:
             "pauses": int32(*prepared.pauses),
             "typed": strings(*(segment.text for segment in segments)),
             "spoken": strings(*(segment.spoken for segment in segments)),
+            "shown": strings(*(segment.shown.text for segment in segments)),
             "lang_code": strings(prepared.language),
             "warnings": strings(*prepared.warnings),
         }

@@ -50,6 +50,7 @@ class TtsModel:
         self._share_bytes = self._buffer_bytes // self._max_admitted
         self._budget = AudioBudget(self._buffer_bytes // COPIES_OF_AN_ANSWER, self._share_bytes, self._gate)
         self._admitted: dict[RequestContext, Future[None]] = {}
+        self._is_full = False
         self._lock = threading.Lock()
         self._closed = threading.Event()
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
@@ -62,7 +63,9 @@ class TtsModel:
             reply.finish({"details": strings(describe(self._host.repository.manifest).encode())})
             return
         if parameters.probe:
-            self._check_gate()
+            self._check_room()
+            if self._gate.has_full_queue():  # This is the other entry model's.
+                raise Unavailable(ClosedReason.FULL.value)
             reply.finish({})
             return
         trace = self._host.trace(reply.trace_headers)
@@ -77,14 +80,14 @@ class TtsModel:
         self._closed.set()
         self._workers.shutdown(wait=False, cancel_futures=True)
 
-    def _check_gate(self) -> None:
+    def _check_room(self) -> None:
         if reason := self._gate.closed_reason():
             raise Unavailable(reason.value)
+        if self._is_full:
+            raise Unavailable(ClosedReason.FULL.value)
 
     def _admit(self, inputs: Tensors, parameters: Parameters, reply: Reply, trace: RequestTrace) -> None:
-        self._check_gate()
-        if len(self._admitted) >= self._max_admitted:
-            raise Unavailable("the queue is full; try again shortly")
+        self._check_room()
         request = Request.read(inputs, self._host.repository.manifest, parameters)
         if request.clip_bytes and sum(each.clip_bytes for each in self._admitted.copy()) > self._buffer_bytes:
             raise Unavailable("too many large clips are waiting; try again shortly")
@@ -96,7 +99,13 @@ class TtsModel:
         context.note_lead(parameters.lead_ms / 1000)
         with self._lock:
             self._admitted[context] = self._workers.submit(self._run, context, request)
-            self._host.record(metrics.PENDING, len(self._admitted))
+            self._note_pending()
+
+    def _note_pending(self) -> None:
+        if self._is_full != (len(self._admitted) >= self._max_admitted):
+            self._is_full = not self._is_full
+            self._gate.note_queue("tts_stream" if self.sends_chunks else "tts", self._is_full)
+        self._host.record(metrics.PENDING, len(self._admitted))
 
     def _run(self, context: RequestContext, request: Request) -> None:
         status = "OK"
@@ -143,7 +152,7 @@ class TtsModel:
         self._host.record(metrics.REQUESTS, 1, status=status)
         with self._lock:
             del self._admitted[context]
-            self._host.record(metrics.PENDING, len(self._admitted))
+            self._note_pending()
 
     def _watch(self) -> None:
         while not self._closed.wait(WATCH_SECONDS):

@@ -22,10 +22,10 @@ class Alignment:
     transcript: Transcript
     outputs: Tensors
 
-    def words(self, text: str, segment_start: float) -> list[dict[str, Any]]:
-        """Returns the entries of `details.words`. `text` is the request's."""
+    def words(self, segment_start: float) -> list[dict[str, Any]]:
+        """Returns the entries of `details.words`."""
         times = (segment_start + self.outputs["times"].astype(float)).tolist()
-        words = self.transcript.timed_words(text, times, self.outputs["confidence"].tolist())
+        words = self.transcript.timed_words(times, self.outputs["confidence"].tolist())
         return list(map(asdict, words))
 
     def verdict(self, audio: np.ndarray) -> Verdict:

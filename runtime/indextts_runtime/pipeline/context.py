@@ -25,7 +25,7 @@ STAGES = {
     "bigvgan": "vocoder",
     "aligner": "aligner",
 }
-QUEUED_MODELS = ("s2mel", "bigvgan", "aligner")
+QUEUED_MODELS = ("text_frontend", "s2mel", "bigvgan", "aligner")
 
 
 class RequestContext:

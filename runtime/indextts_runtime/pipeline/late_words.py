@@ -13,12 +13,12 @@ from .response import Chunk
 
 
 def with_late_words(
-    chunks: Iterator[Chunk], text: str, align: Callable[[int, np.ndarray], Alignment]
+    chunks: Iterator[Chunk], align: Callable[[int, np.ndarray], Alignment]
 ) -> Iterator[Chunk]:
     """Gives a segment's words to the chunk after its last. The last segment's get a chunk with no audio."""
 
     def time_words(segment: dict[str, Any], speech: list[np.ndarray]) -> list[dict[str, Any]]:
-        return align(segment["index"], np.concatenate(speech)).words(text, segment["start"])
+        return align(segment["index"], np.concatenate(speech)).words(segment["start"])
 
     listener = ThreadPoolExecutor(1, thread_name_prefix="words")
     pending: Future[list[dict[str, Any]]] | None = None

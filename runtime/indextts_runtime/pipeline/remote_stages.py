@@ -30,6 +30,7 @@ class TokenizedText:
     talker_inputs: Tensors
     typed: list[str]
     spoken: list[str]
+    shown: list[str]
     pauses_ms: list[int]  # There is one before each segment and one after the last.
     warnings: list[str]
     language: str
@@ -50,6 +51,7 @@ def prepare_text(context: RequestContext, request: Request) -> TokenizedText:
         talker_inputs={name: outputs[name] for name in ("text_ids", "text_lengths", "language")},
         typed=read_strings(outputs, "typed"),
         spoken=read_strings(outputs, "spoken"),
+        shown=read_strings(outputs, "shown"),
         pauses_ms=outputs["pauses"].tolist(),
         warnings=read_strings(outputs, "warnings"),
         language=read_string(outputs, "lang_code"),

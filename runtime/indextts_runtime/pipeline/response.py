@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from indextts_protocol.silent import without_silent
+
 from ..audio.features import SAMPLE_RATE
 from ..errors import InvalidInput
 from ..inputs.request import MAX_HOURS, Request
@@ -86,6 +88,7 @@ class ResponseBuilder:
         description = {
             "text": self._text.typed[segment.index],
             "spoken": self._text.spoken[segment.index],
+            "shown": self._text.shown[segment.index],
             "start": self._assembler.segment_start,
         }
         passage = self._assembler.add(piece.audio, piece.ends_segment)
@@ -134,14 +137,15 @@ class ResponseBuilder:
 
 def silent_chunk(request: Request) -> Chunk:
     """Returns the whole answer to a text with nothing to speak: its breaks, or else a short silence."""
-    breaks = [pause for _, pause in split_at_breaks(TracedText.typed(request.text)) if pause != NO_BREAK]
+    text = TracedText.typed(without_silent(request.text))
+    breaks = [pause for _, pause in split_at_breaks(text) if pause != NO_BREAK]
     samples = samples_in(sum(breaks) or SHORT_SILENCE_MS)
     return Chunk(
         passage=Passage(0, np.zeros(0, np.float32), samples),
         codes=int32(),
         warnings=[] if breaks else ["the text has nothing to speak, so the answer is a short silence"],
         ended_segments=[],
-        current_segment={"index": 0, "text": request.text, "spoken": "", "start": 0.0},
+        current_segment={"index": 0, "text": request.text, "spoken": "", "shown": "", "start": 0.0},
         details={"seed": request.sampling.seed},
         expected_samples=samples,
         is_last=True,

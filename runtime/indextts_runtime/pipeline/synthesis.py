@@ -72,7 +72,7 @@ class Synthesizer:
         pace, in_reply = request.flow.duration_factor, request.parameters.in_reply
         chunker = Chunker(self._manifest.s2mel, pace, request.first_chunk_ms, in_reply)
         chunks = renderer.chunks(segments, response, chunker if cuts_segments else None)
-        return with_late_words(chunks, request.text, renderer.align) if request.word_timestamps else chunks
+        return with_late_words(chunks, renderer.align) if request.word_timestamps else chunks
 
     def _fit_to_target(
         self, segments: deque[RemoteSegment], seconds: float, seed: int, response: ResponseBuilder
@@ -115,7 +115,7 @@ class SegmentRenderer:
         while segments:
             take = self.best_take(segments.popleft())
             chunk = response.add(take.segment, take.piece)
-            words = take.alignment.words(self._request.text, chunk.current_segment["start"])
+            words = take.alignment.words(chunk.current_segment["start"])
             yield replace(chunk, words=words) if self._request.word_timestamps else chunk
 
     def best_take(self, first: RemoteSegment) -> Take:

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from .. import gate, tracing
 from ..settings import INNER_KEY, Settings
-from .http_guard import guarding
 from .installation import install_into
 from .leftovers import scratch_folder
 from .ports import Ports
 from .published_limits import mirror_with_limits
+from .relay import relaying
 
 STOP_SECONDS = 5
 # Triton logs these as errors when it has no GPU, when its socket is not TCP, or when it is told to stop.
@@ -40,7 +40,8 @@ def triton_process(
     with scratch_folder(prefix) as scratch, ExitStack() as held:
         installation = install_into(scratch, settings.triton_home)
         http_socket = held.enter_context(_short_path(scratch)) + "/http"
-        held.enter_context(guarding(held.enter_context(ports.listen("http")), http_socket, allowed_hosts))
+        admission, listener = gate.AdmissionGate(str(scratch)), held.enter_context(ports.listen("http"))
+        held.enter_context(relaying(listener, http_socket, admission, allowed_hosts))
         # The backend starts its processes through a shell, without quoting, so it gets a harmless path.
         models = scratch / "models"
         mirror_with_limits(root, models)
@@ -52,7 +53,7 @@ def triton_process(
             # Each running request has one inner call open, and the watchdog another. Triton allows only 32.
             f"--backend-config=python,thread-pool-size={settings.max_requests + 8}",
             *_listening(ports, http_socket),
-            *_forwarding_trace_headers(),
+            *_forwarding_headers(),
             "--disable-auto-complete-config",
             # No tensor crosses between models on the GPU, so Triton needs no pools of its own.
             "--pinned-memory-pool-byte-size=0",
@@ -85,16 +86,16 @@ def triton_process(
             start_new_session=True,  # Ctrl-C reaches only us, and we can signal all of its processes at once.
             preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0),
         )
-        relay = threading.Thread(target=_relay, args=(process.stdout,), daemon=True)
+        log = threading.Thread(target=_copy_log, args=(process.stdout,), daemon=True)
         try:
-            relay.start()
-            yield process, gate.AdmissionGate(str(scratch))
+            log.start()
+            yield process, admission
         finally:
             _stop(process)
-            relay.join(STOP_SECONDS)
+            log.join(STOP_SECONDS)
 
 
-def _relay(log: Iterable[bytes]) -> None:
+def _copy_log(log: Iterable[bytes]) -> None:
     """Copies Triton's log to standard error."""
     for line in log:
         if not HARMLESS.search(line):
@@ -128,11 +129,13 @@ def _listening(ports: Ports, http_socket: str) -> list[str]:
     ]
 
 
-def _forwarding_trace_headers() -> list[str]:
+def _forwarding_headers() -> list[str]:
     """Triton then hands these headers to a model as the request's parameters."""
-    pattern = f"^({'|'.join(tracing.HEADERS)})$"
-    protocols = ("http", "grpc") if tracing.has_collector() else ()
-    return [f"--{protocol}-header-forward-pattern={pattern}" for protocol in protocols]
+    traced = list(tracing.HEADERS) if tracing.has_collector() else []
+    headers = {"http": [gate.CALLER, *traced], "grpc": traced}
+    return [
+        f"--{way}-header-forward-pattern=^({'|'.join(names)})$" for way, names in headers.items() if names
+    ]
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

@@ -76,6 +76,6 @@ class StallWatch:
 
 def _cpu_seconds(process: psutil.Process) -> float:
     with suppress(psutil.Error):
-        times = process.cpu_times()
-        return float(times.user + times.system)
+        times = [each.cpu_times() for each in (process, *process.children())]  # A model may have workers.
+        return float(sum(each.user + each.system for each in times))
     return 0

@@ -14,7 +14,9 @@ from ..audio.decode import decode
 from ..engines.selection import what_to_try
 from ..errors import EngineError, InvalidInput, SetupError
 from ..gate import AdmissionGate, ClosedReason
+from ..inputs.clips import MAX_CLIP_BYTES
 from ..manifest.discovery import has_indextts, load_manifests
+from ..pipeline.conditioning import SAMPLE_VOICE
 from ..preflight.launch import preflight
 from ..settings import MEBIBYTE, SHARED_MEMORY, Settings
 from ..text.normalize.glossary import read_glossary
@@ -43,7 +45,7 @@ def serve(
     `on_ready` is called after each start. If a start fails, a restart too, this raises `SetupError`.
     Pages from `allowed_hosts` may change the server through its HTTP port.
     """
-    _check_files(settings)
+    _check_files(root, settings)
     _warn_of_little_shared_memory()
     heed_signals()
     with suppress(Stop), health_server(ports, gateway_is_up) as health:
@@ -95,7 +97,7 @@ def _run_until_a_fault(
         health.state = State.READY
         on_ready()
         while not (fault := watch.fault()):
-            health.state = State.OVERLOADED if gate.closed_reason() else State.READY
+            health.state = State.OVERLOADED if gate.closed_reason() or gate.has_full_queue() else State.READY
             time.sleep(POLL_SECONDS)
         return fault
     except Stop as stop:
@@ -124,17 +126,30 @@ def _preflight(root: Path, settings: Settings) -> Settings:
         raise SetupError(f"{error}\n{advice} `make gpu-check` writes a report to attach to a bug.") from None
 
 
-def _check_files(settings: Settings) -> None:
+def _check_files(root: Path, settings: Settings) -> None:
     """Refuses a bad file in the settings now, before the models take their time to load."""
     if settings.glossary:
         read_glossary(Path(settings.glossary))
-    if path := settings.default_voice:
-        try:
-            decode(Path(path).read_bytes(), f"--default-voice {path}")
-        except InvalidInput as error:
-            raise SetupError(str(error)) from None
+    if settings.default_voice:
+        _check_voice(Path(settings.default_voice), f"--default-voice {settings.default_voice}")
+    elif (own_voice := root / SAMPLE_VOICE).is_file():
+        _check_voice(own_voice, str(own_voice))
     if settings.voices_dir and Path(settings.voices_dir).is_file():
         raise SetupError(f"--voices-dir {settings.voices_dir} must be a folder")
+
+
+def _check_voice(path: Path, name: str) -> None:
+    content = path.read_bytes()
+    # A WAV file states its length, unless it was written to a pipe, and then states a huge one.
+    stated = int.from_bytes(content[4:8], "little") if content.startswith(b"RIFF") else 0
+    if len(content) < stated <= MAX_CLIP_BYTES:
+        raise SetupError(
+            f"{name} is cut short: it has {len(content):,} of its {stated + 8:,} bytes; copy it again"
+        )
+    try:
+        decode(content, name)
+    except InvalidInput as error:
+        raise SetupError(str(error)) from None
 
 
 def _warn_of_little_shared_memory() -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from ..gate import AdmissionGate, ClosedReason
+from ..preflight.first_start import how_it_ended
 from ..settings import MEBIBYTE, Settings
 from .canary import Canary
 from .local_client import is_busy
@@ -41,7 +42,7 @@ class Watch:
 
     def death(self) -> str | None:
         if self._process.poll() is not None:
-            return f"tritonserver ended with status {self._process.returncode}"
+            return f"tritonserver ended with {how_it_ended(self._process.returncode)}"
         for child, model in self._models.items():
             if not _is_alive(child):
                 return f"the process of model '{model}' has ended"
@@ -58,7 +59,10 @@ class Watch:
         if not is_full or is_busy(self._ports):
             self._last_healthy = time.monotonic()
         if time.monotonic() - self._last_healthy > BACKLOG_SECONDS:
-            return "a caller who has stopped reading fills --answer-buffer-mb"
+            return (
+                f"tritonserver has held more than --answer-buffer-mb for {BACKLOG_SECONDS} s with no request "
+                "running: a caller has stopped reading an answer, or stopped in the middle of sending"
+            )
         return None
 
     def _memory(self) -> int:

@@ -4,13 +4,15 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 
 from indextts_protocol.errors import Reason
 from indextts_protocol.markup import ANNOTATION, has_words
+from indextts_protocol.silent import silent_elements
 from indextts_protocol.speech import Transcript
 from indextts_protocol.table import TABLE
 
@@ -18,15 +20,20 @@ from ..errors import InvalidInput
 from ..repository.parts import Repository
 from .characters import clean_characters
 from .languages import EMBEDDED_LANGUAGES, guess_language
+from .lexicon import LANGUAGES
 from .markup.breaks import NO_BREAK
+from .markup.document import parse_document
+from .markup.shown import without_readings
+from .nemo import LANGUAGES as NEMO_LANGUAGES
 from .nemo import NemoGrammars
 from .normalize.glossary import EXPORTED_GLOSSARY, Glossary, merge_glossaries, parse_glossary, read_glossary
-from .normalize.sections import Reading, Section
+from .normalize.sections import Neighbours, Reading, Section
 from .normalize.terms import Terms
 from .readings import without_marks
 from .segment.duration import MAX_SEGMENT_SECONDS, expected_seconds
+from .segment.pieces import piece_starts, standing_alone
 from .segment.segments import SOUND, cut_segments
-from .segment.sentences import UNITS, SentenceEnds, find_ends
+from .segment.sentences import UNITS, Spoken, find_ends, looks_finished
 from .segment.words import transcribe
 from .tokenize.byte_pairs import BytePairs
 from .tokenize.punctuation import fold_string
@@ -41,19 +48,8 @@ LEAST_LOWERED_LIMIT = 16  # One very long reading must not cut the rest of its t
 TOKENIZERS: dict[str, Callable[[Path], Tokenizer]] = {"sentencepiece": SentencePieces, "tiktoken": BytePairs}
 
 SURROGATE = re.compile("[\ud800-\udfff]")
-# Markup that opens a line or a word belongs to the segment that follows it.
-OPENING_MARKUP = re.compile(
-    r"""
-    (?: (?<=\n) [-+>#| ]*   # the marks of a list, quote, heading or table at the start of a line
-      | (?<=\s)             # or the start of a word,
-    )
-    [*_`\[]* \Z             # and then any emphasis, code or link that opens here
-    """,
-    re.VERBOSE,
-)
-MAX_MARKUP_LENGTH = 12
 # So many requests' glossaries are kept ready, since a book sends the same one each time.
-KEPT_GLOSSARIES = 16
+KEPT_GLOSSARIES = 8
 UNFINISHED_TAG = re.compile(r"<break[^<>]*\Z", re.IGNORECASE)
 
 
@@ -63,6 +59,7 @@ class TextSegment:
 
     text: str  # This is as it was typed. A request's segments join up to its whole text.
     spoken: str  # This is what the model is given to say.
+    shown: TracedText  # This is its visible prose, in the typed spelling.
     ids: list[int]  # They include the start and stop ids, ready for the talker.
     normalized: TracedText | None  # This is None if the text is taken as typed.
 
@@ -83,11 +80,20 @@ class PreparedText:
         typed = "".join(segment.text for segment in self.segments)
         edges = accumulate((len(segment.text) for segment in self.segments), initial=0)
         transcripts = []
-        for segment, (start, end) in zip(self.segments, pairwise(edges), strict=True):
+        for segment, start in zip(self.segments, edges, strict=False):
             as_typed = TracedText.typed(segment.text).moved(start)
             spoken = segment.normalized or as_typed.replace(ANNOTATION, r"\1")
-            transcripts.append(transcribe(spoken, typed, range(start, end)))
+            transcripts.append(transcribe(spoken, segment.shown, typed, start))
         return transcripts
+
+
+@dataclass(frozen=True)
+class SentenceEnds:
+    """Holds places in the typed text. `is_finished` says that what follows the last looks whole too."""
+
+    ends: list[int]
+    shown: list[str]  # This is the visible prose before each end, and after the last.
+    is_finished: bool
 
 
 class TextPreparer:
@@ -122,51 +128,74 @@ class TextPreparer:
         seconds = MAX_SEGMENT_SECONDS if limit is None else math.inf
         # One token is kept spare: the official segments may pass the limit by a closing quote.
         limit = min(DEFAULT_LIMIT if limit is None else limit, self._max_tokens - 1)
-        whole, own = before + text + after, range(len(before), len(before) + len(text))
-        reading = self._reading(whole, glossary, warnings) if normalize else None
+        reading = self._reading(text, Neighbours(before, after), glossary, warnings) if normalize else None
         if glossary and not normalize:
             warnings.append("glossary is not used when text_normalization is false")
-        guess = reading.guess if reading else guess_language(clean_characters(TracedText.typed(whole)).text)
+        whole = TracedText.typed(before + text + after)
+        guess = reading.guess if reading else guess_language(clean_characters(whole).text)
         language, language_row = self._tokenizer.choose_language(language.lower(), guess, warnings)
         if reading:
-            spans, pauses = self._cut(reading.sections(language, own), language, limit, seconds, warnings)
+            spans, pauses = self._cut(reading.sections(language), language, limit, seconds, warnings)
+            starts = piece_starts(text, [span.origin for span in spans[1:]])
+            shown = reading.document.shown.trimmed()
         else:
             spans = self._split_as_typed(text, language, limit, seconds, warnings)
             pauses = [NO_BREAK] * (len(spans) + 1)
+            starts = [0, *(span.origin for span in spans[1:])]
+            shown = without_readings(TracedText.typed(text))
         if not spans:
             raise _nothing_to_speak()
 
-        typed_parts = _divide_typed_text(text, [span.origin for span in spans], has_markup=normalize)
-        segments = [self._segment(span, part) for span, part in zip(spans, typed_parts, strict=True)]
-        distinct_warnings = list(dict.fromkeys(warnings))
-        return PreparedText(segments, language_row, distinct_warnings, pauses, language)
+        segments = [
+            self._segment(span, text[start:end], shown.between(start, end))
+            for span, (start, end) in zip(spans, pairwise([*starts, len(text)]), strict=True)
+        ]
+        return PreparedText(segments, language_row, list(dict.fromkeys(warnings)), pauses, language)
 
     def sentence_ends(
         self, text: str, language: str, glossary: str, before: str, unit: str, is_whole: bool
     ) -> SentenceEnds:
-        """Says where `text`, which follows `before`, can be divided into sentences or clauses."""
-        if unit not in UNITS:
-            raise InvalidInput("split", f"must be {' or '.join(UNITS)}")
-        # A tag that is only begun is no mistake yet.
-        text = text if is_whole else UNFINISHED_TAG.sub("", text)
+        """Says where `text`, which follows `before`, can be divided into sentences or clauses, or `none`."""
+        if unit not in (*UNITS, "none"):
+            raise InvalidInput("split", f"must be {', '.join(UNITS)} or none")
+        if not is_whole:  # A tag that is only begun is no mistake yet, and an open element may prove silent.
+            text = text[
+                : min((each.start for each in silent_elements(text) if each.is_open), default=len(text))
+            ]
+            text = UNFINISHED_TAG.sub("", text)
+
+        def spoken_by(reading: Reading) -> TracedText:
+            chosen, _ = self._tokenizer.choose_language(language.lower(), reading.guess, [])
+            # The space keeps the words on either side of a break apart.
+            return TracedText.join(
+                TracedText(f"{each.spoken.text} ", [*each.spoken.origins, each.typed.stop])
+                for each in reading.sections(chosen)
+            )
 
         def read(typed: str) -> TracedText:
-            reading = self._reading(typed, glossary, [])
-            chosen, _ = self._tokenizer.choose_language(language.lower(), reading.guess, [])
-            sections = reading.sections(chosen, range(len(before), len(typed)))
-            # The space keeps the words on either side of a break apart.
-            spoken = TracedText.join(
-                TracedText(f"{each.spoken.text} ", [*each.spoken.origins, each.typed.stop])
-                for each in sections
-            )
-            return spoken.moved(len(before))
+            return spoken_by(self._reading(typed, Neighbours(before), glossary, []))
 
-        found = find_ends(before + text, read, unit, is_whole, guesses_language=language.lower() == "auto")
-        parts = _divide_typed_text(text, [0, *(end - len(before) for end in found.ends)], has_markup=True)
-        return SentenceEnds(list(accumulate(map(len, parts[:-1]))), found.is_finished)
+        reading, starts = self._reading(text, Neighbours(before), glossary, []), [0]
+        if unit in UNITS:
+            whole = Spoken(reading.document, spoken_by(reading), reading.visible)
+            starts = piece_starts(text, find_ends(whole, read, unit, is_whole, language.lower() == "auto"))
+            parse = partial(parse_document, marks_readings=self._tokenizer.marks_readings, warnings=[])
+            starts = standing_alone(reading.document, starts, parse)
+        shown = [reading.document.shown.between(*piece).text for piece in pairwise([*starts, len(text)])]
+        shown[-1] = shown[-1].rstrip()
+        return SentenceEnds(starts[1:], shown, is_whole or looks_finished(text, read))
 
-    def _reading(self, typed: str, glossary: str, warnings: list[str]) -> Reading:
-        return Reading(typed, self._terms(glossary), self._nemo, self._tokenizer.marks_readings, warnings)
+    def warm_up(self) -> None:
+        """Loads what each language needs, but compiles none of NeMo's grammars."""
+        self._nemo.load_compiled()
+        for language in LANGUAGES:
+            clock = " 10:30" if language not in NEMO_LANGUAGES else ""
+            with suppress(InvalidInput):  # IndexTTS-2 has only two of the languages.
+                self.prepare(f"# $x$ *好* 1,234 km{clock}", language, None, True, "a: b").transcripts()
+
+    def _reading(self, typed: str, neighbours: Neighbours, glossary: str, warnings: list[str]) -> Reading:
+        marks_readings = self._tokenizer.marks_readings
+        return Reading(typed, neighbours, self._terms(glossary), self._nemo, marks_readings, warnings)
 
     def _split_as_typed(
         self, text: str, language: str, limit: int, seconds: float, warnings: list[str]
@@ -224,12 +253,12 @@ class TextPreparer:
             origin = text.origins[following] if following < len(text.origins) else typed.stop
         return spans
 
-    def _segment(self, span: TokenSpan, typed: str) -> TextSegment:
+    def _segment(self, span: TokenSpan, typed: str, shown: TracedText) -> TextSegment:
         # The official talker drops these two ids from inside the text, where in 2.5 they are `!` and `"`.
         ids = [id_ for id_ in span.ids if id_ not in (START_ID, STOP_ID)]
         if len(ids) > self._max_tokens:
             raise InvalidInput("text", f"has a <word|reading> of more than {self._max_tokens} tokens")
-        return TextSegment(typed, span.spoken, [START_ID, *ids, STOP_ID], span.normalized)
+        return TextSegment(typed, span.spoken, shown, [START_ID, *ids, STOP_ID], span.normalized)
 
 
 class TextFrontend(TextPreparer):
@@ -250,11 +279,11 @@ class TextFrontend(TextPreparer):
 def spoken_form(text: str, language: str, glossary: Glossary, warnings: list[str]) -> str:
     """Returns what IndexTTS-2.5 would be given to say. It needs no vocabulary, and so makes no segments."""
     _check_text(text)
-    reading = Reading(text, Terms(glossary), NemoGrammars(), True, warnings)
+    reading = Reading(text, Neighbours(), Terms(glossary), NemoGrammars(), True, warnings)
     language = reading.guess if language.lower() == "auto" else language.lower()
     if language not in (*EMBEDDED_LANGUAGES, "zhen"):
         raise InvalidInput("lang", f"must be auto or a language's code, such as en or zh, not {language!r}")
-    parts = [section.spoken.text for section in reading.sections(language, range(len(text)))]
+    parts = [section.spoken.text for section in reading.sections(language)]
     if not any(map(has_words, parts)):
         raise _nothing_to_speak()
     return without_marks(fold_string(" ".join(parts)))
@@ -273,13 +302,3 @@ def _nothing_to_speak() -> InvalidInput:
     return InvalidInput(
         "text", "has nothing to speak; it must hold a letter or a digit", Reason.NOTHING_TO_SPEAK
     )
-
-
-def _divide_typed_text(text: str, origins: list[int], has_markup: bool) -> list[str]:
-    """Returns the part of the typed text that each segment came from. The parts join up to the whole text."""
-    starts = [0]
-    for origin in origins[1:]:
-        earliest = max(starts[-1] + 1, origin - MAX_MARKUP_LENGTH)
-        markup = OPENING_MARKUP.search(text, earliest, origin)
-        starts.append(markup.start() if markup and has_markup else origin)
-    return [text[start:end] for start, end in pairwise([*starts, len(text)])]

@@ -16,6 +16,8 @@ TOKEN_LANGUAGES = (  # noqa: SIM905
 EMBEDDED_LANGUAGES = [*TOKEN_LANGUAGES, "yue", "minnan", "wuyu", "dialect", "zh/en", "en/zh", "common"]
 
 HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0003ffff]")
+# Kana and Han characters are written without spaces between words.
+UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]")
 # They are tried in this order, because Japanese has Han characters too.
 WRITING_SYSTEMS = {
     "ja": re.compile("[\u3041-\u3096\u30a1-\u30fa]"),

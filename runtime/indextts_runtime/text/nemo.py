@@ -7,11 +7,13 @@ To do that ahead of time: python -m indextts_runtime.text.nemo
 import logging
 import os
 import shutil
+import signal
 import stat
 import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
@@ -41,11 +43,22 @@ class NemoGrammars:
             compiled = self._folder / language
             if not compiled.is_dir():
                 raise NotReady(self._compile_in_background(language))
+            # Loading takes seconds, and if a worker's time limit cut it short it would never end.
+            unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPROF])
             try:
                 self._loaded[language] = _open(language, compiled)
             except Exception as error:  # A damaged file fails in many ways, and the request can do without.
                 raise NotReady("NeMo's grammar cannot be loaded; delete its cache on the server") from error
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
         return self._loaded[language]
+
+    def load_compiled(self) -> None:
+        """Loads the grammars that are in the cache already."""
+        for language in LANGUAGES:
+            with suppress(NotReady):
+                if (cache_folder() / language).is_dir():
+                    self.get(language)
 
     def _compile_in_background(self, language: str) -> str:
         """Starts the compiler, unless it was started before. Returns the message for `NotReady`."""

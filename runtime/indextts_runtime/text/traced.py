@@ -1,9 +1,10 @@
 """Tracks, through every rewrite of a text, which typed character each of its characters came from."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import accumulate
 
 Rewrite = str | Callable[[re.Match[str]], str]  # It is a template or a function, as for `re.sub`.
 Rule = tuple[re.Pattern[str], Rewrite]
@@ -32,6 +33,18 @@ class TracedText:
 
     def __getitem__(self, span: slice) -> "TracedText":
         return TracedText(self.text[span], self.origins[span])
+
+    def between(self, start: int, end: int, most: int | None = None) -> "TracedText":
+        """Returns the characters that come from these typed places, or the first `most` of them."""
+        first, last = bisect_left(self.origins, start), bisect_left(self.origins, end)
+        return self[first : last if most is None else min(last, first + most)]
+
+    def trimmed(self) -> "TracedText":
+        return self[: len(self.text.rstrip())]
+
+    def in_order(self) -> "TracedText":
+        """Raises each origin that is lower than the one before it."""
+        return TracedText(self.text, list(accumulate(self.origins, max)))
 
     def moved(self, distance: int) -> "TracedText":
         return TracedText(self.text, [origin + distance for origin in self.origins])

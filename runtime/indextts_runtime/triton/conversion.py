@@ -2,7 +2,6 @@
 
 import logging
 import os
-import traceback
 from typing import Any
 
 import triton_python_backend_utils as backend
@@ -10,7 +9,15 @@ import triton_python_backend_utils as backend
 from indextts_protocol.errors import TRITON_GAVE_UP, TRITON_LACKS_MODEL, TRITON_STOPPING, Failure
 
 from ..engines.cuda_faults import fatal_cuda_error
-from ..errors import Cancelled, InvalidInput, RequestError, TimedOut, Unavailable, first_line
+from ..errors import (
+    Cancelled,
+    InvalidInput,
+    RequestError,
+    TimedOut,
+    Unavailable,
+    first_line,
+    log_without_message,
+)
 from ..gate import AdmissionGate, ClosedReason
 from ..tensors import Tensors
 
@@ -46,8 +53,10 @@ def error_response(error: Exception, private: bool) -> Any:
     With `private`, the message may quote the caller's text or audio, so it is kept out of the log.
     """
     if not isinstance(error, RequestError):
-        where = "".join(traceback.format_tb(error.__traceback__))
-        logging.error("a request failed:\n%s%s", where, type(error).__name__ if private else repr(error))
+        if private:
+            log_without_message("a request failed", error)
+        else:
+            logging.error("a request failed", exc_info=error)
         _exit_if_cuda_is_lost()
         AdmissionGate().report_failure()
         error = RequestError("the server failed; its log has the cause")

@@ -161,7 +161,10 @@ class TritonReply:
 
     def is_cancelled(self) -> bool:
         with self._lock:
-            return self._sender is not None and bool(self._sender.is_cancelled())
+            return self._sender is not None and (bool(self._sender.is_cancelled()) or self._has_left())
+
+    def _has_left(self) -> bool:
+        return gate.AdmissionGate().has_left(self.parameters.get(gate.CALLER))
 
     def _send(self, answer: Tensors | Exception, flags: int) -> None:
         with self._lock:

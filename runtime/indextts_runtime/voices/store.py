@@ -13,7 +13,7 @@ import time
 import unicodedata
 import uuid
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -119,10 +119,18 @@ class VoiceStore:
         except UnreadableVoice as error:
             raise InvalidInput(input_name, f"{name!r} cannot be used: {error}") from error
 
-    def entries(self, only: str = "") -> tuple[list[dict[str, Any]], list[str]]:
-        """Returns the voices by name, or `only` that one, and a warning for each file that cannot be read."""
+    def entries(
+        self, only: str = "", checkpoint: Callable[[], None] = lambda: None
+    ) -> tuple[list[dict[str, Any]], list[str]]:
+        """Returns the voices by name, or `only` that one, and a warning for each file that cannot be read.
+
+        `checkpoint` is called now and then, and may raise to give up a long list.
+        """
         entries, warnings = [], []
-        for path in [self._path(only, "voice")] if only else sorted(self._folder.glob(f"*{SUFFIX}")):
+        paths = [self._path(only, "voice")] if only else sorted(self._folder.glob(f"*{SUFFIX}"))
+        for number, path in enumerate(paths, 1):
+            if number % 100 == 0:
+                checkpoint()
             try:
                 with _open_voice(path) as (_, header):
                     entries.append(_checked_entry(header))

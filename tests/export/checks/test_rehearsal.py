@@ -62,7 +62,7 @@ def test_an_engine_that_is_slightly_wrong_fails_end_to_end(stage):
         network = stage.networks[name]
         return (lambda *inputs: 1.003 * network(*inputs)) if name == "bigvgan" else network
 
-    with pytest.raises(ExportError, match=r"spectrum by 3\.0e-03, and may by 1\.0e-03\. Export again with"):
+    with pytest.raises(ExportError, match=r"spectrum by 3\.0e-03, and may by 1\.0e-03"):
         fitted.check_engine(NetworkDevice(wrong))
 
 

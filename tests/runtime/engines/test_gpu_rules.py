@@ -55,7 +55,8 @@ def answer(model_class, repository, inputs):
     """From the model's own worker thread."""
     outcomes = queue.Queue()
     model = model_class(SimpleNamespace(repository=repository, record=lambda *_: None))
-    model.accept(inputs, SimpleNamespace(job="", finish=outcomes.put, fail=outcomes.put))
+    outside = {"job": "", "trace_headers": {}, "parameters": {}, "is_cancelled": lambda: False}
+    model.accept(inputs, SimpleNamespace(**outside, finish=outcomes.put, fail=outcomes.put))
     outcome = outcomes.get(timeout=60)
     model.close()
     if isinstance(outcome, Exception):

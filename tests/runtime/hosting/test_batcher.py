@@ -1,6 +1,7 @@
 """The batcher serves the most urgent work first, and keeps one task's failure from the others."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 from indextts_runtime.errors import Cancelled
 from indextts_runtime.hosting.batch_selection import select_batch
@@ -58,3 +59,16 @@ def test_one_bad_task_does_not_fail_its_batch():
         stage.submit(name, steps, due)
     stage.turns(2)
     assert stage.log == ["a", "b", "ab"] and stage.ends == {"a": str, "x": ValueError, "b": str}
+
+
+def test_outside_calls_get_every_second_step_and_end_when_their_caller_leaves():
+    steps, ends, has_left = [], [], []
+    batcher = Batcher(SimpleNamespace(choose=list, step=steps.append), lambda size: None)
+    outside, own = Countdown("outside", 9), Countdown("own", 9)
+    batcher.submit(Task("", 0, outside, ends.append, lambda: bool(has_left)))
+    batcher.submit(Task("job", 60, own, ends.append))
+    for _ in range(4):
+        batcher.turn()
+    has_left.append(True)
+    batcher.turn()
+    assert steps == [[outside], [own], [outside], [own], [own]] and list(map(type, ends)) == [Cancelled]

@@ -11,6 +11,8 @@ from indextts_runtime.inputs.params import FlowParams
 from indextts_runtime.models import s2mel
 from indextts_runtime.pipeline.context import RequestContext
 from indextts_runtime.pipeline.remote_stages import RemoteSegment
+from indextts_runtime.repository.parts import Repository
+from indextts_runtime.settings import Settings
 from indextts_runtime.tracing import RequestTrace
 
 
@@ -29,9 +31,8 @@ class InProcess:
 
 
 @pytest.fixture
-def host(repository, monkeypatch):
-    monkeypatch.setattr(s2mel, "KEPT_VOICES", 2)
-    host = InProcess(repository("tiny-2.0"))
+def host(exported):
+    host = InProcess(Repository.open(exported("tiny-2.0"), Settings(threads=1, max_requests=1)))
     yield host
     host.model.close()
 
@@ -72,3 +73,14 @@ def test_another_refusal_still_reaches_the_request(host):
     request()
     with pytest.raises(InvalidInput, match="frames must be"):
         request(frames=10_000)
+
+
+def test_every_request_that_may_run_keeps_its_voice_until_it_falls_silent(repository, monkeypatch):
+    host = InProcess(repository("tiny-2.0"))
+    requests = [start_request(host, seed) for seed in range(100)]
+    for request in requests * 2:
+        request()
+    assert host.had_voice == [True] * 100 + [False] * 100
+    monkeypatch.setattr(s2mel, "FORGET_SECONDS", 0)
+    requests[0](), host.model.close()
+    assert not host.model._voices

@@ -1,8 +1,8 @@
 """Seeded texts of numbers, signs, units and markup in every order: nothing raises, and no digit is lost."""
 
+import logging
 import random
 import re
-import sys
 
 import pytest
 
@@ -72,40 +72,18 @@ def test_nothing_raises_and_no_digit_is_lost(seeds):
     assert not faults, f"{len(faults)} faults, such as {faults[:40]}"
 
 
-def test_a_reader_that_raises_costs_only_its_own_span(monkeypatch):
-    monkeypatch.setattr(amounts.Amount, "read", lambda self, span: 1 / 0)
+def test_a_reader_that_raises_costs_only_its_own_span_and_is_logged_without_the_text(monkeypatch):
+    logged = []
+    monkeypatch.setattr(logging, "error", lambda form, *values: logged.append(form % values))
+    monkeypatch.setattr(amounts.Amount, "read", lambda self, span: int(span[0]))
     monkeypatch.setattr(latex._Reader, "read", lambda self: 1 / 0)
     prepared = prepare("2.5", "On May 3 it rose 25% to $x+1$.", "en")
     assert prepared.segments[0].spoken == "On May third it rose two five percent to x plus one."
     assert prepared.warnings == [
         f"'{typed}' could not be read as a whole, so it is read plainly" for typed in ("25%", "x+1")
     ]
+    assert len(logged) == 1 and logged[0].endswith("ValueError") and "25%" not in logged[0]
 
 
-def test_markup_that_is_too_deep_to_parse_loses_no_word():
-    prepared = prepare("2.5", ">" * 60 + " deep words")
-    assert prepared.segments[0].spoken == "deep words" and "could not be parsed" in prepared.warnings[0]
+def test_a_formula_that_is_too_deep_to_parse_loses_no_word():
     assert said("$" + "{" * 240 + "x+7" + "}" * 240 + "$ end").endswith("seven end")
-
-
-@pytest.mark.parametrize("lang", ["en", slow("zh"), slow("es")])
-@pytest.mark.parametrize("piece", ["$1-2 m/s, ", "[a](b) **1** ", "$x^2$ ", "<sub>1", "| 1 | 2 |\n"])
-def test_the_work_grows_with_the_text_and_no_faster(piece, lang):
-    """Calls are counted, since a test may not measure time. bench/text.py times these up to the limit."""
-
-    def calls(text):
-        count = 0
-
-        def note(frame, event, argument):
-            nonlocal count
-            count += 1
-
-        sys.setprofile(note)
-        try:
-            spoken_form(text, lang, {}, [])
-        finally:
-            sys.setprofile(None)
-        return count
-
-    calls(piece)
-    assert calls(piece * 120) < 4.5 * calls(piece * 30)

@@ -53,7 +53,7 @@ def test_a_file_from_any_editor_is_read(write, encoding):
         (b"- a", "must map each term"),
         (b"a:", "must give 'a' a reading"),
         (b"a: [b]", "must give 'a' a reading"),
-        (b'a: "\\ud800"', "must give 'a' a reading"),
+        (b'a: "\\ud800"', "invalid Unicode character"),
         (b'" ": b', "not text"),
         (b"glossary:\n  SQL: server", "'SQL' under 'glossary', which is not a language"),
         (b"SQL: {english: sequel}", "'english' under 'SQL', which is not a language"),
@@ -131,6 +131,7 @@ def test_the_model_prefers_the_servers_glossary_to_the_exported_one(write, tmp_p
         settings=Settings(glossary=str(write(b"sql: squirrel"))),
     )
     model = TextFrontendModel(SimpleNamespace(repository=repository))
+    model.close()
     outputs = model._prepare({"text": strings('SQL<break time="1s"/>GUI')})
     assert read_strings(outputs, "spoken") == ["squirrel", "gooey"]
     assert outputs["pauses"].tolist() == [-1, 1000, -1]

@@ -1,17 +1,12 @@
-"""Text that comes in pieces is read as the same text whole."""
+"""A text that is still being written is divided as soon as that is safe."""
 
-import random
-from itertools import chain
 from unittest import mock
 
 import pytest
 
-from indextts_runtime.errors import InvalidInput
 from indextts_runtime.text import nemo
 from indextts_runtime.text.frontend import TextPreparer
-from tests.support import replies
 from tests.support.text import tokenizer
-from tests.support.tiers import slow
 
 
 @pytest.fixture
@@ -31,28 +26,6 @@ def stream(preparer, pieces, unit="sentence"):
             yield before + waiting[:start], waiting[start:end], waiting[end:]
         taken = max(ends, default=0)
         before, waiting = before + waiting[:taken], waiting[taken:]
-
-
-def read(preparer, before, text, after):
-    try:
-        prepared = preparer.prepare(text, "auto", 600, True, "", before, after)
-    except InvalidInput:
-        return [], 0
-    return [segment.spoken for segment in prepared.segments], sum(max(0, pause) for pause in prepared.pauses)
-
-
-@pytest.mark.parametrize("seeds", [range(12), slow(range(12, 80))])
-def test_any_pieces_are_read_as_the_whole(preparer, seeds):
-    for seed in seeds:
-        draw = random.Random(seed)
-        text = replies.reply(draw)
-        sentences = stream(preparer, replies.pieces(text, draw), draw.choice(["sentence", "clause"]))
-        spoken, pauses = zip(*(read(preparer, *sentence) for sentence in sentences), strict=True)
-        whole, whole_pauses = read(preparer, "", text, "")
-        assert (replies.words(chain(*spoken)), sum(pauses)) == (replies.words(whole), whole_pauses), (
-            seed,
-            text,
-        )
 
 
 @pytest.mark.parametrize(

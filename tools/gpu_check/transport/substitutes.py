@@ -38,13 +38,17 @@ class TextFrontend:
         else:
             sentences = [sentence.encode()[:limit] for sentence in re.split(r"(?<=[.!?]) ", text)]
             ids = [self._byte_ids(sentence) for sentence in sentences]
+        shown = SimpleNamespace(text=text)
         return SimpleNamespace(
-            segments=[SimpleNamespace(text=text, spoken=text, ids=each) for each in ids],
+            segments=[SimpleNamespace(text=text, spoken=text, shown=shown, ids=each) for each in ids],
             language_row=case.observed.get("lang_id", 0) if case else 0,
             language=language or "",
             warnings=[],
             pauses=[-1] * (len(ids) + 1),
         )
+
+    def warm_up(self) -> None:
+        """There is nothing to load."""
 
     def _byte_ids(self, sentence: bytes) -> list[int]:
         start_id, stop_id, first_id = 0, 1, 2

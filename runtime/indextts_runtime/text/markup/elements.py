@@ -5,8 +5,10 @@ from contextlib import suppress
 from html.parser import HTMLParser
 from typing import NamedTuple
 
+from indextts_protocol.silent import SILENT
+
 from ..traced import TracedText
-from .inserts import Insert, Inserts
+from .inserts import Inserts
 
 PARAGRAPH_END = "\n\n"
 CELL_END = " | "
@@ -23,7 +25,6 @@ INLINE = {
     "source", "span", "speak", "strike", "strong", "td", "th", "time", "tt", "u", "var", "video", "voice",
     "w", "wbr",
 }
-SILENT = {"desc", "head", "reasoning", "rp", "rt", "script", "style", "svg", "think", "thinking", "thought"}
 # fmt: on
 REWRITTEN = {"phoneme", "say-as", "sub", "sup"}
 BARE_ATTRIBUTES = {"async", "checked", "controls", "defer", "disabled", "download", "hidden", "open"}
@@ -55,7 +56,8 @@ class Words:
         self._inserts = inserts
         self._parts: list[TracedText] = []
         self._origin = 0
-        self._open: dict[str, tuple[Tag, int]] = {}  # Each open element has the index of its first part.
+        # Each open element has the index of its first part, and the place of its tag.
+        self._open: dict[str, tuple[Tag, int, int]] = {}
 
     def add(self, text: TracedText) -> None:
         if text.text:
@@ -81,17 +83,18 @@ class Words:
         elif tag.name in ("td", "th") and tag.opens:
             self.add_own(CELL_END)
         elif tag.name == "img":
-            self.add_own(tag.attributes.get("alt") or "")
+            self.add(_description(markup, tag.attributes.get("alt") or ""))
         if tag.opens:
-            self._open[tag.name] = tag, len(self._parts)
+            self._open[tag.name] = tag, len(self._parts), self._origin
         if tag.closes and tag.name in self._open:
-            self._close(*self._open.pop(tag.name))
+            self._close(*self._open.pop(tag.name)[:2])
 
     def finish(self) -> TracedText:
-        # An answer that was cut off while its model was thinking has nothing to say.
-        if "think" in self._open and not TracedText.join(self._parts[: self._open["think"][1]]).text.strip():
-            self._parts.clear()
         return TracedText.join(self._parts)
+
+    def unclosed(self) -> list[int]:
+        """Returns the places of the open elements whose closing tag would change what has been read."""
+        return [place for name, (_, _, place) in self._open.items() if name in SILENT | REWRITTEN | {"s"}]
 
     def _close(self, tag: Tag, first: int) -> None:
         if tag.name == "s" and self._parts and self._parts[-1].text[-1] in ".!?":
@@ -100,6 +103,7 @@ class Words:
             return
         content = TracedText.join(self._parts[first:])
         del self._parts[first:]
+        # A silent element is gone by now, unless it was taken for code that proves to be none.
         if content.text and tag.name in REWRITTEN:
             self.add(self._rewritten(tag, content))
         elif tag.name not in ("rp", "rt"):
@@ -110,16 +114,25 @@ class Words:
         is_plain = content.text.isprintable()
         match tag.name:
             case "sub":
-                words = given("alias")
+                if words := given("alias"):
+                    self._inserts.spellings[origin] = content
             case "sup" if re.fullmatch(r"[-−+]?\d+", content.text):
                 words = content.text.translate(SUPERSCRIPTS)
             case "sup" if re.fullmatch("[a-z]", content.text):
                 words = f"^{content.text}"
             case "phoneme" if given("ph") and re.search("cmu|arpa|pinyin|py", given("alphabet") or ""):
                 words = f"<{content.text}|{given('ph')}>"
+                self._inserts.spellings[origin] = content
             case "say-as" if (way := given("interpret-as") or "") in WAYS_TO_SAY and is_plain:
-                return self._inserts.add(origin, Insert(way, content.text))
+                return self._inserts.add(origin, way, content)
         return content if words is None else TracedText(words, [origin] * len(words))
+
+
+def _description(image: TracedText, alt: str) -> TracedText:
+    """Gives an image's description the places of its attribute, which is at least as long."""
+    found = re.search(r"""(?i)\salt\s*=\s*["']?""", image.text)
+    origins = image.origins[found.end() if found else 0 :]
+    return TracedText(alt, (origins + image.origins[-1:] * len(alt))[: len(alt)])
 
 
 def _parse_tag(markup: str) -> Tag | None:

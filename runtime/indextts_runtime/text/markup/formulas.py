@@ -3,7 +3,7 @@
 import re
 
 from ..traced import TracedText
-from .inserts import Insert, Inserts
+from .inserts import Inserts
 
 # Each length is bounded, so that many openings with no end take linear time.
 FORMULA = re.compile(
@@ -23,6 +23,18 @@ COMMAND = re.compile(r"\\[A-Za-z,%]|[_^]\{")
 PROSE = re.compile(r"[^\x00-\u03ff\u2190-\u22ff]|[A-Za-z]{2} [A-Za-z\d]|\d [A-Za-z]{2}|[-+/,;(=~|*] ?$")
 BARE_NUMBER = re.compile(r"\d+\.\d+|\d{1,3}")
 OPERATOR = re.compile(r"[=<>+^]")
+UNSPOKEN_WITH_ARGUMENT = {
+    "cite",
+    "citep",
+    "citet",
+    "label",
+    "tag",
+    "hspace",
+    "color",
+    "phantom",
+    "usepackage",
+}
+UNSPOKEN_COMMAND = re.compile(rf"\\(?:{'|'.join(sorted(UNSPOKEN_WITH_ARGUMENT))})\{{[^{{}}]*+\}}")
 
 
 def lift_formulas(text: TracedText, inserts: Inserts) -> TracedText:
@@ -36,10 +48,12 @@ def lift_formulas(text: TracedText, inserts: Inserts) -> TracedText:
             position = found.start() + 1
             continue
         parts.append(text[done : found.start()])
-        if BARE_NUMBER.fullmatch(found[kind]):  # It may have a unit after it, outside the formula.
-            parts.append(text[found.start(kind) : found.end(kind)])
+        content, origin = text[found.start(kind) : found.end(kind)], text.origins[found.start()]
+        if BARE_NUMBER.fullmatch(content.text):  # It may have a unit after it, outside the formula.
+            parts.append(content)
         else:
-            parts.append(inserts.add(text.origins[found.start()], Insert("formula", found[kind])))
+            parts.append(inserts.add(origin, "formula", content))
+            inserts.spellings[origin] = content.replace(UNSPOKEN_COMMAND, "")
         done = position
     return TracedText.join([*parts, text[done:]])
 

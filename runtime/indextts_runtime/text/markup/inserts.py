@@ -19,6 +19,10 @@ class Insert(NamedTuple):
 class Inserts(dict[int, Insert]):
     """Holds a text's inserts by their place in the typed text."""
 
-    def add(self, origin: int, insert: Insert) -> TracedText:
-        self[origin] = insert
+    def __init__(self) -> None:
+        # An expression that markup has replaced, such as an insert or an alias, is shown in this form.
+        self.spellings: dict[int, TracedText] = {}
+
+    def add(self, origin: int, kind: str, content: TracedText) -> TracedText:
+        self[origin], self.spellings[origin] = Insert(kind, content.text), content
         return TracedText(INSERT, [origin])

@@ -41,26 +41,30 @@ def _answer(tick: re.Match[str]) -> str:
     return YES if tick[0].strip() in TICKS else NO
 
 
-BEFORE_CLEANING = rules(
-    (CITATION, _unless_spoken),
-    # A tick that fills a table's cell, or follows a colon, is an answer.
-    (rf"(?m)(?<=[|:：]) {{0,3}}[{TICKS}{CROSSES}](?= *+(?:\||$))", _answer),
-)
+def _stray_mark(mark: re.Match[str]) -> str:
+    around = mark.string[mark.start() - 1 : mark.start()] + mark.string[mark.end() : mark.end() + 1]
+    return " " if around.isdigit() else ""
+
+
+CITATIONS = rules((CITATION, _unless_spoken))
+# A tick that fills a table's cell, or follows a colon, is an answer.
+TICKS_AS_ANSWERS = rules((rf"(?m)(?<=[|:：]) {{0,3}}[{TICKS}{CROSSES}](?= *+(?:\||$))", _answer))
+VENDOR_TAG = r"</?[a-z]++:[a-z-]++(?: [a-z:]++=[^<>\n]*+)?/?>", ""  # This is a vendor's own SSML.
+RULE = r"(?m)^[-=*_|: ]{3,}+$", "\n"
+BULLET = r"(?m)^ *+(?:[•·‣・] *+|[-*+] ++)", "\n\n"
+CHECK_BOX = r"(?m)^\[[ xX]\] ", ""
+# A backtick or a double tilde that has lost its partner is silent. Asterisks are left to the operators.
+STRAY_MARK = r"~~+|`|\\(?=[^\w\s])", _stray_mark
 AFTER_CLEANING = rules(
     (" {2,}", " "),
-    (r"</?[a-z]++:[a-z-]++(?: [a-z:]++=[^<>\n]*+)?/?>", ""),  # a vendor's own SSML tag
-    (r"(?m)^[-=*_|: ]{3,}+$", "\n"),  # a rule
-    (r"(?m)^ *+(?:[•·‣・] *+|[-*+] ++)", "\n\n"),  # a bullet
-    (r"(?m)^\[[ xX]\] ", ""),  # a check box
+    VENDOR_TAG,
+    RULE,
+    BULLET,
+    CHECK_BOX,
     (r"(?m)^ *+(\d{1,3})[.)] +(?=\S)", r"\n\n\1, "),  # a list item's number, which is spoken
     (r"(?m)^ *+\||\| *+$", "\n\n"),  # a table's edge
-    # A backtick or a double tilde that has lost its partner is silent. Asterisks are left to the operators.
-    (r"~~+|`|\\(?=[^\w\s])", lambda mark: " " if _is_between_digits(mark) else ""),
+    STRAY_MARK,
 )
-
-
-def _is_between_digits(mark: re.Match[str]) -> bool:
-    return (mark.string[mark.start() - 1 : mark.start()] + mark.string[mark.end() : mark.end() + 1]).isdigit()
 
 
 def mark_line_ends(text: TracedText) -> TracedText:

@@ -11,27 +11,29 @@ from markdown_it.token import Token
 from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
 
+from indextts_protocol.silent import is_mentioned
+
+from ...errors import InvalidInput
 from ..traced import TracedText
 from .elements import CELL_END, PARAGRAPH_END, Words
+from .tables import typed_cells
 
-MAX_NESTING = 40
+MAX_NESTING = 44  # A quote takes one level, and a list two.
+ROW_OF_ARROWS = re.compile(r"(?m)^[> ]{8,}+$")  # This is an ornament, and not a quote within quotes.
 FRONT_MATTER = re.compile(r"---\n[a-z_-]+:")  # Without a key, the text merely starts with a rule.
 LINK_DEFINITION = re.compile(r"\[[^\]\n]+\]: *<?(?:[a-z]+:|www\.|[./#])")  # Unlike `[Note]: important`.
 AFTER_LINK_TEXT = re.compile(r"[^\]]{0,8}\](?:\((?:[^()]|\([^()]*+\))*+\)|\[[^\]]*+\])?")
 LANGUAGE_NAME = re.compile(r"[A-Za-z0-9+#.-]*")
-MENTIONED_TAG = re.compile(
-    r"(?:\btag|\belement|标签) ?</?\w+>(?!\w)|(?<!\w)</?\w+> ?(?:tags?\b|elements?\b|标签)"
-)
+COMPARISON = re.compile(r"> ?\d[^\n]{0,20}\s*+\Z")
+BARE_TAG = re.compile(r"</?\w+>")
+DIGIT = re.compile(r"\d")
+NEW_PRICE = re.compile(r"~~ [*_]*+[$€£¥]?\d")
 BRACKETS_IN_CODE = str.maketrans("[]", "()")  # An index is no citation.
-
-
-class TooDeep(Exception):
-    """The parser would leave out text that is nested so deeply."""
 
 
 def read_markdown(source: TracedText, words: Words) -> None:
     parser = _parser(has_front_matter=bool(FRONT_MATTER.match(source.text)))
-    _Walker(source, words, parser).walk()
+    _Walker(source.replace(ROW_OF_ARROWS, ""), words, parser).walk()
 
 
 @cache
@@ -40,6 +42,7 @@ def _parser(has_front_matter: bool) -> MarkdownIt:
     # Indented text is prose far more often than code. Addresses and entities are read later.
     parser.disable(["code", "autolink", "entity", "text_join"])
     parser.block.ruler.at("reference", _link_definition)
+    parser.block.ruler.at("table", typed_cells, {"alt": ["paragraph", "reference"]})
     parser.use(footnote_plugin, inline=False, move_to_end=False, always_match_refs=True)
     return parser.use(front_matter_plugin) if has_front_matter else parser
 
@@ -57,8 +60,11 @@ class _Walker:
 
     def walk(self) -> None:
         for token in self._parser.parse(self._source.text):
-            if token.level >= MAX_NESTING - 1:
-                raise TooDeep
+            if token.level > MAX_NESTING - 3:  # Further in, the parser would leave text out.
+                levels = MAX_NESTING - 4
+                raise InvalidInput(
+                    "text", f"may nest quotes and lists at most {levels} and {levels // 2} deep"
+                )
             if token.map:
                 self._position = max(self._position, self._line_starts[token.map[0]])
                 self._block_end = self._line_starts[token.map[1]]
@@ -78,24 +84,20 @@ class _Walker:
                 else:
                     words.add(self._find(token.info))
                     words.add_own(PARAGRAPH_END)
-                for line in token.content.translate(BRACKETS_IN_CODE).split("\n"):
-                    words.add(self._find(line))
+                for line in token.content.split("\n"):
+                    words.add(self._find_code(line))
                     words.add_own("\n")
                 words.add_own("\n")
             case "list_item_open" if token.info:
                 words.add(self._find(token.info))
                 words.add_own(", " if len(token.info) <= 3 else ". ")  # A longer number is a year.
-            case "blockquote_open" if re.match(r"> ?\d[^\n]{0,20}\s*$", self._rest_of_block()):
-                words.add(self._find("> "))  # This is a comparison.
+            case "blockquote_open" if self._is_next(COMPARISON):
+                words.add(self._find("> "))
             case "footnote_reference_open":
                 self._find(f"[^{token.meta['label']}]")
-            case "th_open" | "td_open":
+            case "cell":
                 words.add_own(CELL_END)
-            case "tr_close":
-                # The parser drops a row's extra cells.
-                words.add(self._find(self._rest_of_block().strip("\n *_`~|")))
-                words.add_own(PARAGRAPH_END)
-            case "paragraph_close" | "heading_close":
+            case "paragraph_close" | "heading_close" | "row_end":
                 words.add_own(PARAGRAPH_END)
 
     def _inline(self, tokens: Sequence[Token]) -> None:
@@ -104,26 +106,31 @@ class _Walker:
                 case "text" | "text_special":
                     self._words.add(self._find(token.content))
                 case "code_inline":
-                    self._words.add(self._find(token.content.translate(BRACKETS_IN_CODE)))
+                    self._words.add(self._find_code(token.content))
                 case "softbreak" | "hardbreak":
                     self._words.add_own("\n")
-                case "s_close" if re.match(r"~~ [*_]*[$€£¥]?\d", self._rest_of_block()):
+                case "s_close" if self._is_next(NEW_PRICE):
                     self._words.add_own(",")  # An old price must not run into the new one.
                 case "html_inline":
                     tag = self._find(token.content)
                     start = self._position - len(tag.text)
-                    around = self._source.text[max(0, start - 9) : self._position + 9]
-                    self._words.add(tag) if MENTIONED_TAG.search(around) else self._words.add_markup(tag)
+                    is_text = BARE_TAG.fullmatch(tag.text) and is_mentioned(
+                        self._source.text, start, self._position
+                    )
+                    self._words.add(tag) if is_text else self._words.add_markup(tag)
                 case "footnote_ref":
                     self._find(f"[^{token.meta['label']}]")
                 case "image" | "link_close":
                     self._inline(token.children or [])
                     if target := AFTER_LINK_TEXT.match(self._source.text, self._position):
                         self._position = target.end()
-                    self._words.add_own(" " if self._rest_of_block()[:1].isdigit() else "")
+                    self._words.add_own(" " if self._is_next(DIGIT) else "")
 
-    def _rest_of_block(self) -> str:
-        return self._source.text[self._position : self._block_end]
+    def _is_next(self, pattern: re.Pattern[str]) -> bool:
+        return bool(pattern.match(self._source.text, self._position, self._block_end))
+
+    def _find_code(self, code: str) -> TracedText:
+        return TracedText(code.translate(BRACKETS_IN_CODE), self._find(code).origins)
 
     def _find(self, text: str) -> TracedText:
         """Returns the text with the origins of its next occurrence, and moves past that."""

@@ -1,5 +1,6 @@
 """Reads glossaries, the YAML that lists terms and how to say them."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ EXPORTED_GLOSSARY = "text_frontend/1/glossary.yaml"
 ANY_LANGUAGE = "*"
 CASE_SENSITIVE = "case_sensitive"
 MAX_TERM_CHARACTERS = 1000
+MAX_NESTING = 8  # A glossary needs two levels. A few more get a message about their content.
+MAX_ALIASES = 256  # This is for a request's glossary, in which each alias could repeat most of the rest.
 
 # A glossary maps each term to its readings, by language. A term may also have the key CASE_SENSITIVE.
 Glossary = dict[str, dict[str, str]]
@@ -24,7 +27,7 @@ class _Mistake(Exception):
 
 def read_glossary(path: Path) -> Glossary:
     try:
-        return _parse(path.read_bytes())  # Given bytes, YAML finds the encoding.
+        return _parse(path.read_bytes(), math.inf)  # Given bytes, YAML finds the encoding.
     except OSError as error:
         raise SetupError(f"cannot read the glossary {path}: {error.strerror}") from None
     except _Mistake as mistake:
@@ -34,7 +37,7 @@ def read_glossary(path: Path) -> Glossary:
 def parse_glossary(content: str) -> Glossary:
     """Reads the glossary of a request."""
     try:
-        return _parse(content)
+        return _parse(content, MAX_ALIASES)
     except _Mistake as mistake:
         raise InvalidInput("glossary", str(mistake)) from None
 
@@ -45,11 +48,12 @@ def merge_glossaries(base: Glossary, overrides: Glossary) -> Glossary:
     return {term: entry for term, entry in base.items() if term.lower() not in replaced} | overrides
 
 
-def _parse(content: bytes | str) -> Glossary:
+def _parse(content: bytes | str, max_aliases: float) -> Glossary:
     try:
+        _check_size(content, max_aliases)
         # This loader keeps `no` and `007` as text.
-        entries = yaml.load(content, Loader=yaml.BaseLoader) or {}
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
+        entries = yaml.load(content, Loader=yaml.CBaseLoader) or {}
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise _Mistake(f"is not YAML in UTF-8 or UTF-16: {' '.join(str(error).split())}") from None
     if not isinstance(entries, dict):
         raise _Mistake("must map each term to its reading, as in `SQL: sequel`")
@@ -59,6 +63,17 @@ def _parse(content: bytes | str) -> Glossary:
                 f"has a term that is not text of at most {MAX_TERM_CHARACTERS:,} characters: {term[:60]!r}"
             )
     return {term.strip(): _readings(term, entry) for term, entry in entries.items()}
+
+
+def _check_size(content: bytes | str, max_aliases: float) -> None:
+    depth = aliases = 0
+    for event in yaml.parse(content, Loader=yaml.CBaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        aliases += isinstance(event, yaml.AliasEvent)
+        if depth > MAX_NESTING:
+            raise _Mistake(f"may nest at most {MAX_NESTING} levels deep")
+        if aliases > max_aliases:
+            raise _Mistake(f"may have at most {max_aliases} aliases")
 
 
 def _readings(term: str, entry: Any) -> dict[str, str]:
@@ -84,7 +99,4 @@ def _readings(term: str, entry: Any) -> dict[str, str]:
 
 
 def _is_text(value: object) -> bool:
-    if not isinstance(value, str) or not value.strip():
-        return False
-    # A YAML escape can spell a lone surrogate, which is no character.
-    return not any("\ud800" <= character <= "\udfff" for character in value)
+    return isinstance(value, str) and bool(value.strip())

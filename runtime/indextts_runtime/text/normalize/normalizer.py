@@ -1,6 +1,7 @@
 """Rewrites text as it should be spoken."""
 
 import re
+from bisect import bisect_left
 from functools import partial
 
 from ..characters import clean_characters, simplify_chinese
@@ -31,24 +32,33 @@ class Normalizer:
         self._inserts, self._warnings = inserts, warnings
         self._grammars = Grammars(nemo, warnings)
 
-    def normalize(self, text: TracedText, language: str) -> TracedText:
+    def normalize(self, text: TracedText, language: str, own: range) -> TracedText:
+        """Returns the spoken form of the typed places `own`. The rest of `text` is only cues to it."""
         runs = split_by_language(mark_line_ends(text), language)
-        text = TracedText.join(self._write_out(run, run_language) for run, run_language in runs)
+        text = TracedText.join(self._write_out(run, run_language, own) for run, run_language in runs)
         if language in (*LANGUAGES, "zhen"):
             text = drop_symbols(text, self._warnings)
         text = show_readings(tidy_punctuation(text))
         return divide_words(text, self._warnings) if language == "ja" else text
 
-    def _write_out(self, text: TracedText, language: str) -> TracedText:
+    def _write_out(self, run: TracedText, language: str, own: range) -> TracedText:
         """Turns the terms and the spans of one language into words."""
+        if not (text := run.between(own.start, own.stop)).text:
+            return text
         # A glossary's reading may itself hold an annotation, pinyin or a number.
         text = hide_annotations(self._terms.apply(text, language), self._marks_readings)
         if language not in LANGUAGES:
             return self._as_typed(text, language)
         if language == "zh":
-            text = simplify_chinese(hide_pinyin(text, self._marks_readings)).replace(SPACE_BESIDE_NUMBER, "")
+            text = hide_pinyin(text, self._marks_readings)
+        text = TracedText.join([run.between(-1, own.start), text, run.between(own.stop, own.stop + 1)])
+        if language == "zh":
+            text = simplify_chinese(text).replace(SPACE_BESIDE_NUMBER, "")
         grammar = partial(self._grammars.read, language)
-        return Scanner(lexicon_of(language), grammar, self._inserts, self._warnings).read(text)
+        scanner = Scanner(lexicon_of(language), grammar, self._inserts, self._warnings)
+        return scanner.read(
+            text, range(bisect_left(text.origins, own.start), bisect_left(text.origins, own.stop))
+        )
 
     def _as_typed(self, text: TracedText, language: str) -> TracedText:
         """Puts back what the markup set aside, for a language that has no readers."""

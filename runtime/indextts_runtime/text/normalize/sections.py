@@ -1,9 +1,12 @@
 """Reads a typed text into the spoken form of each section between its breaks."""
 
-from bisect import bisect_left
+import re
+from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
-from ..languages import SENTENCE_END, guess_language
+from ...errors import InvalidInput
+from ..languages import SENTENCE_END, UNSPACED, guess_language
 from ..markup.breaks import split_at_breaks
 from ..markup.document import parse_document
 from ..nemo import NemoGrammars
@@ -12,6 +15,7 @@ from .normalizer import Normalizer
 from .terms import Terms
 
 CONTEXT_CHARACTERS = 100  # No rule of the normaliser looks further than this.
+SURROGATES = re.compile("[\ud800-\udfff]+")
 
 
 class Section(NamedTuple):
@@ -22,38 +26,70 @@ class Section(NamedTuple):
     pause: int
 
 
+class Neighbours(NamedTuple):
+    """The typed texts on either side of a text. They are cues to its numbers and its language."""
+
+    before: str = ""
+    after: str = ""
+
+
 class Reading:
-    """Parses a text's markup once, which shows its language, and then normalises a part of it."""
+    """Parses a text's markup, which shows its language, and then normalises it.
+
+    Each neighbour's markup is parsed apart, so it can neither hide a word of the text nor reveal one.
+    """
 
     def __init__(
-        self, typed: str, terms: Terms, nemo: NemoGrammars, marks_readings: bool, warnings: list[str]
+        self,
+        typed: str,
+        neighbours: Neighbours,
+        terms: Terms,
+        nemo: NemoGrammars,
+        marks_readings: bool,
+        warnings: list[str],
     ) -> None:
-        self._typed = TracedText.typed(typed)
-        self._text, inserts = parse_document(self._typed, marks_readings, warnings)
-        self._normalizer = Normalizer(terms, nemo, marks_readings, inserts, warnings)
-        self.guess = guess_language(self._text.text)
+        self.document = parse_document(typed, marks_readings, warnings)
+        self._neighbours = neighbours
+        self._before, self._after = map(_plain, neighbours)
+        self._normalizer = Normalizer(terms, nemo, marks_readings, self.document.inserts, warnings)
+        self.visible = f"{self._before} {self.document.text.text} {self._after}"
+        self.guess = guess_language(self.visible)
 
-    def sections(self, language: str, own: range) -> list[Section]:
-        """Reads the places `own` as they are read in the whole text. The results' places count from there."""
-        breaks = list(split_at_breaks(self._typed[own.start : own.stop]))
+    def sections(self, language: str) -> list[Section]:
+        breaks, text = list(split_at_breaks(self.document.source)), self.document.text
         sections = []
         for number, (typed, pause) in enumerate(breaks):
-            if not typed.text:
-                sections.append(Section(typed, range(0), pause))
-                continue
-            edges = typed.origins[0], typed.origins[-1] + 1
-            start, end = (bisect_left(self._text.origins, at) for at in edges)
+            places = range(typed.origins[0], typed.origins[-1] + 1) if typed.text else range(0)
+            part = text.between(places.start, places.stop)
             # Only the outer sections have neighbours that no break parts from them.
-            first = self._sentence_before(start) if number == 0 and own.start else start
-            last = len(self._text.text) if number == len(breaks) - 1 else end
-            spoken = self._normalizer.normalize(self._text[first:last], language)
-            if (first, last) != (start, end):
-                start, end = (bisect_left(spoken.origins, at) for at in edges)
-                spoken = spoken[start:end]
-            places = range(edges[0] - own.start, edges[1] - own.start)
-            sections.append(Section(spoken.moved(-own.start), places, pause))
+            if number == 0 and self._before:
+                before = _last_sentences(self._before)
+                before += _gap(self._neighbours.before, self.document.source.text)
+                part = TracedText.join([TracedText(before, [-1] * len(before)), part])
+            if number == len(breaks) - 1 and self._after:
+                after = _gap(self.document.source.text, self._neighbours.after) + self._after
+                part = TracedText.join([part.trimmed(), TracedText(after, [places.stop] * len(after))])
+            sections.append(Section(self._normalizer.normalize(part, language, places), places, pause))
         return sections
 
-    def _sentence_before(self, position: int) -> int:
-        starts = [0, *(end.end() for end in SENTENCE_END.finditer(self._text.text, 0, position))]
-        return max(start for start in starts if start <= max(0, position - CONTEXT_CHARACTERS))
+
+@lru_cache(4)  # A text that is still being written is read several times beside the same neighbour.
+def _plain(neighbour: str) -> str:
+    with suppress(InvalidInput):  # A cue that is past a limit is no reason to refuse the text.
+        return (
+            SURROGATES.sub(" ", parse_document(neighbour, False, []).text.text).strip() if neighbour else ""
+        )
+    return ""
+
+
+def _last_sentences(text: str) -> str:
+    """Returns the end of a text, from the start of a sentence, which has a language of its own."""
+    ends = SENTENCE_END.finditer(text, 0, max(0, len(text) - CONTEXT_CHARACTERS))
+    return text[max((end.end() for end in ends), default=0) :]
+
+
+def _gap(left: str, right: str) -> str:
+    """Returns the space between two typed texts. Two words that touch are kept apart."""
+    typed = left[len(left.rstrip()) :] + right[: len(right) - len(right.lstrip())]
+    is_spaced = typed or not (UNSPACED.search(left[-2:] + right[:1]) or not right[:1].isalnum())
+    return "\n" * min(2, typed.count("\n")) or (" " if is_spaced else "")

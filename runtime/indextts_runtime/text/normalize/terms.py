@@ -1,17 +1,19 @@
 """Puts a glossary's readings in place of its terms."""
 
 import re
-from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
 
 from ...errors import InvalidInput
 from ..characters import clean_characters
 from ..spans.addresses import ADDRESS
 from ..traced import TracedText
 from .glossary import ANY_LANGUAGE, CASE_SENSITIVE, Glossary
+from .phrases import Phrases
 
 # `\w` would not do, because Chinese and Japanese have no spaces to tell where a word ends.
 WORD_CHARACTER = re.compile("[0-9A-Za-zÀ-ÖØ-öø-ɏ\u0400-\u04ff\u0621-\u064a]")
-OUTSIDE_WORD = f"(?!(?<={WORD_CHARACTER.pattern}){WORD_CHARACTER.pattern})"
+TOKEN = re.compile(rf"{WORD_CHARACTER.pattern}+|\s+|.")  # A term is a run of whole tokens.
 MAX_GROWTH = 20  # A short term with a long reading could otherwise turn a small request into a huge text.
 
 
@@ -26,54 +28,58 @@ class Terms:
         self._exact.pop("", None)  # Cleaning leaves nothing of a term such as an emoji.
         entries = self._exact.items()
         self._folded = {term.lower(): entry for term, entry in entries if CASE_SENSITIVE not in entry}
-        self._patterns: dict[str, re.Pattern[str] | None] = {}
+        self._phrases: dict[str, tuple[Phrases, Phrases]] = {}
 
     def apply(self, text: TracedText, language: str) -> TracedText:
-        added = 0
-
-        def rewrite(match: re.Match[str]) -> str:
-            nonlocal added
-            term = " ".join(match[0].replace("’", "'").split())
+        parts, done, added = [], 0, 0
+        for start, end in self._find(text.text, language) if self._exact else ():
+            term = " ".join(text.text[start:end].replace("’", "'").split())
             entry = self._exact.get(term) or self._folded.get(term.lower(), {})
-            reading = entry.get(language) or entry.get(ANY_LANGUAGE)
-            if not reading:
-                return match[0]
+            if not (reading := entry.get(language) or entry.get(ANY_LANGUAGE)):
+                continue
             added += len(reading)
             if added > MAX_GROWTH * (len(text.text) + MAX_GROWTH):
                 raise InvalidInput("glossary", f"may make the text at most {MAX_GROWTH} times as long")
             # `.json` in `a.json` must not run into the word before it.
             words = _clean(reading)
-            if match.start() > 0 and WORD_CHARACTER.match(match.string, match.start() - 1):
+            if start > 0 and WORD_CHARACTER.match(text.text, start - 1):
                 words = " " + words
-            if WORD_CHARACTER.match(match.string, match.end()):
+            if WORD_CHARACTER.match(text.text, end):
                 words += " "
-            return words
+            if words != text.text[start:end]:
+                parts += [text[done:start], TracedText(words, [text.origins[start]] * len(words))]
+                done = end
+        return TracedText.join([*parts, text[done:]])
 
-        if language not in self._patterns:
-            self._patterns[language] = self._pattern(language)
-        pattern = self._patterns[language]
-        return text.replace(pattern, rewrite) if pattern else text
+    def _find(self, text: str, language: str) -> Iterator[tuple[int, int]]:
+        """Yields the places of the terms that have a reading in this language, the longest first at each."""
+        sensitive, folded = self._phrases_of(language)
+        typed = TOKEN.findall(text.replace("’", "'"))
+        starts = list(accumulate(map(len, typed), initial=0))
+        tokens = [" " if token.isspace() else token for token in typed]
+        lengths = map(max, sensitive.longest(tokens), folded.longest([token.lower() for token in tokens]))
+        in_addresses = {
+            at for found in ADDRESS.finditer(text) for at in range(found.start() + 1, found.end())
+        }
+        done = 0
+        for first, length in enumerate(lengths):
+            if length and first >= done and starts[first] not in in_addresses:
+                done = first + length
+                yield starts[first], starts[done]
 
-    def _pattern(self, language: str) -> re.Pattern[str] | None:
-        """Returns a pattern for the terms that have a reading in this language, or None if none has."""
-        terms = [term for term, entry in self._exact.items() if language in entry or ANY_LANGUAGE in entry]
-        if not terms:
-            return None
-        # Grouping the terms by their first letter makes a large glossary much quicker to search.
-        endings = defaultdict(list)
-        for term in sorted(terms, key=len, reverse=True):
-            rest = _literal(term[1:])
-            if CASE_SENSITIVE in self._exact[term]:
-                rest = f"(?-i:(?<={_literal(term[0])}){rest})"
-            endings[term[0].lower()[0]].append(rest)  # The lower case of İ is two characters.
-        choices = "|".join(f"{_literal(first)}(?:{'|'.join(rest)})" for first, rest in endings.items())
-        # An address is matched too, so that no term is found inside it.
-        return re.compile(f"{OUTSIDE_WORD} (?i:{choices}) {OUTSIDE_WORD} | {ADDRESS.pattern}", re.VERBOSE)
-
-
-def _literal(text: str) -> str:
-    """Returns a pattern for the text, with any spaces between its words and either apostrophe."""
-    return r"\s+".join(map(re.escape, text.split(" "))).replace("'", "['’]")
+    def _phrases_of(self, language: str) -> tuple[Phrases, Phrases]:
+        """Returns the terms that keep their case, and the others in lower case."""
+        if language not in self._phrases:
+            sensitive, folded = [], []
+            for term, entry in self._exact.items():
+                if language not in entry and ANY_LANGUAGE not in entry:
+                    continue
+                if CASE_SENSITIVE in entry:
+                    sensitive.append(TOKEN.findall(term))
+                else:
+                    folded.append([token.lower() for token in TOKEN.findall(term)])
+            self._phrases[language] = Phrases(sensitive), Phrases(folded)
+        return self._phrases[language]
 
 
 def _clean(text: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from enum import IntEnum
 from itertools import pairwise
 
+from ..languages import UNSPACED
 from ..readings import MARKS
 from ..traced import TracedText
 
@@ -22,8 +23,6 @@ OPENING_MARKS = re.compile(
     """,
     re.VERBOSE,
 )
-# Kana and Han characters are written without spaces between words.
-UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]")
 
 
 class Boundary(IntEnum):

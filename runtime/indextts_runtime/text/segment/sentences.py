@@ -8,7 +8,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from indextts_protocol.markup import UNFINISHED
+from indextts_protocol.silent import FENCE, find_elements
+
 from ..languages import WRITING_SYSTEMS
+from ..markup.document import Document
 from ..traced import TracedText
 from .segments import Boundary, find_boundaries
 
@@ -22,52 +26,67 @@ NEXT_SENTENCE = " Then we go."
 # Until its partner comes, such a mark leaves open whether what follows is text or markup.
 PAIRED_MARKUP = re.compile(
     r"""
-      ^```.*?^``` | `[^`]+` | (\*{1,3}|_{1,3}|~~)(?=\S).+?(?<=\S)\1 | <!--.*?--> | <[^<>]*>
-    | \[[^\[\]]*\] (?:\([^()]*\)|(?=[^(])) | \$\$.*?\$\$ | \$(?![\s\d])[^$]*\$ | \\\(.*?\\\) | \\\[.*?\\\]
+      `[^`]++` | (\*{1,3}|_{1,3}|~~)(?=\S).{1,1000}?(?<=\S)\1 | <[^<>]*+>
+    | \[[^\[\]]*+\] (?: \( (?: [^()] | \([^()]*+\) )*+ \) | (?=[^(]) )
+    | \$\$[^$]*+\$\$ | \$(?![\s\d])[^$]*+\$ | \\\( (?:[^\\]|\\[^()])*+ \\\) | \\\[ (?:[^\\]|\\[^\[\]])*+ \\\]
     """,
-    re.VERBOSE | re.DOTALL | re.MULTILINE,
+    re.VERBOSE | re.DOTALL,
 )
 OPEN_MARKUP = re.compile(
     r"""
       (?<!`)`(?!`) | (?<![\w*])[*_]+(?=\S|\Z) | ~~ | <(?![\s\d=]) | \[ | \$(?![\s\d]) | \\[(\[]
-    | ^[^\n|]*+ \| [^\n]*+ \n? [-|:\ ]*+ \Z     # a line that may prove to be a table's first
+    | ^[^\n|]*+ \| [^\n]*+ (?: \n? [-|:\ ]*+ \Z     # a line that may prove to be a table's first,
+                            | \n [-|:\ ]++ \n )     # or that is
     """,
     re.VERBOSE | re.MULTILINE,
 )
 OPEN_FRONT_MATTER = re.compile(r"---\n[a-z_-]+:(?!.*\n---\n)", re.DOTALL)
-
-Reader = Callable[[str], TracedText]
+# Whether [text][label] is a link depends on a definition, which may stand anywhere in the text.
+REFERENCE = re.compile(
+    r"(?<![\w\]])\[[^\[\]]++\]\[(?![\d^])|^ *+\[[^\[\]^]++\]: *+<?(?:[a-z]+:|www|[./#])", re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
-class SentenceEnds:
-    """Holds places in the typed text. `is_finished` says that what follows the last looks whole too."""
+class Spoken:
+    """One reading of a typed text. `visible` is the plain text with that of its neighbours."""
 
-    ends: list[int]
-    is_finished: bool
+    document: Document
+    text: TracedText
+    visible: str
 
 
-def find_ends(typed: str, read: Reader, unit: str, is_whole: bool, guesses_language: bool) -> SentenceEnds:
-    """Returns the settled ends. `read` gives the spoken form of what has not been spoken of a typed text."""
-    spoken = read(typed)
-    found = _ends(spoken, UNITS[unit])
+def find_ends(
+    whole: Spoken, read: Callable[[str], TracedText], unit: str, is_whole: bool, guesses_language: bool
+) -> list[int]:
+    """Returns the settled ends, as places in the typed text. `read` gives another text's spoken form."""
+    found = _ends(whole.text, UNITS[unit])
     if is_whole:
-        return SentenceEnds(list(found), True)
-    undecided = _first_undecided(typed)
+        return list(found)
+    typed, source = whole.document.typed, whole.document.source
+    undecided = min(_first_undecided(source, len(typed)), whole.document.first_unclosed)
+    if guesses_language and _hides_language(whole.visible) and (digit := re.search(r"\d", source.text)):
+        undecided = min(undecided, source.origins[digit.start()])
     ends = [end for end in found if end <= undecided]
-    if guesses_language:
-        ends = [end for end in ends if not _hides_language(typed, end)]
 
-    is_far = [len(WORD.findall(typed, end, end + 200)) > SAFE_WORDS for end in ends]
-    if not all(is_far):
-        others = [_ends(read(typed + continuation), UNITS[unit]) for continuation in CONTINUATIONS]
-        agrees = [
-            far or all(other.get(end) == found[end] for other in others)
-            for end, far in zip(ends, is_far, strict=True)
-        ]
-        ends = ends[: [*agrees, False].index(False)]
-    later_ends = _ends(read(typed + NEXT_SENTENCE), Boundary.SENTENCE)
-    return SentenceEnds(ends, is_finished=any(end >= len(typed.rstrip()) for end in later_ends))
+    is_far = [
+        len(WORD.findall(whole.document.text.between(end, len(typed), 200).text)) > SAFE_WORDS for end in ends
+    ]
+    if all(is_far):
+        return ends
+    others = [_ends(read(typed + continuation), UNITS[unit]) for continuation in CONTINUATIONS]
+    agrees = [
+        far or all(other.get(end) == found[end] for other in others)
+        for end, far in zip(ends, is_far, strict=True)
+    ]
+    return ends[: [*agrees, False].index(False)]
+
+
+def looks_finished(typed: str, read: Callable[[str], TracedText]) -> bool:
+    """Tells whether a text ends as a sentence does, and not in the middle of markup that hides words."""
+    if UNFINISHED.search(typed) or any(each.is_open and each.name == FENCE for each in find_elements(typed)):
+        return False
+    return any(end >= len(typed.rstrip()) for end in _ends(read(typed + NEXT_SENTENCE), Boundary.SENTENCE))
 
 
 def _ends(spoken: TracedText, worst: Boundary) -> dict[int, str]:
@@ -79,20 +98,25 @@ def _ends(spoken: TracedText, worst: Boundary) -> dict[int, str]:
     }
 
 
-def _first_undecided(typed: str) -> int:
-    """Returns the place of the first markup that is still open. None but a comment outlasts its paragraph."""
-    if OPEN_FRONT_MATTER.match(typed):
+def _first_undecided(source: TracedText, end: int) -> int:
+    """Returns the typed place of the first markup that is still open, or else `end`."""
+    text = source.text
+    if OPEN_FRONT_MATTER.match(text):
         return 0
-    if (comment := typed.rfind("<!--")) > typed.rfind("-->"):
-        return comment
-    start = typed.rfind("\n\n") + 1
-    paragraph = PAIRED_MARKUP.sub(lambda pair: "x" * len(pair[0]), typed[start:])
-    mark = OPEN_MARKUP.search(paragraph)
-    return start + mark.start() if mark else len(typed)
+    places, start = [], text.rfind("\n\n") + 1  # Most markup ends with its paragraph.
+    for fence in find_elements(text):
+        start = max(start, fence.end)
+        places += [fence.start] if fence.is_open else []
+    paragraph = PAIRED_MARKUP.sub(lambda pair: "x" * len(pair[0]), text[start:])
+    if mark := OPEN_MARKUP.search(paragraph):
+        places.append(start + mark.start())
+    if reference := REFERENCE.search(text):
+        places.append(reference.start())
+    return source.origins[min(places)] if places else end
 
 
-def _hides_language(typed: str, end: int) -> bool:
-    """Says whether a number comes before the text has shown in which language to read it."""
-    if any(letters.search(typed) for letters in WRITING_SYSTEMS.values()):
+def _hides_language(visible: str) -> bool:
+    """Says whether the text has not yet shown in which language to read a number."""
+    if any(letters.search(visible) for letters in WRITING_SYSTEMS.values()):
         return False
-    return len(re.findall(r"[^\W\d_]+\W", typed[:400])) < 3 and re.search(r"\d", typed[:end]) is not None
+    return len(re.findall(r"[^\W\d_]+\W", visible.strip()[:400])) < 3

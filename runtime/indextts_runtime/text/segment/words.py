@@ -2,23 +2,22 @@
 
 import re
 import unicodedata
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 
 from indextts_protocol.markup import ANNOTATION
 from indextts_protocol.speech import Transcript, TypedWord
 
+from ..languages import UNSPACED
 from ..readings import READING
 from ..traced import TracedText
-from .segments import UNSPACED
 
 # To Python, the accents of Latin and the vowel signs of Arabic are no part of a word.
 LETTER = rf"(?:(?!{UNSPACED.pattern})(?:[^\W_]|[\u0300-\u036f\u064b-\u065f\u0670]))"
 WORD = re.compile(rf"(?=\w){UNSPACED.pattern}|(?=[^\W_]){LETTER}+(?:[-'’]{LETTER}+)*")
 MAX_PARTS = 20  # A longer expression, such as a formula, stays one word.
 JOINERS = "-‐‑'’._/&"  # Words with only these between them were typed as one.
-# An expression's typed form runs up to the next thing that is spoken, and so may end in markup.
-CLOSING_MARKUP = re.compile(r"[\s*_`~|\]]*+(?:$|(?<=\])\(|<[/a-zA-Z])|\s*\n")
+ENTITY = re.compile(r"&#?\w{2,8};")
 
 
 @dataclass(frozen=True)
@@ -46,32 +45,41 @@ def split_words(text: str) -> list[SpokenWord]:
     ]
 
 
-def transcribe(spoken: TracedText, typed: str, own: range) -> Transcript:
-    """Makes the transcript of the segment `spoken`, which comes from the part `own` of the text `typed`."""
+def transcribe(spoken: TracedText, shown: TracedText, typed: str, own_start: int) -> Transcript:
+    """Makes a segment's transcript. Its words are found in what it shows, so none can hold hidden text."""
 
     def as_letters(reading: re.Match[str]) -> str:
         annotation = ANNOTATION.match(typed, spoken.origins[reading.start()])
         return f" {annotation[1] if annotation else ''.join(filter(str.isalpha, reading[0])).lower()} "
 
     text = spoken.replace(READING, as_letters)
+    # From here on, a place is one in the shown text. An expression that had to be cut belongs to the segment
+    # in which it starts, so its rest has none.
+    first_own = bisect_left(text.origins, own_start)
+    text = TracedText(text.text, [bisect_left(shown.origins, origin) for origin in text.origins])
     spoken_words = split_words(text.text)
     groups: list[TypedWord] = []
     for index, word in enumerate(spoken_words):
-        start, end = _typed_place(text, word, typed, own.stop)
-        if groups and _is_one_word(typed, groups[-1].end, start):
+        start, end = _shown_place(text, word, shown.text)
+        if word.start < first_own or start == end:
+            continue
+        if groups and _is_one_word(shown.text, groups[-1].end, start):
             groups[-1] = groups[-1]._replace(end=max(end, groups[-1].end), last_spoken=index)
         else:
             groups.append(TypedWord(start, end, index, index))
 
-    def judged(word: TypedWord) -> TypedWord:
-        said = spoken_words[word.first_spoken]
-        is_as_typed = typed[word.start : word.end].casefold() == said.text.casefold()
+    def finished(word: TypedWord) -> TypedWord:
+        said, spelling = spoken_words[word.first_spoken], shown.text[word.start : word.end]
         is_name = said.text.istitle() and text.text[: said.start].rstrip()[-1:].isalnum()
-        return word._replace(is_plain=is_as_typed and not is_name and not re.search(r"\d", said.text))
+        is_plain = (
+            spelling.casefold() == said.text.casefold() and not is_name and not re.search(r"\d", said.text)
+        )
+        start, last = shown.origins[word.start], shown.origins[word.end - 1]
+        end = entity.end() if (entity := ENTITY.match(typed, last)) else last + 1
+        return word._replace(start=start, end=end, is_plain=is_plain, text=spelling)
 
-    # An expression that had to be cut belongs to the segment in which it starts.
-    words = [word for group in groups if group.start in own for word in _apart(group, typed, spoken_words)]
-    return Transcript(text.text, list(map(judged, words)))
+    words = [word for group in groups for word in _apart(group, shown.text, spoken_words)]
+    return Transcript(text.text, list(map(finished, words)))
 
 
 def _apart(group: TypedWord, typed: str, spoken: list[SpokenWord]) -> list[TypedWord]:
@@ -95,18 +103,18 @@ def _apart(group: TypedWord, typed: str, spoken: list[SpokenWord]) -> list[Typed
     return [group]
 
 
-def _typed_place(text: TracedText, word: SpokenWord, typed: str, typed_end: int) -> tuple[int, int]:
+def _shown_place(text: TracedText, word: SpokenWord, shown: str) -> tuple[int, int]:
     last = word.start + len(word.text) - 1
     start, origin = text.origins[word.start], text.origins[last]
-    if annotation := ANNOTATION.match(typed, start):
-        return annotation.span(1)
     following = bisect_right(text.origins, origin)
     is_rewritten = text.origins[last - 1 : last] == [origin] or following > last + 1
-    if not is_rewritten and typed[origin].casefold() == text.text[last].casefold():
-        return start, origin + 1
-    end = max(origin + 1, text.origins[following] if following < len(text.origins) else typed_end)
-    markup = CLOSING_MARKUP.search(typed, origin + 1, end)
-    return start, markup.start() if markup else end
+    end = origin + 1
+    if is_rewritten or shown[origin:end].casefold() != text.text[last].casefold():
+        # An expression runs up to the next thing that is spoken, within its line.
+        end = text.origins[following] if following < len(text.origins) else len(shown)
+    spelling = shown[start:end]
+    start += len(spelling) - len(spelling.lstrip())
+    return start, start + len(spelling.lstrip().partition("\n")[0].rstrip())
 
 
 def _is_one_word(typed: str, end: int, next_start: int) -> bool:

@@ -11,6 +11,7 @@ from pylatexenc.latex2text import LatexNodes2Text
 from pylatexenc.latexwalker import LatexWalker
 from pylatexenc.macrospec import LatexContextDb, MacroSpec
 
+from ..markup.formulas import UNSPOKEN_WITH_ARGUMENT
 from .number_words import read_number, spell
 from .operators import read_symbol
 from .span import Span
@@ -19,8 +20,6 @@ FRACTIONS = {"frac", "dfrac", "tfrac", "cfrac"}
 LARGE_OPERATORS = {"sum": "sum", "prod": "product", "int": "integral"}
 TEXTS = {"text", "textrm", "textbf", "textit", "texttt", "emph", "underline", "mathrm", "mbox", "ce"}
 TEXTS |= {"operatorname", "title", "chapter", "section", "subsection", "caption"}
-CITATIONS = {"cite", "citep", "citet"}
-UNSPOKEN_WITH_ARGUMENT = CITATIONS | {"label", "tag", "hspace", "color", "phantom", "usepackage"}
 SIZES = {"left", "right", "big", "Big", "bigg", "displaystyle"}
 SPACES = {"quad", "qquad", ",", ";", ":", "!", " "}
 FONTS = {"mathbf", "mathbb", "mathcal", "mathit", "boldsymbol", "bm"}

@@ -1,9 +1,10 @@
 """Goes once through a text of one language, from left to right, and replaces each span with its words."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
+from ...errors import log_without_message
 from ..lexicon import LETTER, Lexicon
 from ..markup.inserts import INSERT, Insert, Inserts
 from ..traced import TracedText
@@ -104,36 +105,52 @@ class Scanner:
         self, lexicon: Lexicon, grammar: Callable[[str], str | None], inserts: Inserts, warnings: list[str]
     ) -> None:
         self._lexicon, self._grammar, self._inserts, self._warnings = lexicon, grammar, inserts, warnings
+        self._has_logged = False
 
-    def read(self, text: TracedText) -> TracedText:
-        """Returns the text with words for its spans. No digit is left in it."""
-        origins = text.merge_origins(NUMBER_PHRASE).origins
-        source = TracedText(text.text, origins)
+    def read(self, text: TracedText, own: range) -> TracedText:
+        """Returns the part `own` with words for its spans. No digit is left in it.
+
+        A span sees what is around that part, but never reaches across its edges.
+        """
+        previous = None
+        for span in self._spans(text, range(own.start), None):
+            previous = span
+        source = text[own.start : own.stop].merge_origins(NUMBER_PHRASE)
         parts: list[TracedText] = []
-        previous, done, position = None, 0, 0
-        while token := TOKEN.search(text.text, position):
-            position = token.end()
-            if span := self._classify(text, token.start(), previous):
-                if token.start() > done:
-                    parts.append(source[done : token.start()])
-                if words := self._set_apart(self._words(span), parts[-1].text if parts else "", span.after):
-                    parts.append(TracedText(words, [origins[token.start()]] * len(words)))
-                previous, done = span, span.match.end()
-                position = done
+        done = 0
+        for span in self._spans(text, own, previous):
+            start, end = (at - own.start for at in span.match.span())
+            if start > done:
+                parts.append(source[done:start])
+            if words := self._set_apart(self._words(span), parts[-1].text if parts else "", span.after):
+                parts.append(TracedText(words, [source.origins[start]] * len(words)))
+            done = end
         return TracedText.join([*parts, source[done:]])
 
     def _read_text(self, text: str) -> str:
-        return self.read(TracedText.typed(text.replace(INSERT, " "))).text
+        return self.read(TracedText.typed(text.replace(INSERT, " ")), range(len(text))).text
 
-    def _classify(self, text: TracedText, start: int, previous: Span | None) -> Span | None:
+    def _spans(self, text: TracedText, part: range, previous: Span | None) -> Iterator[Span]:
+        position = part.start
+        while token := TOKEN.search(text.text, position, part.stop):
+            position = token.end()
+            if span := self._classify(text, token.start(), part.stop, previous):
+                yield span
+                previous, position = span, span.match.end()
+
+    def _classify(self, text: TracedText, start: int, end: int, previous: Span | None) -> Span | None:
         insert = self._inserts.get(text.origins[start])
         for kind, form in _forms(self._lexicon):
-            if (match := form.match(text.text, start)) and match[0]:
+            match = form.match(text.text, start)
+            if match and match.end() > end:
+                match = form.match(text.text, start, end)
+            if match and match[0]:
                 span = Span(match, self._lexicon, kind, previous, insert, self._grammar, self._read_text)
                 try:
                     if not kind.fits(span):
                         continue
-                except Exception:
+                except Exception as error:
+                    self._log(error)
                     span.kind = UNREADABLE
                 if previous:
                     previous.previous = None  # A long chain of spans would be freed recursively.
@@ -144,10 +161,16 @@ class Scanner:
         """Reads a span. If its reader fails, the request goes on, and no letter or digit is lost."""
         try:
             return span.kind.read(span)
-        except Exception:
+        except Exception as error:
+            self._log(error)
             typed = (span.insert or Insert("", span[0])).content
             self._warnings.append(f"{typed[:60]!r} could not be read as a whole, so it is read plainly")
             return re.sub(r"\d+|[^\w\s]", lambda part: f" {self._plain(part[0])} ", typed)
+
+    def _log(self, error: Exception) -> None:
+        if not self._has_logged:  # One text may hold the same span a thousand times.
+            log_without_message("a span of a text could not be read", error)
+        self._has_logged = True
 
     def _plain(self, part: str) -> str:
         if part.isdecimal():
