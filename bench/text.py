@@ -54,7 +54,7 @@ def many_terms(length: int) -> Request:
 
 
 def growing_term(length: int) -> Request:
-    return {"text": "a " * (length // 2), "glossary": f"a: '{'1/' * 20}'"}
+    return {"text": "a " * (length // 20) + "1/" * (length * 9 // 20), "glossary": f"a: '{'1/' * 20}'"}
 
 
 GLOSSARIES_AND_TABLES = [sparse_table, terms_that_begin_alike, many_terms, growing_term]

@@ -14,8 +14,8 @@ from testkit.memory_cap import MB, growing_at_most
 from testkit.servers import FREE_PORTS, command_after, run, wait_for
 from tests.support.sockets import send, until
 
-# The glossary makes this text twenty times as long, which takes the front end many seconds.
-SLOW_TEXT = {"text": "a " * 9999, "glossary": f"a: '{'1/' * 20}'"}
+# The glossary makes this text three times as long, and it takes the front end many seconds.
+SLOW_TEXT = {"text": "a " * 1000 + "1/" * 9000, "glossary": f"a: '{'1/' * 20}'"}
 
 
 def pending(running, model):

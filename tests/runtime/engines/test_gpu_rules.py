@@ -54,7 +54,7 @@ def few_buckets(monkeypatch):
 def answer(model_class, repository, inputs):
     """From the model's own worker thread."""
     outcomes = queue.Queue()
-    model = model_class(SimpleNamespace(repository=repository, record=lambda *_: None))
+    model = model_class(SimpleNamespace(repository=repository, record=lambda *_, **labels: None))
     outside = {"job": "", "trace_headers": {}, "parameters": {}, "is_cancelled": lambda: False}
     model.accept(inputs, SimpleNamespace(**outside, finish=outcomes.put, fail=outcomes.put))
     outcome = outcomes.get(timeout=60)

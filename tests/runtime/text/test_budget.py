@@ -88,6 +88,7 @@ def test_the_work_grows_with_a_glossary_whose_terms_begin_alike():
         ({"text": "> " * 60 + "deep"}, "text may nest quotes and lists at most 40 and 20 deep"),
         ({"glossary": "[" * 500}, "glossary may nest at most 8 levels deep"),
         ({"glossary": "[" * 50_000}, "nest"),
+        ({"text": "a " * 45, "glossary": "a: " + "b" * 999}, "glossary may make the text at most 20 times"),
         (
             {"glossary": "a: &x " + "b" * 9000 + "".join(f"\nt{n}: *x" for n in range(3000))},
             "at most 256 aliases",
@@ -115,3 +116,8 @@ def test_the_longest_phrase_is_found_at_every_place():
             re.compile("|".join([*sorted(phrases, key=len)[::-1], ""])),
         )
         assert Phrases(phrases).longest(text) == [len(pattern.match(text, at)[0]) for at in range(20)]
+
+
+def test_a_glossary_may_add_only_so_much_to_a_long_text():
+    with pytest.raises(InvalidInput, match="glossary may add at most 40,000 characters"):
+        said("a " * 9999, glossary={"a": {"*": "1/" * 20}})

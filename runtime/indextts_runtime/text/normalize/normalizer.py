@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from functools import partial
 
+from ...errors import InvalidInput
 from ..characters import clean_characters, simplify_chinese
 from ..japanese import divide_words
 from ..languages import HAN, split_by_language
@@ -18,6 +19,7 @@ from .grammars import Grammars
 from .symbols import drop_symbols, tidy_punctuation
 from .terms import Terms
 
+MAX_ADDED = 40_000  # The glossary's readings may add so many characters to a request's text.
 # Chinese is often typed with spaces around its numbers, which would hide them from their neighbours.
 SPACE_BESIDE_NUMBER = re.compile(rf"(?<={HAN.pattern}) (?=[\d{INSERT}])|(?<=[\d%{INSERT}]) (?={HAN.pattern})")
 
@@ -31,6 +33,7 @@ class Normalizer:
         self._terms, self._marks_readings = terms, marks_readings
         self._inserts, self._warnings = inserts, warnings
         self._grammars = Grammars(nemo, warnings)
+        self._added = 0
 
     def normalize(self, text: TracedText, language: str, own: range) -> TracedText:
         """Returns the spoken form of the typed places `own`. The rest of `text` is only cues to it."""
@@ -46,7 +49,7 @@ class Normalizer:
         if not (text := run.between(own.start, own.stop)).text:
             return text
         # A glossary's reading may itself hold an annotation, pinyin or a number.
-        text = hide_annotations(self._terms.apply(text, language), self._marks_readings)
+        text = hide_annotations(self._with_terms(text, language), self._marks_readings)
         if language not in LANGUAGES:
             return self._as_typed(text, language)
         if language == "zh":
@@ -59,6 +62,13 @@ class Normalizer:
         return scanner.read(
             text, range(bisect_left(text.origins, own.start), bisect_left(text.origins, own.stop))
         )
+
+    def _with_terms(self, text: TracedText, language: str) -> TracedText:
+        longer = self._terms.apply(text, language)
+        self._added += len(longer.text) - len(text.text)
+        if self._added > MAX_ADDED:
+            raise InvalidInput("glossary", f"may add at most {MAX_ADDED:,} characters to the text")
+        return longer
 
     def _as_typed(self, text: TracedText, language: str) -> TracedText:
         """Puts back what the markup set aside, for a language that has no readers."""
