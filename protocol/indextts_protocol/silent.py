@@ -21,7 +21,7 @@ OPENING = re.compile(
       (?P<fence> `{{3,}}+ (?=[^`\n]*+$) | ~{{3,}}+ )
     | (?<!`) (?P<ticks> `{{1,4}}+ ) (?!`) (?: (?!\n\n) (?s:.) ){{1,1000}}? (?<!`) (?P=ticks) (?!`)
     | \\ [\\<`]
-    | (?P<comment> <!-- )
+    | (?P<comment> <!-- ) (?!-?>)
     | < (?P<name> {"|".join(sorted(SILENT))} ) {ATTRIBUTE}{{0,40}}+ \s*+ /?>
     | < (?P<hidden> div|span|p|section|aside|ul|ol|li|table|tr|td|a ) {ATTRIBUTE}{{0,40}}?
       \s++ (?: hidden (?:="[a-z]*")? | style="[^"]{{0,200}}?display:[ ]?none[^"]*+" )
@@ -72,7 +72,7 @@ def find_elements(text: str) -> Iterator[Element]:
 
 
 def silent_elements(text: str) -> list[Element]:
-    return [element for element in find_elements(text) if element.name != FENCE]
+    return [each for each in find_elements(text) if each.name != FENCE] if "<" in text else []
 
 
 def without_silent(text: str) -> str:

@@ -20,6 +20,7 @@ ENGLISH = [
     "The area is $x^2 + 1$. Call `run. now` twice.",
     "That was in vol. II, pp. 12-14 [1]. Fine! Good 😀.",
     "\n\n---\n\n",
+    "Now. \\frac{1}{2} is half. \\begin{align}x. Y\\end{align} Done. $ Yes.",
     "Look <!-- not. This --> here.",
 ]
 # No word of these that is hidden may be spoken or shown, and each of them has "hush" in it.

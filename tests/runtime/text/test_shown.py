@@ -41,6 +41,7 @@ def beside():
             "<think>The PIN is 4821.</think>Hello <!-- secret --> [you](https://example.com/?token=abc).",
             "Hello you.",
         ),
+        ("[One](/hush?a*b=$x$), [two](file:///hush), [three](javascript:hush()).", "One, two, three."),
         ("Cats purr.[^missing] So [3].", "Cats purr. So."),
         ("Dr. Vale paid $25 for ½ kg, at 20 °C… 你好，ＡＢ！ x² ❤️", None),
         ("It is 2*3, a < b | c > d.\n\nNext.", None),

@@ -31,6 +31,16 @@ NEW_PRICE = re.compile(r"~~ [*_]*+[$€£¥]?\d")
 BRACKETS_IN_CODE = str.maketrans("[]", "()")  # An index is no citation.
 
 
+class _Parser(MarkdownIt):
+    """Takes any target for a link's. No target is used, and one that was refused would be read aloud."""
+
+    def validateLink(self, url: str) -> bool:
+        return True
+
+    def normalizeLink(self, url: str) -> str:
+        return url
+
+
 def read_markdown(source: TracedText, words: Words) -> None:
     parser = _parser(has_front_matter=bool(FRONT_MATTER.match(source.text)))
     _Walker(source.replace(ROW_OF_ARROWS, ""), words, parser).walk()
@@ -38,7 +48,7 @@ def read_markdown(source: TracedText, words: Words) -> None:
 
 @cache
 def _parser(has_front_matter: bool) -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"maxNesting": MAX_NESTING}).enable(["table", "strikethrough"])
+    parser = _Parser("commonmark", {"maxNesting": MAX_NESTING}).enable(["table", "strikethrough"])
     # Indented text is prose far more often than code. Addresses and entities are read later.
     parser.disable(["code", "autolink", "entity", "text_join"])
     parser.block.ruler.at("reference", _link_definition)

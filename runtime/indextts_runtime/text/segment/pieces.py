@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 
+from indextts_protocol.markup import has_words
+
 from ..markup.document import Document
 from ..traced import TracedText
 
@@ -39,7 +41,8 @@ def standing_alone(whole: Document, starts: list[int], parse: Callable[[str], Do
     @cache
     def stands_alone(start: int, end: int) -> bool:
         alone = parse(whole.typed[start:end]).text.moved(start)
-        return _marks(alone) == _marks(whole.text.between(start, end))
+        is_speakable = has_words(whole.source.between(start, end).text)  # A lone sign would be refused.
+        return is_speakable and _marks(alone) == _marks(whole.text.between(start, end))
 
     reach = 0  # A piece is first joined to the next. The reach doubles, so that the rounds stay few.
     while len(starts) > 1:

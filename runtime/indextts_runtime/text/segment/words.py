@@ -114,7 +114,7 @@ def _shown_place(text: TracedText, word: SpokenWord, shown: str) -> tuple[int, i
         end = text.origins[following] if following < len(text.origins) else len(shown)
     spelling = shown[start:end]
     start += len(spelling) - len(spelling.lstrip())
-    return start, start + len(spelling.lstrip().partition("\n")[0].rstrip())
+    return start, start + len(spelling.lstrip().partition("\n")[0].rstrip(" *_|"))
 
 
 def _is_one_word(typed: str, end: int, next_start: int) -> bool:
