@@ -10,6 +10,7 @@ from tritonclient.grpc import service_pb2_grpc
 from tritonclient.grpc._utils import _get_inference_request
 from tritonclient.utils import InferenceServerException
 
+from testkit import exports
 from testkit.conformance.kit import clip, load_cases
 from testkit.gateways import Gateway
 from testkit.load import Call, assert_same
@@ -80,7 +81,7 @@ def test_100_streams_run_at_once(server):
 
 @pytest.mark.slow
 def test_a_short_soak(exported):
-    exported("tiny-2.5")
+    exports.with_aligner(exported("tiny-2.5"))
     output = run_make("soak", "OPTIONS=--requests 150 --rounds 2 --voices 12")
     assert "150 after" in output and "too few rounds to judge memory" in output
 

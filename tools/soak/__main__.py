@@ -22,7 +22,7 @@ def main() -> None:
     add("--voices", type=int, default=200, help="different clips that they use (default: %(default)s)")
     options = parser.parse_args()
     exports.export_all("onnxruntime", "float32", "exact", "tiny-2.5")
-    root = exports.location("tiny-2.5", "onnxruntime", "float32")
+    root = exports.with_aligner(exports.location("tiny-2.5", "onnxruntime", "float32"))
     # The voices outnumber the cache, so it evicts throughout.
     with (
         tempfile.TemporaryDirectory() as empty,

@@ -5,15 +5,19 @@ import json
 import random
 import socket
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from functools import cache
 
 import httpx2
+import numpy as np
 from websockets.sync.client import connect
 
+from indextts_runtime.audio.features import SAMPLE_RATE
 from testkit.gateways import QUICK, data_url
 from testkit.load import voice
 from testkit.servers import Server
+from testkit.sounds import noise
 
 from .outcomes import PATIENCE_SECONDS, Failed, require
 
@@ -34,7 +38,7 @@ def _bomb() -> bytes:
 class Nuisances:
     """Each method is one kind of caller."""
 
-    KINDS = ("form", "bomb", "nested", "silent", "slow_text", "hang_up", "lists", "reasoning")
+    KINDS = ("form", "bomb", "nested", "silent", "slow_text", "hang_up", "lists", "align", "reasoning")
 
     def __init__(self, server: Server, http: httpx2.Client) -> None:
         self._server, self._http = server, http
@@ -57,12 +61,11 @@ class Nuisances:
             time.sleep(0.2)
 
     def slow_text(self, choose: random.Random) -> None:
-        model = choose.choice(["tts", "text_frontend"])
-        with self._server.client() as client:
-            inputs = self._server.tensors(model, choose.choice(SLOW_TEXTS))
-            call = client.async_infer(model, inputs, lambda result, error: None)
-            time.sleep(choose.uniform(0, 0.3))
-            call.cancel()
+        self._call_and_cancel(choose.choice(["tts", "text_frontend"]), choose.choice(SLOW_TEXTS), choose)
+
+    def align(self, choose: random.Random) -> None:
+        audio = np.resize(noise(1, seed=0), choose.choice([5, 300]) * SAMPLE_RATE)
+        self._call_and_cancel("aligner", {"audio": audio, "text": "Good morning. " * 9}, choose)
 
     def hang_up(self, choose: random.Random) -> None:
         body = json.dumps({"text": "Good morning. " * 1000})
@@ -100,6 +103,12 @@ class Nuisances:
     @property
     def _socket_url(self) -> str:
         return self._server.gateway.replace("http", "ws") + "/v1/audio/speech/stream"
+
+    def _call_and_cancel(self, model: str, values: Mapping[str, object], choose: random.Random) -> None:
+        with self._server.client() as client:
+            call = client.async_infer(model, self._server.tensors(model, values), lambda result, error: None)
+            time.sleep(choose.uniform(0, 0.3))
+            call.cancel()
 
     def _connect(self) -> socket.socket:
         host, port = self._server.http.split(":")

@@ -61,7 +61,7 @@ class Watch:
         if time.monotonic() - self._last_healthy > BACKLOG_SECONDS:
             return (
                 f"tritonserver has held more than --answer-buffer-mb for {BACKLOG_SECONDS} s with no request "
-                "running: a caller has stopped reading an answer, or stopped in the middle of sending"
+                "running: a caller has stopped reading an answer, or has sent huge gRPC messages"
             )
         return None
 
