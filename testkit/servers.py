@@ -170,8 +170,8 @@ class Server:
         return self.metric("nv_inference_count", model=model)
 
     def is_idle(self):
-        gauges = ("indextts_requests_pending", "indextts_queue_depth", "indextts_kv_slots_used")
-        return not any(map(self.metric, gauges))
+        gauges = ("requests_pending", "calls_pending", "queue_depth", "kv_slots_used")
+        return not any(self.metric(f"indextts_{gauge}") for gauge in gauges)
 
     def probe(self, path):
         return self.fetch("GET", path, address=self.health)[0]

@@ -21,6 +21,9 @@ class Metric:
 
 PENDING = Metric("GAUGE", "indextts_requests_pending", "Requests that are running or waiting")
 REQUESTS = Metric("COUNTER", "indextts_requests_total", "Requests that have ended, by status")
+# Clients call `text_frontend` and `voices` beside their speech, which those calls must not be mistaken for.
+CALLS_PENDING = Metric("GAUGE", "indextts_calls_pending", "Calls on texts and voices, running or waiting")
+CALLS = Metric("COUNTER", "indextts_calls_total", "Calls on texts and voices that have ended, by status")
 AUDIO = Metric("COUNTER", "indextts_audio_seconds_total", "Audio made for requests that succeeded")
 FIRST_AUDIO = Metric("HISTOGRAM", "indextts_first_audio_seconds", "From arrival to the first audio", SECONDS)
 REAL_TIME = Metric("HISTOGRAM", "indextts_real_time_factor", "A request's time over its audio's", FACTORS)

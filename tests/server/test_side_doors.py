@@ -16,16 +16,17 @@ from tests.support.sockets import send, until
 
 # The glossary makes this text three times as long, and it takes the front end many seconds.
 SLOW_TEXT = {"text": "a " * 1000 + "1/" * 9000, "glossary": f"a: '{'1/' * 20}'"}
+COUNTED_AS = {"tts": "requests", "text_frontend": "calls", "voices": "calls"}
 
 
 def pending(running, model):
-    return running.metric("indextts_requests_pending", model=model)
+    return running.metric(f"indextts_{COUNTED_AS[model]}_pending", model=model)
 
 
 @pytest.mark.parametrize("model", ["text_frontend", "tts"])
 def test_speech_passes_fifty_slow_texts_whose_work_stops_when_they_are_cancelled(server, model):
     running, answers = server("tiny-2.5"), []
-    before = running.metric("indextts_requests_total", model=model, status="CANCELLED")
+    before = running.metric(f"indextts_{COUNTED_AS[model]}_total", model=model, status="CANCELLED")
     workers = running.model_process("text_frontend").children()
     with growing_at_most(running.process, 300 * MB), running.client() as client:
         inputs = running.tensors(model, SLOW_TEXT)
@@ -37,7 +38,9 @@ def test_speech_passes_fifty_slow_texts_whose_work_stops_when_they_are_cancelled
         for call in calls:
             call.cancel()
         wait_for(running.is_idle, 10)
-    assert running.metric("indextts_requests_total", model=model, status="CANCELLED") == before + 50
+    assert (
+        running.metric(f"indextts_{COUNTED_AS[model]}_total", model=model, status="CANCELLED") == before + 50
+    )
     wait_for(lambda: all(worker.status() == "sleeping" for worker in workers), 10)
 
 

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from .. import metrics
 from ..errors import RequestError, Unavailable
 from ..gate import AdmissionGate, ClosedReason
+from ..metrics import Metric
 from ..settings import MEBIBYTE
 from ..tensors import Tensors
 from .interfaces import Host, Reply
@@ -22,8 +22,8 @@ MAX_BYTES = 64 * MEBIBYTE  # This is ten minutes of audio for the aligner.
 class OutsideCalls:
     """Admits one model's outside calls. Each `kind` has bounds of its own, so that none keeps another out."""
 
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, host: Host, pending: Metric, ended: Metric) -> None:
+        self._host, self._pending, self._ended = host, pending, ended
         self._gate = AdmissionGate()
         self._calls: Counter[str] = Counter()
         self._bytes: Counter[str] = Counter()
@@ -37,20 +37,20 @@ class OutsideCalls:
         with self._lock:
             is_full = self._calls[kind] >= max_calls or self._bytes[kind] + size > max(MAX_BYTES, size)
             if is_full or self._gate.is_closed(ClosedReason.DRAINING):
-                self._host.record(metrics.REQUESTS, 1, status=Unavailable.status)
+                self._host.record(self._ended, 1, status=Unavailable.status)
                 raise Unavailable((ClosedReason.FULL if is_full else ClosedReason.DRAINING).value)
             self._count(kind, 1, size)
         return CountedReply(reply, partial(self._retire, kind, size))
 
     def _retire(self, kind: str, size: int, status: str) -> None:
-        self._host.record(metrics.REQUESTS, 1, status=status)
+        self._host.record(self._ended, 1, status=status)
         with self._lock:
             self._count(kind, -1, -size)
 
     def _count(self, kind: str, calls: int, size: int) -> None:
         self._calls[kind] += calls
         self._bytes[kind] += size
-        self._host.record(metrics.PENDING, self._calls.total())
+        self._host.record(self._pending, self._calls.total())
 
 
 class CountedReply:

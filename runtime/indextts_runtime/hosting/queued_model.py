@@ -27,7 +27,7 @@ class QueuedModel(Generic[W]):
     def __init__(self, host: Host, stage: Stage[W], read: Callable[[Tensors], W], output: str = "") -> None:
         self._host, self._read, self._output = host, read, output
         self._batcher = Batcher(stage, partial(host.record, metrics.BATCH))
-        self._outside = OutsideCalls(host)
+        self._outside = OutsideCalls(host, metrics.PENDING, metrics.REQUESTS)
         # Minutes of audio take a while to read, and the server's own calls must not wait for that.
         self._outside_reader = ThreadPoolExecutor(1, thread_name_prefix="outside")
         self._lock = threading.Lock()

@@ -4,6 +4,7 @@ from itertools import chain
 
 import numpy as np
 
+from .. import metrics
 from ..errors import InvalidInput
 from ..hosting.interfaces import Host, Reply
 from ..hosting.lanes import Call, Lanes
@@ -23,7 +24,7 @@ class TextFrontendModel:
     def __init__(self, host: Host) -> None:
         self._frontend = TextFrontend(host.repository)
         self._manifest = host.repository.manifest
-        self._outside = OutsideCalls(host)
+        self._outside = OutsideCalls(host, metrics.CALLS_PENDING, metrics.CALLS)
         self._frontend.warm_up()  # The workers share what is loaded now, and no lane has time to load it.
         too_slow = InvalidInput("text", f"takes over {LANE_SECONDS[-1]} s to read; send it in parts")
         self._lanes = Lanes(self._answer, LANE_SECONDS, too_slow)

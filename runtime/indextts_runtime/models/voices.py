@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from .. import progress
+from .. import metrics, progress
 from ..audio.decode import decode
 from ..errors import Cancelled, InvalidInput
 from ..hosting.interfaces import Host, Reply
@@ -29,7 +29,7 @@ class VoicesModel:
 
     def __init__(self, host: Host) -> None:
         self._store = VoiceStore.of(host.repository.settings)
-        self._calls = OutsideCalls(host)
+        self._calls = OutsideCalls(host, metrics.CALLS_PENDING, metrics.CALLS)
         self._threads = {kind: ThreadPoolExecutor(1, thread_name_prefix=kind) for kind in MAX_CALLS}
         self._waiting_lists: deque[Reply] = deque()
 

@@ -14,7 +14,9 @@ WARM_UP = {"text": "Hello 1.", "max_mel_tokens": 3, "diffusion_steps": 1, "seed"
 ROUTES = ("/v2/models/tts/generate", "/v2/models/tts_stream/generate_stream")
 POLL_TIMEOUT = 5
 WARM_UP_TIMEOUT = 600  # A model that dies meanwhile would never answer.
-PENDING_SAMPLE = re.compile(rf"^{metrics.PENDING.name}\{{.*\}} (\S+)$", re.MULTILINE)
+PENDING_SAMPLE = re.compile(
+    rf"^(?:{metrics.PENDING.name}|{metrics.CALLS_PENDING.name})\{{.*\}} (\S+)$", re.MULTILINE
+)
 FAILURES = (OSError, http.client.HTTPException)
 
 
