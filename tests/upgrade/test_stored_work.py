@@ -96,8 +96,9 @@ def test_a_released_run_is_resumed(release, released_server, todays_server, work
         else:
             assert content == released[path], path
 
-    min(work.glob(kept)).unlink()
-    assert resume() == 1
+    has_take = any(work.glob("out/.*/*.npz"))  # Since 0.2.0, a deleted file is written again from its take.
+    (deleted := min(work.glob(kept))).unlink()
+    assert resume() == (0 if has_take else 1) and deleted.exists()
 
 
 def test_an_edited_line_keeps_the_seed_of_its_released_take(release, released_server, todays_server, work):
