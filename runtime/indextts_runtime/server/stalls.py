@@ -61,11 +61,11 @@ class StallWatch:
     def _stuck_seconds(self, process: psutil.Process, report: Report, gap: float) -> float:
         """Returns how long the process has stood still, if that is too long, and otherwise 0."""
         mark = (report.oldest_step, 0 if report.oldest_step else report.heartbeat)
-        cpu_seconds = _cpu_seconds(process)
         still = self._standstills.get(process)
         if still is None or still.mark != mark:
-            self._standstills[process] = Standstill(mark, cpu_seconds)
+            self._standstills[process] = Standstill(mark, _cpu_seconds(process))
             return 0
+        cpu_seconds = _cpu_seconds(process) + _workers_cpu_seconds(process)
         still.seconds += gap
         still.idle_seconds += gap
         if cpu_seconds - still.cpu_seconds > BUSY_SHARE * self._limit:
@@ -76,6 +76,13 @@ class StallWatch:
 
 def _cpu_seconds(process: psutil.Process) -> float:
     with suppress(psutil.Error):
-        times = [each.cpu_times() for each in (process, *process.children())]  # A model may have workers.
-        return float(sum(each.user + each.system for each in times))
+        times = process.cpu_times()
+        return float(times.user + times.system)
+    return 0
+
+
+def _workers_cpu_seconds(process: psutil.Process) -> float:
+    """Finding a model's workers reads every process of the machine, so it is done only at a standstill."""
+    with suppress(psutil.Error):
+        return sum(map(_cpu_seconds, process.children()))
     return 0
