@@ -17,7 +17,7 @@ from .transport.substitutes import substitute_missing
 class Answer:
     """A `Reply` that keeps the answer to one call in a future."""
 
-    job: str = ""
+    job: str = "reference"  # With a job, the call counts as the server's own.
     outputs: Future[Tensors] = field(default_factory=Future)
 
     def finish(self, outputs: Tensors) -> bool:
