@@ -83,6 +83,11 @@ def without_silent(text: str) -> str:
     return "".join([*parts, text[done:]])
 
 
+def before_open_element(text: str) -> str:
+    """Returns the text up to a silent element that is still open."""
+    return text[: min((each.start for each in silent_elements(text) if each.is_open), default=len(text))]
+
+
 def gap_for(element: Element) -> str:
     """Returns what takes an element's place. A comment or a ruby text may stand inside a word."""
     return "" if element.name in (COMMENT, "rp", "rt") or element.end == element.start else " "

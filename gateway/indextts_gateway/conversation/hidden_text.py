@@ -29,11 +29,6 @@ def shortened(text: str) -> str:
     return LONG_ADDRESS.sub(r"\1", "".join([*parts, text[done:]]))
 
 
-def settled(text: str) -> str:
-    """Returns the text up to a silent element that is still open."""
-    return text[: min((each.start for each in silent_elements(text) if each.is_open), default=len(text))]
-
-
 def cut_for_flush(text: str) -> tuple[str, str]:
     """Returns what a flush speaks, and what the text after it must start with to be read as in the whole."""
     element = next((each for each in find_elements(text) if each.is_open), None)

@@ -11,7 +11,7 @@ from typing import Literal
 from indextts_client import AsyncClient, IndexTTSError, Sentences
 from indextts_client.controls import CONTROLS, MAX_CHARACTERS
 from indextts_protocol.markup import has_words, may_hide_words
-from indextts_protocol.silent import without_silent
+from indextts_protocol.silent import before_open_element, without_silent
 
 from ..translation import SpeechSettings
 from . import hidden_text
@@ -111,7 +111,7 @@ class Reply:
                 await self._wait_for_text(text[sum(map(len, found.texts)) :], found.rest_looks_finished)
 
     def _settled(self) -> str:
-        return hidden_text.settled(self._parts[0]) if self._has_markup else self._parts[0]
+        return before_open_element(self._parts[0]) if self._has_markup else self._parts[0]
 
     def _cut_long_part(self) -> None:
         """Cuts a part that is too long for one request and has no settled end, as a flush would."""

@@ -108,8 +108,10 @@ class SocketConnection(DroppingStalledReaders, WebSocketsSansIOProtocol):
 
     def handle_connect(self, event: Any) -> None:
         super().handle_connect(event)
-        sockets = [each for each in self.connections if isinstance(each, SocketConnection)]
-        if len(sockets := [each for each in sockets if not each._is_refused]) > MAX_SOCKETS:
+        sockets = [
+            each for each in self.connections if isinstance(each, SocketConnection) and not each._is_refused
+        ]
+        if len(sockets) > MAX_SOCKETS:
             # The session that has been idle for longest makes room. If all are speaking, this one goes.
             idlest = max(sockets, key=SocketConnection._idle_seconds)
             (idlest if idlest._idle_seconds() else self)._refuse("there are too many sessions")

@@ -45,6 +45,10 @@ class Task(Generic[W]):
     # Only a call from outside the server has this. The entry models drop their own jobs.
     is_abandoned: Callable[[], bool] | None = None
 
+    @property
+    def is_outside(self) -> bool:
+        return self.is_abandoned is not None
+
 
 class Batcher(Generic[W]):
     """Chooses a new batch after every step, so urgent work overtakes and dropped work stops at once."""
@@ -92,10 +96,10 @@ class Batcher(Generic[W]):
                 self._end(task, Cancelled("the caller has left"))
         waiting = sorted(self._tasks.copy(), key=lambda task: task.due)
         if self._outside_was_last:
-            waiting = [task for task in waiting if not task.is_abandoned] or waiting
-        self._outside_was_last = bool(waiting and waiting[0].is_abandoned)
+            waiting = [task for task in waiting if not task.is_outside] or waiting
+        self._outside_was_last = bool(waiting and waiting[0].is_outside)
         # A batch takes as long as its rows together, so an outside call does not share one with a job.
-        waiting = [task for task in waiting if bool(task.is_abandoned) == self._outside_was_last]
+        waiting = [task for task in waiting if task.is_outside == self._outside_was_last]
         tasks = {task.work: task for task in waiting}
         if tasks:
             with progress.step():

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import metrics
 from ..errors import InvalidInput, Unavailable
+from ..gate import ClosedReason
 from ..hosting.interfaces import Host, Reply
 from ..inputs.params import MAX_INT32
 from ..talker.decoder_tensors import read_prompt
@@ -60,7 +61,7 @@ class TalkerModel:
                 "text_lengths", "must name one segment, with no drop, wanted or hold; or call tts"
             )
         if len(self._mailboxes) >= MAX_OUTSIDE_JOBS:
-            raise Unavailable("the queue is full; try again shortly")
+            raise Unavailable(ClosedReason.FULL.value)
 
     def _start(self, job: str, inputs: Tensors, reply: Reply) -> None:
         read = _pending_read(inputs, reply)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from indextts_protocol.errors import Reason
 from indextts_protocol.markup import ANNOTATION, has_words
-from indextts_protocol.silent import silent_elements
+from indextts_protocol.silent import before_open_element
 from indextts_protocol.speech import Transcript
 from indextts_protocol.table import TABLE
 
@@ -159,10 +159,7 @@ class TextPreparer:
         if unit not in (*UNITS, "none"):
             raise InvalidInput("split", f"must be {', '.join(UNITS)} or none")
         if not is_whole:  # A tag that is only begun is no mistake yet, and an open element may prove silent.
-            text = text[
-                : min((each.start for each in silent_elements(text) if each.is_open), default=len(text))
-            ]
-            text = UNFINISHED_TAG.sub("", text)
+            text = UNFINISHED_TAG.sub("", before_open_element(text))
 
         def spoken_by(reading: Reading) -> TracedText:
             chosen, _ = self._tokenizer.choose_language(language.lower(), reading.guess, [])

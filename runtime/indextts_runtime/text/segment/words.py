@@ -9,6 +9,7 @@ from indextts_protocol.markup import ANNOTATION
 from indextts_protocol.speech import Transcript, TypedWord
 
 from ..languages import UNSPACED
+from ..markup.document import ENTITY
 from ..readings import READING
 from ..traced import TracedText
 
@@ -17,7 +18,6 @@ LETTER = rf"(?:(?!{UNSPACED.pattern})(?:[^\W_]|[\u0300-\u036f\u064b-\u065f\u0670
 WORD = re.compile(rf"(?=\w){UNSPACED.pattern}|(?=[^\W_]){LETTER}+(?:[-'’]{LETTER}+)*")
 MAX_PARTS = 20  # A longer expression, such as a formula, stays one word.
 JOINERS = "-‐‑'’._/&"  # Words with only these between them were typed as one.
-ENTITY = re.compile(r"&#?\w{2,8};")
 
 
 @dataclass(frozen=True)
