@@ -165,6 +165,12 @@ def test_make_bench_text():
 
 
 @pytest.mark.slow
+def test_make_bench_text_times_a_short_text_beside_the_slowest(exported):
+    options = f"--languages en --characters 200 --tries 0 --split --repository {exported('tiny-2.5')}"
+    assert re.search(r"a short text took \d+\.\d\d s at most", run_make("bench-text", f"OPTIONS={options}"))
+
+
+@pytest.mark.slow
 def test_make_bench_aligner_compares_a_recordings_times_with_another_aligners(exported):
     """Its own speech needs the `pocket` extra, so the next test has that part."""
     files = ["config.json", "model.safetensors", "preprocessor_config.json", "tokenizer_config.json"]

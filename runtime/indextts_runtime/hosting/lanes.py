@@ -1,12 +1,13 @@
 """Keeps slow work from delaying quick work, without knowing beforehand which is which.
 
 Each lane is a process, and gives a piece of work only so much of a processor's time. Work that needs more
-starts again in the next lane. So work waits only for work that is about as quick, the smallest first.
+starts again in the next lane. So work waits only for work that is about as quick.
 """
 
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 from .. import progress
 from ..errors import Cancelled, Unavailable
@@ -60,8 +61,9 @@ class Lanes:
             worker.close()
 
     def _run_lane(self, lane: int) -> None:
-        while True:
-            call = self._take(lane)
+        # The smallest and the oldest take turns, or a steady flow of small calls would starve all others.
+        for takes_oldest in cycle([False, True]):
+            call = self._take(lane, takes_oldest)
             try:
                 with progress.step():
                     outputs = self._workers[lane].run(call.inputs, self._seconds[lane], call.is_abandoned)
@@ -79,10 +81,10 @@ class Lanes:
                     call.lane, call.is_running = lane + 1, False
                     self._changed.notify_all()
 
-    def _take(self, lane: int) -> Call:
+    def _take(self, lane: int, takes_oldest: bool) -> Call:
         with self._changed:
             waiting = self._changed.wait_for(lambda: [call for call in self._calls if call.lane == lane])
-            call = min(waiting, key=lambda call: call.size)
+            call = waiting[0] if takes_oldest else min(waiting, key=lambda call: call.size)
             call.is_running = True
             return call
 
