@@ -22,6 +22,7 @@ BREAK = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+ENTITY = re.compile(r"&(?:[a-zA-Z]{2,8}|#[0-9]{1,7}|#x[0-9a-fA-F]{1,6});")
 # A text that ends with this stops within a tag or a link's target. Spoken apart, the rest would be text.
 UNFINISHED = re.compile(
     r"""

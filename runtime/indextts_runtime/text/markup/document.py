@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from indextts_protocol.markup import ANNOTATION, BREAK, has_words
+from indextts_protocol.markup import ANNOTATION, BREAK, ENTITY, has_words
 from indextts_protocol.silent import gap_for, silent_elements
 
 from ...errors import InvalidInput, log_without_message
@@ -19,7 +19,6 @@ from .loose_marks import AFTER_CLEANING, CITATIONS, TICKS_AS_ANSWERS
 from .markdown import read_markdown
 from .shown import shown_text
 
-ENTITY = re.compile(r"&(?:[a-zA-Z]{2,8}|#[0-9]{1,7}|#x[0-9a-fA-F]{1,6});")
 # Markdown would take these asterisks for emphasis: 2*3*4, a*b, or the hidden digits of 138****5678.
 OPERATOR_STARS = re.compile(r"(?<=\d)\*++(?=\d)|(?<=[A-Za-z0-9)])\*(?=[A-Za-z0-9(])")
 STAR = "\ud805"

@@ -5,11 +5,10 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 
-from indextts_protocol.markup import ANNOTATION
+from indextts_protocol.markup import ANNOTATION, ENTITY
 from indextts_protocol.speech import Transcript, TypedWord
 
 from ..languages import UNSPACED
-from ..markup.document import ENTITY
 from ..readings import READING
 from ..traced import TracedText
 
