@@ -42,3 +42,9 @@ def encode(samples, rate, container, codec, bit_rate=None, **options):
         frame.sample_rate = rate
         output.mux([*stream.encode(frame), *stream.encode(None)])
     return file.getvalue()
+
+
+def true_peak(samples: np.ndarray) -> float:
+    """Returns the level in dB of the highest peak between the samples, by Fourier interpolation."""
+    padded = np.pad(samples, 1000)
+    return float(20 * np.log10(8 * np.abs(np.fft.irfft(np.fft.rfft(padded), 8 * len(padded))).max()))

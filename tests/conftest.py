@@ -176,7 +176,7 @@ def forgets_voices(voices_dir):
     before = set(voices_dir.iterdir())
     yield
     for path in set(voices_dir.iterdir()) - before:
-        path.unlink()
+        path.unlink(missing_ok=True)
 
 
 @pytest.fixture

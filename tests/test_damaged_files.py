@@ -8,8 +8,10 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from indextts_cli.bulk.resume import JOURNAL, Journal, MadeBy, Record, Takes
 from indextts_cli.errors import CommandError
+from indextts_cli.files.journal import JOURNAL, Journal
+from indextts_cli.takes.fingerprints import Request
+from indextts_cli.takes.store import Take, Takes
 from indextts_client import Speech
 from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest.manifests import Manifest
@@ -20,11 +22,11 @@ from tests.support.damage import damaged, with_odd_value
 
 def test_a_damaged_take_is_spoken_again_or_is_whole(tmp_path):
     takes, speech = (
-        Takes(tmp_path / "film.takes"),
+        Takes([tmp_path / "film.takes"]),
         Speech(np.arange(2000, dtype=np.float32), 22050, np.int32([1]), {}),
     )
-    takes.save(Record("1", "a", "a", 0, MadeBy("", "")), speech)
-    content, outcomes = (path := takes.folder / "a.npz").read_bytes(), set()
+    takes.save(Take("a", 0, Request("Hi.", {}), "", ""), speech)
+    content, outcomes = (path := takes.home / "a.npz").read_bytes(), set()
     for seed in range(1500):
         choose = random.Random(seed)
         start = choose.choice([0, len(content) - 1000])  # The headers are at both ends.

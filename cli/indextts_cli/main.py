@@ -39,7 +39,7 @@ COMMANDS = [
     Command("read", "show what would be spoken for a text, without making audio", speech.add_read),
     Command("batch", "speak every line of a JSON Lines file", speech.add_batch),
     Command("dub", "turn subtitles into one track, each cue on time", speech.add_dub),
-    Command("voices", "list, register or delete a server's named voices", speech.add_voices),
+    Command("voices", "list, change or download a server's named voices", speech.add_voices),
     Command("evaluate", "measure how well a server speaks, and compare settings", evaluate.add_evaluate),
     Command("doctor", "check the GPU, the versions, a repository and the server", server.add_doctor),
 ]

@@ -14,6 +14,7 @@ from .errors import (
     TimedOut,
     Unavailable,
     UnknownVoice,
+    VoiceExists,
 )
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ __all__ = [
     "Unavailable",
     "UnknownVoice",
     "Voice",
+    "VoiceExists",
     "Word",
 ]
 # These names are imported on first use, so that --help does not wait for NumPy and gRPC.

@@ -1,6 +1,7 @@
 """The asynchronous client. `Client` runs this one on a thread of its own."""
 
 import asyncio
+import base64
 import copy
 import json
 import warnings
@@ -11,7 +12,7 @@ from typing import Any, Literal, Self, TypeVar, Unpack
 
 from .controls import Clip, Controls
 from .errors import IndexTTSError, InvalidRequest, OutdatedServer, TimedOut, Unavailable
-from .inputs import Tensors, clip, flag, reading_inputs, speech_inputs, string
+from .inputs import Tensors, clip, flag, reading_inputs, speech_inputs, string, voice_inputs
 from .results import Reading, Sentences, ServerInfo, Speech, Voice
 from .transports.base import Tls
 from .transports.pool import Server, tries
@@ -115,23 +116,44 @@ class AsyncClient:
         description: str = "",
         notes: Mapping[str, str] | None = None,
         defaults: Mapping[str, Any] | None = None,
+        *,
+        replace: bool = True,
     ) -> Voice:
-        """Registers a voice, in place of any of that name. `notes`, such as a record of consent, are kept.
+        """Registers a voice. One of that name is replaced and kept, or without `replace` is `VoiceExists`.
 
-        So are `defaults`, with which the gateway speaks in this voice unless a request says otherwise.
+        `notes`, such as a record of consent, are stored with it. So are `defaults`, with which the gateway
+        speaks in this voice unless a request says otherwise.
         """
-        if defaults:
-            from .defaults import NOTE, Defaults  # Pydantic is loaded only for those who use it.
-
-            notes = {**(notes or {}), NOTE: json.dumps(Defaults.of(defaults).given(), ensure_ascii=False)}
-        inputs = {"name": string("name", name), "audio": clip("audio", audio)}
-        inputs["description"] = string("description", description)
-        if notes:
-            inputs["notes"] = string("notes", json.dumps(dict(notes), ensure_ascii=False))
+        inputs = voice_inputs(name, description, notes, defaults)
+        inputs |= {"audio": clip("audio", audio), "replace": flag("replace", replace)}
         return (await self._voices("register", inputs))[0]
 
+    async def edit_voice(
+        self,
+        name: str,
+        description: str | None = None,
+        notes: Mapping[str, str | None] | None = None,
+        defaults: Mapping[str, Any] | None = None,
+    ) -> Voice:
+        """Changes what is given, and keeps the rest. A note or a default that is None is removed."""
+        return (await self._voices("edit", voice_inputs(name, description, notes, defaults)))[0]
+
+    async def restore_voice(self, name: str) -> Voice:
+        """Brings back the voice that this one replaced. Further calls go through all its versions in turn."""
+        return (await self._voices("restore", voice_inputs(name)))[0]
+
+    async def voice_clip(self, name: str) -> bytes:
+        """Returns the audio file that the voice was registered with."""
+        details = await self._ask_voices("download", voice_inputs(name))
+        return base64.b64decode(details["audio"].partition(",")[2])
+
+    async def check_clip(self, audio: Clip) -> list[str]:
+        """Refuses a clip that could be no voice, and returns the warnings for one that could."""
+        return list((await self._ask_voices("check", {"audio": clip("audio", audio)}))["warnings"])
+
     async def delete_voice(self, name: str) -> None:
-        await self._voices("delete", {"name": string("name", name)})
+        """Erases the voice and all its earlier versions."""
+        await self._voices("delete", voice_inputs(name))
 
     async def info(self) -> ServerInfo:
         """Describes the first server that can speak."""
@@ -146,7 +168,8 @@ class AsyncClient:
             if not speaks:
                 raise Unavailable(f"the server at {server.url} has no tts model ready")
             described = await server.describe()
-            return ServerInfo(server.url, version, emotion_text, aligner, described.release, described.model)
+            runs = described.release, described.model, described.default_voice
+            return ServerInfo(server.url, version, emotion_text, aligner, *runs)
 
         return await self._call(ask, self._timeout, checks_release=False)
 
@@ -209,11 +232,14 @@ class AsyncClient:
         return speech_inputs(text, controls), seconds if seconds and seconds > 0 else None
 
     async def _voices(self, action: str, inputs: Tensors) -> list[Voice]:
-        outputs = await self._ask("voices", inputs | {"action": string("action", action)})
-        details = json.loads(outputs["details"][0])
+        details = await self._ask_voices(action, inputs)
         for warning in details["warnings"]:
             warnings.warn(warning, stacklevel=3)
         return [Voice.read(entry) for entry in details["voices"]]
+
+    async def _ask_voices(self, action: str, inputs: Tensors) -> Any:
+        outputs = await self._ask("voices", inputs | {"action": string("action", action)})
+        return json.loads(outputs["details"][0])
 
     async def _ask(self, model: str, inputs: Tensors) -> Tensors:
         return await self._call(lambda server: server.transport.infer(model, inputs), self._timeout)

@@ -7,10 +7,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from indextts_protocol.voices import DEFAULTS_NOTE
+
 from .controls import CONTROLS, EMOTIONS
 from .errors import InvalidRequest
 
-NOTE = "defaults"  # A voice keeps its defaults in this one of its notes, as JSON.
 EMOTION_FIELDS = {"instructions", "emo_vector", "emo_voice", "emo_alpha"}
 Weight = Annotated[float, Field(ge=0, le=CONTROLS["emo_vector"].high)]
 
@@ -44,17 +45,21 @@ class Defaults(BaseModel):
 
     @classmethod
     def of_options(cls, options: Iterable[str]) -> Self:
-        """Takes each as NAME=VALUE. An emotion's weights have commas between them."""
+        """Takes each as NAME=VALUE. An emotion's weights have commas between them, and no value is None."""
         values: dict[str, Any] = {}
-        for name, _, value in (option.partition("=") for option in options):
-            values[name] = value.strip("[]").split(",") if name == "emo_vector" else value
+        for name, equals, value in (option.partition("=") for option in options):
+            if not equals:
+                raise InvalidRequest(f"defaults must each be NAME=VALUE, not {name!r}", "defaults")
+            values[name] = (
+                (value.strip("[]").split(",") if name == "emo_vector" else value) if value else None
+            )
         return cls.of(values)
 
     @classmethod
     def of_voice(cls, notes: Mapping[str, str]) -> Self:
         """Reads a voice's defaults. Its owner may use the note for something else, and unknown names pass."""
         with suppress(ValueError, AttributeError):
-            values = json.loads(notes.get(NOTE, "{}"))
+            values = json.loads(notes.get(DEFAULTS_NOTE, "{}"))
             return cls.of({name: value for name, value in values.items() if name in cls.model_fields})
         return cls()
 

@@ -24,6 +24,10 @@ class UnknownVoice(InvalidRequest):
     """No voice is registered under that name."""
 
 
+class VoiceExists(InvalidRequest):
+    """The name is taken, and the caller asked not to replace its voice."""
+
+
 class Unavailable(IndexTTSError):
     """No server answered, or each was full or stopping. A later try may work."""
 

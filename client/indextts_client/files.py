@@ -2,12 +2,16 @@
 
 import os
 import shutil
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+if sys.platform != "win32":
+    import fcntl
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -17,7 +21,7 @@ def write_whole(path: Path, content: bytes) -> None:
 
 @contextmanager
 def writing_whole(path: Path) -> Iterator[IO[bytes]]:
-    """Yields a file that can seek. Its content reaches `path` only if the block succeeds."""
+    """Yields a file that can seek and be read. Its content reaches `path` only if the block succeeds."""
     if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
         with tempfile.TemporaryFile() as spool, path.open("wb") as device:
             yield spool
@@ -26,14 +30,35 @@ def writing_whole(path: Path) -> Iterator[IO[bytes]]:
         return
     path = path.resolve()  # The file behind a link is replaced, and the link stays.
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
+    with _claimed_partial(path.parent) as partial:
+        with partial.open("w+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         if path.exists():
             shutil.copymode(path, partial)
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Removes the partial files of writers that were killed. A living writer holds a lock on its own."""
+    for path in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
+        with suppress(OSError), ExitStack() as stack:
+            if sys.platform != "win32":  # Windows itself removes no file that is open.
+                fcntl.flock(stack.enter_context(path.open("r+b")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            path.unlink()
+
+
+@contextmanager
+def _claimed_partial(folder: Path) -> Iterator[Path]:
+    with ExitStack() as stack:
+        while True:
+            partial = folder / f".{uuid.uuid4().hex}.partial"
+            stack.callback(partial.unlink, missing_ok=True)
+            partial.touch()
+            if sys.platform != "win32":
+                with suppress(OSError):  # Where nobody can lock a file, nobody removes it either.
+                    fcntl.flock(stack.enter_context(partial.open("r+b")), fcntl.LOCK_EX)
+            if partial.exists():  # Until it was locked, it looked abandoned.
+                break
+        yield partial

@@ -44,6 +44,24 @@ def speech_inputs(text: str, controls: Mapping[str, Any]) -> Tensors:
     return tensors
 
 
+def voice_inputs(
+    name: str,
+    description: str | None = None,
+    notes: Mapping[str, str | None] | None = None,
+    defaults: Mapping[str, Any] | None = None,
+) -> Tensors:
+    tensors = {"name": string("name", name)}
+    if description is not None:
+        tensors["description"] = string("description", description)
+    if notes:
+        tensors["notes"] = string("notes", json.dumps(dict(notes), ensure_ascii=False))
+    if defaults:
+        from .defaults import Defaults  # Pydantic is loaded only for those who use it.
+
+        tensors["defaults"] = string("defaults", Defaults.of(defaults).model_dump_json(exclude_unset=True))
+    return tensors
+
+
 def glossary_text(glossary: Any) -> Any:
     """Writes a glossary that is given as a mapping as JSON, which the server reads as YAML."""
     is_mapping = isinstance(glossary, Mapping)

@@ -14,7 +14,9 @@ from indextts_protocol.speech import Segment, Transcript, Word
 
 from .audio.formats import AudioFormat, Encoding, container_of
 from .captions import subtitles
+from .captions.joining import joined_details
 from .captions.shown import shown_of
+from .errors import InvalidRequest
 from .files import write_whole, writing_whole
 
 
@@ -35,14 +37,16 @@ class Speech:
 
     @classmethod
     def join(cls, chunks: Iterable["Speech"]) -> "Speech":
-        """Joins the chunks of one stream into the whole utterance."""
-        chunks = list(chunks)
-        details = {key: value for key, value in chunks[-1].details.items() if key != "speaking"}
-        for key in details.keys() & {"warnings", "segments", "words"}:
-            details[key] = [item for chunk in chunks for item in chunk.details[key]]
-        samples = np.concatenate([chunk.samples for chunk in chunks])
-        codes = np.concatenate([chunk.codes for chunk in chunks])
-        return cls(samples, chunks[0].sample_rate, codes, details)
+        """Joins results end to end: whole utterances, the chunks of streams, or both."""
+        parts = list(chunks)
+        if not parts:
+            raise InvalidRequest("there is no speech to join")
+        rate = parts[0].sample_rate
+        if any(part.sample_rate != rate for part in parts):
+            raise InvalidRequest("only speech of one sample rate can be joined")
+        details = joined_details([(part.details, len(part.samples)) for part in parts], rate)
+        samples = np.concatenate([part.samples for part in parts])
+        return cls(samples, rate, np.concatenate([part.codes for part in parts]), details)
 
     @property
     def seconds(self) -> float:
@@ -103,6 +107,7 @@ class ReadSegment:
     text: str
     spoken: str
     transcript: Transcript | None = field(default=None, repr=False)  # This is for the `aligner` model.
+    shown: str = ""
 
 
 @dataclass(frozen=True)
@@ -112,15 +117,17 @@ class Reading:
     segments: list[ReadSegment]
     language: str
     warnings: list[str]
+    pauses: list[int] = field(default_factory=list, repr=False)  # These are as `text_frontend` gives them.
 
     @classmethod
     def read(cls, outputs: dict[str, np.ndarray]) -> "Reading":
-        typed, spoken, (language,), warnings = (
-            [each.decode() for each in outputs[name]] for name in ("typed", "spoken", "lang_code", "warnings")
+        typed, spoken, shown, (language,), warnings = (
+            [each.decode() for each in outputs[name]]
+            for name in ("typed", "spoken", "shown", "lang_code", "warnings")
         )
         transcripts = map(Transcript.decode, outputs.get("transcripts", []))
-        segments = [ReadSegment(*each) for each in zip_longest(typed, spoken, transcripts)]
-        return cls(segments, language, warnings)
+        segments = [ReadSegment(*each) for each in zip_longest(typed, spoken, transcripts, shown)]
+        return cls(segments, language, warnings, outputs["pauses"].tolist())
 
 
 @dataclass(frozen=True)
@@ -148,6 +155,7 @@ class Voice:
     bytes: int
     sha256: str
     notes: dict[str, str] = field(default_factory=dict)
+    replaced: str = field(default="", compare=False)  # After a change, this names the voice that gave way.
 
     @classmethod
     def read(cls, entry: dict[str, Any]) -> "Voice":
@@ -164,6 +172,7 @@ class ServerInfo:
     aligner: bool = False
     release: str = ""
     model: str = ""  # This names the weights and the preset.
+    default_voice: str = ""  # This is the SHA-256 of its clip.
 
 
 def _with_silences(speech: np.ndarray, silences: list[list[int]]) -> np.ndarray:

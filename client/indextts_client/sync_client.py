@@ -79,8 +79,30 @@ class Client:
         description: str = "",
         notes: Mapping[str, str] | None = None,
         defaults: Mapping[str, Any] | None = None,
+        *,
+        replace: bool = True,
     ) -> Voice:
-        return _wait_for(self._client.register_voice(name, audio, description, notes, defaults))
+        return _wait_for(
+            self._client.register_voice(name, audio, description, notes, defaults, replace=replace)
+        )
+
+    def edit_voice(
+        self,
+        name: str,
+        description: str | None = None,
+        notes: Mapping[str, str | None] | None = None,
+        defaults: Mapping[str, Any] | None = None,
+    ) -> Voice:
+        return _wait_for(self._client.edit_voice(name, description, notes, defaults))
+
+    def restore_voice(self, name: str) -> Voice:
+        return _wait_for(self._client.restore_voice(name))
+
+    def voice_clip(self, name: str) -> bytes:
+        return _wait_for(self._client.voice_clip(name))
+
+    def check_clip(self, audio: Clip) -> list[str]:
+        return _wait_for(self._client.check_clip(audio))
 
     def delete_voice(self, name: str) -> None:
         _wait_for(self._client.delete_voice(name))

@@ -29,7 +29,7 @@ WEB = Path(__file__).with_name("web")
 # Any name is accepted. OpenAI's are listed for the programs that offer only what they find here.
 MODELS = ("indextts", "tts-1", "tts-1-hd", "gpt-4o-mini-tts")
 HEALTH_SECONDS = 4
-PATHS_WITH_BODY = {speech.router.prefix, f"{speech.router.prefix}/batch", voices.router.prefix}
+SPEECH_PATHS = (speech.router.prefix, f"{speech.router.prefix}/batch")
 EXPOSED_HEADERS = [
     HEADER,
     "X-Seed",
@@ -82,19 +82,23 @@ def create_app(
     app.mount("/web", StaticFiles(directory=WEB))
     for kind in (*EXPECTED, Exception):
         app.add_exception_handler(kind, explain)
-    app.add_middleware(bodies.WholeRequest, rules.max_body, PATHS_WITH_BODY)
+    app.add_middleware(bodies.WholeRequest, rules.max_body, _takes_body)
     app.add_middleware(Admission, rules)  # The middleware that is added last runs first.
     if rules.origins:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=rules.origins,
-            allow_methods=["GET", "POST", "DELETE"],
+            allow_methods=["GET", "POST", "PATCH", "DELETE"],
             allow_headers=["*"],
             expose_headers=EXPOSED_HEADERS,
             allow_private_network=True,
         )
     # These two are outside FastAPI, which would answer a fault of ours and trace a path before they ran.
     return open_webui.OwnBaseUrl(RequestLog(app), webui_token)
+
+
+def _takes_body(method: str, path: str) -> bool:
+    return (method == "POST" and path in SPEECH_PATHS) or voices.takes_body(method, path)
 
 
 @router.get("/", include_in_schema=False)
@@ -131,4 +135,5 @@ def _model(name: str, info: ServerInfo) -> dict[str, Any]:
         "owned_by": "indextts-triton",
         "emotion_text": info.emotion_text,
         "word_timestamps": info.aligner,
+        "default_voice": info.default_voice,
     }

@@ -11,6 +11,7 @@ from starlette.responses import Response
 
 from indextts_client import IndexTTSError, InvalidRequest, OutdatedServer, TimedOut, Unavailable, UnknownVoice
 from indextts_client.controls import CONTROLS
+from indextts_protocol.errors import Reason
 
 EXPECTED = (IndexTTSError, HTTPException, RequestValidationError, ValidationError)
 OTHER_FIELDS = ("sample_rate", "loudness", "bit_rate", "peak", "encoding", "name", "defaults")
@@ -44,6 +45,8 @@ class ApiError(HTTPException):
                 return _invalid(error)
             case UnknownVoice():
                 return cls(400, str(error), error.reason, FIELDS.get(error.input_name))
+            case InvalidRequest(reason=Reason.VOICE_EXISTS | Reason.NOTHING_TO_RESTORE):
+                return cls(409, str(error), error.reason, "name")
             case InvalidRequest():
                 return cls(400, str(error), "invalid_value", FIELDS.get(error.input_name))
             case Unavailable():

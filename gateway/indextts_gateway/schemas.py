@@ -117,6 +117,17 @@ class BatchRequest(Options):
         return item.model_copy(update={name: getattr(self, name) for name in inherited})
 
 
+class VoiceEdit(Body):
+    """The body of PATCH /v1/audio/voices/NAME. What it leaves out stays, and a default that is null goes."""
+
+    model_config = ConfigDict(extra="forbid")  # A misspelt field would look like a change that was made.
+
+    speaker_description: str | None = None
+    consent: str | None = None
+    ref_text: str | None = None
+    defaults: dict[str, Any] = {}
+
+
 class SessionConfig(Options):
     """The WebSocket's `session.config` message."""
 

@@ -1,7 +1,6 @@
 """Translates the fields of OpenAI's and vLLM-Omni's requests into the server's controls."""
 
 import math
-import re
 import secrets
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +19,7 @@ from indextts_client.controls import (
 from indextts_client.defaults import Defaults
 from indextts_client.inputs import glossary_text
 from indextts_protocol.errors import Reason
+from indextts_protocol.voices import language_code
 
 from .errors import ApiError
 from .schemas import MAX_NAME_CHARACTERS, Options, data_url
@@ -27,7 +27,6 @@ from .schemas import MAX_NAME_CHARACTERS, Options, data_url
 PCM_RATE = 24000  # OpenAI's clients take `pcm` to have this rate.
 PLAYABLE_SECONDS = 0.5  # Players such as Pipecat's start only when they have so much.
 RESAMPLER_SECONDS, TEMPO_SECONDS = 0.1, 0.15  # These steps keep about so much back.
-LANGUAGE_TAG = re.compile(r"([a-z]{2,3})(?:[-_][a-z0-9]{1,8})+", re.IGNORECASE)
 # The caller's fields that become controls of another name.
 FIELD_OF = {"lang": "language", "emo_text": "instructions", "max_mel_tokens": "max_new_tokens"}
 INSTRUCTIONS_STRENGTH = 0.6  # IndexTTS's makers advise this for a description. At 1, the voice is lost.
@@ -35,21 +34,6 @@ SEED_COUNT = MAX_SEED + 1
 GOLDEN_RATIO_HASH = 0x9E3779B1
 STOCK_VOICES = {"alloy", "ash", "ballad", "cedar", "coral", "echo", "fable", "marin", "nova", "onyx", "sage"}
 STOCK_VOICES |= {"shimmer", "verse", "default"}
-LANGUAGES = {
-    "chinese": "zh",
-    "mandarin": "zh",
-    "cmn": "zh",
-    "english": "en",
-    "japanese": "ja",
-    "spanish": "es",
-    "arabic": "ar",
-    "german": "de",
-    "french": "fr",
-    "italian": "it",
-    "korean": "ko",
-    "portuguese": "pt",
-    "russian": "ru",
-}
 
 
 @dataclass(frozen=True)
@@ -113,11 +97,15 @@ async def translate(
         controls["max_mel_tokens"] = min(options.max_new_tokens, await _highest(client, "max_mel_tokens"))
     language = controls.get("lang", options.language or defaults.language)
     if isinstance(language, str) and 0 < len(language) <= MAX_NAME_CHARACTERS:
-        language = tag[1] if (tag := LANGUAGE_TAG.fullmatch(language)) else language
-        controls["lang"] = LANGUAGES.get(language.lower(), language)
+        controls["lang"] = language_code(language)
     warnings = await _add_instructions(client, options.instructions.strip(), controls)
     if not any(controls.get(source) for source in EMOTION_SOURCES):
         emotion = defaults.model_dump(include={"emo_vector", "emo_voice", "emo_alpha"}, exclude_none=True)
+        if defaults.emo_voice and not await client.voice(defaults.emo_voice):  # It has been deleted since.
+            warnings.append(
+                f"the default emo_voice was not used, as there is no voice {defaults.emo_voice!r}"
+            )
+            del emotion["emo_voice"]
         controls = emotion | controls
         warnings += await _add_instructions(client, defaults.instructions or "", controls)
     uses_instructions = controls.get("emo_text") != extra.get("emo_text")

@@ -60,8 +60,8 @@ class Utterance:
         with self._naming_fields():
             async with self._client.stream(self.text, **controls) as chunks:
                 async for chunk in chunks:
-                    if chunk.details["speaking"]["index"] == len(self.shown):
-                        self.shown.append(chunk.details["speaking"]["shown"])
+                    if (segment := chunk.details["speaking"])["index"] == len(self.begun):
+                        self.begun.append({"start": segment["start"] / self.tempo, "shown": segment["shown"]})
                     self._keep_untimed(chunk)
                     self._record(chunk)
                     for block in blocks_of(chunk.samples, MODEL_RATE):
@@ -125,7 +125,9 @@ class Utterance:
         self._takes: dict[str, int] = {}
         self.seconds = 0.0
         self.segments: list[dict[str, Any]] = []
-        self.shown: list[str] = []  # This has the visible prose of each segment that a stream has begun.
+        self.begun: list[
+            dict[str, Any]
+        ] = []  # A stream has begun these segments, and may not have ended one.
         self.words: list[dict[str, Any]] = []
         self.warnings = list(self._settings.warnings)
         # This is the audio of the segments whose words have not come yet, by their index and their start.

@@ -25,6 +25,8 @@ class Reason(StrEnum):
 
     INVALID_VALUE = "invalid_value"
     VOICE_NOT_FOUND = "voice_not_found"
+    VOICE_EXISTS = "voice_exists"
+    NOTHING_TO_RESTORE = "nothing_to_restore"
     NOTHING_TO_SPEAK = "nothing_to_speak"
     MODEL_NOT_EXPORTED = "model_not_exported"  # The input needs the aligner or the emotion model.
     VOICE_NOT_SENT = "voice_not_sent"  # This is only between the server's own models.

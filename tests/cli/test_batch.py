@@ -180,8 +180,9 @@ def test_concat_joins_in_order_with_the_silences(batch, client):
     assert_same(samples("all.wav"), np.concatenate([two, one]))
 
 
-def test_progress_of_format_1_is_resumed(command, request, tmp_path):
+def test_progress_of_format_1_is_resumed(command, request, tmp_path, monkeypatch):
     """With no server, so this passes only if nothing has to be spoken again."""
+    monkeypatch.setattr("indextts_cli.commands.arguments.BULK_RETRIES", 0)
     shutil.copytree(request.config.rootpath / "tests/data/progress-v1", tmp_path, dirs_exist_ok=True)
     assert "Spoke 0; 1 of 1" in command("batch", "batch.jsonl", "--max-mel-tokens=2").stdout
     assert "Spoke 0; 1 of 1" in command("dub", "cues.srt", "--max-mel-tokens=2").stdout

@@ -11,12 +11,13 @@ import pytest
 from indextts_cli.bulk.cue_sheet import DubOptions, read_spoken_cues
 from indextts_cli.errors import CommandError
 from indextts_cli.files.chapters import divide, prose_of
+from indextts_cli.files.user_paths import Inputs
 from indextts_runtime.errors import SetupError
 from indextts_runtime.text.normalize.glossary import parse_glossary, read_glossary
 from testkit.conformance.kit import clip
 from testkit.gateways import QUICK, QUICK_OPTIONS
 from testkit.paths import CHECKOUT
-from testkit.sounds import decode
+from testkit.sounds import decode, true_peak
 from tests.support.text import said
 
 FILES = CHECKOUT / "tests/data/files"
@@ -31,7 +32,9 @@ def in_a_copy(tmp_path, monkeypatch):
 
 
 def cues(name, sheet=None, encoding=None, speakers=(), start=None, run_on=0, skip_notes=False):
-    options = DubOptions({}, encoding, sheet and Path(sheet), [], speakers, start, run_on, skip_notes)
+    options = DubOptions(
+        {}, encoding, sheet and Path(sheet), [], speakers, start, run_on, skip_notes, 2, Inputs()
+    )
     return read_spoken_cues(Path(name), options)[0]
 
 
@@ -184,7 +187,7 @@ def test_delivery_for_an_audiobook_shop(run):
         assert (file.streams.audio[0].bit_rate, file.streams.audio[0].rate) == (192_000, 44100)
     assert -6 < 20 * np.log10(np.abs(decode(Path("a.mp3").read_bytes())[0]).max()) <= -3
     run("speak", "Hi.", "--peak=-20")
-    assert np.abs(decode(Path("out.wav").read_bytes())[0]).max() == pytest.approx(0.1, abs=0.001)
+    assert -20.5 < true_peak(decode(Path("out.wav").read_bytes())[0]) <= -20
     assert (
         "for mp3 at 22050 Hz"
         in run("speak", "Hi.", "-o", "a.mp3", "--bit-rate=192", "--sample-rate=22050").stderr

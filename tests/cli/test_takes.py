@@ -83,7 +83,7 @@ def test_a_change_of_the_servers_glossary_or_model_is_noticed(run, exported, ser
     first_seed = seed()
     with Server(exported("tiny-2.5"), "--glossary=glossary-lang.yaml") as reread:
         result = run("batch", "approved.jsonl", on=reread)
-    assert "Spoke 1; 1 of 2" in result.stdout and "glossary: approved.jsonl, line 2" in result.stderr
+    assert "Spoke 1; 1 of 2" in result.stdout and "line 2 is spoken, because it is read" in result.stderr
     assert seed() == first_seed
 
     result = run("batch", "approved.jsonl", on=server("tiny-2.0"))
@@ -118,15 +118,15 @@ def test_a_cue_that_moves_keeps_its_take_and_one_that_must_hurry_keeps_its_seed(
     approved, first_seed = samples("dub.wav"), seed("dub.takes/index.jsonl")
     edit("voices.vtt", "03.000", "03.040")
     assert "Spoke 0" in run("dub", "voices.vtt").stdout and (samples("dub.wav") == approved).all()
-    for old, new, outcome in [("06.000", "04.700", 1), ("04.700", "04.740", 0), ("04.740", "06.000", 1)]:
+    for old, new, outcome in [("06.000", "04.700", 1), ("04.700", "04.740", 0), ("04.740", "06.000", 0)]:
         edit("voices.vtt", old, new)
         assert f"Spoke {outcome}" in run("dub", "voices.vtt").stdout
         assert seed("dub.takes/index.jsonl") == first_seed
     np.testing.assert_allclose(samples("dub.wav"), approved, atol=2 / 32767)
 
-    Path("dub.takes/index.jsonl").unlink()  # An earlier release kept none.
+    Path("dub.takes/index.jsonl").unlink()  # Each take also holds its own entry.
     edit("voices.vtt", "06.000", "05.900")
-    run("dub", "voices.vtt")
+    assert "Spoke 0" in run("dub", "voices.vtt").stdout
     np.testing.assert_allclose(samples("dub.wav"), approved[: round(5.9 * 22050)], atol=2 / 32767)
 
 

@@ -8,8 +8,9 @@ import pytest
 
 from indextts_client import AudioEncoder, AudioFormat, InvalidRequest, Speech
 from indextts_client.audio.formats import CONTAINERS, RAW_MUXERS
+from indextts_client.audio.limiter import Limiter
 from indextts_client.audio.writer import encode
-from testkit.sounds import decode, noise, tone
+from testkit.sounds import decode, noise, tone, true_peak
 
 RATE = 22050
 TONE = tone(2.3, RATE).astype(np.float32)
@@ -150,3 +151,42 @@ def test_saving_keeps_a_link_and_the_old_files_mode_and_leaves_nothing_else(tmp_
     Speech(TONE, RATE, np.zeros(0), {}).save(link)
     assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o600 and len(list(tmp_path.iterdir())) == 2
     assert len(decode(real.read_bytes())[0]) == len(TONE)
+
+
+@pytest.mark.parametrize(
+    ("write", "audio_format"),
+    [
+        *(
+            (write, AudioFormat("wav", rate, loudness=-16))
+            for write in (encode, streamed)
+            for rate in (8000, RATE)
+        ),
+        *(
+            (write, AudioFormat(name, loudness=-14))
+            for write in (encode, streamed)
+            for name in ("mp3", "m4a", "opus")
+        ),
+        (encode, AudioFormat("mulaw", loudness=-12)),
+        (encode, AudioFormat("aac", loudness=-10, bit_rate=32)),
+        (encode, AudioFormat("opus", peak=-12, bit_rate=16)),
+        (streamed, AudioFormat("flac", 48000, peak=-12)),
+    ],
+    ids=lambda each: getattr(each, "__name__", None) or f"{each.container}-{each.sample_rate}",
+)
+def test_the_ceiling_holds_for_true_peaks_as_they_are_decoded(write, audio_format):
+    moments = np.arange(4 * RATE)
+    # At a quarter of the rate and this phase, every sample is 3 dB under the wave's peak.
+    bursts = np.sin(np.pi * moments / 2 + np.pi / 4) * np.sin(moments / 2500) ** 200
+    source = (0.4 * bursts + syllables(4, 0.1)).astype(np.float32)
+    ceiling = 20 * np.log10(audio_format.ceiling)
+    assert ceiling - 6 < true_peak(heard(write(source, RATE, audio_format), audio_format)[0]) <= ceiling
+
+
+def test_the_limiter_changes_only_the_surroundings_of_a_peak_however_the_audio_is_cut():
+    source = TONE / 4
+    source[20000] = 2
+    whole, limiter = Limiter(RATE, 0.5)(source, last=True), Limiter(RATE, 0.5)
+    cut = [limiter(piece, last=False) for piece in np.split(source, [1, 19990, 20001, 20002])]
+    np.testing.assert_allclose(np.concatenate([*cut, limiter(source[:0], last=True)]), whole, atol=1e-6)
+    changed = np.flatnonzero(whole != source)
+    assert 19500 < changed[0] < 20000 < changed[-1] < 21000 and true_peak(whole) <= 20 * np.log10(0.5)

@@ -1,7 +1,5 @@
 """The web page, in headless Chromium."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -11,10 +9,10 @@ from testkit.gateways import Gateway, cancels_its_work
 from testkit.servers import Server, wait_for
 from testkit.sounds import decode, wav
 from tests.support.browsers import chromium, opened
+from tests.support.page import ENDLESS_TEXT, download, fill, press, shorten, speak, upload
 from tests.support.tiers import slow
 
 MARKUP = '<img src=x onerror="window.ran=1"><b>Bold</b>'
-ENDLESS_TEXT = "Good morning. " * 200
 OUTSIDER = """async (url) => {
   const body = JSON.stringify({ input: "Hi.", max_new_tokens: 2 });
   await fetch(`${url}/v1/audio/speech`, { method: "POST", mode: "no-cors", body }).catch(() => {});
@@ -56,45 +54,6 @@ def front(server, key):
 def page(browser, front, key):
     with opened(browser, front.url, key) as page:
         yield page
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).first.click()
-
-
-def fill(page, **values):
-    for label, value in values.items():
-        page.get_by_label(label, exact=True).fill(value)
-
-
-def shorten(page):
-    """A random talker seldom stops, and the page has no control for that."""
-    page.route(
-        "**/speech",
-        lambda call: call.continue_(post_data=call.request.post_data_json | {"max_new_tokens": 40}),
-    )
-
-
-def speak(page, **values):
-    takes = page.locator("#takes li").count()
-    fill(page, **values)
-    press(page, "Speak")
-    expect(page.locator("#takes li")).to_have_count(takes + 1)
-    expect(page.locator("#status")).to_have_text("Done.")
-
-
-def download(page, name="Download"):
-    with page.expect_download() as started:
-        press(page, name)
-    return Path(started.value.path()).read_bytes()
-
-
-def upload(page, name, content):
-    with page.expect_file_chooser() as chooser:
-        press(page, "Upload a clip")
-    chooser.value.set_files(
-        content if isinstance(content, Path) else {"name": name, "mimeType": "", "buffer": content}
-    )
 
 
 def test_upload_save_speak_and_download_with_markup_staying_text(page, client, forgets_voices):
@@ -140,10 +99,8 @@ def test_takes_are_listed_taken_up_again_and_outlast_errors_a_reload_and_going_b
     press(page, "Speak")
     expect(page.locator("#speech-error")).to_have_text("The text has no words to speak.")
     fill(page, Text="Third.")
-    upload(page, "quiet.wav", wav(np.zeros(44100)))
+    upload(page, "quiet.wav", clip("voice_a"))
     expect(page.locator("#voice option:checked")).to_have_text("New: quiet.wav")
-    press(page, "Speak")
-    expect(page.locator("#voice-error")).to_contain_text("The clip ")
 
     for leave in (page.reload, lambda: (page.goto(f"{front.url}/health"), page.go_back())):
         expect(page.locator("#transcript")).to_have_text("Second.")
@@ -154,6 +111,7 @@ def test_takes_are_listed_taken_up_again_and_outlast_errors_a_reload_and_going_b
         assert page.locator("#pace").evaluate(
             "(bar) => [bar.value, bar.previousElementSibling.textContent]"
         ) == ["2", "2.00×"]
+    page.once("dialog", lambda question: question.accept())
     page.get_by_role("button", name="Use again").last.click()
     speak(page)
     np.testing.assert_allclose(decode(download(page))[0], decode(sample)[0], atol=2 / 32767)
@@ -165,11 +123,14 @@ def test_a_clip_is_judged_at_once_beside_the_voice(page, tmp_path):
     for content, place, message in [
         (b"Just some text.", "#voice-error", "is not a sound file"),
         (wav(tone[:6615]), "#voice-error", "lasts only 0.3 seconds"),
+        (wav(tone[:21400]), "#voice-error", "lasts only 0.97 seconds"),
+        (wav(np.zeros(44100)), "#voice-error", "The clip is silent"),
+        (b"Just some more text.", "#voice-error", "is not a sound file"),
         (large, "#voice-error", "has 81 MB"),
         (wav(tone), "#voice-status", "lasts 37 seconds, and only the first 15 are used"),
     ]:
         expect(page.locator("#voice option")).to_have_count(1)
-        upload(page, "me.wav", content)
+        upload(page, "me.m4a", content)
         expect(page.locator(place)).to_contain_text(message)
 
 
@@ -189,6 +150,7 @@ def test_a_double_click_is_one_action_and_a_clip_chosen_during_a_save_stays(page
     page.get_by_label("The speaker agrees").check()
     page.get_by_role("button", name="Save").dblclick()
     expect(page.locator("#save-button")).to_have_attribute("aria-busy", "true")
+    page.once("dialog", lambda question: question.accept())
     upload(page, "next.wav", clip("voice_a"))
     expect(page.locator("#voice option:checked")).to_have_text("New: next.wav")
     wait_for(lambda: page.wait_for_timeout(10) or held)

@@ -2,10 +2,8 @@
 
 import itertools
 import json
-import os
 import shutil
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -30,7 +28,7 @@ def assert_speaks_as(running, name, audio):
     )
 
 
-def test_servers_of_two_models_share_a_folder_and_see_each_change_at_once(server):
+def test_servers_of_two_models_share_a_folder_and_see_each_change_at_once(server, forgets_voices):
     one, other = server("tiny-2.5"), server("tiny-2.0")
     for registrar, audio in [(one, clip("voice_a")), (other, clip("voice_b"))]:
         registrar.voices("register", name="Narrator", audio=audio, description="<b>calm</b>")
@@ -52,17 +50,26 @@ def test_servers_of_two_models_share_a_folder_and_see_each_change_at_once(server
 @pytest.mark.parametrize(
     ("action", "values", "message"),
     [
-        ("rename", {}, "action must be register, list or delete"),
+        ("rename", {}, "action must be one of list, register, edit"),
         ("register", {"name": "kept"}, "audio must be given"),
         ("register", {"name": "kept", "audio": b"RIFF"}, "audio cannot be decoded"),
         ("register", {"name": "kept", "audio": wav(np.zeros(44100))}, "audio is silent"),
         ("register", {"name": " ", "audio": clip("voice_b")}, "name must be 1 to 100 characters"),
         ("register", {"name": "a\0b", "audio": clip("voice_b")}, "name must be 1 to 100 characters"),
+        ("edit", {"name": "kept", "audio": clip("voice_b")}, "audio cannot be edited"),
+        ("edit", {"name": "kept", "defaults": "[]"}, "defaults must be a JSON object"),
+        (
+            "edit",
+            {"name": "kept", "notes": '{"defaults": "{\\"language\\": 5}"}'},
+            "defaults have the language 5",
+        ),
+        ("edit", {"name": "nobody", "description": "Calm"}, "name must be a registered voice"),
+        ("restore", {"name": "nobody"}, "name must be a registered voice"),
         ("delete", {"name": "nobody"}, "name must be a registered voice"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_bad_call_is_refused_and_loses_nothing(server, voices_dir, action, values, message):
+def test_a_bad_call_is_refused_and_loses_nothing(server, voices_dir, forgets_voices, action, values, message):
     running = server("tiny-2.5")
     running.voices("register", name="kept", audio=clip("voice_a"))
     with pytest.raises(InferenceServerException, match=f"INVALID_ARGUMENT: {message}"):
@@ -70,12 +77,14 @@ def test_a_bad_call_is_refused_and_loses_nothing(server, voices_dir, action, val
     assert VoiceStore(voices_dir).audio("kept", "voice") == clip("voice_a")
 
 
-def test_a_store_of_format_version_1_still_opens(server, voices_dir):
+def test_a_store_of_format_version_1_still_opens(server, voices_dir, forgets_voices):
     shutil.copytree(STORED, voices_dir, dirs_exist_ok=True)
     running = server("tiny-2.5")
     listed = {voice["name"]: voice["description"] for voice in running.voices("list")["voices"]}
     assert listed.items() >= {"Sample A": "Of the conformance kit", "旁白/b": ""}.items()
     assert_speaks_as(running, "sample a", clip("voice_a"))
+    running.voices("register", name="旁白/b", audio=clip("voice_a"))
+    running.voices("restore", name="旁白/b")
     assert_speaks_as(running, "旁白/B", clip("voice_b"))
 
 
@@ -104,7 +113,6 @@ def test_killing_the_server_during_a_registration_leaves_a_whole_voice(exported,
     assert not psutil.wait_procs(everyone, timeout=10)[1]
 
     assert store.audio("v", "voice") in (old, new) and [len(part) for part in store.entries()] == [1, 0]
-    os.utime(left[0], (time.time() - 4000,) * 2)
     store.register("w", old, 1)
     assert not left[0].exists()
 

@@ -1,17 +1,18 @@
 """Reads and checks a batch file, in upstream's JSON Lines format."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from indextts_client import AudioFormat
-from indextts_client.controls import CLIPS
 
 from ..errors import CommandError
+from ..files.journal import Journal
 from ..files.text_files import read_text
+from ..files.user_paths import Inputs
 from .directions import check_keys, row_controls, string_at, whole_number
-from .resume import Journal
 from .rows import Problems, Row, json_rows
 from .utterances import Utterance
 
@@ -33,6 +34,7 @@ class BatchOptions:
     side_files_of: Callable[[Path], list[Path]]  # It gives the subtitles and word times of an output.
     force: bool
     retakes: list[str]
+    inputs: Inputs
 
 
 @dataclass(eq=False, kw_only=True)
@@ -42,7 +44,6 @@ class Line(Utterance):
     output: Path
     audio_format: AudioFormat
     silence_after_ms: int
-    has_own_seed: bool
     line_number: int
 
 
@@ -66,6 +67,9 @@ def _read_line(row: Row, number: int, folder: Path, options: BatchOptions) -> Li
     check_keys(row.values, KEYS)
     text = _text(row.values, folder, options.text_encoding)
     controls = row_controls(row.values, options.controls, folder)
+    options.inputs.add_clips(controls)
+    if "text_file" in row.values:
+        options.inputs.add(folder / string_at(row.values, "text_file"), "a text")
     output = _output(row.values, number, folder, options)
     if "silence_after_ms" in row.values and not options.joined_output:
         raise CommandError("silence_after_ms is only for --concat")
@@ -75,6 +79,10 @@ def _read_line(row: Row, number: int, folder: Path, options: BatchOptions) -> Li
         text=text,
         controls=controls,
         name=str(number) if options.joined_output else output.stem,
+        title=row.place,
+        label=os.path.normpath(Path(string_at(row.values, "output")).with_suffix(""))
+        if "output" in row.values
+        else "",
         output=output,
         audio_format=options.format_of(output),
         silence_after_ms=silence,
@@ -98,8 +106,7 @@ def _find(lines: list[Line], wanted: str) -> Line:
 
 
 def _check_outputs(lines: list[Line], options: BatchOptions, journal: Journal, problems: Problems) -> None:
-    """Refuses an output that would overwrite another output, a clip, or a file that batch did not write."""
-    clips = {line.controls[clip].resolve() for line in lines for clip in CLIPS if clip in line.controls}
+    """Refuses an output that would overwrite another output, an input, or a file that batch did not write."""
     if options.joined_output:
         outputs = [("--output", line.output) for line in lines[:1]]
     else:
@@ -108,12 +115,11 @@ def _check_outputs(lines: list[Line], options: BatchOptions, journal: Journal, p
     first_places: dict[Path, str] = {}
     for place, output in outputs:
         with problems.at(place):
-            first_place = first_places.setdefault(output.resolve(), place)
-            if first_place != place:
+            if first_place := first_places.get(output.resolve()):
                 raise CommandError(f"{output} is also the output of {first_place}")
-            if output.resolve() in clips:
-                raise CommandError(f"{output} is used as a clip, so it cannot be an output")
-            if output.exists() and not journal.fingerprints_of(output) and not options.force:
+            first_places[output.resolve()] = place
+            options.inputs.protect_from(output)
+            if not options.force and journal.is_foreign(output):
                 raise CommandError(f"{output} exists, and is not as batch wrote it; --force replaces it")
 
 

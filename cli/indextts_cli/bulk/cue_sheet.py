@@ -4,6 +4,7 @@ import math
 import re
 from bisect import bisect_right
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from indextts_protocol.voices import folded_name
 
 from ..console import note, warn
 from ..errors import CommandError
+from ..files.user_paths import Inputs
 from .cues import MAX_HOURS, read_cues
 from .directions import KEYS, check_keys, row_controls, string_at
 from .numbered_cues import Cue
@@ -37,6 +39,8 @@ class DubOptions:
     start: float | None
     run_on_seconds: float
     skip_notes: bool
+    max_speed: float
+    inputs: Inputs
 
 
 @dataclass(eq=False, kw_only=True)
@@ -45,8 +49,6 @@ class SpokenCue(Utterance):
 
     cue: Cue
     seconds: float  # This is the time that it may take.
-    # A seed from the sheet is a part of the fingerprint, so that a retake that was kept is not reused for it.
-    has_own_seed: bool
 
 
 class Sheet:
@@ -101,6 +103,9 @@ def read_spoken_cues(subtitles: Path, options: DubOptions) -> tuple[list[SpokenC
     cues = read_cues(subtitles, options.text_encoding, problems, options.start)
     problems.check()
     sheet = Sheet(cues, options, problems)
+    for row, folder in sheet.of_speaker.values():  # A clip is the user's, even if no cue has its speaker.
+        with suppress(CommandError):
+            options.inputs.add_clips(row_controls(row.values, options.controls, folder))
     retaken_places = set()
     for name in options.retakes:
         with problems.at("--retake"):
@@ -111,6 +116,7 @@ def read_spoken_cues(subtitles: Path, options: DubOptions) -> tuple[list[SpokenC
         row = sheet.of_cue.get(cue.place, Row(cue.place, {}))
         with problems.at(row.place):
             line = _direct(cue, row, sheet, options)
+            options.inputs.add_clips(line.controls)
             line.retake = cue.place in retaken_places
             if line.retake and line.has_own_seed:
                 raise CommandError(f"cue {cue.name} has its seed here; change that in place of --retake")
@@ -125,6 +131,8 @@ def read_spoken_cues(subtitles: Path, options: DubOptions) -> tuple[list[SpokenC
     _report_speakers(spoken, sheet)
     if options.run_on_seconds:
         _let_run_on(spoken, options.run_on_seconds)
+    for line in spoken:
+        line.fit = line.seconds, options.max_speed
     return spoken, max(cue.end for cue in cues)
 
 
@@ -145,6 +153,8 @@ def _direct(cue: Cue, row: Row, sheet: Sheet, options: DubOptions) -> SpokenCue:
         text=string_at(row.values, "text") if "text" in row.values else text,
         controls=row_controls(row.values, controls, options.sheet.parent if options.sheet else Path()),
         name=cue.name,
+        title=f"Cue {cue.name}",
+        label=f"{cue.start:.3f}",
         cue=cue,
         seconds=round(cue.end - cue.start, 3),
         has_own_seed="seed" in row.values,

@@ -27,10 +27,12 @@ class Utterance:
     place: str
     text: str
     controls: dict[str, Any]
-    name: str  # From one run to the next, a line of this name keeps its seed, even if its text changes.
+    name: str  # This is its number, its output's stem or its cue's name.
+    title: str  # A sentence about it starts with this.
+    label: str  # Its output or its cue's time, if it has one, tells it from a line that repeats it.
+    has_own_seed: bool
+    fit: tuple[float, ...] = ()  # A cue has the seconds that it may take, and the most that it is sped up.
     retake: bool = False
-    fingerprint: str = ""
-    earlier_seed: int | None = None
 
     def check(self) -> None:
         """Checks all that can be known without a server."""
@@ -45,28 +47,40 @@ class Utterance:
         speech_inputs(self.text, {name: value for name, value in self.controls.items() if name not in CLIPS})
 
 
+T = TypeVar("T")
 U = TypeVar("U", bound=Utterance)
+Job = tuple[str, Callable[[], Awaitable[None]]]  # It has a line's place, and the call that speaks it.
 
 
-async def speak_all(utterances: Sequence[U], speak: Callable[[U], Awaitable[None]], concurrency: int) -> None:
-    """Speaks several at a time. After a failure no more start, but those that are running finish."""
-    waiting = iter(utterances)
-    failures: list[CommandError] = []
+async def for_each(items: Sequence[T], act: Callable[[T], Awaitable[None]], concurrency: int) -> None:
+    """Works on several at a time. After a failure no more start, but those that are running finish."""
+    waiting = iter(items)
+    failures: list[Exception] = []
 
     async def work() -> None:
-        while not failures and (utterance := next(waiting, None)):
+        while not failures and (item := next(waiting, None)):
             try:
-                with with_exit_status(f"{utterance.place}: "):
-                    await speak(utterance)
-                bar.update()
-            except CommandError as error:
+                await act(item)
+            except Exception as error:
                 failures.append(error)
 
-    with progress_bar(len(utterances), "line") as bar:
-        await asyncio.gather(*(work() for _ in range(min(concurrency, len(utterances)))))
+    await asyncio.gather(*(work() for _ in range(min(concurrency, len(items)))))
     if failures:
+        raise failures[0]
+
+
+async def speak_all(jobs: Sequence[Job], concurrency: int) -> None:
+    async def run(job: Job) -> None:
+        with with_exit_status(f"{job[0]}: "):
+            await job[1]()
+        bar.update()
+
+    try:
+        with progress_bar(len(jobs), "line") as bar:
+            await for_each(jobs, run, concurrency)
+    except CommandError as error:
         advice = "What was finished is kept, so the same command goes on from here."
-        raise CommandError(f"{failures[0]}\n{advice}", failures[0].exit_status)
+        raise CommandError(f"{error}\n{advice}", error.exit_status) from error
 
 
 @cache

@@ -19,13 +19,19 @@ from ..bulk.directions import EMOTION_KEYS, option_controls
 from ..errors import CommandError, as_mistake, with_exit_status
 from ..files.chapters import prose_of
 from ..files.text_files import decode, read_text
-from ..files.user_paths import clip_or_name, require_writable
+from ..files.user_paths import Inputs, clip_or_name, require_writable
 from ..local_server import local_server
 
 if TYPE_CHECKING:
     from indextts_client.defaults import Defaults
 
 BULK_RETRIES = 6  # They take about 15 s, in which a full queue may clear.
+INPUT_ROLES = {
+    **dict.fromkeys(["file", "batch_file", "list"], "the text"),
+    **dict.fromkeys(["tls_ca", "tls_certificate", "tls_key"], "a file for TLS"),
+    "sheet": "the sheet",
+    "glossary": "the glossary",
+}
 
 
 def controls_of(arguments: Namespace) -> dict[str, Any]:
@@ -39,6 +45,15 @@ def controls_of(arguments: Namespace) -> dict[str, Any]:
         controls["glossary"] = read_text(controls["glossary"], None)
     upstreams = {name: value for name, value in given.items() if name in (*EMOTION_KEYS, "emotion_weight")}
     return option_controls(upstreams, controls)
+
+
+def inputs_of(arguments: Namespace, controls: dict[str, Any]) -> Inputs:
+    """Returns the files that the command's options name for reading."""
+    inputs = Inputs()
+    inputs.add_clips(controls)
+    for option, role in INPUT_ROLES.items():
+        inputs.add(vars(arguments).get(option), role)
+    return inputs
 
 
 def text_of(arguments: Namespace) -> str:

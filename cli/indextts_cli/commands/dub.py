@@ -1,9 +1,10 @@
 """The `dub` command, which speaks subtitles into one track with each cue on time."""
 
-import asyncio
+import shutil
 from argparse import Namespace
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from indextts_client import AsyncClient, InvalidRequest, Speech
@@ -12,18 +13,20 @@ from indextts_client.audio.writer import encode_into
 from indextts_client.captions.subtitles import timestamp
 from indextts_client.captions.timeline import Timeline, words_path
 from indextts_client.controls import MIN_DURATION_FACTOR
-from indextts_client.files import write_whole, writing_whole
+from indextts_client.files import writing_whole
 
 from ..bulk.cue_sheet import DubOptions, SpokenCue, read_spoken_cues
-from ..bulk.fingerprints import digest, fingerprints
-from ..bulk.mixing import Track
 from ..bulk.numbered_cues import timecode
-from ..bulk.planning import Planner, has_what_is_asked
-from ..bulk.resume import Takes, takes_folder
-from ..bulk.utterances import speak_all
-from ..console import warn
+from ..console import note
 from ..errors import CommandError, Exit
-from .arguments import controls_of, output_format, run_with_client
+from ..files.journal import Journal, sha256_of
+from ..takes.mixing import Track
+from ..takes.old_takes import has_old_takes
+from ..takes.parts import Part
+from ..takes.places import Places, track_folder
+from ..takes.planning import Plan
+from ..takes.store import Take
+from .arguments import controls_of, inputs_of, output_format, run_with_client
 
 SPARE_SECONDS = 0.2  # A hurried take is eased only if its cue has gained more time than this.
 
@@ -34,8 +37,9 @@ def run(arguments: Namespace) -> None:
     audio_format = output_format(arguments, arguments.output)
     if not arguments.run_on >= 0:
         raise CommandError("--run-on must be 0 or more seconds")
+    controls = controls_of(arguments)
     options = DubOptions(
-        controls=controls_of(arguments),
+        controls=controls,
         text_encoding=arguments.text_encoding,
         sheet=arguments.sheet,
         retakes=arguments.retake,
@@ -43,71 +47,89 @@ def run(arguments: Namespace) -> None:
         start=timecode(arguments.start) if arguments.start else None,
         run_on_seconds=arguments.run_on,
         skip_notes=arguments.skip_notes,
+        max_speed=arguments.max_speed,
+        inputs=inputs_of(arguments, controls),
     )
     lines, end = read_spoken_cues(arguments.file, options)
-    run_with_client(arguments, lambda client: Dub(client, arguments, audio_format).run(lines, end))
+    options.inputs.protect_from(*_outputs(arguments))
+    dub = Dub(arguments, audio_format)
+    run_with_client(arguments, lambda client: dub.run(client, lines, end))
+
+
+def _outputs(arguments: Namespace) -> list[Path]:
+    return [arguments.output, *[words_path(arguments.output)] * bool(arguments.word_timestamps)]
 
 
 class Dub:
     """Speaks the cues that have no take yet, and mixes all takes into the track."""
 
-    def __init__(self, client: AsyncClient, arguments: Namespace, audio_format: AudioFormat) -> None:
-        self._client = client
-        self._arguments = arguments
-        self._format = audio_format
-        self._takes = Takes(takes_folder(arguments.output))
-        self._planner = Planner(client, arguments.force)
-        self._fitted_keys: dict[str, str] = {}  # By fingerprint, this names a take made for the cue's time.
+    def __init__(self, arguments: Namespace, audio_format: AudioFormat) -> None:
+        self._arguments, self._format, self._journal = arguments, audio_format, Journal()
+        self._places = Places(arguments.file, [arguments.output], True, arguments.takes, self._journal)
+        self._unvouched = (
+            [] if arguments.force else list(filter(self._journal.is_foreign, _outputs(arguments)))
+        )
+        for path in self._unvouched:
+            # Before 0.3.0 `dub` kept no journal, so a file beside takes of that time may well be its own.
+            if self._journal.takes_of(path) or not has_old_takes(track_folder(arguments.output)):
+                raise CommandError(f"{path} exists, and is not as dub wrote it; --force replaces it")
 
-    async def run(self, lines: list[SpokenCue], end: float) -> None:
-        for line, request in zip(lines, await fingerprints(self._client, lines), strict=True):
-            line.fingerprint = digest(request, line.has_own_seed)
-            fitted = digest(request, line.seconds, self._arguments.max_speed, line.has_own_seed)
-            self._fitted_keys[line.fingerprint] = fitted
-        left = await self._planner.to_speak(lines, self._is_kept, lambda _: self._takes)
+    async def run(self, client: AsyncClient, lines: list[SpokenCue], end: float) -> None:
+        self._client, self._plan = client, Plan[SpokenCue](client, self._arguments, self._places)
+        await self._plan.make(lines, self._suits)
+        left = [part for part in self._plan.parts if not part.take]
+        self._plan.explain(left)
         kept = f"{len(lines) - len(left)} of {len(lines)} cues were done already"
         if self._arguments.dry_run:
             print(f"No mistakes. {len(left)} to speak; {kept}")
             return
-        await speak_all(left, self._take, self._arguments.concurrency)
-        track = Track([(line.cue.start, self._key(line)) for line in lines], self._takes, end)
-        with writing_whole(self._arguments.output) as file:
+        self._plan.store(left)
+        await self._plan.speak(left, self._speak)
+        seconds = self._write(end)
+        print(f"Wrote {self._arguments.output}: {seconds:.1f} s. Spoke {len(left)}; {kept}")
+        _report((part.line, self._plan.takes.require(part.key)) for part in self._plan.parts)
+
+    def _write(self, end: float) -> float:
+        output, parts, takes = self._arguments.output, self._plan.parts, self._plan.takes
+        copies = {path: self._set_aside(path) for path in self._unvouched}
+        track = Track([(part.line.cue.start, part.key) for part in parts], takes, end)
+        with self._journal.writing(output, [""]) as file:
             encode_into(file, track.blocks(), MODEL_RATE, self._format)
-        print(f"Wrote {self._arguments.output}: {track.seconds:.1f} s. Spoke {len(left)}; {kept}")
         if self._arguments.word_timestamps:
             timeline = Timeline()
-            for line in lines:
-                timeline.add(self._takes.require(self._key(line)).details, line.cue.start, gap="\n\n")
-            write_whole(words_path(self._arguments.output), timeline.words())
-        _report((line, self._takes.require(self._key(line))) for line in lines)
+            for part in parts:
+                timeline.add(takes.require(part.key).details, part.line.cue.start, gap="\n\n")
+            self._journal.write(words_path(output), timeline.words(), [""])
+        for path, copy in copies.items():
+            if sha256_of(path) == sha256_of(copy):
+                copy.unlink()
+            else:
+                note(f"no journal said that dub wrote the earlier {path}, so it is kept as {copy}")
+        return track.seconds
 
-    def _key(self, line: SpokenCue) -> str:
-        record = self._takes.latest(line)
-        return record.key if record else self._fitted_keys[line.fingerprint]
+    def _set_aside(self, path: Path) -> Path:
+        copy = self._plan.takes.home / f"replaced-{sha256_of(path)[:8]}-{path.name}"
+        with path.open("rb") as source, writing_whole(copy) as file:
+            shutil.copyfileobj(source, file)
+        return copy
 
-    def _is_kept(self, line: SpokenCue) -> bool:
-        """Tells whether a take stays. One made for other times must fit, and not be hurried needlessly."""
-        take = self._takes.load(self._key(line))
-        if take is None or not has_what_is_asked(line, take):
-            return False
-        if self._key(line) == self._fitted_keys[line.fingerprint]:
+    def _suits(self, line: SpokenCue, take: Take, speech: Speech) -> bool:
+        """A take that was made for other times must fit, and not be hurried needlessly."""
+        if take.fit == line.fit:
             return True
-        pace = take.details.get("duration_factor", take.details.get("hurried_to"))
-        has_spare_time = line.seconds - take.seconds > SPARE_SECONDS
+        pace = speech.details.get("duration_factor", speech.details.get("hurried_to"))
+        has_spare_time = line.seconds - speech.seconds > SPARE_SECONDS
         if pace is not None and (has_spare_time or pace * self._arguments.max_speed < 1):
             return False
-        return not _overrun(line, take)
+        return not _overrun(line, speech)
 
-    async def _take(self, line: SpokenCue) -> None:
+    async def _speak(self, part: Part[SpokenCue]) -> None:
+        line = part.line
         speech = await self._client.speak(line.text, **line.controls)
         if _overrun(line, speech):
-            speech = await self._hurried(line, speech)
-        for warning in speech.warnings:
-            warn(f"{line.place}: {warning}")
-        if line.retake and line.earlier_seed is not None:
-            print(f"Cue {line.cue.name} now has seed {speech.seed}; it had {line.earlier_seed}")
-        record = await self._planner.record_of(line, self._fitted_keys[line.fingerprint], speech)
-        await asyncio.to_thread(self._takes.save, record, speech)
+            await self._plan.keep(part, await self._hurried(line, speech), line.fit)
+        else:
+            await self._plan.keep(part, speech)
 
     async def _hurried(self, line: SpokenCue, natural: Speech) -> Speech:
         """Speaks the same codes again, at the pace that fills the cue or else at the fastest allowed."""

@@ -15,7 +15,7 @@ from ..evaluation.cases import read_cases
 from ..evaluation.settings import RECORDED, Setting, read_settings
 from ..evaluation.takes import read_clip, spoken
 from ..files.user_paths import require_clip, require_writable
-from .arguments import server_urls, tls_of
+from .arguments import inputs_of, server_urls, tls_of
 
 T = TypeVar("T")
 EXTRA = ("jinja2", "jiwer", "matplotlib", "opencc", "torch", "transformers")
@@ -27,6 +27,12 @@ def run(arguments: Namespace) -> None:
     cases = read_cases(arguments.list, given_voices, arguments.text_encoding, arguments.limit)
     settings = settings_of(arguments)
     tls = tls_of(arguments)
+    inputs = inputs_of(arguments, {})
+    for clip in [*given_voices, *(path for case in cases for path in (case.voice, case.recording))]:
+        inputs.add(clip, "a clip")
+    for setting in settings:
+        inputs.add_clips(setting.controls)
+    inputs.protect_from(arguments.output, arguments.json)
     for path in filter(None, [arguments.output, arguments.json]):
         require_writable(path)
     voices = {path: read_clip(path) for path in {case.voice for case in cases} if path}

@@ -7,14 +7,16 @@ import socket
 import sys
 import threading
 from argparse import Namespace
+from contextlib import suppress
 
 import uvicorn
 
-from indextts_client import AsyncClient
+from indextts_client import AsyncClient, Client, InvalidRequest, TimedOut, Tls, Unavailable
 from indextts_gateway.app import create_app
 from indextts_gateway.limits.connections import HttpConnection, SocketConnection
 from indextts_gateway.limits.guards import Rules
 from indextts_gateway.request_log import LOG
+from indextts_protocol.voices import language_code
 from indextts_runtime.open_files import allow_many_files
 from indextts_runtime.tracing import tracer_provider
 
@@ -24,6 +26,7 @@ from ..local_server import report_ready
 from .arguments import defaults_of, origins_of, split_urls, tls_of
 
 DRAIN_SECONDS = 600  # After SIGTERM it waits this long for requests, as `serve` does.
+CHECK_SECONDS = 5
 FLUSH_SECONDS = 5  # Once `serve` has gone, only finished audio is left to send.
 
 
@@ -41,6 +44,8 @@ def run(arguments: Namespace) -> None:
     with as_mistake():
         client, defaults = AsyncClient(urls, tls=tls_of(arguments)), defaults_of(arguments)
         app = create_app(client, rules, defaults, tracer_provider("indextts-gateway"))
+    if defaults.language:
+        _check_language(defaults.language, urls, tls_of(arguments))
     LOG.addHandler(logging.StreamHandler())
     LOG.setLevel(logging.INFO)
     LOG.propagate = False
@@ -67,6 +72,18 @@ def run(arguments: Namespace) -> None:
         if arguments.notify_fd is not None:
             report_ready(arguments.notify_fd, {"http": url})
         server.run([listener])
+
+
+def _check_language(language: str, urls: list[str], tls: Tls | None) -> None:
+    """Only a server knows its languages, and the gateway may start before any does."""
+    try:
+        with (
+            suppress(Unavailable, TimedOut),
+            Client(urls, timeout=CHECK_SECONDS, retries=0, tls=tls) as client,
+        ):
+            client.read("a", lang=language_code(language))
+    except InvalidRequest as error:
+        raise CommandError(f"--default language={language}: {error}") from None
 
 
 def _local_url(host: str, port: int) -> str:

@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from indextts_client.controls import CONTROLS
+from indextts_protocol.voices import language_code
 
 from ..errors import CommandError
 from ..local_server import report_ready
@@ -76,7 +77,9 @@ def _announce(ports: "Ports", notify_fd: int | None) -> None:
 def _gateway(arguments: Namespace, ports: "Ports", settings: "Settings") -> KeptGateway:
     from .arguments import defaults_of, origins_of
 
-    defaults_of(arguments)  # A mistake is reported now, and not by a gateway that fails to start.
+    # A mistake is reported now, and not by a gateway that fails to start, or by each request.
+    if language := defaults_of(arguments).language:
+        read_here("a", {"lang": language_code(language)}, arguments.repository)
     options = [
         f"--url={ports.address(ports.grpc)}",
         f"--host={arguments.host}",

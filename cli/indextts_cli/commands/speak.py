@@ -18,7 +18,7 @@ from indextts_client.audio.writer import AudioEncoder, blocks_of, encode_into
 from indextts_client.captions import subtitles
 from indextts_client.captions.timeline import Timeline, words_path
 from indextts_client.controls import CLIPS, CONTROLS, MAX_CHARACTERS
-from indextts_client.files import write_whole, writing_whole
+from indextts_client.files import remove_abandoned, write_whole, writing_whole
 from indextts_protocol.markup import has_words
 from indextts_protocol.silent import without_silent
 
@@ -26,7 +26,9 @@ from ..console import progress_bar, warn
 from ..errors import CommandError, as_mistake
 from ..files.chapters import divide
 from ..files.user_paths import require_clip, require_writable
-from .arguments import controls_of, format_in, output_format, server_urls, text_of, tls_of
+from .arguments import controls_of, format_in, inputs_of, output_format, server_urls, text_of, tls_of
+
+STANDARD_INPUT = 0
 
 
 class Narration:
@@ -79,7 +81,14 @@ def run(arguments: Namespace) -> None:
         raise CommandError(
             "with -o -, --word-timestamps needs --subtitles, beside which the words are written"
         )
+    output = None if to_stdout else arguments.output
+    words = words_path(output or arguments.subtitles) if arguments.word_timestamps else None
+    inputs = inputs_of(arguments, controls)
+    inputs.add(STANDARD_INPUT, "the text")
+    inputs.protect_from(output, arguments.subtitles, words)
     text = text_of(arguments)
+    if output:
+        remove_abandoned(output.resolve().parent)
     if not to_stdout:
         controls["stream_by_segment"] = True  # This gives the audio of `tts`, but with progress to show.
 
@@ -98,9 +107,8 @@ def run(arguments: Namespace) -> None:
     if arguments.subtitles:
         kind = subtitles.kind_of(arguments.subtitles)
         write_whole(arguments.subtitles, narration.timeline.subtitles(kind, by_words=True))
-    if arguments.word_timestamps:
-        beside = arguments.subtitles if to_stdout else arguments.output
-        write_whole(words_path(beside), narration.timeline.words())
+    if words:
+        write_whole(words, narration.timeline.words())
 
     for warning in narration.warnings:
         warn(warning)

@@ -1,14 +1,46 @@
 """Checks the paths that a user gives a command, before any work is spent on them."""
 
 import os
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any
 
-from indextts_client.controls import CLIP_OF
+from indextts_client.controls import CLIP_OF, CLIPS
 
 from ..errors import CommandError, Exit
 
 AUDIO_SUFFIXES = {".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".opus", ".webm"}
+
+
+class Inputs:
+    """The files that a command reads. They are known by their inodes, so by any spelling and any link."""
+
+    def __init__(self) -> None:
+        self._roles: dict[tuple[int, int], str] = {}
+
+    def add(self, file: Path | int | None, role: str) -> None:
+        """Takes a path or an open file's descriptor, and what the file is used as."""
+        if file is not None and (identity := _identity(file)):
+            self._roles.setdefault(identity, role)
+
+    def add_clips(self, controls: Mapping[str, Any]) -> None:
+        for clip in CLIPS:
+            self.add(controls.get(clip), "a clip")
+
+    def protect_from(self, *outputs: Path | None) -> None:
+        for output in filter(None, outputs):
+            # A write makes the missing folders, through which `new/../me.wav` then leads to the file.
+            if (identity := _identity(output.resolve())) and identity in self._roles:
+                raise CommandError(f"{output} is used as {self._roles[identity]}, so it cannot be an output")
+
+
+def _identity(file: Path | int) -> tuple[int, int] | None:
+    with suppress(OSError, ValueError):
+        if S_ISREG((status := os.stat(file)).st_mode):  # noqa: PTH116
+            return status.st_dev, status.st_ino
+    return None
 
 
 def clip_or_name(control: str, value: str, folder: Path) -> dict[str, Any]:

@@ -106,21 +106,33 @@ def add_dub(parser: argparse.ArgumentParser) -> None:
         metavar="TIMECODE",
         help="where the track starts (default: 0, or 10:00:00 if all cues are later)",
     )
-    add("--force", action="store_true", help="speak again the takes that another model made")
+    add(
+        "--force",
+        action="store_true",
+        help="replace a track that dub did not write, and takes of another model",
+    )
     _add_bulk(parser, without=("target_seconds",))
 
 
 def add_voices(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
     listing = actions.add_parser("list", help="show every voice")
-    register = actions.add_parser("register", help="add a voice, or replace the one of that name")
-    delete = actions.add_parser("delete", help="remove a voice")
-    for action in (register, delete):
+    register = actions.add_parser("register", help="add a voice, or replace the one of that name and keep it")
+    edit = actions.add_parser("edit", help="change a voice's description, consent or defaults")
+    restore = actions.add_parser("restore", help="bring back the voice that this one replaced")
+    download = actions.add_parser("download", help="save a voice's clip")
+    delete = actions.add_parser("delete", help="erase a voice, and all that it replaced")
+    for action in (register, edit, restore, download, delete):
         action.add_argument("name", metavar="NAME")
     register.add_argument("audio", type=Path, metavar="CLIP", help="1 to 15 s of speech")
-    register.add_argument("--description", default="", metavar="TEXT")
+    register.add_argument("--no-replace", action="store_true", help="fail if the name is taken")
+    for action in (register, edit):
+        action.add_argument("--description", metavar="TEXT")
+        action.add_argument("--consent", metavar="TEXT", help="who agreed to this voice's use")
     add_defaults(register, [])
-    for action in (listing, register, delete):
+    add_defaults(edit, [], "; NAME= removes one")
+    download.add_argument("-o", "--output", type=Path, required=True, help="a file that is not there yet")
+    for action in (listing, register, edit, restore, download, delete):
         add_connection(action, can_serve=False)
 
 
@@ -131,6 +143,7 @@ def _add_repeatable(parser: argparse.ArgumentParser, flag: str, metavar: str, me
 def _add_bulk(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) -> None:
     add = parser.add_argument
     add("--concurrency", type=positive, default=8, metavar="N", help=f"requests at once {DEFAULT}")
+    add("--takes", type=Path, metavar="DIR", help="where the takes are kept (default: beside the output)")
     add("--dry-run", action="store_true", help="check everything, and speak nothing")
     _add_speech(parser, without)
     add_connection(parser, repeatable=True)

@@ -16,7 +16,6 @@ TELEPHONE_RATE = 8000
 FLAC_STREAM_BLOCK = 256  # A player holds blocks back, and some drop one, so a stream has short ones.
 QUIETEST, LOUDEST = -50, -5  # LUFS
 LOWEST_PEAK, USUAL_PEAK = -20, -1  # dBFS
-LOSSY_OVERSHOOT_DB = 0.5  # Decoding a lossy codec gives peaks about so much higher than those that went in.
 MODEL_RATE_KILOBITS = 128  # A higher bit rate needs a higher sample rate than the model's.
 MP3_BIT_RATES = {  # They go by the least sample rate that has them.
     32000: (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320),
@@ -127,10 +126,16 @@ class AudioFormat:
 
     @property
     def ceiling(self) -> float:
-        """The level at which the peaks are limited, where they are."""
-        if self.peak is None:
-            return 10 ** (USUAL_PEAK / 20)
-        return 10 ** ((self.peak - (0 if self.facts.encodings else LOSSY_OVERSHOOT_DB)) / 20)
+        """The level that no true peak may pass, if `loudness` or `peak` is set."""
+        return 10 ** ((USUAL_PEAK if self.peak is None else self.peak) / 20)
+
+    @property
+    def is_limited(self) -> bool:
+        return self.loudness is not None or self.peak is not None
+
+    @property
+    def is_lossy(self) -> bool:
+        return not self.facts.encodings
 
     def rate_for(self, model_rate: int) -> int:
         usual = TELEPHONE_RATE if self.sample_encoding in ("mulaw", "alaw") else self.facts.usual_rate

@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 import numpy as np
 
 from .filters import NOTHING, Filter
+from .limiter import Limiter
 
 SILENCE = -70.0  # The meter reads this until it has been given some sound.
 MOST_GAIN_DB = 40
@@ -37,11 +38,11 @@ def normalized(
     """
     gain_db: float | None = None
     for _ in range(ROUNDS):
-        loudness = yield from _measuring(_amplified(blocks(), rate, gain_db, ceiling), rate)
+        loudness = yield from _measuring(amplified(blocks(), rate, gain_db, ceiling), rate)
         if loudness <= SILENCE or (gain_db is not None and abs(target - loudness) < NEAR_ENOUGH_DB):
             break
         gain_db = min((gain_db or 0) + target - loudness, MOST_GAIN_DB)
-    yield from _amplified(blocks(), rate, gain_db, ceiling)
+    yield from amplified(blocks(), rate, gain_db, ceiling)
 
 
 def _measuring(blocks: Iterable[np.ndarray], rate: int) -> Generator[np.ndarray, None, float]:
@@ -54,13 +55,13 @@ def _measuring(blocks: Iterable[np.ndarray], rate: int) -> Generator[np.ndarray,
     return meter.loudness if len(first_second) == rate else Meter(rate).add(np.resize(first_second, rate))
 
 
-def _amplified(
+def amplified(
     blocks: Iterable[np.ndarray], rate: int, gain_db: float | None, ceiling: float
 ) -> Iterator[np.ndarray]:
     if gain_db is None:
         yield from blocks
         return
-    limiter = limiter_at(rate, ceiling)
+    limiter = Limiter(rate, ceiling)
     for block in blocks:
         yield limiter(block * np.float32(10 ** (gain_db / 20)), last=False)
     yield limiter(NOTHING, last=True)
@@ -73,7 +74,7 @@ class Leveller:
         self._rate = rate
         self._target, self._ceiling = target, ceiling
         self._meter = Meter(rate)
-        self._limiter = limiter_at(rate, ceiling)
+        self._limiter = Limiter(rate, ceiling)
         self._held = NOTHING
         self._gain: float | None = None
 
@@ -92,7 +93,3 @@ class Leveller:
         gains = np.interp(np.arange(len(samples)), [0, RAMP_SECONDS * self._rate], [self._gain or gain, gain])
         self._gain = float(gains[-1])
         return self._limiter((samples * gains).astype(np.float32), last)
-
-
-def limiter_at(rate: int, ceiling: float) -> Filter:
-    return Filter("alimiter", f"limit={ceiling}:level=0:latency=1", rate)

@@ -1,7 +1,7 @@
 """Encodes audio, whole or as it arrives."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
@@ -12,11 +12,17 @@ import soxr
 
 from .filters import NOTHING, Step, Tempo, audio_frames
 from .formats import FLAC_STREAM_BLOCK, PCM_CODECS, RAW_MUXERS, AudioFormat
-from .loudness import Leveller, limiter_at, normalized
+from .limiter import Limiter, PeakMeter
+from .loudness import Leveller, amplified, normalized
 
 BITS_PER_SAMPLE = 4  # This gives the lossy codecs 88 kbit/s at the model's rate.
 BLOCK_SECONDS = 10  # Longer audio is worked on in blocks, so that memory does not grow with it.
 SPOOL_BYTES = 1 << 20  # A spool moves from memory to a temporary file at this size.
+# A lossy codec's input is limited this far under the ceiling. A stream gets more, as it has no second try.
+FIRST_LOSSY_ROOM, STREAM_LOSSY_ROOM = 10 ** (0.5 / 20), 10 ** (2 / 20)
+MOST_ENCODINGS = 6
+FRAMES_AT_ONCE = 200
+DEMUXERS = {"opus": "ogg"}
 
 
 def encode(samples: np.ndarray, rate: int, audio_format: AudioFormat, tempo: float = 1) -> bytes:
@@ -45,16 +51,16 @@ def blocks_of(samples: np.ndarray, rate: int) -> list[np.ndarray]:
 
 
 class FileEncoder:
-    """Encodes a whole file, block by block, into a file that can seek.
+    """Encodes a whole file, block by block, into an empty file that can seek and be read.
 
-    One gain for the whole is known only at the end, so with a loudness target the samples wait in a spool.
+    One gain for the whole is known only at the end, so to be levelled or limited the samples wait in a spool.
     """
 
     def __init__(
         self, file: IO[bytes], audio_format: AudioFormat, sample_rate: int, tempo: float = 1
     ) -> None:
+        self._file, self._format = file, audio_format
         self._rate = audio_format.rate_for(sample_rate)
-        self._loudness, self._ceiling = audio_format.loudness, audio_format.ceiling
         self._steps = _steps(sample_rate, audio_format, tempo)
         self._muxer = _Muxer(file, audio_format, self._rate, {})
         self._spool = SpooledTemporaryFile(SPOOL_BYTES)  # noqa: SIM115
@@ -64,10 +70,10 @@ class FileEncoder:
     def add(self, samples: np.ndarray, last: bool = False) -> None:
         for step in self._steps:
             samples = step(samples, last)
-        if self._loudness is None:
-            self._muxer.write(samples, last=False)
-        else:
+        if self._format.is_limited:
             self.spooled_bytes += self._spool.write(samples.astype(np.float32).tobytes())
+        else:
+            self._muxer.write(samples, last)
 
     def finish_some(self) -> bool:
         """Does a block of the work that remains after the last `add`. Returns False when all is done."""
@@ -78,12 +84,44 @@ class FileEncoder:
         self._spool.close()
 
     def _finish(self) -> Iterator[bool]:
+        """A lossy codec raises peaks by up to several dB, so its file is heard, and made again if it must."""
         self.add(NOTHING, last=True)
-        if self._loudness is not None:
-            for block in normalized(self._spooled_blocks, self._rate, self._loudness, self._ceiling):
+        if not self._format.is_limited:
+            return
+        is_heard = self._format.is_lossy and self.spooled_bytes
+        limit = self._format.ceiling / (FIRST_LOSSY_ROOM if is_heard else 1)
+        for number in range(MOST_ENCODINGS):
+            if number:
+                self._file.seek(0)
+                self._file.truncate()
+                self._muxer = _Muxer(self._file, self._format, self._rate, {})
+            for block in self._levelled(limit):
                 self._muxer.write(block, last=False)
                 yield True
-        self._muxer.write(NOTHING, last=True)
+            self._muxer.write(NOTHING, last=True)
+            excess = (yield from self._decoded_peak()) / self._format.ceiling if is_heard else 1
+            if excess <= 1:
+                return
+            limit /= excess * FIRST_LOSSY_ROOM ** (number + 1)
+
+    def _levelled(self, limit: float) -> Iterator[np.ndarray]:
+        if self._format.loudness is None:
+            return amplified(self._spooled_blocks(), self._rate, 0, limit)
+        return normalized(self._spooled_blocks, self._rate, self._format.loudness, limit)
+
+    def _decoded_peak(self) -> Generator[bool, None, float]:
+        meter = PeakMeter(self._format.ceiling)
+        self._file.seek(0)
+        with av.open(
+            self._file, "r", DEMUXERS.get(self._format.container, self._format.container)
+        ) as decoded:
+            for number, frame in enumerate(decoded.decode(audio=0)):
+                meter.add(frame.to_ndarray()[0])
+                if number % FRAMES_AT_ONCE == 0:
+                    yield True
+        meter.add(np.zeros(self._rate, np.float32))
+        self._file.seek(0, io.SEEK_END)
+        return meter.peak
 
     def _spooled_blocks(self) -> Iterator[np.ndarray]:
         self._spool.seek(0)
@@ -97,8 +135,11 @@ class AudioEncoder:
     def __init__(self, audio_format: AudioFormat, sample_rate: int, tempo: float = 1) -> None:
         self.sample_rate = audio_format.rate_for(sample_rate)
         self._steps = _steps(sample_rate, audio_format, tempo)
+        limit = audio_format.ceiling / (STREAM_LOSSY_ROOM if audio_format.is_lossy else 1)
         if audio_format.loudness is not None:
-            self._steps.append(Leveller(self.sample_rate, audio_format.loudness, audio_format.ceiling))
+            self._steps.append(Leveller(self.sample_rate, audio_format.loudness, limit))
+        elif audio_format.peak is not None:
+            self._steps.append(Limiter(self.sample_rate, limit))
         self._pipe = _Pipe()
         options = {"flush_packets": "1", **audio_format.facts.stream_options}
         self._muxer = _Muxer(self._pipe, audio_format, self.sample_rate, options)
@@ -125,8 +166,6 @@ def _steps(rate: int, audio_format: AudioFormat, tempo: float) -> list[Step]:
     steps: list[Step] = [Tempo(tempo, rate)] if tempo != 1 else []
     if (wanted := audio_format.rate_for(rate)) != rate:
         steps.append(soxr.ResampleStream(rate, wanted, 1).resample_chunk)
-    if audio_format.peak is not None and audio_format.loudness is None:
-        steps.append(limiter_at(wanted, audio_format.ceiling))
     return steps
 
 

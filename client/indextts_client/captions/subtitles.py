@@ -2,6 +2,7 @@
 
 import html
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from .subtitle_cues import cues_of
 KINDS = ("srt", "vtt")
 # These begin a tag that is not closed, an entity, or a line break or a hard space as ASS writes them.
 SRT_MARKUP = re.compile(r"<(?=[/a-zA-Z])|{(?=\\)|&(?=#?\w{1,32};)|\\(?=[Nnh])")
+ROUNDING_SECONDS = 0.001  # Word times are rounded to this.
 FULL_WIDTH_OFFSET = 0xFEE0
 
 
@@ -24,13 +26,18 @@ def kind_of(path: Path) -> str:
 
 
 def write(segments: Iterable[Mapping[str, Any]], kind: str, words: Sequence[Mapping[str, Any]] = ()) -> str:
-    """Returns a subtitle file's content. Without `words`, each segment is one cue."""
-    if words:
-        shown = "".join(map(shown_of, segments))
-        cues = list(cues_of(shown, placed(words, shown)))
-    else:
-        # An empty line would end the cue.
-        cues = [{**segment, "lines": [" ".join(shown_of(segment).split())]} for segment in segments]
+    """Returns a subtitle file's content. A segment without `words`, as after a join, is one cue."""
+    starts = sorted(word["start"] for word in words)
+    shown, cues = "", []
+    for segment in segments:
+        first = bisect_left(starts, segment["start"] - ROUNDING_SECONDS)
+        if first < len(starts) and starts[first] < segment["end"] - ROUNDING_SECONDS:
+            shown += shown_of(segment)
+        else:
+            shown += "\n\n"
+            # An empty line would end the cue.
+            cues.append({**segment, "lines": [" ".join(shown_of(segment).split())]})
+    cues = sorted([*cues, *cues_of(shown, placed(words, shown))], key=lambda cue: cue["start"])
     blocks: list[str] = []
     for cue in cues:
         lines = [

@@ -18,11 +18,16 @@ from ..errors import (
     Unavailable,
     UnknownVoice,
     Unreachable,
+    VoiceExists,
 )
 from ..inputs import Tensors
 
 Parameters = Mapping[str, bool | int]  # These are Triton's request parameters.
 BY_STATUS = {kind.status: kind for kind in (InvalidRequest, Unavailable, TimedOut)}
+BY_REASON: dict[str, type[InvalidRequest]] = {
+    Reason.VOICE_NOT_FOUND: UnknownVoice,
+    Reason.VOICE_EXISTS: VoiceExists,
+}
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ def named_error(message: str, otherwise: type[IndexTTSError] = ServerError) -> I
     """Picks the exception for a server's message. `otherwise` is for one of Triton's that is not known."""
     failure = Failure.decode(message)
     if failure and failure.reason:
-        kind = UnknownVoice if failure.reason == Reason.VOICE_NOT_FOUND else InvalidRequest
+        kind = BY_REASON.get(failure.reason, InvalidRequest)
         return kind(failure.message, failure.input_name, failure.reason)
     if failure and failure.status in BY_STATUS:
         return BY_STATUS[failure.status](failure.message)

@@ -115,14 +115,17 @@ class LateResponse(Response):
 
 async def _events(utterance: Utterance) -> AsyncGenerator[bytes, None]:
     """Yields the utterance as Server-Sent Events."""
-    began, sent_words, sent_shown, container = False, 0, 0, utterance.audio_format.container
+    began, container = False, utterance.audio_format.container
+    sent_words = sent_begun = sent_ended = 0
     try:
         async with aclosing(utterance.stream()) as parts:
             async for audio in parts:
                 if audio:
                     began = True
-                    shown, sent_shown = "".join(utterance.shown[sent_shown:]), len(utterance.shown)
-                    content = {"audio": base64.b64encode(audio).decode(), "shown": shown}
+                    begun, ended = utterance.begun[sent_begun:], utterance.segments[sent_ended:]
+                    sent_begun, sent_ended = len(utterance.begun), len(utterance.segments)
+                    content: dict[str, Any] = {"audio": base64.b64encode(audio).decode(), "begun": begun}
+                    content["ended"] = [segment["end"] for segment in ended]
                     yield _event("delta", **content, response_format=container)
                 if words := utterance.words[sent_words:]:
                     sent_words += len(words)

@@ -1,6 +1,8 @@
-"""vLLM-Omni's routes for named voices."""
+"""The routes for named voices: vLLM-Omni's, and ours to edit, restore, download and check."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -11,6 +13,9 @@ from indextts_client import UnknownVoice, Voice
 from indextts_client.defaults import Defaults
 
 from ..errors import ApiError
+from ..limits.bodies import check_json_size
+from ..schemas import VoiceEdit
+from .openapi import json_body
 
 router = APIRouter(prefix="/v1/audio/voices")
 FormField = Annotated[str, Form()]
@@ -36,26 +41,78 @@ async def upload_voice(
     ref_text: FormField = "",
     speaker_description: FormField = "",
     defaults: FormField = "",
+    replace: Annotated[bool, Form()] = True,
 ) -> dict[str, Any]:
     if name.strip() in (".", ".."):  # No URL could name such a voice to delete it.
         raise ApiError(400, "name cannot be . or ..", "invalid_value", "name")
-    if not consent.strip():
-        raise ApiError(400, "consent must say who agreed to this voice's use", "invalid_value", "consent")
+    _check_consent(consent)
     given = {"consent": consent, "ref_text": ref_text, "mime_type": audio_sample.content_type}
     notes = {key: value for key, value in given.items() if value}
-    voice = await request.state.client.register_voice(
-        name, await audio_sample.read(), speaker_description, notes, Defaults.of(defaults or {}).given()
-    )
+    clip, checked = await audio_sample.read(), Defaults.of(defaults or {}).given()
+    register = request.state.client.register_voice
+    return _changed(await register(name, clip, speaker_description, notes, checked, replace=replace))
+
+
+@router.post("/check")
+async def check_clip(request: Request, audio_sample: UploadFile) -> dict[str, Any]:
+    return {"success": True, "warnings": await request.state.client.check_clip(await audio_sample.read())}
+
+
+@router.patch("/{name:path}", openapi_extra=json_body(VoiceEdit))
+async def edit_voice(request: Request, name: str) -> dict[str, Any]:
+    body = VoiceEdit.model_validate_json(check_json_size(await request.body()))
+    if body.consent is not None:
+        _check_consent(body.consent)
+    given = body.model_dump(include={"consent", "ref_text"}, exclude_none=True)
+    notes = {key: value or None for key, value in given.items()}
+    with _as_not_found(name):
+        voice = await request.state.client.edit_voice(name, body.speaker_description, notes, body.defaults)
     return {"success": True, "voice": _entry(voice)}
+
+
+@router.post("/{name:path}/restore")
+async def restore_voice(request: Request, name: str) -> dict[str, Any]:
+    with _as_not_found(name):
+        return _changed(await request.state.client.restore_voice(name))
+
+
+@router.get("/{name:path}/audio")
+async def download_clip(request: Request, name: str) -> Response:
+    with _as_not_found(name):
+        clip = await request.state.client.voice_clip(name)
+    # The type that its uploader claimed could make a browser run the file as a page of this site.
+    headers = {"Content-Disposition": "attachment", "Cache-Control": "no-store"}
+    return Response(clip, headers=headers, media_type="application/octet-stream")
 
 
 @router.delete("/{name:path}")
 async def delete_voice(request: Request, name: str) -> dict[str, Any]:
-    try:
+    with _as_not_found(name):
         await request.state.client.delete_voice(name)
+    return {"success": True, "message": f"the voice {name!r} was deleted"}
+
+
+def takes_body(method: str, path: str) -> bool:
+    if method == "PATCH":
+        return path.startswith(f"{router.prefix}/")
+    return method == "POST" and path in (router.prefix, f"{router.prefix}/check")
+
+
+def _check_consent(consent: str) -> None:
+    if not consent.strip():
+        raise ApiError(400, "consent must say who agreed to this voice's use", "invalid_value", "consent")
+
+
+@contextmanager
+def _as_not_found(name: str) -> Iterator[None]:
+    try:
+        yield
     except UnknownVoice as error:
         raise ApiError(404, f"there is no voice called {name!r}", error.reason, "name") from None
-    return {"success": True, "message": f"the voice {name!r} was deleted"}
+
+
+def _changed(voice: Voice) -> dict[str, Any]:
+    return {"success": True, "voice": _entry(voice), "replaced": voice.replaced or None}
 
 
 def _entry(voice: Voice) -> dict[str, Any]:
@@ -73,4 +130,5 @@ def _entry(voice: Voice) -> dict[str, Any]:
         "embedding_source": "audio",
         "embedding_dim": None,
         "seconds": voice.seconds,
+        "sha256": voice.sha256,
     } | {key: value for key, value in optional.items() if value}

@@ -1,7 +1,7 @@
 """Reads a request's body, if its route takes one, within the limits on size, time and memory."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -19,17 +19,17 @@ MAX_JSON_VALUES = 20_000  # A full batch with every control has a tenth of this.
 class WholeRequest:
     """Reads the whole body, and then cancels the route if the caller hangs up."""
 
-    def __init__(self, app: ASGIApp, max_body: int, paths_with_body: Collection[str]) -> None:
+    def __init__(self, app: ASGIApp, max_body: int, takes_body: Callable[[str, str], bool]) -> None:
         self._app = app
         self._max_body = max_body
-        self._paths_with_body = paths_with_body
+        self._takes_body = takes_body
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
         declared = int(headers.get("content-length", 0))
-        takes_body = scope["method"] == "POST" and scope["path"] in self._paths_with_body
+        takes_body = self._takes_body(scope["method"], scope["path"])
         if not takes_body and (declared or "transfer-encoding" in headers):
             return await self._app(scope, _no_body(), send)
         budget, holder = scope["state"]["bodies"], object()

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import hmac
+import html
 import ipaddress
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import HTMLResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..errors import ApiError
@@ -57,7 +59,9 @@ class Admission:
 
         is_open = scope["type"] == "lifespan" or scope["path"] == HEALTH
         refusal = None if is_open else self._refusal(scope)
-        if refusal:
+        if refusal and scope["path"] == "/" and "text/html" in Headers(scope=scope).get("accept", ""):
+            await _refused_page(refusal)(scope, receive, send_safely)
+        elif refusal:
             await refusal.response()(scope, receive, send_safely)
         else:
             await self._app(scope, receive, send_safely)
@@ -93,6 +97,18 @@ class Admission:
         with suppress(ValueError):
             return ipaddress.ip_address(name) is not None
         return "." not in name or name.endswith(PRIVATE_SUFFIXES) or name in self._hosts
+
+
+def _refused_page(refusal: ApiError) -> HTMLResponse:
+    """Explains a refusal to a person, who would otherwise see JSON. The style sheet is refused too."""
+    advice = f"This page cannot be shown: {html.escape(refusal.detail)}."
+    if refusal.status_code == 401:
+        advice = 'This page needs the API key, as the password for any name. <a href="">Try again</a>.'
+    head = (
+        '<meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">'
+    )
+    page = f'<!doctype html><html lang="en">{head}<title>IndexTTS</title><h1>IndexTTS</h1><p>{advice}</p>'
+    return HTMLResponse(page, refusal.status_code, refusal.headers)
 
 
 def _offered_key(headers: Headers, subprotocols: Sequence[str]) -> bytes:

@@ -2,14 +2,21 @@
 
 export const SAMPLE_RATE = 22050;
 
+// After a refusal of the key, each call would make the browser ask for it again. So none is sent until `unlock`.
+export let isLocked = false;
+export const unlock = () => (isLocked = false);
+const needsKey = () => Object.assign(new Error("The API key is missing or wrong."), { isTransient: true });
 const unreachable = (message) => Object.assign(new Error(message), { isTransient: true });
 
 async function call(path, options) {
+  if (isLocked) throw needsKey();
   // The address starts from `location`, because fetch refuses an address that still has a password in it.
   const address = new URL(path, location.origin + location.pathname);
   const response = await fetch(address, options).catch((error) => {
     throw error.name === "AbortError" ? error : unreachable("The server does not answer.");
   });
+  isLocked ||= response.status === 401;
+  if (response.status === 401) throw needsKey();
   if (!response.ok) throw failure((await response.json().catch(() => null))?.error, response.status);
   return response;
 }
@@ -30,22 +37,32 @@ export async function describeModel() {
 }
 
 export async function listVoices() {
-  return (await (await call("v1/audio/voices")).json()).voices;
+  return (await (await call("v1/audio/voices")).json()).uploaded_voices;
 }
 
-export async function saveVoice(name, clip) {
+async function post(path, fields) {
   const body = new FormData();
-  body.set("name", name);
-  body.set("audio_sample", clip);
-  body.set("consent", "confirmed on the web page");
-  return (await (await call("v1/audio/voices", { method: "POST", body })).json()).voice.name;
+  for (const [name, value] of Object.entries(fields)) body.set(name, value);
+  return (await call(path, { method: "POST", body })).json();
+}
+
+export function checkClip(clip) {
+  return post("v1/audio/voices/check", { audio_sample: clip });
+}
+
+export async function saveVoice(name, clip, replace) {
+  return (await post("v1/audio/voices", { name, audio_sample: clip, consent: "confirmed on the web page", replace })).voice.name;
+}
+
+export function restoreVoice(name) {
+  return call(`v1/audio/voices/${encodeURIComponent(name)}/restore`, { method: "POST" });
 }
 
 export function deleteVoice(name) {
   return call(`v1/audio/voices/${encodeURIComponent(name)}`, { method: "DELETE" });
 }
 
-// Calls `onPiece` with the seed and each piece of audio, text or words, and returns the details that come last.
+// Calls `onPiece` with the seed and each piece of audio, segments or words, and returns the details that come last.
 export async function speak(request, onPiece, signal) {
   const body = JSON.stringify({ ...request, response_format: "pcm", sample_rate: SAMPLE_RATE, stream_format: "sse" });
   const headers = { "Content-Type": "application/json" };
@@ -62,7 +79,7 @@ export async function speak(request, onPiece, signal) {
       if (event.error) throw failure(event.error);
       if (event.details) return event.details;
       const piece = new Int16Array(Uint8Array.from(atob(event.audio), (byte) => byte.charCodeAt(0)).buffer);
-      onPiece({ seed, piece, words: event.words ?? [], shown: event.shown ?? "" });
+      onPiece({ seed, piece, words: event.words ?? [], begun: event.begun ?? [], ended: event.ended ?? [] });
     }
   }
 }

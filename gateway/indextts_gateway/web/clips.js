@@ -1,10 +1,11 @@
 // Gets a clip of a voice from the microphone, and says at once whether the server could use one.
 
+import * as api from "./api.js";
+
 const MOST_BYTES = 25_000_000;
 const LEAST_SECONDS = 1;
 export const MOST_SECONDS = 15;
-// The server reads these, and some browsers do not.
-const UNCERTAIN = /\.(m4a|aac|mp4|mov|3gp|amr|aiff?|caf|wma|mka)$/i;
+export const RECORDING = "your recording";
 
 // Returns what to tell the user about a clip that can be used, and throws for one that cannot.
 export async function check(file) {
@@ -12,12 +13,15 @@ export async function check(file) {
     throw new Error(`“${file.name}” has ${Math.round(file.size / 1e6)} MB, and 25 MB is the most. Cut out 15 seconds of it.`);
   }
   const decoded = await new OfflineAudioContext(1, 1, 8000).decodeAudioData(await file.arrayBuffer()).catch(() => null);
-  if (!decoded && UNCERTAIN.test(file.name)) return "This browser cannot play the clip, but the server may read it.";
-  if (!decoded) throw new Error(`“${file.name}” is not a sound file. Choose a recording, such as a WAV or an MP3.`);
-  const seconds = decoded.duration;
+  const seconds = decoded?.duration;
   if (seconds < LEAST_SECONDS) {
-    throw new Error(`“${file.name}” lasts only ${seconds.toFixed(1)} seconds. A voice needs at least 1 second.`);
+    throw new Error(`“${file.name}” lasts only ${Math.floor(100 * seconds) / 100} seconds. A voice needs at least 1 second.`);
   }
+  // The server reads formats that a browser may not, and only it knows what it would refuse.
+  const refusal = await api.checkClip(file).then(() => null, (error) => error);
+  if (refusal?.isTransient) return "The server is away, so the clip has not been checked yet.";
+  if (refusal && !decoded) throw new Error(`“${file.name}” is not a sound file with speech. Choose a recording, such as a WAV or an MP3.`);
+  if (refusal) throw refusal;
   return seconds > MOST_SECONDS + 0.5 ? `The clip lasts ${Math.round(seconds)} seconds, and only the first 15 are used.` : "";
 }
 
@@ -35,7 +39,7 @@ export async function record() {
     recorder.ondataavailable = ({ data }) => {
       clearTimeout(limit);
       microphone.getTracks().forEach((track) => track.stop());
-      resolve(new File([data], "your recording", { type: data.type }));
+      resolve(new File([data], RECORDING, { type: data.type }));
     };
   });
   recorder.start();

@@ -14,7 +14,7 @@ let running = null; // While a request runs, this is its AbortController.
 
 async function speak(event) {
   if (event?.detail > 1 || !$("seed").reportValidity()) return;
-  if (!$("text").value.trim()) settings.write({ text: $("text").placeholder });
+  settings.fillInExample();
   const hasWords = /[\p{L}\p{N}]/u.test($("text").value);
   showError($("speech-error"), hasWords ? null : new Error("The text has no words to speak."));
   if (!hasWords) return;
@@ -37,27 +37,35 @@ async function speak(event) {
 
 async function makeTake(signal) {
   const take = { id: Date.now(), settings: settings.read(), voice: voices.chosen(), isGrowing: true, seconds: 0 };
-  Object.assign(take, { shown: "", words: [], segments: [], warnings: [] });
+  Object.assign(take, { words: [], segments: [], warnings: [] });
   const pieces = [];
   let keptSeconds = 0;
   const keep = () => {
     keptSeconds = take.seconds;
     takes.keep(Object.assign(take, { wav: toWav(pieces) }));
   };
-  const onPiece = ({ seed, piece, words, shown }) => {
+  const onPiece = ({ seed, piece, words, begun, ended }) => {
+    take.segments.push(...begun);
+    for (const end of ended) take.segments.find((segment) => segment.end === undefined).end = end;
     if (!pieces.length) {
+      settings.returnSeed();
       player.show(Object.assign(take, { seed }));
       player.play();
     }
     pieces.push(piece);
     take.seconds += piece.length / api.SAMPLE_RATE;
     take.words.push(...words);
-    take.shown += shown;
     if (player.shown === take) player.add(piece);
-    if (player.shown === take && (words.length || shown)) player.describe();
+    if (player.shown === take && words.length + begun.length + ended.length) player.describe();
     if (take.seconds > 1.5 * keptSeconds) keep(); // So most of it outlasts a reload part way.
     showStatus(`Speaking… ${take.seconds.toFixed(1)} s`);
   };
+  // This is for the voice as it is now, which someone may have replaced. The speech does not wait for it.
+  const noteVoice = () => {
+    take.voiceVersion = voices.versionOf(take.voice);
+    if (pieces.length && !take.isGrowing) keep();
+  };
+  if (!take.voice.clip) voices.refresh().then(noteVoice, () => {});
   const request = { ...settings.requestOf(take.settings), ...(await voices.requestOf(take.voice)) };
   try {
     Object.assign(take, await api.speak({ ...request, word_timestamps: server.model.word_timestamps }, onPiece, signal));
@@ -81,13 +89,22 @@ function stop() {
 function showStatus(text) {
   $("status").textContent = text;
   $("status").ariaBusy = String(Boolean(running)); // A screen reader waits for the last word.
-  if (!running && document.activeElement === $("stop")) $("speak").focus();
-  $("stop").disabled = !running;
+  showStop();
+}
+
+function showStop() {
+  const isIdle = !running && !player.isPlaying();
+  if (isIdle && document.activeElement === $("stop")) $("speak").focus();
+  $("stop").disabled = isIdle;
 }
 
 $("speak").onclick = speak;
 $("speak").disabled = false;
 $("stop").onclick = stop;
+$("reset").onclick = () => {
+  if (!takes.isOnlyHere("description") || confirm("This also clears your description. Go on?")) settings.resetEmotion();
+};
+player.events.addEventListener("change", showStop);
 document.onkeydown = (event) => {
   if (event.isComposing) return; // The keys belong to the input method.
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey || event.target === $("seed"))) speak();

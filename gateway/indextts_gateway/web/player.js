@@ -1,15 +1,20 @@
-// The player: one take's waveform and text, in which the word that is being played is marked.
+// The player: one take's waveform and text, in which the word or sentence that is being played is marked.
 
 import { $, clock, element } from "./dom.js";
 import { allowSound, Sound } from "./sound.js";
+import { segmentsOf, spansOf } from "./timing.js";
 import { samplesOf } from "./wav.js";
 import { Waveform } from "./waveform.js";
 
 const waveform = new Waveform($("waveform"));
 let sound = new Sound();
-let spans = []; // Each timed word, or else each segment, has its element here.
+let spans = []; // Each timed word, or else each sentence, has its element here.
 let frame = 0;
 export let shown = null;
+export const events = new EventTarget(); // It has a "change" whenever the player is drawn again.
+
+export const isPlaying = () => sound.isPlaying;
+export const position = () => sound.position;
 
 // Shows a take that has `pieces`, or that is about to get them through `add`.
 export function show(take, pieces = []) {
@@ -40,33 +45,32 @@ export function pause() {
   refresh();
 }
 
+export function toggle() {
+  allowSound();
+  sound.isPlaying ? pause() : play();
+}
+
 // Shows again what is known of the take, which grows while it is being made.
 export function describe() {
   $("result").hidden = !shown;
   sound.isGrowing = Boolean(shown?.isGrowing);
-  waveform.segments = shown?.segments ?? [];
+  waveform.segments = shown ? segmentsOf(shown) : [];
   $("warnings").replaceChildren(...(shown?.warnings ?? []).map((textContent) => element("li", { textContent })));
   if (shown) showText(shown);
   refresh();
 }
 
-// A take that an earlier release stored has no `shown`. If its markup could hide words, it shows what was spoken.
-function shownOf({ shown, text, spoken }) {
-  return shown ?? (/<[a-zA-Z!?]|\][([:]|\[\^|\\[a-z]|^---/.test(text) ? `${spoken} ` : text);
-}
-
-function showText({ shown, settings, words, segments }) {
-  const ended = segments.map((segment) => ({ ...segment, text: shownOf(segment) }));
-  const whole = ended.map(({ text }) => text).join("") || shownOf({ shown, text: settings.text, spoken: "" });
+function showText(take) {
+  const whole = segmentsOf(take).map(({ text }) => text).join("");
   $("transcript").replaceChildren();
   let place = 0;
-  spans = (words.length ? words : ended).flatMap(({ start, end, text }) => {
+  spans = spansOf(take).flatMap(({ start, text }) => {
     const found = whole.indexOf(text, place);
     if (found < 0) return [];
     const span = element("span", { onclick: () => playFrom(start) }, text);
     $("transcript").append(whole.slice(place, found), span);
     place = found + text.length;
-    return { span, start, end };
+    return { span, start };
   });
   $("transcript").append(whole.slice(place));
 }
@@ -84,7 +88,8 @@ function refresh() {
   $("play").textContent = isPlaying ? "Pause" : "Play";
   $("clock").textContent = `${clock(position)} / ${clock(seconds)}`;
   Object.assign($("position"), { max: seconds, value: position, ariaValueText: clock(position) });
-  const current = position > 0 && spans.find(({ start, end }) => start <= position && position < end)?.span;
+  const isUnderWay = isPlaying || (position > 0 && position < seconds - 0.01);
+  const current = isUnderWay && spans.findLast(({ start }) => start <= position)?.span;
   if (current !== $("transcript").querySelector("[aria-current]")) {
     $("transcript").querySelector("[aria-current]")?.removeAttribute("aria-current");
     if (current) {
@@ -92,14 +97,12 @@ function refresh() {
       $("transcript").scrollTop = current.offsetTop - $("transcript").clientHeight / 3;
     }
   }
+  events.dispatchEvent(new Event("change"));
   cancelAnimationFrame(frame);
   if (isPlaying) frame = requestAnimationFrame(refresh);
 }
 
-$("play").onclick = () => {
-  allowSound();
-  sound.isPlaying ? pause() : play();
-};
+$("play").onclick = toggle;
 $("position").oninput = ({ target }) => {
   sound.seek(target.valueAsNumber);
   refresh();

@@ -9,6 +9,7 @@ export let model = {};
 let isCurrent = false;
 
 async function look() {
+  if (api.isLocked) return;
   const isReady = await api.isReady();
   $("away").hidden = isReady;
   if (!isReady) return void (isCurrent = false);
@@ -22,8 +23,14 @@ async function look() {
 
 async function watch() {
   if (!document.hidden) await look().catch(() => {}); // It is tried again below.
+  $("locked").hidden = !api.isLocked;
   setTimeout(watch, POLL_MS);
 }
 
+$("unlock").onclick = () => {
+  api.unlock();
+  isCurrent = false;
+  $("locked").hidden = true;
+};
 addEventListener("focus", () => (isCurrent = false)); // Someone else may have changed the voices meanwhile.
 watch();

@@ -1,10 +1,11 @@
-// The text and the controls: their labels, their memory across a reload, and the request that they make.
+// The text and the controls: their labels, and the request that they make.
 
 import { $, element } from "./dom.js";
+import { draft, remember } from "./draft.js";
 
 const EMOTIONS = ["Happy", "Angry", "Sad", "Afraid", "Disgusted", "Melancholic", "Surprised", "Calm"];
 const FIELDS = ["text", "pace", "language", "seed", "description", ...EMOTIONS];
-const DRAFT = "indextts draft 1";
+export const EXAMPLE = $("text").placeholder;
 
 export function read() {
   return Object.fromEntries(FIELDS.map((id) => [id, $(id).value]));
@@ -13,6 +14,10 @@ export function read() {
 export function write(settings) {
   for (const id of FIELDS) $(id).value = settings[id] ?? $(id).value;
   changed();
+}
+
+export function resetEmotion() {
+  write({ description: "", ...Object.fromEntries(EMOTIONS.map((name) => [name, 0])) });
 }
 
 // Gives the fields of a request, other than the voice.
@@ -39,19 +44,21 @@ export function summary(settings) {
   ].filter(Boolean);
 }
 
-// A browser may refuse storage, and the page then works without a memory.
-export function remember(key, value) {
-  try {
-    localStorage.setItem(key, JSON.stringify(value));
-  } catch {}
+// Takes up a take's settings. Its seed serves the next take, and those after that are random again.
+export function borrow(settings, seed) {
+  remember({ isSeedBorrowed: true });
+  write({ ...settings, seed });
 }
 
-export function recall(key) {
-  try {
-    return JSON.parse(localStorage.getItem(key));
-  } catch {
-    return null;
-  }
+export function returnSeed() {
+  if (!draft.isSeedBorrowed) return;
+  remember({ isSeedBorrowed: false });
+  write({ seed: "" });
+}
+
+// The example is for a box in which nothing has been typed yet, and not for one that was emptied.
+export function fillInExample() {
+  if (!draft.hasTyped) write({ text: EXAMPLE });
 }
 
 function changed() {
@@ -59,7 +66,9 @@ function changed() {
     slider.previousElementSibling.textContent = slider.valueAsNumber.toFixed(2) + (slider.dataset.unit ?? "");
   }
   $("count").textContent = `${[...$("text").value].length.toLocaleString("en")} / 20,000`;
-  remember(DRAFT, read());
+  remember({ settings: read(), hasTyped: Boolean(draft.hasTyped || $("text").value) });
+  if (draft.hasTyped) $("text").placeholder = "Type the text to speak.";
+  $("seed-hint").hidden = !draft.isSeedBorrowed;
 }
 
 for (const name of EMOTIONS) {
@@ -67,6 +76,6 @@ for (const name of EMOTIONS) {
   const label = element("label", { htmlFor: name, textContent: name });
   $("emotions").append(element("div", { className: "slider" }, label, element("span", { ariaHidden: "true" }), slider));
 }
-$("reset").onclick = () => write({ description: "", ...Object.fromEntries(EMOTIONS.map((name) => [name, 0])) });
+$("seed").oninput = () => remember({ isSeedBorrowed: false });
 document.addEventListener("input", changed);
-write(recall(DRAFT) ?? {});
+write(draft.settings ?? {});

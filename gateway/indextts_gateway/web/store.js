@@ -1,4 +1,4 @@
-// Keeps takes, and the clip that is not saved yet, in the browser's own database.
+// Keeps takes, and each draft's unsaved clip, in the browser's own database.
 
 const VERSION = 1;
 
@@ -24,5 +24,6 @@ async function using(name, mode, act) {
 }
 
 export const all = (name) => using(name, "readonly", (store) => store.getAll());
+export const get = (name, key) => using(name, "readonly", (store) => store.get(key));
 export const put = (name, key, value) => using(name, "readwrite", (store) => store.put(value, key));
 export const remove = (name, key) => using(name, "readwrite", (store) => store.delete(key));

@@ -3,25 +3,48 @@
 import * as api from "./api.js";
 import * as clips from "./clips.js";
 import { $, showError } from "./dom.js";
-import { recall, remember } from "./settings.js";
+import { draft, isInAnotherDraft, newId, remember } from "./draft.js";
 import * as store from "./store.js";
 
 const SAVED = "saved:"; // This prefix keeps a name from being taken for one of the other two options.
-const CHOICE = "indextts voice 1";
+const USUAL_HINT = $("voice-status").textContent;
 let names = [];
+let versions = new Map(); // Each name, and "" for the default voice, has what decides its sound.
 let clip = null;
 let recording = null;
+let clipsInUse = () => [];
+export const events = new EventTarget(); // It has a "change" when the server's voices have been fetched.
 
 // Gives the voice as a `clip`, a `name`, or neither for the server's default.
 export function chosen() {
   const { value } = $("voice");
-  if (value === "clip") return { clip };
+  if (value === "clip") return { clip, clipKey: draft.clipKey };
   return value ? { name: value.slice(SAVED.length) } : {};
 }
 
 export function choose(voice) {
-  if (voice.clip) setClip(voice.clip);
+  if (voice.clip) setClip(voice.clip, voice.clipKey ?? newId());
+  showError($("voice-error"), null);
+  tell(USUAL_HINT);
   show(voice.clip ? "clip" : voice.name ? SAVED + voice.name : "");
+}
+
+// Takes a function that gives the keys of the clips that takes hold.
+export const setClipsInUse = (keys) => (clipsInUse = keys);
+export const isClipOnlyHere = () => Boolean(clip) && !clipsInUse().includes(draft.clipKey);
+
+// Names differ as the server folds them: upper case turns ß into SS.
+const folded = (name = "") => name.normalize().toUpperCase().toLowerCase();
+export const versionOf = ({ clip, name }) => (clip ? undefined : versions.get(folded(name)));
+
+export function hasChanged({ voice, voiceVersion }) {
+  return Boolean(voiceVersion && versionOf(voice)) && versionOf(voice) !== voiceVersion;
+}
+
+export async function warnIfChanged(take) {
+  await refresh().catch(() => {});
+  const voice = take.voice.name ? `The voice “${take.voice.name}”` : "The default voice";
+  if (hasChanged(take)) showError($("voice-error"), new Error(`${voice} has been replaced or edited since that take, so it will sound different.`));
 }
 
 export async function requestOf({ clip, name }) {
@@ -30,12 +53,19 @@ export async function requestOf({ clip, name }) {
 
 // Fetches the list again, and says so if the chosen voice has gone from it.
 export async function refresh() {
-  const fetched = await api.listVoices();
+  const model = await api.describeModel();
+  const entries = await api.listVoices();
+  const fetched = entries.map(({ name }) => name);
+  const named = entries.map(({ name, sha256, defaults }) => [folded(name), sha256 + JSON.stringify(defaults ?? {})]);
+  versions = new Map([["", model.default_voice], ...named]);
+  events.dispatchEvent(new Event("change"));
   const { name } = chosen();
-  const isGone = name !== undefined && !fetched.includes(name);
+  const isGone = name !== undefined && !versions.has(folded(name));
   if (!isGone && fetched.join("\n") === names.join("\n")) return;
   names = fetched;
-  show(isGone ? "" : $("voice").value);
+  const spelt = name && names.find((each) => folded(each) === folded(name));
+  show(isGone ? "" : spelt ? SAVED + spelt : $("voice").value);
+  if (isGone) tell(USUAL_HINT);
   if (isGone) showError($("voice-error"), new Error(`The voice “${name}” has been deleted. Choose another.`));
 }
 
@@ -54,29 +84,43 @@ function show(value) {
 function showChoice() {
   $("save").hidden = $("voice").value !== "clip";
   $("delete").hidden = !$("voice").value.startsWith(SAVED);
-  remember(CHOICE, $("voice").value);
+  remember({ voice: $("voice").value });
 }
 
-function setClip(file) {
+function tell(text, replacedName) {
+  $("voice-status").textContent = text;
+  Object.assign($("undo"), { hidden: !replacedName, value: replacedName ?? "" });
+}
+
+function setClip(file, clipKey) {
+  const earlierKey = draft.clipKey;
   clip = file;
   URL.revokeObjectURL($("preview").src);
   if (clip) $("preview").src = URL.createObjectURL(clip);
   $("consent").checked = false;
-  (clip ? store.put("clip", "new", clip) : store.remove("clip", "new")).catch(() => {});
+  remember({ clipKey });
+  if (clip) store.put("clip", clipKey, clip).catch(() => {});
+  if (earlierKey && earlierKey !== clipKey && !isInAnotherDraft(earlierKey)) store.remove("clip", earlierKey).catch(() => {});
+}
+
+// An upload is still on the disk, but a recording is nowhere else.
+function mayReplaceClip() {
+  return clip?.name !== clips.RECORDING || !isClipOnlyHere() || confirm("This replaces your recording, which is not saved. Go on?");
 }
 
 async function take(file) {
-  $("voice-status").textContent = "";
-  const remark = await clips.check(file);
+  tell("Checking the clip…");
+  const remark = await clips.check(file).finally(() => tell(USUAL_HINT));
   choose({ clip: new File([await file.arrayBuffer()], file.name, { type: file.type }) }); // The original may move.
-  $("voice-status").textContent = `${remark} Speak with it now, or save it under a name.`.trim();
+  tell(`${remark} Speak with it now, or save it under a name.`.trim());
 }
 
 async function record() {
   if (recording) return recording.stop();
+  if (!mayReplaceClip()) return;
   recording = await clips.record();
   showRecording();
-  $("voice-status").textContent = `Recording. Say a sentence or two; it stops after ${clips.MOST_SECONDS} seconds.`;
+  tell(`Recording. Say a sentence or two; it stops after ${clips.MOST_SECONDS} seconds.`);
   recording.clip
     .finally(() => {
       recording = null;
@@ -93,28 +137,36 @@ function showRecording() {
 
 async function save() {
   const [saving, typed] = [clip, $("name").value];
-  const folded = (name) => name.trim().normalize().toLowerCase();
-  const earlier = (await api.listVoices()).find((name) => folded(name) === folded(typed));
-  if (earlier && !confirm(`Replace the voice “${earlier}”?`)) return;
-  const name = await api.saveVoice(typed, saving);
-  names = await api.listVoices().catch(() => [...names, name]);
+  const created = await api.saveVoice(typed, saving, false).then((name) => ({ name }), (error) => ({ error }));
+  if (created.error && created.error.code !== "voice_exists") throw created.error;
+  if (created.error && !confirm(`The ${created.error.message}. Replace it? It can be brought back.`)) return;
+  const name = created.name ?? (await api.saveVoice(typed, saving, true));
   $("save").reset();
   const hasNewerClip = clip !== saving;
-  if (!hasNewerClip) setClip(null);
+  if (!hasNewerClip) setClip(null, null);
   show(hasNewerClip ? "clip" : SAVED + name);
-  $("voice-status").textContent = `Saved “${name}”.`;
+  await refresh().catch(() => {});
+  created.error ? tell(`Saved “${name}”, in place of an earlier voice.`, name) : tell(`Saved “${name}”.`);
+  $("voice").focus();
+}
+
+async function restore() {
+  const { name } = (await (await api.restoreVoice($("undo").value)).json()).voice;
+  choose({ name });
+  await refresh();
+  tell(`The earlier voice “${name}” is back. The server keeps the other too.`);
   $("voice").focus();
 }
 
 async function remove() {
   const { name } = chosen();
-  if (!confirm(`Delete the voice “${name}” for everyone?`)) return;
+  if (!confirm(`Delete the voice “${name}” for everyone, with all its earlier versions?`)) return;
   await api.deleteVoice(name).catch((error) => {
     if (error.code !== "voice_not_found") throw error;
   });
   show("");
   await refresh();
-  $("voice-status").textContent = `Deleted “${name}”.`;
+  tell(`Deleted “${name}”.`);
   $("voice").focus();
 }
 
@@ -132,9 +184,10 @@ function oneAtATime(button, action) {
 
 $("voice").onchange = () => {
   showError($("voice-error"), null);
+  tell(USUAL_HINT);
   showChoice();
 };
-$("upload").onclick = () => $("file").click();
+$("upload").onclick = () => mayReplaceClip() && $("file").click();
 $("file").onchange = () => {
   const [file] = $("file").files;
   showError($("voice-error"), null);
@@ -144,7 +197,9 @@ $("file").onchange = () => {
 $("record").onclick = oneAtATime($("record"), record);
 $("save").onsubmit = oneAtATime($("save-button"), save);
 $("delete").onclick = oneAtATime($("delete"), remove);
+$("undo").onclick = oneAtATime($("undo"), restore);
+addEventListener("beforeunload", (event) => recording && event.preventDefault());
 
-const [kept] = await store.all("clip").catch(() => []);
-if (kept) setClip(kept);
-show(recall(CHOICE) ?? "");
+const kept = draft.clipKey && (await store.get("clip", draft.clipKey).catch(() => null));
+if (kept) setClip(kept, draft.clipKey);
+show(draft.voice ?? "");

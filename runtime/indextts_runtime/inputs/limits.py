@@ -1,5 +1,6 @@
 """The limits on a request that depend on the checkpoint and on how it was exported."""
 
+import hashlib
 from dataclasses import asdict, replace
 
 from indextts_protocol import VERSION
@@ -18,9 +19,13 @@ def limits_of(manifest: Manifest) -> dict[str, float]:
     }
 
 
-def describe(manifest: Manifest) -> Description:
-    model = f"{manifest.title} {manifest.weights}, preset {manifest.preset}"
-    return Description(VERSION, model, limits_of(manifest))
+def model_name(manifest: Manifest) -> str:
+    return f"{manifest.title} {manifest.weights}, preset {manifest.preset}"
+
+
+def describe(manifest: Manifest, default_voice: bytes) -> Description:
+    voice = hashlib.sha256(default_voice).hexdigest()
+    return Description(VERSION, model_name(manifest), limits_of(manifest), voice)
 
 
 def served_input(name: str, manifest: Manifest) -> Input:

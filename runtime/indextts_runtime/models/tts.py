@@ -21,6 +21,7 @@ from ..hosting.interfaces import Host, Reply
 from ..inputs.limits import describe
 from ..inputs.request import Request
 from ..pipeline.audio_budget import AudioBudget
+from ..pipeline.conditioning import Conditioner
 from ..pipeline.context import RequestContext
 from ..pipeline.response import Chunk, outputs_of
 from ..pipeline.synthesis import Synthesizer
@@ -29,6 +30,7 @@ from ..tensors import Tensors, strings
 from ..tracing import RequestTrace
 
 WATCH_SECONDS = 0.1
+WATCH_VOICES_SECONDS = 5
 SAMPLE_BYTES = 4
 # On its way out, an answer is in this process, in shared memory, and twice in Triton.
 COPIES_OF_AN_ANSWER = 4
@@ -42,7 +44,9 @@ class TtsModel:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._settings = host.repository.settings
-        self._synthesizer = Synthesizer(host)
+        self._conditioner = Conditioner(host)
+        self._synthesizer = Synthesizer(host, self._conditioner)
+        self._description = describe(host.repository.manifest, self._conditioner.default_voice).encode()
         self._gate = AdmissionGate()
         self._workers = ThreadPoolExecutor(self._settings.max_requests, thread_name_prefix="request")
         self._max_admitted = self._settings.max_requests + self._settings.max_queue
@@ -54,13 +58,14 @@ class TtsModel:
         self._lock = threading.Lock()
         self._closed = threading.Event()
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
+        threading.Thread(target=self._watch_voices, name="voices", daemon=True).start()
         host.record(metrics.PENDING, 0)
         host.enable_tracing()
 
     def accept(self, inputs: Tensors, reply: Reply) -> None:
         parameters = Parameters.read(reply.parameters)
         if parameters.describe:
-            reply.finish({"details": strings(describe(self._host.repository.manifest).encode())})
+            reply.finish({"details": strings(self._description)})
             return
         if parameters.probe:
             self._check_room()
@@ -154,6 +159,11 @@ class TtsModel:
             del self._admitted[context]
             self._note_pending()
 
+    def _watch_voices(self) -> None:
+        """Any server that shares the store may delete a voice, and none tells the others."""
+        while not self._closed.wait(WATCH_VOICES_SECONDS):
+            self._conditioner.forget_deleted_voices()
+
     def _watch(self) -> None:
         while not self._closed.wait(WATCH_SECONDS):
             for context, work in self._admitted.copy().items():
@@ -172,9 +182,14 @@ class TtsStreamModel(TtsModel):
     sends_chunks = True
 
     def _answer(self, context: RequestContext, request: Request) -> None:
-        stream_bytes = 0
+        stream_bytes = stream_samples = 0
         for number, chunk in enumerate(self._chunks(context, request)):
-            notes = {"timings": context.timings(), "speaking": chunk.current_segment}
+            notes = {
+                "timings": context.timings(),
+                "speaking": chunk.current_segment,
+                "offset": stream_samples,
+            }
+            stream_samples += chunk.passage.length
             outputs = outputs_of([chunk], request.parameters.omit_silence, **notes)
             stream_bytes += outputs["audio"].nbytes
             if context.is_live:

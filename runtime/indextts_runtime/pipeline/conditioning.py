@@ -43,7 +43,7 @@ class Conditioner:
     def __init__(self, host: Host) -> None:
         root, settings = host.repository.root, host.repository.settings
         self._host = host
-        self._default_voice = Path(settings.default_voice or root / SAMPLE_VOICE).read_bytes()
+        self.default_voice = Path(settings.default_voice or root / SAMPLE_VOICE).read_bytes()
         self._prototypes = blending.EmotionPrototypes(root)
         self._store = VoiceStore.of(settings)
         self._saved = SavedConditioning(self._store, host.repository.manifest.fingerprint)
@@ -75,10 +75,15 @@ class Conditioner:
             warnings += read_strings(other, "warnings")
         return Conditioning(voice, emotion, weights, warnings)
 
+    def forget_deleted_voices(self) -> None:
+        """Drops from memory what came from a named voice that has since been deleted or replaced."""
+        if self._cache.forget_unless(self._store.has_clip):
+            self._host.record(metrics.VOICE_BYTES, self._cache.size)
+
     def _speaker(self, request: Request) -> bytes | str:
         if request.parameters.optional_voice and request.voice and not self._store.has(request.voice):
-            return self._default_voice
-        return self._default_voice if request.speaker is None else request.speaker
+            return self.default_voice
+        return self.default_voice if request.speaker is None else request.speaker
 
     def _encode(self, context: RequestContext, source: bytes | str, input_name: str) -> Tensors:
         """Returns the encoding of a clip, or of the registered voice that `source` names."""
@@ -97,9 +102,9 @@ class Conditioner:
             result = "miss"
             return self._call_encoder(context, {"clip": strings(clip), "input_name": strings(input_name)})
 
-        encoded = self._cache.get(clip, input_name, encode)
+        encoded = self._cache.get(clip, input_name, encode, source if isinstance(source, str) else "")
         if isinstance(source, str) and saved_path and (result == "miss" or not saved_path.exists()):
-            self._saved.save(source, saved_path, encoded)
+            self._saved.save(source, clip, saved_path, encoded)
         self._host.record(metrics.VOICE_LOOKUPS, 1, result=result)
         self._host.record(metrics.VOICE_BYTES, self._cache.size)
         return encoded

@@ -27,10 +27,10 @@ from .takes import Take, best_take, derived_seed
 class Synthesizer:
     """Drives the inner models for the requests of `tts` and `tts_stream`, each on its own thread."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, conditioner: Conditioner) -> None:
         self._manifest = host.repository.manifest
         self._aligner = host.repository.root / layout.MODEL / OPTIONAL_MANIFEST_NAME
-        self._conditioner = Conditioner(host)
+        self._conditioner = conditioner
 
     def chunks(self, context: RequestContext, request: Request) -> Iterator[Chunk]:
         if request.needs_aligner and not self._aligner.exists():

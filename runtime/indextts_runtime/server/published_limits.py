@@ -6,7 +6,7 @@ which everything but those configs is a link to the original.
 
 from pathlib import Path
 
-from ..inputs.limits import describe
+from ..inputs.limits import limits_of, model_name
 from ..manifest.discovery import has_indextts
 from ..manifest.manifests import Manifest
 
@@ -19,10 +19,9 @@ def mirror_with_limits(root: Path, mirror: Path) -> None:
     if not has_indextts(root):
         mirror.symlink_to(root)
         return
-    described = describe(Manifest.load(root))
-    values = {f"limits.{name}": value for name, value in described.limits.items()} | {
-        "model": described.model
-    }
+    manifest = Manifest.load(root)
+    limits = {f"limits.{name}": value for name, value in limits_of(manifest).items()}
+    values = limits | {"model": model_name(manifest)}
     parameters = "".join(
         f'parameters {{ key: "{key}", value: {{ string_value: "{value}" }} }}\n'
         for key, value in values.items()

@@ -47,7 +47,7 @@ class SavedConditioning:
         saved = dict(np.load(io.BytesIO(archive)))
         return saved | {"warnings": strings(*saved["warnings"].tolist())}
 
-    def save(self, name: str, path: Path, conditioning: Tensors) -> None:
+    def save(self, name: str, clip: bytes, path: Path, conditioning: Tensors) -> None:
         arrays = conditioning | {"warnings": np.array(read_strings(conditioning, "warnings"), str)}
         np.savez(archive := io.BytesIO(), **arrays)
         partial = self._store.cache_file(name, uuid.uuid4().hex)
@@ -57,5 +57,7 @@ class SavedConditioning:
                 partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)
-        # If the voice was deleted meanwhile, nothing of it may stay.
-        self._store.remove_cache_files(name, keep=KEPT_FILES if self._store.has(name) else 0)
+            # If the voice was deleted meanwhile, nothing of it may stay, even if another now has its name.
+            if not self._store.has_clip(name, hashlib.sha256(clip).hexdigest()):
+                path.unlink(missing_ok=True)
+        self._store.remove_cache_files(name, keep=KEPT_FILES)

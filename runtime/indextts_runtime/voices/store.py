@@ -1,48 +1,38 @@
-"""Stores named voices in a folder that several servers may share.
+"""Stores named voices, and the versions that they replaced, in a folder that several servers may share.
 
-A voice is one ZIP file of its source audio and a description, so it is replaced in one rename and depends on
-no model. The file is named by a hash, so a name is never a path, and nothing is remembered between calls.
+All files of a voice start with a hash of its name, so a name is never a path. A change locks the folder
+and ends in one rename, so a reader needs no lock, and nothing is remembered between calls.
 """
 
 import hashlib
-import itertools
-import json
-import math
 import os
-import time
+import shutil
 import unicodedata
-import uuid
-import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+
+from filelock import FileLock, Timeout
 
 from indextts_protocol.errors import Reason
 from indextts_protocol.voices import folded_name
 
-from ..errors import InvalidInput, RequestError
-from ..inputs.clips import MAX_CLIP_BYTES
+from ..errors import InvalidInput, RequestError, Unavailable
 from ..settings import Settings
+from .voice_file import Entry, UnreadableVoice, read_audio, read_entry, write_voice
 
-FORMAT = "indextts-triton voice"
-FORMAT_VERSION = 1
 SUFFIX = ".voice.zip"
+REPLACED_SUFFIX = ".replaced.zip"
 CACHE_SUFFIX = ".cache"
+LOCK = ".lock"
+LOCK_SECONDS = 10
+PARTIAL = ".change.partial"
 MAX_NAME = 100
-ABANDONED_SECONDS = 3600
-MAX_HEADER_BYTES = 1_000_000
-TEXT_KEYS = ("name", "description", "registered", "sha256")
-LISTED_KEYS = ("name", "description", "registered", "seconds", "bytes", "sha256")
-
-
-class UnreadableVoice(Exception):
-    """A voice's file is damaged, or was written by a later release."""
 
 
 class VoiceStore:
-    """Registers, reads, lists and deletes the voices in one folder."""
+    """Reads and changes the voices in one folder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -61,67 +51,96 @@ class VoiceStore:
         seconds: float,
         description: str = "",
         notes: dict[str, str] | None = None,
-    ) -> dict[str, Any]:
-        """Stores a voice in place of any other of that name, and returns its entry for the list of voices."""
-        path = self._path(name, "name")
-        entry: dict[str, Any] = {
+        replace: bool = True,
+    ) -> Entry:
+        """Stores a voice, and keeps any other of that name. The entry names that one as `replaced`."""
+        path = self._path(name)
+        entry: Entry = {
             "name": name.strip(),
             "description": description,
             "registered": datetime.now(UTC).isoformat(timespec="seconds"),
             "seconds": round(seconds, 2),
             "bytes": len(audio),
             "sha256": hashlib.sha256(audio).hexdigest(),
-        }
-        if notes:
-            entry["notes"] = notes
-        partial = self._folder / f".{uuid.uuid4().hex}.partial"
-        with self._writing():
-            self._folder.mkdir(parents=True, exist_ok=True)
-            self._remove_abandoned_files()
-            try:
-                _write_voice(partial, entry, audio)
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
-        self.remove_cache_files(name)
+        } | ({"notes": notes} if notes else {})
+        with self._changing():
+            if not path.exists():
+                self._erase(name)  # A server of an earlier release deletes only the files that it knows.
+                self._write(path, entry, audio)
+                return entry
+            earlier = _entry_or_name(path, name)
+            if not replace:
+                raise InvalidInput("name", f"is taken by the voice {earlier['name']!r}", Reason.VOICE_EXISTS)
+            # A program that registers the same voice at each start must not bury the versions before it.
+            if earlier | {"registered": entry["registered"]} != entry:
+                self._keep(name, max(self._replaced(name), default=0) + 1)
+            self._write(path, entry, audio)
+            self.remove_cache_files(name)
+        return entry | {"replaced": earlier["name"]}
+
+    def restore(self, name: str) -> Entry:
+        """Brings back the version that was replaced last. The present one is kept, behind all the others."""
+        path = self._path(name)
+        with self._changing():
+            if not path.exists():
+                raise _unknown_voice(name, "name")
+            if not (versions := self._replaced(name)):
+                raise InvalidInput("name", f"{name!r} has replaced no voice", Reason.NOTHING_TO_RESTORE)
+            newest = versions[max(versions)]
+            with _named_errors(name, "name"):
+                entry, present = read_entry(newest), _entry_or_name(path, name)
+                read_audio(newest)  # A sound voice must not give way to a damaged one.
+            self._keep(name, min(versions) - 1)
+            newest.replace(path)
+            self.remove_cache_files(name)
+        return entry | {"replaced": present["name"]}
+
+    def edit(self, name: str, change: Callable[[Entry], Entry]) -> Entry:
+        """Stores what `change` makes of a voice's entry. No other server's change can come between."""
+        path = self._path(name)
+        with self._changing():
+            with _named_errors(name, "name"):
+                entry, audio = change(read_entry(path)), read_audio(path)
+            self._write(path, entry, audio)
         return entry
 
     def delete(self, name: str) -> None:
-        path = self._path(name, "name")
-        with self._writing():
-            try:
-                path.unlink()
-            except FileNotFoundError:
-                raise _unknown_voice(name, "name") from None
-        self.remove_cache_files(name)
+        """Erases a voice, its earlier versions and its caches."""
+        with self._changing():
+            existed = self.has(name)
+            self._erase(name)
+        if not existed:
+            raise _unknown_voice(name, "name")
 
     def has(self, name: str) -> bool:
-        return self._path(name, "name").exists()
+        return self._path(name).exists()
+
+    def has_clip(self, name: str, sha256: str) -> bool:
+        """Tells whether the voice is still there, and still has the clip with this digest."""
+        with suppress(FileNotFoundError, UnreadableVoice, RequestError):
+            return bool(read_entry(self._path(name))["sha256"] == sha256)
+        return False
 
     def cache_file(self, name: str, key: str) -> Path:
         """Returns a file for what is computed from a voice. It goes when the voice is replaced or deleted."""
-        return self._folder / f"{self._path(name, 'name').name.removesuffix(SUFFIX)}.{key}{CACHE_SUFFIX}"
+        return self._beside(name, f"{key}{CACHE_SUFFIX}")
 
     def remove_cache_files(self, name: str, keep: int = 0) -> None:
         """Removes all but the `keep` newest of a voice's cache files."""
-        files = self._folder.glob(self.cache_file(name, "*").name)
+        files = list(self._folder.glob(self.cache_file(name, "*").name))
         with suppress(OSError):  # Another server is removing them too.
-            for path in sorted(files, key=lambda path: -path.stat().st_mtime_ns)[keep:]:
-                path.unlink()
+            newest = sorted(files, key=lambda path: -path.stat().st_mtime_ns)[:keep] if keep else []
+            for path in set(files) - set(newest):
+                path.unlink(missing_ok=True)
 
     def audio(self, name: str, input_name: str) -> bytes:
         """Returns a voice's source audio. Errors name `input_name`, the input that asked for the voice."""
-        try:
-            with _open_voice(self._path(name, input_name)) as (archive, _):
-                return _read_member(archive, "audio", MAX_CLIP_BYTES)
-        except FileNotFoundError:
-            raise _unknown_voice(name, input_name) from None
-        except UnreadableVoice as error:
-            raise InvalidInput(input_name, f"{name!r} cannot be used: {error}") from error
+        with _named_errors(name, input_name):
+            return read_audio(self._path(name, input_name))
 
     def entries(
         self, only: str = "", checkpoint: Callable[[], None] = lambda: None
-    ) -> tuple[list[dict[str, Any]], list[str]]:
+    ) -> tuple[list[Entry], list[str]]:
         """Returns the voices by name, or `only` that one, and a warning for each file that cannot be read.
 
         `checkpoint` is called now and then, and may raise to give up a long list.
@@ -132,26 +151,60 @@ class VoiceStore:
             if number % 100 == 0:
                 checkpoint()
             try:
-                with _open_voice(path) as (_, header):
-                    entries.append(_checked_entry(header))
+                entries.append(read_entry(path))
             except FileNotFoundError:
                 continue  # There is no such voice, or it was deleted after the folder was listed.
             except (UnreadableVoice, RequestError) as error:
                 warnings.append(str(error))
         return sorted(entries, key=lambda entry: entry["name"].casefold()), warnings
 
-    def _path(self, name: str, input_name: str) -> Path:
+    def _path(self, name: str, input_name: str = "name") -> Path:
         """Returns the file for a name. Names that differ only in case or in Unicode form share a file."""
         name = name.strip()
         if not 1 <= len(name) <= MAX_NAME or any(unicodedata.category(letter) == "Cc" for letter in name):
             raise InvalidInput(input_name, f"must be 1 to {MAX_NAME} characters, with no control characters")
         return self._folder / (hashlib.sha256(folded_name(name).encode()).hexdigest() + SUFFIX)
 
+    def _beside(self, name: str, ending: str) -> Path:
+        return self._folder / f"{self._path(name).name.removesuffix(SUFFIX)}.{ending}"
+
+    def _replaced(self, name: str) -> dict[int, Path]:
+        """Returns a voice's earlier versions by their numbers. The highest is the first to be restored."""
+        paths = self._folder.glob(self._beside(name, f"*{REPLACED_SUFFIX}").name)
+        numbered = ((path.name.split(".")[1], path) for path in paths)
+        return {int(number): path for number, path in numbered if number.removeprefix("-").isdecimal()}
+
+    def _keep(self, name: str, number: int) -> None:
+        """Copies a voice's file, whatever its state. A rename would leave a moment without the voice."""
+        with self._path(name).open("rb") as source, (self._folder / PARTIAL).open("wb") as copy:
+            shutil.copyfileobj(source, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+        (self._folder / PARTIAL).replace(self._beside(name, f"{number}{REPLACED_SUFFIX}"))
+
+    def _write(self, path: Path, entry: Entry, audio: bytes) -> None:
+        write_voice(self._folder / PARTIAL, entry, audio)
+        (self._folder / PARTIAL).replace(path)
+
+    def _erase(self, name: str) -> None:
+        """The earlier versions go first, so that a deletion that was cut short can be asked for again."""
+        for path in [*self._replaced(name).values(), self._path(name)]:
+            path.unlink(missing_ok=True)
+        for path in self._folder.glob(self.cache_file(name, "*").name):
+            path.unlink(missing_ok=True)
+
     @contextmanager
-    def _writing(self) -> Iterator[None]:
-        """Flushes the folder to disk after a change, and turns a failure into a `RequestError`."""
+    def _changing(self) -> Iterator[None]:
+        """Locks the folder, flushes it to disk afterwards, and turns a failure into a `RequestError`."""
         try:
-            yield
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with _locked(self._folder / LOCK):
+                for path in self._folder.glob(".*.partial"):  # With the lock, any is a killed server's.
+                    path.unlink(missing_ok=True)
+                try:
+                    yield
+                finally:
+                    (self._folder / PARTIAL).unlink(missing_ok=True)
             folder = os.open(self._folder, os.O_RDONLY)
             with suppress(OSError):  # Some network file systems cannot flush a folder.
                 os.fsync(folder)  # Otherwise a power cut could undo what the caller was told is done.
@@ -159,62 +212,31 @@ class VoiceStore:
         except OSError as error:
             raise RequestError(f"the folder of --voices-dir cannot be written: {error.strerror}") from error
 
-    def _remove_abandoned_files(self) -> None:
-        """Removes what a killed server left. A recent file may be another server's, still being written."""
-        for path in self._folder.glob(".*.partial"):
-            with suppress(OSError):
-                if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
-                    path.unlink()
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    try:
+        with FileLock(path, timeout=LOCK_SECONDS, mode=0o666):  # The other servers may run as other users.
+            yield
+    except Timeout:
+        raise Unavailable("another server is changing the voices; try again shortly") from None
 
 
-def _write_voice(path: Path, entry: dict[str, Any], audio: bytes) -> None:
-    header = {"format": FORMAT, "format_version": FORMAT_VERSION, **entry}
-    with path.open("wb") as file:
-        with zipfile.ZipFile(file, "w") as archive:
-            archive.writestr("voice.json", json.dumps(header, indent=2))
-            archive.writestr("audio", audio)
-        file.flush()
-        os.fsync(file.fileno())
+def _entry_or_name(path: Path, name: str) -> Entry:
+    """Returns the entry of a voice that is about to give way, which it may do because it is damaged."""
+    with suppress(UnreadableVoice):
+        return read_entry(path)
+    return {"name": name.strip()}
 
 
 @contextmanager
-def _open_voice(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
-    """Yields a voice's archive and header. A fault in reading either becomes an `UnreadableVoice`."""
+def _named_errors(name: str, input_name: str) -> Iterator[None]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            header = json.loads(_read_member(archive, "voice.json", MAX_HEADER_BYTES))
-            if (version := int(header["format_version"])) != FORMAT_VERSION:
-                raise UnreadableVoice(
-                    f"the voice in {path.name} has format version {version}, "
-                    f"and this release reads version {FORMAT_VERSION}; upgrade indextts-triton"
-                )
-            yield archive, header
-    except (FileNotFoundError, UnreadableVoice):
-        raise
-    except PermissionError as error:
-        raise RequestError(f"the voice in {path.name} cannot be read: {error.strerror}") from error
-    except Exception as error:  # One flipped bit makes `zipfile` raise any of a dozen types.
-        raise UnreadableVoice(f"the voice in {path.name} cannot be read; register it again") from error
-
-
-def _read_member(archive: zipfile.ZipFile, name: str, max_bytes: int) -> bytes:
-    if archive.getinfo(name).file_size > max_bytes:
-        raise ValueError(f"{name} is too large")
-    with archive.open(name) as member:
-        return member.read(max_bytes + 1)
-
-
-def _checked_entry(header: dict[str, Any]) -> dict[str, Any]:
-    """Returns what the list says of a voice. It raises for a value that would break a reader of it."""
-    entry = {key: header[key] for key in LISTED_KEYS}
-    if "notes" in header:
-        entry["notes"] = header["notes"]
-    for text in [*(entry[key] for key in TEXT_KEYS), *itertools.chain(*entry.get("notes", {}).items())]:
-        text.encode()
-    datetime.fromisoformat(entry["registered"]).timestamp()
-    if not math.isfinite(entry["seconds"]) or type(entry["bytes"]) is not int:
-        raise ValueError("a length is no number")
-    return entry
+        yield
+    except FileNotFoundError:
+        raise _unknown_voice(name, input_name) from None
+    except UnreadableVoice as error:
+        raise InvalidInput(input_name, f"{name!r} cannot be used: {error}") from error
 
 
 def _unknown_voice(name: str, input_name: str) -> InvalidInput:

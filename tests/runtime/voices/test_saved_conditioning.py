@@ -20,7 +20,7 @@ def store(tmp_path):
 def save(store, export_fingerprint="export", conditioning=CONDITIONING):
     saved = SavedConditioning(store, export_fingerprint)
     path = saved.path("anna", b"clip", "ref_audio")
-    saved.save("anna", path, conditioning)
+    saved.save("anna", b"clip", path, conditioning)
     return saved, path
 
 
@@ -51,13 +51,17 @@ def test_a_damaged_file_is_a_miss(store):
 def test_files_are_bounded_and_go_with_their_voice(store, tmp_path):
     for number in range(KEPT_FILES + 3):
         save(store, f"export {number}")
-    assert len(list(tmp_path.iterdir())) == 1 + KEPT_FILES
+    assert len(list(tmp_path.glob("*.cache"))) == KEPT_FILES
     store.register("ANNA", b"other", 1)
-    assert len(list(tmp_path.iterdir())) == 1
+    assert not list(tmp_path.glob("*.cache"))
+    store.restore("Anna")
     save(store)
     store.delete("Anna")
     save(store)  # A request that was still encoding the voice ends now.
-    assert not list(tmp_path.iterdir())
+    assert [path.name for path in tmp_path.iterdir()] == [".lock"]
+    store.register("Anna", b"somebody else", 1)
+    save(store)
+    assert not list(tmp_path.glob("*.cache"))
 
 
 def test_a_folder_that_cannot_be_written_is_no_error(tmp_path):

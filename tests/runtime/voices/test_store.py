@@ -28,7 +28,7 @@ def test_a_damaged_or_newer_file_is_reported_and_spares_the_rest(tmp_path):
     store = VoiceStore(tmp_path)
     for name in "abc":
         store.register(name, b"audio", 1)
-    cut, newer, _ = sorted(tmp_path.iterdir())
+    cut, newer, _ = sorted(tmp_path.glob("*.zip"))
     cut.write_bytes(cut.read_bytes()[:50])
     with zipfile.ZipFile(newer, "w") as archive:
         archive.writestr("voice.json", json.dumps({"format_version": 2}))
@@ -45,7 +45,7 @@ def two_voices(tmp_path):
     """Gives a store, and the file of its voice `harmed`."""
     store = VoiceStore(tmp_path)
     store.register("harmed", b"its audio", 1, "Calm", {"consent": "yes"})
-    (path,) = tmp_path.iterdir()
+    (path,) = tmp_path.glob("*.zip")
     store.register("spared", b"audio", 1)
     return store, path
 
@@ -83,3 +83,30 @@ def test_no_value_in_a_header_harms_another_voice(two_voices):
                 archive.writestr("voice.json", json.dumps(header | {key: value}))
                 archive.writestr("audio", b"its audio")
             assert_harms_no_other(store)
+
+
+def test_restoring_goes_through_every_version_and_a_repeated_registration_adds_none(tmp_path):
+    store = VoiceStore(tmp_path)
+    for audio in (b"first", b"second", b"third", b"third", b"third"):
+        store.register("Ann", audio, 1)
+    heard = [store.restore("ann") and store.audio("Ann", "voice") for _ in range(4)]
+    assert heard == [b"second", b"first", b"third", b"second"]
+
+
+def test_a_damaged_voice_gives_way_to_a_sound_one_and_never_the_reverse(two_voices):
+    store, path = two_voices
+    store.register("harmed", b"newer", 1)
+    path.write_bytes(b"PK")
+    assert store.restore("harmed")["notes"] == {"consent": "yes"}
+    with pytest.raises(InvalidInput, match="cannot be read"):
+        store.restore("harmed")
+    assert store.audio("harmed", "voice") == b"its audio"
+
+
+def test_versions_that_an_earlier_release_did_not_delete_do_not_pass_to_the_next_owner(two_voices):
+    store, path = two_voices
+    store.register("harmed", b"newer", 1)
+    path.unlink()
+    store.register("harmed", b"somebody else", 1)
+    with pytest.raises(InvalidInput, match="has replaced no voice"):
+        store.restore("harmed")

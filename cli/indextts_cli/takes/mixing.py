@@ -8,7 +8,7 @@ import numpy as np
 from indextts_client.audio.formats import MODEL_RATE
 from indextts_client.audio.writer import BLOCK_SECONDS
 
-from .resume import Takes
+from .store import Takes
 
 BLOCK = BLOCK_SECONDS * MODEL_RATE
 
