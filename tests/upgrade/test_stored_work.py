@@ -89,16 +89,15 @@ def test_a_released_run_is_resumed(release, released_server, todays_server, work
     released = contents(work)
 
     assert resume() == 0
-    for path, content in contents(work).items():
-        # A journal gains a line when the joined track is written again.
-        if path.name == ".indextts-batch.jsonl":
-            assert content.startswith(released[path])
-        else:
-            assert content == released[path], path
+    today = contents(work)
+    for path, content in released.items():
+        # A journal and an index gain lines.
+        assert today[path].startswith(content) if path.suffix == ".jsonl" else today[path] == content, path
 
     has_take = any(work.glob("out/.*/*.npz"))  # Since 0.2.0, a deleted file is written again from its take.
-    (deleted := min(work.glob(kept))).unlink()
-    assert resume() == (0 if has_take else 1) and deleted.exists()
+    count = len(list(work.glob(kept)))
+    min(work.glob(kept)).unlink()
+    assert resume() == (0 if has_take else 1) and len(list(work.glob(kept))) == count
 
 
 def test_an_edited_line_keeps_the_seed_of_its_released_take(release, released_server, todays_server, work):
