@@ -14,7 +14,7 @@ from indextts_client.errors import IndexTTSError, Unreachable
 from indextts_protocol import VERSION
 
 from .errors import CommandError
-from .options import evaluate, server, speech
+from .options import evaluate, loadtest, server, speech
 
 
 class Command(NamedTuple):
@@ -41,6 +41,7 @@ COMMANDS = [
     Command("dub", "turn subtitles into one track, each cue on time", speech.add_dub),
     Command("voices", "list, change or download a server's named voices", speech.add_voices),
     Command("evaluate", "measure how well a server speaks, and compare settings", evaluate.add_evaluate),
+    Command("loadtest", "find how many listeners a running server holds", loadtest.add_loadtest),
     Command("doctor", "check the GPU, the versions, a repository and the server", server.add_doctor),
 ]
 NO_SERVER = "Start one with `indextts-triton serve`, and give --url its gRPC address as HOST:PORT."

@@ -1,5 +1,6 @@
 """Checks the paths that a user gives a command, before any work is spent on them."""
 
+import base64
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -76,3 +77,7 @@ def _is_writable(path: Path) -> bool:
             return True
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     return folder.is_dir() and os.access(folder, os.W_OK)
+
+
+def data_url(clip: Path) -> str:
+    return "data:;base64," + base64.b64encode(require_clip(clip).read_bytes()).decode()

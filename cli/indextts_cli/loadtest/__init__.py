@@ -1,0 +1,1 @@
+"""Finds how many listeners a running server or gateway holds."""
