@@ -72,7 +72,7 @@ LIST_TARGETS = awk '/^\#\#@ / { if (groups++ && !all) exit; print "\n" substr($$
 .DEFAULT_GOAL := speak
 .PHONY: speak demo export serve smoke test gpu-check bench help-all help
 .PHONY: install test-quick lint pytest test-all $(TEST_ALL) check-fused check-generated
-.PHONY: perf bench-overhead bench-stream bench-text bench-reply bench-aligner
+.PHONY: perf simulate bench-overhead bench-stream bench-text bench-reply bench-aligner
 .PHONY: pocket lock clean-full-size
 
 ##@ Speak, serve and check
@@ -185,6 +185,9 @@ check-nemo: install  ## Install the nemo extra, and test Spanish and Arabic with
 	$(BIN)/pytest -m nemo -v
 
 ##@ Measure
+
+simulate: install  ## Measure the real server on a simulated GPU. OPTIONS=--help lists the options
+	@$(BIN)/python -m tools.simulate $(OPTIONS)
 
 bench-overhead: install  ## Time what Triton and Python add to the engines, on the tiny model
 	$(BIN)/python -m bench.overhead $(OPTIONS)

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from contextlib import closing
 
-from indextts_runtime.metrics import ENGINE_REPORT_SECONDS
+from indextts_runtime.metrics import LATE_REPORT_SECONDS
 
 SERIES = re.compile(r"^(\w+)\{(.*)\} (\S+)$", re.MULTILINE)
 
@@ -31,5 +31,5 @@ def read_totals(address: str) -> Totals:
 
 def settled_totals(address: str) -> Totals:
     """Returns the metrics once every model has reported its engine's time, which it does at intervals."""
-    time.sleep(1.5 * ENGINE_REPORT_SECONDS)
+    time.sleep(1.5 * LATE_REPORT_SECONDS)
     return read_totals(address)

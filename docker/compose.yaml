@@ -88,7 +88,7 @@ services:
     environment:
       <<: *serving
       INDEXTTS_DEVICE_MEMORY_MB: ${DEVICE_MEMORY_MB:-0}
-      INDEXTTS_MPS: ${MPS:-0}
+      INDEXTTS_MPS: ${MPS:-auto}
     deploy: *gpu
 
   export-cpu:
@@ -110,6 +110,7 @@ services:
     environment:
       <<: *serving
       INDEXTTS_REPOSITORY: repository-cpu
+      INDEXTTS_MPS: 0
 
   prometheus:
     image: prom/prometheus:v3.5.0

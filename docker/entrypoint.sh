@@ -9,6 +9,17 @@ shift || true
 export HF_HOME=${HF_HOME:-$data/huggingface}
 [[ -n ${HF_ENDPOINT:-} ]] || unset HF_ENDPOINT # Compose passes an unset variable as an empty one.
 
+# With MPS the models' kernels run side by side, so a decoder step need not wait for S2Mel.
+start_mps() {
+    command -v nvidia-cuda-mps-control >/dev/null || return
+    export CUDA_MPS_PIPE_DIRECTORY=${TMPDIR:-/tmp}/mps-pipes CUDA_MPS_LOG_DIRECTORY=${TMPDIR:-/tmp}/mps-log
+    mkdir -p "$CUDA_MPS_PIPE_DIRECTORY" "$CUDA_MPS_LOG_DIRECTORY" && nvidia-cuda-mps-control -d || return
+    # The daemon starts its server only for a first client, and on some platforms only that fails.
+    timeout 120 python3 -c 'import torch; torch.ones(1, device="cuda").item()' 2>/dev/null && return
+    echo quit | timeout 10 nvidia-cuda-mps-control || true
+    return 1
+}
+
 case $command in
 export)
     if [[ ! -d $repository ]] && ! { mkdir -p "$data" && [[ -w $data ]]; } 2>/dev/null; then
@@ -42,14 +53,15 @@ serve)
         indextts-triton export "${options[@]}"
         touch "$last_export"
     fi
-    if [[ ${INDEXTTS_MPS:-0} == 1 ]]; then
-        # With MPS the models' kernels run side by side, so a decoder step need not wait for S2Mel.
-        export CUDA_MPS_PIPE_DIRECTORY=${TMPDIR:-/tmp}/mps-pipes CUDA_MPS_LOG_DIRECTORY=${TMPDIR:-/tmp}/mps-log
-        mkdir -p "$CUDA_MPS_PIPE_DIRECTORY" "$CUDA_MPS_LOG_DIRECTORY"
-        nvidia-cuda-mps-control -d || {
-            echo "error: INDEXTTS_MPS=1, but NVIDIA's MPS daemon did not start" >&2
+    mps=${INDEXTTS_MPS:-auto}
+    # A cluster that shares its GPUs by MPS has a daemon already, and names its pipes.
+    if [[ $mps != 0 && -z ${CUDA_MPS_PIPE_DIRECTORY:-} ]] && ! start_mps; then
+        if [[ $mps == 1 ]]; then
+            echo "error: INDEXTTS_MPS=1, but NVIDIA's MPS does not work here" >&2
             exit 1
-        }
+        fi
+        echo "note: NVIDIA's MPS does not work here, so the models take turns on any GPU" >&2
+        unset CUDA_MPS_PIPE_DIRECTORY CUDA_MPS_LOG_DIRECTORY
     fi
     # Every address inside the container, which publishes its ports on loopback alone.
     exec indextts-triton serve --repository "$repository" --host "${INDEXTTS_HOST:-0.0.0.0}" \

@@ -16,6 +16,7 @@ from indextts_runtime.acoustic.timing import frame_count
 from indextts_runtime.audio.features import BANDS, MEL_HOP, SAMPLE_RATE
 from indextts_runtime.manifest.specs import S2MelSpec
 from indextts_runtime.pipeline.chunking import Chunker
+from indextts_runtime.pipeline.cuts import Doubling
 
 from ..standard import CODES, LONG_VOICE_SECONDS, VOICE_SECONDS
 
@@ -45,7 +46,7 @@ class FlowCounter:
 
     def streamed(self, voice_seconds: int) -> int:
         segment = RecordingSegment()
-        list(Chunker(self._spec, 1.0, TABLE["first_chunk_ms"].default).pieces(segment))
+        list(Chunker(self._spec, 1.0, Doubling(TABLE["first_chunk_ms"].default)).pieces(segment))
         return sum(self._solve(voice_seconds, frames) for frames in segment.target_frames)
 
     def once_for_a_voice(self, voice_seconds: int) -> int:
@@ -78,8 +79,10 @@ class RecordingSegment:
     """Stands in for the stages behind `Chunker`, and notes how many frames each chunk's flow works on."""
 
     target_frames: list[int] = field(default_factory=list)
+    finish_reason: str = ""
 
     def decode(self, at_least: int) -> int:
+        self.finish_reason = "length" if at_least >= CODES else ""
         return min(at_least, CODES)
 
     def mel(self, codes: int, frames: int, first: int, spoken: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from indextts_protocol.speech import Segment, Word
 
 from .controls import Controls
 from .errors import (
+    AtCapacity,
     IndexTTSError,
     InvalidRequest,
     OutdatedServer,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AsyncClient",
+    "AtCapacity",
     "AudioEncoder",
     "AudioFormat",
     "Client",

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import copy
 import json
+import uuid
 import warnings
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
@@ -11,7 +12,7 @@ from itertools import pairwise
 from typing import Any, Literal, Self, TypeVar, Unpack
 
 from .controls import Clip, Controls
-from .errors import IndexTTSError, InvalidRequest, OutdatedServer, TimedOut, Unavailable
+from .errors import AtCapacity, IndexTTSError, InvalidRequest, OutdatedServer, TimedOut, Unavailable
 from .inputs import Tensors, clip, flag, reading_inputs, speech_inputs, string, voice_inputs
 from .results import Reading, Sentences, ServerInfo, Speech, Voice
 from .transports.base import Tls
@@ -60,9 +61,9 @@ class AsyncClient:
         self._servers = [Server(each, tls, dict(headers or {})) for each in urls]
         self._timeout = timeout
         self._retries = retries
-        self._parameters: dict[str, bool | int] = {"omit_silence": True}
+        self._parameters: dict[str, bool | int | str] = {"omit_silence": True, "caller": uuid.uuid4().hex}
 
-    def with_parameters(self, **parameters: bool | int) -> Self:
+    def with_parameters(self, **parameters: bool | int | str) -> Self:
         """Returns a client on the same connections, whose speech requests have these request parameters."""
         other = copy.copy(self)
         other._parameters = self._parameters | parameters
@@ -263,27 +264,42 @@ class AsyncClient:
         raise failure
 
     async def _chunks(self, inputs: Tensors, timeout: float | None) -> AsyncGenerator[Speech, None]:
-        deadline = _Deadline(timeout)
+        """A stream waits for its turn on one server only if no other has room for it."""
+        deadline, may_wait = _Deadline(timeout), bool(inputs.get("wait_for_turn", [True])[0])
+        passes = [(inputs, self._retries)]
+        if len(self._servers) > 1 or not may_wait:
+            passes.insert(0, (inputs | {"wait_for_turn": flag("wait_for_turn", False)}, 0))
+        failures: list[IndexTTSError] = []
         began = False
-        async with aclosing(tries(self._servers, self._retries)) as servers:
-            while server := await deadline.next(servers):
-                try:
-                    with server.in_use(is_work=True):
-                        async with deadline.enforced():
-                            await server.check_release()
-                        answers = server.transport.stream("tts_stream", inputs, self._parameters)
-                        async with aclosing(answers):
-                            while outputs := await deadline.next(answers):
+        for tensors, retries in passes:
+            async with aclosing(tries(self._servers, retries)) as servers:
+                while server := await deadline.next(servers):
+                    try:
+                        async with aclosing(self._chunks_from(server, tensors, deadline)) as chunks:
+                            async for chunk in chunks:
                                 began = True
-                                yield Speech.read(outputs)
-                                if outputs["is_last"][0]:
-                                    return
-                        raise Unavailable(f"the server at {server.url} ended the stream early")
-                except (Unavailable, OutdatedServer) as error:
-                    if began:  # Another try would say the start again.
-                        raise
-                    failure = error
-        raise failure
+                                yield chunk
+                        return
+                    except (Unavailable, OutdatedServer) as error:
+                        if began:  # Another try would say the start again.
+                            raise
+                        failures.append(error)
+            if not may_wait and (full := [error for error in failures if isinstance(error, AtCapacity)]):
+                raise full[0]
+        raise failures[-1]
+
+    async def _chunks_from(
+        self, server: Server, inputs: Tensors, deadline: "_Deadline"
+    ) -> AsyncGenerator[Speech, None]:
+        with server.in_use(is_work=True):
+            async with deadline.enforced():
+                await server.check_release()
+            async with aclosing(server.transport.stream("tts_stream", inputs, self._parameters)) as answers:
+                while outputs := await deadline.next(answers):
+                    yield Speech.read(outputs)
+                    if outputs["is_last"][0]:
+                        return
+            raise Unavailable(f"the server at {server.url} ended the stream early")
 
 
 class _Deadline:

@@ -46,6 +46,8 @@ class Controls(TypedDict, total=False):
     timeout_seconds: float | None
     first_chunk_ms: int | None
     stream_by_segment: bool | None
+    cuts: str | None
+    wait_for_turn: bool | None
     # End of the generated lines.
 
 

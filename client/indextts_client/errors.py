@@ -39,6 +39,12 @@ class Unreachable(Unavailable):
     """Nothing answered at the server's address."""
 
 
+class AtCapacity(Unavailable):
+    """Each server has all the listeners that it can carry, and the stream was not to wait for a turn."""
+
+    reason = Reason.AT_CAPACITY
+
+
 class TimedOut(IndexTTSError, TimeoutError):
     """The call took longer than its timeout."""
 

@@ -1,6 +1,7 @@
 """The client for code without an event loop."""
 
 import asyncio
+import copy
 import os
 import threading
 from collections.abc import Coroutine, Generator, Iterator, Mapping, Sequence
@@ -47,6 +48,12 @@ class Client:
         headers: Mapping[str, str] | None = None,
     ) -> None:
         self._client = AsyncClient(url, timeout=timeout, retries=retries, tls=tls, headers=headers)
+
+    def with_parameters(self, **parameters: bool | int | str) -> Self:
+        """Returns a client on the same connections, whose speech requests have these request parameters."""
+        other = copy.copy(self)
+        other._client = self._client.with_parameters(**parameters)
+        return other
 
     def speak(self, text: str, **controls: Unpack[Controls]) -> Speech:
         """Returns the whole utterance."""

@@ -137,7 +137,10 @@ class SessionConfig(Options):
     idle_seconds: float = Field(30, ge=1, le=3600)
 
 
-class TextMessage(Body):
-    """The WebSocket's `input.text` message."""
+class InputMessage(Body):
+    """The WebSocket's `input.*` messages. Only `input.text` has a text."""
 
     text: str = ""
+    reply_id: Annotated[str, Field(max_length=128)] | Annotated[int, Field(ge=-(2**63), lt=2**64)] | None = (
+        None
+    )

@@ -48,6 +48,7 @@ class SpeechSettings:
     default_stream: bool | None  # This is the operator's choice for a request that does not say.
     field_of: dict[str, str]  # An error about one of these controls names the field that was sent.
     caps_emotion: bool  # The emotion is from instructions, and nobody has chosen its strength.
+    has_own_seed: bool  # If not, the seed among the controls was drawn here.
 
     @property
     def first_bytes_seconds(self) -> float:
@@ -64,6 +65,11 @@ class SpeechSettings:
         seconds = (max(self.first_bytes_seconds, measured) + RESAMPLER_SECONDS) * self.tempo
         seconds += TEMPO_SECONDS * (self.tempo != 1)
         return math.ceil(1000 * seconds)
+
+    @property
+    def stream_controls(self) -> dict[str, Any]:
+        """What a stream is asked for unless the caller says otherwise. A seed alone would fix its cuts."""
+        return {"first_chunk_ms": self.first_chunk_ms} | ({} if self.has_own_seed else {"cuts": "auto"})
 
     @property
     def size(self) -> int:
@@ -88,6 +94,7 @@ async def translate(
     duration_factor = await _duration_factor(client, speed)
 
     controls: dict[str, Any] = {"duration_factor": duration_factor, "seed": options.seed} | voice | extra
+    has_own_seed = controls["seed"] is not None
     controls["seed"] = _seed(controls["seed"])
     if options.word_timestamps:
         controls["word_timestamps"] = True
@@ -117,7 +124,15 @@ async def translate(
     has_stock_voice = _is_stock_name(options.voice) and controls.get("voice") == options.voice
     field_of = {control: field for control, field in FIELD_OF.items() if control not in extra}
     return SpeechSettings(
-        controls, audio_format, tempo, has_stock_voice, warnings, defaults.stream, field_of, caps_emotion
+        controls,
+        audio_format,
+        tempo,
+        has_stock_voice,
+        warnings,
+        defaults.stream,
+        field_of,
+        caps_emotion,
+        has_own_seed,
     )
 
 

@@ -1,10 +1,12 @@
 """Has the server speak one text, encodes the audio as the caller asked, and reports on the result."""
 
+import uuid
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from starlette.requests import HTTPConnection
 
 from indextts_client import AsyncClient, InvalidRequest, Speech, Unavailable
 from indextts_client.audio.formats import MODEL_RATE
@@ -19,6 +21,7 @@ from .translation import SpeechSettings
 SHORT_CHARACTERS = 300
 LENGTHENING_CONTROLS = {"interval_silence", "target_seconds", "max_text_tokens_per_segment"}
 RESTARTS = 3  # A long answer starts again this often if its server goes away.
+GATEWAY = uuid.uuid4().hex  # Two gateways may each have a connection from the same address.
 
 
 class Utterance:
@@ -55,7 +58,9 @@ class Utterance:
     async def stream(self) -> AsyncGenerator[bytes, None]:
         """Yields the file's bytes as each chunk arrives. They are empty if the encoder holds it back."""
         encoder = AudioEncoder(self.audio_format, MODEL_RATE, self.tempo)
-        controls: dict[str, Any] = {"first_chunk_ms": self._settings.first_chunk_ms} | self.controls
+        controls: dict[str, Any] = self._settings.stream_controls | self.controls
+        # Plain samples are converted sooner than a thread is woken.
+        is_light = not (self.audio_format.facts.codec or self.audio_format.is_limited) and self.tempo == 1
         held = b""
         with self._naming_fields():
             async with self._client.stream(self.text, **controls) as chunks:
@@ -65,11 +70,11 @@ class Utterance:
                     self._keep_untimed(chunk)
                     self._record(chunk)
                     for block in blocks_of(chunk.samples, MODEL_RATE):
-                        held += await in_thread(encoder.add, block)
+                        held += encoder.add(block) if is_light else await in_thread(encoder.add, block)
                         if encoder.seconds >= self._settings.first_bytes_seconds:
                             yield held
                             held = b""
-        yield held + await in_thread(encoder.finish)
+        yield held + (encoder.finish() if is_light else await in_thread(encoder.finish))
 
     def usage(self) -> dict[str, Any]:
         characters = len(self.text)
@@ -87,7 +92,7 @@ class Utterance:
             "segments": self.segments,
             "subtitles": {kind: subtitles.write(self.segments, kind, self.words) for kind in subtitles.KINDS},
         }
-        return details | self._takes | ({"words": self.words} if self.has_word_times else {})
+        return details | self._passed_on | ({"words": self.words} if self.has_word_times else {})
 
     @contextmanager
     def _naming_fields(self) -> Iterator[None]:
@@ -122,7 +127,7 @@ class Utterance:
 
     def _reset(self) -> None:
         self._code_count = 0
-        self._takes: dict[str, int] = {}
+        self._passed_on: dict[str, Any] = {}
         self.seconds = 0.0
         self.segments: list[dict[str, Any]] = []
         self.begun: list[
@@ -139,8 +144,7 @@ class Utterance:
         self.warnings += speech.warnings
         self.segments += map(self._at_tempo, speech.details["segments"])
         self.words += map(self._at_tempo, speech.details.get("words", []))
-        if "takes" in speech.details:
-            self._takes = {"takes": speech.details["takes"]}
+        self._passed_on |= {key: speech.details[key] for key in ("takes", "cuts") if key in speech.details}
 
     def _keep_untimed(self, chunk: Speech) -> None:
         if not self.has_word_times:
@@ -153,6 +157,12 @@ class Utterance:
 
     def _at_tempo(self, span: dict[str, Any]) -> dict[str, Any]:
         return span | {edge: span[edge] / self.tempo for edge in ("start", "end")}
+
+
+def client_of(connection: HTTPConnection) -> AsyncClient:
+    """Returns the gateway's client, for which each connection is one caller among whom a server takes turns."""
+    client: AsyncClient = connection.state.client
+    return client.with_parameters(caller=f"{GATEWAY} {connection.client}")
 
 
 def vllm_timestamps(words: list[dict[str, Any]], with_places: bool = False) -> list[dict[str, Any]]:

@@ -29,7 +29,8 @@ class Reason(StrEnum):
     NOTHING_TO_RESTORE = "nothing_to_restore"
     NOTHING_TO_SPEAK = "nothing_to_speak"
     MODEL_NOT_EXPORTED = "model_not_exported"  # The input needs the aligner or the emotion model.
-    VOICE_NOT_SENT = "voice_not_sent"  # This is only between the server's own models.
+    AT_CAPACITY = "at_capacity"  # Its status is UNAVAILABLE.
+    FORGOTTEN = "forgotten"  # This is only between the server's own models.
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ class Parameters:
     in_reply: bool = False  # More sentences follow this stream, so it is cut into fewer chunks.
     cap_emotion: bool = False  # The weights that `emo_text` gives are scaled down if they hide the voice.
     lead_ms: int = 0  # The listener has so much to play before this stream is needed.
+    caller: str = ""  # The requests that have the same one share one caller's turns.
 
     @classmethod
     def read(cls, values: Mapping[str, Any]) -> Self:

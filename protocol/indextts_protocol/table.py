@@ -267,6 +267,26 @@ class Inputs:
             only_for_streams=True,
         ),
     ]
+    cuts: Annotated[
+        str,
+        Input(
+            "STRING",
+            "Where the chunks end: `auto` follows the server's speed, and the cuts in a stream's details repeat it",
+            default="",
+            high=50_000,
+            default_in_words="auto, or with a seed each chunk doubles",
+            only_for_streams=True,
+        ),
+    ]
+    wait_for_turn: Annotated[
+        bool,
+        Input(
+            "BOOL",
+            "Wait if the server has all the listeners that it can carry; if false, be refused at once",
+            default=True,
+            only_for_streams=True,
+        ),
+    ]
 
 
 TABLE: dict[str, Input] = {name: hint.__metadata__[0] for name, hint in Inputs.__annotations__.items()}

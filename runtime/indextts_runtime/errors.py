@@ -45,6 +45,16 @@ class Unavailable(RequestError):
     status = "UNAVAILABLE"
 
 
+class AtCapacity(Unavailable):
+    """A live stream would have to wait for its turn, and its caller would rather not."""
+
+    def __str__(self) -> str:
+        return "the server has all the listeners that it can carry; try again shortly"
+
+    def failure(self) -> Failure:
+        return Failure(self.status, str(self), Reason.AT_CAPACITY, "wait_for_turn")
+
+
 class Cancelled(RequestError):
     """The caller cancelled the request."""
 

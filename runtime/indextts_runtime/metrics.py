@@ -27,6 +27,13 @@ CALLS = Metric("COUNTER", "indextts_calls_total", "Calls on texts and voices tha
 AUDIO = Metric("COUNTER", "indextts_audio_seconds_total", "Audio made for requests that succeeded")
 FIRST_AUDIO = Metric("HISTOGRAM", "indextts_first_audio_seconds", "From arrival to the first audio", SECONDS)
 REAL_TIME = Metric("HISTOGRAM", "indextts_real_time_factor", "A request's time over its audio's", FACTORS)
+STREAMS_ACTIVE = Metric("GAUGE", "indextts_streams_active", "Listeners who have a turn")
+STREAMS_WAITING = Metric("GAUGE", "indextts_streams_waiting", "Listeners who wait for a turn")
+STREAM_CAPACITY = Metric("GAUGE", "indextts_stream_capacity", "Listeners who may have a turn at once")
+STREAM_LOAD = Metric("GAUGE", "indextts_stream_load", "Active and waiting listeners, over the capacity")
+STREAM_WAIT = Metric("HISTOGRAM", "indextts_stream_wait_seconds", "A listener's wait for a turn", SECONDS)
+UNDERRUNS = Metric("COUNTER", "indextts_underruns_total", "Chunks that came after their listener ran dry")
+UNDERRUN_SECONDS = Metric("COUNTER", "indextts_underrun_seconds_total", "Time for which listeners ran dry")
 STAGE = Metric("HISTOGRAM", "indextts_stage_seconds", "A request's wait for each stage", SECONDS)
 BATCH = Metric("HISTOGRAM", "indextts_batch_size", "Rows in a stage's batch", SIZES)
 QUEUE = Metric("GAUGE", "indextts_queue_depth", "Jobs in a stage, running or waiting")
@@ -38,5 +45,7 @@ VOICE_LOOKUPS = Metric("COUNTER", "indextts_voice_cache_lookups_total", "Clips a
 VOICE_BYTES = Metric("GAUGE", "indextts_voice_cache_bytes", "Size of the cached clips' conditioning")
 ENGINE = Metric("COUNTER", "indextts_engine_seconds_total", "Time inside the engines")
 
-# A thread reports `ENGINE` this often. A report is a message to Triton, which a step should not wait for.
-ENGINE_REPORT_SECONDS = 0.5
+# A report is a message to Triton, which no request should wait for. So a thread reports `ENGINE` and these
+# gauges, which change several times for each request, only this often.
+LATE_GAUGES = {QUEUE, SLOTS_USED, STREAMS_ACTIVE, STREAMS_WAITING, STREAM_CAPACITY, STREAM_LOAD}
+LATE_REPORT_SECONDS = 0.25

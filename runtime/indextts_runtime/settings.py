@@ -34,6 +34,7 @@ class Settings:
     emotion_device: str = "cpu"  # The Qwen emotion model runs here.
     max_requests: int = 128  # This many run at once in each of `tts` and `tts_stream`.
     max_queue: int = 128  # This many more may wait.
+    max_streams: int = 0  # This many live streams are made at once. 0 means as many as are measured to fit.
     timeout_seconds: int = 0  # A request may take this long. 0 means no limit.
     answer_buffer_mb: int = 2048  # Triton holds the answers that are not yet delivered in this memory.
     stall_seconds: int = 30  # A process that makes no progress for this long is restarted. 0 means never.

@@ -17,7 +17,6 @@ from ..gpu_budget.work import CHECKPOINT
 from .timeline import PROCESSES
 
 VOCABULARY = "text_frontend/1/vocabulary.tiktoken"
-FASTEST_SOLVER = {"steps": 6, "guide_every": 2}  # Export keeps these if the weights allow them.
 
 
 def write_repository(root: Path, preset: str) -> None:
@@ -39,7 +38,8 @@ def write_repository(root: Path, preset: str) -> None:
 
     full_size.write_repository(root, CHECKPOINT, "torch", preset=preset)
     manifest = Manifest.load(root)
-    s2mel = replace(manifest.s2mel, **FASTEST_SOLVER) if preset == "fastest" else manifest.s2mel
+    # Export keeps this solver for `fastest` if the weights allow it.
+    s2mel = replace(manifest.s2mel, steps=6, guide_every=2) if preset == "fastest" else manifest.s2mel
     replace(
         manifest, text=replace(manifest.text, vocabulary=VOCABULARY), s2mel=s2mel, weights="simulated"
     ).save(root)

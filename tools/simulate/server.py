@@ -39,6 +39,7 @@ class SimulatedServer:
         for process in [supervisor, *supervisor.children(recursive=True)]:
             with suppress(psutil.Error):
                 seconds[_name_of(process)] += sum(process.cpu_times()[:2])  # type: ignore[assignment]
+        seconds.subtract(self.card.waiting_cpu_seconds())
         return seconds
 
 

@@ -15,8 +15,10 @@ from pathlib import Path
 PROCESSES = ("gpt_decoder", "s2mel", "bigvgan", "conditioning_encoders")
 DECODER = 0
 COUNT = len(PROCESSES)
-# The file has the last update's time, the card's busy seconds, and each process's queued seconds and fill.
-LAYOUT = struct.Struct(f"{2 + 2 * COUNT}d")
+# The file has the last update's time, the card's busy seconds, and for each process its queued seconds, its fill
+# and the processor time that it has spent on waiting.
+LAYOUT = struct.Struct(f"{2 + 3 * COUNT}d")
+SPIN_SECONDS = 1e-4
 # These two are assumptions. Without MPS, the card loses some time at each switch between processes.
 TIME_SLICED_RATE = 0.95
 DECODER_RATE_UNDER_MPS = 0.8  # It has priority, but its kernels wait for running blocks to end.
@@ -29,6 +31,7 @@ class Timeline:
         self._file = os.open(path, os.O_RDWR | os.O_CREAT)
         self._has_mps = has_mps
         self._queued, self._fill, self._busy = [0.0] * COUNT, [1.0] * COUNT, 0.0
+        self._waiting_cpu = [0.0] * COUNT
 
     def queue(self, process: int, seconds: float, fill: float) -> None:
         """Adds work that would take `seconds` alone, and fills the card for this share of them."""
@@ -38,19 +41,31 @@ class Timeline:
 
     def wait(self, process: int) -> None:
         """Returns when the process's work is done. Others can only delay that, so it never oversleeps."""
+        began = time.thread_time()
         while True:
             with self._now():
                 queued, seconds = self._queued.copy(), 0.0
+                self._waiting_cpu[process] += time.thread_time() - began
+            began = time.thread_time()
             while queued[process]:
                 seconds += self._advance(queued, float("inf"))
             if not seconds:
                 return
-            time.sleep(seconds)
+            # A sleep ends late, and CUDA's own wait does not, since it spins.
+            ends = time.monotonic() + seconds
+            time.sleep(max(0, seconds - SPIN_SECONDS))
+            while time.monotonic() < ends:
+                os.sched_yield()
 
     def busy_seconds(self) -> float:
         """Returns for how long the card has had any work."""
         with self._now():
             return self._busy
+
+    def waiting_cpu_seconds(self) -> dict[str, float]:
+        """Returns the processor time that each process has spent on waiting, which is the simulation's own."""
+        with self._now():
+            return dict(zip(PROCESSES, self._waiting_cpu, strict=True))
 
     @contextmanager
     def _now(self) -> Iterator[None]:
@@ -58,13 +73,16 @@ class Timeline:
         try:
             stored = os.pread(self._file, LAYOUT.size, 0) or bytes(LAYOUT.size)
             updated, self._busy, *values = LAYOUT.unpack(stored)
-            self._queued, self._fill = values[:COUNT], values[COUNT:]
+            self._queued, self._fill = values[:COUNT], values[COUNT : 2 * COUNT]
+            self._waiting_cpu = values[2 * COUNT :]
             left = (now := time.monotonic()) - updated
             while left > 0 and any(self._queued):
                 passed = self._advance(self._queued, left)
                 left, self._busy = left - passed, self._busy + passed
             yield
-            os.pwrite(self._file, LAYOUT.pack(now, self._busy, *self._queued, *self._fill), 0)
+            os.pwrite(
+                self._file, LAYOUT.pack(now, self._busy, *self._queued, *self._fill, *self._waiting_cpu), 0
+            )
         finally:
             fcntl.flock(self._file, fcntl.LOCK_UN)
 

@@ -22,6 +22,7 @@ from indextts_runtime.audio.resample import resample
 from indextts_runtime.hosting.batcher import Stage, W
 from indextts_runtime.inputs.params import FlowParams, SamplingParams
 from indextts_runtime.pipeline.chunking import Chunker
+from indextts_runtime.pipeline.cuts import Doubling
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
@@ -58,7 +59,7 @@ class Pipeline:
         """Returns the number of samples made."""
         if workload["streamed"]:
             with timed(FIRST_AUDIO):
-                pieces = Chunker(self.spec, 1.0, FIRST_CHUNK_MS).pieces(Segment(self, workload, 0))
+                pieces = Chunker(self.spec, 1.0, Doubling(FIRST_CHUNK_MS)).pieces(Segment(self, workload, 0))
                 first = next(pieces)
             return sum(len(piece.audio) for piece in [first, *pieces])
         count = workload["clients"] * workload["sentences"]
@@ -101,6 +102,10 @@ class Segment:
         sampling = SamplingParams(max_mel_tokens=workload["codes"], repetition_penalty=KEEP_TALKING)
         prompt = Prompt(self._voice["speaker_latents"], self._voice["emotion"], TEXT_IDS, 0, 0, sampling)
         self._outputs: list[SequenceOutput] = pipeline.decoder.prefill(number, prompt).progress
+
+    @property
+    def finish_reason(self) -> str:
+        return self._outputs[-1].finish_reason
 
     def decode(self, at_least: int) -> int:
         while (count := sum(len(output.codes) for output in self._outputs)) < at_least:

@@ -48,7 +48,7 @@ def run(arguments: Namespace) -> None:
 
 
 async def _test(listener: AbstractAsyncContextManager[Listener], arguments: Namespace) -> list[Round]:
-    rounds = []
+    rounds: list[Round] = []
 
     async def holds(rate: float) -> bool:
         heard = await run_round(

@@ -96,7 +96,9 @@ def run(arguments: Namespace) -> None:
         server_urls(arguments.url, arguments.repository) as urls,
         Client(urls, tls=tls_of(arguments)) as client,
     ):
-        began, narration = time.monotonic(), Narration(client, text, controls)
+        # Nobody listens to a file while it is written, so it takes no listener's turn.
+        narration = Narration(client.with_parameters(unhurried=not to_stdout), text, controls)
+        began = time.monotonic()
         with closing(narration.samples()) as parts:
             if to_stdout:
                 _write_to_stdout(parts, audio_format)

@@ -121,6 +121,7 @@ def add_serve(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="most requests that wait; any more are refused (default: 128)",
     )
+    add("--max-streams", type=int, metavar="N", help="most live streams at once (default: as measured)")
     add(
         "--timeout-seconds", type=int, metavar="N", help="longest that a request may take (default: no limit)"
     )

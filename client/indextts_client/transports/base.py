@@ -11,6 +11,7 @@ from tritonclient.utils import np_to_triton_dtype
 from indextts_protocol.errors import TRITON_GAVE_UP, TRITON_LACKS_MODEL, TRITON_STOPPING, Failure, Reason
 
 from ..errors import (
+    AtCapacity,
     IndexTTSError,
     InvalidRequest,
     ServerError,
@@ -22,7 +23,7 @@ from ..errors import (
 )
 from ..inputs import Tensors
 
-Parameters = Mapping[str, bool | int]  # These are Triton's request parameters.
+Parameters = Mapping[str, bool | int | str]  # These are Triton's request parameters.
 BY_STATUS = {kind.status: kind for kind in (InvalidRequest, Unavailable, TimedOut)}
 BY_REASON: dict[str, type[InvalidRequest]] = {
     Reason.VOICE_NOT_FOUND: UnknownVoice,
@@ -83,6 +84,8 @@ def with_trace_context(headers: dict[str, str]) -> dict[str, str]:
 def named_error(message: str, otherwise: type[IndexTTSError] = ServerError) -> IndexTTSError:
     """Picks the exception for a server's message. `otherwise` is for one of Triton's that is not known."""
     failure = Failure.decode(message)
+    if failure and failure.reason == Reason.AT_CAPACITY:
+        return AtCapacity(failure.message)
     if failure and failure.reason:
         kind = BY_REASON.get(failure.reason, InvalidRequest)
         return kind(failure.message, failure.input_name, failure.reason)

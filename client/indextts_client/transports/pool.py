@@ -12,7 +12,7 @@ from functools import cached_property
 from indextts_protocol import VERSION
 from indextts_protocol.description import Description
 
-from ..errors import InvalidRequest, OutdatedServer, Unavailable
+from ..errors import AtCapacity, InvalidRequest, OutdatedServer, Unavailable
 from ..inputs import speech_inputs
 from .base import Tls, Transport
 
@@ -81,6 +81,8 @@ class Server:
             self.last_used = time.monotonic()
         try:
             yield
+        except AtCapacity:
+            raise
         except Unavailable:
             self.last_failed = time.monotonic()
             self.is_current = None  # It may come back as another release.

@@ -13,27 +13,27 @@ from indextts_client.inputs import string
 
 from ..utterance import Utterance
 
-PATIENCE_SECONDS = 2  # The caller waits for the answer to its cancel meanwhile.
+PATIENCE_SECONDS = 30
 HEARD = 0.1  # A word with this much confidence was said, if it also has some length.
 SAID_SECONDS, SQUEEZED_SECONDS = 0.14, 0.1
 EDGE_SECONDS = 0.03  # A word that ends so near the end of the audio was cut off.
 
 
-async def words_so_far(client: AsyncClient, utterance: Utterance) -> list[dict[str, Any]]:
-    """Returns the words that follow those which the utterance has, as far as its audio says them."""
+async def words_so_far(client: AsyncClient, utterance: Utterance) -> list[dict[str, Any]] | None:
+    """Returns the words after those which the utterance has, as far as its audio says them, or None if it fails."""
     words: list[dict[str, Any]] = []
-    if utterance.untimed:
-        with suppress(IndexTTSError, TimeoutError):
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                reading = await client.read(utterance.text, transcribe=True, **utterance.controls)
-                for (index, start), parts in utterance.untimed.items():
-                    transcript = reading.segments[index].transcript
-                    assert transcript
-                    audio = np.concatenate(parts)
-                    times, confidence = await _align_start(client, audio, transcript.text, reading.language)
-                    times = (start + times.astype(float)) / utterance.tempo
-                    words += map(asdict, transcript.timed_words(times.tolist(), confidence))
-    return words
+    with suppress(IndexTTSError, TimeoutError):
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            reading = await client.read(utterance.text, transcribe=True, **utterance.controls)
+            for (index, start), parts in utterance.untimed.items():
+                transcript = reading.segments[index].transcript
+                assert transcript
+                audio = np.concatenate(parts)
+                times, confidence = await _align_start(client, audio, transcript.text, reading.language)
+                times = (start + times.astype(float)) / utterance.tempo
+                words += map(asdict, transcript.timed_words(times.tolist(), confidence))
+        return words
+    return None
 
 
 async def _align_start(

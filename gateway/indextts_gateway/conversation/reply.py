@@ -24,6 +24,7 @@ MARKS = {
 }
 # What is written after a flush was not known when the text before it was spoken, so it is read apart.
 AFTER_FLUSH = "\n\n"
+ReplyId = str | int | None
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,9 @@ class Sentence:
 class Reply:
     """The text from an utterance's first `input.text` to its `input.done`."""
 
-    def __init__(self, client: AsyncClient, settings: SessionSettings) -> None:
-        self.settings = settings
-        self.is_written = False
+    def __init__(self, client: AsyncClient, settings: SessionSettings, reply_id: ReplyId = None) -> None:
+        self.settings, self.reply_id = settings, reply_id
+        self.is_written = self.is_cancelled = False
         self._client = client
         self._has_markup = settings.speech.controls.get("text_normalization") is not False
         self._before = ""  # This is the last of what has been given out, as it is shown.
@@ -88,6 +89,10 @@ class Reply:
         self.is_written = True
         self._parts.append("")
         self._changed.set()
+
+    def cancel(self) -> None:
+        self.is_written = self.is_cancelled = True
+        self._parts = deque([""])
 
     async def sentences(self) -> AsyncIterator[Sentence]:
         while len(self._parts) > 1 or not self.is_written:

@@ -5,11 +5,11 @@ import base64
 import json
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any
 
-from fastapi import WebSocket
+from fastapi import WebSocket, WebSocketDisconnect
 
 from indextts_client.captions.shown import placed
 from indextts_client.controls import CONTROLS
@@ -17,15 +17,18 @@ from indextts_client.controls import CONTROLS
 from ..errors import EXPECTED, ApiError
 from ..limits.spools import Spools
 from ..request_log import log_failure
-from ..utterance import Utterance, vllm_timestamps
+from ..utterance import Utterance, client_of, vllm_timestamps
 from .partial_words import words_so_far
-from .reply import Reply, Sentence, SessionSettings
+from .reply import Reply, ReplyId, Sentence, SessionSettings
+from .sent_text import estimated_length, known_length
 
 MAX_FRAME_BYTES = 1_000_000
 # These are whole numbers of samples in any encoding.
 AUDIO_FRAME_BYTES, BASE64_FRAME_BYTES = 999_996, 720_000
 WORDS_IN_A_FRAME = 2000
 PARTS_AHEAD = 4
+LONGEST_WORD_SECONDS = 1
+MOST_TRANSCRIPTS = 4  # So many of a session's interrupted sentences may wait for the aligner.
 LONGEST_FIRST_CHUNK_MS = 8000
 # Speech is seldom faster than this, so a sentence that is not made yet will last at least so long.
 SECONDS_PER_BYTE = 0.05
@@ -35,18 +38,23 @@ class SentenceTask:
     """One sentence that is being made. Its audio waits here until the sentences before it have been sent."""
 
     def __init__(
-        self, socket: WebSocket, settings: SessionSettings, sentence: Sentence, lead_seconds: float
+        self,
+        socket: WebSocket,
+        settings: SessionSettings,
+        sentence: Sentence,
+        lead_seconds: float,
+        before: str,
     ) -> None:
-        """Starts to make the sentence. `lead_seconds` is how long the listener can play without it."""
-        controls = settings.speech.controls | sentence.context
-        client = socket.state.client
+        """Starts to make it. The listener can play `lead_seconds` without it, and `before` is the last sentence."""
+        controls, client = settings.speech.controls | sentence.context, client_of(socket)
         if settings.stream_audio and settings.granularity != "none":
             client = client.with_parameters(in_reply=True, lead_ms=round(1000 * lead_seconds))
-            # The ramp goes on where it was: each chunk is twice as long as what plays while it is made.
-            ramped = min(round(2000 * lead_seconds), LONGEST_FIRST_CHUNK_MS)
-            usual = controls.get("first_chunk_ms", settings.speech.first_chunk_ms)
-            if type(usual) is int and CONTROLS["first_chunk_ms"].low <= usual < ramped:
-                controls["first_chunk_ms"] = ramped
+            if settings.speech.has_own_seed and not controls.get("cuts"):
+                # So that the seed repeats the audio, the chunks go on doubling by the text, and not by the clock.
+                ramped = min(round(2000 * SECONDS_PER_BYTE * len(before.encode())), LONGEST_FIRST_CHUNK_MS)
+                usual = controls.get("first_chunk_ms", settings.speech.first_chunk_ms)
+                if type(usual) is int and CONTROLS["first_chunk_ms"].low <= usual < ramped:
+                    controls["first_chunk_ms"] = ramped
         self.text = sentence.shown
         self.utterance = Utterance(client, replace(settings.speech, controls=controls), sentence.text)
         self.has_begun = asyncio.Event()  # Its first audio has been sent, or it has ended without any.
@@ -85,18 +93,25 @@ class ReplySender:
         self._socket = socket
         self._utterance_index = self._sentence_index = 0
         self._has_failed = False
+        self._reply_id: ReplyId = None
+        self._transcripts: set[asyncio.Task[None]] = set()
         self._playback_ends = 0.0
         self.current: SentenceTask | None = None  # It is set from a sentence's audio.start to its audio.done.
         self.last_spoke = 0.0
 
     async def speak(self, reply: Reply) -> None:
+        self._reply_id = reply.reply_id
         started: asyncio.Queue[SentenceTask | None] = asyncio.Queue()
         unsent: set[SentenceTask] = set()
 
         async def start_sentences() -> None:
             try:
+                before = ""
                 async for sentence in reply.sentences():
-                    unsent.add(task := SentenceTask(self._socket, reply.settings, sentence, self._lead()))
+                    unsent.add(
+                        task := SentenceTask(self._socket, reply.settings, sentence, self._lead(), before)
+                    )
+                    before = sentence.shown
                     started.put_nowait(task)
                     await task.has_begun.wait()  # The next must not delay this one's first audio.
             finally:
@@ -115,23 +130,32 @@ class ReplySender:
             await asyncio.gather(*running, return_exceptions=True)
 
     async def end_cancelled_sentence(self) -> None:
-        """Ends the sentence that a cancel cut short, and says which of its text the sent audio holds."""
+        """Ends the sentence that a cancel cut short at once. Where words are still untimed, they follow."""
         self._playback_ends = 0
-        if task := self.current:
-            words = task.utterance.words + await words_so_far(self._socket.state.client, task.utterance)
-            words = [word for word in words if word["end"] <= task.sent_seconds]
-            segments = [each for each in task.utterance.segments if each["end"] <= task.sent_seconds]
-            ends = [word["text_end"] for word in placed(words, task.text)]
-            place = max([sum(len(each["shown"]) for each in segments), *ends])
-            await self._send_words(task, words)
-            await self._end_sentence(task, cancelled=True, sent_text=task.text[:place])
+        if not (task := self.current):
+            return
+        length, is_estimate = estimated_length(task.text, task.utterance, task.sent_seconds)
+        follows = is_estimate and bool(task.utterance.untimed) and len(self._transcripts) < MOST_TRANSCRIPTS
+        said = {"sent_text": task.text[:length], "is_estimate": is_estimate}
+        indices = self._indices()
+        await self._send_words(
+            task, [word for word in task.utterance.words if word["end"] <= task.sent_seconds]
+        )
+        await self._end_sentence(task, cancelled=True, transcript_follows=follows, **said)
+        if follows:
+            self._transcripts.add(sending := asyncio.create_task(self._send_transcript(task, indices, said)))
+            sending.add_done_callback(self._transcripts.discard)
 
-    async def end_utterance(self, **content: Any) -> None:
+    async def end_utterance(self, reply_id: ReplyId, **content: Any) -> None:
         counts = {"utterance_index": self._utterance_index, "total_sentences": self._sentence_index}
         failure = {"error": True} if self._has_failed else {}
         self._utterance_index += 1
         self._sentence_index, self._has_failed = 0, False
-        await self.tell("session.done", **counts, **failure, **content)
+        await self.tell("session.done", **counts, **_named(reply_id), **failure, **content)
+
+    def close(self) -> None:
+        for sending in self._transcripts:
+            sending.cancel()
 
     async def tell_error(self, error: Exception) -> None:
         request_id = self._socket.state.request_id
@@ -141,6 +165,19 @@ class ReplySender:
 
     async def tell(self, kind: str, **content: Any) -> None:
         await self._socket.send_text(json.dumps({"type": kind, **content}))
+
+    async def _send_transcript(
+        self, task: SentenceTask, indices: dict[str, Any], said: dict[str, Any]
+    ) -> None:
+        """Corrects the estimate in `said`, unless the aligner fails or makes out no word in all that audio."""
+        more = await words_so_far(self._socket.state.client, task.utterance)
+        words = [word for word in task.utterance.words + (more or []) if word["end"] <= task.sent_seconds]
+        length, _ = known_length(task.text, task.utterance, words, task.sent_seconds)
+        if more is not None and (length or task.sent_seconds < LONGEST_WORD_SECONDS):
+            said = {"sent_text": task.text[:length], "is_estimate": False}
+        timestamps = vllm_timestamps(placed(words, task.text)[task.sent_words :], with_places=True)
+        with suppress(WebSocketDisconnect, RuntimeError):  # The session has ended meanwhile.
+            await self.tell("audio.transcript", **indices, **said, timestamps=timestamps[:WORDS_IN_A_FRAME])
 
     def _lead(self) -> float:
         """Estimates how long the listener has audio for, if it is played as it comes."""
@@ -201,8 +238,13 @@ class ReplySender:
         self._sentence_index += 1
         self.current, self.last_spoke = None, time.monotonic()
 
-    def _indices(self) -> dict[str, int]:
-        return {"utterance_index": self._utterance_index, "sentence_index": self._sentence_index}
+    def _indices(self) -> dict[str, Any]:
+        indices = {"utterance_index": self._utterance_index, "sentence_index": self._sentence_index}
+        return indices | _named(self._reply_id)
+
+
+def _named(reply_id: ReplyId) -> dict[str, Any]:
+    return {} if reply_id is None else {"reply_id": reply_id}
 
 
 def _fitting_a_frame(details: dict[str, Any]) -> dict[str, Any]:

@@ -14,9 +14,10 @@ from indextts_client.controls import MAX_CHARACTERS
 from ..errors import EXPECTED, ApiError
 from ..limits.bodies import check_json_size
 from ..limits.guards import SUBPROTOCOL
-from ..schemas import SessionConfig, TextMessage
+from ..schemas import InputMessage, SessionConfig
 from ..translation import translate
-from .reply import Reply, SessionSettings
+from .config_changes import changed_config, unknown_key_warning
+from .reply import Reply, ReplyId, SessionSettings
 from .reply_sender import ReplySender
 
 router = APIRouter()
@@ -24,6 +25,7 @@ CONFIG_SECONDS = 10
 FLUSH_AFTER_MS = 500
 MAX_WAITING_CHARACTERS = 10 * MAX_CHARACTERS
 MAX_WAITING_UTTERANCES = 1000
+KEPT_REPLY_IDS = 1000
 MAX_WAITING_CLIP_BYTES = 150_000_000
 
 
@@ -44,6 +46,8 @@ class Session:
         self._socket = socket
         self._sender = ReplySender(socket)
         self._settings: SessionSettings | None = None
+        self._config: dict[str, Any] = {}
+        self._ended_ids: deque[ReplyId] = deque(maxlen=KEPT_REPLY_IDS)  # Input for these comes too late.
         self._replies: deque[Reply] = deque()  # Each stays until its session.done.
         self._speaking: asyncio.Task[None] | None = None
         self._last_message = time.monotonic()
@@ -65,6 +69,7 @@ class Session:
             await self._socket.close()
         finally:
             self._socket.state.bodies.release(self)
+            self._sender.close()
             await self._stop_speaking()
 
     @property
@@ -106,24 +111,48 @@ class Session:
             case "session.config", _:
                 if self._is_writing:
                     raise ApiError(400, "session.config must come between utterances; send input.done first")
-                self._use(await self._settings_of(SessionConfig.model_validate(message)))
+                await self._configure(message)
             case _, None:
                 raise ApiError(400, "the first message must be session.config")
-            case "input.text", SessionSettings() as settings:
-                text = TextMessage.model_validate(message).text
-                self._write(settings, text)
-            case "input.flush", _:
-                if self._is_writing:
-                    self._replies[-1].flush()
-            case "input.done", SessionSettings() as settings:
-                self._write(settings, "").end()
             case "input.cancel", _:
-                await self._cancel()
+                await self._cancel(InputMessage.model_validate(message).reply_id)
+            case ("input.text" | "input.flush" | "input.done") as kind, SessionSettings() as settings:
+                self._take_input(kind, InputMessage.model_validate(message), settings)
             case "session.keep_alive", _:
                 pass
             case kind, _:
                 raise ApiError(400, f"there is no message of type {kind!r}")
         return True
+
+    def _take_input(self, kind: str, message: InputMessage, settings: SessionSettings) -> None:
+        reply_id = message.reply_id
+        if reply_id in self._ended_ids:
+            return
+        is_for_this = self._is_writing and reply_id in (None, self._replies[-1].reply_id)
+        if kind == "input.flush":
+            if is_for_this:
+                self._replies[-1].flush()
+            return
+        if self._is_writing and not is_for_this:  # The start of another reply ends this one.
+            self._end(self._replies[-1])
+        reply = self._write(settings, message.text if kind == "input.text" else "", reply_id)
+        if kind == "input.done":
+            self._end(reply)
+
+    def _end(self, reply: Reply) -> None:
+        reply.end()
+        self._note_ended(reply.reply_id)
+
+    def _note_ended(self, reply_id: ReplyId) -> None:
+        if reply_id is not None and reply_id not in self._ended_ids:
+            self._ended_ids.append(reply_id)
+
+    async def _configure(self, message: dict[str, Any]) -> None:
+        config = changed_config(self._config, message)
+        self._use(await self._settings_of(SessionConfig.model_validate(config)))
+        self._config = config
+        if warning := unknown_key_warning(message):
+            await self._sender.tell("warning", message=warning)
 
     async def _settings_of(self, config: SessionConfig) -> SessionSettings:
         state = self._socket.state
@@ -142,9 +171,11 @@ class Session:
             raise ApiError(503, "too many clips are waiting to be used, so this config was not taken")
         self._settings = settings
 
-    def _write(self, settings: SessionSettings, text: str) -> Reply:
+    def _write(self, settings: SessionSettings, text: str, reply_id: ReplyId) -> Reply:
         """Adds to the reply that is being written, or begins one, if there is room. Returns that reply."""
-        reply = self._replies[-1] if self._is_writing else Reply(self._socket.state.client, settings)
+        reply = (
+            self._replies[-1] if self._is_writing else Reply(self._socket.state.client, settings, reply_id)
+        )
         room = MAX_WAITING_CHARACTERS - sum(each.characters for each in self._replies)
         if len(self._replies) - self._is_writing >= MAX_WAITING_UTTERANCES or not reply.add(
             text, max(0, room)
@@ -152,23 +183,44 @@ class Session:
             raise ApiError(400, "too much is waiting to be spoken, so this message was not taken")
         if not self._is_writing:
             self._replies.append(reply)
+        self._keep_speaking()
+        return reply
+
+    def _keep_speaking(self) -> None:
         if not self._speaking or self._speaking.done():
             self._speaking = asyncio.create_task(self._speak_all())
-        return reply
 
     async def _speak_all(self) -> None:
         while self._replies:
-            await self._sender.speak(self._replies[0])
-            self._replies.popleft()
-            await self._sender.end_utterance()
+            if not (reply := self._replies[0]).is_cancelled:
+                await self._sender.speak(reply)
+            await self._end_first_reply()
 
-    async def _cancel(self) -> None:
-        """Stops speaking. Each open utterance gets its session.done, or else the cancel itself does."""
-        await self._stop_speaking()
-        await self._sender.end_cancelled_sentence()
-        for _ in range(max(len(self._replies), 1)):
-            await self._sender.end_utterance(cancelled=True)
-        self._replies.clear()
+    async def _end_first_reply(self) -> None:
+        reply = self._replies.popleft()
+        await self._sender.end_utterance(
+            reply.reply_id, **({"cancelled": True} if reply.is_cancelled else {})
+        )
+
+    async def _cancel(self, reply_id: ReplyId) -> None:
+        """Stops one reply, or without an id all. Each gets its session.done, or else the cancel itself does."""
+        doomed = [reply for reply in self._replies if reply_id in (None, reply.reply_id)]
+        is_first = bool(doomed) and doomed[0] is self._replies[0]
+        if is_first or reply_id is None:
+            await self._stop_speaking()
+            await self._sender.end_cancelled_sentence()
+        self._note_ended(reply_id)
+        for reply in doomed:
+            reply.cancel()
+            self._note_ended(reply.reply_id)
+        if is_first:
+            while self._replies and self._replies[0].is_cancelled:
+                await self._end_first_reply()
+            self._keep_speaking()
+        elif reply_id is None:
+            await self._sender.end_utterance(None, cancelled=True)
+        elif not doomed:  # It has ended, or has not begun, so it is no utterance.
+            await self._sender.tell("session.done", reply_id=reply_id, total_sentences=0, cancelled=True)
 
     async def _stop_speaking(self) -> None:
         if speaking := self._speaking:

@@ -10,7 +10,6 @@ from contextlib import aclosing
 from typing import Any
 
 from fastapi import APIRouter, Request
-from starlette.datastructures import State
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -22,7 +21,7 @@ from ..limits.spools import SpooledAudio, Spools
 from ..request_log import log_failure
 from ..schemas import BatchRequest, Item, SpeechRequest
 from ..translation import translate
-from ..utterance import Utterance, vllm_timestamps
+from ..utterance import Utterance, client_of, vllm_timestamps
 from .openapi import SPEECH_ANSWERS, json_body
 
 router = APIRouter(prefix="/v1/audio/speech")
@@ -39,7 +38,7 @@ async def speak(request: Request) -> Response:
     # The body is parsed here, as JSON whatever its Content-Type, because curl's says that it is a form.
     body = SpeechRequest.model_validate_json(check_json_size(await request.body()))
     settings = await translate(request.state.client, request.state.defaults, body)
-    utterance = Utterance(request.state.client, settings, body.input, "input")
+    utterance = Utterance(client_of(request), settings, body.input, "input")
     media_type = utterance.audio_format.facts.media_type
     # OpenAI's SDK marks a call through `with_streaming_response` only by this header.
     sdk_streams = request.headers.get("x-stainless-raw-response") == "stream"
@@ -69,7 +68,7 @@ async def speak_batch(request: Request) -> Response:
 
     async def speak_item(item: Item, spools: Spools) -> dict[str, Any]:
         async with turns:
-            return await _result(request.state, body.merged(item), spools)
+            return await _result(request, body.merged(item), spools)
 
     async def answer() -> AsyncGenerator[bytes, None]:
         with Spools(request.state.answers) as spools:
@@ -140,11 +139,11 @@ async def _events(utterance: Utterance) -> AsyncGenerator[bytes, None]:
         yield _event("done", usage=utterance.usage(), details=utterance.details())
 
 
-async def _result(state: State, item: Item, spools: Spools) -> dict[str, Any]:
+async def _result(request: Request, item: Item, spools: Spools) -> dict[str, Any]:
     """Speaks one item of a batch, which fails alone."""
     try:
-        settings = await translate(state.client, state.defaults, item)
-        utterance = Utterance(state.client, settings, item.input, "input")
+        settings = await translate(request.state.client, request.state.defaults, item)
+        utterance = Utterance(client_of(request), settings, item.input, "input")
         file = await utterance.whole(spools)
     except (IndexTTSError, ApiError) as error:
         return {"status": "error", "error": ApiError.of(error).detail}

@@ -67,6 +67,7 @@ async function makeTake(signal) {
   };
   if (!take.voice.clip) voices.refresh().then(noteVoice, () => {});
   const request = { ...settings.requestOf(take.settings), ...(await voices.requestOf(take.voice)) };
+  request.extra_params.cuts = takes.cutsToRepeat(take.settings);
   try {
     Object.assign(take, await api.speak({ ...request, word_timestamps: server.model.word_timestamps }, onPiece, signal));
   } finally {

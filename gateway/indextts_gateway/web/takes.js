@@ -80,6 +80,12 @@ async function playOrPause(take) {
   player.toggle();
 }
 
+// A stream's audio depends on where its chunks ended, so a take that is made again is cut as it was.
+export function cutsToRepeat(wanted) {
+  const isSame = (take) => JSON.stringify({ ...take.settings, seed: String(take.seed) }) === JSON.stringify(wanted);
+  return all().findLast(isSame)?.cuts ?? null;
+}
+
 // Tells whether this field's text would be gone for good, because no take has it.
 export function isOnlyHere(field) {
   const { value } = $(field);

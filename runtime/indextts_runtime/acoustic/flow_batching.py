@@ -53,6 +53,8 @@ class FlowBatching:
             self._captured_branches.append(1)
 
     def choose(self, waiting: list[MelRequest]) -> list[MelRequest]:
+        if len(waiting) == 1:
+            return waiting
         begun = [request for request in waiting if request.state]
         candidates = waiting if self._can_begin_more(begun) else begun
         batch = select_batch(candidates, self._fits, self._limits.max_batch_size)

@@ -1,5 +1,6 @@
 """Describes one call to S2Mel, and how far the flow solver has got with it."""
 
+import hashlib
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +14,10 @@ from ..tensors import Tensors, float32
 VOICE_INPUTS = ("prompt_mel", "prompt_condition", "style")
 # Classifier-free guidance runs a conditioned and an unconditioned branch.
 GUIDED_BRANCHES = 2
+
+
+def voice_digest(voice: Tensors) -> str:
+    return hashlib.sha256(b"".join(voice[name].tobytes() for name in VOICE_INPUTS)).hexdigest()
 
 
 @dataclass
@@ -59,6 +64,7 @@ class MelRequest:
     frames: int
     first: int = 0
     spoken: np.ndarray = field(default_factory=lambda: np.zeros((0, BANDS), np.float32))
+    voice_id: str = ""  # Without one, the voice is known by a digest of its tensors.
     state: SolverState | None = None
     result: np.ndarray | None = None
 

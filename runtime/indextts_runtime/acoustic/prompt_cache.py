@@ -4,22 +4,17 @@ They are computed from the prompt alone, so they depend only on the voice, the b
 An entry therefore serves every chunk and every request, and losing it changes no result.
 """
 
-import hashlib
-
 from ..engines.interface import Buffer
 from ..repository.parts import Repository
-from ..tensors import Tensors, float32
-from .mel_request import VOICE_INPUTS
+from ..tensors import float32
+from .mel_request import MelRequest, voice_digest
 
 PRECISION = "float16"  # A 15 s voice still takes 34 MB for each branch and time.
 
 
-def prompt_names(voice: Tensors) -> tuple[str, str]:
+def prompt_names(request: MelRequest) -> tuple[str, str]:
     """Returns what identifies the prompt in each branch. The unconditioned one knows only its length."""
-    digest = hashlib.sha256()
-    for name in VOICE_INPUTS:
-        digest.update(voice[name].tobytes())
-    return digest.hexdigest(), f"{len(voice['prompt_mel'])} frames"
+    return request.voice_id or voice_digest(request.voice), f"{request.prompt_frames} frames"
 
 
 class PromptCache:

@@ -77,6 +77,11 @@ class S2Mel:
                 request.state = None
                 request.result = mel[len(request.spoken) :]
 
+    def settle(self, request: MelRequest) -> None:
+        """Waits until the device has taken the request's last step. On a GPU, `step` only queues it."""
+        if request.state:
+            self._device.to_host(request.state.mel[:1])
+
     def _begin(self, request: MelRequest) -> SolverState:
         """Computes the conditioning, and starts from the noise that the whole segment would have."""
         self.batching.check_length(request)
@@ -95,7 +100,7 @@ class S2Mel:
             times=solver_times(request.flow.diffusion_steps, self._spec.time_warp),
         )
         if self._prompts:
-            state.prompt_names = prompt_names(request.voice)
+            state.prompt_names = prompt_names(request)
             state.prompt_times = shared_times(state.times, self._spec.prompt_every)
         return state
 

@@ -1,7 +1,6 @@
 """Puts a queue in front of a stage that batches, which is how `s2mel`, `bigvgan` and `aligner` work."""
 
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -9,11 +8,11 @@ from typing import Generic
 
 from .. import metrics
 from ..errors import Cancelled, InvalidInput
-from ..tensors import Tensors, read_flag, read_number
+from ..tensors import Tensors, read_flag
 from .batcher import Batcher, Result, Stage, Task, W
 from .interfaces import Host, Reply
 from .outside_calls import OutsideCalls
-from .priority import MAX_LEAD_SECONDS, UNSTREAMED_LEAD_SECONDS
+from .priority import Priority
 
 CLOSE_SECONDS = 2
 
@@ -24,9 +23,16 @@ class QueuedModel(Generic[W]):
     A result that is a single array becomes the output named `output`.
     """
 
-    def __init__(self, host: Host, stage: Stage[W], read: Callable[[Tensors], W], output: str = "") -> None:
+    def __init__(
+        self,
+        host: Host,
+        stage: Stage[W],
+        read: Callable[[Tensors], W],
+        output: str = "",
+        settle: Callable[[W], None] | None = None,
+    ) -> None:
         self._host, self._read, self._output = host, read, output
-        self._batcher = Batcher(stage, partial(host.record, metrics.BATCH))
+        self._batcher = Batcher(stage, partial(host.record, metrics.BATCH), settle)
         self._outside = OutsideCalls(host, metrics.PENDING, metrics.REQUESTS)
         # Minutes of audio take a while to read, and the server's own calls must not wait for that.
         self._outside_reader = ThreadPoolExecutor(1, thread_name_prefix="outside")
@@ -61,10 +67,9 @@ class QueuedModel(Generic[W]):
             reply.fail(error)
 
     def _submit(self, inputs: Tensors, reply: Reply) -> None:
-        lead = read_number(inputs, "lead_seconds", UNSTREAMED_LEAD_SECONDS, 0, MAX_LEAD_SECONDS)
-        due, on_end = time.monotonic() + lead, partial(self._answer, reply)
+        priority, on_end = Priority.read(inputs, reply.job), partial(self._answer, reply)
         is_abandoned = None if reply.job else reply.is_cancelled
-        self._batcher.submit(Task(reply.job, due, self._read(inputs), on_end, is_abandoned))
+        self._batcher.submit(Task(reply.job, priority, self._read(inputs), on_end, is_abandoned))
         self._record_depth()
 
     def _answer(self, reply: Reply, outcome: Result | Exception) -> None:

@@ -7,7 +7,7 @@ from indextts_protocol.table import TABLE
 
 from ..manifest.manifests import Manifest
 from ..tensors import Tensors
-from .values import as_tensor, read_input
+from .values import as_tensor, is_fixed_default, read_input
 
 MAX_INT32 = 2**31 - 1
 # The inner models keep to these bounds of a request too.
@@ -26,7 +26,13 @@ class Params:
         return cls(**{field.name: read_input(tensors, field.name, manifest) for field in fields(cls)})
 
     def tensors(self) -> Tensors:
-        return {field.name: as_tensor(field.name, getattr(self, field.name)) for field in fields(self)}
+        """Leaves out what has the default that `read` would give it, as each tensor adds to a call's time."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {
+            name: as_tensor(name, value)
+            for name, value in values.items()
+            if not is_fixed_default(name, value)
+        }
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class Request(Inputs):
     sampling: SamplingParams
     flow: FlowParams
     parameters: Parameters
+    has_own_seed: bool
     has_own_segment_limit: bool  # Without one, a segment is also bounded by the time that it takes to say.
 
     @classmethod
@@ -37,7 +38,7 @@ class Request(Inputs):
         for name, clip in CLIP_OF.items():
             if name in tensors and clip in tensors:
                 raise InvalidInput(name, f"takes the place of {clip}; send only one of them")
-        if "seed" not in tensors:
+        if not (has_own_seed := "seed" in tensors):
             tensors = tensors | {"seed": int64(secrets.randbelow(MAX_SEED + 1))}
         values = {name: read_input(tensors, name, manifest) for name in TABLE}
         values["emo_text"] = _emotion_description(values, manifest)
@@ -46,6 +47,7 @@ class Request(Inputs):
             sampling=SamplingParams.read(tensors, manifest),
             flow=FlowParams.read(tensors, manifest),
             parameters=parameters or Parameters(),
+            has_own_seed=has_own_seed,
             has_own_segment_limit="max_text_tokens_per_segment" in tensors,
         )
 

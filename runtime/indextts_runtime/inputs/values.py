@@ -35,6 +35,11 @@ def read_input(tensors: Tensors, name: str, manifest: Manifest) -> Any:
             return read_number(tensors, name, 0, int(entry.low), int(entry.high))
 
 
+def is_fixed_default(name: str, value: object) -> bool:
+    """A repository may lower a default to its limit, but a value that passed that limit is then not it."""
+    return value == TABLE[name].default and name != "diffusion_steps"
+
+
 def as_tensor(name: str, value: float) -> np.ndarray:
     """Makes the tensor that passes a number or a flag on to an inner model."""
     return np.array([value], NUMPY_TYPES[TABLE[name].kind])

@@ -1,11 +1,8 @@
 """The `s2mel` model turns codes into a mel spectrogram."""
 
-import time
-
 import numpy as np
 
-from indextts_protocol.errors import Reason
-
+from ..acoustic.kept_inputs import KeptInputs
 from ..acoustic.mel_request import VOICE_INPUTS, MelRequest
 from ..acoustic.s2mel import S2Mel
 from ..acoustic.timing import frame_count, most_frames
@@ -15,10 +12,7 @@ from ..gate import ENTRY_MODELS
 from ..hosting.interfaces import Host, Reply
 from ..hosting.queued_model import QueuedModel
 from ..inputs.params import MAX_INT32, FlowParams
-from ..tensors import Tensors, read_array, read_number
-
-# A job that has made no call for so long has most likely ended.
-FORGET_SECONDS = 60
+from ..tensors import Tensors, read_array, read_number, read_string
 
 
 class S2MelModel(QueuedModel[MelRequest]):
@@ -26,23 +20,15 @@ class S2MelModel(QueuedModel[MelRequest]):
 
     def __init__(self, host: Host) -> None:
         self._manifest = host.repository.manifest
-        # A running job need not send its voice again, which takes at most 3 MB. Each has the time of its
-        # last use, and the oldest comes first.
-        self._voices: dict[str, tuple[Tensors, float]] = {}
-        self._max_voices = len(ENTRY_MODELS) * host.repository.settings.max_requests
-        super().__init__(host, S2Mel(host.repository), self._read_request, "mel")
+        self._kept = KeptInputs(len(ENTRY_MODELS) * host.repository.settings.max_requests)
+        stage = S2Mel(host.repository)
+        super().__init__(host, stage, self._read_request, "mel", stage.settle)
 
     def accept(self, inputs: Tensors, reply: Reply) -> None:
-        """Gives a job's call the voice of its earlier calls. If that is forgotten, the call is refused."""
-        inputs = self._voices.pop(reply.job, ({}, 0))[0] | inputs
-        if reply.job and "codes" in inputs:
-            if not all(name in inputs for name in VOICE_INPUTS):
-                raise InvalidInput("prompt_mel", "must be sent again", Reason.VOICE_NOT_SENT)
-            self._voices[reply.job] = {name: inputs[name] for name in VOICE_INPUTS}, time.monotonic()
-            for job, (_, last_used) in list(self._voices.items()):
-                if len(self._voices) <= self._max_voices and time.monotonic() - last_used < FORGET_SECONDS:
-                    break
-                del self._voices[job]
+        if reply.job:
+            inputs = self._kept.completed(reply.job, inputs)
+        else:  # Its results are cached under this name, which an outside caller must not choose.
+            inputs.pop("voice_id", None)
         super().accept(inputs, reply)
 
     def _read_request(self, inputs: Tensors) -> MelRequest:
@@ -69,6 +55,7 @@ class S2MelModel(QueuedModel[MelRequest]):
             codes=codes,
             latents=read_array(inputs, "latents", len(codes), talker.latent_width),
             voice=voice,
+            voice_id=read_string(inputs, "voice_id"),
             flow=flow,
             segment=read_number(inputs, "segment", 0, 0, MAX_INT32),
             frames=frames,

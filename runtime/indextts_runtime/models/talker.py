@@ -11,6 +11,7 @@ from .. import metrics
 from ..errors import InvalidInput, Unavailable
 from ..gate import ClosedReason
 from ..hosting.interfaces import Host, Reply
+from ..hosting.priority import Priority
 from ..inputs.params import MAX_INT32
 from ..talker.decoder_tensors import read_prompt
 from ..talker.mailboxes import Mailboxes, PendingRead
@@ -21,6 +22,7 @@ from ..tensors import Tensors, int32, read_flag, read_number
 
 CLOSE_SECONDS = 2
 MAX_OUTSIDE_JOBS = 256
+CPU_RIDERS = 3  # On a GPU another row costs a step next to nothing, but on a CPU a listener would feel it.
 
 
 class TalkerModel:
@@ -32,8 +34,11 @@ class TalkerModel:
 
     def __init__(self, host: Host) -> None:
         self._manifest = host.repository.manifest
-        self._scheduler = Scheduler(RemoteDecoder(host))
-        self._mailboxes = Mailboxes(self._scheduler, partial(host.record, metrics.QUEUE))
+        is_on_cpu = (host.repository.settings.device or self._manifest.device) == "cpu"
+        self._scheduler = Scheduler(RemoteDecoder(host), CPU_RIDERS if is_on_cpu else MAX_INT32)
+        self._mailboxes = Mailboxes(
+            self._scheduler, partial(host.record, metrics.QUEUE), self._manifest.talker.latent_width
+        )
         self._thread = threading.Thread(target=self._scheduler.run, name="scheduler", daemon=True)
         self._thread.start()
         host.record(metrics.QUEUE, 0)
@@ -80,7 +85,8 @@ class TalkerModel:
 def _pending_read(inputs: Tensors, reply: Reply) -> PendingRead:
     return PendingRead(
         reply,
-        wanted=read_number(inputs, "wanted", MAX_INT32, 1, MAX_INT32),
+        wanted=read_number(inputs, "wanted", MAX_INT32, 0, MAX_INT32),
         segments_ahead=read_number(inputs, "ahead", 0, 0, MAX_INT32),
         then_hold=read_flag(inputs, "hold", False),
+        priority=Priority.read(inputs, reply.job),
     )

@@ -6,6 +6,7 @@ What happens in between is in `pipeline/synthesis.py`.
 import logging
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -20,9 +21,11 @@ from ..gate import AdmissionGate, ClosedReason
 from ..hosting.interfaces import Host, Reply
 from ..inputs.limits import describe
 from ..inputs.request import Request
+from ..pipeline.admission import Admission
 from ..pipeline.audio_budget import AudioBudget
 from ..pipeline.conditioning import Conditioner
 from ..pipeline.context import RequestContext
+from ..pipeline.listener import Listener
 from ..pipeline.response import Chunk, outputs_of
 from ..pipeline.synthesis import Synthesizer
 from ..settings import MEBIBYTE
@@ -45,10 +48,13 @@ class TtsModel:
         self._host = host
         self._settings = host.repository.settings
         self._conditioner = Conditioner(host)
-        self._synthesizer = Synthesizer(host, self._conditioner)
+        self._admission = Admission(host, self._settings.max_streams)
+        self._synthesizer = Synthesizer(host, self._conditioner, self._admission)
         self._description = describe(host.repository.manifest, self._conditioner.default_voice).encode()
         self._gate = AdmissionGate()
         self._workers = ThreadPoolExecutor(self._settings.max_requests, thread_name_prefix="request")
+        # The next sentence of a reply that is playing must not queue behind listeners who wait for a turn.
+        self._reply_workers = ThreadPoolExecutor(self._settings.max_requests, thread_name_prefix="reply")
         self._max_admitted = self._settings.max_requests + self._settings.max_queue
         self._buffer_bytes = self._settings.answer_buffer_mb * MEBIBYTE
         self._share_bytes = self._buffer_bytes // self._max_admitted
@@ -56,7 +62,7 @@ class TtsModel:
         self._admitted: dict[RequestContext, Future[None]] = {}
         self._is_full = False
         self._lock = threading.Lock()
-        self._closed = threading.Event()
+        self._closed, self._has_work = threading.Event(), threading.Event()
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
         threading.Thread(target=self._watch_voices, name="voices", daemon=True).start()
         host.record(metrics.PENDING, 0)
@@ -83,28 +89,37 @@ class TtsModel:
 
     def close(self) -> None:
         self._closed.set()
-        self._workers.shutdown(wait=False, cancel_futures=True)
+        self._has_work.set()
+        for workers in (self._workers, self._reply_workers):
+            workers.shutdown(wait=False, cancel_futures=True)
 
-    def _check_room(self) -> None:
+    def _check_room(self, is_playing: bool = False) -> None:
         if reason := self._gate.closed_reason():
             raise Unavailable(reason.value)
-        if self._is_full:
+        if self._is_full and not (is_playing and len(self._admitted) < 2 * self._max_admitted):
             raise Unavailable(ClosedReason.FULL.value)
 
     def _admit(self, inputs: Tensors, parameters: Parameters, reply: Reply, trace: RequestTrace) -> None:
-        self._check_room()
+        is_playing = parameters.in_reply and self._admission.is_playing(parameters.caller)
+        self._check_room(is_playing)
         request = Request.read(inputs, self._host.repository.manifest, parameters)
         if request.clip_bytes and sum(each.clip_bytes for each in self._admitted.copy()) > self._buffer_bytes:
             raise Unavailable("too many large clips are waiting; try again shortly")
         # The shorter of the caller's limit and the server's applies, and 0 stands for none.
         timeouts = [limit for limit in (request.timeout_seconds, self._settings.timeout_seconds) if limit]
-        is_live = self.sends_chunks and not parameters.unhurried
-        context = RequestContext(self._host, reply, is_live, min(timeouts, default=0), trace)
+        listener = self._listener_of(request)
+        context = RequestContext(
+            self._host, reply, listener, min(timeouts, default=0), trace, parameters.caller
+        )
         context.clip_bytes = request.clip_bytes
-        context.note_lead(parameters.lead_ms / 1000)
+        workers = self._reply_workers if is_playing else self._workers
         with self._lock:
-            self._admitted[context] = self._workers.submit(self._run, context, request)
+            self._admitted[context] = workers.submit(self._run, context, request)
+            self._has_work.set()
             self._note_pending()
+
+    def _listener_of(self, request: Request) -> Listener | None:
+        return None
 
     def _note_pending(self) -> None:
         if self._is_full != (len(self._admitted) >= self._max_admitted):
@@ -135,9 +150,12 @@ class TtsModel:
 
     def _chunks(self, context: RequestContext, request: Request) -> Iterator[Chunk]:
         """Yields the request's chunks. A live stream cannot wait for room, as its listener would run dry."""
-        for chunk in self._synthesizer.chunks(context, request):
-            if not context.is_live:
-                self._budget.reserve(context, chunk.expected_samples * SAMPLE_BYTES)
+        chunks = self._synthesizer.chunks(context, request)
+        if context.listener:
+            yield from self._admission.paced(context, chunks)
+            return
+        for chunk in chunks:
+            self._budget.reserve(context, chunk.expected_samples * SAMPLE_BYTES)
             yield chunk
 
     def _record_first_audio(self, context: RequestContext) -> None:
@@ -153,6 +171,8 @@ class TtsModel:
             self._host.record(metrics.STAGE, seconds, stage=stage)
 
     def _retire(self, context: RequestContext, status: str) -> None:
+        if context.listener:
+            self._admission.leave(context.listener, keeps_turn=status == "OK")
         context.trace.end(status, context.samples_made / SAMPLE_RATE)
         self._host.record(metrics.REQUESTS, 1, status=status)
         with self._lock:
@@ -165,7 +185,13 @@ class TtsModel:
             self._conditioner.forget_deleted_voices()
 
     def _watch(self) -> None:
-        while not self._closed.wait(WATCH_SECONDS):
+        """Triton tells of a cancel only when asked, so this asks for as long as there are requests."""
+        while self._has_work.wait() and not self._closed.wait(WATCH_SECONDS):
+            with self._lock:
+                if not self._admitted and self._admission.is_idle:
+                    self._has_work.clear()
+            if not self._admission.is_idle:
+                self._admission.review()
             for context, work in self._admitted.copy().items():
                 try:
                     context.stop_if_abandoned()
@@ -181,6 +207,20 @@ class TtsStreamModel(TtsModel):
 
     sends_chunks = True
 
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._admission.report_start()
+
+    def _listener_of(self, request: Request) -> Listener | None:
+        parameters = request.parameters
+        if parameters.unhurried:
+            return None
+        in_reply = parameters.in_reply and bool(parameters.caller)
+        playback_ends = time.monotonic() + parameters.lead_ms / 1000 if parameters.lead_ms > 0 else 0
+        name = parameters.caller if in_reply else uuid.uuid4().hex
+        self._admission.check_room(listener := Listener(name, in_reply, request.wait_for_turn, playback_ends))
+        return listener
+
     def _answer(self, context: RequestContext, request: Request) -> None:
         stream_bytes = stream_samples = 0
         for number, chunk in enumerate(self._chunks(context, request)):
@@ -192,7 +232,7 @@ class TtsStreamModel(TtsModel):
             stream_samples += chunk.passage.length
             outputs = outputs_of([chunk], request.parameters.omit_silence, **notes)
             stream_bytes += outputs["audio"].nbytes
-            if context.is_live:
+            if context.listener:
                 self._check_backlog(stream_bytes)
             context.raise_if_stopped()
             outputs["is_last"] = np.array([chunk.is_last])
@@ -200,8 +240,9 @@ class TtsStreamModel(TtsModel):
                 _finish(context, outputs)
             else:
                 context.reply.send(outputs)
-            if number == 0 and context.is_live:
+            if number == 0 and context.listener:
                 self._record_first_audio(context)
+                self._host.record(metrics.STREAM_WAIT, context.listener.waited_seconds)
 
     def _check_backlog(self, stream_bytes: int) -> None:
         """Ends a stream that holds more than its share of a full buffer.

@@ -28,9 +28,7 @@ class AudioBudget:
         with self._changed:
             is_first_time = context not in self._reserved
             self._reserved.setdefault(context, 0)
-            while not self._has_room(context, wanted):
-                context.raise_if_stopped()
-                self._changed.wait(POLL_SECONDS)
+            context.wait(self._changed, lambda: self._has_room(context, wanted))
             self._reserved[context] = wanted
         if is_first_time:
             self._wait_for_readers(context)

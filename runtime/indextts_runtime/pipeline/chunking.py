@@ -1,37 +1,33 @@
 """Cuts a stream into chunks: it renders a segment piece by piece, while its later codes are being decoded.
 
-Where the pieces end depends only on the request, never on how far the talker happens to be, so a seed
-repeats a stream too. All lengths here are in mel frames, of which there are 86 a second.
+A piece's audio depends only on where it and those before it end, which `cuts.py` decides. All lengths here
+are in mel frames.
 """
 
 import math
+import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from ..acoustic.timing import MEL_FRAMES_PER_SEMANTIC, frame_count
-from ..audio.features import BANDS, MEL_HOP, SAMPLE_RATE
+from ..audio.features import BANDS
+from ..inputs.params import MAX_INT32
 from ..manifest.specs import S2MelSpec
-
-# So many frames that were already spoken are shown to the flow model again, for it to carry on from.
-CONTEXT = 86
-# So many frames are rendered and thrown away, because the model ends its speech where its frames end.
-LOOK_AHEAD = 16
-# Each chunk is GROWTH times as long as the one before, up to LONGEST_CHUNK.
-GROWTH = 2
-LONGEST_CHUNK = 690
-# A chunk may grow by this share to finish its segment, because each chunk pays for the whole voice prompt.
-SLACK = 0.25
-REPLY_SLACK = 1.5  # A reply's segments are single sentences, and a short last chunk of each would add up.
+from .cuts import CONTEXT, LOOK_AHEAD, Cut, Cuts, Timing
 
 
 class SegmentStages(Protocol):
     """Runs the talker, S2Mel and the vocoder for one segment of one request."""
 
+    @property
+    def finish_reason(self) -> str:
+        """It is empty until `decode` has given the segment's last code."""
+
     def decode(self, at_least: int) -> int:
-        """Waits for so many codes, and says how many there are. Fewer means that the segment has ended."""
+        """Waits for so many codes, and says how many there are. There are fewer only at the segment's end."""
 
     def mel(self, codes: int, frames: int, first: int, spoken: np.ndarray) -> np.ndarray:
         """Stretches the first `codes` codes to `frames` frames, and returns the mel from frame `first` on."""
@@ -47,6 +43,7 @@ class AudioPiece:
     audio: np.ndarray
     codes: int  # So many of the segment's codes have been spoken by the end of this piece.
     ends_segment: bool
+    cut: int | None = None  # In a stream that is cut, it has the frames, or 0 if it ends its segment.
 
 
 def render_whole(stages: SegmentStages, codes: int, frames: int) -> AudioPiece:
@@ -58,55 +55,59 @@ def render_whole(stages: SegmentStages, codes: int, frames: int) -> AudioPiece:
 
 
 class Chunker:
-    """Decides where one stream's chunks end. They keep growing from one segment to the next."""
+    """Renders one stream's segments in the chunks that `cuts` chooses."""
 
-    def __init__(
-        self, spec: S2MelSpec, duration_factor: float, first_chunk_ms: int, in_reply: bool = False
-    ) -> None:
-        self._spec = spec
-        self._duration_factor = duration_factor
+    def __init__(self, spec: S2MelSpec, duration_factor: float, cuts: Cuts) -> None:
+        self._spec, self._duration_factor, self._cuts = spec, duration_factor, cuts
         self._frames_per_code = spec.frames_per_code * MEL_FRAMES_PER_SEMANTIC * duration_factor
-        self._chunk_frames = math.ceil(first_chunk_ms * SAMPLE_RATE / 1000 / MEL_HOP)
-        self._slack = 0.0  # The first chunk waits for nothing that it does not need.
-        self._later_slack = REPLY_SLACK if in_reply else SLACK
+        self._beyond = spec.vocoder_reach + LOOK_AHEAD  # So many frames past a chunk's end are rendered too.
 
     def pieces(self, stages: SegmentStages) -> Iterator[AudioPiece]:
-        receptive_field = self._spec.vocoder_reach
         mel = np.zeros((0, BANDS), np.float32)
-        sent = 0
+        sent = decoded = 0
         while True:
-            end = sent + self._chunk_frames
-            codes, is_last = self._wait_for_codes(stages, end + receptive_field + LOOK_AHEAD)
+            began, decoded_before = time.monotonic(), decoded
+            cut = self._cuts.next(self._frames_allowed(decoded) - sent)
+            decoded, end = self._wait_for_codes(stages, sent, cut)
+            codes = self._codes_for(end) if end else decoded
             frames = frame_count(codes * self._spec.frames_per_code, self._duration_factor)
-            if is_last and sent == 0:
-                yield render_whole(stages, codes, frames)
-                return
+            new_frames = (decoded - decoded_before) * self._frames_per_code
+            pace, began = (time.monotonic() - began) / new_frames if new_frames else 0, time.monotonic()
 
-            mel = np.concatenate([mel, stages.mel(codes, frames, len(mel), mel[-CONTEXT:])])
-            if is_last:
-                yield AudioPiece(self._vocode(stages, mel, sent, frames), codes, ends_segment=True)
+            rendered = frames - len(mel) + len(mel[-CONTEXT:])
+            if not end and not sent:
+                piece = replace(render_whole(stages, codes, frames), cut=0)
+            else:
+                mel = np.concatenate([mel, stages.mel(codes, frames, len(mel), mel[-CONTEXT:])])
+                if end:
+                    # The frames that the vocoder reads past `end` are kept, so that they never change.
+                    mel = mel[: end + self._spec.vocoder_reach]
+                audio = self._vocode(stages, mel, sent, end or frames)
+                spoken_codes = int(end / self._frames_per_code) if end else codes
+                piece = AudioPiece(audio, spoken_codes, not end, end and end - sent)
+            timing = Timing((end or frames) - sent, rendered, time.monotonic() - began, pace)
+            self._cuts.note(timing, piece.ends_segment)
+            yield piece
+            if not end:
                 return
-
-            # The frames that the vocoder reads past `end` are kept, so that they never change afterwards.
-            mel = mel[: end + receptive_field]
-            spoken_codes = int(end / self._frames_per_code)
-            yield AudioPiece(self._vocode(stages, mel, sent, end), spoken_codes, ends_segment=False)
             sent = end
 
-    def _wait_for_codes(self, stages: SegmentStages, frames: int) -> tuple[int, bool]:
-        """Returns how many codes the next chunk renders, and whether they are all that the segment has."""
-        needed = math.ceil(frames / self._frames_per_code)
-        most = needed + int(self._slack * self._chunk_frames / self._frames_per_code)
+    def _wait_for_codes(self, stages: SegmentStages, sent: int, cut: Cut | None) -> tuple[int, int]:
+        """Returns the codes that there are, and the frame at which the chunk ends, or 0 with its segment."""
+        if not cut:
+            return stages.decode(MAX_INT32), 0
+        most = self._codes_for(sent + cut.frames) + int(cut.slack / self._frames_per_code)
         decoded = stages.decode(most + 1)
-        self._grow()
-        if decoded <= most:
-            return decoded, True
-        return needed, False
+        if stages.finish_reason and decoded <= max(most, self._codes_for(sent + cut.ready)):
+            return decoded, 0
+        # One code is left over, as it is what shows that the segment goes on.
+        return decoded, max(sent + cut.frames, min(sent + cut.ready, self._frames_allowed(decoded - 1)))
 
-    def _grow(self) -> None:
-        if self._chunk_frames < LONGEST_CHUNK:
-            self._chunk_frames = min(GROWTH * self._chunk_frames, LONGEST_CHUNK)
-        self._slack = self._later_slack
+    def _codes_for(self, end: int) -> int:
+        return math.ceil((end + self._beyond) / self._frames_per_code)
+
+    def _frames_allowed(self, codes: int) -> int:
+        return math.ceil(codes * self._frames_per_code) - 1 - self._beyond
 
     def _vocode(self, stages: SegmentStages, mel: np.ndarray, first: int, end: int) -> np.ndarray:
         """Sends the vocoder no earlier frames than it can see."""

@@ -9,6 +9,7 @@ import numpy as np
 from indextts_protocol.table import CLIP_OF
 
 from .. import metrics
+from ..acoustic.mel_request import voice_digest
 from ..emotion import blending
 from ..hosting.interfaces import Host
 from ..inputs.params import MAX_EMO_TEXT_CHARACTERS
@@ -24,7 +25,6 @@ SAMPLE_VOICE = "tts/1/default_voice.wav"
 NAMED_INPUTS = {clip: name for name, clip in CLIP_OF.items()}
 # A call that is queued in Triton cannot be taken back, so the others wait here, where a cancel reaches them.
 ENCODINGS_AT_ONCE = 2
-POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ class Conditioner:
         self._store = VoiceStore.of(settings)
         self._saved = SavedConditioning(self._store, host.repository.manifest.fingerprint)
         self._cache = VoiceCache(settings.voice_cache_mb * MEBIBYTE)
-        self._encoder_turns = threading.Semaphore(ENCODINGS_AT_ONCE)
+        self._reported_size: float | None = None
+        self._encodings = 0
+        self._encodings_changed = threading.Condition()
 
     def condition(self, context: RequestContext, request: Request) -> Conditioning:
         """Encodes the voice, and the emotion from the first that is given of text, vector, clip and voice."""
@@ -77,8 +79,8 @@ class Conditioner:
 
     def forget_deleted_voices(self) -> None:
         """Drops from memory what came from a named voice that has since been deleted or replaced."""
-        if self._cache.forget_unless(self._store.has_clip):
-            self._host.record(metrics.VOICE_BYTES, self._cache.size)
+        self._cache.forget_unless(self._store.has_clip)
+        self._report_size()
 
     def _speaker(self, request: Request) -> bytes | str:
         if request.parameters.optional_voice and request.voice and not self._store.has(request.voice):
@@ -97,26 +99,35 @@ class Conditioner:
 
         def encode(clip: bytes, input_name: str) -> Tensors:
             nonlocal result
-            if saved_path and (saved := self._saved.load(saved_path)):
-                return saved
-            result = "miss"
-            return self._call_encoder(context, {"clip": strings(clip), "input_name": strings(input_name)})
+            if not (encoded := saved_path and self._saved.load(saved_path)):
+                result = "miss"
+                encoded = self._call_encoder(
+                    context, {"clip": strings(clip), "input_name": strings(input_name)}
+                )
+            return encoded | {"digest": np.array(voice_digest(encoded))}
 
         encoded = self._cache.get(clip, input_name, encode, source if isinstance(source, str) else "")
         if isinstance(source, str) and saved_path and (result == "miss" or not saved_path.exists()):
             self._saved.save(source, clip, saved_path, encoded)
         self._host.record(metrics.VOICE_LOOKUPS, 1, result=result)
-        self._host.record(metrics.VOICE_BYTES, self._cache.size)
+        self._report_size()
         return encoded
 
+    def _report_size(self) -> None:
+        if self._reported_size != (size := self._cache.size):
+            self._reported_size = size
+            self._host.record(metrics.VOICE_BYTES, size)
+
     def _call_encoder(self, context: RequestContext, inputs: Tensors) -> Tensors:
-        with context.timing("voice_encoder"):
-            while not self._encoder_turns.acquire(timeout=POLL_SECONDS):
-                context.raise_if_stopped()
+        with context.timing("voice_encoder"), self._encodings_changed:
+            context.wait(self._encodings_changed, lambda: self._encodings < ENCODINGS_AT_ONCE)
+            self._encodings += 1
         try:
             return context.call("voice_encoder", inputs)
         finally:
-            self._encoder_turns.release()
+            with self._encodings_changed:
+                self._encodings -= 1
+                self._encodings_changed.notify_all()
 
 
 def _weights_from_text(context: RequestContext, description: str) -> list[float]:

@@ -1,9 +1,11 @@
 """Follows one request while it runs: its calls to the inner models, its timings, and its cancellation."""
 
+import hashlib
+import threading
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -11,9 +13,10 @@ import numpy as np
 from ..audio.features import SAMPLE_RATE
 from ..errors import Cancelled, RequestError, TimedOut
 from ..hosting.interfaces import Host, Reply
-from ..hosting.priority import MAX_LEAD_SECONDS, UNSTREAMED_LEAD_SECONDS
+from ..hosting.priority import MAX_LEAD_SECONDS, UNSTREAMED_LEAD_SECONDS, job_name
 from ..tensors import Tensors, float32
 from ..tracing import RequestTrace
+from .listener import Listener
 
 # Each inner model's time is reported under the name of its stage.
 STAGES = {
@@ -26,6 +29,10 @@ STAGES = {
     "aligner": "aligner",
 }
 QUEUED_MODELS = ("text_frontend", "s2mel", "bigvgan", "aligner")
+# A chunk is due when its listener has played this share of what they have, so that a delay is not yet heard.
+DUE_SHARE = 0.5
+FIRST_CHUNK_LEAD_SECONDS = 0.1  # A listener who has not begun comes after one who is about to run dry.
+WAITED_LEAD_SECONDS = 1  # After a wait the first chunk is longer, and up to this much less urgent.
 
 
 class RequestContext:
@@ -35,11 +42,19 @@ class RequestContext:
     """
 
     def __init__(
-        self, host: Host, reply: Reply, is_live: bool, timeout_seconds: float, trace: RequestTrace
+        self,
+        host: Host,
+        reply: Reply,
+        listener: Listener | None,
+        timeout_seconds: float,
+        trace: RequestTrace,
+        caller: str = "",
     ) -> None:
-        self.job = uuid.uuid4().hex
+        """Only a live stream has a `listener`. A request that names no `caller` is its own."""
+        request = uuid.uuid4().hex
+        self.job = job_name(hashlib.sha256(caller.encode()).hexdigest()[:16] if caller else request, request)
         self.reply = reply
-        self.is_live = is_live
+        self.listener = listener
         self.trace = trace
         self.arrived = time.monotonic()
         self.stage_seconds: defaultdict[str, float] = defaultdict(float)
@@ -47,10 +62,9 @@ class RequestContext:
         self.clip_bytes = 0
         self.stop_reason: RequestError | None = None
         self.talker_jobs: set[str] = set()  # The talker holds sequences between calls too. A retake is a job.
-        self.has_sent_voice = False  # `s2mel` keeps the voice of a job's first call for its later ones.
         self._host = host
         self._timeout_seconds = timeout_seconds
-        self._playback_ends = 0.0
+        self._waiting_on: threading.Condition | None = None
         self._models_in_call: set[str] = set()  # The aligner is called from a second thread.
 
     def call(self, model: str, inputs: Tensors, job: str = "") -> Tensors:
@@ -79,23 +93,27 @@ class RequestContext:
         if self.stop_reason:
             raise self.stop_reason
 
-    def note_lead(self, seconds: float) -> None:
-        self._playback_ends = self.arrived + seconds
+    def wait(self, changed: threading.Condition, is_ready: Callable[[], bool]) -> None:
+        """Waits on a condition that the caller holds, until it is ready or the request is stopped."""
+        self._waiting_on = changed
+        changed.wait_for(lambda: self.stop_reason or is_ready())
+        self._waiting_on = None
+        self.raise_if_stopped()
 
-    def note_audio(self, samples: int) -> None:
-        self.samples_made += samples
-        self._playback_ends = max(self._playback_ends, time.monotonic()) + samples / SAMPLE_RATE
+    def lead_seconds(self, samples: int = 0) -> float:
+        """Returns how soon the next `samples` are needed."""
+        if not (self.listener and self.listener.has_turn):
+            return min(
+                UNSTREAMED_LEAD_SECONDS + (self.samples_made + samples) / SAMPLE_RATE, MAX_LEAD_SECONDS
+            )
+        if not self.listener.playback_ends:
+            return FIRST_CHUNK_LEAD_SECONDS + min(self.listener.waited_seconds / 2, WAITED_LEAD_SECONDS)
+        return min(DUE_SHARE * self.listener.lead, MAX_LEAD_SECONDS)
 
     def priority(self, samples: int) -> Tensors:
-        """Returns the input that tells a queued model how soon the next `samples` are needed.
-
-        A stream needs them when its listener has played all that was sent.
-        """
-        if self.is_live:
-            seconds = max(0.0, self._playback_ends - time.monotonic())
-        else:
-            seconds = UNSTREAMED_LEAD_SECONDS + (self.samples_made + samples) / SAMPLE_RATE
-        return {"lead_seconds": float32(min(seconds, MAX_LEAD_SECONDS))}
+        """Returns the inputs that tell an inner model how urgent the next `samples` are."""
+        live = {"live": np.array([True])} if self.listener and self.listener.has_turn else {}
+        return {"lead_seconds": float32(self.lead_seconds(samples)), **live}
 
     def stop_if_abandoned(self) -> None:
         """Stops a request that has timed out or lost its caller.
@@ -112,6 +130,9 @@ class RequestContext:
         if self.stop_reason:
             self.reply.fail(self.stop_reason)
             self.drop()
+            if changed := self._waiting_on:
+                with changed:
+                    changed.notify_all()
 
     def drop(self) -> None:
         """Tells each inner model that holds work of this request to give it up."""

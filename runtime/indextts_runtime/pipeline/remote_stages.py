@@ -8,11 +8,13 @@ import numpy as np
 from indextts_protocol.errors import Reason
 from indextts_protocol.speech import Transcript
 
+from ..acoustic.kept_inputs import Recent
 from ..acoustic.mel_request import VOICE_INPUTS
 from ..audio.features import MEL_HOP
 from ..errors import InvalidInput
 from ..inputs.params import MAX_INT32, FlowParams, SamplingParams
 from ..inputs.request import Request
+from ..inputs.values import is_fixed_default
 from ..tensors import Tensors, int32, read_string, read_strings, strings
 from .conditioning import Conditioning
 from .context import RequestContext
@@ -21,6 +23,8 @@ from .context import RequestContext
 # A stream has few, because their prefills would delay its next chunk.
 SEGMENTS_AHEAD = 31
 STREAM_SEGMENTS_AHEAD = 2
+# `s2mel` has these voices, unless it has been too busy to keep them.
+_sent_voices = Recent[bool](256)
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,13 @@ class TokenizedText:
 
 
 def prepare_text(context: RequestContext, request: Request) -> TokenizedText:
-    inputs = {
-        name: strings(getattr(request, name) or "")
-        for name in ("text", "lang", "glossary", "text_before", "text_after")
-    }
-    inputs["text_normalization"] = np.array([request.text_normalization])
-    inputs["transcribe"] = np.array([request.needs_aligner])
+    texts = {name: getattr(request, name) for name in ("lang", "glossary", "text_before", "text_after")}
+    inputs = {name: strings(text) for name, text in texts.items() if not is_fixed_default(name, text)}
+    inputs["text"] = strings(request.text)
+    if not request.text_normalization:
+        inputs["text_normalization"] = np.array([False])
+    if request.needs_aligner:
+        inputs["transcribe"] = np.array([True])
     if request.has_own_segment_limit:
         inputs["max_text_tokens_per_segment"] = int32(request.max_text_tokens_per_segment)
     outputs = context.call("text_frontend", inputs)
@@ -68,15 +73,17 @@ class TalkerSession:
         """Prepares a job. With `pause_after_first`, it leaves the device to S2Mel after its first answer."""
         self._context, self._job = context, job or context.job
         self._unfinished_segments = len(prompt["text_lengths"])
-        self._first_inputs = prompt
-        if pause_after_first:
-            self._first_inputs = prompt | {"ahead": int32(0), "hold": np.array([True])}
+        self._prompt = prompt
+        self._until_first_codes = {"ahead": int32(0), "hold": np.array([True])} if pause_after_first else {}
 
     def collect(self, wanted: int) -> Tensors:
-        """Waits for `wanted` more codes of the current segment, or for its end."""
-        ahead = STREAM_SEGMENTS_AHEAD if self._context.is_live else SEGMENTS_AHEAD
-        inputs = {"wanted": int32(wanted), "ahead": int32(ahead)} | self._first_inputs
-        self._first_inputs = {}
+        """Waits for `wanted` more codes of the current segment, or for its end. With 0, it only starts the job."""
+        ahead = STREAM_SEGMENTS_AHEAD if self._context.listener else SEGMENTS_AHEAD
+        inputs = {"wanted": int32(wanted), "ahead": int32(ahead), **self._context.priority(0)}
+        inputs |= self._prompt | (self._until_first_codes if wanted else {"ahead": int32(0)})
+        self._prompt = {}
+        if wanted:
+            self._until_first_codes = {}
         self._context.talker_jobs.add(self._job)
         outputs = self._context.call("talker", inputs, self._job)
         if read_string(outputs, "finish_reason"):
@@ -93,7 +100,8 @@ class RemoteSegment:
         self, context: RequestContext, talker: TalkerSession, voice: Tensors, flow: FlowParams, index: int
     ) -> None:
         self._context, self._talker = context, talker
-        self._voice = {name: voice[name] for name in VOICE_INPUTS}
+        self._voice, self._voice_id = {name: voice[name] for name in VOICE_INPUTS}, voice["digest"].item()
+        self._codes_sent = 0
         self._s2mel_inputs = flow.tensors() | {"segment": int32(index)}
         self._latents: list[np.ndarray] = []
         self.index = index
@@ -104,36 +112,47 @@ class RemoteSegment:
         self.takes = 1
         self.faults: list[str] = []
 
+    def begin(self) -> None:
+        """Has the talker start on the segment, and does not wait for it."""
+        self._collect(0)
+
     def decode(self, at_least: int = MAX_INT32) -> int:
         if len(self.codes) < at_least and not self.finish_reason:
-            outputs = self._talker.collect(at_least - len(self.codes))
-            self.codes = np.concatenate([self.codes, outputs["codes"]])
-            self._latents.append(outputs["latents"])
-            self.finish_reason = read_string(outputs, "finish_reason")
+            self._collect(at_least - len(self.codes))
         return len(self.codes)
 
     def mel(self, codes: int, frames: int, first: int, spoken: np.ndarray) -> np.ndarray:
-        inputs = {
-            "codes": self.codes[:codes],
-            "latents": np.concatenate(self._latents)[:codes],
-            "frames": int32(frames),
-            "first": int32(first),
-            "spoken_mel": spoken,
-            **self._s2mel_inputs,
-            **self._context.priority(frames * MEL_HOP),
-        }
-        if self._context.has_sent_voice:
-            try:
-                return self._context.call("s2mel", inputs)["mel"]
-            except InvalidInput as error:  # A busy `s2mel` may have forgotten the voice.
-                if error.reason != Reason.VOICE_NOT_SENT:
-                    raise
-        self._context.has_sent_voice = True
-        return self._context.call("s2mel", inputs | self._voice)["mel"]
+        """Leaves out the voice and the codes that `s2mel` should still have, and sends them if it has not."""
+        inputs = self._s2mel_inputs | self._context.priority(frames * MEL_HOP)
+        inputs |= {"frames": int32(frames), "voice_id": strings(self._voice_id)}
+        if first:
+            inputs |= {"first": int32(first), "spoken_mel": spoken}
+        if codes < len(self.codes):
+            inputs["keep_codes"] = np.array([True])
+        talked = {"codes": self.codes[:codes], "latents": np.concatenate(self._latents)[:codes]}
+        sent, self._codes_sent = self._codes_sent if first else 0, codes
+        new = {name: each[sent:] for name, each in talked.items()} | (
+            {"codes_sent": int32(sent)} if sent else {}
+        )
+        voice = {} if _sent_voices.get(self._voice_id) else self._voice
+        try:
+            outputs = self._context.call("s2mel", inputs | new | voice)
+        except InvalidInput as error:
+            if error.reason != Reason.FORGOTTEN:
+                raise
+            outputs = self._context.call("s2mel", inputs | talked | self._voice)
+        _sent_voices.put(self._voice_id, True)
+        return outputs["mel"]
 
     def audio(self, mel: np.ndarray, first: int, end: int) -> np.ndarray:
         inputs = {"mel": mel, "first": int32(first), "end": int32(end)}
         return self._context.call("bigvgan", inputs | self._context.priority(end * MEL_HOP))["audio"]
+
+    def _collect(self, wanted: int) -> None:
+        outputs = self._talker.collect(wanted)
+        self.codes = np.concatenate([self.codes, outputs["codes"]])
+        self._latents.append(outputs["latents"])
+        self.finish_reason = read_string(outputs, "finish_reason")
 
 
 def start_talker(

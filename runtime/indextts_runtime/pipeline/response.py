@@ -18,6 +18,7 @@ from .assembly import AudioAssembler, Passage, joined, pause_samples, samples_in
 from .chunking import AudioPiece
 from .conditioning import Conditioning
 from .context import RequestContext
+from .cuts import listed
 from .remote_stages import RemoteSegment, TokenizedText
 
 SHORT_SILENCE_MS = 250
@@ -69,6 +70,7 @@ class ResponseBuilder:
         self._unsent_warnings = text.warnings + conditioning.warnings
         self._sent_codes = 0  # This counts only those of the current segment.
         self._speech_samples = 0
+        self._cuts: list[list[int]] = []
         self._details: dict[str, Any] = {"seed": request.sampling.seed}
         if request.emo_text is not None:
             self._details["emo_vector"] = conditioning.emo_vector
@@ -93,13 +95,19 @@ class ResponseBuilder:
         }
         passage = self._assembler.add(piece.audio, piece.ends_segment)
         _check_length(self._assembler.samples)
-        self._context.note_audio(passage.length)
+        self._context.samples_made += passage.length
         self._speech_samples += len(passage.speech)
 
         codes = segment.codes[self._sent_codes : piece.codes]
         self._sent_codes = 0 if piece.ends_segment else piece.codes
         ended_segments = [self._end_segment(segment, description)] if piece.ends_segment else []
         warnings, self._unsent_warnings = self._unsent_warnings, []
+        is_last = piece.ends_segment and segment.index == len(self._text.typed) - 1
+        if piece.cut is not None:
+            self._cuts += [[] for _ in range(segment.index + 1 - len(self._cuts))]
+            self._cuts[-1] += [piece.cut] if piece.cut else []
+            if is_last:
+                self._details["cuts"] = listed(self._cuts)
         return Chunk(
             passage=passage,
             codes=codes,
@@ -108,7 +116,7 @@ class ResponseBuilder:
             current_segment={"index": segment.index, **description},
             details=self._details.copy(),
             expected_samples=self._expected_samples(segment.index + 1),
-            is_last=piece.ends_segment and segment.index == len(self._text.typed) - 1,
+            is_last=is_last,
         )
 
     def _expected_samples(self, segments_begun: int) -> int:

@@ -14,10 +14,12 @@ from ..errors import InvalidInput
 from ..hosting.interfaces import Host
 from ..inputs.request import Request
 from ..manifest.manifests import OPTIONAL_MANIFEST_NAME
+from .admission import Admission
 from .alignment import Alignment, align
 from .chunking import AudioPiece, Chunker, render_whole
 from .conditioning import Conditioner, Conditioning
 from .context import RequestContext
+from .cuts import AUTO, Cuts, Doubling, Listed, Paced
 from .late_words import with_late_words
 from .remote_stages import RemoteSegment, TokenizedText, prepare_text, start_retake, start_talker
 from .response import Chunk, ResponseBuilder, silent_chunk
@@ -27,10 +29,10 @@ from .takes import Take, best_take, derived_seed
 class Synthesizer:
     """Drives the inner models for the requests of `tts` and `tts_stream`, each on its own thread."""
 
-    def __init__(self, host: Host, conditioner: Conditioner) -> None:
+    def __init__(self, host: Host, conditioner: Conditioner, admission: Admission) -> None:
         self._manifest = host.repository.manifest
         self._aligner = host.repository.root / layout.MODEL / OPTIONAL_MANIFEST_NAME
-        self._conditioner = conditioner
+        self._conditioner, self._admission = conditioner, admission
 
     def chunks(self, context: RequestContext, request: Request) -> Iterator[Chunk]:
         if request.needs_aligner and not self._aligner.exists():
@@ -56,8 +58,11 @@ class Synthesizer:
         response = ResponseBuilder(context, request, text, conditioning)
 
         # 3. Give the talker every segment. Later ones decode while earlier ones are rendered.
-        cuts_segments = context.is_live and _can_cut_segments(request)
-        segments = start_talker(context, request, text, conditioning, pause_after_first=cuts_segments)
+        #    A live stream then waits for its turn, while its first segment decodes in spare time.
+        cuts = self._cuts(context, request, conditioning)
+        segments = start_talker(context, request, text, conditioning, pause_after_first=bool(cuts))
+        if context.listener:
+            self._admission.wait_for_turn(context, meanwhile=segments[0].begin)
 
         # 4. With a target length, wait for all the codes, and choose the pace that meets it.
         if request.target_seconds:
@@ -69,10 +74,20 @@ class Synthesizer:
         # 6. Add fades and pauses, and describe what was spoken.
         if request.max_takes > 1 and not request.target_seconds:
             return renderer.checked_chunks(segments, response)
-        pace, in_reply = request.flow.duration_factor, request.parameters.in_reply
-        chunker = Chunker(self._manifest.s2mel, pace, request.first_chunk_ms, in_reply)
-        chunks = renderer.chunks(segments, response, chunker if cuts_segments else None)
+        chunker = Chunker(self._manifest.s2mel, request.flow.duration_factor, cuts) if cuts else None
+        chunks = renderer.chunks(segments, response, chunker)
         return with_late_words(chunks, renderer.align) if request.word_timestamps else chunks
+
+    def _cuts(self, context: RequestContext, request: Request, conditioning: Conditioning) -> Cuts | None:
+        """A caller who gives a seed expects it to repeat the audio, so only on request does the clock decide."""
+        if not context.listener or not _can_cut_segments(request):
+            return None
+        if request.cuts not in ("", AUTO):
+            return Listed(request.cuts)
+        if request.has_own_seed and not request.cuts:
+            return Doubling(request.first_chunk_ms, request.parameters.in_reply)
+        prompt_frames = 0 if self._manifest.s2mel.prompt_every else len(conditioning.voice["prompt_mel"])
+        return Paced(request.first_chunk_ms, context.listener, self._admission.capacity, prompt_frames)
 
     def _fit_to_target(
         self, segments: deque[RemoteSegment], seconds: float, seed: int, response: ResponseBuilder

@@ -10,7 +10,8 @@ from ..errors import RequestError, SetupError
 from .ports import Ports
 
 # This request runs every model once, and leaves the default voice in both entry models' caches.
-WARM_UP = {"text": "Hello 1.", "max_mel_tokens": 3, "diffusion_steps": 1, "seed": 0}
+WARM_UP: dict[str, Any] = {"text": "Hello 1.", "max_mel_tokens": 3, "diffusion_steps": 1, "seed": 0}
+WARM_UP["parameters"] = {"unhurried": True}  # It is no listener, and no measure of the server's speed.
 ROUTES = ("/v2/models/tts/generate", "/v2/models/tts_stream/generate_stream")
 POLL_TIMEOUT = 5
 WARM_UP_TIMEOUT = 600  # A model that dies meanwhile would never answer.

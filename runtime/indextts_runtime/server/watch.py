@@ -18,6 +18,7 @@ from .stalls import StallWatch
 
 # If the buffer stays full with no request running, only a restart can drop a caller who does not read.
 BACKLOG_SECONDS = 20
+ROLL_CALL_SECONDS = 0.45  # Looking at every model's process is most of what an idle server does.
 
 
 class Watch:
@@ -33,7 +34,7 @@ class Watch:
         self._models = {child: _model_of(child) for child in self._triton.children()}
         self._stalls = StallWatch(self._models, gate.folder, settings.stall_seconds, partial(is_busy, ports))
         self._ceiling = self._memory() + settings.answer_buffer_mb * MEBIBYTE
-        self._last_healthy = time.monotonic()
+        self._last_healthy = self._last_roll_call = time.monotonic()
         self._canary = Canary(gate, ports)
 
     def fault(self) -> str | None:
@@ -43,9 +44,11 @@ class Watch:
     def death(self) -> str | None:
         if self._process.poll() is not None:
             return f"tritonserver ended with {how_it_ended(self._process.returncode)}"
-        for child, model in self._models.items():
-            if not _is_alive(child):
-                return f"the process of model '{model}' has ended"
+        if time.monotonic() - self._last_roll_call > ROLL_CALL_SECONDS:
+            self._last_roll_call = time.monotonic()
+            for child, model in self._models.items():
+                if not _is_alive(child):
+                    return f"the process of model '{model}' has ended"
         if self._gate.is_closed(ClosedReason.LOST_MODEL):
             return "a model's process was paused for over a second, and Triton has given it up"
         return None

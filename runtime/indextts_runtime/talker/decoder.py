@@ -5,6 +5,7 @@ When a beam ends, the last one moves into its slot. For an engine that replays C
 filled up to a bucket with idle rows, which write only to the free slots that follow.
 """
 
+from collections.abc import Callable
 from itertools import product
 from typing import Any, cast
 
@@ -78,7 +79,10 @@ class Decoder:
         self._sequences[sequence] = search
         return self._output([sequence])
 
-    def decode(self, sequences: list[int], steps: int) -> DecoderOutput:
+    def decode(
+        self, sequences: list[int], steps: int, is_recalled: Callable[[], object] = lambda: False
+    ) -> DecoderOutput:
+        """It asks `is_recalled` after each run of steps, and ends early if that is true."""
         if unknown := set(sequences) - set(self._sequences):
             raise InvalidInput("sequences", f"must have been started; {sorted(unknown)} have not")
         self._read_waiting_prompts()
@@ -86,6 +90,7 @@ class Decoder:
             steps -= self._decode_steps(steps)
             if finished := [beam.search for beam in self._live if beam.search.finish_reason]:
                 self._free_slots(finished)
+            if finished or is_recalled():
                 break
         return self._output(sequences)
 

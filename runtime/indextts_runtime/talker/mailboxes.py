@@ -1,5 +1,6 @@
 """Keeps each job's new codes until its caller collects them, one segment after another."""
 
+import math
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable
@@ -10,7 +11,9 @@ import numpy as np
 
 from ..errors import Cancelled
 from ..hosting.interfaces import Reply
-from ..tensors import strings
+from ..hosting.priority import Priority
+from ..inputs.params import MAX_INT32
+from ..tensors import int32, strings
 from .scheduler import Scheduler, SequenceGroup
 from .sequences import Prompt, SequenceOutput
 
@@ -23,6 +26,7 @@ class PendingRead:
     wanted: int
     segments_ahead: int  # So many later segments may be decoded meanwhile.
     then_hold: bool  # If true, the job asks for no steps from this answer until its next call.
+    priority: Priority
 
 
 @dataclass
@@ -40,9 +44,10 @@ class Mailbox:
 class Mailboxes:
     """Stands between the callers' threads and the scheduler's thread."""
 
-    def __init__(self, scheduler: Scheduler, on_count: Callable[[int], None]) -> None:
+    def __init__(self, scheduler: Scheduler, on_count: Callable[[int], None], latent_width: int) -> None:
         """Starts with no jobs. `on_count` is told their number whenever it changes."""
         self._scheduler, self._on_count = scheduler, on_count
+        self._no_latents = np.zeros((0, latent_width), np.float32)
         self._by_job: dict[str, Mailbox] = {}
         self._lock = threading.Lock()
 
@@ -55,9 +60,9 @@ class Mailboxes:
         mailbox = Mailbox(group, len(prompts))
         with self._lock:
             self._by_job[job] = mailbox
-            self._on_count(len(self._by_job))
             self._wait(mailbox, read)
             self._scheduler.submit(group)
+            self._on_count(len(self._by_job))
 
     def collect(self, job: str, read: PendingRead) -> None:
         with self._lock:
@@ -93,6 +98,7 @@ class Mailboxes:
     def _wait(self, mailbox: Mailbox, read: PendingRead) -> None:
         mailbox.waiting = read
         mailbox.group.last_segment = mailbox.current_segment + read.segments_ahead
+        mailbox.group.segment, mailbox.group.priority = mailbox.current_segment, read.priority
         mailbox.group.is_held = False
         self._answer_if_ready(mailbox)
 
@@ -106,18 +112,21 @@ class Mailboxes:
             return
         outputs = mailbox.outputs[mailbox.current_segment]
         finish_reason = outputs[-1].finish_reason if outputs else ""
-        if not finish_reason and sum(len(output.codes) for output in outputs) < read.wanted:
+        mailbox.group.codes_wanted = read.wanted - sum(len(output.codes) for output in outputs)
+        if not finish_reason and mailbox.group.codes_wanted > 0:
             return
 
         del mailbox.outputs[mailbox.current_segment]
         mailbox.waiting = None
         mailbox.group.is_held = read.then_hold
+        # Until the next call, nobody waits for what is decoded.
+        mailbox.group.codes_wanted, mailbox.group.priority = MAX_INT32, read.priority._replace(due=math.inf)
         if finish_reason:
             mailbox.current_segment += 1
         if mailbox.current_segment == mailbox.segment_count:
             self._remove(mailbox)
-        codes = np.concatenate([output.codes for output in outputs])
-        latents = np.concatenate([output.latents for output in outputs])
+        codes = np.concatenate([int32(), *(output.codes for output in outputs)])
+        latents = np.concatenate([self._no_latents, *(output.latents for output in outputs)])
         read.reply.finish({"codes": codes, "latents": latents, "finish_reason": strings(finish_reason)})
 
     def _remove(self, mailbox: Mailbox) -> None:

@@ -29,6 +29,7 @@ def one_at_a_time(build: Callable[[Host], SequentialModel], inner_only: bool = F
         def initialize(self, arguments: dict[str, str]) -> None:
             self._host = TritonHost(arguments)
             self._model = build(self._host)
+            self._host.report_late_metrics()
 
         def execute(self, requests: list[Any]) -> list[Any]:
             with progress.step():
@@ -89,6 +90,7 @@ def many_at_once(build: Callable[[Host], ConcurrentModel]) -> type:
             threading.excepthook = _end_process
             self._host = TritonHost(arguments)
             self._model = build(self._host)
+            self._host.report_late_metrics()
 
         def execute(self, requests: list[Any]) -> None:
             """Returns at once, so that Triton hands over the next request. The answers come later."""

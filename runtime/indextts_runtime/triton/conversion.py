@@ -60,7 +60,7 @@ def error_response(error: Exception, private: bool) -> Any:
         _exit_if_cuda_is_lost()
         AdmissionGate().report_failure()
         error = RequestError("the server failed; its log has the cause")
-    code = getattr(backend.TritonError, TRITON_ERROR_NAMES[type(error)])
+    code = getattr(backend.TritonError, TRITON_ERROR_NAMES[ERRORS_BY_STATUS[error.status]])
     return backend.InferenceResponse(error=backend.TritonError(error.failure().encode(), code))
 
 

@@ -15,14 +15,14 @@ from .. import gate, progress, tracing
 from ..engines.clock import Clock
 from ..errors import RequestError
 from ..manifest.manifests import Manifest, OptionalManifest
-from ..metrics import ENGINE, ENGINE_REPORT_SECONDS, Metric
+from ..metrics import ENGINE, LATE_GAUGES, LATE_REPORT_SECONDS, Metric
 from ..repository.parts import OptionalPart, Repository
 from ..settings import INNER_KEY, Settings
 from ..tensors import Tensors
 from .command_line import triton_trace_url
 from .conversion import error_response, has_strings, outputs_of, to_triton
 from .load_checks import check_load, has_other_instances
-from .shared_memory import lacks_room_for, room_for
+from .shared_memory import keep_message_memory, lacks_room_for, room_for
 
 # The request id of a call between our models is this prefix and then the job. Outside callers do not know it.
 INNER_ID_PREFIX = f"inner-{os.environ.get(INNER_KEY, '')}-"
@@ -54,6 +54,7 @@ class TritonHost:
         # processes of a model meet during a reload, which only `serve` rules out, and as its instances.
         if has_other_instances(config, instance) or not os.environ.get(gate.VARIABLE):
             self._labels["process"] = str(os.getpid())
+        keep_message_memory()
         self._tracer_provider: Any = None
         self._settings = Settings.from_environment()
         self._clock = Clock()
@@ -61,7 +62,11 @@ class TritonHost:
         self._series: dict[tuple[str, ...], Any] = {}
         self._closed = False
         self._metrics_lock = threading.Lock()
-        threading.Thread(target=self._report_engine_time, name="clock", daemon=True).start()
+        self._report_lock = threading.Lock()
+        self._late_gauges: dict[Metric, float] = {}
+        self._reported_gauges: dict[Metric, float] = {}
+        self._reported_seconds = 0.0
+        threading.Thread(target=self._keep_reporting, name="metrics", daemon=True).start()
         if folder := os.environ.get(gate.VARIABLE):
             progress.start_reporting(folder)
 
@@ -94,19 +99,31 @@ class TritonHost:
         return tracing.RecordedTrace(self._tracer_provider, self._model_name, headers)
 
     def record(self, metric: Metric, value: float, **labels: str) -> None:
+        if metric in LATE_GAUGES:
+            self._late_gauges[metric] = value
+        else:
+            self._send(metric, value, labels)
+
+    def _send(self, metric: Metric, value: float, labels: dict[str, str]) -> None:
         with self._metrics_lock:  # Two threads that change a metric at once crash the process.
             if not self._closed:
                 update = getattr(self._find_series(metric, labels), UPDATE_METHODS[metric.kind])
                 update(value)
 
-    def _report_engine_time(self) -> None:
-        reported = 0.0
+    def report_late_metrics(self) -> None:
+        with self._report_lock:
+            if (seconds := self._clock.seconds) > self._reported_seconds:
+                self._send(ENGINE, seconds - self._reported_seconds, {})
+                self._reported_seconds = seconds
+            for metric, value in self._late_gauges.copy().items():
+                if self._reported_gauges.get(metric) != value:
+                    self._send(metric, value, {})
+                    self._reported_gauges[metric] = value
+
+    def _keep_reporting(self) -> None:
         while not self._closed:
-            time.sleep(ENGINE_REPORT_SECONDS)
-            seconds = self._clock.seconds
-            if seconds > reported:
-                self.record(ENGINE, seconds - reported)
-                reported = seconds
+            time.sleep(LATE_REPORT_SECONDS)
+            self.report_late_metrics()
 
     def _find_series(self, metric: Metric, labels: dict[str, str]) -> Any:
         """Returns Triton's object for a metric with these labels, and creates it on first use."""

@@ -1,5 +1,6 @@
 """Checks that a large answer fits in shared memory, as Triton cannot send an error once a send has failed."""
 
+import ctypes
 import logging
 import shutil
 import threading
@@ -11,9 +12,17 @@ from ..settings import MEBIBYTE, SHARED_MEMORY
 
 LARGE_BYTES = 2 * MEBIBYTE
 SPARE_BYTES = 12 * MEBIBYTE  # This stays free for the calls between the models.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # These are glibc's numbers.
 
 _one_at_a_time = threading.Lock()
 _largest_sent = 0
+
+
+def keep_message_memory() -> None:
+    """Has a model's process reuse the memory of small tensors. Each new page would cost a fault."""
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(M_MMAP_THRESHOLD, LARGE_BYTES)
+    mallopt(M_TRIM_THRESHOLD, 4 * LARGE_BYTES)
 
 
 def lacks_room_for(size: int) -> bool:

@@ -37,15 +37,14 @@ class VoiceCache:
             self._voice_names[key] = voice_name
         return conditioning
 
-    def forget_unless(self, has_clip: Callable[[str, str], bool]) -> bool:
-        """Drops each named voice's clip that `has_clip(name, sha256)` denies, and says if there was one."""
+    def forget_unless(self, has_clip: Callable[[str, str], bool]) -> None:
+        """Drops each named voice's clip that `has_clip(name, sha256)` denies."""
         names = self._voice_names.copy().items()
         gone = [key for key, name in names if key not in self._clips or not has_clip(name, key[0])]
         with self._lock:
             for key in gone:
                 self._clips.pop(key, None)
                 del self._voice_names[key]
-        return bool(gone)
 
 
 def _encode(key: Key, encode: Callable[[], Tensors]) -> Tensors:

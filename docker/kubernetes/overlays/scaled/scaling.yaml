@@ -18,6 +18,14 @@ spec:
         target:
           type: AverageValue
           averageValue: "8"
+    # These are the listeners, playing or waiting, as a share of those that a pod can carry.
+    - type: Pods
+      pods:
+        metric:
+          name: indextts_stream_load
+        target:
+          type: AverageValue
+          averageValue: 700m
   behavior:
     scaleDown:
       # A pod takes minutes to start, so it is not given up in a short lull.

@@ -81,6 +81,18 @@ def load(name: str) -> dict[str, Any]:
     return dict(yaml.load(Path(__file__).with_name(f"{name}.yaml").read_bytes(), Loader=yaml.BaseLoader))
 
 
+@cache
+def abbreviations() -> set[str]:
+    """Returns, in lower case and without their full stops, all that any language's tables read as something else."""
+    tables = (
+        table
+        for name in ("shared", *LANGUAGES)
+        for key, table in load(name).items()
+        if key not in ("words", "cues")
+    )
+    return {word.lower() for table in tables for entry in table for word in re.split(r"[. ]", entry) if word}
+
+
 def any_of(texts: Iterable[str]) -> str:
     """Returns a pattern for any of these texts, the longest first. It also works in a verbose pattern."""
     return f"(?:{'|'.join(map(re.escape, sorted(texts, key=len, reverse=True))) or '(?!)'})"

@@ -12,6 +12,7 @@ from indextts_protocol.markup import UNFINISHED
 from indextts_protocol.silent import FENCE, find_elements
 
 from ..languages import WRITING_SYSTEMS
+from ..lexicon import abbreviations
 from ..markup.document import Document
 from ..traced import TracedText
 from .segments import Boundary, find_boundaries
@@ -22,6 +23,16 @@ SAFE_WORDS = 4
 WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3040-\u9fff]+")
 # Nearer the text's end, these are tried as what follows: "No." is read another way before each of them.
 CONTINUATIONS = ("5 ", "and ", " Smith is ", " ")
+PLAIN_BEFORE = re.compile(
+    r"""
+    (?: (?: \A (?:[A-Za-z',]+[ ]){0,3} | [ ] (?:[A-Za-z',]+[ ]){3} )
+        ([A-Za-z][a-z]+) [.!?,] [ ]
+      | [\u4e00-\u9fff]{4} [。！？，]
+    ) \Z
+    """,
+    re.VERBOSE,
+)
+PLAIN_AFTER = re.compile(r"[A-Za-z][A-Za-z' ]*|[\u4e00-\u9fff]+")
 NEXT_SENTENCE = " Then we go."
 # Until its partner comes, such a mark leaves open whether what follows is text or markup.
 PAIRED_MARKUP = re.compile(
@@ -73,24 +84,36 @@ def find_ends(
         undecided = min(undecided, source.origins[digit.start()])
     ends = [end for end in found if end <= undecided]
 
-    is_far = [
-        len(WORD.findall(whole.document.text.between(end, len(typed), 200).text)) > SAFE_WORDS for end in ends
+    is_sure = [
+        len(WORD.findall(whole.document.text.between(end, len(typed), 200).text)) > SAFE_WORDS
+        or _is_plain_end(typed, end)
+        for end in ends
     ]
-    if all(is_far):
+    if all(is_sure):
         return ends
     others = [_ends(read(typed + continuation), UNITS[unit]) for continuation in CONTINUATIONS]
     agrees = [
-        far or all(other.get(end) == found[end] for other in others)
-        for end, far in zip(ends, is_far, strict=True)
+        sure or all(other.get(end) == found[end] for other in others)
+        for end, sure in zip(ends, is_sure, strict=True)
     ]
     return ends[: [*agrees, False].index(False)]
 
 
 def looks_finished(typed: str, read: Callable[[str], TracedText]) -> bool:
     """Tells whether a text ends as a sentence does, and not in the middle of markup that hides words."""
+    if typed.rstrip(" ")[-1:].isalnum():
+        return False
     if UNFINISHED.search(typed) or any(each.is_open and each.name == FENCE for each in find_elements(typed)):
         return False
     return any(end >= len(typed.rstrip()) for end in _ends(read(typed + NEXT_SENTENCE), Boundary.SENTENCE))
+
+
+def _is_plain_end(typed: str, end: int) -> bool:
+    """Tells whether only ordinary words stand around an end, so that no rule could read them another way."""
+    before = PLAIN_BEFORE.search(typed, max(0, end - 200), end)
+    return bool(
+        before and PLAIN_AFTER.fullmatch(typed, end) and (before[1] or "").lower() not in abbreviations()
+    )
 
 
 def _ends(spoken: TracedText, worst: Boundary) -> dict[int, str]:
