@@ -160,7 +160,7 @@ class Utterance:
 
 
 def client_of(connection: HTTPConnection) -> AsyncClient:
-    """Returns the gateway's client, for which each connection is one caller among whom a server takes turns."""
+    """Returns the gateway's client. Each connection is a caller of its own when a server takes turns."""
     client: AsyncClient = connection.state.client
     return client.with_parameters(caller=f"{GATEWAY} {connection.client}")
 

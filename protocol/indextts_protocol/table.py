@@ -271,7 +271,7 @@ class Inputs:
         str,
         Input(
             "STRING",
-            "Where the chunks end: `auto` follows the server's speed, and the cuts in a stream's details repeat it",
+            "Where chunks end: `auto` follows the server's speed, and a stream's `details.cuts` repeat it",
             default="",
             high=50_000,
             default_in_words="auto, or with a seed each chunk doubles",

@@ -8,6 +8,7 @@ import numpy as np
 
 from indextts_runtime.acoustic.mel_request import MelRequest
 from indextts_runtime.hosting.batcher import Batcher, Task
+from indextts_runtime.hosting.priority import Priority
 from indextts_runtime.inputs.params import FlowParams, SamplingParams
 from indextts_runtime.manifest.discovery import load_manifests
 from indextts_runtime.repository.parts import OptionalPart, Repository
@@ -41,7 +42,9 @@ def serve(stage, works):
     outcomes, batcher, urgency = {}, Batcher(stage, lambda size: None), itertools.count(0, -1)
     for group in works:
         for work in group:
-            batcher.submit(Task("", next(urgency), work, lambda end, work=work: outcomes.update({work: end})))
+            batcher.submit(
+                Task("", Priority(next(urgency)), work, lambda end, work=work: outcomes.update({work: end}))
+            )
         batcher.turn()
     while len(batcher):
         batcher.turn()

@@ -48,9 +48,10 @@ def compose():
 @pytest.fixture
 def arguments_of(tmp_path):
     """Runs the entry script with a command line that only prints what it was given."""
-    for name in ("indextts-triton", "nvidia-cuda-mps-control"):
+    for name in ("indextts-triton", "nvidia-cuda-mps-control", "python3"):
         (tmp_path / name).write_text(
             f'#!/bin/sh\nprintf "%s\\n" {name} "$@" "pipes=$CUDA_MPS_PIPE_DIRECTORY"\n'
+            f'[ "$BROKEN" != {name} ]\n'
         )
         (tmp_path / name).chmod(0o755)
 
@@ -117,6 +118,21 @@ def test_compose_settings_reach_the_commands(compose, arguments_of):
     ] * 2
     assert arguments_of({"environment": {}, "command": ["gateway"]})[1:4] == ["gateway", "--host", "0.0.0.0"]
     assert serve[:2] == ["nvidia-cuda-mps-control", "-d"] and serve[2] == serve[-1] == "pipes=/data/mps-pipes"
+
+
+@pytest.mark.parametrize("broken", ["", "nvidia-cuda-mps-control", "python3"])
+def test_mps_is_on_unless_its_daemon_or_its_first_client_fails(compose, arguments_of, broken):
+    service = compose(DOCKER)["triton"]
+    service["environment"]["BROKEN"] = broken
+    lines = arguments_of(service)
+    assert "serve" in lines and lines[-1] == ("pipes=" if broken else "pipes=/data/mps-pipes")
+    assert lines.count("nvidia-cuda-mps-control") == (2 if broken == "python3" else 1)
+    service["environment"]["INDEXTTS_MPS"] = "1"
+    if broken:
+        with pytest.raises(subprocess.CalledProcessError):
+            arguments_of(service)
+    service["environment"]["INDEXTTS_MPS"] = "0"
+    assert arguments_of(service)[0] == "indextts-triton"
 
 
 @pytest.mark.slow

@@ -24,6 +24,7 @@ def test_a_sentence_is_spoken_before_the_next_is_written_with_its_emotion_and_la
         send(
             connection,
             "session.config",
+            reset=True,
             response_format="pcm",
             stream_audio=True,
             extra_params=controls | {"first_chunk_ms": 100},
@@ -73,7 +74,7 @@ def test_a_cancel_stops_the_work_drops_what_waits_and_keeps_the_session(gateway,
             ("session.done", 1, True),
         ]
 
-        send(connection, "session.config", extra_params=QUICK)
+        send(connection, "session.config", reset=True, extra_params=QUICK)
         send(connection, "input.text", text="Yes?")
         send(connection, "input.done")
         (start, _, done), audio = until(connection, "session.done")

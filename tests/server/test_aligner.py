@@ -206,12 +206,15 @@ def test_the_websocket_gives_them_and_a_cancelled_sentence_says_how_far_it_got(f
         send(connection, "input.done")
         first = until(connection, "audio.chunk")[0][-1]
         send(connection, "input.cancel")
-        messages, binary = until(connection, "session.done")
-    done, chunks = messages[-2], [first, *of_kind(messages, "audio.chunk")]
-    heard = [word["word"] for chunk in chunks for word in chunk["timestamps"] or []]
+        messages, binary = until(connection, "audio.transcript")
+    done, ended, transcript = messages[-3:]
+    chunks = [first, *of_kind(messages, "audio.chunk")]
+    heard = [word["word"] for chunk in [*chunks, transcript] for word in chunk["timestamps"] or []]
+    assert ended["type"] == "session.done" and done["sent_text"] and text.startswith(done["sent_text"])
+    assert done["is_estimate"] and done["transcript_follows"] and not transcript["is_estimate"]
     assert done["cancelled"] and not binary and done["sent_seconds"] == pytest.approx(1.5, abs=0.1)
     assert done["total_bytes"] == sum(len(base64.b64decode(chunk["audio_b64"])) for chunk in chunks)
-    assert heard == done["sent_text"].split() == text.split()[: len(heard)] and 2 <= len(heard) <= 4
+    assert heard == transcript["sent_text"].split() == text.split()[: len(heard)] and 2 <= len(heard) <= 4
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from indextts_runtime.hosting.batcher import Batcher, Task
+from indextts_runtime.hosting.priority import Priority
 from testkit.conformance.kit import clip, error
 
 STEPS = "indextts_decoder_steps_total"
@@ -34,7 +35,12 @@ def run_all(stage, works):
     batcher = Batcher(stage, sizes.append)
     for number, work in enumerate(works):
         batcher.submit(
-            Task("job", number, work, lambda outcome, number=number: results.update({number: outcome}))
+            Task(
+                "job",
+                Priority(number),
+                work,
+                lambda outcome, number=number: results.update({number: outcome}),
+            )
         )
     while len(batcher):
         batcher.turn()

@@ -16,14 +16,12 @@ from indextts_runtime.settings import MEBIBYTE
 from testkit.doubles import full_size
 
 from . import stages
+from .costs import H100, STANDARD_COSTS, Cost
 from .work import CHECKPOINT, POSITIONS, PRECISION, SHAPES, Work
 
 ENGINES = ["torch", "tensorrt"]
 HOST_SECONDS_PER_CODE = 0.05e-3
-# The estimate adds up these three costs. They are round figures for what an H100 sustains.
-KERNEL_SECONDS = 2.5e-6
-BYTES_PER_SECOND = 2.5e12
-OPERATIONS_PER_SECOND = 400e12
+MOST_DRIFT = 0.03  # By this share, a figure in `costs.py` may differ from the count.
 SPEECH_SECONDS = 5
 
 
@@ -110,8 +108,12 @@ def check_stage(report: Report, engine: str, budget: Budget, networks: dict[str,
     print(f"  Without our kernels, its process captures {launches.captures} CUDA graphs at start.")
     if not work.bytes_moved:
         return None
-    compute = operations(networks[budget.graph]) / OPERATIONS_PER_SECOND
-    seconds = kernels * KERNEL_SECONDS + moved / BYTES_PER_SECOND + compute
+    known = STANDARD_COSTS[budget.graph]
+    counted = Cost(kernels, moved, operations(networks[budget.graph]), known.serial_seconds)
+    if engine == "torch":
+        drift = max(abs(count / figure - 1) for count, figure in zip(counted[:3], known, strict=False))
+        report.add(subject, "drift of costs.py", drift, MOST_DRIFT)
+    seconds = H100.seconds(counted)
     print(f"  Estimate for an H100, not a measurement: {1000 * seconds:.2f} ms")
     return seconds
 

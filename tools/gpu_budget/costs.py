@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .work import FRAMES, POSITIONS
+
 Shapes = Mapping[str, tuple[int, ...]]
 
 
@@ -52,7 +54,7 @@ VOCODER_BYTES, VOCODER_BYTES_PER_FRAME, VOCODER_OPERATIONS = 227e6, 9.27e6, 1.83
 SAMPLER_SECONDS = 37.5e-6  # It takes 21 rounds on one multiprocessor.
 ATTENTION_SECONDS_PER_POSITION = 10.5e-9  # Each head walks along its sequence, in every layer.
 SINE_SECONDS_PER_FRAME = 2e-3 / 448
-# The other graphs run once for a voice or a chunk. Each has about so many kernels, and operations for a frame.
+# The other graphs run once for a voice or a chunk. Each has about so many kernels, and operations a frame.
 SMALL_GRAPHS = {
     "semantic_encoder": (700, 840e6),
     "style_encoder": (700, 11e6),
@@ -95,3 +97,11 @@ def _flow(rows: int, frames: int, cached: int, target: int) -> Cost:
     moved = FLOW_BYTES + rows * (FLOW_BYTES_PER_FRAME * frames + PROMPT_BYTES_PER_FRAME * cached)
     in_transformer = frames * (FLOW_OPERATIONS + ATTENTION_OPERATIONS * (frames + cached))
     return Cost(FLOW_KERNELS, moved, rows * (in_transformer + HEAD_OPERATIONS * target))
+
+
+# These are at the shapes for which `make gpu-budget` counts.
+STANDARD_COSTS = {
+    "gpt": decode_step(1, POSITIONS, POSITIONS),
+    "flow_step": _flow(2, 2 * FRAMES, 0, FRAMES),
+    "bigvgan": graph_run("bigvgan", {"mel": (1, FRAMES)}, 0),
+}

@@ -1,4 +1,4 @@
-"""A double of a card and its engines. A run takes the card's estimated time, and gives tensors of full size."""
+"""A double of a card and its engines. A run takes the card's estimated time, and gives full-size tensors."""
 
 import math
 from collections.abc import Callable, Mapping

@@ -94,7 +94,8 @@ async def overload(simulated: SimulatedServer, seconds: float) -> Rows:
 
 
 def _describe(heard: Round) -> str:
-    first = f"first audio {1000 * heard.first_audio(50):.0f} ms, 95th percentile {1000 * heard.first_audio(95):.0f}"
+    median, slow = (1000 * heard.first_audio(percentile) for percentile in (50, 95))
+    first = f"first audio {median:.0f} ms, 95th percentile {slow:.0f}"
     return f"{first}; {heard.ran_dry} of {heard.begun} ran dry, and {heard.unserved} were not served"
 
 

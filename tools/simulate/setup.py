@@ -11,11 +11,10 @@ from ..gpu_budget import costs
 VARIABLE = "INDEXTTS_SIMULATION"
 CARDS = {"h100": costs.H100, "small": costs.SMALL_CARD}
 # A stage of `gpu-check`'s timing part is so many runs of this graph, whose estimate it then scales.
-STANDARD_FLOW = {"context": (1, 2, 896, 512), "mel": (1, 448, 80)}
 REPORTED_STAGES = {
     "decoder step, 1 at once": ("gpt", 1, costs.decode_step(1, 64, 64)),
-    "s2mel": ("flow_step", 25, costs.graph_run("flow_step", STANDARD_FLOW, 0)),
-    "vocoder": ("bigvgan", 1, costs.graph_run("bigvgan", {"mel": (1, 448, 80)}, 0)),
+    "s2mel": ("flow_step", 25, costs.STANDARD_COSTS["flow_step"]),
+    "vocoder": ("bigvgan", 1, costs.STANDARD_COSTS["bigvgan"]),
 }
 REPORTED_BUILD = re.compile(r"\b(?:full|official)-2\.5-\S+ timing$", re.MULTILINE)
 

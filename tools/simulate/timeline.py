@@ -15,8 +15,8 @@ from pathlib import Path
 PROCESSES = ("gpt_decoder", "s2mel", "bigvgan", "conditioning_encoders")
 DECODER = 0
 COUNT = len(PROCESSES)
-# The file has the last update's time, the card's busy seconds, and for each process its queued seconds, its fill
-# and the processor time that it has spent on waiting.
+# The file has the last update's time, the card's busy seconds, and for each process its queued seconds, its
+# fill and the processor time that it has spent on waiting.
 LAYOUT = struct.Struct(f"{2 + 3 * COUNT}d")
 SPIN_SECONDS = 1e-4
 # These two are assumptions. Without MPS, the card loses some time at each switch between processes.
@@ -63,7 +63,7 @@ class Timeline:
             return self._busy
 
     def waiting_cpu_seconds(self) -> dict[str, float]:
-        """Returns the processor time that each process has spent on waiting, which is the simulation's own."""
+        """Returns the processor time that each process has spent on waiting, the simulation's own cost."""
         with self._now():
             return dict(zip(PROCESSES, self._waiting_cpu, strict=True))
 

@@ -59,7 +59,7 @@ async def _test(listener: AbstractAsyncContextManager[Listener], arguments: Name
         return _is_held(heard, arguments)
 
     async with listener as listen:
-        # The first stream has the voice encoded, and shows any mistake. The second gives a rate to start from.
+        # The first stream has the voice encoded, and shows any mistake. The second gives a first rate.
         for _ in range(2):
             began = time.monotonic()
             async for _ in listen():

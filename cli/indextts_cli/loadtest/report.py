@@ -56,7 +56,8 @@ def plot(rounds: Sequence[Round]) -> str:
         for number, (title, lines) in enumerate(panels.items())
     )
     size = f'viewBox="0 0 {WIDTH} {2 * PANEL_HEIGHT}" font-family="sans-serif" font-size="12"'
-    return f'<svg xmlns="http://www.w3.org/2000/svg" {size}><rect width="100%" height="100%" fill="#fff"/>{drawn}</svg>\n'
+    background = '<rect width="100%" height="100%" fill="#fff"/>'
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {size}>{background}{drawn}</svg>\n'
 
 
 def _panel(title: str, lines: dict[str, str], rows: list[dict[str, float | None]]) -> str:

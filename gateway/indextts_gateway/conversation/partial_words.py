@@ -20,7 +20,7 @@ EDGE_SECONDS = 0.03  # A word that ends so near the end of the audio was cut off
 
 
 async def words_so_far(client: AsyncClient, utterance: Utterance) -> list[dict[str, Any]] | None:
-    """Returns the words after those which the utterance has, as far as its audio says them, or None if it fails."""
+    """Returns the further words that the utterance's audio says, or None if the aligner fails."""
     words: list[dict[str, Any]] = []
     with suppress(IndexTTSError, TimeoutError):
         async with asyncio.timeout(PATIENCE_SECONDS):

@@ -45,12 +45,12 @@ class SentenceTask:
         lead_seconds: float,
         before: str,
     ) -> None:
-        """Starts to make it. The listener can play `lead_seconds` without it, and `before` is the last sentence."""
+        """Starts to make it. The listener has `lead_seconds` to play, and `before` is the last sentence."""
         controls, client = settings.speech.controls | sentence.context, client_of(socket)
         if settings.stream_audio and settings.granularity != "none":
             client = client.with_parameters(in_reply=True, lead_ms=round(1000 * lead_seconds))
             if settings.speech.has_own_seed and not controls.get("cuts"):
-                # So that the seed repeats the audio, the chunks go on doubling by the text, and not by the clock.
+                # So that the seed repeats the audio, the chunks go on doubling by the text, not the clock.
                 ramped = min(round(2000 * SECONDS_PER_BYTE * len(before.encode())), LONGEST_FIRST_CHUNK_MS)
                 usual = controls.get("first_chunk_ms", settings.speech.first_chunk_ms)
                 if type(usual) is int and CONTROLS["first_chunk_ms"].low <= usual < ramped:
@@ -169,7 +169,7 @@ class ReplySender:
     async def _send_transcript(
         self, task: SentenceTask, indices: dict[str, Any], said: dict[str, Any]
     ) -> None:
-        """Corrects the estimate in `said`, unless the aligner fails or makes out no word in all that audio."""
+        """Corrects the estimate in `said`, unless the aligner fails or makes out no word in the audio."""
         more = await words_so_far(self._socket.state.client, task.utterance)
         words = [word for word in task.utterance.words + (more or []) if word["end"] <= task.sent_seconds]
         length, _ = known_length(task.text, task.utterance, words, task.sent_seconds)

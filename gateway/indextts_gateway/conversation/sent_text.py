@@ -15,7 +15,7 @@ WORD = re.compile(r"[\u3040-\u9fff][^\w\s]*|[^\s\u3040-\u9fff]+")
 def known_length(
     text: str, utterance: Utterance, words: list[dict[str, Any]], seconds: float
 ) -> tuple[int, float]:
-    """Returns the characters that ended segments and timed words account for, and the time at which they end."""
+    """Returns the characters that ended segments and timed words account for, and when they end."""
     segments = [each for each in utterance.segments if each["end"] <= seconds]
     by_segments = (
         sum(len(each["shown"]) for each in segments),

@@ -203,7 +203,7 @@ class Session:
         )
 
     async def _cancel(self, reply_id: ReplyId) -> None:
-        """Stops one reply, or without an id all. Each gets its session.done, or else the cancel itself does."""
+        """Stops one reply, or without an id all. Each gets its session.done, or else the cancel does."""
         doomed = [reply for reply in self._replies if reply_id in (None, reply.reply_id)]
         is_first = bool(doomed) and doomed[0] is self._replies[0]
         if is_first or reply_id is None:

@@ -11,7 +11,7 @@ import numpy as np
 from .. import progress
 from ..errors import Cancelled, Unavailable
 from ..tensors import Tensors
-from .priority import Priority, in_turns
+from .priority import Priority, Turns
 from .spare_time import SpareTime
 
 SHARING_SECONDS = 0.25  # Urgent tasks that are due within so much of each other may always share a batch.
@@ -61,9 +61,10 @@ class Batcher(Generic[W]):
     def __init__(
         self, stage: Stage[W], on_batch: Callable[[int], None], settle: Callable[[W], None] | None = None
     ) -> None:
-        """`on_batch` is told each new batch's size. `settle` waits for a step that the device is still taking."""
+        """`on_batch` is told each new batch's size. `settle` waits for a step that is under way."""
         self._stage, self._on_batch, self._settle = stage, on_batch, settle
         self._spare = SpareTime()
+        self._turns = Turns()
         self._queued_rows = 0
         self._last_batch: list[Task[W]] = []
         self._tasks: list[Task[W]] = []
@@ -127,12 +128,14 @@ class Batcher(Generic[W]):
         return any(task.priority.is_urgent(time.monotonic()) for task in self._tasks)
 
     def _take_spare_step(self, waiting: list[Task[W]]) -> None:
-        """Calls from outside the server get every second step at most, and share no batch with its own jobs."""
+        """Calls from outside get every second step at most, and share no batch with the server's jobs."""
         if self._outside_was_last:
             waiting = [task for task in waiting if not task.is_outside] or waiting
         self._outside_was_last = waiting[0].is_outside
         waiting = [task for task in waiting if task.is_outside == self._outside_was_last]
-        self._take_step(in_turns(waiting, lambda task: task.job), is_spare=True)
+        self._take_step(
+            self._turns.ordered(waiting, lambda task: (task.job, task.priority.due)), is_spare=True
+        )
 
     def _take_step(self, waiting: list[Task[W]], is_spare: bool = False) -> None:
         tasks = {task.work: task for task in waiting}
@@ -176,4 +179,5 @@ class Batcher(Generic[W]):
             if task not in self._tasks:
                 return
             self._tasks.remove(task)
+            self._turns.note_served(task.job, (each.job for each in self._tasks))
         task.on_end(outcome)

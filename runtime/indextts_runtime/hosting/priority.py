@@ -14,6 +14,7 @@ from ..tensors import Tensors, read_flag, read_number
 T = TypeVar("T")
 # A request to `tts` starts with this lead, because it has no listener who waits between two words.
 UNSTREAMED_LEAD_SECONDS = 10.0
+SERVED_LEAD_SECONDS = 20.0  # This is the lead of a request for 10 s of speech.
 # No lead is longer than this, so that any work becomes the most urgent in the end.
 MAX_LEAD_SECONDS = 60.0
 # Work for a listener is urgent once it is due within this time.
@@ -44,12 +45,25 @@ def caller_of(job: str) -> str:
     return job.partition(".")[0]
 
 
-def in_turns(items: Iterable[T], job_of: Callable[[T], str]) -> list[T]:
-    """Puts each caller's first item before anyone's second, and otherwise keeps the order."""
-    seen = Counter[str]()
+class Turns:
+    """Has callers take turns, however many requests each has waiting."""
 
-    def rank(item: T) -> int:
-        seen[caller := caller_of(job_of(item))] += 1
-        return seen[caller]
+    def __init__(self) -> None:
+        # A caller who has been served, and has more waiting, counts as if it had arrived only then.
+        self._not_due_before: dict[str, float] = {}
 
-    return sorted(items, key=rank)
+    def ordered(self, items: Iterable[T], job_and_due: Callable[[T], tuple[str, float]]) -> list[T]:
+        """Puts each caller's first item before anyone's second. `items` are sorted by due time."""
+        seen = Counter[str]()
+
+        def rank(item: T) -> tuple[int, float]:
+            job, due = job_and_due(item)
+            seen[caller := caller_of(job)] += 1
+            return seen[caller], max(due, self._not_due_before.get(caller, due))
+
+        return sorted(items, key=rank)
+
+    def note_served(self, job: str, waiting_jobs: Iterable[str]) -> None:
+        waiting = set(map(caller_of, waiting_jobs))
+        dues = self._not_due_before | {caller_of(job): time.monotonic() + SERVED_LEAD_SECONDS}
+        self._not_due_before = {caller: due for caller, due in dues.items() if caller in waiting}

@@ -47,7 +47,7 @@ class GptDecoderModel:
         return self._decoder.prefill(sequences[0], read_prompt(inputs, self._manifest))
 
     def _report(self, slots_used: int) -> None:
-        """The card waits during a report, so the steps are reported only now and then, and when it falls idle."""
+        """The card waits during a report, so steps are reported only now and then, and when it is idle."""
         self._host.record(metrics.SLOTS_USED, slots_used)
         steps = self._decoder.steps_taken - self._reported_steps
         if not steps:

@@ -19,7 +19,7 @@ from .response import Chunk
 
 
 class Admission:
-    """Holds the listeners that have a turn, and those that wait for one. `max_streams` overrules the measure."""
+    """Holds the listeners that have a turn, and those that wait. `max_streams` overrules the measure."""
 
     def __init__(self, host: Host, max_streams: int) -> None:
         self.capacity = Capacity()

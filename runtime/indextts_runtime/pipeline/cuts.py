@@ -25,14 +25,14 @@ SLACK = 0.25
 REPLY_SLACK = 1.5  # A reply's segments are single sentences, and a short last chunk of each would add up.
 AUTO = "auto"
 # The lengths of a segment's chunks, but for its last, have commas between them. A dash stands for none.
-LISTED = re.compile(r"(?:-|\d{1,4}(?:,\d{1,4})*+)(?:;(?:-|\d{1,4}(?:,\d{1,4})*+))*+")
+LISTED = re.compile(r"(?:-|\d{1,4}(?:,\d{1,4})*+)(?:;(?:-|\d{1,4}(?:,\d{1,4})*+))*+", re.ASCII)
 SHORTEST_LISTED = 5
 USED_LEAD = 0.75  # A chunk is planned to take this share of what the listener has in hand.
 SAFE_SPEED = 1.25  # Under this, no choice keeps a listener going, and only fewer chunks shorten the stalls.
 
 
 class Cut(NamedTuple):
-    """A chunk has `frames`, or `slack` more if that ends its segment. It takes up to `ready` that are decoded."""
+    """A chunk has `frames`, or `slack` more if that ends its segment. It takes up to `ready`, if decoded."""
 
     frames: int
     slack: int = 0
@@ -62,7 +62,7 @@ def frames_in(milliseconds: float) -> int:
 
 
 class Doubling:
-    """Makes each chunk twice as long as the one before. It knows nothing of the machine, so a seed repeats it."""
+    """Makes each chunk twice as long as the one before. It ignores the clock, so a seed repeats it."""
 
     def __init__(self, first_chunk_ms: int, in_reply: bool = False) -> None:
         self._cut = Cut(frames_in(first_chunk_ms))  # The first waits for nothing that it does not need.
@@ -132,7 +132,7 @@ class Paced:
         self._seconds_per_decoded_frame = timing.seconds_per_decoded_frame or self._seconds_per_decoded_frame
 
     def _made_alone(self, seconds: float, decoded_frames: int) -> float:
-        """Takes rendering to be proportional to its frames. On a GPU it grows less, which is the safe side."""
+        """Takes rendering to be proportional to its frames. On a GPU it grows less: the safe side."""
         rendering, decoding = self._seconds_per_rendered_frame, self._seconds_per_decoded_frame
         left = seconds - rendering * (self._fixed_frames + CONTEXT + LOOK_AHEAD)
         return min(left / rendering, (left + decoding * decoded_frames) / (rendering + decoding))

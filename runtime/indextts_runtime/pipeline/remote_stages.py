@@ -77,7 +77,7 @@ class TalkerSession:
         self._until_first_codes = {"ahead": int32(0), "hold": np.array([True])} if pause_after_first else {}
 
     def collect(self, wanted: int) -> Tensors:
-        """Waits for `wanted` more codes of the current segment, or for its end. With 0, it only starts the job."""
+        """Waits for `wanted` more codes of the segment, or for its end. With 0, it only starts the job."""
         ahead = STREAM_SEGMENTS_AHEAD if self._context.listener else SEGMENTS_AHEAD
         inputs = {"wanted": int32(wanted), "ahead": int32(ahead), **self._context.priority(0)}
         inputs |= self._prompt | (self._until_first_codes if wanted else {"ahead": int32(0)})

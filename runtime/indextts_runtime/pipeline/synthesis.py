@@ -79,7 +79,7 @@ class Synthesizer:
         return with_late_words(chunks, renderer.align) if request.word_timestamps else chunks
 
     def _cuts(self, context: RequestContext, request: Request, conditioning: Conditioning) -> Cuts | None:
-        """A caller who gives a seed expects it to repeat the audio, so only on request does the clock decide."""
+        """A caller's own seed must repeat the audio, so with one the clock decides only on request."""
         if not context.listener or not _can_cut_segments(request):
             return None
         if request.cuts not in ("", AUTO):

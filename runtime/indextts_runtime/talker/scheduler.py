@@ -16,8 +16,8 @@ from ..hosting.spare_time import SpareTime
 from ..inputs.params import MAX_INT32
 from .sequences import BatchDecoder, DecoderOutput, Prompt, SequenceOutput
 
-# A call to the decoder has a fixed cost, so steps share one. It ends early when `RECALL` says that a caller has
-# news. Where that cannot be said, or other stages have listeners to serve, a call is short.
+# A call to the decoder has a fixed cost, so steps share one. It ends early when `RECALL` says that a caller
+# has news. Where that cannot be said, or other stages have listeners to serve, a call is short.
 CALL_SECONDS, SHORT_CALL_SECONDS = 0.2, 0.02
 RECALL = "recall"
 MAX_STEPS_PER_CALL = 256
@@ -29,7 +29,7 @@ class SequenceGroup:
     """A group holds the sequences of one request, one for each segment.
 
     The callbacks run on the scheduler's thread. `on_progress` is given a segment's index and its new codes,
-    and `on_end` runs once. Any thread may set the fields from `last_segment` on, and then call `Scheduler.wake`.
+    and `on_end` runs once. Any thread may set the fields from `last_segment` on, and then wake it.
     """
 
     job: str

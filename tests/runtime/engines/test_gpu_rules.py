@@ -18,6 +18,7 @@ from indextts_runtime.engines.kv_cache import KvCache
 from indextts_runtime.engines.torch_program import TorchDevice
 from indextts_runtime.errors import SetupError
 from indextts_runtime.hosting.batcher import Batcher, Task
+from indextts_runtime.hosting.priority import Priority
 from indextts_runtime.inputs.params import FlowParams
 from indextts_runtime.models.bigvgan import BigVganModel
 from indextts_runtime.models.s2mel import S2MelModel
@@ -163,7 +164,7 @@ def test_a_failed_batch_s_buffers_are_freed_before_its_rows_are_tried_alone():
 
     batcher = Batcher(SimpleNamespace(choose=list, step=step), lambda size: None)
     for _ in range(2):
-        batcher.submit(Task("", 0, MelRequest(*[None] * 6), print))
+        batcher.submit(Task("", Priority(0), MelRequest(*[None] * 6), print))
     batcher.turn()
     assert held == [False, False]
 

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,18 +10,19 @@ from indextts_runtime.errors import Cancelled, Unavailable
 from indextts_runtime.gate import AdmissionGate, ClosedReason
 from indextts_runtime.pipeline import audio_budget
 from indextts_runtime.pipeline.audio_budget import AudioBudget
+from indextts_runtime.pipeline.context import RequestContext
 
 
-class Waiter:
-    """Stands in for a request's context, and notes when it is made to wait."""
+class Waiter(RequestContext):
+    """A request's context, which notes when it is made to wait."""
 
     def __init__(self):
         self.waits, self.is_cancelled = threading.Event(), False
+        reply = SimpleNamespace(is_cancelled=lambda: self.is_cancelled, fail=lambda error: None)
+        super().__init__(None, reply, None, 0, None)
 
-    def raise_if_stopped(self):
-        self.waits.set()
-        if self.is_cancelled:
-            raise Cancelled
+    def wait(self, changed, is_ready):
+        super().wait(changed, lambda: is_ready() or self.waits.set())
 
 
 def test_long_requests_take_turns(tmp_path):
@@ -32,6 +34,7 @@ def test_long_requests_take_turns(tmp_path):
         turns = [pool.submit(budget.reserve, each, 11) for each in (patient, leaving)]
         assert patient.waits.wait(10) and leaving.waits.wait(10)
         leaving.is_cancelled = True
+        leaving.stop_if_abandoned()
         assert isinstance(turns[1].exception(10), Cancelled) and not turns[0].done()
         budget.release(oldest)
         turns[0].result(10)

@@ -1,5 +1,7 @@
 """A segment is cut into a stream's chunks, which cover it once and join exactly."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -7,8 +9,11 @@ from indextts_runtime.acoustic.mel_request import MelRequest
 from indextts_runtime.acoustic.s2mel import S2Mel
 from indextts_runtime.acoustic.timing import frame_count
 from indextts_runtime.acoustic.vocoder import Vocoder
+from indextts_runtime.errors import InvalidInput
 from indextts_runtime.inputs.params import FlowParams
-from indextts_runtime.pipeline import chunking
+from indextts_runtime.pipeline import chunking, cuts
+from indextts_runtime.pipeline.capacity import Capacity
+from indextts_runtime.pipeline.listener import Listener
 from testkit.conformance.kit import TINY, error, load_cases
 
 
@@ -31,6 +36,7 @@ class LocalSegment:
         self.spec, self.has_context = repository.manifest.s2mel, True
 
     def decode(self, at_least):
+        self.finish_reason = "stop" if at_least > len(self.codes) else ""
         return min(at_least, len(self.codes))
 
     def mel(self, codes, frames, first, spoken):
@@ -47,7 +53,7 @@ class LocalSegment:
 
     def stream(self):
         self.mels = []
-        audio = [piece.audio for piece in chunking.Chunker(self.spec, 1, 400).pieces(self)]
+        audio = [piece.audio for piece in chunking.Chunker(self.spec, 1, cuts.Doubling(400)).pieces(self)]
         return np.concatenate(self.mels), np.concatenate(audio)
 
 
@@ -73,12 +79,16 @@ class CountingSegment:
 
     def __init__(self, codes, receptive_field, random):
         self.codes, self.receptive_field, self.random = codes, receptive_field, random
+        self.decoded, self.rendered = 0, []
 
     def decode(self, at_least):
-        return min(at_least + self.random.integers(0, 50), self.codes)
+        self.decoded = max(self.decoded, at_least + self.random.integers(0, 50))
+        self.finish_reason = "stop" if self.decoded > self.codes else ""
+        return min(self.decoded, self.codes)
 
     def mel(self, codes, frames, first, spoken):
         assert codes <= self.codes and first < frames
+        self.rendered.append((codes, frames, first))
         assert spoken[:, 0].tolist() == list(range(first - len(spoken), first))
         return np.arange(first, frames, dtype=np.float32)[:, None].repeat(80, axis=1)
 
@@ -98,7 +108,7 @@ def test_any_segment_is_covered_once_in_chunks_that_do_not_depend_on_the_talkers
         )
         runs = [
             list(
-                chunking.Chunker(spec, factor, first_ms).pieces(
+                chunking.Chunker(spec, factor, cuts.Doubling(first_ms)).pieces(
                     CountingSegment(codes, spec.vocoder_reach, random)
                 )
             )
@@ -108,3 +118,50 @@ def test_any_segment_is_covered_once_in_chunks_that_do_not_depend_on_the_talkers
         assert frames.tolist() == list(range(frame_count(codes * spec.frames_per_code, factor)))
         assert [(len(p.audio), p.codes) for p in runs[0]] == [(len(p.audio), p.codes) for p in runs[1]]
         assert sorted(reached := [piece.codes for piece in runs[0]]) == reached and reached[-1] == codes
+
+
+def test_the_cuts_of_any_paced_stream_repeat_its_very_calls(repository):
+    random = np.random.default_rng(1)
+    lengths = set()
+    for attempt in range(200):
+        spec, factor = repository(TINY[attempt % 2]).manifest.s2mel, random.uniform(0.5, 2)
+        counts = random.integers(0, random.choice([60, 600]), 3)
+        listener, capacity = Listener("", False, True, 0, waited_seconds=random.choice([0, 1])), Capacity()
+
+        def stream(chosen, spec=spec, factor=factor, counts=counts, listener=listener, capacity=capacity):
+            chunker, segments, made = chunking.Chunker(spec, factor, chosen), [], []
+            for count in counts:
+                segments.append(CountingSegment(count, spec.vocoder_reach, random))
+                made.append([])
+                for piece in chunker.pieces(segments[-1]):
+                    made[-1] += [piece.cut] if piece.cut else []
+                    listener.playback_ends = time.monotonic() + random.choice([0, 0.3, 3])
+                    capacity.speed = random.choice([0.5, 3, 40])
+            return made, [segment.rendered for segment in segments]
+
+        capacity.speed = 5
+        made, calls = stream(cuts.Paced(random.choice([50, 400, 60_000]), listener, capacity, 430))
+        assert stream(cuts.Listed(cuts.listed(made))) == (made, calls)
+        lengths.update(*made)
+    assert len(lengths) > 20
+
+
+@pytest.mark.parametrize(
+    ("speed", "render_seconds", "least", "most"), [(20, 0.045, 4, 8), (4, 0.15, 0.8, 1.3), (0.1, 9, 0.8, 1.1)]
+)
+def test_the_second_chunk_is_as_long_as_the_device_can_make_in_time(speed, render_seconds, least, most):
+    capacity = Capacity()
+    capacity.speed = speed
+    listener = Listener("", False, True, 0)
+    paced = cuts.Paced(400, listener, capacity, 430)
+    assert paced.next(0) == cuts.Cut(35)
+    listener.playback_ends = time.monotonic() + 0.41
+    paced.note(cuts.Timing(35, 96, render_seconds, render_seconds / 150), ends_segment=False)
+    cut = paced.next(0)
+    assert least <= (cut.frames + cut.slack) / cuts.FRAME_RATE <= most
+
+
+@pytest.mark.parametrize("text", ["fast", "35,", "35;;40", "1", "-35", "99999", "٣٥"])
+def test_cuts_that_no_stream_gave_are_refused(text):
+    with pytest.raises(InvalidInput, match="cuts must"):
+        cuts.Listed(text)

@@ -1,4 +1,4 @@
-"""A request sends its voice to `s2mel` once, and again only if that model has forgotten it."""
+"""A voice and a stream's codes go to `s2mel` once, and again only if that model has forgotten them."""
 
 import queue
 from types import SimpleNamespace
@@ -6,14 +6,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from indextts_runtime.acoustic import kept_inputs
 from indextts_runtime.errors import InvalidInput
 from indextts_runtime.inputs.params import FlowParams
 from indextts_runtime.models import s2mel
+from indextts_runtime.pipeline import remote_stages
 from indextts_runtime.pipeline.context import RequestContext
 from indextts_runtime.pipeline.remote_stages import RemoteSegment
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 from indextts_runtime.tracing import RequestTrace
+from testkit.servers import wait_for
 
 
 class InProcess:
@@ -21,13 +24,19 @@ class InProcess:
 
     def __init__(self, repository):
         self.model = s2mel.S2MelModel(SimpleNamespace(repository=repository, record=lambda *_: None))
-        self.had_voice = []
+        self.had_voice, self.code_counts = [], []
 
     def call(self, model, job, inputs):
         self.had_voice.append("prompt_condition" in inputs)
+        self.code_counts.append(len(inputs["codes"]))
         outcomes = queue.Queue()
         self.model.accept(inputs, SimpleNamespace(job=job, finish=outcomes.put, fail=outcomes.put))
         return outcomes.get(timeout=60)
+
+
+@pytest.fixture(autouse=True)
+def nothing_sent_yet(monkeypatch):
+    monkeypatch.setattr(remote_stages, "_sent_voices", kept_inputs.Recent(256))
 
 
 @pytest.fixture
@@ -42,18 +51,19 @@ def start_request(host, seed):
     random = np.random.default_rng(seed)
     shapes = {"prompt_mel": (90, 80), "prompt_condition": (90, 42), "style": (22,)}
     voice = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
-    outputs = {"codes": np.int32([1, 2, 3]), "latents": np.zeros((3, 72), np.float32)}
+    voice["digest"] = np.array(str(seed))
+    outputs = {"codes": np.arange(9, dtype=np.int32), "latents": random.standard_normal((9, 72), np.float32)}
     talker = SimpleNamespace(collect=lambda wanted: outputs | {"finish_reason": np.array([b"stop"], object)})
     segment = RemoteSegment(
-        RequestContext(host, None, True, 0, RequestTrace()), talker, voice, FlowParams(diffusion_steps=1), 0
+        RequestContext(host, None, None, 0, RequestTrace()), talker, voice, FlowParams(diffusion_steps=1), 0
     )
     segment.decode()
-    return lambda frames=5: segment.mel(3, frames, 0, np.zeros((0, 80), np.float32))
+    return lambda frames=5, codes=3, first=0: segment.mel(codes, frames, first, np.zeros((0, 80), np.float32))
 
 
-def test_later_chunks_leave_the_voice_out_and_each_request_keeps_its_own(host):
+def test_later_requests_leave_the_voice_out_and_each_gets_its_own(host):
     one, other = start_request(host, 1), start_request(host, 2)
-    mels = [one(), other(), one(), other()]
+    mels = [one(), other(), start_request(host, 1)(), other()]
     assert host.had_voice == [True, True, False, False]
     np.testing.assert_array_equal(mels[:2], mels[2:])
     assert not np.allclose(mels[0], mels[1])
@@ -81,6 +91,18 @@ def test_every_request_that_may_run_keeps_its_voice_until_it_falls_silent(reposi
     for request in requests * 2:
         request()
     assert host.had_voice == [True] * 100 + [False] * 100
-    monkeypatch.setattr(s2mel, "FORGET_SECONDS", 0)
-    requests[0](), host.model.close()
-    assert not host.model._voices
+    host.model.close()
+    monkeypatch.setattr(kept_inputs, "FORGET_SECONDS", -0.9)
+    (recent := kept_inputs.Recent(9)).put("voice", True)
+    wait_for(lambda: not recent.get("voice"))
+
+
+def test_a_chunk_sends_only_its_new_codes_unless_the_earlier_ones_are_forgotten(host):
+    request, mels = start_request(host, 0), []
+    for others in (0, 2):
+        request()
+        for _ in range(others):
+            start_request(host, 0)()
+        mels.append(request(frames=12, codes=7, first=4))
+    assert host.code_counts == [3, 4, 3, 3, 3, 4, 7]
+    np.testing.assert_array_equal(*mels)

@@ -1,10 +1,12 @@
 """The scheduler's policy, with a decoder that only counts."""
 
+import time
 from collections import Counter, deque
 
 import numpy as np
 
 from indextts_runtime.errors import Cancelled
+from indextts_runtime.hosting.priority import Priority
 from indextts_runtime.inputs.params import SamplingParams
 from indextts_runtime.talker.scheduler import Scheduler, SequenceGroup
 from indextts_runtime.talker.sequences import DecoderOutput, Prompt, SequenceOutput
@@ -29,6 +31,7 @@ class CountingDecoder:
         if self.broken:
             raise RuntimeError("engine failed")
         self.batches.append(len(sequences))
+        self.steps_asked = steps
         return self.step(sequences)
 
     def release(self, sequences):
@@ -43,9 +46,9 @@ class CountingDecoder:
 
 
 class Harness:
-    def __init__(self, slots):
+    def __init__(self, slots, **options):
         self.decoder = CountingDecoder(slots)
-        self.scheduler = Scheduler(self.decoder)
+        self.scheduler = Scheduler(self.decoder, **options)
         self.segments, self.ends = [], []
 
     def submit(self, name, *lengths, beams=1):
@@ -139,3 +142,35 @@ def test_a_held_job_takes_no_step_of_its_own_and_starts_nothing_past_its_last_se
 
     held.is_held, held.last_segment = False, 1
     assert harness.finish() == [("other", type(None)), ("held", type(None))]
+
+
+def listener(harness, name, length, lead):
+    group = harness.submit(name, length)
+    group.priority = Priority(time.monotonic() + lead, is_live=True)
+    return group
+
+
+def test_free_slots_go_to_listeners_by_their_deadlines_and_then_to_each_caller_in_turn():
+    harness = Harness(slots=1)
+    for name in ("batch.1", "batch.2"):
+        harness.submit(name, 2)
+    listener(harness, "relaxed", 2, lead=3)
+    listener(harness, "pressed", 2, lead=0.1)
+    assert [name for name, _ in harness.finish()] == ["pressed", "relaxed", "batch.1", "batch.2"]
+
+    harness = Harness(slots=8)
+    for number in range(20):
+        harness.submit(f"batch.{number}", 50)
+    harness.scheduler.turn()
+    harness.submit("short", 2)
+    assert harness.finish()[0][0] == "short"
+
+
+def test_few_ride_along_with_a_listener_and_a_call_ends_when_it_has_its_codes():
+    harness = Harness(slots=32, most_riders=3)
+    for number in range(20):
+        harness.submit(f"batch.{number}", 50)
+    listener(harness, "listener", 40, lead=0.1).codes_wanted = 2
+    for _ in range(3):
+        harness.scheduler.turn()
+    assert harness.decoder.batches == [4, 4, 4] and harness.decoder.steps_asked <= 2

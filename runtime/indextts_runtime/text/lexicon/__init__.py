@@ -83,7 +83,7 @@ def load(name: str) -> dict[str, Any]:
 
 @cache
 def abbreviations() -> set[str]:
-    """Returns, in lower case and without their full stops, all that any language's tables read as something else."""
+    """Returns what any language's tables spell out, in lower case and without the full stop."""
     tables = (
         table
         for name in ("shared", *LANGUAGES)
