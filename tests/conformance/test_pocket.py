@@ -46,15 +46,16 @@ def test_whisper_understands_it_whole_and_streamed_but_not_cut_off(pocket, tmp_p
     (tmp_path / "meta.lst").write_text(f"a|{SENTENCE}\nb|{SENTENCE}")
     voices = [f"--voice={path}" for path in VOICES.values()]
     settings = "--setting whole --setting streamed stream=true --setting short max_mel_tokens=40"
+    settings += " --setting paced stream=true cuts=auto"
     found = evaluate(pocket, tmp_path, "--list", tmp_path / "meta.lst", *voices, *settings.split())
-    for summary in (found["whole"], found["streamed"]):
+    for summary in (found["whole"], found["streamed"], found["paced"]):
         assert summary["error_rate"] <= 0.15
         assert (
             summary["cut_off"] == summary["join_clicks"] == summary["end_clicks"] == summary["clipped"] == 0
         )
-    assert found["streamed"]["joins"] >= 4
+    assert found["streamed"]["joins"] >= 4 and found["paced"]["joins"] >= 2
     assert found["short"]["cut_off"] == 2 and found["short"]["error_rate"] > 0.5
-    assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<audio") == 6
+    assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<audio") == 8
 
 
 def test_the_voice_comes_from_the_clip(pocket):
