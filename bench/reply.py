@@ -10,7 +10,7 @@ from pathlib import Path
 
 from websockets.sync.client import connect
 
-from indextts_runtime.metrics import BATCH, ENGINE
+from indextts_runtime.metrics import ENGINE
 
 from .compare.contenders import TritonServer
 from .compare.live import longest_gap
@@ -24,10 +24,9 @@ TOKEN_SECONDS = 0.02
 BYTES_PER_SECOND = 2 * 24000
 
 
-def flow_work(server: TritonServer) -> tuple[float, float]:
-    """Returns the steps that S2Mel has taken so far, and the seconds of its engine."""
-    totals = settled_totals(server.metrics)
-    return totals[f"{BATCH.name}_sum", "s2mel", ""], totals[ENGINE.name, "s2mel", ""]
+def flow_seconds(server: TritonServer) -> float:
+    """Returns the time that S2Mel's engine has taken so far."""
+    return settled_totals(server.metrics)[ENGINE.name, "s2mel", ""]
 
 
 def converse(gateway: str, **config: object) -> list[tuple[float, float]]:
@@ -62,14 +61,13 @@ def main() -> None:
         "streamed": {"split_granularity": "sentence", "stream_audio": True},
     }
     with closing(TritonServer("server", options.repository, "--gateway", "--gateway-port=0")) as server:
-        print("| Form | Flow steps | Flow engine, s | First audio, s | Longest gap, s |")
-        before = flow_work(server)
+        print("| Form | Flow engine, s | First audio, s | Longest gap, s |")
+        before = flow_seconds(server)
         for name in [*forms] * options.runs:
-            arrivals, after = converse(server.gateway, **forms[name]), flow_work(server)
-            steps, seconds = after[0] - before[0], after[1] - before[1]
+            arrivals, after = converse(server.gateway, **forms[name]), flow_seconds(server)
+            figures = (f"{each:.2f}" for each in (after - before, arrivals[0][0], longest_gap(arrivals)))
+            print("", name, *figures, "", sep=" | ")
             before = after
-            figures = (f"{each:.2f}" for each in (seconds, arrivals[0][0], longest_gap(arrivals)))
-            print("", name, f"{steps:.0f}", *figures, "", sep=" | ")
 
 
 if __name__ == "__main__":

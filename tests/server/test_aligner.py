@@ -258,7 +258,7 @@ def test_no_way_in_shows_hidden_text(listening, running, front, command):
     request = {"input": text, "stream_format": "sse", "extra_params": QUICK}
     with front.http.stream("POST", "/v1/audio/speech", json=request) as answer:
         *deltas, done = events(answer)
-    assert "".join(delta.get("shown", "") for delta in deltas) == prose
+    assert [each["shown"] for delta in deltas for each in delta.get("begun", [])] == [prose]
     with front.socket() as connection:
         send(connection, "session.config", word_timestamps=True, extra_params=QUICK)
         send(connection, "input.text", text=text)

@@ -29,6 +29,7 @@ def small(exported, tmp_path_factory):
     """A server with low limits, which these tests may harm."""
     log = tmp_path_factory.mktemp("log") / "stderr"
     limits = ["--max-requests=4", f"--max-queue={QUEUE}", "--max-sequences=3", "--answer-buffer-mb=60"]
+    limits.append("--max-streams=4")
     impatient = command_after("from indextts_runtime.server import watch; watch.BACKLOG_SECONDS = 5")
     with (
         log.open("w") as file,
@@ -64,19 +65,19 @@ def test_32_mixed_requests_at_once_give_the_survivors_their_results_alone(server
 
 
 @pytest.mark.slow
-def test_100_streams_run_at_once(server):
-    running, request = server("tiny-2.0"), LONG | {"text": "Good morning. " * 50, "max_mel_tokens": 3}
-    with closing(running.stream(**request)) as alone:
-        expected = next(alone)
-    wait_for(running.is_idle)
+def test_100_streams_run_at_once_if_the_operator_admits_them(exported):
+    request = LONG | {"text": "Good morning. " * 50, "max_mel_tokens": 3}
+    with Server(exported("tiny-2.0"), "--max-streams=100") as running, ThreadPoolExecutor(100) as pool:
+        with closing(running.stream(**request)) as alone:
+            expected = next(alone)
+        wait_for(running.is_idle)
 
-    streams = [running.stream(**request) for _ in range(100)]
-    with ThreadPoolExecutor(100) as pool:
+        streams = [running.stream(**request) for _ in range(100)]
         for chunk in pool.map(next, streams):
             assert_same(chunk, expected)
         assert running.metric("indextts_requests_pending", model="tts_stream") == 100
         list(pool.map(lambda stream: stream.close(), streams))
-    wait_for(running.is_idle)
+        wait_for(running.is_idle)
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ import numpy as np
 from indextts_export.checkpoint.reader import Checkpoint
 from indextts_export.checks.network_device import open_networks
 from indextts_runtime import metrics
-from indextts_runtime.acoustic.mel_request import VOICE_INPUTS
+from indextts_runtime.acoustic.kept_inputs import KeptInputs
 from indextts_runtime.audio.features import SAMPLE_RATE
 from indextts_runtime.engines.self_check import relative_error
 from indextts_runtime.inputs.params import FlowParams
@@ -35,6 +35,7 @@ from .workload import SpeechRequest
 
 # The answers of these models depend on nothing but the call.
 STATELESS = ["conditioning_encoders", "s2mel", "bigvgan"]
+KEEPING_INPUTS = ("voice_id", "codes_sent", "keep_codes")
 NETWORK_CALLS = 4  # Only so many calls of each model are repeated, because the networks are slow.
 
 
@@ -46,14 +47,14 @@ class Speech:
     audio: np.ndarray
 
 
-def _with_their_voices(calls: list[InnerCall]) -> list[InnerCall]:
-    """Lets each call to `s2mel` be sent by itself. A request sends its voice only with the first."""
-    voices = {
-        call.request_id: {name: call.inputs[name] for name in VOICE_INPUTS}
-        for call in calls
-        if "style" in call.inputs
-    }
-    return [replace(call, inputs=call.inputs | voices[call.request_id]) for call in calls]
+def _completed(calls: list[InnerCall]) -> list[InnerCall]:
+    """Lets each call to `s2mel` be sent by itself, with the voice and the codes of earlier ones."""
+    kept, completed = KeptInputs(len(calls)), []
+    for call in calls:
+        inputs = kept.completed(call.request_id, call.inputs)
+        inputs = {name: each for name, each in inputs.items() if name not in KEEPING_INPUTS}
+        completed.append(replace(call, inputs=inputs))
+    return completed
 
 
 class SpeechLoad:
@@ -79,7 +80,7 @@ class SpeechLoad:
 
         together = self._speak_together(requests)
         self._calls = {model: [call for call in server.trace if call.model == model] for model in STATELESS}
-        self._calls["s2mel"] = _with_their_voices(self._calls["s2mel"])
+        self._calls["s2mel"] = _completed(self._calls["s2mel"])
         under_load = decoded_segments(server.trace, self._manifest)
         for request, speech in zip(requests, together, strict=True):
             self._compare_with_alone(request, speech, under_load)
@@ -234,6 +235,7 @@ class SpeechLoad:
         return given | voice | latents | flow.tensors()
 
     def _check_slots_are_free(self) -> None:
+        time.sleep(2 * metrics.LATE_REPORT_SECONDS)
         used = self._server.models["gpt_decoder"].metrics[metrics.SLOTS_USED.name]
         self._verdicts.judge(used[-1] == 0, "the decoder's cache", f"{used[-1]:.0f} slots are still in use")
 

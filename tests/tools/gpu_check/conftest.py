@@ -11,7 +11,8 @@ from tools.gpu_check.builds import Build
 # The project depends on these beyond PyTorch, NumPy and what `transformers` brings.
 ABSENT = """
 av babel cachetools httpx2 huggingface_hub mdit_py_plugins onnx onnxruntime onnxscript opencc opentelemetry
-platformdirs psutil pylatexenc pytest sentencepiece soxr tiktoken tritonclient unicode_rbnf wetext
+platformdirs psutil pylatexenc pytest rapidfuzz sentencepiece soxr tiktoken tritonclient unicode_rbnf
+wetext
 """
 
 

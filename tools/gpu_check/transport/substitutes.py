@@ -69,11 +69,16 @@ class VoiceCache:
         self._clips: dict[tuple[bytes, str], Tensors] = {}
         self._lock = threading.Lock()
 
-    def get(self, clip: bytes, name: str, encode: Callable[[bytes, str], Tensors]) -> Tensors:
+    def get(
+        self, clip: bytes, name: str, encode: Callable[[bytes, str], Tensors], voice_name: str = ""
+    ) -> Tensors:
         with self._lock:
             if (clip, name) not in self._clips:
                 self._clips[clip, name] = encode(clip, name)
         return self._clips[clip, name]
+
+    def forget_unless(self, has_clip: Callable[[str, str], bool]) -> None:
+        """The check deletes no voice."""
 
 
 @dataclass(frozen=True)
