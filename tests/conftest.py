@@ -150,7 +150,9 @@ def server(exported):
         if (name, engine) not in running:
             if name in FULL:  # There is memory for one full-size server.
                 stop_all()
-            running[name, engine] = Server(exported(name, engine), f"--threads={threads(name)}")
+            # A test may hold one stream open while it starts another, however busy the machine is.
+            options = f"--threads={threads(name)}", "--max-streams=128"
+            running[name, engine] = Server(exported(name, engine), *options)
         return running[name, engine]
 
     get.stop_all = stop_all

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from indextts_client import Client
 from indextts_runtime.server.installation import install_into
 from indextts_runtime.settings import Settings
 from testkit.paths import CHECKOUT
@@ -236,6 +237,8 @@ def test_the_monitoring_profile_mounts_its_files(compose):
 
 def test_the_server_has_every_metric_that_the_dashboard_and_the_docs_name(server):
     running = server("tiny-2.5")
+    with Client(running.grpc) as client:
+        client.read("Hello.")
     wait_for(lambda: running.metric("indextts_engine_seconds_total", model="s2mel") > 0)
     page = running.fetch("GET", "/metrics", address=running.metrics)[1].decode()
     served = set(re.findall(r"^indextts_\w+", page, re.MULTILINE))

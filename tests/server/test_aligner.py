@@ -160,7 +160,8 @@ def test_a_good_take_is_kept_and_one_that_never_passes_is_reported(listening, ru
 
     cut_off = listening.speak("Good morning, my friend.", max_takes=2, max_mel_tokens=15, **QUICK)
     assert "segment 0 did not pass in 2 takes: decoding ran to max_mel_tokens" in cut_off.warnings[-1]
-    assert cut_off.details["takes"] == 2 and running.metric("indextts_kv_slots_used") == 0
+    assert cut_off.details["takes"] == 2
+    wait_for(running.is_idle)
 
 
 @pytest.mark.slow
@@ -176,7 +177,7 @@ def test_a_bad_take_is_drawn_again_as_the_seed_says(listening, running):
         == Speech.join(chunks).codes.tolist()
         != listening.speak(TEXT, **wild).codes.tolist()
     )
-    assert running.metric("indextts_kv_slots_used") == 0
+    wait_for(running.is_idle)
 
 
 def test_the_gateway_gives_them_in_a_header_and_in_events_at_any_speed(front):

@@ -65,9 +65,10 @@ def test_32_mixed_requests_at_once_give_the_survivors_their_results_alone(server
 
 
 @pytest.mark.slow
-def test_100_streams_run_at_once_if_the_operator_admits_them(exported):
+def test_100_streams_run_at_once_if_the_operator_admits_them(server):
+    running = server("tiny-2.0")
     request = LONG | {"text": "Good morning. " * 50, "max_mel_tokens": 3}
-    with Server(exported("tiny-2.0"), "--max-streams=100") as running, ThreadPoolExecutor(100) as pool:
+    with ThreadPoolExecutor(100) as pool:
         with closing(running.stream(**request)) as alone:
             expected = next(alone)
         wait_for(running.is_idle)

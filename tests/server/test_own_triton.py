@@ -161,7 +161,7 @@ def test_every_model_reloads_and_a_running_request_outlasts_a_reload_of_tts(trit
             np.testing.assert_array_equal(triton.speak("Hello.", seed=1, **QUICK).audio, first.audio)
 
         long = pool.submit(triton.speak, "Good morning. " * 4, max_mel_tokens=100, **ENDLESS)
-        wait_for(lambda: triton.metric("indextts_kv_slots_used"))
+        wait_for(lambda: triton.metric("indextts_requests_pending"))
         assert triton.manage("load", "tts", instance_group=[{"count": 2, "kind": "KIND_CPU"}]) == ""
         assert len(long.result(120).audio)
         for _ in range(3):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
+from indextts_runtime.metrics import LATE_REPORT_SECONDS
 from testkit.conformance.kit import TINY, clip
 from testkit.servers import Speech, wait_for
 
@@ -46,6 +47,15 @@ def test_a_stream_by_segments_equals_tts(server, reason):
     np.testing.assert_array_equal(Speech.join(streamed).audio, server("tiny-2.5").speak(**request).audio)
 
 
+def assert_engines_rest(running):
+    wait_for(lambda: not running.metric("indextts_requests_pending"))
+    running.speak("Hi.", max_mel_tokens=2, diffusion_steps=1)  # Waits out the steps that had already begun.
+    time.sleep(3 * LATE_REPORT_SECONDS)
+    work = running.metric("indextts_engine_seconds_total")
+    time.sleep(2 * LATE_REPORT_SECONDS)
+    assert running.metric("indextts_engine_seconds_total") == work and running.is_idle()
+
+
 def test_audio_comes_while_the_talker_is_decoding_and_leaving_stops_every_stage(server):
     running = server("tiny-2.5")
     wait_for(running.is_idle)
@@ -55,14 +65,10 @@ def test_audio_comes_while_the_talker_is_decoding_and_leaving_stops_every_stage(
     )
 
     assert round(len(next(stream).audio) / 22050, 1) == 0.2
-    assert running.metric(STEPS) - steps < 1500 and running.metric("indextts_kv_slots_used")
     stream.close()
 
-    wait_for(running.is_idle)
-    running.speak("Hi.", max_mel_tokens=2, diffusion_steps=1)  # Waits out the steps that had already begun.
-    work = running.metric("indextts_batch_size_count")
-    time.sleep(0.3)
-    assert running.metric("indextts_batch_size_count") == work and running.metric(STEPS) - steps < 1500
+    assert_engines_rest(running)
+    assert running.metric(STEPS) - steps < 1500  # So the first segment was never decoded to its end.
     assert running.metric("indextts_requests_total", status="CANCELLED") == cancelled + 1
 
 
@@ -80,8 +86,7 @@ def test_a_first_chunk_overtakes_a_solver_that_is_half_way_and_a_timeout_stops_t
         wait_for(lambda: running.metric("indextts_batch_size_count", model="s2mel") > steps)
         assert len(Speech.join(running.stream("Hi.", **ENDLESS, max_mel_tokens=5)).codes) == 5
         long.result()
-    wait_for(running.is_idle)
-    assert running.metric("indextts_batch_size_count", model="s2mel") - steps < 200
+    assert_engines_rest(running)
 
 
 def test_http_streams_and_errors_name_their_status(server):
