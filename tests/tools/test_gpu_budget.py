@@ -77,7 +77,9 @@ def test_the_command_counts_a_decode_step_on_each_engine(monkeypatch, capsys):
     monkeypatch.setattr(command, "HOST_SECONDS_PER_CODE", math.inf)  # A test may not depend on a time.
     monkeypatch.setattr("sys.argv", ["gpu-budget"])
 
-    command.main()
+    # The simulation's costs are those of all the layers, so they, and nothing else, must be found wrong.
+    with pytest.raises(SystemExit, match=r"over budget: Decode step on torch, drift of costs\.py$"):
+        command.main()
 
     output = capsys.readouterr().out
     assert "2 cached_attention_kernel" in output and output.count("a real-time factor of") == 2
