@@ -7,6 +7,7 @@ import pytest
 
 from indextts_client import Client, Speech
 from testkit.doubles import full_size
+from tests.support.make import run_make
 from tools.gpu_budget import costs
 from tools.gpu_budget.__main__ import operations
 from tools.simulate import measures
@@ -90,3 +91,10 @@ def test_the_real_server_runs_on_it_and_every_measure_gives_figures(monkeypatch)
             measures.arrivals,
         ):
             assert all(any(map(str.isdigit, row)) for row in asyncio.run(measure(simulated, 1)).values())
+
+
+@pytest.mark.slow
+def test_make_simulate_labels_each_figure():
+    output = run_make("simulate", "OPTIONS=--card small --no-mps --measure arrivals --seconds 1")
+    (row,) = (line for line in output.splitlines() if "first audio" in line)
+    assert "simulated 12 GB card" in output and row.split()[0] == "simulated"
