@@ -76,6 +76,7 @@ def write_checkpoint(
     store(content.decoder, (codec, names.CODEC))
     store(content.regulator, (s2mel, names.regulator(REGULATOR_LAYERS)))
     store(flow.context, (s2mel, names.FLOW_CONTEXT))
+    store(flow.time, (s2mel, names.FLOW_TIME))
     store(flow.step, (s2mel, names.FLOW_STEP))
     store(w2v, (w2v_bert, names.W2V_BERT), (statistics, names.W2V_STATISTICS))
     store(style, (campplus, names.CAMPPLUS))

@@ -63,7 +63,7 @@ def test_a_damaged_manifest_is_explained(exported, tmp_path):
         path.write_bytes(odd if seed % 2 else damaged(content, choose))
         with suppress(SetupError):
             for part in open_parts(root, Settings()):
-                assert part.memory_plan.slots > 0
+                assert part.memory_plan.cache.slots > 0
 
     manifest = json.loads(content)
     manifest["talker"]["max_codes"] = None

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -77,7 +78,8 @@ def main() -> None:
     options = parse()
     try:
         target = candidate_targets(options.engine, options.precision, options.device)[0]
-        presets = options.presets or [name for name in PRESETS if name != "int8" or target.is_onnx_cpu]
+        has_int8 = target.is_onnx_cpu or replace(target, preset="int8").has_int8_weights
+        presets = options.presets or [name for name in PRESETS if name != "int8" or has_int8]
         targets = [choose_target(target.engine, target.precision, target.device, name) for name in presets]
     except ExportError as error:
         sys.exit(f"error: {error}")

@@ -40,6 +40,7 @@ class FlowCounter:
         self._size, self._spec = size, spec
         with torch.device("meta"):
             self._step = FlowStep(size).requires_grad_(False)
+            self._modulation = torch.empty(1, *size.modulation)
 
     def whole(self, voice_seconds: int) -> int:
         return self._solve(voice_seconds, frame_count(CODES * self._spec.frames_per_code))
@@ -56,7 +57,7 @@ class FlowCounter:
         )
         with torch.device("meta"):
             context = torch.empty(1, _frames_in(voice_seconds), self._size.width)
-            return entries * count_flops(FlowPrompt(self._step.estimator), context, torch.empty(1))
+            return entries * count_flops(FlowPrompt(self._step.estimator), context, self._modulation)
 
     def _solve(self, voice_seconds: int, frames: int) -> int:
         prompt_frames, width = _frames_in(voice_seconds), self._size.width
@@ -68,7 +69,7 @@ class FlowCounter:
                 prompt_frames = halo
             mel, context = torch.empty(1, frames, BANDS), torch.empty(1, 1, prompt_frames + frames, width)
             branch = count_flops(
-                self._step, mel, context, torch.empty(1), torch.empty(1, 1), padding, *prompt
+                self._step, mel, context, self._modulation, torch.empty(1, 1), padding, *prompt
             )
         # Every step runs the conditioned branch, and a step with guidance also runs the other.
         return branch * (self._spec.steps + math.ceil(self._spec.steps / self._spec.guide_every))

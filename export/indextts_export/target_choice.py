@@ -10,7 +10,7 @@ from .errors import ExportError
 from .graphs.target import Target
 
 LEAST_CAPABILITY = (7, 5)
-LEAST_MEMORY_MB = 7400  # The memory plan for IndexTTS in float16 needs so much, for one sequence.
+LEAST_MEMORY_MB = 7400  # A card of 8 GB reports more than this.
 
 
 def candidate_targets(engine: str, precision: str, device: str, preset: str = "exact") -> list[Target]:
@@ -19,7 +19,7 @@ def candidate_targets(engine: str, precision: str, device: str, preset: str = "e
         return [choose_target(engine, precision, device, preset)]
     devices = [device]
     if device == "auto":
-        devices = ["cuda", "cpu"] if preset != "int8" and _has_gpu("torch") else ["cpu"]
+        devices = ["cuda", "cpu"] if _has_gpu("torch") else ["cpu"]
     targets, refusals = [], []
     for place in devices:
         for each in installed_engines(place):
@@ -40,17 +40,17 @@ def choose_target(engine: str, precision: str, device: str, preset: str = "exact
     """
     needs_gpu = engine == "tensorrt" or (engine, precision) == ("onnxruntime", "bfloat16")
     if device == "auto":
-        takes_gpu = needs_gpu or (preset != "int8" and _has_gpu(engine))
+        takes_gpu = needs_gpu or (_has_gpu(engine) and (preset != "int8" or engine == "torch"))
         device = "cuda" if takes_gpu else "cpu"
     if precision == "auto":
         precision = "float16" if device == "cuda" else "float32"
     if needs_gpu and device == "cpu":
         raise ExportError(f"--engine {engine} with --precision {precision} cannot run on a CPU")
     target = Target(engine, precision, device, preset)
-    if preset == "int8" and not target.is_int8:
+    if preset == "int8" and not (target.is_int8 or target.has_int8_weights):
         raise ExportError(
-            "--preset int8 is for --engine onnxruntime in float32 on a CPU. "
-            "On a GPU use --precision float16, with or without --preset fast"
+            "--preset int8 is for --engine onnxruntime in float32 on a CPU, or --engine torch in half "
+            "precision. Elsewhere, --preset fast takes fewer steps"
         )
     return target
 

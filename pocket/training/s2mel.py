@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from indextts_export.networks.codec import CodecSize, UpsamplingCodeDecoder
-from indextts_export.networks.dit import AdaptiveRMSNorm
-from indextts_export.networks.flow import TIME_FREQUENCIES, FlowContext, FlowSize, FlowStep, TimeEmbedding
+from indextts_export.networks.flow import TIME_FREQUENCIES, FlowContext, FlowSize, FlowStep, FlowTime
 from indextts_export.networks.regulator import LengthRegulator
 from indextts_export.networks.w2v_bert import SemanticEncoder, W2vBertSize
 from indextts_runtime.acoustic.regulator import frame_sources
@@ -62,18 +61,17 @@ class Content(nn.Module):
 
 
 class FlowModel(nn.Module):
-    """The two networks of the flow model, set up so that they learn quickly."""
+    """The three networks of the flow model, set up so that they learn quickly."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.context, self.step = FlowContext(FLOW), FlowStep(FLOW)
+        self.context, self.time, self.step = FlowContext(FLOW), FlowTime(FLOW), FlowStep(FLOW)
         self.step.estimator.merge.weight = self.context.merge.weight  # A checkpoint has only one.
-        for module in self.modules():
-            if isinstance(module, TimeEmbedding):
-                # These frequencies are lower than the official ones, and so quicker to learn.
-                module.frequencies.requires_grad_(False).copy_(torch.logspace(-1.5, -3.5, TIME_FREQUENCIES))
-            elif isinstance(module, AdaptiveRMSNorm):
-                nn.init.ones_(module.modulation.bias[: FLOW.width])
+        for embedding in (self.time.embedding, self.time.wavenet_embedding):
+            # These frequencies are lower than the official ones, and so quicker to learn.
+            embedding.frequencies.requires_grad_(False).copy_(torch.logspace(-1.5, -3.5, TIME_FREQUENCIES))
+        for norm in (*self.time.attention_norms, *self.time.feed_forward_norms, self.time.transformer_norm):
+            nn.init.ones_(norm.get_parameter("bias")[: FLOW.width])
 
 
 def examples(corpus: Corpus, random: np.random.Generator, seconds: int) -> tuple[np.ndarray, Tensor]:
@@ -127,7 +125,8 @@ def train_flow(corpus: Corpus, content: Content, w2v: SemanticEncoder, run: Run)
         time = (torch.randperm(batch_size) + torch.rand(batch_size)) / batch_size * 0.97
         noise = torch.randn_like(mel)
         mixed = torch.lerp(noise, mel, time[:, None, None])
-        return F.l1_loss(flow.step.estimator(mixed, context, time, torch.zeros(batch_size)), mel - noise)
+        velocity = flow.step.estimator(mixed, context, flow.time(time), torch.zeros(batch_size))
+        return F.l1_loss(velocity, mel - noise)
 
     run.fit(flow, loss_of, 3e-3)
     return flow

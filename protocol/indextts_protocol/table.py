@@ -157,7 +157,7 @@ class Inputs:
         int,
         Input(
             "INT32",
-            "The beams of the search; each takes a KV cache slot",
+            "The beams of the search; each takes a slot of the decoder",
             default=1,
             low=1,
             high=4,

@@ -37,8 +37,9 @@ UNDERRUN_SECONDS = Metric("COUNTER", "indextts_underrun_seconds_total", "Time fo
 STAGE = Metric("HISTOGRAM", "indextts_stage_seconds", "A request's wait for each stage", SECONDS)
 BATCH = Metric("HISTOGRAM", "indextts_batch_size", "Rows in a stage's batch", SIZES)
 QUEUE = Metric("GAUGE", "indextts_queue_depth", "Jobs in a stage, running or waiting")
-SLOTS = Metric("GAUGE", "indextts_kv_slots", "Slots of the decoder's cache")
-SLOTS_USED = Metric("GAUGE", "indextts_kv_slots_used", "Slots of the decoder's cache that are in use")
+SLOTS = Metric("GAUGE", "indextts_kv_slots", "Sequences that the decoder can take at once")
+SLOTS_USED = Metric("GAUGE", "indextts_kv_slots_used", "Sequences that the decoder has taken")
+SLOTS_WAITING = Metric("GAUGE", "indextts_kv_slots_waiting", "Those of them that wait for cache memory")
 STEPS = Metric("COUNTER", "indextts_decoder_steps_total", "Decoder steps, each for a whole batch")
 SEQUENCE_STEPS = Metric("COUNTER", "indextts_decoder_sequence_steps_total", "Decoder steps, for each row")
 VOICE_LOOKUPS = Metric("COUNTER", "indextts_voice_cache_lookups_total", "Clips asked for, by result")
@@ -47,5 +48,13 @@ ENGINE = Metric("COUNTER", "indextts_engine_seconds_total", "Time inside the eng
 
 # A report is a message to Triton, which no request should wait for. So a thread reports `ENGINE` and these
 # gauges, which change several times for each request, only this often.
-LATE_GAUGES = {QUEUE, SLOTS_USED, STREAMS_ACTIVE, STREAMS_WAITING, STREAM_CAPACITY, STREAM_LOAD}
+LATE_GAUGES = {
+    QUEUE,
+    SLOTS_USED,
+    SLOTS_WAITING,
+    STREAMS_ACTIVE,
+    STREAMS_WAITING,
+    STREAM_CAPACITY,
+    STREAM_LOAD,
+}
 LATE_REPORT_SECONDS = 0.25

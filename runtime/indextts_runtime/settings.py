@@ -13,7 +13,7 @@ INNER_KEY = "INDEXTTS_INNER_KEY"
 MEBIBYTE = 1 << 20
 SHARED_MEMORY = Path("/dev/shm")  # Triton and the models exchange every tensor through files here.
 # The other whole-number settings may also be 0.
-POSITIVE_SETTINGS = ("kv_cache_mb", "max_sequences", "max_requests", "answer_buffer_mb")
+POSITIVE_SETTINGS = ("kv_cache_mb", "max_requests", "answer_buffer_mb")
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Settings:
     device_memory_mb: int = 0  # 0 means the whole GPU.
     fusion: str = "auto"  # Compiled graphs and our kernels are `on`, `off`, or with `auto` used on a GPU.
     kv_cache_mb: int = 5120
-    max_sequences: int = 32
+    max_sequences: int = 0  # So many are decoded at once. 0 means as many as the KV cache suits.
     voice_cache_mb: int = 256
     prompt_cache_mb: int = 768  # The `fastest` preset keeps its prompts' keys and values in this memory.
     threads: int = 0  # Each engine gets this many. 0 means one for each core.

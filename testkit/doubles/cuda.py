@@ -19,7 +19,8 @@ from torch.utils._pytree import tree_leaves
 from .allocator import Block, CachingAllocator
 
 HOST_READS = {"cpu", "item", "tolist", "__bool__", "__int__", "__float__"}
-IN_PLACE = {"copy_", "add_", "zero_", "scatter_", "index_add_", "index_select", "__iadd__", "__setitem__"}
+IN_PLACE = {"copy_", "add_", "zero_", "fill_", "scatter_", "index_add_", "index_copy_", "index_select"}
+IN_PLACE |= {"__iadd__", "__setitem__"}
 
 
 class RuleBroken(Exception):
@@ -267,7 +268,9 @@ class CardTensors(TorchFunctionMode):
         made = [x for x in tree_leaves(result) if isinstance(x, torch.Tensor) and not cuda.memory_of(x)]
         new = [cuda.adopt(tensor, card) for tensor in made]
         if (new and name != "empty") or name in IN_PLACE:
-            cuda.launch(stream, used + new, name, sum(x.nbytes for x in tensors + made))
+            # An assignment writes only what it is given, however large the tensor that it indexes.
+            moved = tensors[-1:] * 2 if name == "__setitem__" else tensors + made
+            cuda.launch(stream, used + new, name, sum(x.nbytes for x in moved))
         return result
 
 

@@ -11,18 +11,22 @@ import torch
 
 from indextts_export.checkpoint import locate, tensor_file
 from indextts_export.checkpoint.reader import Checkpoint
-from indextts_export.companions import COMPANIONS
-from indextts_export.graphs.graph import named
+from indextts_export.companions import COMPANIONS, aligner
 from indextts_export.graphs.indextts import load_graphs
 from indextts_export.graphs.indextts.acoustic import vocoder_graph, with_prompt_apart
+from indextts_export.graphs.indextts.talker import gpt_graph
 from indextts_export.graphs.limits import GRAPH_LIMITS
 from indextts_export.graphs.target import Target
+from indextts_export.networks.whisper import Whisper, WhisperSize
 from indextts_export.passes.half_precision import product_layers
+from indextts_export.passes.int8 import int8_layers
+from indextts_export.passes.int8_weights import with_int8_weights
 from indextts_export.passes.lowering import lower, lowering_for
-from indextts_export.passes.number_formats import cast_to_format
+from indextts_export.passes.number_formats import cast_to_format, with_layers
+from indextts_export.repository.graph_file import describe
 from indextts_export.repository.indextts import _talker_spec
 from indextts_runtime.manifest.manifests import Manifest, OptionalManifest, Source
-from indextts_runtime.manifest.specs import GraphSpec, S2MelSpec, TextSpec
+from indextts_runtime.manifest.specs import PAGE_TABLE, S2MelSpec, TextSpec
 from testkit.conformance.kit import KIT
 
 from .footprint import measure
@@ -40,6 +44,8 @@ class Network:
         self.weights = [tensor.nbytes for tensor in self.module.state_dict().values()]
         self.types = {name: tensor.dtype for name, tensor in graph.example(1).items()}
         self.types |= dict.fromkeys(graph.state, getattr(torch, self.precision))
+        if PAGE_TABLE in graph.state:
+            self.types[PAGE_TABLE] = torch.int32
         self._footprints = {}
 
     def footprint(self, shapes):
@@ -52,20 +58,18 @@ class Network:
         return self._footprints[key]
 
     def spec(self, target):
-        graph = self.graph
-        return GraphSpec(
-            path=f"{graph.models[0]}/1/{graph.name}",
-            models=graph.models,
-            precision=self.precision,
-            inputs={name: named(each.shape) for name, each in graph.inputs.items()},
-            state={name: named(shape) for name, shape in graph.state.items()},
-            outputs=graph.outputs,
-            limits=graph.limits(),
-            replayable=target.replays(graph),
-            weight_bytes=sum(self.weights),
-            tolerance=0,
-            compiled=graph.compiled,
-        )
+        spec = describe(self.graph, replace(target, precision=self.precision))
+        path = spec.path.rpartition(".")[0]
+        return replace(spec, path=path, weight_bytes=sum(self.weights), tolerance=0, banned_tokens=None)
+
+
+def with_int8(graph, precision):
+    """Returns the graph with 8-bit weights in every layer that may have them."""
+    network = graph.network
+    layers = {
+        name: with_int8_weights(network.get_submodule(name), precision) for name in int8_layers(network)
+    }
+    return replace(graph, network=with_layers(network, layers))
 
 
 def write_repository(root, name, engine, precision="float16", preset="exact", wide=()):
@@ -76,12 +80,14 @@ def write_repository(root, name, engine, precision="float16", preset="exact", wi
         split = with_prompt_apart([found["flow_step"].graph])
         found = found | {graph.name: Network(graph, precision) for graph in split}
         shortcuts = {"multistep": True, "prompt_every": 2}
+    if target.has_int8_weights and name not in RECIPES:
+        found = found | {"gpt": int8_talker(name, precision)}
     graphs = {graph: network.spec(target) for graph, network in found.items()}
     for graph in wide:
         found = found | {graph: networks(name, "float32", engine)[graph]}
         spec = found[graph].spec(target)
         layers = dict.fromkeys(product_layers(found[graph].graph.network), "it overflows")
-        kept = {"float32_layers": layers, "float32_state": list(spec.state)}
+        kept = {"float32_layers": layers, "float32_state": spec.cache_names}
         graphs[graph] = replace(spec, precision=precision, **kept)
     common = vars(target) | {"graphs": graphs, "files": {}, "editable_files": {}}
     common |= {"fingerprint": "", "exporter": "", "source": Source("", [])}
@@ -112,12 +118,37 @@ def write_repository(root, name, engine, precision="float16", preset="exact", wi
     return found
 
 
+def write_aligner(root, engine):
+    """Adds an aligner of the size of the default, Whisper base."""
+    size = WhisperSize(
+        80, 512, 8, 2048, 6, 6, 1500, 448, 51865, alignment_heads=tuple((3 + n // 3, n) for n in range(8))
+    )
+    with torch.device("meta"):
+        whisper = Whisper(size).requires_grad_(False)
+    network, target = (
+        Network(aligner.whisper_graph(whisper, size, 50257), "float16"),
+        Target(engine, "float16", "cuda"),
+    )
+    (root / "aligner").mkdir()
+    described = {"whisper": network.spec(target)}, {}, {}, {}, aligner._workspace_mb(size)
+    OptionalManifest("aligner", "", "", Source("", []), *vars(target).values(), *described).save(root)
+    return {"whisper": network}
+
+
 @cache
 def networks(name, precision, engine):
-    if engine == "torch" and name not in RECIPES:  # Only its vocoder differs.
-        vocoder = vocoder_graph(_load(name)[1][0], Target("torch"))
-        return networks(name, precision, "tensorrt") | {"bigvgan": Network(vocoder, precision)}
+    if engine == "torch" and name not in RECIPES:  # Only these two graphs differ.
+        source, variant = _load(name)[1]
+        own = vocoder_graph(source, Target("torch")), gpt_graph(source, variant, is_paged=True)
+        return networks(name, precision, "tensorrt") | {
+            graph.name: Network(graph, precision) for graph in own
+        }
     return {graph.name: Network(graph, precision) for graph in _load(name)[0]}
+
+
+@cache
+def int8_talker(name, precision):
+    return Network(with_int8(networks(name, precision, "torch")["gpt"].graph, precision), precision)
 
 
 def recipe(name):

@@ -1,16 +1,19 @@
 """Runs a model's process on a double of a card, and makes full-size work for it."""
 
 import itertools
+from bisect import bisect_left
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
 
 from indextts_runtime.acoustic.mel_request import MelRequest
+from indextts_runtime.errors import SetupError
 from indextts_runtime.hosting.batcher import Batcher, Task
 from indextts_runtime.hosting.priority import Priority
 from indextts_runtime.inputs.params import FlowParams, SamplingParams
 from indextts_runtime.manifest.discovery import load_manifests
+from indextts_runtime.repository.memory_plan import plan_memory
 from indextts_runtime.repository.parts import OptionalPart, Repository
 from indextts_runtime.settings import MEBIBYTE, Settings
 from indextts_runtime.talker.sequences import Prompt
@@ -30,6 +33,22 @@ def gpu_process(root, model, engine, card=24, name="full-2.5", target=(), **sett
     with Cuda(CARDS[card]).installed() as cuda, libraries.installed(cuda, networks):
         yield cuda, part(root, load_manifests(root)[0], settings, model)
     assert cuda.broken == []
+
+
+def least_memory_mb(root, engine, workload):
+    """Returns the least memory in which IndexTTS-2.5 gets this workload, with nothing to spare."""
+    full_size.write_repository(root, "full-2.5", engine)
+    manifest = load_manifests(root)[0]
+
+    def is_enough(megabytes):
+        try:
+            return (
+                plan_memory(manifest, Settings(), megabytes * MEBIBYTE).workload.s2mel_mb >= workload.s2mel_mb
+            )
+        except SetupError:
+            return False
+
+    return bisect_left(range(20_000), True, lo=1, key=is_enough)
 
 
 def on_new_thread(function, *arguments):

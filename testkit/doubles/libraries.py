@@ -11,7 +11,7 @@ from unittest import mock
 import torch
 
 from indextts_runtime.engines import onnx_cuda, tensorrt_engine, torch_program
-from indextts_runtime.engines.interface import updated
+from indextts_runtime.manifest.specs import updated
 
 CUBLAS_WORKSPACE = 32 << 20  # torch keeps one for each thread and stream. This is the largest, Hopper's.
 
@@ -104,8 +104,13 @@ class CudaEngine:
     def __init__(self, cuda, network, spec):
         self.cuda, self.network, self.spec, self.card = cuda, network, spec, cuda.thread.card
         self.axes = spec.inputs | spec.state
-        cache = sum(math.prod(self.largest(0)[name]) * network.types[name].itemsize for name in spec.state)
-        cuda.require(spec.weight_bytes + cache < cuda.card_bytes, "a profile whose cache exceeds the card")
+        for shapes in map(self.largest, range(len(spec.limits))):
+            cache = sum(math.prod(shapes[name]) * network.types[name].itemsize for name in spec.state)
+            cuda.require(
+                spec.weight_bytes + cache < cuda.card_bytes, "a profile whose cache exceeds the card"
+            )
+        is_fixed = all(isinstance(spec.state[name][2], int) for name in spec.updated_in_place)
+        cuda.require(is_fixed, "a KV cache that is updated in place, and has no fixed length")
 
     def largest(self, profile):
         most = {axis: limits[2] for axis, limits in self.spec.limits[profile].items()}
@@ -124,11 +129,19 @@ class CudaEngine:
 
     def get_aliased_input_tensor(self, name):
         """Assumes the alias, as this double has no graph. test_tensorrt.py checks it on the real graphs."""
-        return next((state for state in self.spec.state if updated(state) == name), None)
+        return next((state for state in self.spec.updated_in_place if updated(state) == name), None)
+
+    def output(self, name, shapes):
+        """Returns an output's shape and type."""
+        if name in self.spec.outputs:
+            return self.network.footprint(shapes).outputs[self.spec.outputs.index(name)][1:]
+        (state,) = [state for state in self.spec.state if updated(state) == name]
+        slots, heads, _, head_size = shapes[state]
+        return (slots, heads, shapes["rows"][1], head_size), self.network.types[state]
 
     def get_tensor_dtype(self, name):
-        dtype = self.network.footprint(self.largest(0)).outputs[self.spec.outputs.index(name)][2]
-        return SimpleNamespace(name={torch.float32: "FLOAT", torch.int32: "INT32"}[dtype])
+        names = {torch.float32: "FLOAT", torch.float16: "HALF", torch.int32: "INT32"}
+        return SimpleNamespace(name=names[self.output(name, self.largest(0))[1]])
 
     def create_execution_context(self, strategy):
         self.cuda.require(not self.cuda.thread.capture, "a TensorRT context made during a capture")
@@ -154,7 +167,7 @@ class ExecutionContext:
         return all(low <= length <= high for length, (low, _, high) in zip(shape, bounds, strict=True))
 
     def get_tensor_shape(self, name):
-        return self.engine.network.footprint(self.shapes).outputs[self.engine.spec.outputs.index(name)][1]
+        return self.engine.output(name, self.shapes)[0]
 
     def set_tensor_address(self, name, address):
         self.cuda.require(address % 256 == 0, f"'{name}' is at {address % 256} past a multiple of 256 bytes")

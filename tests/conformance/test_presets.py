@@ -125,7 +125,8 @@ def test_fast_is_served_with_eleven_steps_unless_a_request_says_otherwise(fast):
 def test_a_loud_neighbour_does_not_change_how_a_row_is_rounded(fast):
     step, random = fast.repository, np.random.default_rng(0)
     width = step.manifest.graphs["flow_step"].inputs["context"][-1]
-    shapes = {"mel": (2, 9, 80), "context": (2, 2, 99, width), "time": (2,), "weights": (2, 2)}
+    shapes = {"mel": (2, 9, 80), "context": (2, 2, 99, width), "weights": (2, 2)}
+    shapes["modulation"] = (2, *step.manifest.graphs["flow_step"].inputs["modulation"][1:])
     inputs = {name: random.random(shape, np.float32) for name, shape in shapes.items()}
     inputs["padding"], engine = np.int32([0, 0]), step.load("flow_step")
     quiet = engine.run(inputs)["next_mel"][0]
@@ -137,8 +138,8 @@ def test_a_loud_neighbour_does_not_change_how_a_row_is_rounded(fast):
     "target",
     [("torch", "float32", "cpu"), ("tensorrt", "float16", "auto"), ("onnxruntime", "float32", "cuda")],
 )
-def test_int8_is_for_a_cpu_and_elsewhere_fast_only_takes_fewer_steps(target):
+def test_where_there_is_no_int8_fast_only_takes_fewer_steps(target):
     with pytest.raises(ExportError, match="--preset int8 is for --engine onnxruntime"):
         choose_target(*target, "int8")
     fast = choose_target(*target, "fast")
-    assert not fast.is_int8 and fast.solver == (11, 4)
+    assert not fast.is_int8 and not fast.has_int8_weights and fast.solver == (11, 4)

@@ -20,7 +20,7 @@ from indextts_export.checkpoint.reader import Checkpoint
 from indextts_export.checkpoint.tensor_file import TensorFile
 from indextts_export.checks.cases import cut_checks
 from indextts_export.checks.devices import cpu_device
-from indextts_export.checks.mixed_precision import choose_float32_layers
+from indextts_export.checks.mixed_precision import choose_float32_layers, choose_int8_weights
 from indextts_export.checks.reference import offset_free_error
 from indextts_export.checks.tolerances import CPU_FLOAT32_TOLERANCE, tolerances_of
 from indextts_export.graphs.indextts.talker import gpt_graph
@@ -30,7 +30,7 @@ from indextts_export.networks.gpt import GptSize
 from indextts_export.passes.number_formats import castable_layers
 from indextts_export.repository.checked_graph import write_graph
 from indextts_runtime.audio.clip import clip_features
-from indextts_runtime.engines.kv_cache import KvCache
+from indextts_runtime.engines.kv_cache import open_cache
 from testkit import exports
 from testkit.hub_models import model_folder
 from testkit.paths import CHECKOUT
@@ -43,6 +43,7 @@ TARGETS = {
     "float16-tensorrt": Target("tensorrt", "float16", "cuda"),
 }
 targets = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+GPT2_TARGETS = TARGETS | {"int8-weights-torch": Target("torch", "float16", preset="int8")}
 PREFILL, STEPS = 200, 24
 
 
@@ -135,16 +136,25 @@ def gpt2(tmp_path_factory):
     save_file(as_talker, path := tmp_path_factory.mktemp("gpt2") / "gpt.safetensors")
     size = GptSize(768, 12, 12, text_ids=1, text_positions=256, languages=1, codes=50257, code_positions=1)
     source = SimpleNamespace(gpt=TensorFile(path), gpt_size=size, max_codes=256)
-    graph = gpt_graph(source, SimpleNamespace(speaker_latents=1))
-    graph.network.latent_norm = torch.nn.Identity()  # The talker's second final norm is its only difference.
-    return replace(graph, rehearsed=cut_checks(graph, [{"rows": read("objects", 80)[1]}])), unseen, expected
+
+    def graph_for(target):
+        graph = gpt_graph(source, SimpleNamespace(speaker_latents=1), is_paged=target.engine == "torch")
+        graph.network.latent_norm = torch.nn.Identity()  # The talker differs only by this second final norm.
+        return replace(graph, rehearsed=cut_checks(graph, [{"rows": read("objects", 80)[1]}]))
+
+    return graph_for, unseen, expected
 
 
-@targets
+@pytest.mark.parametrize("target", GPT2_TARGETS.values(), ids=GPT2_TARGETS)
 def test_gpt2(gpt2, export, target):
-    graph, rows, expected = gpt2
+    graph_for, rows, expected = gpt2
+    graph = graph_for(target)
+    if target.has_int8_weights:
+        graph = choose_int8_weights(graph, target.precision)
     device, engine, spec = export(graph, target)
-    engine, logits = engine.with_state(KvCache(device, spec, slots=1).view(0, 1)), []
+    print(f"{len(spec.int8_layers)} layers have 8-bit weights")
+    assert len(spec.int8_layers) >= 42 * target.has_int8_weights
+    engine, logits = open_cache(device, spec, 1, PREFILL + STEPS).bind(engine, 0, 1), []
     for start, end in [(0, PREFILL), *((n, n + 1) for n in range(PREFILL, PREFILL + STEPS))]:
         inputs = {
             "rows": rows[:, start:end],
@@ -152,4 +162,5 @@ def test_gpt2(gpt2, export, target):
             "span": np.arange(end, dtype=np.int32),
         }
         logits.append(device.to_host(engine.run(inputs)["logits"])[0].copy())
-    assert_near(np.stack(logits), expected, target)
+    print(f"the same best token at {np.mean(np.argmax(logits, 1) == expected.argmax(1)):.0%} of the steps")
+    assert_near(np.stack(logits), expected, TARGETS["int8"] if target.has_int8_weights else target)

@@ -17,7 +17,15 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from indextts_runtime.engines.torch_program import NEEDS_AMPERE
-from indextts_runtime.kernels import anti_aliased_snake, cached_attention, left_padded_attention, sampler
+from indextts_runtime.kernels import (
+    anti_aliased_snake,
+    beam_candidates,
+    left_padded_attention,
+    paged_attention,
+    projection,
+    sampler,
+    split_attention,
+)
 
 # A block may have so many KiB, by the table of compute capabilities in CUDA's programming guide.
 SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227, 120: 99}
@@ -26,21 +34,30 @@ SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227, 120: 99}
 def launches(dtype):
     """Gives, for each kernel, a call of its own launcher."""
     lengths, taps, per_channel = torch.ones(2, dtype=torch.int32), torch.ones(24, 1, 7), torch.ones(24, 1)
-    snake = torch.ones(2, 24, 33, dtype=dtype), per_channel, per_channel, *[taps] * 4, lengths, dtype
-    cache = torch.empty(2, 20, 2432, 64, dtype=dtype)
-    frames = torch.ones(2, 9, 512, dtype=dtype)
-    qkv, visible = torch.ones(2, 1, 3840, dtype=dtype), torch.ones(2, 9, dtype=torch.bool)
-    yield "anti_aliased_snake", lambda: anti_aliased_snake.run(*snake)
-    yield "cached_attention", lambda: cached_attention.run(qkv, cache, cache.clone(), lengths, lengths)
+    signal = torch.ones(2, 24, 33)
+    snake = signal.to(dtype), per_channel, per_channel, *[taps] * 4, lengths, 4, dtype
+    pages, table = torch.empty(9, 16, 20, 64, dtype=dtype), torch.zeros(2, 152, dtype=torch.int32)
+    step = torch.ones(2, 1, 3840, dtype=dtype), pages, pages.clone(), lengths, lengths, table
+    frames, visible = torch.ones(2, 9, 512, dtype=dtype), torch.ones(2, 9, dtype=torch.bool)
+    yield (
+        "anti_aliased_snake",
+        lambda: anti_aliased_snake.run(*snake, torch.ones(24, dtype=dtype), signal, True),
+    )
+    yield "paged_attention", lambda: paged_attention.run(*step)
+    yield "split_attention", lambda: split_attention.run(*step)
     yield "left_padded_attention", lambda: left_padded_attention.run(frames, frames, frames, visible, 8)
     if dtype == torch.float32:
         logits, controls = torch.ones(2, 8194), torch.ones(2)
-        yield (
-            "sampler",
-            lambda: sampler.run(
-                logits[0] > 0, logits, logits > 0, controls, controls, lengths, controls, controls
-            ),
-        )
+        sampling = logits[0] > 0, logits, logits > 0, controls, controls, lengths, controls
+        yield "sampler", lambda: sampler.run(*sampling, controls)
+        yield "beam_candidates", lambda: beam_candidates.run(*sampling, torch.ones(2, 64))
+        return
+    # A product with a norm and GELU in half precision, and one with a residual and 8-bit weights.
+    hidden, inner, norm = torch.ones(2, 1, 1280), torch.ones(2, 1, 5120, dtype=dtype), torch.ones(1280)
+    up = torch.empty(5120, 1280, dtype=dtype), None, inner[0, 0]
+    down = torch.empty(1280, 80, 64, dtype=torch.int8), torch.ones(1280, 80, dtype=dtype), norm.to(dtype)
+    yield "projection", lambda: projection.run(hidden, *up, norm, norm, 1e-5, True, None, dtype)
+    yield "projection", lambda: projection.run(inner, *down, None, None, 0.0, False, hidden, torch.float32)
 
 
 def resources(compiled):

@@ -44,15 +44,15 @@ def with_few_layers(graph):
     """Keeps each kind of layer, and gives all seeded weights."""
     network, state = copy.deepcopy(graph.network), graph.state
     if graph.name == "gpt":
-        network.layers, state = network.layers[:2], dict(list(state.items())[:4])
+        network.layers, state = (
+            network.layers[:2],
+            {name: state[name] for name in [*list(state)[:4], *list(state)[2 * len(network.layers) :]]},
+        )
     elif graph.name == "flow_step":
         transformer = network.estimator.transformer
         del transformer.layers[2:-1]
         transformer.middle, wavenet = 1, network.estimator.wavenet
         del wavenet.gates[1:-1], wavenet.mixes[1:-1], wavenet.reaches[1:-1]
-        wavenet.time = torch.nn.Linear(wavenet.time.in_features, 4 * wavenet.time.in_features).requires_grad_(
-            False
-        )
     elif graph.name == "bigvgan":
         for stage in network.stages:
             del stage.blocks[2 if stage is network.stages[0] else 1 :]  # One stage still averages its blocks.

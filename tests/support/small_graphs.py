@@ -7,11 +7,12 @@ import torch
 from torch import nn
 
 from indextts_export.graphs.graph import Axis, Graph, Input, flags, floats, named, sized
-from indextts_export.networks.attention import CachedAttention, FullAttention
+from indextts_export.networks.attention import CachedAttention, FullAttention, ResizedAttention
 from indextts_export.networks.gpt import Gpt, GptSize
 from indextts_export.passes.lowering import lower, lowering_for
 from indextts_export.passes.onnx_export import to_onnx, write_onnx
 from indextts_export.passes.onnx_functions import OnnxFunctions
+from indextts_export.repository.graph_file import describe
 from indextts_runtime.manifest.specs import GraphSpec
 
 
@@ -58,7 +59,7 @@ def full_graph(precision, heads, size, masked=True, queries=(1, 430, 2048)):
     return Graph("full", [], Full(FullAttention(heads), getattr(torch, precision)), inputs, ["attended"])
 
 
-def cached_graph(precision, heads, size, capacity):
+def cached_graph(precision, heads, size, capacity, is_resized=False):
     """Its profiles are the talker's: steps of many sequences, and one prompt."""
     sequences = Axis("sequences", (3, 1, 1), (1, 8, 64))
     rows, span = Axis("rows", (5, 1, 1), (1, 1, 1)), Axis("span", (7, 1, 1), (1, capacity, capacity))
@@ -67,16 +68,20 @@ def cached_graph(precision, heads, size, capacity):
         "lengths": Input((sequences,), lambda shape, _: torch.full(shape, 7, dtype=torch.int32)),
         "span": Input((span,), lambda shape, _: torch.arange(shape[0], dtype=torch.int32)),
     }
+    if is_resized:
+        capacity = Axis("capacity", (64, 64, 64), (64, capacity, capacity))
     cache = dict.fromkeys(("keys", "values"), (sequences, heads, capacity, size))
     prefill = {"sequences": (1, 1, 1), "rows": (2, 48, 640), "span": (2, 48, 640)}
-    network = CacheLast(CachedAttention(heads), getattr(torch, precision))
+    network = CacheLast(
+        (ResizedAttention if is_resized else CachedAttention)(heads), getattr(torch, precision)
+    )
     return Graph("cached", [], network, inputs, ["attended"], cache, profiles=({}, prefill))
 
 
 def talker_graph(precision):
     """Two layers of the full-size talker, with attention alone in `precision`."""
     heads, size, capacity = 20, 64, 2432
-    graph = cached_graph(precision, heads, size, capacity)
+    graph = cached_graph(precision, heads, size, capacity, is_resized=True)
     network = Gpt(GptSize(heads * size, heads, 2, 8, 8, 1, 64, 8))
     for layer in network.layers:
         layer.attention = Cached(layer.attention, getattr(torch, precision))
@@ -115,4 +120,5 @@ def write(graph, target, root, cache_precision=None):
         replayable=False,
         weight_bytes=0,
         tolerance=0,
+        gives_new_state=describe(replace(graph, models=["model"]), target).gives_new_state,
     )

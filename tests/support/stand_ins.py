@@ -11,10 +11,10 @@ import onnxruntime
 
 from indextts_runtime.engines.cuda_graphs import CudaGraphDevice, CudaGraphEngine
 from indextts_runtime.engines.host_cpu import instruction_set
-from indextts_runtime.engines.interface import updated
 from indextts_runtime.engines.onnx_cpu import session_options
 from indextts_runtime.engines.onnx_cuda import BoundOnnxEngine
 from indextts_runtime.engines.tensorrt_engine import Plan, Scratch
+from indextts_runtime.manifest.specs import updated
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 
@@ -23,8 +23,8 @@ TYPES = {"float": DataType.FLOAT, "int32": DataType.INT32, "bool": DataType.BOOL
 TENSORRT = SimpleNamespace(ExecutionContextAllocationStrategy=SimpleNamespace(USER_MANAGED="user"))
 
 
-def on_device(root, device):
-    repository = Repository.open(root, Settings(max_sequences=3))
+def on_device(root, device, **settings):
+    repository = Repository.open(root, Settings(**{"max_sequences": 3} | settings))
     vars(repository)["device"] = device
     return repository
 
@@ -115,7 +115,10 @@ class ExecutionContext:
 
     def execute_async_v3(self, stream):
         assert self.scratch >= self.update_device_memory_size_for_shapes()
-        assert all(self.addresses[name] == self.addresses[updated(name)] for name in self.engine.spec.state)
+        assert all(
+            self.addresses[name] == self.addresses[updated(name)]
+            for name in self.engine.spec.updated_in_place
+        )
         binding = self.engine.session.io_binding()
         for name in self.engine.tensors:
             bind = binding.bind_input if name in self.shapes else binding.bind_output

@@ -14,8 +14,9 @@ from testkit.doubles import full_size
 from testkit.doubles.full_size import Network
 from tests.support.single_graphs import with_few_layers
 from tools.gpu_budget import __main__ as command
-from tools.gpu_budget import inductor, stages
-from tools.gpu_budget.work import CHECKPOINT, FRAMES, PRECISION
+from tools.gpu_budget import inductor, our_kernels, stages
+from tools.gpu_budget.cards import H100, Kernels
+from tools.gpu_budget.work import FRAMES
 
 pytestmark = pytest.mark.heavy
 
@@ -63,17 +64,21 @@ def test_an_operator_whose_kernels_are_unknown_is_refused():
 def test_a_decode_step_is_one_replay_and_synchronises_rarely(engine):
     launches = stages.decoder(engine)
     assert [launches.calls[graph] for graph in ("code_embedder", "gpt", "sampler")] == [1, 1, 1]
-    assert launches.synchronisations <= 1 / 4 and sum(launches.calls.values()) < 14
+    assert launches.synchronisations <= 1 / 4 and sum(launches.calls.values()) < (
+        14 if engine == "torch" else 17
+    )
 
 
 @pytest.mark.slow
 def test_the_command_counts_a_decode_step_on_each_engine(monkeypatch, capsys):
-    networks = full_size.networks(CHECKPOINT, PRECISION, "tensorrt")
-    short = with_few_layers(networks["gpt"].graph)
-    networks = networks | {"gpt": Network(replace(short, network=short.network.to("meta")), PRECISION)}
-    budgets = command.budgets(networks)
-    monkeypatch.setattr(command, "full_size", SimpleNamespace(networks=lambda *_: networks))
-    monkeypatch.setattr(command, "budgets", lambda networks: budgets[:1])
+    def networks(name, precision, engine):
+        found = full_size.networks(name, precision, engine)
+        short = with_few_layers(found["gpt"].graph)
+        return found | {"gpt": Network(replace(short, network=short.network.to("meta")), precision)}
+
+    budgets = command.budgets
+    monkeypatch.setattr(command, "full_size", SimpleNamespace(networks=networks, int8_talker=lambda *_: None))
+    monkeypatch.setattr(command, "budgets", lambda *arguments: budgets(*arguments)[:1])
     monkeypatch.setattr(command, "HOST_SECONDS_PER_CODE", math.inf)  # A test may not depend on a time.
     monkeypatch.setattr("sys.argv", ["gpu-budget"])
 
@@ -82,16 +87,27 @@ def test_the_command_counts_a_decode_step_on_each_engine(monkeypatch, capsys):
         command.main()
 
     output = capsys.readouterr().out
-    assert "2 cached_attention_kernel" in output and output.count("a real-time factor of") == 2
+    assert "9 projection_kernel, 2 split_attention_kernel" in output and "a real-time factor of" in output
     # A step reads each weight once, and the budget allows a tenth more.
     moved = re.findall(r"GB moved +(\S+) of (\S+)", output)
     assert len(moved) == 2 and all(float(found) > 0.8 * float(budget) for found, budget in moved)
 
 
+def test_a_kernel_is_charged_for_its_occupancy_and_its_serial_work():
+    narrow = [
+        Kernels(1, 5120 * length, programs=20, rounds=math.ceil(length / 128)) for length in (256, 1000)
+    ]
+    assert [round(1e6 * H100.seconds([each])) for each in narrow] == [5, 13]
+    assert H100.seconds([our_kernels.attention(1, 5120 * 1000, 1, 20, 1000)]) < 8e-6
+    assert H100.seconds([Kernels(2, 2.5e9)]) == pytest.approx(1.005e-3)
+
+
 def test_a_figure_over_its_budget_fails_the_command(monkeypatch, capsys):
     monkeypatch.setattr(stages, "host_seconds_per_code", lambda: 0.06e-3)
-    monkeypatch.setattr(command, "full_size", SimpleNamespace(networks=lambda *_: {}))
-    monkeypatch.setattr(command, "budgets", lambda networks: [])
+    monkeypatch.setattr(
+        command, "full_size", SimpleNamespace(networks=lambda *_: {}, int8_talker=lambda *_: None)
+    )
+    monkeypatch.setattr(command, "budgets", lambda *_: [])
     monkeypatch.setattr("sys.argv", ["gpu-budget"])
     with pytest.raises(SystemExit, match="over budget: Host work"):
         command.main()

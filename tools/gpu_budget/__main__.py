@@ -1,22 +1,18 @@
 """Counts each stage's work at full size in float16, prints it beside its budget, and fails if it is over."""
 
 import argparse
-import math
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
-from torch.utils.flop_counter import FlopCounterMode
-
-from indextts_export.graphs.graph import named
 from indextts_runtime.repository.memory_plan import SMALL, WORKSPACE_MB
 from indextts_runtime.settings import MEBIBYTE
 from testkit.doubles import full_size
 
-from . import stages
-from .costs import H100, STANDARD_COSTS, Cost
+from . import our_kernels, stages
+from .cards import H100, Kernels
+from .costs import CACHE_BYTES_PER_POSITION, LAYERS, STANDARD_COSTS
 from .work import CHECKPOINT, POSITIONS, PRECISION, SHAPES, Work
 
 ENGINES = ["torch", "tensorrt"]
@@ -30,7 +26,7 @@ class Budget:
     """Holds the most that one step of a stage may take."""
 
     title: str
-    graph: str
+    network: str
     launches: Callable[[str], stages.Launches]
     steps: int  # The standard request takes so many.
     kernels: int
@@ -39,15 +35,24 @@ class Budget:
     peak_mb: int
 
 
-def budgets(networks: dict[str, Any]) -> list[Budget]:
+def budgets(engine: str, networks: dict[str, Any]) -> list[Budget]:
     gpt = networks["gpt"]
-    cache = sum(math.prod(shape[1:]) // shape[2] * POSITIONS * 2 for shape in gpt.graph.state.values())
+    cache = CACHE_BYTES_PER_POSITION * POSITIONS * len(gpt.graph.network.layers) / LAYERS
     decoder_gigabytes = 1.1 * (sum(gpt.weights) + cache) / 1e9
+    # TensorRT fuses by itself, and takes three kernels in each layer to give the new keys and values.
+    decoder_kernels = 150 if engine == "torch" else 260
     decoder_mb = WORKSPACE_MB["gpt_decoder"]
+    step = Budget(
+        "Decode step", "gpt", stages.decoder, 125, decoder_kernels, decoder_gigabytes, 1 / 4, decoder_mb
+    )
+    int8_step = replace(
+        step, title="Decode step with 8-bit weights", network="int8_gpt", steps=0, gigabytes=0.58
+    )
     return [
-        Budget("Decode step", "gpt", stages.decoder, 125, 230, decoder_gigabytes, 1 / 4, decoder_mb),
-        Budget("Flow step", "flow_step", stages.flow, 25, 300, 2, 0, SMALL.s2mel_mb),
-        Budget("Vocoder", "bigvgan", stages.vocoder, 1, 500, 6, 1, SMALL.bigvgan_mb),
+        step,
+        *([int8_step] if engine == "torch" else []),
+        Budget("Flow step", "flow_step", stages.flow, 25, 250, 2, 0, SMALL.s2mel_mb),
+        Budget("Vocoder", "bigvgan", stages.vocoder, 1, 340, 6, 1, SMALL.bigvgan_mb),
     ]
 
 
@@ -58,20 +63,6 @@ def count_graph(engine: str, network: Any) -> Work:
     else:
         from .tensorrt import count
     return count(network)
-
-
-def operations(network: Any) -> int:
-    """Counts the multiplications and additions of the plain network's products."""
-    graph = network.graph
-    shapes = {name: each.shape for name, each in graph.inputs.items()} | graph.state
-    arguments = []
-    for name, shape in shapes.items():
-        sizes = [SHAPES[graph.name][axis] if isinstance(axis, str) else axis for axis in named(shape)]
-        dtype = torch.float32 if name in graph.state else network.types[name]
-        arguments.append(torch.empty(sizes, dtype=dtype, device="meta"))
-    with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        graph.network(*arguments)
-    return counter.get_total_flops()
 
 
 class Report:
@@ -88,16 +79,18 @@ class Report:
 
 
 def check_stage(report: Report, engine: str, budget: Budget, networks: dict[str, Any]) -> float | None:
-    """Reports one stage, and returns its estimated time for a step, if its bytes can be counted."""
+    """Reports one stage, and returns its estimated time for a step, if its kernels are known well enough."""
     subject = f"{budget.title} on {engine}"
     print(subject, flush=True)
     launches = budget.launches(engine)
+    graph = networks[budget.network].graph.name
+    networks = networks | {graph: networks[budget.network]}
     works = {name: count_graph(engine, networks[name]) for name in launches.calls if name in SHAPES}
     # Each other call is one kernel: a copy or an update by torch, or the sampling kernel.
     kernels_per_call = {name: work.kernels.total() for name, work in works.items()}
     kernels = sum(count * kernels_per_call.get(name, 1) for name, count in launches.calls.items())
     moved = launches.copied_bytes + sum(launches.calls[name] * works[name].bytes_moved for name in works)
-    work = works[budget.graph]
+    work = works[graph]
     report.add(subject, "kernels", kernels, budget.kernels)
     if work.bytes_moved:
         report.add(subject, "GB moved", moved / 1e9, budget.gigabytes)
@@ -106,14 +99,21 @@ def check_stage(report: Report, engine: str, budget: Budget, networks: dict[str,
     kinds = ", ".join(f"{count} {kind}" for kind, count in work.kernels.most_common())
     print(f"  The graph's own kernels are {kinds}.")
     print(f"  Without our kernels, its process captures {launches.captures} CUDA graphs at start.")
-    if not work.bytes_moved:
+    if not work.launches:
         return None
-    known = STANDARD_COSTS[budget.graph]
-    counted = Cost(kernels, moved, operations(networks[budget.graph]), known.serial_seconds)
-    if engine == "torch":
-        drift = max(abs(count / figure - 1) for count, figure in zip(counted[:3], known, strict=False))
-        report.add(subject, "drift of costs.py", drift, MOST_DRIFT)
-    seconds = H100.seconds(counted)
+    others = sum(count for name, count in launches.calls.items() if name not in (*works, "sampler"))
+    counted = [kernel for each in works.values() for kernel in each.launches]
+    counted += [
+        Kernels(others, launches.copied_bytes),
+        *[our_kernels.SAMPLER] * ("sampler" in launches.calls),
+    ]
+    seconds, known = H100.seconds(counted), STANDARD_COSTS[budget.network]
+    ratios = (
+        kernels / sum(x.launches for x in known),
+        moved / sum(x.bytes for x in known),
+        seconds / H100.seconds(known),
+    )
+    report.add(subject, "drift of costs.py", max(abs(ratio - 1) for ratio in ratios), MOST_DRIFT)
     print(f"  Estimate for an H100, not a measurement: {1000 * seconds:.2f} ms")
     return seconds
 
@@ -127,7 +127,9 @@ def main() -> None:
     report.add("Host work", "ms, measured on this CPU", host_ms, 1000 * HOST_SECONDS_PER_CODE)
     for engine in parser.parse_args().engine:
         networks = full_size.networks(CHECKPOINT, PRECISION, engine)
-        steps = [(each.steps, check_stage(report, engine, each, networks)) for each in budgets(networks)]
+        if engine == "torch":
+            networks = networks | {"int8_gpt": full_size.int8_talker(CHECKPOINT, PRECISION)}
+        steps = [(x.steps, check_stage(report, engine, x, networks)) for x in budgets(engine, networks)]
         if all(seconds for _, seconds in steps):
             factor = sum(count * (seconds or 0) for count, seconds in steps) / SPEECH_SECONDS
             print(f"Estimate for an H100 on {engine}, not a measurement: a real-time factor of {factor:.3f}")

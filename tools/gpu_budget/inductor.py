@@ -16,14 +16,24 @@ from indextts_export.graphs.target import Target
 from indextts_runtime.engines import compiler
 from testkit.doubles.inductor import GPU, pretending_to_have_an_h100, program_for_the_gpu
 
+from . import our_kernels
+from .cards import Kernels
 from .work import PRECISION, SHAPES, Work
 
 # Each of these is one kernel. Any other opaque operator is refused, as it might hide several.
 ONE_KERNEL = {"mm", "addmm", "bmm", "convolution"}
-OUR_KERNELS = {"anti_aliased_snake_kernel", "cached_attention_kernel", "left_padded_attention_kernel"}
+OUR_KERNELS = {
+    "anti_aliased_snake_kernel",
+    "split_attention_kernel",
+    "left_padded_attention_kernel",
+    "projection_kernel",
+}
 # Unless channels lie innermost, in multiples of eight, cuDNN first transposes or pads each of three tensors.
 CUDNN_CHANNELS = 8
 CUDNN_COPIES = 3
+# A library's program is taken to compute a tile of so many rows and columns, or for a single row so many
+# columns. One of Inductor's takes so many elements, or in a reduction one row.
+TILE, COLUMNS_OF_A_ROW, ELEMENTS = 64, 8, 1024
 
 
 class Scheduled(BaseException):
@@ -38,7 +48,7 @@ def count(network: Any) -> Work:
     work = Work()
 
     def count_and_stop(nodes: list[Any]) -> list[Any]:
-        lengths = {symbols[axis].node.expr: length for axis, length in SHAPES[network.graph.name].items()}
+        lengths = {symbol.node.expr: SHAPES[network.graph.name][axis] for axis, symbol in symbols.items()}
         Schedule(nodes, lengths).add_to(work)
         raise Scheduled
 
@@ -62,8 +72,12 @@ class Schedule:
             if node.is_extern():
                 self._add_opaque(node.node, work)
             elif not isinstance(node.node, ir.NopKernel):
-                work.kernels["fused"] += 1
-                work.bytes_moved += self._fused_bytes(node)
+                outer, _ = node.group[1]
+                programs = self._value(outer) / (1 if node.is_reduction() else ELEMENTS)
+                fused = Kernels(
+                    1, self._fused_bytes(node), programs=math.ceil(programs), rounds=node.is_reduction()
+                )
+                work.add("fused", fused)
         work.peak_bytes = self._peak_bytes()
 
     def _add_opaque(self, call: Any, work: Work) -> None:
@@ -75,14 +89,40 @@ class Schedule:
             raise NotImplementedError(f"the kernels of {name} have not been counted")
         tensors = [*call.inputs, *(getattr(call, "outputs", None) or [call])]
         sizes = [self._bytes(tensor) for tensor in tensors]
-        if name == "cached_attention_kernel":  # It reads the keys and values as far as the sequence goes.
-            _, keys, _, _, span = call.inputs
-            sizes[1] = sizes[2] = sizes[1] * self._value(span.get_size()[0]) // int(keys.get_size()[2])
-        work.kernels[name] += 1
-        work.bytes_moved += sum(sizes)
+        work.add(name, self._opaque(name, [list(map(self._value, x.get_size())) for x in tensors], sizes))
         if name == "convolution" and not all(map(self._suits_cudnn, tensors)):
-            work.kernels["copy for cuDNN"] += CUDNN_COPIES
-            work.bytes_moved += 2 * sum(sizes)
+            work.add("copy for cuDNN", Kernels(CUDNN_COPIES, 2 * sum(sizes)))
+
+    def _opaque(self, name: str, shapes: list[list[int]], sizes: list[int]) -> Kernels:
+        """Describes a call from the shapes and the bytes of its inputs, which its outputs follow."""
+        first, result, moved = shapes[0], shapes[-1], sum(sizes)
+        match name:
+            case "split_attention_kernel":  # It reads the keys and values as far as the sequence goes.
+                _, (pages, page_size, heads, _), _, _, (span,), *_ = shapes
+                moved -= round(sum(sizes[1:3]) * (1 - span / (pages * page_size)))
+                return our_kernels.attention(1, moved, first[0], heads, span)
+            case "projection_kernel":
+                has_norm = shapes.count(first[-1:]) > 1
+                return our_kernels.projection(
+                    1, moved, math.prod(first[:-1]), first[-1], result[-1], has_norm
+                )
+            case "anti_aliased_snake_kernel":
+                return our_kernels.snake(1, moved, math.prod(first))
+            case "left_padded_attention_kernel":
+                operations = 4 * math.prod(first) * shapes[1][1]
+                return Kernels(1, moved, operations, programs=math.prod(first) / TILE**2)
+            case "convolution":  # A transposed one applies its weight at each place of its shorter input.
+                places = result[0] * min(first[-1], result[-1])
+                operations, rows, columns = (
+                    2 * places * math.prod(shapes[1]),
+                    result[0] * result[-1],
+                    result[1],
+                )
+            case _:
+                rows, columns = math.prod(result[:-1]), result[-1]
+                operations = 2 * rows * columns * shapes[-2][-2]
+        programs = math.ceil(rows / TILE) * math.ceil(columns / (TILE if rows > 2 else COLUMNS_OF_A_ROW))
+        return Kernels(1, moved, operations, programs=programs)
 
     def _suits_cudnn(self, tensor: Any) -> bool:
         return tensor.get_stride()[1] == 1 and self._value(tensor.get_size()[1]) % CUDNN_CHANNELS == 0

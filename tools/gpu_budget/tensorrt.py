@@ -35,6 +35,7 @@ def count(network: Any) -> Work:
         profile = {
             axis: [spec.limits[0][axis][0], length, max(length, 8 if axis == "sequences" else 0)]
             for axis, length in SHAPES[graph.name].items()
+            if axis in spec.limits[0]
         }
         plan = build(path, replace(spec, limits=[profile]))
     work = Work(peak_bytes=plan.scratch[0])
@@ -50,7 +51,7 @@ def _decoder_bytes(kernel: Kernel) -> int:
     total = 0
     for name, dimensions, element in kernel.tensors:
         lengths = [abs(int(length)) for length in dimensions.split(",") if length]
-        if "keys_" in name or "values_" in name:  # A scatter writes one position of the KV cache.
-            lengths[2] = 1 if "Scat" in kernel.name else POSITIONS
+        if name.startswith(("keys_", "values_")):
+            lengths[2] = POSITIONS
         total += math.prod(lengths) * ELEMENT_BYTES[element]
     return total

@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from .cards import Kernels
+
 CHECKPOINT = "full-2.5"
 PRECISION = "float16"
 FRAMES = 448  # The standard request's voice and its speech are both padded to so many mel frames.
@@ -10,7 +12,7 @@ POSITIONS = 256  # A decode step is counted at this length of its sequence.
 # These are the lengths of each graph's named axes.
 SHAPES = {
     "code_embedder": {"sequences": 1},
-    "gpt": {"sequences": 1, "rows": 1, "span": POSITIONS},
+    "gpt": {"sequences": 1, "rows": 1, "span": POSITIONS, "capacity": POSITIONS, "pages": POSITIONS},
     "flow_step": {"requests": 1, "branches": 2, "frames": FRAMES, "total_frames": 2 * FRAMES},
     "bigvgan": {"requests": 1, "frames": FRAMES},
 }
@@ -22,4 +24,10 @@ class Work:
 
     kernels: Counter[str] = field(default_factory=Counter)  # They are counted by their kind.
     bytes_moved: int = 0  # Each kernel reads its inputs and writes its outputs once.
+    launches: list[Kernels] = field(default_factory=list)  # Only `torch`'s schedule tells these.
     peak_bytes: int = 0  # This is the working memory, without the weights and the KV cache.
+
+    def add(self, kind: str, kernels: Kernels) -> None:
+        self.kernels[kind] += round(kernels.launches)
+        self.bytes_moved += round(kernels.bytes)
+        self.launches.append(kernels)

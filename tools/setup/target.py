@@ -53,8 +53,8 @@ def export_options(
     """Returns the options of `export`, and a sentence that tells the user of any choice made for them."""
     device, engine, precision = ("" if value == "auto" else value for value in (device, engine, precision))
     obstacle = card.shortcoming if card else ""
-    if preset == "int8":
-        obstacle = "PRESET=int8 is for a CPU"
+    if preset == "int8" and (engine == "onnxruntime" or precision == "float32"):
+        obstacle = "PRESET=int8 needs torch in half precision there"
     elif extra == "server":
         obstacle = "EXTRA=server installs no engine for it"
 

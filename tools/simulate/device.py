@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from indextts_runtime.audio.features import BANDS, MEL_HOP
-from indextts_runtime.engines.interface import DecodedSteps
-from indextts_runtime.manifest.specs import GraphSpec, TalkerSpec
+from indextts_runtime.engines.decode_steps import DecodedSteps
+from indextts_runtime.manifest.manifests import Manifest
+from indextts_runtime.manifest.specs import GraphSpec
 from indextts_runtime.tensors import Tensors
 
 from ..gpu_budget import costs
+from ..gpu_budget.cards import Kernels
 from .setup import CARDS, Setup
 from .timeline import PROCESSES, Timeline
 
@@ -29,6 +31,7 @@ OUTPUT_SHAPES: dict[str, Callable[[costs.Shapes], dict[str, tuple[int, ...]]]] =
     "code_decoder": lambda given: {"semantic": (1, 2 * given["codes"][1], 1024)},
     "length_regulator": lambda given: {"condition": (*given["sources"], 512)},
     "flow_context": lambda given: {"context": (1, 2, given["prompt_mel"][1] + given["condition"][1], 512)},
+    "flow_time": lambda given: {"modulation": (1, 36, 1024)},
     "flow_prompt": lambda given: {"keys_and_values": (1, 26, *given["context"][1:])},
     "flow_step": lambda given: {
         "next_mel": given["mel"],
@@ -55,7 +58,7 @@ class OnCard:
         return len(self._view)
 
     def reshape(self, *shape: int) -> "OnCard":
-        return OnCard(self._device, self._view.reshape(shape))
+        return self._device.empty(shape, self._view.dtype.name)
 
     def _elementwise(self, other: object) -> "OnCard":
         self._device.copy(self.nbytes)
@@ -100,8 +103,12 @@ class SimulatedDevice:
         self.synchronize()
         return NOISE[: math.prod(buffer.shape)].reshape(buffer.shape).copy()
 
+    def offload(self, buffer: OnCard) -> OnCard:
+        self.synchronize()
+        return buffer
+
     def synchronize(self) -> None:
-        self.launch("", costs.Cost(0, 0, 0))
+        self.launch("", [])
         self._timeline.wait(self._process)
 
     def copy(self, size: int) -> None:
@@ -111,7 +118,7 @@ class SimulatedDevice:
         """Queues a graph's runs, and the small kernels since the last."""
         seconds = self._card.seconds(cost)
         fill = self._card.filled_seconds(cost) / seconds if seconds else 0.7
-        copies = self._card.seconds(costs.Cost(self._copies, self._copied_bytes, 0))
+        copies = self._card.seconds([Kernels(self._copies, self._copied_bytes)])
         self._copies = self._copied_bytes = 0
         if total := times * seconds * self._scales.get(graph, 1) + copies:
             self._timeline.queue(self._process, total, fill)
@@ -135,7 +142,8 @@ class SimulatedEngine:
             raise ValueError(f"no profile of {self._name} takes {shapes}")
         if self._name not in OUTPUT_SHAPES:
             raise NotImplementedError("beam search is not simulated")
-        self._device.launch(self._name, costs.graph_run(self._name, shapes, self._spec.weight_bytes))
+        cost = costs.graph_run(self._name, shapes, self._spec.weight_bytes, bool(self._spec.int8_layers))
+        self._device.launch(self._name, cost)
         return {name: self._device.empty(shape) for name, shape in OUTPUT_SHAPES[self._name](shapes).items()}
 
 
@@ -143,15 +151,20 @@ class SimulatedSteps:
     """Implements `DecodeSteps`, as the captured decode loop does."""
 
     max_steps = MAX_STEPS
+    max_beams = 0
     reads_by_length = True
 
-    def __init__(self, device: SimulatedDevice, spec: TalkerSpec) -> None:
-        self._device, self._spec = device, spec
+    def __init__(self, device: SimulatedDevice, manifest: Manifest) -> None:
+        self._device, self._spec = device, manifest.talker
+        self._is_int8 = bool(manifest.graphs["gpt"].int8_layers)
 
-    def run(self, state: Tensors, draws: np.ndarray, span: int, samples: bool) -> DecodedSteps:
+    def run(
+        self, state: Tensors, draws: np.ndarray, span: int, samples: bool, beams: object = None
+    ) -> DecodedSteps:
         steps, rows = draws.shape
         lengths, positions = state["lengths"], state["position"]
-        self._device.launch("gpt", costs.decode_step(rows, int(lengths.sum()), int(lengths.max())), steps)
+        cost = costs.decode_step(rows, int(lengths.sum()), int(lengths.max()), self._is_int8)
+        self._device.launch("gpt", cost, steps)
         codes = (draws * self._spec.start_code).astype(int)
         codes[positions + np.arange(steps)[:, None] >= CODES_PER_POSITION * (lengths - positions)] = (
             self._spec.stop_code

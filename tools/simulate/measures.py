@@ -27,14 +27,14 @@ PATIENCE_SECONDS = 5
 async def lone(simulated: SimulatedServer, seconds: float) -> Rows:
     """Compares with the time for which the card was busy meanwhile, which is its own time for the work."""
 
-    async def timed(act: Callable[[], Awaitable[tuple[float, float]]]) -> str:
+    async def timed(act: Callable[[], Awaitable[tuple[float, float]]]) -> tuple[float, str]:
         times = []
         for _ in range(RUNS):
             await asyncio.sleep(0.05)
             before = now()
             times.append([end - start for start, end in zip(before, await act(), strict=True)])
         wall, card = (1000 * statistics.median(column) for column in zip(*times, strict=True))
-        return f"{wall:.1f} ms, {wall / card:.2f} times the card's {card:.1f}"
+        return wall / 1000, f"{wall:.1f} ms, {wall / card:.2f} times the card's {card:.1f}"
 
     def now() -> tuple[float, float]:
         return time.monotonic(), simulated.card.busy_seconds()
@@ -49,7 +49,9 @@ async def lone(simulated: SimulatedServer, seconds: float) -> Rows:
             return [now() async for _ in chunks][0]  # noqa: RUF015  The rest must end before the next run.
 
     async with AsyncClient(simulated.server.grpc) as client:
-        return {"A lone request": await timed(whole), "Its first audio": await timed(first_audio)}
+        (seconds, of_whole), (_, of_first) = await timed(whole), await timed(first_audio)
+    factor = f"{seconds / SPEECH_SECONDS:.4f}"
+    return {"A lone request": of_whole, "Its real-time factor": factor, "Its first audio": of_first}
 
 
 async def host(simulated: SimulatedServer, seconds: float) -> Rows:

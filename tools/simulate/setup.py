@@ -6,10 +6,10 @@ import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ..gpu_budget import costs
+from ..gpu_budget import cards, costs
 
 VARIABLE = "INDEXTTS_SIMULATION"
-CARDS = {"h100": costs.H100, "small": costs.SMALL_CARD}
+CARDS = {"h100": cards.H100, "small": cards.SMALL_CARD}
 # A stage of `gpu-check`'s timing part is so many runs of this graph, whose estimate it then scales.
 REPORTED_STAGES = {
     "decoder step, 1 at once": ("gpt", 1, costs.decode_step(1, 64, 64)),
@@ -41,7 +41,7 @@ class Setup:
         return cls(**json.loads(os.environ[VARIABLE]))
 
 
-def scales_of(report: Path, card: costs.Card) -> dict[str, float]:
+def scales_of(report: Path, card: cards.Card) -> dict[str, float]:
     """Reads the first timing of a full-size IndexTTS-2.5 in a report of `make gpu-check`."""
     _, *timings = REPORTED_BUILD.split(report.read_text())
     scales = {}

@@ -122,7 +122,7 @@ def describe_repository(root: Path) -> Iterator[str]:
                 manifest = part.manifest
                 facts = [manifest.title, manifest.engine, manifest.precision, f"preset {manifest.preset}"]
                 facts.append(f"on {part.device.name}")
-                slots = part.memory_plan.slots
+                slots = part.memory_plan.cache.slots
                 if part.is_indextts:
                     facts.append(f"with room for {slots} segments at once")
                 yield ", ".join(facts)

@@ -43,7 +43,7 @@ def add_export(parser: argparse.ArgumentParser) -> None:
         "--preset",
         choices=["exact", "int8", "fast", "fastest"],
         default="exact",
-        help="int8 has 8-bit weights, for a CPU; fast also takes fewer flow steps; fastest also reuses the "
+        help="int8 has 8-bit weights; fast also takes fewer flow steps; fastest also reuses the "
         "voice's prompt " + DEFAULT,
     )
     add("--emotion-text", action="store_true", help="add the Qwen model, for emo_text (1.2 GB)")
@@ -105,7 +105,12 @@ def add_serve(parser: argparse.ArgumentParser) -> None:
     )
     add("--fusion", choices=["auto", "on", "off"], help="fused kernels (default: auto, which is on a GPU)")
     add("--kv-cache-mb", type=int, metavar="N", help="bound of the decoder's cache (default: 5120)")
-    add("--max-sequences", type=int, metavar="N", help="most segments that decode at once (default: 32)")
+    add(
+        "--max-sequences",
+        type=int,
+        metavar="N",
+        help="most segments that decode at once (default: as many as the KV cache suits)",
+    )
     add("--voice-cache-mb", type=int, metavar="N", help="bound of the cache of encoded clips (default: 256)")
     add("--prompt-cache-mb", type=int, metavar="N", help="bound of fastest's cache of prompts (default: 768)")
     add("--threads", type=int, metavar="N", help="threads for each model (default: one for each core)")

@@ -179,37 +179,45 @@ def regulator(layers: int) -> Table:
 
 ESTIMATOR = "net/cfm/estimator."
 _TIME = {"frequencies": "freqs", "up": "mlp.0", "down": "mlp.2"}
-_ADAPTIVE_NORM = {"norm": "norm", "modulation": "project_layer"}
 FLOW_CONTEXT: Table = under("", ESTIMATOR, {"condition": "cond_projection", "merge": "cond_x_merge_linear"})
+FLOW_TIME: Table = under(
+    "",
+    ESTIMATOR,
+    {
+        **under("embedding.", "t_embedder.", _TIME),
+        **under("wavenet_embedding.", "t_embedder2.", _TIME),
+        "attention_norms.#": "transformer.layers.{}.attention_norm.project_layer",
+        "feed_forward_norms.#": "transformer.layers.{}.ffn_norm.project_layer",
+        "transformer_norm": "transformer.norm.project_layer",
+        "wavenet": "wavenet.cond_layer.conv.conv",
+        "last_norm": "final_layer.adaLN_modulation.1",
+    },
+)
 FLOW_STEP: Table = under(
     "estimator.",
     ESTIMATOR,
     {
         "merge": "cond_x_merge_linear",
-        **under("time.", "t_embedder.", _TIME),
         **under(
             "transformer.layers.#.",
             "transformer.layers.{}.",
             {
                 "skip": "skip_in_linear",
-                **under("attention_norm.", "attention_norm.", _ADAPTIVE_NORM),
+                "attention_norm.norm": "attention_norm.norm",
                 "qkv": "attention.wqkv",
                 "out": "attention.wo",
-                **under("feed_forward_norm.", "ffn_norm.", _ADAPTIVE_NORM),
+                "feed_forward_norm.norm": "ffn_norm.norm",
                 "gate": "feed_forward.w1",
                 "up": "feed_forward.w3",
                 "down": "feed_forward.w2",
             },
         ),
-        **under("transformer.norm.", "transformer.norm.", _ADAPTIVE_NORM),
+        "transformer.norm.norm": "transformer.norm.norm",
         "skip": "skip_linear",
-        **under("wavenet_time.", "t_embedder2.", _TIME),
         "wavenet_in": "conv1",
-        "wavenet.time": "wavenet.cond_layer.conv.conv",
         "wavenet.gates.#": "wavenet.in_layers.{}.conv.conv",
         "wavenet.mixes.#": "wavenet.res_skip_layers.{}.conv.conv",
         "bypass": "res_projection",
-        "modulation": "final_layer.adaLN_modulation.1",
         "project": "final_layer.linear",
         "to_mel": "conv2",
     },

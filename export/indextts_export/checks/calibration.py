@@ -19,12 +19,12 @@ from ..graphs.indextts.common import DECODER, ENCODERS, VOCODER
 from ..graphs.target import Target
 from ..passes.number_formats import cast_to_format, format_of
 from .cases import cut_checks
-from .mixed_precision import choose_float32_layers, watching_peaks
+from .mixed_precision import choose_float32_layers, choose_int8_weights, watching_peaks
 from .network_device import NetworkDevice
 from .reference import NOISE_MARGIN, in_float64, jittered, offset_free_error, require_finite
 from .rehearsal import Rehearsal, RehearsalResult
 from .shortcuts import Shortcuts, choose_shortcuts
-from .tolerances import tolerances_of
+from .tolerances import TOLERANCES, tolerances_of
 
 # A trained vocoder turns a tiny change of the mel into a shift of phase, which cannot be heard but changes
 # every sample. So the waveform's error is reported, and it is its spectrum that is judged.
@@ -110,6 +110,19 @@ class Calibration:
                     graph = replace(graph, rehearsed=cut_checks(graph, inputs), peaks=graph.peaks or peaks)
                 self.graphs.append(graph)
         return shortcuts
+
+    def round_weights(self) -> None:
+        """Gives the talker 8-bit weights where it can afford them. From here on, those are its weights."""
+        (talker,) = [graph for graph in self.graphs if graph.name == "gpt"]
+        for share in SHARES:
+            rounded = choose_int8_weights(talker, self._target.precision, share)
+            self._networks["gpt"] = rounded.network
+            result = self._rehearsal.perform(NetworkDevice(self._networks.__getitem__), self._exact)
+            errors = differences(result, self._expected)
+            if max(errors[name] for name in JUDGED) <= TOLERANCES["int8"].end_to_end:
+                break
+        self._expected = result
+        self.graphs = [rounded if graph is talker else graph for graph in self.graphs]
 
     def fit_precision(self) -> dict[str, float]:
         """Chooses each graph's float32 layers. Returns the end-to-end errors, with rounding simulated."""

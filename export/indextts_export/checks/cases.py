@@ -32,6 +32,8 @@ def cut_checks(graph: Graph, calls: list[Tensors]) -> list[Tensors]:
             return [calls[0], _batch(calls[-2:])]
         case "flow_prompt":
             calls = calls[:1]
+        case "flow_time":
+            return [calls[0], calls[len(calls) // 2], calls[-1]]
         case "flow_step":
             return _flow_steps(graph, calls)
         case "bigvgan":

@@ -1,20 +1,24 @@
-"""Finds the layers that must stay in float32, because a reduced format would overflow or cost too much."""
+"""Finds the layers that must stay wide, because a reduced format would overflow or cost too much."""
 
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
+from indextts_runtime.tensors import Tensors
+
 from ..graphs.graph import Graph
 from ..graphs.target import Target
 from ..passes.half_precision import product_layers
+from ..passes.int8 import int8_layers
+from ..passes.int8_weights import with_int8_weights
 from ..passes.number_formats import castable_layers, format_of, rounded_layers, with_layers
-from .reference import after_each, call, empty_state, largest_difference, offset_free_error, run
+from .reference import after_each, call, empty_state, first_rows, largest_difference, offset_free_error, run
 from .tolerances import TOLERANCES
 
 # The manifest gives one of these reasons for each layer that stays in float32.
@@ -36,20 +40,35 @@ def choose_float32_layers(graph: Graph, target: Target, share: float = 1) -> Gra
     too_large = _near_overflow(graph, peaks) if number_format == "float16" else []
     rounded = rounded_layers(graph.network, number_format, keep_float32=too_large, simulate=True)
 
-    def is_accurate(kept: list[str]) -> bool:
-        network = with_layers(graph.network, {name: x for name, x in rounded.items() if name not in kept})
-        error = largest_difference(run(graph, network), exact, offset_free_error)
-        return error <= share * TOLERANCES[number_format].rounding
-
-    inaccurate: list[str] = []
-    if not is_accurate([]):
-        ranked = _rank_by_harm(graph, rounded)
-        # Keeping all of them gives the plain network, so the search need not try that.
-        # It finds the smallest count of the most harmful layers that is enough.
-        count = bisect_left(range(len(ranked)), True, lo=1, key=lambda count: is_accurate(ranked[:count]))
-        inaccurate = [name for name in rounded if name in ranked[:count]]
+    inaccurate = _too_inaccurate(graph, rounded, exact, share * TOLERANCES[number_format].rounding)
     reasons = dict.fromkeys(too_large, RANGE) | dict.fromkeys(inaccurate, ACCURACY)
     return replace(graph, float32_layers=reasons)
+
+
+def choose_int8_weights(graph: Graph, precision: str, share: float = 1) -> Graph:
+    """Gives 8-bit weights to as many layers as will hold the graph's error to this share of its tolerance."""
+    names = [name for name, form in int8_layers(graph.network).items() if form == "blockwise" and share]
+    linears = {name: cast(nn.Linear, graph.network.get_submodule(name)) for name in names}
+    rounded = {name: with_int8_weights(layer, precision).eval() for name, layer in linears.items()}
+    wide = _too_inaccurate(graph, rounded, run(graph, graph.network), share * TOLERANCES["int8"].rounding)
+    return replace(graph, network=with_layers(graph.network, {x: rounded[x] for x in names if x not in wide}))
+
+
+def _too_inaccurate(
+    graph: Graph, rounded: Mapping[str, nn.Module], exact: list[Tensors], tolerance: float
+) -> list[str]:
+    """Names the fewest of the most harmful layers that must not be rounded."""
+
+    def is_accurate(kept: list[str]) -> bool:
+        network = with_layers(graph.network, {name: x for name, x in rounded.items() if name not in kept})
+        return largest_difference(run(graph, network), exact, offset_free_error) <= tolerance
+
+    if not rounded or is_accurate([]):
+        return []
+    ranked = _rank_by_harm(graph, rounded)
+    # Keeping all of them gives the plain network, so the search need not try that.
+    count = bisect_left(range(len(ranked)), True, lo=1, key=lambda count: is_accurate(ranked[:count]))
+    return [name for name in rounded if name in ranked[:count]]
 
 
 def all_in_float32(graph: Graph, target: Target) -> Graph:
@@ -115,7 +134,8 @@ def _rank_by_harm(graph: Graph, rounded: Mapping[str, nn.Module]) -> list[str]:
     random = torch.Generator().manual_seed(0)
     layers = {name: graph.network.get_submodule(name) for name in rounded}
     with torch.enable_grad(), after_each(layers, measure):
-        outputs = call(graph.network, graph.outputs, graph.check_inputs()[0], empty_state(graph))
+        inputs = graph.check_inputs()[0]
+        outputs = call(graph.network, graph.outputs, inputs, first_rows(empty_state(graph), inputs))
         projections = [
             (x * torch.randn(x.shape, generator=random)).sum() / x.detach().std() / x.numel() ** 0.5
             for x in outputs.values()

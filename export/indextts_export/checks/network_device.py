@@ -11,7 +11,7 @@ from torch import nn
 
 from indextts_runtime.engines.interface import Buffer, Device
 from indextts_runtime.manifest.manifests import Manifest
-from indextts_runtime.manifest.specs import GraphSpec
+from indextts_runtime.manifest.specs import GraphSpec, updated
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 
@@ -42,7 +42,12 @@ class NetworkEngine:
         arguments = {name: inputs[name] for name in self.spec.inputs}
         state = [torch.from_numpy(self.state[name]) for name in self.spec.state]
         dtype = getattr(torch, self.precision)
-        return to_arrays(call(self.network, self.spec.outputs, arguments, state, dtype))
+        outputs = to_arrays(call(self.network, self.spec.outputs, arguments, state, dtype))
+        if self.spec.gives_new_state:  # The plain network has appended it already, so it is read back.
+            positions = arguments["lengths"][:, None] + np.arange(-arguments["rows"].shape[1], 0)
+            for name, cache in self.state.items():
+                outputs[updated(name)] = np.take_along_axis(cache, positions[:, None, :, None], 2)
+        return outputs
 
 
 class NetworkDevice:
@@ -66,13 +71,15 @@ class NetworkDevice:
         """Does nothing, as there is no GPU memory to bound."""
 
     def zeros(self, shape: tuple[int, ...], precision: str) -> np.ndarray:
-        return np.zeros(shape, self._precision)
+        return np.zeros(shape, precision if precision == "int32" else self._precision)
 
     def concatenate(self, buffers: list[np.ndarray], axis: int) -> np.ndarray:
         return np.concatenate(buffers, axis)
 
     def to_host(self, buffer: np.ndarray) -> np.ndarray:
         return buffer
+
+    offload = to_host
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from indextts_runtime.engines.self_check import ReferenceCase, relative_error
+from indextts_runtime.manifest.specs import PAGE_TABLE
 from indextts_runtime.tensors import Tensors
 
 from ..errors import ExportError
@@ -48,7 +49,15 @@ def expected_results(graph: Graph) -> tuple[list[ReferenceCase], float]:
 def run(graph: Graph, network: nn.Module, dtype: torch.dtype = torch.float32) -> list[Tensors]:
     """Runs a form of the graph's network on the inputs of each reference case, in order."""
     state = empty_state(graph, dtype)
-    return [to_arrays(call(network, graph.outputs, inputs, state, dtype)) for inputs in graph.check_inputs()]
+    return [
+        to_arrays(call(network, graph.outputs, inputs, first_rows(state, inputs), dtype))
+        for inputs in graph.check_inputs()
+    ]
+
+
+def first_rows(state: list[Tensor], inputs: Tensors) -> list[Tensor]:
+    """Returns the part of an `empty_state` that a batch uses."""
+    return [buffer[: len(inputs["lengths"])] for buffer in state]
 
 
 def empty_state(graph: Graph, dtype: torch.dtype = torch.float32) -> list[Tensor]:
@@ -58,8 +67,14 @@ def empty_state(graph: Graph, dtype: torch.dtype = torch.float32) -> list[Tensor
     cases = graph.check_inputs()
     slots = max(len(inputs["lengths"]) for inputs in cases)
     capacity = max(len(inputs["span"]) for inputs in cases)
-    shapes: list[Any] = list(graph.state.values())
-    return [torch.zeros(slots, heads, capacity, size, dtype=dtype) for _, heads, _, size in shapes]
+    shapes: dict[str, Any] = dict(graph.state)
+    if not shapes.pop(PAGE_TABLE, None):
+        return [
+            torch.zeros(slots, heads, capacity, size, dtype=dtype) for _, heads, _, size in shapes.values()
+        ]
+    # Each sequence has a single page.
+    pages = [torch.zeros(slots, capacity, heads, size, dtype=dtype) for _, _, heads, size in shapes.values()]
+    return [*pages, torch.arange(slots, dtype=torch.int32)[:, None]]
 
 
 def call(
@@ -71,15 +86,14 @@ def call(
 ) -> dict[str, Tensor]:
     """Calls a network once, and returns its outputs by name.
 
-    `inputs` are in the order of the network's arguments, and the batch takes the state's first slots.
+    `inputs` are in the order of the network's arguments.
     """
     tensors = [torch.tensor(np.ascontiguousarray(array)) for array in inputs.values()]
     arguments = [x.to(dtype) if x.is_floating_point() else x for x in tensors]
-    batch_size = len(arguments[0])
     usual = torch.get_default_dtype()
     torch.set_default_dtype(dtype)  # Networks make their tables of angles in the default type.
     try:
-        result = network(*arguments, *(buffer[:batch_size] for buffer in state))
+        result = network(*arguments, *state)
     finally:
         torch.set_default_dtype(usual)
     if isinstance(result, dict):

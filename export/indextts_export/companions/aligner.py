@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -127,6 +128,11 @@ def load_graph(paths: list[Path], root: Path) -> tuple[Graph, WhisperSize]:
     network.ignored = torch.ones(size.tokens, dtype=torch.bool)
     network.ignored[: len(tokens) + 1] = torch.tensor([*map(_says_no_word, tokens), False])
 
+    rehearsed = rehearse_aligner(model_folders(), root, size.bands)
+    return replace(whisper_graph(network, size, len(tokens)), rehearsed=rehearsed), size
+
+
+def whisper_graph(network: Whisper, size: WhisperSize, text_tokens: int) -> Graph:
     requests = Axis("requests", examples=(2, 1, 3), limits=(1, 1, MAX_BATCH))
     step, most = (MEL_FRAMES_PER_FRAME * each for each in (FRAME_STEP, MAX_FRAMES))
     frames = Axis("mel_frames", examples=(2 * step, step, 3 * step), limits=(step, 3 * step, most))
@@ -135,12 +141,11 @@ def load_graph(paths: list[Path], root: Path) -> tuple[Graph, WhisperSize]:
     letter_axis = Axis("letters", examples=(21, least, 40), limits=(least, 128, MAX_TOKENS))
     inputs = {
         "mel": floats(requests, frames, size.bands),
-        "tokens": integers(0, len(tokens), requests, token_axis),
-        "accepted": integers(0, len(tokens), requests, token_axis, SPELLINGS),
-        "letters": integers(0, len(tokens), requests, letter_axis),
+        "tokens": integers(0, text_tokens, requests, token_axis),
+        "accepted": integers(0, text_tokens, requests, token_axis, SPELLINGS),
+        "letters": integers(0, text_tokens, requests, letter_axis),
     }
-    rehearsed = rehearse_aligner(model_folders(), root, size.bands)
-    return Graph(GRAPH, [MODEL], network, inputs, ["scores", "attention"], rehearsed=rehearsed), size
+    return Graph(GRAPH, [MODEL], network, inputs, ["scores", "attention"])
 
 
 def _size(file: TensorFile, alignment_heads: tuple[tuple[int, int], ...]) -> WhisperSize:

@@ -92,7 +92,7 @@ def load_graphs(file: TensorFile, heads: int = HEADS) -> tuple[list[Graph], dict
         "lengths": listed([[5, 5, 5], [1], [2, 1]], FRAMES),
         "span": counting(Axis("span", examples=(5, 1, 2), limits=(1, 8, STREAMS))),
     }
-    cache = kv_cache(size.layers, FRAMES, heads, capacity=STREAMS, head_size=size.width // heads)
+    cache = kv_cache(size.layers, FRAMES, heads, STREAMS, size.width // heads)
     first = Graph(step_graph(0), [MODEL], steps[0], inputs, ["logits"], cache, replay="always", traces={})
     graphs = [replace(first, name=step_graph(step), network=network) for step, network in enumerate(steps)]
     graphs.append(sampler_graph([MODEL], torch.ones(size.codes, dtype=torch.bool), FRAMES))

@@ -2,7 +2,9 @@
 #include "operator.h"
 
 enum { BLOCK = 64, PAIRS = BLOCK / 2, LARGEST = 127, ZERO_POINT = 128 };
-enum { TILE_ROWS = 4, STREAMS = 4, TASK_ROWS = 32, BLOCKS_AHEAD = 1 };
+enum { TILE_ROWS = 4, STREAMS = 4, TASK_ROWS = 32 };
+// Weights are fetched so many pairs ahead into the L2 cache, or past it.
+enum { AHEAD_INTO_L2 = PAIRS, AHEAD_PAST_L2 = PAIRS / 2 };
 
 // A pair vector has two neighbouring input channels for each of LANES outputs.
 typedef int8_t BytePairs __attribute__((ext_vector_type(2 * LANES), aligned(1)));
@@ -60,16 +62,22 @@ static void quantize_blocks(void *arguments, size_t row) {
     }
 }
 
-// `rows` and `panels` are constants where this is inlined.
-INLINE void multiply_tile(const Blockwise *b, int64_t row, int64_t panel, const int rows, const int panels) {
+// The last three are constants where this is inlined.
+INLINE void multiply_tile(const Blockwise *b, int64_t row, int64_t panel, const int rows, const int panels,
+                          const bool passes_l2) {
+    const int ahead = passes_l2 ? AHEAD_PAST_L2 : AHEAD_INTO_L2;
     Vector sums[TILE_ROWS][STREAMS] = {0};
     for (int64_t block = 0; block < b->blocks; block++) {
         const InputBlock *input = b->input + row * b->blocks + block;
         IntVector whole[TILE_ROWS][STREAMS] = {0};
+        // At a panel's end, a stream goes on to its panel of the next tile.
+        const int64_t to_next_tile = block + 1 == b->blocks ? (panels - 1) * b->blocks * PAIRS : 0;
         _Pragma("unroll 2") for (int pair = 0; pair < PAIRS; pair++) {
             UNROLLED for (int j = 0; j < panels; j++) {
                 const BytePairs *bytes = b->weights + ((panel + j) * b->blocks + block) * PAIRS + pair;
-                if (pair % 2 == 0) __builtin_prefetch(bytes + BLOCKS_AHEAD * PAIRS, 0, 2);
+                const BytePairs *wanted = bytes + ahead + (pair + ahead >= PAIRS ? to_next_tile : 0);
+                if (pair % 2 == 0 && passes_l2) __builtin_prefetch(wanted, 0, 0);
+                if (pair % 2 == 0 && !passes_l2) __builtin_prefetch(wanted, 0, 2);
                 ShortPairs weights = __builtin_convertvector(*bytes, ShortPairs);
                 UNROLLED for (int i = 0; i < rows; i++) {
                     IntVector repeated = input[i * b->blocks].pairs[pair];
@@ -79,7 +87,7 @@ INLINE void multiply_tile(const Blockwise *b, int64_t row, int64_t panel, const 
         }
         UNROLLED for (int j = 0; j < panels; j++) {
             const Vector *scales = (const Vector *)b->scales + (panel + j) * b->blocks + block;
-            __builtin_prefetch(scales + 2, 0, 2);
+            __builtin_prefetch(scales + panels * b->blocks, 0, 2);  // This is for the next tile.
             UNROLLED for (int i = 0; i < rows; i++) {
                 Vector scale = *scales * input[i * b->blocks].scale;
                 sums[i][j] += __builtin_convertvector(whole[i][j], Vector) * scale;
@@ -96,11 +104,12 @@ INLINE void multiply_tile(const Blockwise *b, int64_t row, int64_t panel, const 
 }
 
 // Inlined together, the shapes of tile would spill their sums from the registers.
-#define TILE(rows, panels)                                                                   \
-    NOT_INLINE void tile_##rows##x##panels(const Blockwise *b, int64_t row, int64_t panel) { \
-        multiply_tile(b, row, panel, rows, panels);                                          \
+#define TILE(name, rows, panels, passes_l2)                                       \
+    NOT_INLINE void tile_##name(const Blockwise *b, int64_t row, int64_t panel) { \
+        multiply_tile(b, row, panel, rows, panels, passes_l2);                    \
     }
-TILE(1, 1) TILE(2, 1) TILE(3, 1) TILE(4, 1) TILE(1, 4)
+TILE(1x1, 1, 1, false) TILE(2x1, 2, 1, false) TILE(3x1, 3, 1, false) TILE(4x1, 4, 1, false)
+TILE(1x4, 1, STREAMS, false) TILE(1x4_past_l2, 1, STREAMS, true)
 
 static void multiply_part(void *arguments, size_t index) {
     const Blockwise b = *(const Blockwise *)arguments;
@@ -108,7 +117,8 @@ static void multiply_part(void *arguments, size_t index) {
     int64_t end_panel = min(first_panel + STREAMS, ceil_div(b.columns, LANES));
     int64_t end_row = min(first_row + TASK_ROWS, b.rows);
     if (b.rows == 1 && end_panel == first_panel + STREAMS) {
-        tile_1x4(&b, 0, first_panel);
+        // An EPYC reads faster past its L2 cache. Intel's cores have too few buffers outside theirs.
+        (is_amd ? tile_1x4_past_l2 : tile_1x4)(&b, 0, first_panel);
         return;
     }
     for (int64_t panel = first_panel; panel < end_panel; panel++) {

@@ -27,6 +27,18 @@ enum {
     KERNEL_CONTEXT_PARALLEL_FOR = 274,
 };
 
+bool is_amd;
+
+static bool has_amd_processor(void) {
+#ifdef __x86_64__
+    uint32_t leaves, first, second, third;  // These spell the maker's name, which for AMD begins with "Auth".
+    __asm__("cpuid" : "=a"(leaves), "=b"(first), "=d"(second), "=c"(third) : "a"(0));
+    return first == 0x68747541;
+#else
+    return false;
+#endif
+}
+
 typedef void *Status;  // It is NULL on success.
 static void *const *api;
 #define API(entry, ...) ((Status(*)(__VA_ARGS__))api[entry])
@@ -163,6 +175,7 @@ typedef struct {
 __attribute__((visibility("default"))) Status RegisterCustomOps(void *session_options, const ApiBase *base) {
     void *domain;
     api = base->get_api(API_VERSION);
+    is_amd = has_amd_processor();
     Status failure = API(CREATE_CUSTOM_OP_DOMAIN, const char *, void **)(DOMAIN, &domain);
     for (size_t index = 0; !failure && index < sizeof operators / sizeof *operators; index++) {
         fill_in(&operators[index]);

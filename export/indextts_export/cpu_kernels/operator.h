@@ -13,6 +13,8 @@ typedef struct {
 
 typedef struct Call Call;
 
+extern bool is_amd;  // This says who made the processor.
+
 // Allocates an output. It returns NULL if there is no memory, and the kernel must then return.
 void *allocate(Call *call, size_t index, int64_t rank, const int64_t *shape);
 // Allocates an output that has the shape of `like`, but for its last axis.

@@ -76,9 +76,8 @@ def counting(axis: Axis) -> Input:
     return Input((axis,), lambda size, _: torch.arange(size[0], dtype=torch.int32))
 
 
-def kv_cache(layers: int, slots: Axis, heads: int, capacity: int, head_size: int) -> dict[str, Shape]:
+def kv_cache(layers: int, *shape: int | Axis) -> dict[str, Shape]:
     """Describes a KV cache as a graph's state: the keys and then the values of each layer in turn."""
-    shape = (slots, heads, capacity, head_size)
     return {f"{kind}_{layer}": shape for layer in range(layers) for kind in ("keys", "values")}
 
 
@@ -135,7 +134,8 @@ class Graph:
 
     def limits(self) -> list[dict[str, list[int]]]:
         """Returns the limits of every dynamic axis, for each optimisation profile."""
-        axes = {n.name: n.limits for spec in self.inputs.values() for n in spec.shape if isinstance(n, Axis)}
+        shapes = [*(each.shape for each in self.inputs.values()), *self.state.values()]
+        axes = {n.name: n.limits for shape in shapes for n in shape if isinstance(n, Axis)}
         # A small checkpoint's greatest length can be below the usual one, which TensorRT would refuse.
         return [
             {name: [least, min(usual, most), most] for name, (least, usual, most) in limits.items()}

@@ -2,6 +2,8 @@
 
 from torch import Tensor
 
+from indextts_runtime.manifest.specs import FEW_TOKENS
+
 from ..networks.sampler import BeamCandidates, Sampler
 from .graph import Axis, Graph, Input, between, flags, floats, integers
 
@@ -11,7 +13,6 @@ def sampler_graph(models: list[str], allowed: Tensor, batch: Axis) -> Graph:
     inputs = _sampling_inputs(len(allowed), batch)
     inputs["draw"] = between(0, 1, batch)
     network = Sampler(allowed).eval()
-    banned = (~allowed).nonzero()[:, 0].tolist()
     return Graph(
         "sampler",
         models,
@@ -20,18 +21,30 @@ def sampler_graph(models: list[str], allowed: Tensor, batch: Axis) -> Graph:
         ["code"],
         always_float32=True,
         replay="always",
-        banned_tokens=banned,
+        banned_tokens=_banned(allowed),
     )
 
 
-def beam_candidates_graph(models: list[str], allowed: Tensor, batch: Axis, max_beams: int) -> Graph:
+def beam_candidates_graph(models: list[str], allowed: Tensor, batch: Axis) -> Graph:
     inputs = _sampling_inputs(len(allowed), batch)
-    inputs["noise"] = floats(batch, len(allowed))
+    few = min(FEW_TOKENS, len(allowed))
+    inputs["noise"] = floats(batch, Axis("ranks", (few - 3, few, few - 1), (1, few, len(allowed))))
     # With these controls, the examples keep a full list of candidates.
     inputs["top_k"] = integers(20, 50, batch)
     inputs["top_p"] = between(0.99, 1.01, batch)
-    network = BeamCandidates(allowed, max_beams).eval()
-    return Graph("beam_candidates", models, network, inputs, ["codes", "scores", "keys"], always_float32=True)
+    return Graph(
+        "beam_candidates",
+        models,
+        BeamCandidates(allowed).eval(),
+        inputs,
+        ["codes", "scores", "keys"],
+        always_float32=True,
+        banned_tokens=_banned(allowed),
+    )
+
+
+def _banned(allowed: Tensor) -> list[int]:
+    return (~allowed).nonzero()[:, 0].tolist()
 
 
 def _sampling_inputs(vocabulary: int, batch: Axis) -> dict[str, Input]:

@@ -28,8 +28,13 @@ class Target:
         return self.preset != "exact" and self.is_onnx_cpu
 
     @property
+    def has_int8_weights(self) -> bool:
+        """Says whether the talker's weights are 8-bit, beside activations in half precision."""
+        return self.preset != "exact" and self.engine == "torch" and self.precision != "float32"
+
+    @property
     def number_format(self) -> str:
-        """Returns the least precise format that any layer uses."""
+        """Returns the least precise format in which any layer computes."""
         return "int8" if self.is_int8 else self.precision
 
     @property

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from indextts_runtime.kernels.operators import cached_attention, full_attention, join_heads
+from indextts_runtime.kernels.operators import cached_attention, full_attention, join_heads, paged_attention
 
 # This replaces the score of a masked key. Adding a number would not do, as trained scores could outgrow it.
 LOWEST_SCORE = torch.finfo(torch.float32).min
@@ -48,6 +48,19 @@ class CachedAttention(nn.Module):
         self, qkv: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, span: Tensor
     ) -> tuple[Tensor, ...]:
         return cached_attention(qkv, keys, values, lengths, span), keys, values
+
+
+class ResizedAttention(CachedAttention):
+    """Promises nothing of the size of the cache's slots, which may differ from run to run."""
+
+
+class PagedAttention(CachedAttention):
+    """Finds each sequence's keys and values through a table of pages."""
+
+    def forward(
+        self, qkv: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, span: Tensor, *table: Tensor
+    ) -> tuple[Tensor, ...]:
+        return paged_attention(qkv, keys, values, lengths, span, *table), keys, values
 
 
 class Rotary(nn.Module):

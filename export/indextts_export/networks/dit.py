@@ -1,5 +1,7 @@
 """Defines the diffusion transformer (DiT) that is the body of the flow model."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -67,17 +69,14 @@ class FramesAfterPrompt(Frames):
 
 
 class AdaptiveRMSNorm(nn.Module):
-    """Applies RMSNorm, and then a scale and a shift that it computes from the time embedding."""
-
-    int8_form = None  # The modulation runs once for a whole sequence, so its error would affect every frame.
+    """Applies RMSNorm, and then the scale and the shift that the solver's time gives this norm."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.norm = nn.RMSNorm(width, eps=1e-5)
-        self.modulation = nn.Linear(width, 2 * width)
 
-    def forward(self, x: Tensor, time: Tensor) -> Tensor:
-        scale, shift = self.modulation(time)[:, None].chunk(2, dim=2)
+    def forward(self, x: Tensor, modulation: Iterator[Tensor]) -> Tensor:
+        scale, shift = next(modulation)[:, None].chunk(2, dim=2)
         return self.norm(x) * scale + shift
 
 
@@ -100,12 +99,17 @@ class DiTBlock(nn.Module):
         self.down = nn.Linear(inner, width, bias=False)
 
     def forward(
-        self, x: Tensor, skips: list[Tensor], time: Tensor, frames: Frames, output_frames: int | None = None
+        self,
+        x: Tensor,
+        skips: list[Tensor],
+        modulation: Iterator[Tensor],
+        frames: Frames,
+        output_frames: int | None = None,
     ) -> Tensor:
         """Computes only the last `output_frames` frames, if that is given. They still attend to all."""
         if self.skip is not None:
             x = self.skip(torch.cat([x, skips.pop()], dim=2))
-        query, key, value = self.qkv(self.attention_norm(x, time)).chunk(3, dim=2)
+        query, key, value = self.qkv(self.attention_norm(x, modulation)).chunk(3, dim=2)
         query = self.rotary(query, frames.cos, frames.sin)
         key = frames.attended(self.rotary(key, frames.cos, frames.sin))
         value = frames.attended(value)
@@ -113,7 +117,7 @@ class DiTBlock(nn.Module):
             x = last_frames(x, output_frames)
             query = last_frames(query, output_frames)
         x = x + self.out(self.attention(query, key, value, frames.visible))
-        hidden = self.feed_forward_norm(x, time)
+        hidden = self.feed_forward_norm(x, modulation)
         return x + self.down(F.silu(self.gate(hidden)) * self.up(hidden))
 
 
@@ -132,13 +136,13 @@ class DiT(nn.Module):
         )
         self.norm = AdaptiveRMSNorm(width)
 
-    def forward(self, x: Tensor, time: Tensor, frames: Frames, output_frames: int) -> Tensor:
-        """Returns the last `output_frames` frames."""
+    def forward(self, x: Tensor, modulation: Iterator[Tensor], frames: Frames, output_frames: int) -> Tensor:
+        """Returns the last `output_frames` frames. Each norm in turn takes one part of `modulation`."""
         *early_layers, last_layer = self.layers
         skips: list[Tensor] = []
         for index, layer in enumerate(early_layers):
-            x = layer(x, skips, time, frames)
+            x = layer(x, skips, modulation, frames)
             if index < self.middle:
                 skips.append(x)
-        x = last_layer(x, skips, time, frames, output_frames)
-        return self.norm(x, time)
+        x = last_layer(x, skips, modulation, frames, output_frames)
+        return self.norm(x, modulation)

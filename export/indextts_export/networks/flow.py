@@ -7,6 +7,7 @@ Sequences of different lengths share a batch by ending together. All padding com
 head's convolutions see each sequence's true end, and real frames get the result that they get alone.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -38,6 +39,11 @@ class FlowSize:
     def merged(self) -> int:
         """Returns the width of a frame's inputs side by side: noisy mel, prompt mel, condition and style."""
         return 2 * self.mels + self.width + self.style
+
+    @property
+    def modulation(self) -> tuple[int, int]:
+        """Returns the shape of what `FlowTime` gives for one time."""
+        return 2 * self.layers + self.wavenet_layers + 2, 2 * self.width
 
 
 class FlowContext(nn.Module):
@@ -80,6 +86,33 @@ class TimeEmbedding(nn.Module):
         return self.down(F.silu(self.up(torch.cat([angles.cos(), angles.sin()], dim=1))))
 
 
+class FlowTime(nn.Module):
+    """Computes all that depends only on the solver's time, as [batch, parts, 2 * width].
+
+    The parts are those of the DiT's norms, of the WaveNet's layers and of the last norm, in their order.
+    """
+
+    def __init__(self, size: FlowSize) -> None:
+        super().__init__()
+
+        def part(count: int = 1) -> nn.Linear:
+            return nn.Linear(size.width, 2 * size.width * count)
+
+        self.embedding, self.wavenet_embedding = TimeEmbedding(size.width), TimeEmbedding(size.width)
+        self.attention_norms = nn.ModuleList(part() for _ in range(size.layers))
+        self.feed_forward_norms = nn.ModuleList(part() for _ in range(size.layers))
+        self.transformer_norm, self.wavenet, self.last_norm = part(), part(size.wavenet_layers), part()
+
+    def forward(self, time: Tensor) -> Tensor:
+        embedding = self.embedding(time)
+        norms = [
+            norm for pair in zip(self.attention_norms, self.feed_forward_norms, strict=True) for norm in pair
+        ]
+        parts = [norm(embedding) for norm in (*norms, self.transformer_norm)]
+        parts += [self.wavenet(self.wavenet_embedding(time)), self.last_norm(F.silu(embedding))]
+        return torch.cat(parts, dim=1).unflatten(1, (-1, 2 * embedding.shape[1]))
+
+
 class WaveNet(nn.Module):
     """Applies gated, dilated convolutions that are conditioned on the time, and sums their skip outputs."""
 
@@ -89,7 +122,6 @@ class WaveNet(nn.Module):
         dilations = [size.wavenet_dilation**i for i in range(layers)]
         # Each layer reads this many frames on either side.
         self.reaches = [dilation * (size.wavenet_kernel // 2) for dilation in dilations]
-        self.time = nn.Linear(width, 2 * width * layers)
         self.gates = nn.ModuleList(
             nn.Conv1d(width, 2 * width, size.wavenet_kernel, dilation=dilation) for dilation in dilations
         )
@@ -97,12 +129,11 @@ class WaveNet(nn.Module):
         self.mixes = nn.ModuleList(nn.Conv1d(width, 2 * width, 1) for _ in range(layers - 1))
         self.mixes.append(nn.Conv1d(width, width, 1))
 
-    def forward(self, x: Tensor, time: Tensor) -> Tensor:
+    def forward(self, x: Tensor, modulation: Iterator[Tensor]) -> Tensor:
         x = x.transpose(1, 2)
-        shifts = self.time(time)[:, :, None].chunk(len(self.gates), dim=1)
         skips = []
-        for gate, mix, padding, shift in zip(self.gates, self.mixes, self.reaches, shifts, strict=True):
-            hidden = gate(F.pad(x, (padding, padding), mode="reflect")) + shift
+        for gate, mix, padding in zip(self.gates, self.mixes, self.reaches, strict=True):
+            hidden = gate(F.pad(x, (padding, padding), mode="reflect")) + next(modulation)[:, :, None]
             signal, opening = hidden.chunk(2, dim=1)
             outputs = mix(signal.tanh() * opening.sigmoid()).split(x.shape[1], dim=1)
             if len(outputs) == 2:
@@ -117,36 +148,35 @@ class FlowEstimator(nn.Module):
     def __init__(self, size: FlowSize) -> None:
         super().__init__()
         self.merge = nn.Linear(size.merged, size.width, bias=False)
-        self.time = TimeEmbedding(size.width)
         self.transformer = DiT(size.width, size.inner, size.heads, size.layers)
         self.skip = nn.Linear(size.width + size.mels, size.width)
-        self.wavenet_time = TimeEmbedding(size.width)
         self.wavenet_in = nn.Linear(size.width, size.width)
         self.wavenet = WaveNet(size)
         self.bypass = nn.Linear(size.width, size.width)
         self.norm = nn.LayerNorm(size.width, eps=1e-6, elementwise_affine=False)
-        self.modulation = nn.Linear(size.width, 2 * size.width)
         self.project = nn.Linear(size.width, size.width)
         self.to_mel = nn.Linear(size.width, size.mels)
         # The halo is the end of the prompt, as far as it lies in the WaveNet's receptive field.
         self.halo = sum(self.wavenet.reaches)
 
-    def forward(self, mel: Tensor, context: Tensor, time: Tensor, padding: Tensor, *prompt: Tensor) -> Tensor:
+    def forward(
+        self, mel: Tensor, context: Tensor, modulation: Tensor, padding: Tensor, *prompt: Tensor
+    ) -> Tensor:
         """Returns the velocity of the target frames, `mel`. `context` must begin no later than the halo.
 
         If it leaves out earlier frames of the prompt, `prompt` is their keys and values, and their padding.
         """
         _, frames, mels = mel.shape
-        time_embedding = self.time(time)
+        parts = iter(modulation.unbind(1))
         target = F.linear(mel, self.merge.weight[:, :mels].to(mel.dtype))
         x = context + F.pad(target, (0, 0, context.shape[1] - frames, 0))
         arguments = (x, padding, self.transformer.head_size)
         layout = FramesAfterPrompt(*arguments, *prompt) if prompt else Frames(*arguments)
-        x = self.transformer(x, time_embedding, layout, frames + self.halo)
+        x = self.transformer(x, parts, layout, frames + self.halo)
         x = self.skip(torch.cat([x, F.pad(mel, (0, 0, self.halo, 0))], dim=2))
-        x = self.wavenet(self.wavenet_in(x), self.wavenet_time(time)) + self.bypass(x)
+        x = self.wavenet(self.wavenet_in(x), parts) + self.bypass(x)
         x = last_frames(x, frames)
-        shift, scale = self.modulation(F.silu(time_embedding))[:, None].chunk(2, dim=2)
+        shift, scale = next(parts)[:, None].chunk(2, dim=2)
         return self.to_mel(self.project(self.norm(x) * (1 + scale) + shift))
 
 
@@ -158,11 +188,11 @@ class FlowPrompt(nn.Module):
 
     def __init__(self, estimator: FlowEstimator) -> None:
         super().__init__()
-        self.time, self.transformer, self.halo = estimator.time, estimator.transformer, estimator.halo
+        self.transformer, self.halo = estimator.transformer, estimator.halo
 
-    def forward(self, context: Tensor, time: Tensor) -> Tensor:
+    def forward(self, context: Tensor, modulation: Tensor) -> Tensor:
         frames = RecordedFrames(context, self.transformer.head_size)
-        self.transformer(context, self.time(time), frames, output_frames=self.halo)
+        self.transformer(context, iter(modulation.unbind(1)), frames, output_frames=self.halo)
         recorded = torch.stack([x[:, : -self.halo] for x in frames.keys_and_values], dim=1)
         return recorded.clamp(-FLOAT16_MAX, FLOAT16_MAX)  # The runtime keeps them in float16.
 
@@ -179,7 +209,13 @@ class FlowStep(nn.Module):
         self.estimator = FlowEstimator(size)
 
     def forward(
-        self, mel: Tensor, context: Tensor, time: Tensor, weights: Tensor, padding: Tensor, *prompt: Tensor
+        self,
+        mel: Tensor,
+        context: Tensor,
+        modulation: Tensor,
+        weights: Tensor,
+        padding: Tensor,
+        *prompt: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """Returns the next mel, and the velocity of each branch.
 
@@ -193,9 +229,9 @@ class FlowStep(nn.Module):
         def for_each_branch(x: Tensor) -> Tensor:
             return x[:, None].expand(batch, branches, *x.shape[1:]).flatten(0, 1)
 
-        mels, times, paddings = map(for_each_branch, (mel, time, padding))
+        mels, modulations, paddings = map(for_each_branch, (mel, modulation, padding))
         if prompt:
             prompt = (prompt[0].flatten(0, 1), for_each_branch(prompt[1]))
-        velocity = self.estimator(mels, context.flatten(0, 1), times, paddings, *prompt)
+        velocity = self.estimator(mels, context.flatten(0, 1), modulations, paddings, *prompt)
         velocity = velocity.unflatten(0, weights.shape)
         return mel + (weights[:, :, None, None] * velocity).sum(1), velocity

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from .attention import CachedAttention
+from .attention import PagedAttention, ResizedAttention
 from .layers import FeedForward
 
 SPEED_EMBEDDINGS = 2
@@ -63,18 +63,16 @@ class GptLayer(nn.Module):
 
     int8_form = "blockwise"
 
-    def __init__(self, size: GptSize) -> None:
+    def __init__(self, size: GptSize, is_paged: bool) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(size.width)
         self.qkv = nn.Linear(size.width, 3 * size.width)
-        self.attention = CachedAttention(size.heads)
+        self.attention = (PagedAttention if is_paged else ResizedAttention)(size.heads)
         self.out = nn.Linear(size.width, size.width)
         self.feed_forward = FeedForward(size.width, 4 * size.width, nn.GELU(approximate="tanh"))
 
-    def forward(
-        self, x: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, span: Tensor
-    ) -> tuple[Tensor, ...]:
-        attended, keys, values = self.attention(self.qkv(self.norm(x)), keys, values, lengths, span)
+    def forward(self, x: Tensor, keys: Tensor, values: Tensor, *places: Tensor) -> tuple[Tensor, ...]:
+        attended, keys, values = self.attention(self.qkv(self.norm(x)), keys, values, *places)
         x = x + self.out(attended)
         return x + self.feed_forward(x), keys, values
 
@@ -85,9 +83,9 @@ class Gpt(nn.Module):
     A prefill gives it a whole prompt, and a decode step gives it one code of each sequence.
     """
 
-    def __init__(self, size: GptSize) -> None:
+    def __init__(self, size: GptSize, is_paged: bool = False) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(GptLayer(size) for _ in range(size.layers))
+        self.layers = nn.ModuleList(GptLayer(size, is_paged) for _ in range(size.layers))
         self.norm = nn.LayerNorm(size.width)
         self.latent_norm = nn.LayerNorm(size.width)
         self.head = nn.Linear(size.width, size.codes)
@@ -96,12 +94,13 @@ class Gpt(nn.Module):
         """Returns the logits, the latent and the updated KV cache.
 
         `rows` is the exported graph's name for the embeddings, [batch, new positions, width]. `cache` holds
-        the keys and then the values of each layer in turn.
+        the keys and then the values of each layer in turn, and lastly the page table if it has pages.
         """
         x = rows
         updated: list[Tensor] = []
-        for layer, keys, values in zip(self.layers, cache[::2], cache[1::2], strict=True):
-            x, keys, values = layer(x, keys, values, lengths, span)
+        table = cache[2 * len(self.layers) :]
+        for layer, keys, values in zip(self.layers, cache[::2], cache[1::2], strict=False):
+            x, keys, values = layer(x, keys, values, lengths, span, *table)
             updated += [keys, values]
         latent = self.latent_norm(self.norm(x[:, -1]))
         return self.head(latent), latent, *updated

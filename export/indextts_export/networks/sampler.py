@@ -2,8 +2,9 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from indextts_runtime.talker.search import DROPPED
+from indextts_runtime.manifest.specs import BEAM_CANDIDATES, DROPPED
 
 
 class Rank(nn.Module):
@@ -49,12 +50,12 @@ class BeamCandidates(nn.Module):
     """Lists each beam's best next tokens, with their scores and the keys by which they compete.
 
     Scores are log probabilities, penalised and not normalised again. A key is a score plus the `noise` of
-    its rank. With Gumbel noise, the largest keys over all beams are a draw without replacement.
+    its rank, which need reach no further than top-k. With Gumbel noise, the largest keys over all beams are a
+    draw without replacement.
     """
 
-    def __init__(self, allowed: Tensor, max_beams: int) -> None:
+    def __init__(self, allowed: Tensor) -> None:
         super().__init__()
-        self.max_beams = max_beams
         self.allowed = nn.Buffer(allowed)
         self.rank = Rank()
 
@@ -74,7 +75,7 @@ class BeamCandidates(nn.Module):
         # With top-p off, all of the top k stay, even those whose weights have rounded to zero.
         uncut = (top_p[:, None] >= 1) & (_ranks(scores) < top_k[:, None])
         scores = torch.where(stays | uncut, scores / temperature[:, None], DROPPED)
-        keys, best = (scores + noise).topk(2 * self.max_beams)
+        keys, best = (scores + F.pad(noise, (0, scores.shape[1] - noise.shape[1]))).topk(BEAM_CANDIDATES)
         return tokens.gather(1, best).int(), scores.gather(1, best), keys
 
 

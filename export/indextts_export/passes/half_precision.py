@@ -12,10 +12,12 @@ from torch import Tensor, nn
 
 from ..networks.attention import CachedAttention, FullAttention
 from ..networks.conditioner import Subsampling
+from .int8_weights import Int8Linear
 
 PRODUCTS = (
     Subsampling,
     nn.Linear,
+    Int8Linear,
     nn.Conv1d,
     nn.ConvTranspose1d,
     nn.Embedding,

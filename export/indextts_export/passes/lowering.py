@@ -11,15 +11,24 @@ from indextts_runtime.kernels.operators import anti_aliased_snake
 
 from ..cpu_kernels import DOMAIN
 from ..graphs.target import Target
-from ..networks.attention import CachedAttention, FullAttention, LeftPaddedAttention, Rotary
+from ..networks.attention import (
+    CachedAttention,
+    FullAttention,
+    LeftPaddedAttention,
+    PagedAttention,
+    ResizedAttention,
+    Rotary,
+)
 from ..networks.bigvgan import FILTER_TAPS, AntiAliasedSnake, Trim
 from ..networks.sampler import Rank
+from .int8_weights import Int8Linear
 from .onnx_attention import (
     CudaGroupQueryAttention,
     CudaMultiHeadAttention,
     GroupQueryAttention,
     KernelAttention,
     MultiHeadAttention,
+    ReadOnlyAttention,
     ScatterAttention,
     TensorRtAttention,
 )
@@ -123,7 +132,7 @@ class SliceTrim(Trim):
 
 
 class SnakeOperator(FoldedSnake):
-    """Stays one node of a torch program, as do the next two, so that the engine can put a kernel there."""
+    """Stays one node of a torch program, as do the next ones, so that the engine can put a kernel there."""
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         return torch.ops.indextts.anti_aliased_snake(x, *self.constants, lengths)
@@ -145,7 +154,25 @@ class CachedAttentionOperator(CachedAttention):
         return torch.ops.indextts.cached_attention(qkv, keys, values, lengths, span), keys, values
 
 
+class PagedAttentionOperator(PagedAttention):
+    """Calls the talker's attention as one operator."""
+
+    def forward(
+        self, qkv: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, span: Tensor, *table: Tensor
+    ) -> tuple[Tensor, ...]:
+        return torch.ops.indextts.paged_attention(qkv, keys, values, lengths, span, *table), keys, values
+
+
+class Int8LinearOperator(Int8Linear):
+    """Calls a linear layer with 8-bit weights as one operator."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.indextts.int8_linear(x, self.weight, self.scales, self.bias)
+
+
 TORCH: Lowering = {
+    Int8Linear: lambda plain: Int8LinearOperator(plain.weight, plain.scales, plain.bias),
+    PagedAttention: lambda plain: PagedAttentionOperator(plain.heads),
     AntiAliasedSnake: SnakeOperator,
     LeftPaddedAttention: lambda plain: LeftPaddedAttentionOperator(plain.heads),
     CachedAttention: lambda plain: CachedAttentionOperator(plain.heads),
@@ -155,6 +182,7 @@ TENSORRT: Lowering = {
     **ONNX,
     AntiAliasedSnake: ElementwiseSnake,
     FullAttention: lambda plain: TensorRtAttention(plain.heads),
+    ResizedAttention: lambda plain: ReadOnlyAttention(plain.heads),
     CachedAttention: lambda plain: ScatterAttention(plain.heads),
     Rank: lambda _: RankInRounds(),
 }

@@ -116,12 +116,40 @@ def _standard_attention(
     return join_heads(attended.to(query.dtype)[..., :size])
 
 
+def _attend(query: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> Tensor:
+    """Attends to a KV cache with plain products.
+
+    In a decode step, TensorRT fuses those with the slices and the casts into a kernel that reads the cache
+    where it lies. For the Attention operator it would copy the slices first.
+    """
+    scores = query.float() @ keys.transpose(2, 3) * query.shape[3] ** -0.5
+    weights = torch.where(visible, scores, LOWEST_SCORE).softmax(-1)
+    return join_heads((weights @ values).to(query.dtype))
+
+
+class ReadOnlyAttention(CachedAttention):
+    """Attends to the KV cache and to the new keys and values, which it gives to the caller to append."""
+
+    def forward(
+        self, qkv: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, span: Tensor
+    ) -> tuple[Tensor, ...]:
+        query, key, value = (split_heads(x, self.heads) for x in qkv.chunk(3, dim=-1))
+        batch, count, _ = qkv.shape
+        is_cached = span < (lengths - count)[:, None, None, None]
+        new = torch.arange(count, dtype=lengths.dtype)
+        is_earlier = new <= new[:, None]
+        visible = torch.cat([is_cached.expand(-1, 1, count, -1), is_earlier.expand(batch, 1, -1, -1)], dim=3)
+        all_keys, all_values = (
+            torch.cat([cache.narrow(2, 0, span.shape[0]).float(), own.float()], dim=2)
+            for cache, own in [(keys, key), (values, value)]
+        )
+        return _attend(query, all_keys, all_values, visible), key.contiguous(), value.contiguous()
+
+
 class ScatterAttention(CachedAttention):
     """Writes the KV cache with TensorScatter, whose output TensorRT requires to be its input's memory.
 
-    It reads the cache with plain products. In a decode step, TensorRT fuses those with the slices and the
-    casts into a kernel that reads the cache where it lies. For the Attention operator it would copy the
-    slices first.
+    TensorRT allows that only in a cache whose slots have a fixed size.
     """
 
     def forward(
@@ -133,10 +161,7 @@ class ScatterAttention(CachedAttention):
         values = self.write(values, value, start)
         read_keys, read_values = (cache.narrow(2, 0, span.shape[0]).float() for cache in (keys, values))
         positions = start[:, None] + torch.arange(qkv.shape[1], dtype=start.dtype)
-        scores = query.float() @ read_keys.transpose(2, 3) * query.shape[3] ** -0.5
-        visible = span <= positions[:, None, :, None]
-        weights = torch.where(visible, scores, LOWEST_SCORE).softmax(-1)
-        return join_heads((weights @ read_values).to(qkv.dtype)), keys, values
+        return _attend(query, read_keys, read_values, span <= positions[:, None, :, None]), keys, values
 
     def write(self, cache: Tensor, new: Tensor, start: Tensor) -> Tensor:
         return torch.onnx.ops.symbolic(

@@ -7,7 +7,7 @@ import torch
 from onnxscript import ir, optimizer
 from onnxscript.ir.passes.common import CommonSubexpressionEliminationPass
 
-from indextts_runtime.engines.interface import updated
+from indextts_runtime.manifest.specs import updated
 
 from ..graphs.graph import Graph
 from .kernel_rewrites import use_kernels

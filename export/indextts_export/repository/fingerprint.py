@@ -12,11 +12,11 @@ from indextts_runtime.acoustic import timing
 from indextts_runtime.aligner import layout
 from indextts_runtime.audio import features
 from indextts_runtime.companions import depformer, flow_encoder
-from indextts_runtime.engines import interface
+from indextts_runtime.engines import kv_cache
 from indextts_runtime.errors import SetupError
 from indextts_runtime.kernels import operators
+from indextts_runtime.manifest import specs
 from indextts_runtime.manifest.discovery import load_manifest, manifest_paths
-from indextts_runtime.talker import search
 
 from .. import cpu_kernels
 from ..graphs.limits import GRAPH_LIMITS
@@ -78,8 +78,12 @@ def _runtime_constants() -> list[object]:
         features.MEL_WINDOW,
         features.MEL_HOP,
         timing.most_frames(1_000_000, GRAPH_LIMITS.max_duration_factor),
-        search.DROPPED,
-        interface.updated("state"),
+        specs.DROPPED,
+        specs.BEAM_CANDIDATES,
+        specs.FEW_TOKENS,
+        specs.PAGE_TABLE,
+        specs.updated("state"),
+        kv_cache.SLOT_STEP,
         depformer.STREAMS,
         depformer.step_graph(0),
         flow_encoder.GRAPH,

@@ -12,7 +12,8 @@ from ..checks.tolerances import TOLERANCES
 from ..cpu_kernels import copy_libraries
 from ..graphs.graph import Graph, named
 from ..graphs.target import Target
-from ..networks.attention import CachedAttention
+from ..networks.attention import CachedAttention, ResizedAttention
+from ..passes.int8_weights import Int8Linear
 from ..passes.lowering import lower, lowering_for
 from ..passes.number_formats import cast_to_format, format_of
 from ..passes.tracing import trace_to_onnx, trace_to_program, traced_weights, tracing, write_program
@@ -37,6 +38,9 @@ def describe(graph: Graph, target: Target) -> GraphSpec:
         compiled=graph.compiled,
         banned_tokens=graph.banned_tokens,
         cpu_kernels=target.uses_cpu_kernels(graph),
+        gives_new_state=target.engine == "tensorrt"
+        and ResizedAttention in map(type, graph.network.modules()),
+        int8_layers=[name for name, layer in graph.network.named_modules() if isinstance(layer, Int8Linear)],
     )
 
 
@@ -63,7 +67,8 @@ def _float32_state(graph: Graph) -> list[str]:
     """Names the parts of the KV cache whose attention layers stay in float32."""
     attention = [name for name, layer in graph.network.named_modules() if isinstance(layer, CachedAttention)]
     # The state is the keys and then the values of each such layer.
-    return [name for i, name in enumerate(graph.state) if attention[i // 2] in graph.float32_layers]
+    layers = dict(zip(graph.state, (name for name in attention for _ in range(2)), strict=False))
+    return [name for name, layer in layers.items() if layer in graph.float32_layers]
 
 
 def _trace(graph: Graph, network: nn.Module, spec: GraphSpec, target: Target) -> Any:

@@ -80,6 +80,9 @@ def write_repository(
     if target.preset == "fastest":
         shortcuts = calibration.take_shortcuts(describe)
         manifest = replace(manifest, s2mel=shortcuts.spec, shortcut_costs=shortcuts.costs)
+    if target.has_int8_weights:
+        print("  Finding the talker's layers that can afford 8-bit weights", flush=True)
+        calibration.round_weights()
     if target.number_format == "float32":
         written = write_part(calibration.graphs, target, root)
         cost = calibration.check_engine(cpu_device(target))

@@ -80,5 +80,7 @@ def _notes(spec: GraphSpec, usual_tolerance: float) -> Iterator[str]:
         layers = [name for name, found in spec.float32_layers.items() if found == reason]
         if layers:
             yield f"These layers stay in float32, because {explanation}: {', '.join(layers)}"
+    if spec.int8_layers:
+        yield f"{len(spec.int8_layers)} layers can afford 8-bit weights, and have them"
     if spec.tolerance > usual_tolerance:
         yield f"These weights amplify float32's own rounding, so the check allows {spec.tolerance:.1e}"

@@ -4,9 +4,10 @@ They are computed from the prompt alone, so they depend only on the voice, the b
 An entry therefore serves every chunk and every request, and losing it changes no result.
 """
 
+from collections.abc import Callable
+
 from ..engines.interface import Buffer
 from ..repository.parts import Repository
-from ..tensors import float32
 from .mel_request import MelRequest, voice_digest
 
 PRECISION = "float16"  # A 15 s voice still takes 34 MB for each branch and time.
@@ -20,8 +21,8 @@ def prompt_names(request: MelRequest) -> tuple[str, str]:
 class PromptCache:
     """Runs the `flow_prompt` graph, and keeps its most recently used results within the memory plan."""
 
-    def __init__(self, repository: Repository) -> None:
-        self._device = repository.device
+    def __init__(self, repository: Repository, modulation: Callable[[float], Buffer]) -> None:
+        self._device, self._modulation = repository.device, modulation
         self._flow_prompt = repository.load("flow_prompt")
         self._max_bytes = repository.memory_plan.prompt_cache_bytes
         # The least recently used comes first. `make gpu-check` runs this where cachetools is not installed.
@@ -33,7 +34,7 @@ class PromptCache:
         if entry is not None:
             self._entries[name, time] = entry
             return entry
-        inputs = {"context": context[None], "time": float32(time)}
+        inputs = {"context": context[None], "modulation": self._modulation(time)}
         (computed,) = self._flow_prompt.run(inputs, release_memory=True)["keys_and_values"]
         entry = self._device.zeros(tuple(computed.shape), PRECISION)
         entry[...] = computed

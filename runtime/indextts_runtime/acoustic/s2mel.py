@@ -13,9 +13,10 @@ from ..engines.interface import Buffer
 from ..inputs.params import FlowParams
 from ..manifest.specs import MIN
 from ..repository.parts import Repository
-from ..tensors import Tensors, float32, int32
+from ..tensors import Tensors, int32
 from .flow_batching import FlowBatching, StepShape
 from .mel_request import MelRequest, SolverState
+from .modulation import kept_modulations
 from .prompt_cache import PRECISION, PromptCache, prompt_names
 from .regulator import regulate
 from .schedule import shared_times, solver_times
@@ -37,7 +38,8 @@ class S2Mel:
         self._flow_context = repository.load("flow_context")
         self._flow_step = repository.load("flow_step")
         self._step_spec = repository.manifest.graphs["flow_step"]
-        self._prompts = PromptCache(repository) if self._spec.prompt_every else None
+        self._modulation = kept_modulations(repository.load("flow_time"))
+        self._prompts = PromptCache(repository, self._modulation) if self._spec.prompt_every else None
         # A step computes at least these last frames of the prompt, because its convolutions read them.
         shortest = self._step_spec.limits[0]
         self._halo = shortest["total_frames"][MIN] - shortest["frames"][MIN]
@@ -109,7 +111,7 @@ class S2Mel:
         weights = [state.step_size * each.branch_weights for state, each in zip(states, batch, strict=True)]
         inputs = {
             "mel": self._pad_and_stack([state.mel for state in states], shape.target_frames),
-            "time": float32(*(state.times[0] for state in states)),
+            "modulation": self._stack([self._modulation(float(state.times[0])) for state in states]),
             "weights": np.stack(weights),
         }
         inputs |= self._conditioning(batch, states, shape)
@@ -165,6 +167,9 @@ class S2Mel:
     def _to_device(self, array: np.ndarray) -> Buffer:
         return self._device.concatenate([array], axis=0)
 
+    def _stack(self, rows: list[Buffer]) -> Buffer:
+        return rows[0] if len(rows) == 1 else self._device.concatenate(rows, axis=0)
+
     def _pad_and_stack(self, rows: list[Buffer], frames: int, precision: str = "float32") -> Buffer:
         """Stacks rows of [..., frames, width] so that they end together, with zeros before the short ones."""
         if len(rows) == 1 and rows[0].shape[-2] == frames:
@@ -182,7 +187,7 @@ class S2Mel:
             inputs = {
                 "mel": self._device.zeros((batch_size, target_frames, BANDS), "float32"),
                 "context": self._device.zeros((batch_size, branches, frames, width), "float32"),
-                "time": np.zeros(batch_size, np.float32),
+                "modulation": self._stack([self._modulation(0.0)] * batch_size),
                 "weights": np.zeros((batch_size, branches), np.float32),
                 "padding": np.zeros(batch_size, np.int32),
             }

@@ -8,10 +8,11 @@ import numpy as np
 from ..audio.features import ENCODER_RATE, SAMPLE_RATE, whisper_features
 from ..audio.resample import resample
 from ..hosting.batch_selection import select_batch
+from ..manifest.specs import MAX
 from ..repository.parts import OptionalPart
 from ..tensors import Tensors, strings
 from ..text.segment.words import SpokenWord, split_words
-from .layout import FRAME_STEP, FRAMES_PER_SECOND, GRAPH, MAX_BATCH, PROMPT_TOKENS, VOCABULARY
+from .layout import FRAME_STEP, FRAMES_PER_SECOND, GRAPH, PROMPT_TOKENS, VOCABULARY
 from .script import ROOM, Script, Vocabulary, count_fitting
 from .timing import HEARD, find_sound, warp, without_pauses
 
@@ -112,6 +113,7 @@ class Listener:
         self._whisper = part.load(GRAPH)
         self._vocabulary = Vocabulary(part.root / VOCABULARY)
         self._bands = part.manifest.sizes["bands"]
+        self._max_batch = part.spec(GRAPH).limits[0]["requests"][MAX]
         # This warm-up keeps the first request from paying for the first run.
         self.step([self.prepare(np.zeros(SAMPLE_RATE, np.float32), "ready", "en")])
 
@@ -120,7 +122,7 @@ class Listener:
 
     def choose(self, waiting: list[Alignment]) -> list[Alignment]:
         return select_batch(
-            waiting, lambda rows: len({len(each.window.mel) for each in rows}) == 1, MAX_BATCH
+            waiting, lambda rows: len({len(each.window.mel) for each in rows}) == 1, self._max_batch
         )
 
     def step(self, batch: list[Alignment]) -> None:

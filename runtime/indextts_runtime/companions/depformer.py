@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engines.interface import Buffer, bucket, buckets_up_to
-from ..engines.kv_cache import KvCache
+from ..engines.kv_cache import open_cache
 from ..manifest.specs import MAX
 from ..repository.parts import OptionalPart
 from ..tensors import Tensors, float32, int32
@@ -52,7 +52,7 @@ class Depformer:
         self._max_batch_size = spec.limits[0]["frames"][MAX]
 
         engines = [part.load(step_graph(stream)) for stream in range(STREAMS)]
-        cache = KvCache(self._device, spec, self._max_batch_size)
+        cache = open_cache(self._device, spec, self._max_batch_size, STREAMS)
         self._replay = engines[0].replays
         if self._replay:
             self._batch_sizes = buckets_up_to(self._max_batch_size, BATCH_BUCKETS)
@@ -60,7 +60,7 @@ class Depformer:
             self._batch_sizes = list(range(1, self._max_batch_size + 1))
         # For each batch size, every stream's engine is bound to that many slots of the cache.
         self._engines = {
-            size: [engine.with_state(cache.view(0, size)) for engine in engines] for size in self._batch_sizes
+            size: [cache.bind(engine, 0, size) for engine in engines] for size in self._batch_sizes
         }
         self._warm_up(capture=self._replay and part.captures_at_start)
 

@@ -4,14 +4,18 @@ One CUDA graph holds a whole step: it embeds each row's last code, runs GPT-2, s
 on to the next step. So a step costs the host one replay.
 """
 
+from typing import cast
+
 import numpy as np
 import torch
 
-from ..manifest.specs import GraphSpec
+from ..manifest.specs import TalkerSpec
 from ..tensors import Tensors
+from .beam_loop import BeamLoop
 from .cuda_graphs import CapturedGraph, CudaGraphDevice
-from .interface import CapturableEngine, DecodedSteps
-from .kv_cache import KvCache
+from .decode_steps import BeamInputs, DecodedSteps
+from .interface import CapturableEngine
+from .kv_cache import KvPages, KvSlots
 from .torch_memory import ALIGNMENT, as_tensor
 
 # The steps that follow a stop code are wasted, so a longer run would save the host less than it cost the GPU.
@@ -34,18 +38,16 @@ class DecodeLoop:
         self,
         device: CudaGraphDevice,
         engines: dict[str, CapturableEngine],
-        graphs: dict[str, GraphSpec],
-        cache: KvCache,
-        keeps_latents: bool,
+        spec: TalkerSpec,
+        cache: KvSlots | KvPages,
+        slots: int,
     ) -> None:
-        self.reads_by_length = "cached_attention" in device.kernels_in_use
+        self.reads_by_length = bool({"paged_attention", "split_attention"} & device.kernels_in_use)
         self._device, self._engines, self._cache = device, engines, cache
-        self._keeps_latents = keeps_latents
+        self._keeps_latents = spec.needs_latents
         self._captured: dict[tuple[int, int], CapturedGraph] = {}
 
-        slots = cache.slots
-        width = int(graphs["gpt"].inputs["rows"][-1])
-        tokens = int(graphs["sampler"].inputs["logits"][-1])
+        width, tokens = spec.width, spec.codes
         # Each of these has a row for each slot, and a batch uses the first rows.
         self._state = {name: device.zeros((slots,), dtype) for name, dtype in STATE_TYPES.items()}
         self._state |= {
@@ -61,23 +63,36 @@ class DecodeLoop:
         # Each of these has an entry for each step of a run, and `_step` indexes them.
         self._draws = device.zeros((MAX_STEPS, slots), "float32")
         self._codes = device.zeros((MAX_STEPS, slots), "int32")
-        self._latents = device.zeros((MAX_STEPS, slots, width if keeps_latents else 0), "float32")
+        self._latents = device.zeros((MAX_STEPS, slots, spec.latent_width), "float32")
+
+        self.max_beams = 0
+        if isinstance(cache, KvPages):  # A slot's fork copies a varying length, which a CUDA graph cannot.
+            self._beams = BeamLoop(
+                device, engines["beam_candidates"], cache, self._state, spec.stop_code, MAX_STEPS
+            )
+            self.max_beams = self._beams.max_beams
 
     @torch.no_grad()
-    def run(self, state: Tensors, draws: np.ndarray, span: int, samples: bool) -> DecodedSteps:
+    def run(
+        self, state: Tensors, draws: np.ndarray, span: int, samples: bool, beams: BeamInputs | None = None
+    ) -> DecodedSteps:
         self._device.make_current()
         steps, rows = draws.shape
         if (rows, span) not in self._captured:
             # Capturing begins with a real step. It only writes to the cache what the first replay will.
             self._upload(state, draws)
             self._captured[rows, span] = self._capture(rows, span)
+        graphs = [self._captured[rows, span]]
+        if beams:
+            graphs.append(self._beams.graph_for(beams))
+            self._beams.upload(beams)
         self._upload(state, draws)
-        captured = self._captured[rows, span]
-        for _ in range(steps):
-            captured.replay()
+        for graph in graphs * steps:
+            graph.replay()
         latents = self._latents[:steps, :rows].clone() if self._keeps_latents else None
         codes = self._device.to_host(self._codes)[:steps, :rows].tolist()
-        return DecodedSteps(codes, latents, self._state["logits"][:rows])
+        candidates = self._beams.candidates() if beams else None
+        return DecodedSteps(codes, latents, self._state["logits"][:rows], candidates)
 
     def _upload(self, state: Tensors, draws: np.ndarray) -> None:
         for name, array in state.items():
@@ -95,7 +110,7 @@ class DecodeLoop:
         state = {name: tensor[:rows] for name, tensor in self._state.items()}
         state["span"] = self._device.upload(np.arange(span, dtype=np.int32))
         embed = self._engines["code_embedder"].bind(state)
-        gpt = self._engines["gpt"].with_state(self._cache.view(0, rows)).bind(state)
+        gpt = cast(CapturableEngine, self._cache.bind(self._engines["gpt"], 0, rows)).bind(state)
         sample = self._engines["sampler"].bind(state)
 
         def step() -> dict[str, torch.Tensor]:

@@ -31,7 +31,7 @@ def flatten(exported: ExportedProgram, spec: GraphSpec, device: torch.device) ->
     for each in exported.graph_signature.input_specs:
         if each.target is not None:
             weight = stored[each.target].detach()
-            weights.append(channels_last(weight) if each.arg.name in convolving else weight)
+            weights.append(channels_last(weight) if each.arg.name in convolving else weight.contiguous())
 
     placeholders = module.graph.find_nodes(op="placeholder")[len(weights) :]
     names = [*spec.inputs, *spec.state]

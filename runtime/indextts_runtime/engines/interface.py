@@ -2,20 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..manifest.specs import GraphSpec
-from ..tensors import Tensors
 
 # A buffer is an engine's own kind of array, which may live on a GPU. It is sliced and assigned like NumPy's.
 Buffer = Any
-
-
-def updated(state_name: str) -> str:
-    """Returns the name of the output that shares its memory with a state input."""
-    return f"new_{state_name}"
 
 
 class Engine(Protocol):
@@ -34,38 +28,17 @@ class Engine(Protocol):
         """
 
     def with_state(self, state: Mapping[str, Buffer]) -> "Engine":
-        """Returns an engine for the same graph, bound to buffers that every run updates in place."""
+        """Returns an engine for the same graph, bound to the buffers of a KV cache."""
 
 
 class CapturableEngine(Engine, Protocol):
     """Every engine that `replays` is one of these. Several of them can be captured in one CUDA graph."""
 
     def with_state(self, state: Mapping[str, Buffer]) -> "CapturableEngine":
-        """Returns such an engine, bound to buffers that every run updates in place."""
+        """Returns such an engine, bound to the buffers of a KV cache."""
 
     def bind(self, inputs: Mapping[str, Buffer]) -> Callable[[], dict[str, Buffer]]:
         """Returns a function that runs the graph on these very buffers, and that may be captured."""
-
-
-class DecodedSteps(NamedTuple):
-    """Holds what a run of decode steps gave. The next run may overwrite its logits."""
-
-    codes: list[list[int]]  # They are listed by step, and then by row.
-    latents: Buffer  # [steps, rows, width], or None if the model needs none.
-    logits: Buffer  # [rows, codes], of the last step.
-
-
-class DecodeSteps(Protocol):
-    """Embeds each row's last code, runs GPT-2 on the cache's first slots and samples, one or more times."""
-
-    max_steps: int
-    reads_by_length: bool  # This is true if a longer span costs no time.
-
-    def run(self, state: Tensors, draws: np.ndarray, span: int, samples: bool) -> DecodedSteps:
-        """Takes a step for each row of `draws`, from a `state` that holds the first step's other inputs.
-
-        Without `samples`, the caller wants only the logits and the latents.
-        """
 
 
 class Device(Protocol):
@@ -89,6 +62,9 @@ class Device(Protocol):
 
     def to_host(self, buffer: Buffer) -> np.ndarray:
         """Returns a buffer as a NumPy array, after waiting for the work that fills it."""
+
+    def offload(self, buffer: Buffer) -> Buffer:
+        """Returns a buffer of any type in the host's memory, from where `concatenate` takes it back."""
 
 
 def bucket(length: int, buckets: list[int]) -> int:

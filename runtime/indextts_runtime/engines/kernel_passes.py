@@ -1,5 +1,6 @@
 """Rewrites an exported program's graph to call our kernels, and to convolve in the layout that they use."""
 
+import copy
 from collections.abc import Collection
 from importlib import import_module
 from typing import Any
@@ -9,26 +10,38 @@ from torch import Tensor, fx
 
 from .. import kernels
 from ..kernels.operators import NAMESPACE
+from .folding import CONVOLUTIONS, fold_projections, fold_snakes
 
 aten = torch.ops.aten
-SNAKE = "anti_aliased_snake"
-CONVOLUTIONS = (aten.conv1d.default, aten.conv_transpose1d.default)
+# These kernels serve a graph that has the operator. Of two that replace the operator itself, the later does.
+KERNELS = {
+    "anti_aliased_snake": ["anti_aliased_snake"],
+    "left_padded_attention": ["left_padded_attention"],
+    "paged_attention": ["paged_attention", "split_attention", "projection"],
+}
+# These kernels take in the nodes around their operator too.
+FOLDS = {"anti_aliased_snake": fold_snakes, "projection": fold_projections}
 
 
 def kernel_names(module: fx.GraphModule) -> list[str]:
-    """Names the operators in the graph that have a kernel."""
-    return sorted({name for node in module.graph.nodes if (name := _kernel_name(node.target))})
+    """Names the kernels that the graph can use."""
+    operators = {_operator_name(node.target) for node in module.graph.nodes}
+    return [name for operator, names in KERNELS.items() if operator in operators for name in names]
 
 
-def _kernel_name(target: Any) -> str | None:
-    return target.overloadpacket.__name__ if getattr(target, "namespace", "") == NAMESPACE else None
+def _operator_name(target: Any) -> str:
+    return target.overloadpacket.__name__ if getattr(target, "namespace", "") == NAMESPACE else ""
 
 
 def with_kernels(module: fx.GraphModule, names: Collection[str]) -> fx.GraphModule:
     """Returns a copy of the graph that calls the kernels named, and convolves with channels last."""
+    graph = copy.deepcopy(module.graph)
     for name in names:
         import_module(f"{kernels.__name__}.{name}")  # This registers the kernel as an operator.
-    return Rewriter(module, names).transform()
+        if name in FOLDS:
+            FOLDS[name](graph)
+    graph.eliminate_dead_code()
+    return Rewriter(fx.GraphModule(module, graph), [name for name in names if name not in FOLDS]).transform()
 
 
 def channels_last(weight: Tensor) -> Tensor:
@@ -47,31 +60,16 @@ class Rewriter(fx.Transformer):
     def __init__(self, module: fx.GraphModule, names: Collection[str]) -> None:
         super().__init__(module)
         self._names = names
-        self.garbage_collect_values = False  # A kernel may read a value after its last reader in the graph.
 
     def run_node(self, node: fx.Node) -> Any:
         if node.op != "call_function":
             return super().run_node(node)
         arguments, options = self.fetch_args_kwargs_from_env(node)
-        name = _kernel_name(node.target)
-        if name == SNAKE and name in self._names:
-            return self._snake(node, arguments)
-        if name in self._names:
-            return getattr(torch.ops.indextts, f"{name}_kernel").default(*arguments)
+        if usable := [name for name in KERNELS.get(_operator_name(node.target), []) if name in self._names]:
+            return getattr(torch.ops.indextts, f"{usable[-1]}_kernel").default(*arguments)
         if node.target in CONVOLUTIONS:
             return _convolve_in_2d(node.target, arguments, options)
         return super().run_node(node)
-
-    def _snake(self, node: fx.Node, arguments: tuple[Any, ...]) -> Any:
-        """Lets the kernel do the casts around it, as the compiler cannot fuse anything into our kernels."""
-        x, *others = arguments
-        source = node.all_input_nodes[0]
-        if source.target is aten.to.dtype:
-            x = self.env[source.all_input_nodes[0]]
-        reader, *other_readers = node.users
-        is_cast = reader.target is aten.to.dtype and not other_readers
-        dtype = reader.args[1] if is_cast else torch.float32
-        return torch.ops.indextts.anti_aliased_snake_kernel.default(x, *others, dtype)
 
 
 def _convolve_in_2d(target: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from ..manifest.specs import GraphSpec
+from ..manifest.specs import GraphSpec, updated
 from .host_cpu import cpu_name, instruction_set, prepare_to_flush_subnormals, usable_cores
-from .interface import Buffer, updated
+from .interface import Buffer
 
 # Without this, ONNX Runtime keeps the memory of the largest run that it has ever had.
 RELEASE_MEMORY = onnxruntime.RunOptions()
@@ -34,7 +34,7 @@ def session_options(threads: int) -> onnxruntime.SessionOptions:
 
 
 class OnnxCpuEngine:
-    """Runs one session. State is bound as both an input and an output, so a run updates it in place."""
+    """Runs one session. State that is updated in place is bound as both an input and an output."""
 
     replays = False
 
@@ -45,12 +45,13 @@ class OnnxCpuEngine:
         self._spec = spec
         self._state = state  # The binding holds only addresses, so this keeps the memory alive.
         self._binding = session.io_binding()
-        for name in spec.outputs:
+        for name in spec.all_outputs:
             self._binding.bind_output(name)
         for name, buffer in state.items():
             address = ("cpu", 0, buffer.dtype, buffer.shape, buffer.ctypes.data)
             self._binding.bind_input(name, *address)
-            self._binding.bind_output(updated(name), *address)
+            if not spec.gives_new_state:
+                self._binding.bind_output(updated(name), *address)
 
     def with_state(self, state: Mapping[str, Buffer]) -> "OnnxCpuEngine":
         return OnnxCpuEngine(self._session, self._spec, state)
@@ -58,7 +59,7 @@ class OnnxCpuEngine:
     def run(
         self, inputs: Mapping[str, Buffer], replay: bool = False, release_memory: bool = False
     ) -> dict[str, Buffer]:
-        names = self._spec.outputs
+        names = self._spec.all_outputs
         feed = {name: np.ascontiguousarray(inputs[name]) for name in self._spec.inputs}
         if not self._state:
             outputs = self._session.run(names, feed, RELEASE_MEMORY if release_memory else None)
@@ -106,3 +107,5 @@ class OnnxCpu:
 
     def to_host(self, buffer: np.ndarray) -> np.ndarray:
         return buffer
+
+    offload = to_host

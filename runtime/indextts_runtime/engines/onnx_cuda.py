@@ -7,8 +7,8 @@ import onnxruntime
 import torch
 
 from ..errors import EngineError
-from ..manifest.specs import GraphSpec
-from .interface import Buffer, updated
+from ..manifest.specs import GraphSpec, updated
+from .interface import Buffer
 from .onnx_cpu import session_options
 from .torch_memory import TorchMemory
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..manifest.specs import MAX, GraphSpec
 from ..tensors import Tensors
 from .interface import Device, Engine
-from .kv_cache import KvCache
+from .kv_cache import open_cache
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,13 @@ def largest_error(
     device: Device, engine: Engine, spec: GraphSpec, cases: list[ReferenceCase], replay: bool = False
 ) -> float:
     """Returns the largest relative error of any output. The cases run in order on one KV cache of zeros."""
-    cache = KvCache(device, spec, slots=max(case.batch for case in cases))
+    cache = None
+    if spec.state:
+        longest = max(len(case.inputs["span"]) for case in cases)
+        cache = open_cache(device, spec, max(case.batch for case in cases), longest)
     errors = []
     for case in cases:
-        actual = engine.with_state(cache.view(0, case.batch)).run(case.inputs, replay)
+        actual = (cache.bind(engine, 0, case.batch) if cache else engine).run(case.inputs, replay)
         for name, expected in case.outputs.items():
             errors.append(relative_error(device.to_host(actual[name]), expected))
     return float(np.max(errors))  # Unlike Python's max, this does not lose a NaN.

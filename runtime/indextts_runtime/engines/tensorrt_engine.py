@@ -10,14 +10,13 @@ from typing import Any
 import torch
 
 from ..errors import EngineError, InvalidInput, SetupError
-from ..manifest.specs import MAX, MIN, GraphSpec
-from .cuda_graphs import CudaGraphDevice, CudaGraphEngine, Launch, Tensors
-from .fusion import sampling_kernel
-from .interface import updated
+from ..manifest.specs import MAX, MIN, GraphSpec, updated
+from .cuda_graphs import Bind, CudaGraphDevice, CudaGraphEngine, Launch, Tensors
+from .fusion import with_sampling_kernel
 from .tensorrt_plan import PlanBuilder
 from .torch_memory import ALIGNMENT, is_aligned
 
-OUTPUT_TYPES = {"FLOAT": torch.float32, "INT32": torch.int32}
+OUTPUT_TYPES = {"FLOAT": torch.float32, "HALF": torch.float16, "BF16": torch.bfloat16, "INT32": torch.int32}
 
 
 def import_tensorrt() -> Any:
@@ -64,7 +63,7 @@ class Plan:
         self._torch_device = torch_device
         self._contexts: dict[int, Any] = {}  # Runs that are not captured share one for each profile.
         self._scratch = scratch
-        for name in spec.state:
+        for name in spec.updated_in_place:
             if engine.get_aliased_input_tensor(updated(name)) != name:
                 raise SetupError(f"TensorRT would copy '{name}' at each step instead of updating it in place")
 
@@ -77,8 +76,8 @@ class Plan:
         context = self._new_context(profile) if for_capture else self._shared_context(profile)
         for name, shape in shapes.items():
             _check(context.set_input_shape(name, shape), f"the shape of {name}")
-        outputs = {name: self._output(context, name) for name in self._spec.outputs}
-        in_place = {updated(name): tensors[name] for name in self._spec.state}
+        outputs = {name: self._output(context, name) for name in self._spec.all_outputs}
+        in_place = {updated(name): tensors[name] for name in self._spec.updated_in_place}
         for name, tensor in (tensors | outputs | in_place).items():
             if not is_aligned(tensor):  # Only state can be misaligned, as everything else is copied if it is.
                 raise SetupError(
@@ -149,10 +148,10 @@ class TensorRtDevice(CudaGraphDevice):
 
     def open(self, path: Path, spec: GraphSpec) -> CudaGraphEngine:
         self.make_current()  # A plan is built for, and loaded on, the thread's current GPU.
-        if kernel := sampling_kernel(self, path, spec):
-            return CudaGraphEngine(kernel, spec, self)
+        return CudaGraphEngine(with_sampling_kernel(self, path, spec, self._load), spec, self)
+
+    def _load(self, path: Path, spec: GraphSpec) -> Bind:
         engine = self._runtime.deserialize_cuda_engine(self._builder.plan(path, spec))
         if engine is None:
             raise SetupError(f"TensorRT cannot load the plan of {path}. Delete the .plan files beside it.")
-        plan = Plan(self._trt, engine, spec, self.torch_device, self._scratch)
-        return CudaGraphEngine(plan.bind, spec, self)
+        return Plan(self._trt, engine, spec, self.torch_device, self._scratch).bind

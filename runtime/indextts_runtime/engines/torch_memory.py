@@ -75,6 +75,10 @@ class TorchMemory:
         self.make_current()
         return buffer.cpu().numpy()
 
+    def offload(self, buffer: torch.Tensor) -> torch.Tensor:
+        self.make_current()
+        return buffer.cpu()
+
     def _to_device(self, value: Buffer | np.ndarray) -> torch.Tensor:
         # CUDA has read pageable memory by the time the call returns, so the array may then change or go.
         return as_tensor(value).to(self.torch_device, non_blocking=True)

@@ -12,14 +12,15 @@ from torch.export.passes import move_to_device_pass
 
 from ..manifest.specs import GraphSpec
 from .cuda_graphs import Bind, CudaGraphDevice, CudaGraphEngine, positional_bind
+from .form_choice import fastest_form
 from .fused_program import FusedProgram
-from .fusion import sampling_kernel, verified_form
+from .fusion import verified_form, with_sampling_kernel
 from .host_cpu import usable_cores
 from .kernel_passes import kernel_names
 from .torch_memory import flush_subnormals
 
-# Triton uses no tensor cores before Ampere, and torch's own attention is then the faster.
-NEEDS_AMPERE = {"left_padded_attention"}
+# Triton uses no tensor cores before Ampere, and torch's own kernels are then the faster.
+NEEDS_AMPERE = {"left_padded_attention", "projection"}
 
 
 class TorchDevice(CudaGraphDevice):
@@ -47,7 +48,7 @@ class TorchDevice(CudaGraphDevice):
     def open(self, path: Path, spec: GraphSpec) -> CudaGraphEngine:
         self.make_current()
         with warnings.catch_warnings(action="ignore"):  # Loading warns about torch's own internals.
-            bind = sampling_kernel(self, path, spec) or self._load(path, spec)
+            bind = with_sampling_kernel(self, path, spec, self._load)
         return CudaGraphEngine(bind, spec, self)
 
     def _load(self, path: Path, spec: GraphSpec) -> Bind:
@@ -66,9 +67,15 @@ class TorchDevice(CudaGraphDevice):
             if self._suits(name)
             and verified_form(self, path, spec, f"the kernel '{name}'", partial(program.uncompiled, [name]))
         ]
-        self.kernels_in_use.update(names)
-        build = partial(program.compiled, names, path, self.name)
-        return verified_form(self, path, spec, "the compiler", build) or program.uncompiled(names)
+
+        def form_with(chosen: list[str]) -> Bind:
+            build = partial(program.compiled, chosen, path, self.name)
+            compiled = verified_form(self, path, spec, "the compiler", build, variant=str(chosen))
+            return compiled or program.uncompiled(chosen)
+
+        chosen, bind = fastest_form(self, path, spec, names, form_with)
+        self.kernels_in_use.update(chosen)
+        return bind
 
     def _suits(self, kernel: str) -> bool:
         is_old_gpu = self.is_gpu and torch.cuda.get_device_properties(self.torch_device).major < 8

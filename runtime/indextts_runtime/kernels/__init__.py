@@ -1,4 +1,4 @@
 """Holds the GPU kernels, written in OpenAI's Triton, and the plain torch operators that they stand in for.
 
-`operators.py` has the plain forms, and needs only torch. A module of the same name has each one's kernel.
+`operators.py` has the plain forms, and needs only torch. Each kernel has a module of its name.
 """

@@ -2,8 +2,11 @@
 
 Each lane walks along a short run of one channel's samples, and keeps the unfinished outputs in registers. So
 the signal at twice the sample rate is never stored. Channels lie innermost in memory, which is also the
-layout in which cuDNN convolves without transposing.
+layout in which cuDNN convolves without transposing. The kernel also adds the bias of the convolution before
+it and the residual, which would each take a pass of their own.
 """
+
+from typing import Any
 
 import torch
 import triton
@@ -26,14 +29,52 @@ def _six_taps(taps: tl.tensor) -> tuple:
 
 @triton.jit
 def _snake(x: tl.tensor, frequency: tl.tensor, gain: tl.tensor) -> tl.tensor:
-    sine = tl.sin(x * frequency)
-    return x + gain * sine * sine
+    """Needs only the sine's square, whose period is π. Within one period a short series is exact enough."""
+    angle = x * frequency
+    periods = tl.floor(angle * 0.318309886 + 0.5)
+    # π is subtracted in three parts, so that a large angle keeps its precision.
+    angle = angle - periods * 3.140625 - periods * 9.67502593994140625e-4 - periods * 1.509957990978376e-7
+    square = tl.minimum(angle * angle, 2.56)  # Past a million or so the remainder means nothing.
+    series = square * (-1 / 39916800) + 1 / 362880
+    series = series * square - 1 / 5040
+    series = series * square + 1 / 120
+    series = series * square - 1 / 6
+    series = series * square + 1
+    return x + gain * square * series * series
+
+
+@triton.jit
+def _input(x: tl.tensor, residual: tl.tensor, bias: tl.tensor, place: tl.tensor) -> tl.tensor:
+    sample = tl.load(x + place).to(tl.float32) + bias
+    if residual is not None:
+        sample += tl.load(residual + place)
+    return sample
+
+
+@triton.jit
+def _first_window(
+    x: tl.tensor,
+    residual: tl.tensor,
+    bias: tl.tensor,
+    offset: tl.tensor,
+    centre: tl.tensor,
+    length: tl.tensor,
+    CHANNELS: tl.constexpr,
+) -> tuple:
+    window = (_input(x, residual, bias, offset + tl.maximum(centre - 3, 0) * CHANNELS),)
+    for tap in tl.static_range(1, 6):
+        source = tl.minimum(tl.maximum(centre + tap - 3, 0), length - 1)
+        window += (_input(x, residual, bias, offset + source * CHANNELS),)  # type: ignore[assignment]
+    return window
 
 
 @triton.jit(do_not_specialize=["samples"])
 def kernel(
     x: tl.tensor,
+    biases: tl.tensor,
+    residual: tl.tensor,
     output: tl.tensor,
+    summed: tl.tensor,
     frequencies: tl.tensor,
     gains: tl.tensor,
     up_even_taps: tl.tensor,
@@ -42,6 +83,7 @@ def kernel(
     down_odd_taps: tl.tensor,
     lengths: tl.tensor,
     samples: tl.tensor,
+    LENGTH_UNIT: tl.constexpr,
     CHANNELS: tl.constexpr,
     RUN: tl.constexpr,
     LANES: tl.constexpr,
@@ -51,9 +93,10 @@ def kernel(
     channel = lane % CHANNELS
     run_start = lane // CHANNELS * RUN
     offset = row * samples * CHANNELS + channel
-    length = tl.load(lengths + row)
+    length = tl.load(lengths + row) * LENGTH_UNIT
     frequency = tl.load(frequencies + channel)
     gain = tl.load(gains + channel)
+    bias = 0.0 if biases is None else tl.load(biases + channel).to(tl.float32)
     # The seventh tap of the even filter and the first of the odd one are zero.
     up_even = _six_taps(up_even_taps)
     up_odd = _six_taps(up_odd_taps + 1)
@@ -66,17 +109,27 @@ def kernel(
     sum3 = sum1
     sum4 = sum1
     sum5 = sum1
+    # The even sample at `time` and the odd one before it come from the same six inputs.
+    centre = tl.minimum(tl.maximum(run_start - 2, 0), length)
+    window = _first_window(x, residual, bias, offset, centre, length, CHANNELS)
     for step in range(RUN + 5):
-        # The even sample at `time` and the odd one before it come from the same six inputs.
         time = run_start + step - 2
-        centre = tl.minimum(tl.maximum(time, 0), length)
+        # The window moves on with the time, but not past either end.
+        moves = (step > 0) & (time > 0) & (time <= length)
+        newest = _input(x, residual, bias, offset + tl.minimum(time + 2, length - 1) * CHANNELS)
+        window = (
+            tl.where(moves, window[1], window[0]),
+            tl.where(moves, window[2], window[1]),
+            tl.where(moves, window[3], window[2]),
+            tl.where(moves, window[4], window[3]),
+            tl.where(moves, window[5], window[4]),
+            tl.where(moves, newest, window[5]),
+        )
         even = tl.zeros([LANES], tl.float32)
         odd = even
         for tap in tl.static_range(6):
-            source = tl.minimum(tl.maximum(centre + tap - 3, 0), length - 1)
-            sample = tl.load(x + offset + source * CHANNELS).to(tl.float32)
-            even += up_even[tap] * sample
-            odd += up_odd[tap] * sample
+            even += up_even[tap] * window[tap]
+            odd += up_odd[tap] * window[tap]
         even = _snake(even, frequency, gain)
         odd = _snake(odd, frequency, gain)
         # The doubled signal's edges repeat: its first sample is even and its last is odd.
@@ -91,7 +144,12 @@ def kernel(
         sum1 = down_even[0] * even + down_odd[0] * odd
         target = time - 3
         finished = tl.where(target < length, finished, 0)
-        tl.store(output + offset + target * CHANNELS, finished, (target >= run_start) & (target < samples))
+        is_own = (target >= run_start) & (target < samples)
+        tl.store(output + offset + target * CHANNELS, finished, is_own)
+        if summed is not None:
+            ahead = time + 2  # The newest input is from this time, or else it is the row's last.
+            is_own = (ahead < run_start + RUN) & (ahead < samples)
+            tl.store(summed + offset + ahead * CHANNELS, newest, is_own)
 
 
 @torch.library.custom_op(f"{NAMESPACE}::anti_aliased_snake_kernel", mutates_args=())
@@ -104,18 +162,29 @@ def run(
     down_even: Tensor,
     down_odd: Tensor,
     lengths: Tensor,
-    dtype: torch.dtype = torch.float32,
-) -> Tensor:
-    """Computes in float32, whatever type `x` has, and gives the result as `dtype`."""
+    length_unit: int,
+    dtype: torch.dtype,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    keeps_sum: bool,
+) -> list[Tensor]:
+    """Activates the sum of `x`, `bias` and `residual` in float32, and gives the result as `dtype`.
+
+    `lengths` count in units of `length_unit` samples. With `keeps_sum` it gives that sum too, which is right
+    as far as each row's length.
+    """
     batch, channels, samples = x.shape
-    output = _channels_last(x, dtype)
+    outputs = _results(x, dtype, keeps_sum)
     run_samples, lanes = RUN_SAMPLES, LANES
     if tiles.are_large():
         run_samples, lanes = 2, min(triton.next_power_of_2(triton.cdiv(samples, 2) * channels), 1 << 20)
     programs = triton.cdiv(triton.cdiv(samples, run_samples) * channels, lanes)
     kernel[programs, batch](
         x.transpose(1, 2).contiguous(),
-        output,
+        bias,
+        None if residual is None else residual.transpose(1, 2).contiguous(),
+        outputs[0],
+        outputs[1] if keeps_sum else None,
         frequency,
         gain,
         up_even,
@@ -124,18 +193,22 @@ def run(
         down_odd,
         lengths,
         samples,
+        LENGTH_UNIT=length_unit,
         CHANNELS=channels,
         RUN=run_samples,
         LANES=lanes,
     )
-    return output
+    return outputs
 
 
 @run.register_fake
-def _result(x: Tensor, *others: Tensor | torch.dtype) -> Tensor:
-    return _channels_last(x, others[-1] if isinstance(others[-1], torch.dtype) else torch.float32)
+def _describe(x: Tensor, *others: Any) -> list[Tensor]:
+    *_, dtype, _, _, keeps_sum = others
+    return _results(x, dtype, keeps_sum)
 
 
-def _channels_last(x: Tensor, dtype: torch.dtype) -> Tensor:
-    batch, channels, samples = x.shape
-    return x.new_empty_strided((batch, channels, samples), (samples * channels, 1, channels), dtype=dtype)
+def _results(x: Tensor, dtype: torch.dtype, keeps_sum: bool) -> list[Tensor]:
+    _, channels, samples = x.shape
+    channels_last = (samples * channels, 1, channels)
+    types = [dtype, torch.float32] if keeps_sum else [dtype]
+    return [x.new_empty_strided(x.shape, channels_last, dtype=each) for each in types]

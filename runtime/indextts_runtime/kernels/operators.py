@@ -12,6 +12,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 NAMESPACE = "indextts"
+INT8_BLOCK = 64  # So many neighbouring input channels of an 8-bit weight share a scale.
+GATHERED_POSITIONS = 4096  # This bounds the copy that the plain form makes of a paged cache.
 
 
 def anti_aliased_snake(
@@ -99,14 +101,58 @@ def cached_attention(qkv: Tensor, keys: Tensor, values: Tensor, lengths: Tensor,
     return join_heads(F.scaled_dot_product_attention(query, read_keys, read_values, span <= positions))
 
 
+def paged_attention(
+    qkv: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, span: Tensor, page_table: Tensor
+) -> Tensor:
+    """Is `cached_attention` on a cache of [pages, positions of a page, heads, head size].
+
+    Each row of `page_table` lists one sequence's pages in order.
+    """
+    _, page_size, heads, _ = keys.shape
+    query, key, value = (x.unflatten(-1, (heads, -1)) for x in qkv.chunk(3, dim=-1))
+    keys, values = keys.flatten(0, 1), values.flatten(0, 1)
+
+    def places(positions: Tensor) -> Tensor:
+        return page_table.gather(1, positions // page_size) * page_size + positions % page_size
+
+    positions = lengths[:, None] + torch.arange(-qkv.shape[1], 0, device=lengths.device)
+    written = places(positions)
+    keys[written], values[written] = key, value
+    # Past its end a sequence reads its last position again, so that nothing of another can reach it.
+    read = places(torch.minimum(span, positions[:, -1:]))
+    visible = span <= positions[:, None, :, None]
+    attended = []
+    rows_at_once = max(1, GATHERED_POSITIONS // len(span))
+    for first in range(0, len(qkv), rows_at_once):
+        rows = slice(first, first + rows_at_once)
+        own, read_keys, read_values = (
+            x.transpose(1, 2) for x in (query[rows], keys[read[rows]], values[read[rows]])
+        )
+        attended.append(
+            join_heads(F.scaled_dot_product_attention(own, read_keys, read_values, visible[rows]))
+        )
+    return torch.cat(attended) if len(attended) > 1 else attended[0]
+
+
+def int8_linear(x: Tensor, weight: Tensor, scales: Tensor, bias: Tensor | None) -> Tensor:
+    """Applies a linear layer whose weight is [outputs, blocks, INT8_BLOCK], with a scale for each block."""
+    widened = (weight * scales[:, :, None]).flatten(1)
+    return F.linear(x, widened[:, : x.shape[-1]], bias)
+
+
 def like_first(first: Tensor, *others: object) -> Tensor:
     """Describes the result of an operator that keeps its first input's shape."""
     return first.new_empty(first.shape)
 
 
 def like_query(qkv: Tensor, *others: object) -> Tensor:
-    """Describes the result of `cached_attention`."""
+    """Describes the result of attention with a KV cache."""
     return qkv.new_empty((*qkv.shape[:2], qkv.shape[2] // 3))
+
+
+def like_product(x: Tensor, weight: Tensor, *others: object) -> Tensor:
+    """Describes the result of a linear layer."""
+    return x.new_empty((*x.shape[:-1], weight.shape[0]))
 
 
 def _register(
@@ -122,3 +168,5 @@ def _register(
 _register(anti_aliased_snake, like_first)
 _register(left_padded_attention, like_first)
 _register(cached_attention, like_query, mutates=("keys", "values"))
+_register(paged_attention, like_query, mutates=("keys", "values"))
+_register(int8_linear, like_product)

@@ -6,6 +6,15 @@ from dataclasses import dataclass, field
 # An optimisation profile gives each named axis three lengths, which TensorRT calls min, opt and max.
 Profile = dict[str, list[int]]
 MIN, OPT, MAX = range(3)
+PAGE_TABLE = "page_table"  # A graph with a paged KV cache has this state, with a row for each sequence.
+BEAM_CANDIDATES = 8  # The graph `beam_candidates` lists so many for each beam, twice the most beams.
+DROPPED = -1e30  # A candidate that top-k or top-p has ruled out has this score.
+FEW_TOKENS = 64  # If top-k leaves no more than this, a kernel can list a beam's candidates.
+
+
+def updated(state_name: str) -> str:
+    """Returns the name of the output that belongs to a state input, and usually shares its memory."""
+    return f"new_{state_name}"
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,7 @@ class TalkerSpec:
     start_code: int
     stop_code: int
     max_codes: int
-    capacity: int  # A slot of the KV cache holds this many positions.
+    capacity: int  # The longest sequence has this many positions.
     max_batch: int
     needs_latents: bool  # This is true if S2Mel reads the talker's hidden states as well as its codes.
 
@@ -74,7 +83,7 @@ class GraphSpec:
     models: list[str]  # These Triton models load it.
     precision: str  # Its weights and state have this type, which its inputs and outputs do not follow.
     inputs: dict[str, list[int | str]]  # These are shapes, with a name for each axis that varies.
-    state: dict[str, list[int | str]]  # A run updates these tensors in place. They are the KV cache.
+    state: dict[str, list[int | str]]  # This is the KV cache, which a run usually updates in place.
     outputs: list[str]
     limits: list[Profile]
     replayable: bool  # This is true if its runs are worth capturing as CUDA graphs.
@@ -84,15 +93,38 @@ class GraphSpec:
     float32_layers: dict[str, str] = field(default_factory=dict)
     float32_state: list[str] = field(default_factory=list)  # This is the KV cache of such layers.
     compiled: bool = False  # This is true if the torch engine should compile it.
-    # Only a sampler has this list of the tokens that it never picks. It lets a kernel replace the graph.
+    # Only a sampler or a beam's graph has this list of the tokens that it never picks, which a kernel needs.
     banned_tokens: list[int] | None = None
     cpu_kernels: bool = False  # This is true if it calls the library of kernels that lies beside it.
+    # If true, it only reads its state. It gives the new keys and values, and the caller appends them.
+    gives_new_state: bool = False
+    int8_layers: list[str] = field(default_factory=list)  # On `torch`, these have 8-bit weights.
+
+    @property
+    def is_paged(self) -> bool:
+        return PAGE_TABLE in self.state
+
+    @property
+    def cache_names(self) -> list[str]:
+        """Names the state that holds keys or values."""
+        return [name for name in self.state if name != PAGE_TABLE]
+
+    @property
+    def updated_in_place(self) -> list[str]:
+        return [] if self.gives_new_state else self.cache_names
+
+    @property
+    def all_outputs(self) -> list[str]:
+        """Names the outputs that need memory of their own."""
+        return [*self.outputs, *(map(updated, self.state) if self.gives_new_state else [])]
 
     @property
     def batch_axis(self) -> str:
         return str(next(iter(self.inputs.values()))[0])
 
     def state_precision(self, name: str) -> str:
+        if name == PAGE_TABLE:
+            return "int32"
         return "float32" if name in self.float32_state else self.precision
 
     def shape_of(self, name: str) -> list[int | range]:
@@ -104,10 +136,11 @@ class GraphSpec:
         ]
 
     def axis_lengths(self, shapes: Mapping[str, tuple[int, ...]]) -> list[tuple[str, int]]:
-        """Pairs each named axis of each input with the length that it has in `shapes`."""
+        """Pairs each named axis with the length that it has in `shapes`, which may leave the state out."""
+        given = self.inputs | {name: axes for name, axes in self.state.items() if name in shapes}
         return [
             (axis, length)
-            for name, axes in self.inputs.items()
+            for name, axes in given.items()
             for axis, length in zip(axes, shapes[name], strict=True)
             if isinstance(axis, str)
         ]

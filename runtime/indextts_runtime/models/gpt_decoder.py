@@ -26,7 +26,7 @@ class GptDecoderModel:
         self._reported_at = 0.0
         self._recall = SharedNumber(RECALL)
         host.record(metrics.SLOTS, self._decoder.slots)
-        for metric in (metrics.SLOTS_USED, metrics.STEPS, metrics.SEQUENCE_STEPS):
+        for metric in (metrics.SLOTS_USED, metrics.SLOTS_WAITING, metrics.STEPS, metrics.SEQUENCE_STEPS):
             host.record(metric, 0)
 
     def __call__(self, inputs: Tensors) -> Tensors:
@@ -49,6 +49,7 @@ class GptDecoderModel:
     def _report(self, slots_used: int) -> None:
         """The card waits during a report, so steps are reported only now and then, and when it is idle."""
         self._host.record(metrics.SLOTS_USED, slots_used)
+        self._host.record(metrics.SLOTS_WAITING, self._decoder.waiting_slots)
         steps = self._decoder.steps_taken - self._reported_steps
         if not steps:
             self._reported_at = time.monotonic()

@@ -58,7 +58,7 @@ def _check(root: Path, fingerprints: list[str]) -> Settings:
 def _announce(part: Part) -> None:
     print(f"Loading {part.manifest.title} in {part.manifest.precision} on {part.device.name}")
     if part.is_indextts:
-        print(f"The decoder's cache has room for {part.memory_plan.slots} segments at once")
+        print(f"The decoder's cache has room for {part.memory_plan.cache.slots} segments at once")
 
 
 def main(root: str, outcome: str, *fingerprints: str) -> None:

@@ -14,14 +14,13 @@ import numpy as np
 
 from ..acoustic.flow_batching import FlowBatching, StepShape
 from ..acoustic.vocoder import captured_windows
-from ..engines.interface import Engine, buckets_up_to
-from ..engines.kv_cache import KvCache
+from ..engines.interface import Engine
+from ..engines.kv_cache import open_cache
 from ..engines.self_check import ReferenceCase, relative_error
-from ..manifest.specs import MAX, MIN, OPT, GraphSpec
+from ..manifest.specs import MAX, OPT, GraphSpec
 from ..repository.parts import Part, Repository
-from ..talker.batched_prefill import LENGTH_BUCKETS, gpt_inputs
-from ..talker.decoder import BATCH_BUCKETS, SPAN_BUCKETS
 from ..tensors import Tensors
+from .decoder_probes import DecoderProbes
 
 Errors = Iterator[tuple[str, float]]  # Each names a shape, and has the relative error there.
 
@@ -58,7 +57,7 @@ def shape_errors(part: Part, graph: str, engine: Engine, cases: list[ReferenceCa
 def _error(part: Part, spec: GraphSpec, engine: Engine, probe: Probe, replay: bool) -> float:
     if spec.state:
         batch = len(next(iter(probe.inputs.values())))
-        engine = engine.with_state(KvCache(part.device, spec, batch).view(0, batch))
+        engine = open_cache(part.device, spec, batch, len(probe.inputs["span"])).bind(engine, 0, batch)
     outputs = {name: part.device.to_host(x) for name, x in engine.run(probe.inputs, replay).items()}
     errors = [np.nan if np.isnan(output).any() else 0 for output in outputs.values()]
     for name, expected in probe.expected.items():
@@ -152,62 +151,3 @@ def _padded_step(stored: Tensors, shape: StepShape) -> Tensors:
         inputs[name] = _padded(stored[name][:, : shape.branches], length, -2, in_front=True)
         inputs[padding] = stored[padding] + (length - stored[name].shape[-2])
     return inputs
-
-
-class DecoderProbes:
-    """Reads the stored prompt into the KV cache in each way that serving can, and checks the next step."""
-
-    def __init__(self, repository: Repository, gpt: Engine, cases: list[ReferenceCase]) -> None:
-        self._device, self._gpt, self._spec = repository.device, gpt, repository.spec("gpt")
-        self._cache = KvCache(self._device, self._spec, repository.memory_plan.slots)
-        self._capacity = repository.manifest.talker.capacity
-        # In the first step, one sequence follows the prompt. Any other begins at position 0.
-        prefill, self._step = cases[:2]
-        self._prompt = prefill.inputs["rows"]
-
-    def errors(self) -> Errors:
-        slots, positions = self._cache.slots, self._prompt.shape[1]
-        for profile in self._spec.limits[1:]:
-            lengths = {*profile["rows"][OPT:], *LENGTH_BUCKETS}
-            sizes = range(profile["sequences"][MIN], min(profile["sequences"][MAX], slots) + 1)
-            for size, length in product(sizes, sorted(x for x in lengths if x <= profile["rows"][MAX])):
-                self._read_prompt(size, length)
-                step = self._step.with_batch(self._spec, 1).with_batch(self._spec, size)
-                yield f"a prefill of {size} by {length}", self._step_error(step, positions + 1)
-        yield "the longest prompt", self._long_sequence_error()
-
-        self._read_prompt(1, positions)
-        spans = [span for span in buckets_up_to(self._capacity, SPAN_BUCKETS) if span > positions]
-        for slot in range(1, slots):
-            self._cache.move(0, slot, positions)
-        for size, span in product(buckets_up_to(slots, BATCH_BUCKETS), spans):
-            step = self._step.with_batch(self._spec, size)
-            yield f"a step of {size} by {span}", self._step_error(step, span)
-
-    def _read_prompt(self, size: int, length: int) -> None:
-        """Prefills `length` positions, with padding after the prompt. What does not fit is read by steps."""
-        prompts = _repeated(self._prompt, size)
-        self._run(_padded(prompts[:, :length], length, 1), length)
-        for position in range(length, prompts.shape[1]):
-            self._run(prompts[:, position : position + 1], position + 1)
-
-    def _step_error(self, step: ReferenceCase, span: int) -> float:
-        inputs = step.inputs | {"span": np.arange(span, dtype=np.int32)}
-        return self._compare(self._outputs(inputs), step.outputs)
-
-    def _long_sequence_error(self) -> float:
-        """Compares a decode step with a prefill that includes it, as no stored case is this long."""
-        length = max(profile["rows"][MAX] for profile in self._spec.limits)
-        rows = _repeated(self._prompt, length, 1)
-        prefilled = self._run(rows, length)
-        return self._compare(self._run(rows[:, -1:], length), prefilled) / 2  # Each side has its own error.
-
-    def _run(self, rows: np.ndarray, length: int) -> Tensors:
-        return self._outputs(gpt_inputs(rows, [length] * len(rows)))
-
-    def _outputs(self, inputs: Tensors) -> Tensors:
-        outputs = self._gpt.with_state(self._cache.view(0, len(inputs["rows"]))).run(inputs)
-        return {name: self._device.to_host(buffer) for name, buffer in outputs.items()}
-
-    def _compare(self, actual: Tensors, expected: Tensors) -> float:
-        return float(np.max([relative_error(actual[name], array) for name, array in expected.items()]))

@@ -4,20 +4,22 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..engines.kv_cache import SLOT_STEP
 from ..errors import SetupError
 from ..manifest.manifests import Manifest, OptionalManifest, PartManifest
+from ..manifest.specs import MAX
 from ..settings import MEBIBYTE, Settings
+from .cache_plan import USUAL_POSITIONS, CachePlan
 
 # This estimates a process's CUDA context with the kernels that we load. Triton's own process has one too.
 CONTEXT = 400 * MEBIBYTE
 # TensorRT has an execution context for each captured run of a graph, and this estimates the memory of one.
 EXECUTION_CONTEXT = MEBIBYTE
 FLOW_CONTEXTS = 100  # The flow step has at most so many for each count of branches.
-# A decode step's graphs have so many for each batch size, and a slot adds at most one size.
-STEP_CONTEXTS = 15
-OTHER_CONTEXTS = 8  # This covers any other graph's profiles and captured shapes, and the decoder's prefills.
+STEP_CONTEXTS = 15  # A decode step's graphs have at most so many for each batch size.
+OTHER_CONTEXTS = 8  # This covers any other graph's profiles and captured shapes.
 # A model's workspace is its working memory. docs/operate/gpu.md explains these and the workloads' figures.
-WORKSPACE_MB = {"conditioning_encoders": 550, "gpt_decoder": 250}
+WORKSPACE_MB = {"conditioning_encoders": 550, "gpt_decoder": 190}
 FLOAT32_WORKSPACE_MB = WORKSPACE_MB | {"conditioning_encoders": 950}
 # This layer of a conformer holds the encoders' largest tensor. Every other peak is in float32 anyway.
 LARGEST_LAYER = ".subsample"
@@ -27,7 +29,7 @@ LARGEST_LAYER = ".subsample"
 class Workload:
     """Bounds the mel frames that S2Mel and BigVGAN take on at once, and gives the workspace that they need.
 
-    There are only two workloads, so that a small change to the settings does not rebuild TensorRT's plans.
+    There are only three workloads, so that a small change to the settings does not rebuild TensorRT's plans.
     """
 
     vocoder_frames: int  # This bounds a batch of BigVGAN.
@@ -37,6 +39,7 @@ class Workload:
     bigvgan_mb: int
     s2mel_mb: int
     prompt_cache_mb: int | None  # This lowers the setting of that name.
+    aligner_windows: int = 4  # This bounds a batch of the aligner.
 
 
 LARGE = Workload(
@@ -57,28 +60,37 @@ SMALL = Workload(
     s2mel_mb=1200,
     prompt_cache_mb=256,
 )
-SLOTS_BEFORE_LARGE = 8  # With fewer slots, memory is better spent on KV cache than on larger batches.
+LEAST = Workload(
+    vocoder_frames=256,
+    flow_batch_frames=1024,
+    flow_row_frames=4400,  # This fits the longest clip and a segment of 36 s.
+    flow_begun_frames=4096,
+    bigvgan_mb=260,
+    s2mel_mb=700,
+    prompt_cache_mb=128,
+    aligner_windows=1,
+)
+POSITIONS_BEFORE_LARGE = 8192  # With fewer, memory is better spent on KV cache than on larger batches.
+MAX_CPU_SLOTS = 32
 
 
 @dataclass(frozen=True)
 class MemoryPlan:
     """Says how much memory each model may use, and how much work that allows."""
 
-    slots: int  # The KV cache has this many. It is 0 without IndexTTS.
+    cache: CachePlan  # It is empty without IndexTTS.
     weight_bytes: dict[str, int]  # by model
     working_bytes: dict[str, int]  # This is each model's workspace and KV cache. It is empty on a CPU.
     workload: Workload = LARGE
     prompt_cache_bytes: int = 0  # S2Mel may keep this much of prompts' keys and values.
 
 
-def slot_bytes(manifest: Manifest) -> int:
-    """Returns the size of a KV cache slot. It holds the longest sequence, so none is evicted half way."""
+def position_bytes(manifest: Manifest) -> int:
+    """Returns the size of one position's keys and values, in all layers."""
     gpt = manifest.graphs["gpt"]
-    total = 0
-    for name, shape in gpt.state.items():
-        element_bytes = 4 if gpt.state_precision(name) == "float32" else 2
-        total += math.prod(map(int, shape[1:])) * element_bytes
-    return total
+    return manifest.talker.width * sum(
+        4 if gpt.state_precision(x) == "float32" else 2 for x in gpt.cache_names
+    )
 
 
 def plan_memory(
@@ -87,38 +99,41 @@ def plan_memory(
     """Plans for a part and its `neighbours`, the other parts on the GPU. `gpu_bytes` is 0 on a CPU."""
     parts = [manifest, *neighbours]
     indextts = next((part for part in parts if isinstance(part, Manifest)), None)
-    sequence_bytes = _sequence_bytes(indextts) if indextts else 0
-    slots = _max_slots(indextts, settings) if indextts else 0
-    large_workspace = _workspace_bytes(parts, LARGE, settings)
-    weights = {model: _weight_bytes(parts, model) for model in large_workspace}
+    # These are the caches to choose from, the largest first.
+    caches = _caches(indextts, settings, is_gpu=bool(gpu_bytes)) if indextts else [CachePlan()]
+    weights = {model: _weight_bytes(parts, model) for model in _workspace_bytes(parts, LARGE, settings)}
     if not gpu_bytes:
-        return MemoryPlan(slots, weights, {}, LARGE, _prompt_cache_bytes(LARGE, settings))
+        return MemoryPlan(caches[0], weights, {}, LARGE, _prompt_cache_bytes(LARGE, settings))
 
     # Weights and CUDA contexts come first. Each model is a process with a context, and so is Triton.
     budget = min(settings.device_memory_mb * MEBIBYTE or gpu_bytes, gpu_bytes)
     free = budget - (len(weights) + 1) * CONTEXT - sum(weights.values())
     free -= sum(map(_execution_contexts, parts)) * EXECUTION_CONTEXT
 
-    # Workspaces come next, for the large workload if that leaves room for enough sequences.
-    needed_for_large = sum(large_workspace.values()) + min(slots, SLOTS_BEFORE_LARGE) * sequence_bytes
-    workload = LARGE if needed_for_large <= free else SMALL
-    workspace = _workspace_bytes(parts, workload, settings)
-    free -= sum(workspace.values())
-    if free < sequence_bytes:
+    def cost(cache: CachePlan) -> int:
+        return _cache_bytes(indextts, cache) if indextts else 0
+
+    # Workspaces come next, for the largest workload that leaves room for enough of a cache.
+    for workload, positions in [(LARGE, POSITIONS_BEFORE_LARGE), (SMALL, 0), (LEAST, 0)]:
+        workspace = _workspace_bytes(parts, workload, settings)
+        room = free - sum(workspace.values())
+        cache = next((each for each in caches if cost(each) <= room), None)
+        if cache and cache.positions >= min(positions, caches[0].positions):
+            break
+    else:
         raise SetupError(
-            f"this repository needs {_mebibytes(budget - free + sequence_bytes)} MB on the GPU, "
+            f"this repository needs {_mebibytes(budget - room + cost(caches[-1]))} MB on the GPU, "
             f"and may use {_mebibytes(budget)} of the card's {_mebibytes(gpu_bytes)}. "
             "Close other programs that use the card, raise --device-memory-mb if you gave it, "
             "or export with --precision float16."
         )
 
-    # The KV cache takes what it can use of the rest, and the models share what is then left equally.
+    # The KV cache has taken what it can use of the rest, and the models share what is then left equally.
     if indextts:
-        slots = min(slots, free // sequence_bytes)
-        workspace["gpt_decoder"] += slots * sequence_bytes
-    spare = (free - slots * sequence_bytes) // len(workspace)
+        workspace["gpt_decoder"] += cost(cache)
+    spare = (room - cost(cache)) // len(workspace)
     working = {model: size + spare for model, size in workspace.items()}
-    return MemoryPlan(slots, weights, working, workload, _prompt_cache_bytes(workload, settings))
+    return MemoryPlan(cache, weights, working, workload, _prompt_cache_bytes(workload, settings))
 
 
 def _weight_bytes(parts: Sequence[PartManifest], model: str) -> int:
@@ -126,23 +141,35 @@ def _weight_bytes(parts: Sequence[PartManifest], model: str) -> int:
     return sum(graph.weight_bytes for graph in graphs if model in graph.models)
 
 
-def _max_slots(manifest: Manifest, settings: Settings) -> int:
-    slot = slot_bytes(manifest)
-    slots = min(settings.kv_cache_mb * MEBIBYTE // slot, settings.max_sequences, manifest.talker.max_batch)
-    if slots < 1:
-        raise SetupError(f"--kv-cache-mb must be at least {_mebibytes(slot)}, to hold one sequence")
-    return slots
+def _caches(manifest: Manifest, settings: Settings, is_gpu: bool) -> list[CachePlan]:
+    """Lists every cache that the settings allow, from the largest down to one for the longest sequence."""
+    talker, size = manifest.talker, position_bytes(manifest)
+    allowed = settings.kv_cache_mb * MEBIBYTE // size // SLOT_STEP * SLOT_STEP
+    if allowed < talker.capacity:
+        least = _mebibytes(talker.capacity * size)
+        raise SetupError(f"--kv-cache-mb must be at least {least}, to hold the longest sequence")
+    # A CPU gains little from a larger batch, so by default it has only as many as never have to wait.
+    usual = talker.max_batch if is_gpu else min(MAX_CPU_SLOTS, allowed // talker.capacity)
+    slots = min(settings.max_sequences or usual, talker.max_batch)
+    each = min(USUAL_POSITIONS, talker.capacity)
+    sizes = range(min(allowed, slots * talker.capacity), talker.capacity - 1, -SLOT_STEP)
+    return [
+        CachePlan(min(slots, size // each), size, talker.capacity)
+        for size in (sizes if is_gpu else sizes[:1])
+    ]
 
 
-def _sequence_bytes(manifest: Manifest) -> int:
-    """Returns what one sequence costs.
-
-    That is its slot, its latents, and a float32 copy that attention may make of one layer's keys and values.
-    """
-    talker = manifest.talker
-    floats = 2 * talker.capacity * talker.width + talker.max_codes * talker.latent_width
-    contexts = STEP_CONTEXTS * EXECUTION_CONTEXT if manifest.engine == "tensorrt" else 0
-    return slot_bytes(manifest) + 4 * floats + contexts
+def _cache_bytes(manifest: Manifest, cache: CachePlan) -> int:
+    """Returns what the cache costs, with all else that grows with it."""
+    talker, gpt = manifest.talker, manifest.graphs["gpt"]
+    # A sequence's prompt may wait to be read, and a beam keeps its latents until its search ends.
+    longest_prompt = max(profile["rows"][MAX] for profile in gpt.limits)
+    floats = cache.slots * max(longest_prompt * talker.width, talker.max_codes * talker.latent_width)
+    if not gpt.is_paged:  # Attention may make a float32 copy of one layer's keys and values.
+        floats += 2 * cache.positions * talker.width
+    contexts = STEP_CONTEXTS * len(cache.batch_sizes) if manifest.engine == "tensorrt" else 0
+    positions = cache.positions + longest_prompt * gpt.gives_new_state
+    return positions * position_bytes(manifest) + 4 * floats + contexts * EXECUTION_CONTEXT
 
 
 def _execution_contexts(part: PartManifest) -> int:
@@ -160,10 +187,12 @@ def _workspace_bytes(parts: Sequence[PartManifest], workload: Workload, settings
     sizes_mb = {}
     for part in parts:
         if isinstance(part, OptionalManifest):
-            sizes_mb[part.model] = part.workspace_mb + _rounding_mb(part)
+            share = workload.aligner_windows / LARGE.aligner_windows if part.model == "aligner" else 1
+            sizes_mb[part.model] = math.ceil(share * part.workspace_mb) + _rounding_mb(part, part.model)
         else:
             sizes_mb |= FLOAT32_WORKSPACE_MB if _largest_layer_is_float32(part) else WORKSPACE_MB
             sizes_mb |= {"s2mel": workload.s2mel_mb, "bigvgan": workload.bigvgan_mb}
+            sizes_mb["gpt_decoder"] += _rounding_mb(part, "gpt_decoder")
             sizes_mb["s2mel"] += _cached_prompts_mb(part, workload, settings)
     return {model: size * MEBIBYTE for model, size in sizes_mb.items()}
 
@@ -186,10 +215,9 @@ def _largest_layer_is_float32(part: PartManifest) -> bool:
     return part.precision == "float32" or any(layer.endswith(LARGEST_LAYER) for layer in float32_layers)
 
 
-def _rounding_mb(part: OptionalManifest) -> int:
-    """Returns what torch's allocator loses by packing weights into blocks. IndexTTS's figures include it."""
-    weights = sum(graph.weight_bytes for graph in part.graphs.values())
-    return _mebibytes(weights // 10) if part.engine == "torch" else 0
+def _rounding_mb(part: PartManifest, model: str) -> int:
+    """Returns what torch's allocator loses by packing weights into blocks. The other figures include it."""
+    return _mebibytes(_weight_bytes([part], model) // 10) if part.engine == "torch" else 0
 
 
 def _mebibytes(size: int) -> int:

@@ -61,7 +61,7 @@ class Part:
     def spec(self, graph: str) -> GraphSpec:
         """Returns a graph's spec. On a GPU its profiles are narrowed to what the memory plan serves."""
         spec = self.manifest.graphs[graph]
-        if not (self.is_indextts and self.device.is_gpu):
+        if not self.device.is_gpu:
             return spec
         return served_spec(graph, spec, self.memory_plan)
 

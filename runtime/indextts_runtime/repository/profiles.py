@@ -5,37 +5,53 @@ each axis by itself, so a bound on batch size times frames takes several profile
 larger batches.
 """
 
-import math
 import sys
 from dataclasses import replace
 
+from ..engines.interface import bucket, buckets_up_to
 from ..manifest.specs import MAX, MIN, GraphSpec, Profile
+from .cache_plan import BATCH_BUCKETS, CachePlan
 from .memory_plan import MemoryPlan, Workload
 
 # These are the smallest and the largest batch size of each profile. The last goes up to the exported limit.
 # No profile then allows more than twice the frames that are served.
 BATCH_SIZE_RANGES = [(1, 1), (2, 3), (4, sys.maxsize)]
-# Slots are rounded up to a multiple of this, so that gaining or losing one seldom rebuilds TensorRT's plan.
-# One slot stays one, as the check of a graph would otherwise decode two sequences, and have no room for them.
-SEQUENCE_STEP = 4
+# A profile of decode steps allows at most so many positions in all its slots, which a build may allocate.
+MOST_PROFILED_POSITIONS = 98304
 
 
 def served_spec(graph: str, spec: GraphSpec, plan: MemoryPlan) -> GraphSpec:
     """Returns the spec of the graph called `graph`, with only the shapes that this plan can send it."""
     match graph:
         case "gpt":
-            return replace(spec, limits=_decoder_profiles(spec, plan.slots))
+            return replace(spec, limits=_decoder_profiles(spec, plan.cache))
         case "bigvgan":
             return replace(spec, limits=_vocoder_profiles(spec, plan.workload))
         case "flow_step":
             return replace(spec, limits=_flow_profiles(spec, plan.workload))
+        case "whisper":
+            most = plan.workload.aligner_windows
+            return replace(spec, limits=[_at_most(each, "requests", most) for each in spec.limits])
         case _:
             return spec
 
 
-def _decoder_profiles(spec: GraphSpec, slots: int) -> list[Profile]:
-    sequences = math.ceil(slots / SEQUENCE_STEP) * SEQUENCE_STEP if slots > 1 else 1
-    return [_at_most(profile, "sequences", sequences) for profile in spec.limits]
+def _decoder_profiles(spec: GraphSpec, cache: CachePlan) -> list[Profile]:
+    """Gives steps of more sequences smaller slots. Sizes are rounded up, so that plans seldom change."""
+    steps, *prefills = spec.limits
+    slots = bucket(cache.slots, buckets_up_to(steps["sequences"][MAX], BATCH_BUCKETS))
+    prefills = [_at_most(profile, "sequences", slots) for profile in prefills]
+    if spec.is_paged:
+        return [_at_most(steps, "sequences", slots), *prefills]
+    positions = 1 << (cache.positions - 1).bit_length()
+    profiles, smallest = [], 1
+    while smallest <= slots:
+        size = min(cache.capacity, positions // smallest)
+        largest = min(slots, min(2 * positions, MOST_PROFILED_POSITIONS) // size)
+        profile = _at_most(_at_most(steps, "capacity", size), "span", size)
+        profiles.append(profile | {"sequences": [smallest, smallest, max(smallest, largest)]})
+        smallest = max(smallest, largest) + 1
+    return [*profiles, *prefills]
 
 
 def _vocoder_profiles(spec: GraphSpec, workload: Workload) -> list[Profile]:

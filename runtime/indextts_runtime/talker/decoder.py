@@ -1,31 +1,23 @@
-"""Runs GPT-2 with its KV cache and its sampler. Neither the cache nor the logits leave this module.
+"""Runs GPT-2 with its KV cache and its sampler. Neither the cache nor the logits leave the decoder.
 
-The live beams always fill the cache's first slots, so a step binds one view of it and copies nothing.
-When a beam ends, the last one moves into its slot. For an engine that replays CUDA graphs, the batch is
-filled up to a bucket with idle rows, which write only to the free slots that follow.
+The sequences that have begun share the cache. While it cannot hold them all, those that the caller names last
+wait, and none fails for it.
 """
 
 from collections.abc import Callable
-from itertools import product
-from typing import Any, cast
 
 import numpy as np
 
-from ..engines.interface import Buffer, DecodeSteps, Engine, bucket, buckets_up_to
-from ..engines.kv_cache import KvCache
+from ..engines.interface import Buffer
 from ..errors import InvalidInput, Unavailable
-from ..inputs.params import SamplingParams
 from ..repository.parts import Repository
-from ..tensors import Tensors, float32, int32
+from ..tensors import int32
 from .batched_prefill import BatchedPrefill, gpt_inputs
-from .host_steps import HostSteps
-from .search import Beam, Search
+from .cache import open_batch_cache
+from .search import Search
 from .sequences import DecoderOutput, Prompt, SequenceOutput
-
-# A CUDA graph is captured for each pair of a batch size and a span, which is the number of positions read.
-BATCH_BUCKETS = [1, 2, 4, 8, 12, 16, 24, 32, 48]
-SPAN_BUCKETS = [256, 512, 1024, 1536]
-STEP_GRAPHS = ("code_embedder", "gpt", "sampler")
+from .steps import Stepper
+from .swapping import Swapping
 
 
 class Decoder:
@@ -35,33 +27,29 @@ class Decoder:
         self._spec = repository.manifest.talker
         self._device = repository.device
         self._prompt_embedder = repository.load("prompt_embedder")
-        self._engines = {name: repository.load(name) for name in STEP_GRAPHS}
-        self._beam_candidates = repository.load("beam_candidates")
-        self.slots = repository.memory_plan.slots
-        self._cache = KvCache(self._device, repository.manifest.graphs["gpt"], self.slots)
-        self._gpt_by_slots: dict[tuple[int, int], Engine] = {}
+        self.slots = repository.memory_plan.cache.slots
+        self.cache = open_batch_cache(repository)
+        self._swapping = Swapping(self.cache)
+        self._stepper = Stepper(repository, self.cache, self._swapping)
         self._sequences: dict[int, Search] = {}
-        self._live: list[Beam] = []  # A beam's index here is its slot in the cache, and its row in the batch.
-        self._unread_prompts: dict[Search, Buffer] = {}  # These wait to be prefilled together.
+        self._unread_prompts: dict[Search, Buffer] = {}  # These wait for memory, or to be read together.
+        self._passed_over: list[Search] = []
         self.steps_taken = 0
         self.sequences_stepped = 0
 
-        self._steps: DecodeSteps = HostSteps(self._device, self._engines, self._gpt_on_slots)
         self._batched_prefill: BatchedPrefill | None = None
-        if all(engine.replays for engine in self._engines.values()):
-            self._steps = self._decode_loop(repository)
-            gpt = repository.spec("gpt")
-            self._batched_prefill = BatchedPrefill(self._device, gpt, self._cache, self._gpt_on_slots)
-
-        self._idle = Search(SamplingParams(), 0, self._spec).beams[0]
-        self._batch_buckets: list[int] = []
-        self._span_buckets: list[int] = []
-        if self._engines["gpt"].replays:
-            self._batch_buckets = buckets_up_to(self.slots, BATCH_BUCKETS)
-            spans = [] if self._steps.reads_by_length else SPAN_BUCKETS
-            self._span_buckets = buckets_up_to(self._spec.capacity, spans)
+        if self._stepper.has_loop:
+            gpt, gpt_on_rows = repository.spec("gpt"), self._stepper.gpt_on_rows
+            self._batched_prefill = BatchedPrefill(self._device, gpt, self.cache, self.slots, gpt_on_rows)
         if repository.captures_at_start:
-            self._capture_cuda_graphs()
+            if self._batched_prefill:
+                self._batched_prefill.capture_cuda_graphs()
+            self._stepper.capture_cuda_graphs()
+
+    @property
+    def waiting_slots(self) -> int:
+        """Counts the slots whose sequences have had to wait for memory, and still do."""
+        return sum(search.num_beams for search in self._passed_over if search in self._sequences.values())
 
     def prefill(self, sequence: int, prompt: Prompt) -> DecoderOutput:
         if sequence in self._sequences:
@@ -72,11 +60,13 @@ class Decoder:
         if search.num_beams > self._free_slot_count:
             raise Unavailable("every slot of the decoder's cache is in use")
 
-        if self._batched_prefill and search.num_beams == 1:
-            self._unread_prompts[search] = self._embed_voice_and_text(prompt)
-        else:
-            self._prefill_now(search, prompt)
-        self._sequences[sequence] = search
+        is_batched = self._is_batched(search)
+        embeddings = self._embed_voice_and_text(prompt) if is_batched else self.prompt_embeddings(prompt)
+        self._sequences[sequence], self._unread_prompts[search] = search, embeddings
+        if not is_batched and self._swapping.has_room(search, embeddings.shape[1]):
+            self._swapping.hold([*self.cache.rows, *search.rows], self._prompt_lengths, 0)
+            self._read_prompts([search])
+            self._free_finished()
         return self._output([sequence])
 
     def decode(
@@ -85,12 +75,14 @@ class Decoder:
         """It asks `is_recalled` after each run of steps, and ends early if that is true."""
         if unknown := set(sequences) - set(self._sequences):
             raise InvalidInput("sequences", f"must have been started; {sorted(unknown)} have not")
-        self._read_waiting_prompts()
-        while steps and self._live:
-            steps -= self._decode_steps(steps)
-            if finished := [beam.search for beam in self._live if beam.search.finish_reason]:
-                self._free_slots(finished)
-            if finished or is_recalled():
+        searches = [self._sequences[sequence] for sequence in dict.fromkeys([*sequences, *self._sequences])]
+        searches = [search for search in searches if not search.finish_reason]
+        while steps and searches:
+            steps -= self._advance(searches, min(steps, self._stepper.max_steps))
+            if any(search.finish_reason for search in searches):
+                self._free_finished()
+                break
+            if is_recalled():
                 break
         return self._output(sequences)
 
@@ -98,13 +90,13 @@ class Decoder:
         ended = [self._sequences.pop(sequence) for sequence in set(sequences) & set(self._sequences)]
         for search in ended:
             self._unread_prompts.pop(search, None)
-        self._free_slots(ended)
+        self._swapping.free(ended)
         return self._output([])
 
     def prompt_embeddings(self, prompt: Prompt) -> Buffer:
         """Returns the embeddings of the voice, the text and the start code, as [1, positions, width]."""
         start_code = {"code": int32(self._spec.start_code), "position": int32(0)}
-        start = self._engines["code_embedder"].run(start_code)["rows"]
+        start = self._stepper.engines["code_embedder"].run(start_code)["rows"]
         return self._device.concatenate([self._embed_voice_and_text(prompt), start], axis=1)
 
     def _embed_voice_and_text(self, prompt: Prompt) -> Buffer:
@@ -117,106 +109,65 @@ class Decoder:
         # The graphs' name for a tensor of embeddings is `rows`.
         return self._prompt_embedder.run(inputs)["rows"]
 
-    def _prefill_now(self, search: Search, prompt: Prompt) -> None:
-        """Reads one prompt with its start code, and picks the first code from the logits that it gives."""
-        embeddings = self.prompt_embeddings(prompt)
-        length = embeddings.shape[1]
-        for beam in search.beams:
-            beam.length = length
-        # Only the first beam reads the prompt. The others copy its cache when they fork from it.
-        outputs = self._gpt_on_slots(len(self._live), 1).run(gpt_inputs(embeddings, [length]))
-        self._live += search.beams
+    def _is_batched(self, search: Search) -> bool:
+        return self._batched_prefill is not None and search.num_beams == 1
 
-        if search.num_beams == 1:
-            inputs = _sampling_inputs(search.beams) | {"draw": float32(*search.draws(1))} | outputs
-            (code,) = self._device.to_host(self._engines["sampler"].run(inputs)["code"]).tolist()
-            search.accept(code, outputs["latent"])
-        else:
-            self._advance_beams(search, [0] * search.num_beams, outputs["logits"], outputs["latent"])
-        if search.finish_reason:
-            self._free_slots([search])
+    @property
+    def _prompt_lengths(self) -> dict[Search, int]:
+        return {search: embeddings.shape[1] for search, embeddings in self._unread_prompts.items()}
 
-    def _read_waiting_prompts(self) -> None:
-        while self._batched_prefill and self._unread_prompts:
-            waiting = sorted(self._unread_prompts.items(), key=lambda item: item[1].shape[1])
-            count = self._batched_prefill.read([prompt for _, prompt in waiting], len(self._live))
-            for search, prompt in waiting[:count]:
-                del self._unread_prompts[search]
-                search.beams[0].length = prompt.shape[1]
-                self._live += search.beams
-
-    def _decode_steps(self, most: int) -> int:
-        """Gives every live beam up to `most` more codes. Returns the number of steps that it took."""
-        live = self._live.copy()
-        sampled_rows = [row for row, beam in enumerate(live) if beam.search.num_beams == 1]
-        beam_searches = dict.fromkeys(beam.search for beam in live if beam.search.num_beams > 1)
-        steps = min(most, self._steps.max_steps, *(beam.search.codes_left for beam in live))
-        if beam_searches:
-            steps = 1  # The host chooses their codes.
-
-        batch = live + [self._idle] * (bucket(len(live), self._batch_buckets) - len(live))
-        span = bucket(max(beam.length for beam in live) + steps, self._span_buckets)
-        draws = np.zeros((steps, len(batch)), np.float32)
-        for row in sampled_rows:
-            draws[:, row] = live[row].search.draws(steps)
-        codes, latents, logits = self._steps.run(self._step_state(batch), draws, span, bool(sampled_rows))
-
-        for beam in live:
-            beam.length += steps
-        for step, row in product(range(steps), sampled_rows):
-            search = live[row].search
-            if not search.finish_reason:
-                latent = latents[step, row : row + 1] if self._spec.needs_latents else None
-                search.accept(codes[step][row], latent)
-        for search in beam_searches:
-            rows = [live.index(beam) for beam in search.beams]
-            self._advance_beams(search, rows, logits, latents[0] if self._spec.needs_latents else None)
+    def _advance(self, searches: list[Search], most_steps: int) -> int:
+        """Takes a run of steps for as many searches as fit, and counts the steps."""
+        prompts = self._prompt_lengths
+        chosen = self._swapping.choose(searches, prompts, most_steps)
+        self._passed_over = [search for search in searches[1:] if search not in chosen]
+        if not chosen:
+            self._advance_in_turns(searches[0])
+            return 1
+        # Prompts that are read together are neighbours, the shortest first.
+        chosen.sort(key=lambda search: prompts.get(search, 0) * self._is_batched(search))
+        self._swapping.hold([row for search in chosen for row in search.rows], prompts, most_steps)
+        self._read_prompts([search for search in chosen if search in prompts])
+        if any(search.finish_reason for search in chosen):
+            return 0
+        steps = self._stepper.run(most_steps)
         self.steps_taken += steps
-        self.sequences_stepped += steps * len(live)
+        self.sequences_stepped += steps * len(self.cache.rows)
         return steps
 
-    def _step_state(self, batch: list[Beam]) -> Tensors:
-        return _sampling_inputs(batch) | {
-            "code": int32(*(beam.codes[-1] if beam.codes else self._spec.start_code for beam in batch)),
-            "position": int32(*(len(beam.codes) for beam in batch)),
-            "lengths": int32(*(beam.length + 1 for beam in batch)),
-        }
+    def _advance_in_turns(self, search: Search) -> None:
+        if search not in self._unread_prompts:
+            self._stepper.run_in_turns(search)
+            self.steps_taken += search.num_beams
+            self.sequences_stepped += search.num_beams
+            return
+        (outputs,) = [self._read_alone(search) for _ in self._swapping.in_turns(search, self._prompt_lengths)]
+        self._stepper.begin(search, outputs)
 
-    def _gpt_on_slots(self, first: int, count: int) -> Engine:
-        """Returns GPT-2, bound to append to the cache in `count` slots from slot `first` on."""
-        if (first, count) not in self._gpt_by_slots:
-            self._gpt_by_slots[first, count] = self._engines["gpt"].with_state(self._cache.view(first, count))
-        return self._gpt_by_slots[first, count]
+    def _read_prompts(self, searches: list[Search]) -> None:
+        batched = {}
+        for search in searches:
+            if self._is_batched(search):
+                batched[search.rows[0]] = embeddings = self._unread_prompts.pop(search)
+                search.length = embeddings.shape[1]
+            else:
+                self._stepper.begin(search, self._read_alone(search))
+        if self._batched_prefill:
+            self._batched_prefill.read(batched)
 
-    def _advance_beams(self, search: Search, rows: list[int], logits: Buffer, latents: Buffer) -> None:
-        """Takes a step of a beam search, for which only a few candidates of each beam leave the device."""
-        inputs = _sampling_inputs(search.beams)
-        inputs["logits"] = self._device.concatenate([logits[row : row + 1] for row in rows], axis=0)
-        inputs["noise"] = np.stack([search.noise() for _ in rows])
-        on_device = self._beam_candidates.run(inputs)
-        candidates = {name: self._device.to_host(buffer) for name, buffer in on_device.items()}
-        own_latents = [None] * len(rows)
-        if self._spec.needs_latents:
-            # They are copied, because they are kept until the search ends and a view keeps its whole batch.
-            own_latents = [self._device.concatenate([latents[row : row + 1]], axis=0) for row in rows]
-        for fork in search.select(candidates, own_latents):
-            slot = self._live.index(fork.loser)
-            self._cache.move(self._live.index(fork.parent), slot, fork.parent.length, fork.first)
-            self._live[slot] = fork.child
+    def _read_alone(self, search: Search) -> dict[str, Buffer]:
+        """Only the first beam reads the prompt. The others get its cache when they fork from it."""
+        embeddings = self._unread_prompts.pop(search)
+        search.length = embeddings.shape[1]
+        gpt = self._stepper.gpt_on_rows(self.cache.select(search.rows[:1], 1), 1)
+        return gpt.run(gpt_inputs(embeddings, [search.length]))
 
-    def _free_slots(self, ended: list[Search]) -> None:
-        """Frees these searches' slots of the KV cache, by moving the last live beam into each."""
-        # The last slot is freed first, so that no beam is moved only to leave.
-        for beam in [beam for beam in reversed(self._live) if beam.search in ended]:
-            slot = self._live.index(beam)
-            last = self._live.pop()
-            if last is not beam:
-                self._cache.move(len(self._live), slot, last.length)
-                self._live[slot] = last
+    def _free_finished(self) -> None:
+        self._swapping.free([search for search in self._sequences.values() if search.finish_reason])
 
     @property
     def _free_slot_count(self) -> int:
-        return self.slots - len(self._live) - len(self._unread_prompts)
+        return self.slots - sum(each.num_beams for each in self._sequences.values() if not each.finish_reason)
 
     def _output(self, sequences: list[int]) -> DecoderOutput:
         progress = [self._take_new_codes(sequence) for sequence in dict.fromkeys(sequences)]
@@ -235,24 +186,3 @@ class Decoder:
         if search.finish_reason:
             del self._sequences[sequence]
         return SequenceOutput(sequence, codes, latents, search.finish_reason)
-
-    def _decode_loop(self, repository: Repository) -> DecodeSteps:
-        from ..engines.decode_loop import DecodeLoop  # It imports torch, which ONNX Runtime does not need.
-
-        # Engines that replay can be captured, and their device does the capturing.
-        device, engines = cast(Any, self._device), cast(Any, self._engines)
-        return DecodeLoop(device, engines, repository.manifest.graphs, self._cache, self._spec.needs_latents)
-
-    def _capture_cuda_graphs(self) -> None:
-        # The largest shape comes first, so that the smaller ones reuse its memory.
-        if self._batched_prefill:
-            self._batched_prefill.capture_cuda_graphs()
-        for batch_size, span in product(reversed(self._batch_buckets), reversed(self._span_buckets)):
-            draws = np.zeros((1, batch_size), np.float32)
-            self._steps.run(self._step_state([self._idle] * batch_size), draws, span, samples=True)
-
-
-def _sampling_inputs(batch: list[Beam]) -> Tensors:
-    names = batch[0].search.controls
-    controls = {name: np.array([beam.search.controls[name] for beam in batch]) for name in names}
-    return controls | {"seen": np.stack([beam.seen for beam in batch])}

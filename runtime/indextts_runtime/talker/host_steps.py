@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..engines.interface import DecodedSteps, Device, Engine
+from ..engines.decode_steps import BeamInputs, DecodedSteps
+from ..engines.interface import Device, Engine
 from ..tensors import Tensors
 
 
@@ -12,19 +13,22 @@ class HostSteps:
     """Implements `DecodeSteps`. Without CUDA graphs, nothing would be gained by taking several at once."""
 
     max_steps = 1
+    max_beams = 0
     reads_by_length = False
 
     def __init__(
-        self, device: Device, engines: dict[str, Engine], gpt_on_slots: Callable[[int, int], Engine]
+        self, device: Device, engines: dict[str, Engine], gpt_on_rows: Callable[[int, int], Engine]
     ) -> None:
-        self._device, self._engines, self._gpt_on_slots = device, engines, gpt_on_slots
+        self._device, self._engines, self._gpt_on_rows = device, engines, gpt_on_rows
         self._replays = engines["gpt"].replays
 
-    def run(self, state: Tensors, draws: np.ndarray, span: int, samples: bool) -> DecodedSteps:
+    def run(
+        self, state: Tensors, draws: np.ndarray, span: int, samples: bool, beams: BeamInputs | None = None
+    ) -> DecodedSteps:
         (draw,) = draws
         inputs = state | {"span": np.arange(span, dtype=np.int32), "draw": draw}
         inputs |= self._engines["code_embedder"].run(inputs, self._replays)
-        outputs = self._gpt_on_slots(0, len(draw)).run(inputs, self._replays)
+        outputs = self._gpt_on_rows(0, len(draw)).run(inputs, self._replays)
         codes = []
         if samples:
             sampled = self._engines["sampler"].run(inputs | outputs, self._replays)["code"]

@@ -170,7 +170,7 @@ class Scheduler:
         wanted = [group.codes_wanted for group in urgent if group.segment in group.running.values()]
         steps = max(1, min(affordable, MAX_STEPS_PER_CALL, *wanted))
         try:
-            output = self._decoder.decode(list(self._running), steps)
+            output = self._decoder.decode(self._by_claim_to_memory(), steps)
         except Exception as error:
             for group in dict.fromkeys(self._running.values()):
                 self._fail(group, error)
@@ -179,6 +179,19 @@ class Scheduler:
         if not taken or 2 * taken >= min(affordable, 8):  # A call that ended early is mostly overhead.
             self._step_seconds = max(time.monotonic() - began, 1e-6) / taken if taken else math.inf
         self._deliver(output)
+
+    def _by_claim_to_memory(self) -> list[int]:
+        """Lists live streams first, and then each caller's oldest sequence before any caller's second.
+
+        The order seldom changes, so the decoder seldom swaps.
+        """
+        counts: Counter[str] = Counter()
+        claims = {}
+        for sequence, group in self._running.items():
+            counts[caller_of(group.job)] += 1
+            is_ahead = group.running[sequence] > group.segment
+            claims[sequence] = not group.priority.is_live, is_ahead, counts[caller_of(group.job)]
+        return sorted(claims, key=claims.__getitem__)
 
     def _deliver(self, output: DecoderOutput) -> None:
         self._free_slots = output.free_slots

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..engines.interface import Buffer
 from ..inputs.params import SamplingParams
-from ..manifest.specs import TalkerSpec
+from ..manifest.specs import DROPPED, FEW_TOKENS, TalkerSpec
 from ..tensors import Tensors
 
 # The official code hands its sampler a prompt of this id and the start code, so both count as repeats.
@@ -16,17 +16,13 @@ PROMPT_FILLER = 1
 GREEDY_BELOW = 1e-5
 # This keeps the sampler's draws apart from the flow noise, whose key is [seed, segment].
 SAMPLER_STREAM = 1
-# A candidate that top-k or top-p has ruled out has this score.
-DROPPED = -1e30
 
 
 @dataclass(eq=False)
 class Beam:
-    """A beam is one row of the decoder's batch, with one slot of its KV cache. Plain sampling has one."""
+    """A beam is one way to go on. Plain sampling has one."""
 
-    search: "Search"
     seen: np.ndarray  # It marks the codes that the repetition penalty applies to.
-    length: int = 0  # So many positions are in the cache.
     codes: list[int] = field(default_factory=list)
     latents: list[Buffer] = field(default_factory=list)  # Only those not yet reported are kept.
     score: float = 0.0
@@ -43,14 +39,15 @@ class Candidate(NamedTuple):
     score: float
 
 
-@dataclass(frozen=True)
-class Fork:
-    """`child` takes the slot of `loser`, and needs the cache of `parent` from position `first` on."""
+class Row(NamedTuple):
+    """Names a row of the decoder's batch and of its KV cache: the beam that has this rank in its search."""
 
-    child: Beam
-    parent: Beam
-    loser: Beam
-    first: int
+    search: "Search"
+    rank: int
+
+    @property
+    def beam(self) -> Beam:
+        return self.search.beams[self.rank]
 
 
 class Search:
@@ -64,7 +61,7 @@ class Search:
         self.num_beams = sampling.num_beams
         top_k = sampling.top_k or spec.codes
         if self._greedy:
-            top_k = 1 if self.num_beams == 1 else spec.codes
+            top_k = 1 if self.num_beams == 1 else 2 * self.num_beams  # No worse token could be chosen.
         self.controls = {
             "repetition_penalty": np.float32(sampling.repetition_penalty),
             "temperature": np.float32(1 if self._greedy else sampling.temperature),
@@ -74,13 +71,31 @@ class Search:
         seen = np.zeros(spec.codes, bool)
         seen[[PROMPT_FILLER, spec.start_code]] = True
         # The beams start alike, so only the first may be continued.
-        self.beams = [Beam(self, seen.copy(), score=DROPPED) for _ in range(self.num_beams)]
+        self.beams = [Beam(seen.copy(), score=DROPPED) for _ in range(self.num_beams)]
         self.beams[0].score = 0
         # This is the beam whose codes are reported. A beam search has none until it has finished.
         self.result = self.beams[0] if self.num_beams == 1 else None
         self._best_ended: Beam | None = None
+        self.length = 0  # Each beam has so many positions in the KV cache.
         self.reported = 0
         self.finish_reason = ""
+
+    @property
+    def rows(self) -> list[Row]:
+        return [Row(self, rank) for rank in range(self.num_beams)]
+
+    @property
+    def has_few_tokens(self) -> bool:
+        return bool(self.controls["top_k"] <= FEW_TOKENS)
+
+    @property
+    def agreed_positions(self) -> int:
+        """Says how far all beams' caches agree. Beams mostly part late, so a fork copies few positions."""
+        codes = np.array([beam.codes for beam in self.beams])
+        if not codes.size:
+            return 0  # Only the first beam has read the prompt.
+        differs = np.append((codes != codes[0]).any(0), True)
+        return self.length - codes.shape[1] + int(differs.argmax())
 
     @property
     def codes_left(self) -> int:
@@ -91,11 +106,12 @@ class Search:
         return self._random.random_sample(count)
 
     def noise(self) -> np.ndarray:
-        """Returns Gumbel noise for one beam's candidates, in the order of their rank."""
-        noise = np.zeros(self._spec.codes, np.float32)
+        """Returns Gumbel noise for each beam's candidates, in the order of their rank."""
+        width = min(FEW_TOKENS, self._spec.codes) if self.has_few_tokens else self._spec.codes
+        noise = np.zeros((self.num_beams, width), np.float32)
         if not self._greedy:
-            ranks = min(max(2, int(self.controls["top_k"])), len(noise))
-            noise[:ranks] = self._random.gumbel(size=ranks)
+            ranks = min(max(2, int(self.controls["top_k"])), width)
+            noise[:, :ranks] = self._random.gumbel(size=(self.num_beams, ranks))
         return noise
 
     def accept(self, code: int, latent: Buffer) -> None:
@@ -108,10 +124,17 @@ class Search:
         if len(beam.codes) == self._max_codes:
             self.finish_reason = "length"
 
-    def select(self, candidates: Tensors, latents: list[Buffer]) -> list[Fork]:
-        """Continues a beam search, given each beam's candidates. Returns the copies that the cache needs."""
+    def select(self, candidates: Tensors, latents: list[Buffer]) -> list[int]:
+        """Continues a beam search, given each beam's candidates. Returns each new beam's parent, by rank.
+
+        `BeamLoop` makes the same choice on a device, and must change with it.
+        """
         chosen = self._choose(self._ranked(candidates))
-        forks = self._branch(chosen)
+        parents = [candidate.beam_index for candidate in chosen]
+        self.beams = [
+            self.beams[parent].copy() if parent in parents[:rank] else self.beams[parent]
+            for rank, parent in enumerate(parents)
+        ]
         for beam, candidate in zip(self.beams, chosen, strict=True):
             self._extend(beam, candidate.code, latents[candidate.beam_index])
             beam.score = candidate.score
@@ -121,7 +144,7 @@ class Search:
             self.result, self.finish_reason = self._best_ended, "stop"
         elif len(self.beams[0].codes) == self._max_codes:
             self.result, self.finish_reason = self.beams[0], "length"
-        return forks
+        return parents
 
     def _ranked(self, candidates: Tensors) -> list[Candidate]:
         """Draws twice as many candidates as beams by their noisy keys, and sorts those by score."""
@@ -149,35 +172,8 @@ class Search:
             going_on.append(Candidate(beam_index=0, code=0, score=DROPPED))
         return going_on[: self.num_beams]
 
-    def _branch(self, chosen: list[Candidate]) -> list[Fork]:
-        """Gives each candidate a beam. A parent of several forks into the slots of beams that have none."""
-        parents = self.beams
-        continued = {candidate.beam_index for candidate in chosen}
-        losers = [beam for index, beam in enumerate(parents) if index not in continued]
-        forks = []
-        self.beams = []
-        for candidate in chosen:
-            parent = parents[candidate.beam_index]
-            if parent in self.beams:
-                child, loser = parent.copy(), losers.pop()
-                forks.append(Fork(child, parent, loser, _shared_positions(parent, loser)))
-                self.beams.append(child)
-            else:
-                self.beams.append(parent)
-        return forks
-
     def _extend(self, beam: Beam, code: int, latent: Buffer) -> None:
         beam.codes.append(code)
         beam.seen[code] = True
         if self._spec.needs_latents:
             beam.latents.append(latent)
-
-
-def _shared_positions(one: Beam, other: Beam) -> int:
-    """Says how far two beams' caches agree. Beams mostly part late, so a fork copies only a few positions."""
-    if not one.codes:
-        return 0  # Only the first beam has read the prompt.
-    differing = np.flatnonzero(np.not_equal(one.codes, other.codes))
-    if len(differing) == 0:
-        return one.length
-    return one.length - len(one.codes) + int(differing[0])

@@ -42,10 +42,13 @@ class BatchDecoder(Protocol):
     """Decodes a batch of sequences, which the caller names by ids of its own choice."""
 
     def prefill(self, sequence: int, prompt: Prompt) -> DecoderOutput:
-        """Gives the prompt a slot of the KV cache. Its first code comes now, or from the next `decode`."""
+        """Gives the prompt a slot for each beam. Its first code comes now, or from a later `decode`."""
 
     def decode(self, sequences: list[int], steps: int) -> DecoderOutput:
-        """Advances the whole batch, and stops soon after a sequence ends. It reports on those named."""
+        """Advances the whole batch, and stops soon after a sequence ends. It reports on those named.
+
+        If the KV cache cannot hold them all, those that are named last wait.
+        """
 
     def release(self, sequences: list[int]) -> DecoderOutput:
         """Frees the slots of unfinished sequences. A finished one has freed its own."""

@@ -99,7 +99,7 @@ def test_padding_is_hidden_whatever_the_scores(tmp_path, engine, precision, devi
 
 @every_form
 def test_stale_and_later_keys_are_hidden_whatever_the_scores(tmp_path, engine, precision, device, size):
-    graph, dtype = cached_graph(precision, HEADS, size, CAPACITY), getattr(torch, precision)
+    graph, dtype = cached_graph(precision, HEADS, size, CAPACITY, is_resized=True), getattr(torch, precision)
     run = runner(graph, Target(engine, precision, device), tmp_path)
     for rows, lengths, span in [(1, [1, 70, 150], 160), (40, [40], 40)]:
         lengths = torch.tensor(lengths, dtype=torch.int32)

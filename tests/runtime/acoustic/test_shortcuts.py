@@ -58,7 +58,7 @@ def test_given_the_keys_and_values_of_a_whole_step_a_cached_step_repeats_it_in_a
             wavenet_dilation=2,
         )
     )
-    estimator, time, none = step.estimator, torch.tensor([0.3, 0.6]), torch.zeros(1, dtype=torch.int32)
+    estimator, modulation, none = step.estimator, torch.randn(2, 10, 32), torch.zeros(1, dtype=torch.int32)
     halo, lengths = estimator.halo, [(20, 7), (11, 12)]
     # The padding is not zero, so a mask that leaks will show.
     mels, contexts, prompts = (
@@ -69,16 +69,16 @@ def test_given_the_keys_and_values_of_a_whole_step_a_cached_step_repeats_it_in_a
     expected = []
     for row, (prompt_frames, frames) in enumerate(lengths):
         mel, context = torch.randn(1, frames, 8), torch.randn(1, prompt_frames + frames, 16)
-        expected.append(estimator(mel, context, time[row : row + 1], none)[0])
+        expected.append(estimator(mel, context, modulation[row : row + 1], none)[0])
         x = context + torch.nn.functional.pad(mel @ estimator.merge.weight[:, :8].T, (0, 0, prompt_frames, 0))
         recorded = RecordedFrames(x, estimator.transformer.head_size)
-        estimator.transformer(x, estimator.time(time[row : row + 1]), recorded, 1)
+        estimator.transformer(x, iter(modulation[row : row + 1].unbind(1)), recorded, 1)
         cached = prompt_frames - halo
         prompts[row, 0, :, -cached:] = torch.cat(recorded.keys_and_values)[:, :cached]
         mels[row, -frames:], contexts[row, 0, -frames - halo :] = mel[0], context[0, cached:]
 
     _, velocity = step(
-        mels, contexts, time, torch.ones(2, 1), torch.tensor([5, 0]), prompts, torch.tensor([0, 9])
+        mels, contexts, modulation, torch.ones(2, 1), torch.tensor([5, 0]), prompts, torch.tensor([0, 9])
     )
 
     for row, (_, frames) in enumerate(lengths):

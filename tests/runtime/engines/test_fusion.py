@@ -13,10 +13,10 @@ from indextts_export.graphs.target import Target
 from indextts_runtime.acoustic.mel_request import MelRequest
 from indextts_runtime.acoustic.s2mel import S2Mel
 from indextts_runtime.acoustic.vocoder import Vocoder, VocoderRequest
-from indextts_runtime.engines import compiler
+from indextts_runtime.engines import compiler, form_choice
 from indextts_runtime.engines.self_check import largest_error, load_reference_cases
 from indextts_runtime.inputs.params import FlowParams
-from indextts_runtime.kernels import anti_aliased_snake, cached_attention, sampler
+from indextts_runtime.kernels import anti_aliased_snake, beam_candidates, paged_attention, projection, sampler
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
@@ -26,7 +26,8 @@ from testkit.doubles.gpu_processes import serve
 from tests.support.decoding import finish, prompt
 from tests.support.single_graphs import graphs_of, with_few_layers, with_specs, write_graphs
 
-FUSED = Settings(fusion="on", max_sequences=4, threads=1)
+FUSED = Settings(fusion="on", max_sequences=7, threads=1)
+DECODER_KERNELS = {"paged_attention", "split_attention", "projection"}
 
 
 def assert_passes_its_check(repository, graph):
@@ -59,19 +60,19 @@ def test_a_wrong_kernel_and_a_compiler_that_fails_are_named_and_left_out(
 ):
     class ForgetsTheCache:
         def __getitem__(self, grid):
-            return lambda qkv, keys, values, lengths, output, **sizes: output.copy_(qkv.chunk(3, dim=2)[2])
+            return lambda qkv, keys, values, lengths, table, output, *_, **sizes: output.copy_(
+                qkv.chunk(3, dim=2)[2]
+            )
 
-    monkeypatch.setattr(cached_attention, "kernel", ForgetsTheCache())
+    monkeypatch.setattr(paged_attention, "kernel", ForgetsTheCache())
 
     assert_passes_its_check(fresh, "gpt")
 
-    kernel_warning, compiler_warning = capsys.readouterr().err.splitlines()
-    assert (
-        "the kernel 'cached_attention' cannot be used for 'gpt'" in kernel_warning
-        and "stored" in kernel_warning
-    )
+    whole, split, compiler_warning = capsys.readouterr().err.splitlines()
+    assert "the kernel 'paged_attention' cannot be used for 'gpt'" in whole and "stored" in whole
+    assert "the kernel 'split_attention' cannot be used for 'gpt'" in split
     assert "the compiler cannot be used for 'gpt'" in compiler_warning and "no C compiler" in compiler_warning
-    assert not fresh.device.kernels_in_use
+    assert fresh.device.kernels_in_use == {"projection"}
 
 
 def test_a_compile_that_failed_is_not_tried_at_the_next_start(fresh, no_compiler, monkeypatch, capsys):
@@ -97,13 +98,15 @@ def test_an_axis_may_be_tied_to_another_but_not_to_a_constant(monkeypatch, other
 
 def test_a_kernel_serves_even_if_the_compiler_cannot(fresh, no_compiler, capsys):
     assert_passes_its_check(fresh, "gpt")
-    assert fresh.device.kernels_in_use == {"cached_attention"} and "the kernel" not in capsys.readouterr().err
+    assert fresh.device.kernels_in_use == DECODER_KERNELS and "the kernel" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
     ("module", "graph", "name"),
     [
         (sampler, "sampler", "sampler"),
+        (beam_candidates, "beam_candidates", "beam_candidates"),
+        (projection, "gpt", "projection"),
         pytest.param(anti_aliased_snake, "bigvgan", "anti_aliased_snake", marks=pytest.mark.slow),
     ],
 )
@@ -113,6 +116,42 @@ def test_a_kernel_that_cannot_be_built_is_named_and_left_out(
     monkeypatch.setattr(module, "kernel", None)
     assert_passes_its_check(fresh, graph)
     assert f"the kernel '{name}' cannot be used for '{graph}'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("slower", [[], ["split_attention"], ["split_attention", "projection"]], ids=str)
+def test_the_first_start_keeps_the_faster_forms_and_later_ones_time_nothing(fresh, monkeypatch, slower):
+    """The device only claims to be a GPU, and a form is the list of its kernels."""
+    spec, kernels = fresh.manifest.graphs["gpt"], sorted(DECODER_KERNELS)
+    device, built = SimpleNamespace(is_gpu=True, name="A card"), []
+
+    def choose():
+        built.clear()
+        return form_choice.fastest_form(
+            device, fresh.root / spec.path, spec, kernels, lambda x: built.append(x) or x
+        )
+
+    monkeypatch.setattr(
+        form_choice, "step_seconds", lambda *call: 9 + sum(1 if x in slower else -1 for x in call[2])
+    )
+    faster = [name for name in kernels if name not in slower]
+    assert choose() == (faster, faster) and len(built) == 3
+    monkeypatch.setattr(form_choice, "step_seconds", lambda *call: 1)
+    assert choose() == (faster, faster) and built == [faster]
+    device.name = "Another card"
+    assert choose() == (kernels, kernels) and len(built) == 3
+
+
+def test_a_form_is_timed_at_the_shapes_of_decode_steps(fresh, monkeypatch):
+    spec, shapes = fresh.manifest.graphs["gpt"], set()
+    plain = replace(fresh, settings=replace(FUSED, fusion="off")).load("gpt")._bind
+
+    def form(tensors, for_capture):
+        shapes.add((*tensors["rows"].shape[:2], len(tensors["span"])))
+        return plain(tensors, for_capture)
+
+    monkeypatch.setattr(form_choice, "STEPS_PER_ROUND", 1)
+    assert form_choice.step_seconds(fresh.device, spec, form) > 0
+    assert shapes == {(1, 1, 512), (8, 1, 256)}
 
 
 @pytest.mark.slow
@@ -140,9 +179,9 @@ def fused(exported):
     repository = with_specs(
         repository, {x: replace(graphs[x], compiled=False) for x in ("flow_step", "bigvgan")}
     )
-    for graph in ("code_embedder", "gpt", "sampler"):
+    for graph in ("code_embedder", "gpt", "sampler", "beam_candidates"):
         repository.engines[graph] = repository.load(graph)
-    assert repository.device.kernels_in_use == {"cached_attention"}
+    assert repository.device.kernels_in_use == DECODER_KERNELS
     assert not list(repository.root.rglob("*.failed"))
     return repository
 
@@ -155,7 +194,13 @@ def test_the_fused_decoder_matches_the_recording_with_equal_codes(fused):
 @pytest.mark.fused
 def test_sequences_in_a_fused_batch_equal_their_plain_results_alone(fused, repository):
     decoder, plain = Decoder(fused), Decoder(repository("tiny-2.0"))
-    prompts = [prompt(1, 3), prompt(2, 140), prompt(3, 9, top_k=0, top_p=1), prompt(4, 70)]
+    prompts = [
+        prompt(1, 3),
+        prompt(2, 140),
+        prompt(3, 9, top_k=0, top_p=1),
+        prompt(4, 70),
+        prompt(5, num_beams=3, max_mel_tokens=12),
+    ]
     progress = {number: decoder.prefill(number, each).progress for number, each in enumerate(prompts)}
     for number, each in enumerate(prompts):
         (codes, latents), alone = (

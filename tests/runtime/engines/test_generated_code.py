@@ -1,7 +1,7 @@
 """The code that Inductor writes for a GPU, for each compiled graph of each preset.
 
-The networks have their full widths and few layers. `exact` and `fast` have the same graphs, and so does
-`fastest`, but for its flow step.
+The networks have their full widths and few layers. The presets differ only in the talker's weights and in
+the flow step.
 """
 
 import json
@@ -34,7 +34,14 @@ pytestmark = pytest.mark.generated
 TARGET = Target("torch", "float16", "cuda")
 CAPABILITIES = [80, 90, 120]
 SMALLEST = min(CAPABILITIES, key=SHARED_KIB.get)
-FORMS = ["code_embedder", "gpt", "flow_step", "flow_step after a cached prompt", "bigvgan"]
+FORMS = [
+    "code_embedder",
+    "gpt",
+    "gpt with 8-bit weights",
+    "flow_step",
+    "flow_step after a cached prompt",
+    "bigvgan",
+]
 forms = pytest.mark.parametrize("form", FORMS)
 
 
@@ -43,6 +50,8 @@ def generated(form):
     graph = with_few_layers(full_size.networks("full-2.5", "float16", "torch")[form.split()[0]].graph)
     if "prompt" in form:
         _, graph = with_prompt_apart([graph])
+    if "8-bit" in form:
+        graph = full_size.with_int8(graph, TARGET.precision)
     network = cast_to_format(lower(graph.network, lowering_for(TARGET)), TARGET.precision)
     return graph, inductor.generate(graph, network, describe(graph, TARGET))
 
@@ -67,7 +76,10 @@ def test_these_are_all_the_graphs_that_a_preset_compiles(tmp_path, preset):
         full_size.write_repository(tmp_path, name, "torch", preset=preset)
         specs = {graph: spec for graph, spec in Manifest.load(tmp_path).graphs.items() if spec.compiled}
         forms = {
-            graph + " after a cached prompt" * ("prompt" in spec.inputs) for graph, spec in specs.items()
+            graph
+            + " after a cached prompt" * ("prompt" in spec.inputs)
+            + " with 8-bit weights" * bool(spec.int8_layers)
+            for graph, spec in specs.items()
         }
         assert len(forms) == 4 and forms <= set(FORMS)
 

@@ -14,7 +14,7 @@ import torch
 from indextts_runtime.acoustic import flow_batching
 from indextts_runtime.acoustic.mel_request import MelRequest
 from indextts_runtime.acoustic.s2mel import S2Mel
-from indextts_runtime.engines.kv_cache import KvCache
+from indextts_runtime.engines.kv_cache import open_cache
 from indextts_runtime.engines.torch_program import TorchDevice
 from indextts_runtime.errors import SetupError
 from indextts_runtime.hosting.batcher import Batcher, Task
@@ -92,6 +92,17 @@ def test_the_decoder_may_be_called_from_a_new_thread_each_time(tmp_path, engine,
 
 
 @engines
+def test_beams_and_swapped_sequences_keep_the_rules(tmp_path, engine):
+    with gpu_process(tmp_path, "gpt_decoder", engine, 8, device="cuda:1", kv_cache_mb=285) as (_, repository):
+        decoder = Decoder(repository)
+        for number in range(3):
+            on_new_thread(decoder.prefill, number, prompt(repository.manifest, 550, num_beams=1 + number))
+        for order in ([0, 1, 2], [2, 1, 0], [1, 0, 2]):
+            on_new_thread(decoder.decode, order, 2)
+            assert decoder.waiting_slots
+
+
+@engines
 def test_graphs_may_be_loaded_on_another_thread_than_the_device(tmp_path, engine):
     with gpu_process(tmp_path, "conditioning_encoders", engine, device="cuda:1") as (cuda, repository):
         assert repository.device.is_gpu
@@ -115,7 +126,7 @@ def test_tensorrt_is_given_any_view_aligned_and_refuses_only_state(tmp_path):
         rows = repository.load("code_embedder").run({"code": codes[1:2], "position": codes[3:4]})["rows"]
         assert rows.shape == (1, 1, 1280)
 
-        state = KvCache(device, spec, 1).view(0, 1)
+        state = open_cache(device, spec, 1, 64).view(0, 1)
         shifted = device.zeros((state["keys_0"].numel() + 8,), "float16")[8:].view(state["keys_0"].shape)
         gpt = repository.load("gpt").with_state(state | {"keys_0": shifted})
         with pytest.raises(SetupError, match="'keys_0' to be a multiple of 256 bytes"):

@@ -13,20 +13,23 @@ import torch
 from indextts_export.graphs.target import Target
 from indextts_export.networks.bigvgan import AntiAliasedSnake
 from indextts_export.passes.lowering import ElementwiseSnake, RankInRounds
-from indextts_runtime.engines.interface import updated
-from indextts_runtime.engines.kv_cache import KvCache
+from indextts_runtime.engines.kv_cache import open_cache
 from indextts_runtime.engines.tensorrt_plan import PlanBuilder
 from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest.discovery import load_manifests
 from indextts_runtime.manifest.manifests import Manifest
+from indextts_runtime.manifest.specs import updated
+from indextts_runtime.repository.cache_plan import CachePlan
 from indextts_runtime.repository.memory_plan import SMALL, MemoryPlan, plan_memory
 from indextts_runtime.repository.profiles import served_spec
 from indextts_runtime.settings import MEBIBYTE, Settings
+from indextts_runtime.talker.decoder import Decoder
 from testkit import exports
 from testkit.conformance.companions import Direct, assert_matches, forced
 from testkit.conformance.kit import FULL, load_cases, recordings
 from testkit.conformance.stages import Stages
 from testkit.doubles.built_plans import TARGET, build
+from tests.support.decoding import finish, prompt
 from tests.support.single_graphs import graphs_of, with_few_layers, with_specs, write_graphs
 from tests.support.small_graphs import full_graph, talker_graph, write
 from tests.support.stand_ins import BoundOnCpu, PlansOnCpu, on_device
@@ -53,7 +56,8 @@ def built():
 def assert_reads_the_cache_in_place(result, layers):
     """In a step, the kernel that attends takes the cache itself, and no kernel takes a slice of it."""
     reads = [
-        {name for name in kernel.inputs if name.startswith("new_")} for kernel in result.named("_mha", 0)
+        {name for name in kernel.inputs if name.startswith(("keys_", "values_"))}
+        for kernel in result.named("_mha", 0)
     ]
     assert [len(names) for names in reads] == [2] * layers
     assert not [kernel.name for kernel in result.named("Slic", 0) if set(kernel.inputs) & set().union(*reads)]
@@ -138,7 +142,7 @@ def test_tensorrt_builds_a_short_vocoder_with_the_profiles_of_a_small_card(tmp_p
     target = exports.target_of(*HALF)
     graph = with_few_layers(graphs_of("tiny-2.5", target)["bigvgan"])
     spec = write_graphs([graph], target, tmp_path)["bigvgan"]
-    result = build(Path(spec.path), served_spec("bigvgan", spec, MemoryPlan(1, {}, {}, SMALL)))
+    result = build(Path(spec.path), served_spec("bigvgan", spec, MemoryPlan(CachePlan(), {}, {}, SMALL)))
     assert len(result.scratch) == 3 and len(result.plan) > spec.weight_bytes / 2
 
 
@@ -174,29 +178,49 @@ def test_the_gpu_engines_drive_their_libraries_correctly_and_match_the_recording
 
 
 @pytest.mark.slow
-def test_the_cache_goes_in_and_comes_out_in_the_same_memory(exported):
-    repository = on_device(exported("tiny-2.5", *HALF), PlansOnCpu())
-    spec = repository.manifest.graphs["gpt"]
+def test_a_cache_of_fixed_slots_goes_in_and_comes_out_in_the_same_memory(exported):
+    root = exported("depformer_tiny", *HALF)
+    spec = load_manifests(root)[0].graphs["depformer_step_0"]
 
     # TensorRT makes each write a KVCacheUpdate layer, whose output is by definition its input's memory.
     builder = trt.Builder(LOGGER)
-    network, _parser = PlanBuilder(trt, LOGGER, TARGET).parse(builder, repository.root / spec.path)
+    network, _parser = PlanBuilder(trt, LOGGER, TARGET).parse(builder, root / spec.path)
     layers = [network.get_layer(i) for i in range(network.num_layers)]
     updates = [layer for layer in layers if layer.type == trt.LayerType.KV_CACHE_UPDATE]
     pairs = {(layer.get_input(0), layer.get_output(0)) for layer in updates}
     assert {(a.name, b.name) for a, b in pairs} == {(name, updated(name)) for name in spec.state}
-    assert len(pairs) == 6 and all(a.is_network_input and b.is_network_output for a, b in pairs)
+    assert pairs and all(a.is_network_input and b.is_network_output for a, b in pairs)
 
-    cache = KvCache(repository.device, spec, slots=3)
+
+@pytest.mark.slow
+def test_the_talker_s_new_keys_and_values_reach_their_slots(exported):
+    repository = on_device(exported("tiny-2.5", *HALF), PlansOnCpu())
+    cache = open_cache(repository.device, repository.manifest.graphs["gpt"], 3, 256)
     step = {
         "rows": np.ones((2, 1, 72), np.float32),
         "lengths": np.int32([4, 9]),
         "span": np.arange(256, dtype=np.int32),
     }
-    repository.load("gpt").with_state(cache.view(1, 2)).run(step, replay=True)
+    cache.bind(repository.load("gpt"), 1, 2).run(step, replay=True)
     for buffer in cache.view(0, 3).values():
         assert buffer.any(dim=(1, 3)).nonzero().tolist() == [[1, 3], [2, 8]]
         assert buffer[0].nbytes % 256 == 0
+
+
+@pytest.mark.slow
+def test_sequences_and_beams_in_slots_that_change_their_size_match_their_results_alone(exported):
+    repository = on_device(exported("tiny-2.5", *HALF), PlansOnCpu())
+    prompts = [
+        prompt(n, 9 + 40 * n, num_beams=1 + (n == 1), max_mel_tokens=20 + n, temperature=0) for n in range(4)
+    ]
+    roomy = Decoder(repository)
+    repository = on_device(repository.root, PlansOnCpu(), kv_cache_mb=3, max_sequences=8)
+    decoder = Decoder(repository)
+    assert decoder.cache.longest(5) < decoder.cache.longest(2)
+    progress = [decoder.prefill(number, each).progress for number, each in enumerate(prompts)]
+    for number, each in enumerate(prompts):
+        expected = finish(roomy, number, roomy.prefill(number, each).progress)[0]
+        np.testing.assert_array_equal(finish(decoder, number, progress[number])[0], expected)
 
 
 def test_a_graph_that_would_copy_the_cache_is_refused(exported):
@@ -218,7 +242,7 @@ def test_half_precision_is_kept_from_all_that_could_overflow(exported):
         }
         narrow |= {node.op_type for node in graph.node if halves & set(node.output)}
         assert not halves & set(spec.outputs)
-    assert {"MatMul", "Conv", "TensorScatter"} <= narrow
+    assert {"MatMul", "Conv"} <= narrow
     assert not narrow & {
         "Attention",
         "LayerNormalization",

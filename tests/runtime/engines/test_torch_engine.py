@@ -148,6 +148,16 @@ def test_waiting_prompts_share_one_prefill_and_eight_steps_one_synchronisation(s
     assert (shapes, decoder.steps_taken, len(reads)) == ([((4, 48), True)], 16, 2)
 
 
+def test_beams_take_eight_steps_between_two_waits(stages, monkeypatch):
+    decoder, reads, to_host = Decoder(stages.repository), [], TorchMemory.to_host
+    for number, beams in enumerate([3, 2]):
+        endless = {"max_mel_tokens": 50, "temperature": 0, "repetition_penalty": 0.01}
+        decoder.prefill(number, prompt(number, num_beams=beams, **endless))
+    monkeypatch.setattr(TorchMemory, "to_host", lambda *arguments: reads.append(1) or to_host(*arguments))
+    decoder.decode([], 16)
+    assert (decoder.steps_taken, len(reads)) == (16, 4)  # A wait reads the codes, and the candidates.
+
+
 def test_after_the_start_nothing_is_left_to_capture(stages, monkeypatch):
     monkeypatch.setattr(Repository, "captures_at_start", True)
     monkeypatch.setattr(flow_batching, "PROMPT_BUCKETS", [128, 256])
@@ -159,6 +169,7 @@ def test_after_the_start_nothing_is_left_to_capture(stages, monkeypatch):
         decoder.prefill(number, prompt(number + 1, tokens=130 * number + 2, max_mel_tokens=3 + number))
     while decoder.decode([], 1).free_slots < 5:
         pass
+    finish(decoder, 5, decoder.prefill(5, prompt(5, num_beams=3, max_mel_tokens=4)).progress)
     mel = flow.render(
         np.zeros(70, np.int32), np.zeros((70, 72), np.float32), voice(200), FlowParams(diffusion_steps=1), 0
     )
@@ -174,5 +185,8 @@ def test_no_step_needs_a_value_on_the_host(stages):
             torch.from_numpy(x).to("meta")
             for x in load_reference_cases(stages.root / spec.path, spec)[0].inputs.values()
         ]
-        state = [torch.empty(1, *shape[1:], device="meta") for shape in spec.state.values()]
+        state = [
+            torch.empty(1, *shape[1:], dtype=getattr(torch, spec.state_precision(name)), device="meta")
+            for name, shape in spec.state.items()
+        ]
         assert program.module(check_guards=False)(*inputs, *state)[0].is_meta

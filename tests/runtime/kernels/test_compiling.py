@@ -22,9 +22,9 @@ def test_every_kernel_compiles_and_fits(capabilities, tmp_path):
     print(output)
     builds = [json.loads(line) for line in output.splitlines()]
 
-    assert len(builds) == sum(5 if capability == 75 else 10 for capability in capabilities)
+    assert len(builds) == sum(8 if capability == 75 else 18 for capability in capabilities)
     for build in builds:
         assert build["shared"] <= SHARED_KIB[build["capability"]] * 1024, build
-        assert build["mma"] == (build["kernel"] == "left_padded_attention"), build
-        if build["dtype"] != "torch.float32" or build["kernel"] == "sampler":
-            assert build["stack"] <= 64, build  # An exact sine needs a few words. More would be a spill.
+        assert build["mma"] == (build["kernel"] in ("left_padded_attention", "projection")), build
+        if build["dtype"] != "torch.float32" or build["kernel"] != "left_padded_attention":
+            assert build["stack"] <= 64, build  # More would be a spill that matters.

@@ -15,11 +15,11 @@ from indextts_runtime.engines.self_check import ReferenceCase
 from indextts_runtime.errors import SetupError
 from indextts_runtime.preflight import model_check, served_shapes
 from indextts_runtime.repository import memory_plan
-from indextts_runtime.repository.memory_plan import CONTEXT
+from indextts_runtime.repository.memory_plan import CONTEXT, LEAST
 from indextts_runtime.repository.parts import within_free_memory
 from indextts_runtime.settings import MEBIBYTE
 from testkit.doubles import full_size, libraries
-from testkit.doubles.gpu_processes import CARDS, gpu_process
+from testkit.doubles.gpu_processes import CARDS, gpu_process, least_memory_mb
 
 pytestmark = pytest.mark.heavy
 MODELS = ["conditioning_encoders", "gpt_decoder", "s2mel", "bigvgan"]
@@ -43,7 +43,11 @@ def check(tmp_path, monkeypatch):
                 inputs = [x | {"context": x["context"][:, :, -halo - x["mel"].shape[1] :]} for x in inputs]
             cases = []
             for each in inputs:
-                state = {name: (len(each["lengths"]), *shape[1:]) for name, shape in spec.state.items()}
+                sizes = {"pages": 9, "capacity": 64}
+                state = {
+                    name: [sizes.get(n, len(each["lengths"])) if isinstance(n, str) else n for n in shape]
+                    for name, shape in spec.state.items()
+                }
                 outputs = network.footprint({name: x.shape for name, x in each.items()} | state).outputs
                 zeros = {
                     name: np.zeros(x[1], np.float32) for name, x in zip(spec.outputs, outputs, strict=True)
@@ -67,13 +71,13 @@ def check(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("engine", ["torch", "tensorrt"])
 @pytest.mark.parametrize("model", MODELS)
-def test_the_check_fits_the_models_share_of_a_small_card(check, monkeypatch, model, engine):
+def test_the_check_fits_the_models_share_of_a_small_card(check, monkeypatch, tmp_path, model, engine):
     monkeypatch.setattr(flow_batching, "PROMPT_BUCKETS", [256, 1344])
     monkeypatch.setattr(flow_batching, "FRAME_BUCKETS", [64, 640])
-    # This leaves no memory to spare, and one slot.
-    cuda, plan = check(model, engine, device_memory_mb=7410 + 200 * (engine == "tensorrt"))
+    cuda, plan = check(model, engine, device_memory_mb=least_memory_mb(tmp_path, engine, LEAST))
     allocator = cuda.allocators[0]
-    assert plan.slots == 1 and allocator.refusals == 0 and allocator.limit < 3000 * MEBIBYTE
+    assert plan.cache.positions == plan.cache.capacity
+    assert allocator.refusals == 0 and allocator.limit < 3000 * MEBIBYTE
 
 
 def test_every_shape_of_fastest_has_a_profile_and_fits(check, monkeypatch):
@@ -93,10 +97,10 @@ def test_so_does_that_of_the_flow_encoder(check):
     assert cuda.allocators[0].refusals == 0
 
 
-def test_a_model_that_outgrows_its_share_fails_at_the_first_start(check, monkeypatch):
-    monkeypatch.setattr(memory_plan, "SMALL", replace(memory_plan.SMALL, bigvgan_mb=100))
+def test_a_model_that_outgrows_its_share_fails_at_the_first_start(check, monkeypatch, tmp_path):
+    monkeypatch.setattr(memory_plan, "LEAST", replace(LEAST, bigvgan_mb=100))
     with pytest.raises(torch.OutOfMemoryError):
-        check("bigvgan", "torch", device_memory_mb=7110)
+        check("bigvgan", "torch", device_memory_mb=least_memory_mb(tmp_path, "torch", LEAST))
 
 
 @pytest.mark.parametrize(("card", "preset"), [(8, "exact"), (24, "fast")])
@@ -113,7 +117,9 @@ def test_the_plan_counts_every_execution_context_and_bounds_the_workspace(check,
         cuda, plan = check(model, "tensorrt", card, target=("float16", preset))
         assert cuda.plan_builder.workspace_bytes == plan.working_bytes[model]
     uncounted = CARDS[card] - 5 * CONTEXT - sum(plan.weight_bytes.values()) - sum(plan.working_bytes.values())
-    counted = uncounted + plan.slots * memory_plan.STEP_CONTEXTS * memory_plan.EXECUTION_CONTEXT
+    counted = (
+        uncounted + len(plan.cache.batch_sizes) * memory_plan.STEP_CONTEXTS * memory_plan.EXECUTION_CONTEXT
+    )
     assert 93 < len(made) <= counted // memory_plan.EXECUTION_CONTEXT
 
 

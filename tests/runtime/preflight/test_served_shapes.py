@@ -144,7 +144,7 @@ def test_the_check_of_a_server_with_one_slot_uses_one(check, monkeypatch):
     slots, with_state = [], CudaGraphEngine.with_state
 
     def note(engine, state):
-        slots.extend(len(buffer) for buffer in state.values())
+        slots.append(len(state["page_table"]))
         return with_state(engine, state)
 
     monkeypatch.setattr(CudaGraphEngine, "with_state", note)

@@ -1,5 +1,6 @@
 """Each GPU process starts, and serves its largest work, within its share of a card. The card is a double."""
 
+import math
 import re
 from dataclasses import replace
 from types import SimpleNamespace
@@ -11,20 +12,25 @@ from indextts_export.companions.chatterbox import MAX_TOKENS
 from indextts_export.companions.personaplex import MAX_FRAMES
 from indextts_runtime.acoustic import flow_batching
 from indextts_runtime.acoustic.s2mel import S2Mel
-from indextts_runtime.acoustic.timing import frame_count, most_frames
+from indextts_runtime.acoustic.timing import most_frames
 from indextts_runtime.acoustic.vocoder import Vocoder, VocoderRequest
 from indextts_runtime.companions.depformer import STREAMS, Depformer, Frame
 from indextts_runtime.companions.flow_encoder import Utterance
 from indextts_runtime.errors import InvalidInput, SetupError
 from indextts_runtime.models.chatterbox_flow_encoder import FlowEncoderModel
-from indextts_runtime.repository.memory_plan import plan_memory
-from indextts_runtime.settings import MEBIBYTE
+from indextts_runtime.repository.memory_plan import LARGE, LEAST, SMALL, plan_memory
+from indextts_runtime.repository.parts import open_parts
+from indextts_runtime.settings import MEBIBYTE, Settings
 from indextts_runtime.talker.decoder import Decoder
 from indextts_runtime.voices.encoders import ConditioningEncoders
+from testkit.doubles import full_size, libraries
+from testkit.doubles.cuda import Cuda
 from testkit.doubles.gpu_processes import (
+    CARDS,
     LONGEST_PROMPT,
     clip,
     gpu_process,
+    least_memory_mb,
     mel_request,
     on_new_thread,
     prompt,
@@ -34,7 +40,6 @@ from testkit.doubles.gpu_processes import (
 from tests.support.tiers import slow
 
 pytestmark = pytest.mark.heavy
-DEFAULT_SEGMENT = frame_count(2 * 1500)  # The longest at the default settings.
 WIDE = ["emotion_encoder", "gpt", "flow_step", "bigvgan"]
 
 
@@ -56,13 +61,15 @@ def fill_the_cache(repository):
         decoder.prefill(number, prompt(manifest, manifest.text.max_tokens + 2 - 50 * (number % 3)))
         report = decoder.decode([number], 1)
     assert report.free_slots == 0
+    decoder.release([0, 1, 2])
+    decoder.prefill(0, prompt(manifest, manifest.text.max_tokens, num_beams=min(3, decoder.slots)))
+    decoder.decode([0], 2)
 
 
 def solve_mel_requests(repository):
     stage, manifest = S2Mel(repository), repository.manifest
-    longest = min(DEFAULT_SEGMENT, longest_segment(manifest))
-    if repository.memory_plan.working_bytes["s2mel"] > 2000 * MEBIBYTE:  # With less, longer ones are refused.
-        longest = longest_segment(manifest)
+    allowed = repository.memory_plan.workload.flow_row_frames or math.inf
+    longest = min(allowed - LONGEST_PROMPT, longest_segment(manifest))
     # Full batches, captured and not, and then segments that overtake one another until no more may begin.
     shapes = [(448, 350, 0.7), (256, 160, 0.7), (640, 900, 0.7), (256, 590, 0), (448, 1150, 0)]
     works = [[mel_request(manifest, *shape[:2], cfg_rate=shape[2]) for _ in range(8)] for shape in shapes]
@@ -89,8 +96,9 @@ ENCODERS, DECODER, S2MEL, VOCODER = WORK
 SETUPS = {
     "default": (8, {}),
     "large-card": (24, {}),
-    "one-slot": (24, {"device_memory_mb": 7410}),
-    "least-for-large-batches": (24, {"device_memory_mb": 11330}),
+    "least": (24, {"workload": LEAST}),
+    "least-for-small-batches": (24, {"workload": SMALL}),
+    "least-for-large-batches": (24, {"workload": LARGE}),
     "2.0-on-8": (8, {"name": "full-2.0"}),
     "2.0-on-12": (12, {"name": "full-2.0"}),
     "fast": (8, {"target": ("float16", "fast")}),
@@ -98,18 +106,23 @@ SETUPS = {
     "float32": (12, {"target": ("float32",)}),
     "float32-layers": (12, {"target": ("float16", "exact", WIDE)}),
 }
-# A setup is tried on the models whose memory it changes, and the engines take turns. `one-slot` and
-# `least-for-large-batches` leave nothing to spare, so a card of any other size only has more room.
+# A setup is tried on the models whose memory it changes, and the engines take turns. Those named `least`
+# leave nothing to spare, so a card of any other size only has more room.
 CASES = [
     ("default", ENCODERS, "torch"),
     ("default", DECODER, "tensorrt"),
     ("default", VOCODER, "tensorrt"),
     slow("default", S2MEL, "torch"),
     slow("large-card", DECODER, "torch"),
-    slow("one-slot", ENCODERS, "tensorrt"),
-    slow("one-slot", DECODER, "torch"),
-    slow("one-slot", S2MEL, "tensorrt"),
-    slow("one-slot", VOCODER, "torch"),
+    slow("least", ENCODERS, "tensorrt"),
+    slow("least", DECODER, "torch"),
+    slow("least", S2MEL, "tensorrt"),
+    slow("least", VOCODER, "torch"),
+    slow("least", DECODER, "tensorrt"),
+    slow("least", S2MEL, "torch"),
+    slow("least", VOCODER, "tensorrt"),
+    slow("least-for-small-batches", S2MEL, "tensorrt"),
+    slow("least-for-small-batches", VOCODER, "torch"),
     slow("least-for-large-batches", DECODER, "tensorrt"),
     slow("least-for-large-batches", S2MEL, "torch"),
     slow("least-for-large-batches", VOCODER, "torch"),
@@ -117,6 +130,7 @@ CASES = [
     slow("2.0-on-8", ENCODERS, "torch"),
     slow("2.0-on-8", S2MEL, "torch"),
     slow("2.0-on-12", DECODER, "tensorrt"),
+    slow("fast", DECODER, "torch"),
     slow("fast", S2MEL, "tensorrt"),
     slow("fastest", S2MEL, "torch"),
     slow("float32", ENCODERS, "torch"),
@@ -141,8 +155,8 @@ def test_a_process_keeps_to_its_share(tmp_path, monkeypatch, setup, model, engin
     card, options = SETUPS[setup]
     if "name" in options or "target" in options:  # Another network is slow to measure at every bucket.
         monkeypatch.setattr(flow_batching, "FRAME_BUCKETS", [64, 384, 640, 1792])
-    if engine == "tensorrt" and (least := options.get("device_memory_mb")):  # Its contexts come on top.
-        options = {"device_memory_mb": least + (160 if least < 8000 else 270)}
+    if workload := options.get("workload"):
+        options = {"device_memory_mb": least_memory_mb(tmp_path, engine, workload)}
     with gpu_process(tmp_path, model, engine, card, **options) as (cuda, repository):
         WORK[model](repository)
     allocator, weights = cuda.allocators[0], repository.memory_plan.weight_bytes[model] * (engine == "torch")
@@ -151,12 +165,33 @@ def test_a_process_keeps_to_its_share(tmp_path, monkeypatch, setup, model, engin
     assert allocator.refusals == 0 and allocator.limit < cuda.card_bytes
 
 
-def test_version_2_on_tensorrt_is_refused_a_card_of_8_gb(tmp_path):
-    with (
-        gpu_process(tmp_path, DECODER, "tensorrt", 8, name="full-2.0") as (_, repository),
-        pytest.raises(SetupError, match="needs 7852 MB"),
-    ):
-        Decoder(repository)
+@pytest.mark.parametrize(("engine", "sequences"), [("torch", 12), ("tensorrt", 6)])
+def test_a_card_of_8_gb_decodes_many_standard_sequences_at_once_or_three_beams(tmp_path, engine, sequences):
+    with gpu_process(tmp_path, DECODER, engine, 8) as (cuda, repository):
+        decoder, manifest = Decoder(repository), repository.manifest
+        for numbers, beams in [(range(sequences), 1), ([sequences], 3)]:
+            for number in numbers:  # This is as long as a standard sequence at its end.
+                decoder.prefill(number, prompt(manifest, 157, num_beams=beams))
+            decoder.decode(list(numbers), 8)
+            assert len(decoder.cache.rows) == len(numbers) * beams and not decoder.waiting_slots
+            decoder.release(list(numbers))
+    assert cuda.allocators[0].refusals == 0
+
+
+def test_the_aligner_fits_a_card_of_8_gb_beside_four_sequences(tmp_path):
+    full_size.write_repository(tmp_path, "full-2.5", "torch")
+    networks = full_size.write_aligner(tmp_path, "torch")
+    with Cuda(CARDS[8]).installed() as cuda, libraries.installed(cuda, networks):
+        indextts, aligner = open_parts(tmp_path, Settings(fusion="off"), "aligner")
+        whisper, limits = aligner.load("whisper"), aligner.spec("whisper").limits[0]
+        inputs = {
+            name: np.zeros(
+                [limits[n][2] if isinstance(n, str) else n for n in shape], "f" if name == "mel" else "i"
+            )
+            for name, shape in aligner.spec("whisper").inputs.items()
+        }
+        assert whisper.run(inputs)["scores"].shape == (1, 448)
+        assert indextts.memory_plan.cache.slots >= 4 and cuda.allocators[0].refusals == 0
 
 
 @pytest.mark.slow

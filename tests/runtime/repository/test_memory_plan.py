@@ -6,7 +6,7 @@ import pytest
 
 from indextts_runtime.errors import SetupError
 from indextts_runtime.manifest.manifests import Manifest, OptionalManifest
-from indextts_runtime.repository.memory_plan import CONTEXT, LARGE, SMALL, plan_memory, slot_bytes
+from indextts_runtime.repository.memory_plan import CONTEXT, LARGE, LEAST, SMALL, plan_memory, position_bytes
 from indextts_runtime.settings import MEBIBYTE, Settings
 from testkit.doubles import full_size
 
@@ -33,12 +33,12 @@ def test_the_weights_assumed_here_are_those_of_a_real_export(exported, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("card", "setting", "slots"), [(SMALL_CARD, 0, 2), (10 * SMALL_CARD, 0, 17), (10 * SMALL_CARD, 7450, 1)]
+    ("card", "setting", "slots"), [(SMALL_CARD, 0, 19), (10 * SMALL_CARD, 0, 64), (10 * SMALL_CARD, 6830, 9)]
 )
 def test_everything_together_keeps_to_the_bound(manifest, card, setting, slots):
     plan = plan_memory(manifest, Settings(device_memory_mb=setting), card)
     total = 5 * CONTEXT + sum(plan.weight_bytes.values()) + sum(plan.working_bytes.values())
-    assert plan.slots == slots
+    assert plan.cache.slots == slots
     assert 0 <= (setting * MEBIBYTE or card) - total < MEBIBYTE
 
 
@@ -53,25 +53,26 @@ def test_a_companion_shares_the_card_or_has_it_alone(manifest):
     plan = plan_memory(manifest, Settings(), card, [extra])
     assert plan == plan_memory(extra, Settings(), card, [manifest])
     total = 6 * CONTEXT + sum(plan.weight_bytes.values()) + sum(plan.working_bytes.values())
-    assert plan.slots == 1 and 0 <= card - total < MEBIBYTE
+    assert plan.cache.slots == 10 and 0 <= card - total < MEBIBYTE
     assert plan_memory(extra, Settings(), SMALL_CARD).working_bytes == {"extra": 6700 * MEBIBYTE}
     with pytest.raises(SetupError, match="needs 1300 MB"):
         plan_memory(extra, Settings(device_memory_mb=1299), SMALL_CARD)
 
 
-def test_large_batches_wait_for_eight_slots_or_all_that_are_asked_for(manifest):
+def test_large_batches_wait_for_a_large_cache_or_all_that_is_asked_for(manifest):
     def plan(megabytes, **settings):
         found = plan_memory(manifest, Settings(**settings), megabytes * MEBIBYTE)
-        return found.workload, found.slots
+        return found.workload, found.cache.slots
 
-    assert [plan(9900), plan(9900, max_sequences=3), plan(11900)] == [(SMALL, 9), (LARGE, 3), (LARGE, 9)]
+    assert [plan(7300), plan(9700), plan(11900)] == [(LEAST, 24), (SMALL, 64), (LARGE, 64)]
+    assert plan(9700, max_sequences=2) == (LARGE, 2)
 
 
-def test_a_slot_counts_each_layer_s_own_precision(manifest):
+def test_a_position_counts_each_layer_s_own_precision(manifest):
     gpt = replace(manifest.graphs["gpt"], float32_state=["keys_3", "values_3"])
     mixed = replace(manifest, graphs=manifest.graphs | {"gpt": gpt})
-    assert slot_bytes(manifest) == 24 * 2 * 2432 * 1280 * 2
-    assert slot_bytes(mixed) == (23 * 2 + 4) * 2 * 2432 * 1280
+    assert position_bytes(manifest) == 24 * 2 * 1280 * 2
+    assert position_bytes(mixed) == (23 * 2 + 4) * 2 * 1280
 
 
 def test_a_card_that_is_too_small_is_refused_with_the_figures(manifest):
@@ -79,7 +80,8 @@ def test_a_card_that_is_too_small_is_refused_with_the_figures(manifest):
         plan_memory(manifest, Settings(device_memory_mb=6000), SMALL_CARD)
 
 
-def test_on_a_cpu_the_cache_setting_alone_sets_the_slots(manifest):
-    assert plan_memory(manifest, Settings(kv_cache_mb=1000), 0).slots == 3
+def test_on_a_cpu_no_sequence_waits_for_memory_unless_more_are_asked_for(manifest):
+    assert plan_memory(manifest, Settings(kv_cache_mb=1000), 0).cache.slots == 3
+    assert plan_memory(manifest, Settings(kv_cache_mb=1000, max_sequences=20), 0).cache.slots == 20
     with pytest.raises(SetupError, match="--kv-cache-mb must be at least 285"):
         plan_memory(manifest, Settings(kv_cache_mb=284), 0)

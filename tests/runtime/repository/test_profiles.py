@@ -100,7 +100,7 @@ def test_the_flow_s_profiles_fit_its_batches(tmp_path, built, card):
     for batch in batches:
         rows, _, length, frames, _ = stage.batching.shape(batch)
         inputs = {"mel": (rows, frames, 80), "context": (rows, 2, length, 512), "weights": (rows, 2)}
-        sent.append(inputs | {"time": (rows,), "padding": (rows,)})
+        sent.append(inputs | {"modulation": (rows, 36, 1024), "padding": (rows,)})
     assert_profiles_fit(built["flow_step"], sent, "requests", "total_frames")
 
 
@@ -108,7 +108,9 @@ def test_the_flow_s_profiles_fit_its_batches(tmp_path, built, card):
 def test_the_decoder_s_profile_follows_its_slots(tmp_path, built, card, setting):
     with gpu_process(tmp_path, "gpt_decoder", "tensorrt", card, max_sequences=setting) as (_, repository):
         slots = Decoder(repository).slots  # It captures every bucket of batch and length.
-    assert slots <= largest(built["gpt"], "sequences") < slots + 4
+    assert slots <= largest(built["gpt"], "sequences") < 1.5 * slots
+    steps = replace(built["gpt"], limits=built["gpt"].limits[:-2])
+    assert largest(steps, "sequences", "capacity") <= 4 * repository.memory_plan.cache.positions
 
 
 def test_the_least_memory_still_admits_the_checks_at_first_start(tmp_path, built):
@@ -120,7 +122,10 @@ def test_the_least_memory_still_admits_the_checks_at_first_start(tmp_path, built
         assert built["gpt"].profile_for(shapes) is not None
     for rows, frames, total in [(1, 6, 92), (3, 1, 102), (3, 150, 400), (2, 150, 400)]:
         shapes = {"mel": (rows, frames, 80), "context": (rows, 2, total, 512), "weights": (rows, 2)}
-        assert built["flow_step"].profile_for(shapes | {"time": (rows,), "padding": (rows,)}) is not None
+        assert (
+            built["flow_step"].profile_for(shapes | {"modulation": (rows, 36, 1024), "padding": (rows,)})
+            is not None
+        )
         assert built["bigvgan"].profile_for({"mel": (rows, frames, 80)}) is not None
 
 
@@ -129,12 +134,12 @@ def test_a_small_change_of_settings_rebuilds_nothing(tmp_path, built):
         part = replace(repository, settings=Settings(**settings))
         for graph in part.manifest.graphs:
             part.load(graph)
-        return part.memory_plan.slots, {graph: spec.limits for graph, spec in built.items()}
+        return part.memory_plan.cache.positions, {graph: spec.limits for graph, spec in built.items()}
 
     with gpu_process(tmp_path, "", "tensorrt") as (_, repository):
-        (slots, before), (more, after) = limits(), limits(kv_cache_mb=5500, device_memory_mb=20000)
+        (positions, before), (more, after) = limits(), limits(kv_cache_mb=5500, device_memory_mb=20000)
         _, fewer = limits(max_sequences=4)
-    assert slots < more and before == after
+    assert positions < more and before == after
     assert [graph for graph in before if before[graph] != fewer[graph]] == ["gpt"]
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from indextts_runtime.engines.kv_cache import KvCache
+from indextts_runtime.engines.kv_cache import open_cache
 from indextts_runtime.errors import InvalidInput
 from indextts_runtime.inputs.params import SamplingParams
 from indextts_runtime.settings import Settings
@@ -76,7 +76,7 @@ def test_the_recording_matches_alone_and_in_a_batch_with_other_requests(server, 
 def test_greedy_beams_equal_a_search_that_reads_every_beam_afresh(repository, seed, width, penalty):
     tiny = replace(repository("tiny-2.0"), settings=Settings(max_sequences=6, threads=1))
     decoder, embed = Decoder(tiny), tiny.load("code_embedder")
-    gpt = tiny.load("gpt").with_state(KvCache(tiny.device, tiny.manifest.graphs["gpt"], 1).view(0, 1))
+    gpt = open_cache(tiny.device, tiny.manifest.graphs["gpt"], 1, 256).bind(tiny.load("gpt"), 0, 1)
     asked = prompt(seed, num_beams=width, temperature=0, repetition_penalty=penalty, max_mel_tokens=25)
 
     def read(codes):
@@ -118,13 +118,9 @@ def test_sampled_beams_follow_the_official_distribution(repository, top_k, top_p
     def ours(seed):
         search = Search(replace(sampling, seed=seed), 0, tiny.manifest.talker)
         while not search.finish_reason:
-            rows = [
-                search.controls | {"logits": logits_after(b.codes), "seen": b.seen, "noise": search.noise()}
-                for b in search.beams
-            ]
-            search.select(
-                candidates.run({name: np.stack([row[name] for row in rows]) for name in rows[0]}), [None] * 2
-            )
+            rows = [search.controls | {"logits": logits_after(b.codes), "seen": b.seen} for b in search.beams]
+            inputs = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+            search.select(candidates.run(inputs | {"noise": search.noise()}), [None] * 2)
         return tuple(search.result.codes[:1])
 
     found = Counter(map(ours, range(runs)))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from indextts_runtime.engines.kv_cache import KvCache
+from indextts_runtime.engines.kv_cache import open_cache
 from indextts_runtime.errors import InvalidInput, Unavailable
 from indextts_runtime.settings import Settings
 from indextts_runtime.talker.decoder import Decoder
@@ -20,8 +20,8 @@ def tiny(repository):
 
 
 def test_a_step_writes_one_position_of_its_own_slots_in_place(tiny):
-    cache = KvCache(tiny.device, tiny.manifest.graphs["gpt"], slots=3)
-    gpt = tiny.load("gpt").with_state(cache.view(1, 2))
+    cache = open_cache(tiny.device, tiny.manifest.graphs["gpt"], 3, 64)
+    gpt = cache.bind(tiny.load("gpt"), 1, 2)
     rows = np.random.default_rng(0).standard_normal((2, 1, 72), np.float32)
 
     outputs = gpt.run({"rows": rows, "lengths": np.int32([4, 9]), "span": np.arange(9, dtype=np.int32)})

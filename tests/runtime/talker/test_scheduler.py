@@ -174,3 +174,17 @@ def test_few_ride_along_with_a_listener_and_a_call_ends_when_it_has_its_codes():
     for _ in range(3):
         harness.scheduler.turn()
     assert harness.decoder.batches == [4, 4, 4] and harness.decoder.steps_asked <= 2
+
+
+def test_a_live_stream_has_the_first_claim_to_memory_and_a_caller_s_later_sequences_the_last():
+    harness = Harness(slots=8)
+    harness.submit("book.1", 50, 51)
+    harness.submit("book.2", 52)
+    harness.scheduler.turn()
+    harness.submit("word", 53)
+    listener(harness, "listener", 54, lead=3)
+    named, decode = [], harness.decoder.decode
+    harness.decoder.decode = lambda sequences, steps: named.extend(sequences) or decode(sequences, steps)
+    harness.scheduler.turn()
+    # Those of the book have had one step more.
+    assert [harness.decoder.left[sequence] for sequence in named] == [52, 47, 51, 49, 48]

@@ -33,7 +33,7 @@ def check(assignment: Assignment, verdicts: Verdicts) -> None:
         speech = None
         if isinstance(manifest, Manifest):
             speech = SpeechLoad(server, assignment, manifest, verdicts)
-            speech.check_served(plan.slots)
+            speech.check_served(plan.cache.slots)
         elif assignment.build.checkpoint == ALIGNER:
             from ..aligner_load import check_aligner
 

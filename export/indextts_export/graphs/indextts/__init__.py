@@ -17,7 +17,7 @@ def load_graphs(source: Checkpoint, target: Target = DEFAULT_TARGET) -> tuple[li
     graphs = [
         *voice_graphs(source),
         *variant.graphs,
-        *talker_graphs(source, variant),
+        *talker_graphs(source, variant, target),
         *s2mel_graphs(source, variant),
         vocoder_graph(source, target),
     ]

@@ -10,7 +10,7 @@ from ...checkpoint import names
 from ...checkpoint.reader import Checkpoint
 from ...checkpoint.weights import load
 from ...networks.bigvgan import BigVgan, BigVganWithMargins
-from ...networks.flow import FlowContext, FlowPrompt, FlowStep
+from ...networks.flow import FlowContext, FlowPrompt, FlowStep, FlowTime
 from ...networks.regulator import LengthRegulator
 from ..graph import Axis, Graph, Lengths, between, floats, halves, integers, listed
 from ..limits import GRAPH_LIMITS
@@ -33,6 +33,7 @@ def s2mel_graphs(source: Checkpoint, variant: Variant) -> list[Graph]:
     return [
         _regulator_graph(source, semantic_frames, mel_frames),
         _flow_context_graph(source, mel_frames),
+        _flow_time_graph(source),
         _flow_step_graph(source, mel_frames),
     ]
 
@@ -46,7 +47,8 @@ def _split_step(step: Graph) -> list[Graph]:
     assert isinstance(step.network, FlowStep)
     estimator = step.network.estimator
     width, layers, halo = estimator.bypass.in_features, len(estimator.transformer.layers), estimator.halo
-    inputs = {"context": floats(BATCH, PROMPT_FRAMES, width), "time": between(0, 1, BATCH)}
+    modulation = floats(BATCH, *step.inputs["modulation"].shape[1:])
+    inputs = {"context": floats(BATCH, PROMPT_FRAMES, width), "modulation": modulation}
     prompt = Graph(
         "flow_prompt", S2MEL, FlowPrompt(estimator).eval(), inputs, ["keys_and_values"], cpu_kernels=True
     )
@@ -112,6 +114,11 @@ def _flow_context_graph(source: Checkpoint, mel_frames: Axis) -> Graph:
     return Graph("flow_context", S2MEL, network, inputs, ["context"], always_float32=True)
 
 
+def _flow_time_graph(source: Checkpoint) -> Graph:
+    network = load(partial(FlowTime, source.flow_size), (source.s2mel, names.FLOW_TIME))
+    return Graph("flow_time", S2MEL, network, {"time": between(0, 1, BATCH)}, ["modulation"])
+
+
 def _flow_step_graph(source: Checkpoint, mel_frames: Axis) -> Graph:
     size = source.flow_size
     network = load(partial(FlowStep, size), (source.s2mel, names.FLOW_STEP))
@@ -120,7 +127,7 @@ def _flow_step_graph(source: Checkpoint, mel_frames: Axis) -> Graph:
     inputs = {
         "mel": floats(REQUESTS, mel_frames, BANDS),
         "context": floats(REQUESTS, BRANCHES, total_frames, size.width),
-        "time": between(0, 1, REQUESTS),
+        "modulation": floats(REQUESTS, *size.modulation),
         "weights": floats(REQUESTS, BRANCHES),
         "padding": listed([[0, 20], [0], [0, 20, 40]], REQUESTS),
     }

@@ -8,41 +8,43 @@ from functools import partial
 
 import torch
 
+from indextts_runtime.engines.kv_cache import SLOT_STEP
+from indextts_runtime.manifest.specs import PAGE_TABLE
+
 from ...checkpoint import names
 from ...checkpoint.reader import Checkpoint
 from ...checkpoint.weights import load
 from ...networks.gpt import SPEED_EMBEDDINGS, CodeEmbedder, Gpt, PromptEmbedder
 from ..graph import Axis, Graph, counting, floats, integers, kv_cache, listed
-from ..limits import GRAPH_LIMITS
 from ..sampling import beam_candidates_graph, sampler_graph
+from ..target import Target
 from .common import BATCH, DECODER
 from .variants import Variant
 
 MAX_SEQUENCES = 64
 SEQUENCES = Axis("sequences", examples=(3, 1, 2), limits=(1, 8, MAX_SEQUENCES))
-# With a multiple of this many positions, every slot starts on the 256-byte boundary that TensorRT requires.
-CAPACITY_STEP = 64
+PAGE_POSITIONS = 16
 LONGEST_BATCHED_PROMPT = 160  # This holds the voice and a segment of the default length.
 
 
-def talker_graphs(source: Checkpoint, variant: Variant) -> list[Graph]:
+def talker_graphs(source: Checkpoint, variant: Variant, target: Target) -> list[Graph]:
     allowed = _allowed_codes(source)
     return [
         _prompt_embedder_graph(source, variant),
         _code_embedder_graph(source),
-        gpt_graph(source, variant),
+        gpt_graph(source, variant, is_paged=target.engine == "torch"),
         sampler_graph(DECODER, allowed, SEQUENCES),
-        beam_candidates_graph(DECODER, allowed, SEQUENCES, GRAPH_LIMITS.max_beams),
+        beam_candidates_graph(DECODER, allowed, SEQUENCES),
     ]
 
 
 def cache_capacity(source: Checkpoint, variant: Variant) -> int:
-    """Returns how many positions a slot of the KV cache holds."""
+    """Returns how many positions the longest sequence takes in the KV cache."""
     longest_sequence = _longest_prompt(source, variant) + source.max_codes
-    return math.ceil(longest_sequence / CAPACITY_STEP) * CAPACITY_STEP
+    return math.ceil(longest_sequence / SLOT_STEP) * SLOT_STEP
 
 
-def gpt_graph(source: Checkpoint, variant: Variant) -> Graph:
+def gpt_graph(source: Checkpoint, variant: Variant, is_paged: bool) -> Graph:
     """Describes the one graph that does both decode and prefill, with optimisation profiles for each."""
     size = source.gpt_size
     capacity = cache_capacity(source, variant)
@@ -57,13 +59,21 @@ def gpt_graph(source: Checkpoint, variant: Variant) -> Graph:
     prefill = {"sequences": (1, 1, 1), "rows": prompt_lengths, "span": prompt_lengths}
     batched_lengths = (2, 48, min(LONGEST_BATCHED_PROMPT, _longest_prompt(source, variant)))
     batched_prefill = {"sequences": (2, 2, 4), "rows": batched_lengths, "span": batched_lengths}
+    head_size = size.width // size.heads
+    if is_paged:
+        pages = Axis("pages", examples=(11, 11, 11), limits=(2, 1024, MAX_SEQUENCES * capacity))
+        state = kv_cache(size.layers, pages, PAGE_POSITIONS, size.heads, head_size)
+        state[PAGE_TABLE] = (SEQUENCES, capacity // PAGE_POSITIONS)
+    else:
+        slot = Axis("capacity", examples=(SLOT_STEP,) * 3, limits=(SLOT_STEP, capacity, capacity))
+        state = kv_cache(size.layers, SEQUENCES, size.heads, slot, head_size)
     return Graph(
         "gpt",
         DECODER,
-        load(partial(Gpt, size), (source.gpt, names.GPT)),
+        load(partial(Gpt, size, is_paged), (source.gpt, names.GPT)),
         inputs,
         ["logits", "latent"],
-        state=kv_cache(size.layers, SEQUENCES, size.heads, capacity, size.width // size.heads),
+        state=state,
         profiles=({}, prefill, batched_prefill),  # The axes' own limits are those of a decode step.
         cpu_kernels=True,
         replay="always",
