@@ -1,6 +1,7 @@
 """Checkpoints with what trained networks have: each exports by itself, and is served rightly."""
 
 import shutil
+from dataclasses import replace
 from functools import cache
 from unittest import mock
 
@@ -17,6 +18,7 @@ from indextts_export.checks.mixed_precision import choose_float32_layers
 from indextts_export.checks.network_device import NetworkDevice, NetworkEngine
 from indextts_export.checks.reference import in_float64, run
 from indextts_export.checks.tolerances import TOLERANCES
+from indextts_export.passes.number_formats import castable_layers
 from indextts_export.repository import part
 from indextts_export.repository.indextts import prepare_rehearsal
 from indextts_runtime.acoustic.mel_request import MelRequest
@@ -186,11 +188,29 @@ def test_in_float16_a_rescaled_checkpoint_keeps_its_few_wide_layers_and_matches_
 
     for engine, names in {"torch": ["gpt", "flow_step"], "tensorrt": ["gpt"]}.items():
         target = exports.target_of(engine, "float16")
-        specs = write_graphs([x for x in calibration.graphs if x.name in names], target, tmp_path / engine)
+        graphs = [x for x in calibration.graphs if x.name in names]
+        if engine == "tensorrt":  # Its talker has the same layers, and slots in place of pages.
+            own = graphs_of("rescaled", target)["gpt"]
+            graphs = [replace(graphs[0], network=own.network, state=own.state)]
+        specs = write_graphs(graphs, target, tmp_path / engine)
         assert {(name, layer) for name, spec in specs.items() for layer in spec.float32_layers} <= wide
         assert specs["gpt"].float32_state == ["keys_1", "values_1"]
         assert largest_error_with(repository("tiny-2.5"), specs, target) < 0.02
     assert "could overflow: estimator.transformer.layers.1.up" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_with_8_bit_weights_the_talker_keeps_its_sensitive_layers_wide(repository, tmp_path):
+    target = exports.target_of("torch", "float16", "int8")
+    calibration = rehearse_rescaled(tmp_path, target)
+    (plain,) = [graph for graph in calibration.graphs if graph.name == "gpt"]
+    calibration.round_weights()
+    (gpt,) = [choose_float32_layers(graph, target) for graph in calibration.graphs if graph.name == "gpt"]
+    specs = write_graphs([gpt], target, tmp_path / "graphs")
+    print(specs["gpt"].int8_layers)
+    assert 0 < len(specs["gpt"].int8_layers) < len(castable_layers(plain.network, "int8"))
+    assert specs["gpt"].tolerance == TOLERANCES["float16"].graph
+    assert largest_error_with(repository("tiny-2.5"), specs, target) < TOLERANCES["int8"].end_to_end
 
 
 @pytest.mark.slow

@@ -57,7 +57,7 @@ def test_on_a_gpu_torch_comes_first_and_every_engine_has_float16(card):
     assert titles("auto", "auto", "cuda") == on_the_gpu and titles("auto", "auto", "cpu") == on_the_cpu
     assert [titles(engine, "auto", "auto")[0] for engine in ENGINES["cuda"]] == on_the_gpu
     assert titles("torch", "float32", "auto") == ["torch float32 cuda"]
-    assert titles("auto", "auto", "auto", "int8") == on_the_cpu[:1]
+    assert titles("auto", "auto", "auto", "int8") == [on_the_gpu[0], on_the_cpu[0]]
     card.total_memory = 4 << 30
     assert titles("auto", "auto", "auto") == on_the_cpu
 

@@ -13,6 +13,7 @@ from indextts_export.passes.lowering import lower, lowering_for
 from indextts_export.passes.onnx_export import to_onnx, write_onnx
 from indextts_export.passes.onnx_functions import OnnxFunctions
 from indextts_export.repository.graph_file import describe
+from indextts_runtime.engines.kv_cache import PREFILL_SPAN
 from indextts_runtime.manifest.specs import GraphSpec
 
 
@@ -89,6 +90,8 @@ def talker_graph(precision):
     inputs = {"rows": floats(*graph.inputs["qkv"].shape[:2], heads * size)}
     inputs |= {name: graph.inputs[name] for name in ("lengths", "span")}
     cache = {f"{kind}_{layer}": graph.state[kind] for layer in range(2) for kind in graph.state}
+    steps, prefill = graph.profiles
+    graph = replace(graph, profiles=(steps, prefill | {"span": (PREFILL_SPAN,) * 3}))
     return replace(graph, network=network, inputs=inputs, outputs=["logits", "latent"], state=cache)
 
 

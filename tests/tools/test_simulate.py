@@ -4,12 +4,16 @@ import asyncio
 import time
 
 import pytest
+import torch
 
+from bench.compare.flow_work import count_flops
 from indextts_client import Client, Speech
+from indextts_export.graphs.graph import named
 from testkit.doubles import full_size
 from tests.support.make import run_make
 from tools.gpu_budget import costs
-from tools.gpu_budget.__main__ import operations
+from tools.gpu_budget.cards import H100
+from tools.gpu_budget.work import SHAPES
 from tools.simulate import measures
 from tools.simulate.server import simulated_server
 from tools.simulate.setup import Setup, scales_of
@@ -49,22 +53,30 @@ def test_processes_share_one_card(tmp_path, monkeypatch, has_mps, others, second
 
 def test_a_reports_measured_times_take_the_place_of_the_estimates(tmp_path):
     (report := tmp_path / "report.txt").write_text(REPORT)
-    scales = scales_of(report, costs.H100)
-    assert 25 * scales["flow_step"] * costs.H100.seconds(costs.STANDARD_COSTS["flow_step"]) == pytest.approx(
-        0.075
-    )
-    assert scales["gpt"] * costs.H100.seconds(costs.decode_step(1, 64, 64)) == pytest.approx(0.002)
+    scales = scales_of(report, H100)
+    assert 25 * scales["flow_step"] * H100.seconds(costs.STANDARD_COSTS["flow_step"]) == pytest.approx(0.075)
+    assert scales["gpt"] * H100.seconds(costs.decode_step(1, 64, 64)) == pytest.approx(0.002)
     report.write_text(REPORT.replace("full-", "tiny-"))
     with pytest.raises(ValueError, match="has no time for"):
-        scales_of(report, costs.H100)
+        scales_of(report, H100)
 
 
 @pytest.mark.slow
 def test_the_costs_have_the_networks_own_operations_and_weights():
     networks = full_size.networks("full-2.5", "float16", "torch")
-    for name, cost in costs.STANDARD_COSTS.items():
-        assert cost.operations == pytest.approx(operations(networks[name]), rel=0.02)
-    assert sum(networks["gpt"].weights) == pytest.approx(costs.GPT_BYTES, rel=0.01)
+    for name in ("flow_step", "bigvgan"):
+        graph, types = networks[name].graph, networks[name].types
+        inputs = [
+            torch.empty(
+                [SHAPES[name].get(axis, axis) for axis in named(each.shape)], dtype=types[key], device="meta"
+            )
+            for key, each in graph.inputs.items()
+        ]
+        operations = sum(kernels.operations for kernels in costs.STANDARD_COSTS[name])
+        assert count_flops(graph.network, *inputs) == pytest.approx(operations, rel=0.01)
+    for is_int8, talker in enumerate([networks["gpt"], full_size.int8_talker("full-2.5", "float16")]):
+        moved = sum(kernels.bytes for kernels in costs.decode_step(1, 1, 1, is_int8))
+        assert sum(talker.weights) == pytest.approx(moved, rel=0.01)
 
 
 @pytest.mark.slow
@@ -80,9 +92,8 @@ def test_the_real_server_runs_on_it_and_every_measure_gives_figures(monkeypatch)
         before = simulated.card.busy_seconds()
         speech = Speech.join(client.stream(measures.TEXT, cuts="35", **measures.STANDARD))
         assert len(speech.samples) == 430 * 256
-        assert (
-            0.13 < simulated.card.busy_seconds() - before < 0.2
-        )  # The card's time is no matter of the host's.
+        # The card's time is no matter of the host's.
+        assert 0.1 < simulated.card.busy_seconds() - before < 0.13
         for measure in (
             measures.lone,
             measures.host,

@@ -13,6 +13,7 @@ from .interface import Buffer, CapturableEngine, Device, Engine
 
 # With a multiple of this many positions, every slot starts on the 256-byte boundary that TensorRT requires.
 SLOT_STEP = 64
+PREFILL_SPAN = 2  # For a prompt, a graph that only reads its cache needs no more than this least span.
 SPARE_PAGE = 0  # Idle rows and padding write here. No sequence owns it.
 
 
@@ -168,6 +169,11 @@ class AppendingEngine:
     def run(
         self, inputs: Mapping[str, Buffer], replay: bool = False, release_memory: bool = False
     ) -> dict[str, Buffer]:
+        if (new := inputs["rows"].shape[1]) > 1:  # The span covers only what is cached already.
+            inputs = {
+                **inputs,
+                "span": inputs["span"][: max(PREFILL_SPAN, int(inputs["lengths"].max()) - new)],
+            }
         outputs = self.engine.run(inputs, replay)
         return self._appender(inputs, self.device.concatenate([inputs["lengths"]], 0))(outputs)
 

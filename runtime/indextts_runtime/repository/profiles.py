@@ -9,6 +9,7 @@ import sys
 from dataclasses import replace
 
 from ..engines.interface import bucket, buckets_up_to
+from ..engines.kv_cache import PREFILL_SPAN
 from ..manifest.specs import MAX, MIN, GraphSpec, Profile
 from .cache_plan import BATCH_BUCKETS, CachePlan
 from .memory_plan import MemoryPlan, Workload
@@ -43,6 +44,8 @@ def _decoder_profiles(spec: GraphSpec, cache: CachePlan) -> list[Profile]:
     prefills = [_at_most(profile, "sequences", slots) for profile in prefills]
     if spec.is_paged:
         return [_at_most(steps, "sequences", slots), *prefills]
+    if spec.gives_new_state:
+        prefills = [_at_most(profile, "span", PREFILL_SPAN) for profile in prefills]
     positions = 1 << (cache.positions - 1).bit_length()
     profiles, smallest = [], 1
     while smallest <= slots:

@@ -11,6 +11,7 @@ from itertools import product
 import numpy as np
 
 from ..engines.interface import Buffer, Device, Engine, bucket
+from ..engines.kv_cache import PREFILL_SPAN
 from ..manifest.specs import GraphSpec
 from ..tensors import int32
 from .cache.interface import BatchCache
@@ -44,7 +45,7 @@ class BatchedPrefill:
         # These are the pairs of batch size and length, the largest first.
         self._shapes = []
         for count, length in product(BATCH_SIZES, reversed(LENGTH_BUCKETS)):
-            shapes = {"rows": (count, length, self._width), "lengths": (count,), "span": (length,)}
+            shapes = {"rows": (count, length, self._width), "lengths": (count,), "span": (PREFILL_SPAN,)}
             if count <= slots and spec.profile_for(shapes) is not None:
                 self._shapes.append((count, length))
 

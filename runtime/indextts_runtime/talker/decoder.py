@@ -13,6 +13,7 @@ from ..errors import InvalidInput, Unavailable
 from ..repository.parts import Repository
 from ..tensors import int32
 from .batched_prefill import BatchedPrefill, gpt_inputs
+from .beam_check import check_beam_loop
 from .cache import open_batch_cache
 from .search import Search
 from .sequences import DecoderOutput, Prompt, SequenceOutput
@@ -45,6 +46,8 @@ class Decoder:
             if self._batched_prefill:
                 self._batched_prefill.capture_cuda_graphs()
             self._stepper.capture_cuda_graphs()
+            check_beam_loop(self._stepper, self._spec, self._codes_of)
+            self.steps_taken = self.sequences_stepped = 0
 
     @property
     def waiting_slots(self) -> int:
@@ -108,6 +111,15 @@ class Decoder:
         }
         # The graphs' name for a tensor of embeddings is `rows`.
         return self._prompt_embedder.run(inputs)["rows"]
+
+    def _codes_of(self, prompt: Prompt) -> list[int]:
+        try:
+            progress = self.prefill(0, prompt).progress
+            while not progress[-1].finish_reason:
+                progress += self.decode([0], prompt.sampling.max_mel_tokens).progress
+        finally:
+            self.release([0])
+        return [code for each in progress for code in each.codes.tolist()]
 
     def _is_batched(self, search: Search) -> bool:
         return self._batched_prefill is not None and search.num_beams == 1

@@ -40,7 +40,7 @@ class Stepper:
             if self.has_loop
             else HostSteps(self._device, self.engines, self.gpt_on_rows)
         )
-        self.max_steps = self._steps.max_steps
+        self.max_steps, self.max_beams = self._steps.max_steps, self._steps.max_beams
 
     def gpt_on_rows(self, first: int, count: int) -> Engine:
         """Returns GPT-2, bound to append to `count` rows of the cache from row `first` on."""
@@ -58,7 +58,7 @@ class Stepper:
         steps = min(most, self.max_steps, *(search.codes_left for search in searches))
         beams = None
         if beam_searches:
-            is_few = len(rows) - len(sampled) <= self._steps.max_beams
+            is_few = len(rows) - len(sampled) <= self.max_beams
             if is_few and all(search.has_few_tokens for search in beam_searches):
                 beams = _beam_inputs([row for each in beam_searches for row in each.rows], rows, steps)
             else:
@@ -104,12 +104,19 @@ class Stepper:
     def capture_cuda_graphs(self) -> None:
         # The largest shape comes first, so that the smaller ones reuse its memory.
         for count in reversed(self._batch_buckets):
-            self._cache.select([], count)
-            idle, draws = [self._idle] * count, np.zeros((1, count), np.float32)
-            # The first batches of some sizes capture the graphs of so many beams too.
-            beams = _beam_inputs(idle, idle, 1) if count <= self._steps.max_beams else None
             for span in reversed(self._span_buckets(count)):
-                self._steps.run(self._step_state(idle), draws, span, True, beams)
+                self._run_idle(count, span)
+
+    def capture_beam_graphs(self) -> None:
+        for count in [size for size in reversed(self._batch_buckets) if size <= self.max_beams]:
+            idle = [self._idle] * count
+            self._run_idle(count, self._span_buckets(count)[0], _beam_inputs(idle, idle, 1))
+
+    def _run_idle(self, count: int, span: int, beams: BeamInputs | None = None) -> None:
+        self._cache.select([], count)
+        self._steps.run(
+            self._step_state([self._idle] * count), np.zeros((1, count), np.float32), span, True, beams
+        )
 
     def _run_steps(
         self, rows: list[Row], steps: int, sampled: list[int], beams: BeamInputs | None

@@ -155,13 +155,14 @@ def test_the_solver_converges_at_its_order(repository, multistep, order):
     """The velocity is the mel itself, so the true solution is e times the noise."""
     exact = with_solver(repository("tiny-2.5"), multistep=multistep, time_warp=0.5)
 
-    def step(mel, context, time, weights, padding):
+    def step(mel, context, modulation, weights, padding):
         return mel + weights.sum() * mel, mel[:, None].expand(-1, weights.shape[1], -1, -1)
 
     networks = {
         "code_decoder": lambda codes: torch.zeros(1, 4, 1),
         "length_regulator": lambda semantic, sources: torch.zeros(1, sources.shape[1], 1),
         "flow_context": lambda *inputs: torch.zeros(1, 2, 96, 1),
+        "flow_time": lambda time: time[:, None],
         "flow_step": step,
     }
     stage = S2Mel(

@@ -95,9 +95,9 @@ def test_the_decoder_may_be_called_from_a_new_thread_each_time(tmp_path, engine,
 def test_beams_and_swapped_sequences_keep_the_rules(tmp_path, engine):
     with gpu_process(tmp_path, "gpt_decoder", engine, 8, device="cuda:1", kv_cache_mb=285) as (_, repository):
         decoder = Decoder(repository)
-        for number in range(3):
-            on_new_thread(decoder.prefill, number, prompt(repository.manifest, 550, num_beams=1 + number))
-        for order in ([0, 1, 2], [2, 1, 0], [1, 0, 2]):
+        for number, beams in enumerate([1, 2, 3, 1, 1]):
+            on_new_thread(decoder.prefill, number, prompt(repository.manifest, 550, num_beams=beams))
+        for order in ([0, 1, 2, 3, 4], [4, 3, 2, 1, 0], [1, 0, 2]):
             on_new_thread(decoder.decode, order, 2)
             assert decoder.waiting_slots
 

@@ -1,6 +1,7 @@
 """TensorRT without a GPU: TensorRT-RTX builds the graphs, and ONNX Runtime computes them."""
 
 import shutil
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -213,6 +214,7 @@ def test_sequences_and_beams_in_slots_that_change_their_size_match_their_results
     prompts = [
         prompt(n, 9 + 40 * n, num_beams=1 + (n == 1), max_mel_tokens=20 + n, temperature=0) for n in range(4)
     ]
+    prompts = [replace(each, speaker_latents=each.speaker_latents[:1]) for each in prompts]
     roomy = Decoder(repository)
     repository = on_device(repository.root, PlansOnCpu(), kv_cache_mb=3, max_sequences=8)
     decoder = Decoder(repository)

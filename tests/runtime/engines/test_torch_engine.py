@@ -9,12 +9,14 @@ from torch.export.passes import move_to_device_pass
 
 from indextts_runtime.acoustic import flow_batching, s2mel
 from indextts_runtime.acoustic.vocoder import Vocoder, VocoderRequest
+from indextts_runtime.engines.beam_loop import BeamLoop
 from indextts_runtime.engines.cuda_graphs import CudaGraphCapturer, CudaGraphEngine
 from indextts_runtime.engines.self_check import load_reference_cases
 from indextts_runtime.engines.torch_memory import TorchMemory
 from indextts_runtime.inputs.params import FlowParams
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
+from indextts_runtime.talker import steps
 from indextts_runtime.talker.decoder import Decoder
 from testkit.conformance.kit import error, load_cases
 from testkit.conformance.stages import Stages
@@ -156,6 +158,24 @@ def test_beams_take_eight_steps_between_two_waits(stages, monkeypatch):
     monkeypatch.setattr(TorchMemory, "to_host", lambda *arguments: reads.append(1) or to_host(*arguments))
     decoder.decode([], 16)
     assert (decoder.steps_taken, len(reads)) == (16, 4)  # A wait reads the codes, and the candidates.
+
+
+@pytest.mark.parametrize(
+    "fault", [None, lambda *_: None, lambda *_: 1 / 0], ids=["none", "forks nothing", "raises"]
+)
+def test_if_the_device_chooses_beams_wrongly_the_host_takes_over(
+    stages, unpadded, monkeypatch, capsys, fault
+):
+    monkeypatch.setattr(Repository, "captures_at_start", True)
+    monkeypatch.setattr(steps, "SPAN_BUCKETS", [])
+    if fault:
+        monkeypatch.setattr(BeamLoop, "_fork_pages", fault)
+    asked = prompt(1, num_beams=3, max_mel_tokens=20)
+    ours, expected = (
+        finish(x, 0, x.prefill(0, asked).progress) for x in (Decoder(stages.repository), unpadded.decoder)
+    )
+    np.testing.assert_array_equal(ours[0], expected[0])
+    assert ("the device cannot choose beams" in capsys.readouterr().err) == bool(fault)
 
 
 def test_after_the_start_nothing_is_left_to_capture(stages, monkeypatch):

@@ -64,7 +64,7 @@ def test_large_batches_wait_for_a_large_cache_or_all_that_is_asked_for(manifest)
         found = plan_memory(manifest, Settings(**settings), megabytes * MEBIBYTE)
         return found.workload, found.cache.slots
 
-    assert [plan(7300), plan(9700), plan(11900)] == [(LEAST, 24), (SMALL, 64), (LARGE, 64)]
+    assert [plan(7300), plan(9700), plan(11900)] == [(LEAST, 23), (SMALL, 64), (LARGE, 64)]
     assert plan(9700, max_sequences=2) == (LARGE, 2)
 
 

@@ -118,7 +118,11 @@ def test_the_least_memory_still_admits_the_checks_at_first_start(tmp_path, built
         for graph in ("gpt", "flow_step", "bigvgan"):
             repository.load(graph)
     for sequences, rows in [(1, 9), (1, 160), (1, 1)]:
-        shapes = {"rows": (sequences, rows, 1280), "lengths": (sequences,), "span": (160,)}
+        shapes = {
+            "rows": (sequences, rows, 1280),
+            "lengths": (sequences,),
+            "span": (160 if rows == 1 else 2,),
+        }
         assert built["gpt"].profile_for(shapes) is not None
     for rows, frames, total in [(1, 6, 92), (3, 1, 102), (3, 150, 400), (2, 150, 400)]:
         shapes = {"mel": (rows, frames, 80), "context": (rows, 2, total, 512), "weights": (rows, 2)}
