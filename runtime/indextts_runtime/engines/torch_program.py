@@ -19,8 +19,8 @@ from .host_cpu import usable_cores
 from .kernel_passes import kernel_names
 from .torch_memory import flush_subnormals
 
-# Triton uses no tensor cores before Ampere, and torch's own kernels are then the faster.
-NEEDS_AMPERE = {"left_padded_attention", "projection"}
+# Triton uses no tensor cores before Ampere, and torch's own attention is then the faster.
+NEEDS_AMPERE = {"left_padded_attention"}
 
 
 class TorchDevice(CudaGraphDevice):

@@ -130,8 +130,9 @@ def run(
     if is_too_wide or rows > tiles.most_projected_rows(scales is not None):
         return plain(x, weight, scales, bias, norm_weight, norm_bias, eps, gelu, residual, dtype)
     output = x.new_empty((*x.shape[:-1], width), dtype=dtype)
+    tile_rows = tiles.projection_rows()
     columns = min(512, triton.next_power_of_2(width)) if tiles.are_large() else tiles.PROJECTION_COLUMNS
-    kernel[triton.cdiv(rows, tiles.PROJECTION_ROWS), triton.cdiv(width, columns)](
+    kernel[triton.cdiv(rows, tile_rows), triton.cdiv(width, columns)](
         x.contiguous(),
         norm_weight,
         norm_bias,
@@ -146,7 +147,7 @@ def run(
         WIDTH=width,
         WEIGHT_STRIDE=weight.stride(0),
         GELU=gelu,
-        ROWS=tiles.PROJECTION_ROWS,
+        ROWS=tile_rows,
         COLUMNS=columns,
         BLOCKS=tiles.PROJECTION_BLOCKS,
         BLOCK=INT8_BLOCK,

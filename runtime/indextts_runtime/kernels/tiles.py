@@ -1,4 +1,4 @@
-"""Says how the kernels divide their work. It needs no Triton, so that estimates can read it."""
+"""Says how the kernels divide their work. Triton is imported late, as estimates run without it."""
 
 ATTENTION_TILE = 128  # Attention reads so many positions at once.
 MOST_SPLITS, MOST_SPLIT_PROGRAMS = 8, 256
@@ -17,6 +17,16 @@ def attention_splits(rows: int, heads: int) -> int:
 def most_projected_rows(is_int8: bool) -> int:
     """Past so many rows cuBLAS is better than `projection`, but it must first have 8-bit weights widened."""
     return PROJECTION_ROWS * (2 if is_int8 else 1)
+
+
+def projection_rows() -> int:
+    """Triton uses no tensor cores before Ampere, and the rows that only fill a tile then take time."""
+    import triton
+
+    is_old = (
+        not triton.knobs.runtime.interpret and triton.runtime.driver.active.get_current_target().arch < 80
+    )
+    return 2 if is_old else PROJECTION_ROWS
 
 
 def are_large() -> bool:

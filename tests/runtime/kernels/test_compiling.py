@@ -22,9 +22,10 @@ def test_every_kernel_compiles_and_fits(capabilities, tmp_path):
     print(output)
     builds = [json.loads(line) for line in output.splitlines()]
 
-    assert len(builds) == sum(8 if capability == 75 else 18 for capability in capabilities)
+    assert len(builds) == sum(10 if capability == 75 else 18 for capability in capabilities)
     for build in builds:
         assert build["shared"] <= SHARED_KIB[build["capability"]] * 1024, build
-        assert build["mma"] == (build["kernel"] in ("left_padded_attention", "projection")), build
+        multiplies = build["kernel"] in ("left_padded_attention", "projection")
+        assert build["mma"] == (multiplies and build["capability"] >= 80), build
         if build["dtype"] != "torch.float32" or build["kernel"] != "left_padded_attention":
             assert build["stack"] <= 64, build  # More would be a spill that matters.

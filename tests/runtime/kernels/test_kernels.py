@@ -124,7 +124,7 @@ def test_a_decode_step_s_attention_on_pages_equals_that_on_slots(dtype, limit, a
     np.testing.assert_array_equal(after, expected_cache.masked_fill(is_stale, torch.nan))
 
 
-@pytest.mark.parametrize("is_int8", [False, True])
+@pytest.mark.parametrize(("is_int8", "tile_rows"), [(False, 16), (True, 16), (True, 2)])
 @pytest.mark.parametrize(
     ("rows", "depth", "width", "has_norm", "gelu"),
     [
@@ -134,7 +134,8 @@ def test_a_decode_step_s_attention_on_pages_equals_that_on_slots(dtype, limit, a
         (17, 64, 8, False, False),
     ],
 )
-def test_a_projection(is_int8, rows, depth, width, has_norm, gelu):
+def test_a_projection(monkeypatch, is_int8, tile_rows, rows, depth, width, has_norm, gelu):
+    monkeypatch.setattr(tiles, "projection_rows", lambda: tile_rows)
     layer = torch.nn.Linear(depth, width).requires_grad_(False)
     layer = (with_int8_weights(layer, "float16") if is_int8 else layer).half()
     x = torch.randn(rows, 1, depth) + 300 if has_norm else torch.randn(rows, 1, depth).half()
