@@ -22,8 +22,10 @@ FAILURES = (OSError, http.client.HTTPException)
 
 
 def is_loaded(ports: Ports) -> bool:
+    """Triton opens its metrics port last, a moment after it has begun to say that it is ready."""
+    probes = [(ports.http, "/v2/health/ready"), (ports.metrics, "/metrics")]
     try:
-        return _request(ports.address(ports.http), "/v2/health/ready")[0] == http.HTTPStatus.OK
+        return all(_request(ports.address(port), path)[0] == http.HTTPStatus.OK for port, path in probes)
     except FAILURES:
         return False
 
