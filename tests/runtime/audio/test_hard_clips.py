@@ -91,10 +91,10 @@ def heard_as_the_speech(data, gain=1, least=0.97):
 
 
 def refused(running, data, message):
-    encoded = running.metric("indextts_voice_cache_bytes")
+    encoded = running.metric("indextts_voice_cache_lookups_total", result="miss")
     with pytest.raises(InferenceServerException, match=f"INVALID_ARGUMENT: ref_audio {message}"):
         running.speak(**FIXED, ref_audio=data)
-    assert running.metric("indextts_voice_cache_bytes") == encoded
+    assert running.metric("indextts_voice_cache_lookups_total", result="miss") == encoded
 
 
 @pytest.mark.parametrize("line", HARD, ids=lambda line: line["kind"])
