@@ -14,7 +14,7 @@ from indextts_client.errors import IndexTTSError, Unreachable
 from indextts_protocol import VERSION
 
 from .errors import CommandError
-from .options import evaluate, loadtest, server, speech
+from .options import dub, evaluate, export, gateway, loadtest, server, speech, voices
 
 
 class Command(NamedTuple):
@@ -32,14 +32,14 @@ class Command(NamedTuple):
 
 
 COMMANDS = [
-    Command("export", "turn an official checkpoint into a model repository", server.add_export),
+    Command("export", "turn an official checkpoint into a model repository", export.add_export),
     Command("serve", "run Triton on an exported repository", server.add_serve, "handover.serve"),
-    Command("gateway", "put the OpenAI API and a web page in front of running servers", server.add_gateway),
+    Command("gateway", "put the OpenAI API and a web page in front of running servers", gateway.add_gateway),
     Command("speak", "turn text into an audio file or a stream", speech.add_speak),
     Command("read", "show what would be spoken for a text, without making audio", speech.add_read),
     Command("batch", "speak every line of a JSON Lines file", speech.add_batch),
-    Command("dub", "turn subtitles into one track, each cue on time", speech.add_dub),
-    Command("voices", "list, change or download a server's named voices", speech.add_voices),
+    Command("dub", "turn subtitles into one track, each cue on time", dub.add_dub),
+    Command("voices", "list, change or download a server's named voices", voices.add_voices),
     Command("evaluate", "measure how well a server speaks, and compare settings", evaluate.add_evaluate),
     Command("loadtest", "find how many listeners a running server holds", loadtest.add_loadtest),
     Command("doctor", "check the GPU, the versions, a repository and the server", server.add_doctor),

@@ -1,13 +1,12 @@
-"""The options of the commands that have a server speak, and of `voices`."""
+"""The options of `read`, `speak` and `batch`, some of which `dub` shares."""
 
 import argparse
-import math
 from pathlib import Path
 from typing import get_args
 
 from indextts_client.audio.formats import CONTAINERS, EXTENSIONS, Encoding
 
-from .common import DEFAULT, add_connection, add_defaults, positive
+from .common import DEFAULT, add_connection, positive
 from .controls import add_controls, add_stream_controls, add_text_controls
 
 AUDIO_FILE = f"its extension gives the format: {', '.join(EXTENSIONS)}"
@@ -67,80 +66,20 @@ def add_batch(parser: argparse.ArgumentParser) -> None:
         metavar="KIND",
         help="srt or vtt, to write beside each output; with --concat, or a file",
     )
-    _add_repeatable(parser, "--retake", "LINE", "give a new seed to this line number or output")
+    add_repeatable(parser, "--retake", "LINE", "give a new seed to this line number or output")
     add(
         "--force",
         action="store_true",
         help="replace files that batch did not write, and takes of another model",
     )
-    _add_bulk(parser)
+    add_bulk(parser)
 
 
-def add_dub(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = f"Run it again, and only the cues that changed are spoken. {STATUSES}, 5 a cue overruns."
-    add = parser.add_argument
-    add("file", type=Path, metavar="SUBTITLES", help="SRT, WebVTT, ASS, SSA, TTML or SAMI")
-    add("-o", "--output", type=Path, default=Path("dub.wav"), help=f"{AUDIO_FILE} {DEFAULT}")
-    add("--sheet", type=Path, metavar="FILE", help="CSV or JSON Lines with a cue's voice, emotion and seed")
-    _add_repeatable(parser, "--retake", "CUE", "speak this cue again with a new seed")
-    add(
-        "--max-speed",
-        type=float,
-        default=2.0,
-        metavar="X",
-        help=f"the most that a cue is sped up, 1 to 2 {DEFAULT}",
-    )
-    _add_repeatable(parser, "--speaker", "NAME=VOICE", "a clip or a named voice for all their cues")
-    add(
-        "--run-on",
-        type=float,
-        nargs="?",
-        const=math.inf,
-        default=0,
-        metavar="SECONDS",
-        help="let a cue run on into the silence after it, for at most so long",
-    )
-    add("--skip-notes", action="store_true", help="leave out what is in brackets or between music notes")
-    add(
-        "--start",
-        metavar="TIMECODE",
-        help="where the track starts (default: 0, or 10:00:00 if all cues are later)",
-    )
-    add(
-        "--force",
-        action="store_true",
-        help="replace a track that dub did not write, and takes of another model",
-    )
-    _add_bulk(parser, without=("target_seconds",))
-
-
-def add_voices(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
-    listing = actions.add_parser("list", help="show every voice")
-    register = actions.add_parser("register", help="add a voice, or replace the one of that name and keep it")
-    edit = actions.add_parser("edit", help="change a voice's description, consent or defaults")
-    restore = actions.add_parser("restore", help="bring back the voice that this one replaced")
-    download = actions.add_parser("download", help="save a voice's clip")
-    delete = actions.add_parser("delete", help="erase a voice, and all that it replaced")
-    for action in (register, edit, restore, download, delete):
-        action.add_argument("name", metavar="NAME")
-    register.add_argument("audio", type=Path, metavar="CLIP", help="1 to 15 s of speech")
-    register.add_argument("--no-replace", action="store_true", help="fail if the name is taken")
-    for action in (register, edit):
-        action.add_argument("--description", metavar="TEXT")
-        action.add_argument("--consent", metavar="TEXT", help="who agreed to this voice's use")
-    add_defaults(register, [])
-    add_defaults(edit, [], "; NAME= removes one")
-    download.add_argument("-o", "--output", type=Path, required=True, help="a file that is not there yet")
-    for action in (listing, register, edit, restore, download, delete):
-        add_connection(action, can_serve=False)
-
-
-def _add_repeatable(parser: argparse.ArgumentParser, flag: str, metavar: str, meaning: str) -> None:
+def add_repeatable(parser: argparse.ArgumentParser, flag: str, metavar: str, meaning: str) -> None:
     parser.add_argument(flag, action="append", default=[], metavar=metavar, help=meaning)
 
 
-def _add_bulk(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) -> None:
+def add_bulk(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) -> None:
     add = parser.add_argument
     add("--concurrency", type=positive, default=8, metavar="N", help=f"requests at once {DEFAULT}")
     add("--takes", type=Path, metavar="DIR", help="where the takes are kept (default: beside the output)")

@@ -1,0 +1,51 @@
+"""The options of the gateway, alone or beside `serve`."""
+
+import argparse
+import os
+import shlex
+
+from .common import DEFAULT, add_connection, add_defaults, positive
+
+
+def add_gateway(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--host", default="127.0.0.1", help=DEFAULT)
+    parser.add_argument("--port", type=int, default=8080, help="0 takes a free one " + DEFAULT)
+    parser.add_argument(
+        "--answer-buffer-mb",
+        type=positive,
+        default=2048,
+        metavar="N",
+        help="bound of the long answers in temporary files " + DEFAULT,
+    )
+    # These two are for `serve --gateway`; see commands/kept_gateway.py.
+    parser.add_argument("--stop-with-stdin", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--notify-fd", type=int, help=argparse.SUPPRESS)
+    add_guards(parser)
+    add_connection(parser, repeatable=True, can_serve=False)
+
+
+def add_guards(group: argparse._ActionsContainer) -> None:
+    group.add_argument(
+        "--api-key",
+        default=os.environ.get("INDEXTTS_API_KEY"),
+        metavar="KEY",
+        help="the key for callers (default: $INDEXTTS_API_KEY, which other users cannot see; or none)",
+    )
+    group.add_argument(
+        "--allow-host",
+        action="append",
+        default=os.environ.get("INDEXTTS_ALLOW_HOSTS", "").replace(",", " ").split(),
+        metavar="NAME",
+        help="a public name by which it is reached (default: $INDEXTTS_ALLOW_HOSTS)",
+    )
+    group.add_argument(
+        "--allow-origin",
+        action="append",
+        default=os.environ.get("INDEXTTS_ALLOW_ORIGINS", "").replace(",", " ").split(),
+        metavar="URL",
+        help="a site whose pages may call it, such as https://app.example (default: $INDEXTTS_ALLOW_ORIGINS)",
+    )
+    add_defaults(
+        group, shlex.split(os.environ.get("INDEXTTS_DEFAULTS", "")), " (default: $INDEXTTS_DEFAULTS)"
+    )
+    group.add_argument("--max-body-mb", type=positive, default=40, metavar="N", help=DEFAULT)
