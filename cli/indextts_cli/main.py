@@ -37,7 +37,7 @@ COMMANDS = [
     Command("gateway", "put the OpenAI API and a web page in front of running servers", gateway.add_gateway),
     Command("speak", "turn text into an audio file or a stream", speech.add_speak),
     Command("read", "show what would be spoken for a text, without making audio", speech.add_read),
-    Command("batch", "speak every line of a JSON Lines file", speech.add_batch),
+    Command("batch", "speak every line of a JSON Lines file or a script", speech.add_batch),
     Command("dub", "turn subtitles into one track, each cue on time", dub.add_dub),
     Command("voices", "list, change or download a server's named voices", voices.add_voices),
     Command("evaluate", "measure how well a server speaks, and compare settings", evaluate.add_evaluate),

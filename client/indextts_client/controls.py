@@ -31,7 +31,10 @@ class Controls(TypedDict, total=False):
     target_seconds: float | None
     max_text_tokens_per_segment: int | None
     interval_silence: int | None
+    speaker_silence: int | None
+    max_pause_ms: int | None
     fade_ms: int | None
+    level_voices: bool | None
     num_beams: int | None
     temperature: float | None
     top_k: int | None

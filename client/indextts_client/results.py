@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from indextts_protocol.speech import Segment, Transcript, Word
+from indextts_protocol.ssml import reopened
 
 from .audio.formats import AudioFormat, Encoding, container_of
 from .captions import subtitles
@@ -93,10 +94,13 @@ class Speech:
         with writing_whole(Path(path)) as file:
             encode_into(file, [self.samples], self.sample_rate, audio_format)
 
-    def save_subtitles(self, path: str | PathLike[str]) -> None:
-        """Writes SRT or WebVTT, by the path's extension: short cues with words, or else one to a segment."""
+    def save_subtitles(self, path: str | PathLike[str], *, names: bool = False) -> None:
+        """Writes SRT or WebVTT, by the path's extension: short cues with words, or else one to a segment.
+
+        WebVTT says who speaks in a scene, and with `names` SRT does too.
+        """
         kind = subtitles.kind_of(Path(path))
-        content = subtitles.write(self.details["segments"], kind, self.details.get("words", ()))
+        content = subtitles.write(self.details["segments"], kind, self.details.get("words", ()), names)
         write_whole(Path(path), content.encode())
 
 
@@ -142,6 +146,11 @@ class Sentences:
     rest: str
     rest_looks_finished: bool
     shown: list[str] = field(default_factory=list)
+
+    @property
+    def directed(self) -> list[str]:
+        """Each of `texts` after the tags of direction that are open where it starts, to be spoken apart."""
+        return list(reopened(self.texts))
 
 
 @dataclass(frozen=True)

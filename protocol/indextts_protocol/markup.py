@@ -26,7 +26,9 @@ ENTITY = re.compile(r"&(?:[a-zA-Z]{2,8}|#[0-9]{1,7}|#x[0-9a-fA-F]{1,6});")
 # A text that ends with this stops within a tag or a link's target. Spoken apart, the rest would be text.
 UNFINISHED = re.compile(
     r"""
-    (?: < (?: !-? | /?[a-zA-Z]* (?: (?<!<) [ ][\w:-]*+ (?: =[^<>\n]*+ )? )? ) | \]\( [^()\s]*+ ) \Z
+    (?: < (?: !-? | /? (?: [a-zA-Z][a-zA-Z:-]* )? (?: (?<!<) [ ][\w:-]*+ (?: =[^<>\n]*+ )? )? )
+      | \]\( [^()\s]*+
+    ) \Z
     """,
     re.VERBOSE,
 )

@@ -13,6 +13,7 @@ class Segment:
 
     `text` is as it was typed, `spoken` as the model read it, and `shown` is its visible prose, for subtitles.
     `finish_reason` is `stop`, or `length` if the segment was cut off. `takes` says how many were made of it.
+    `voice` is the name of the voice that spoke it, and is empty for a clip or the default voice.
     """
 
     text: str
@@ -22,6 +23,7 @@ class Segment:
     finish_reason: str
     takes: int = 1
     shown: str = ""
+    voice: str = ""
 
 
 @dataclass(frozen=True)

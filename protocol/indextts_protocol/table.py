@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal
 EMOTIONS = ("happy", "angry", "sad", "afraid", "disgusted", "melancholic", "surprised", "calm")
 # Each input that names a registered voice has a twin that takes a clip in its place.
 CLIP_OF = {"voice": "ref_audio", "emo_voice": "emo_audio"}
+DESCRIPTION_STRENGTH = 0.6  # IndexTTS's makers advise this for a description. At 1, the voice is lost.
+LEVELLED_DB = -23  # `level_voices` brings speech to this, which leaves room for its peaks.
 
 
 @dataclass(frozen=True)
@@ -147,10 +149,30 @@ class Inputs:
     interval_silence: Annotated[
         int, Input("INT32", "Milliseconds between segments", default=200, high=60_000)
     ]
+    speaker_silence: Annotated[
+        int | None,
+        Input(
+            "INT32",
+            "Milliseconds at a change of speaker",
+            high=60_000,
+            default_in_words="200 more than between segments",
+        ),
+    ]
+    max_pause_ms: Annotated[
+        int | None,
+        Input(
+            "INT32",
+            "Shortens each longer pause in the speech to this many milliseconds",
+            low=100,
+            high=60_000,
+            default_in_words="no limit",
+        ),
+    ]
     fade_ms: Annotated[
         int,
         Input("INT32", "Milliseconds of fade at each segment's end; 0 is none", default=20, high=1000),
     ]
+    level_voices: Annotated[bool, Input("BOOL", "Bring each voice to the same loudness", default=False)]
 
     # Sampling the codes
     num_beams: Annotated[

@@ -14,6 +14,7 @@ from indextts_gateway.conversation.session import MAX_WAITING_CHARACTERS
 from indextts_runtime.errors import InvalidInput
 from indextts_runtime.text import nemo
 from indextts_runtime.text.frontend import TextPreparer
+from indextts_runtime.text.scene import SceneReader
 from tests.support import replies
 from tests.support.text import tokenizer
 from tests.support.tiers import slow
@@ -25,7 +26,7 @@ class FrontEnd:
     """Stands in for the client, and calls the real text front end in this process."""
 
     def __init__(self):
-        self.preparer = TextPreparer(tokenizer("2.5"), 600, {})
+        self.preparer = SceneReader(TextPreparer(tokenizer("2.5"), 600, {}))
 
     async def sentences(self, text, unit, is_whole, text_before, **_):
         try:
@@ -45,7 +46,7 @@ class FrontEnd:
             assert error.reason == "nothing_to_speak"
             return [], [], 0
         spoken = replies.words(each.spoken for each in prepared.segments)
-        shown = replies.words(["".join(each.shown.text for each in prepared.segments)])
+        shown = replies.words(["".join(prepared.shown)])
         return spoken, shown, sum(max(0, pause) for pause in prepared.pauses)
 
 
@@ -158,3 +159,40 @@ def test_a_split_that_fails_ends_no_sentence():
     client = SimpleNamespace(sentences=mock.AsyncMock(side_effect=Unavailable("the queue is full")))
     sentences = sentences_of(client, ["Ask Mr.", 0.02, " Vale."], flush_after=0.01)
     assert [each.text for each in sentences] == ["Ask Mr. Vale."]
+
+
+def performed(front, text, text_before="", text_after=""):
+    scene = front.preparer.prepare(text, "auto", 600, True, "", text_before, text_after)
+    assert not scene.warnings, text
+    return [(each.spoken, role.direction) for each, role in zip(scene.segments, scene.roles, strict=True)]
+
+
+def test_direction_holds_however_a_scene_is_cut_into_pieces(front):
+    for seed in range(40):
+        draw = random.Random(seed)
+        text = "<speak>Here it is. " + " ".join(draw.choices(replies.DIRECTED, k=3)) + "</speak>"
+        unit = draw.choice(["sentence", "sentence", "clause", "none"])
+        sentences = sentences_of(front, replies.pieces(text, draw), unit=unit)
+        turns = [turn for each in sentences for turn in performed(front, each.text, **each.context)]
+        assert replies.directed_words(turns) == replies.directed_words(performed(front, text)), (seed, text)
+
+
+@pytest.mark.parametrize("unit", ["sentence", "none"])
+def test_direction_outlasts_a_flush_and_another_speaker_gets_a_gap_but_no_cues(front, unit):
+    pieces = [
+        '<voice name="Li">你好。',
+        FLUSH,
+        "再见。</voice><voice na",
+        FLUSH,
+        'me="Ann">',
+        FLUSH,
+        "I have 6.",
+    ]
+    sentences = sentences_of(front, [*pieces, FLUSH, "</voice></speak>"], unit=unit)
+    turns = [turn for each in sentences for turn in performed(front, each.text, **each.context)]
+    assert [(spoken, direction.voice) for spoken, direction in turns] == [
+        ("你好.", "Li"),
+        ("再见.", "Li"),
+        ("I have six.", "Ann"),
+    ]
+    assert [front.read(each.text)[2] for each in sentences] == [0, 0, 400] and not sentences[-1].context

@@ -85,6 +85,30 @@ def test_upload_save_speak_and_download_with_markup_staying_text(page, client, f
     assert not page.locator("main img, main b").count() and not page.evaluate("window.ran")
 
 
+def test_it_writes_a_scene_and_shows_who_speaks(page, client, forgets_voices):
+    for name in ("Ann", MARKUP):
+        client.register_voice(name, clip("voice_b"))
+    page.reload()
+    shorten(page)
+    page.get_by_text("Write a scene").click()
+    for speaker, feeling, words in [("Ann", "Sad", "Hello.\n"), (MARKUP, "As set", "Goodbye.")]:
+        page.get_by_label("Speaker", exact=True).select_option(speaker)
+        page.get_by_label("Feeling", exact=True).select_option(label=feeling)
+        press(page, "Direct the line")
+        page.keyboard.type(words.strip())
+        page.keyboard.press("End")
+        page.keyboard.type("\n" * words.count("\n"))
+    assert (
+        page.locator("#text")
+        .input_value()
+        .startswith('<voice name="Ann"><emotion name="sad">Hello.</emotion></voice>\n')
+    )
+    speak(page, Pace="2")
+    expect(page.locator("#transcript b")).to_have_text(["Ann: ", f"{MARKUP}: "])
+    expect(page.locator("#transcript span")).to_have_text(["Hello.", "Goodbye."])
+    assert b"<v Ann>Hello." in download(page, "VTT") and not page.evaluate("window.ran")
+
+
 def test_takes_are_listed_taken_up_again_and_outlast_errors_a_reload_and_going_back(page, front):
     shorten(page)
     speak(page)

@@ -11,11 +11,13 @@ import pytest
 from playwright.sync_api import expect
 
 from indextts_client import Client, InvalidRequest, Speech
+from indextts_client.captions import subtitles
 from indextts_client.inputs import string
 from indextts_export.checkpoint.revisions import WHISPER
 from indextts_export.companions import aligner
 from indextts_export.errors import ExportError
 from indextts_runtime.aligner.listener import Listener
+from indextts_runtime.aligner.timing import find_sound
 from indextts_runtime.manifest.manifests import OptionalManifest
 from indextts_runtime.repository.parts import OptionalPart
 from indextts_runtime.settings import Settings
@@ -59,6 +61,32 @@ def timed(listening):
 
 def times(speech):
     return np.array([[word.start, word.end] for word in speech.words])
+
+
+def test_a_scenes_words_stay_true_after_its_pauses_are_shortened_and_its_takes_checked(
+    listening, forgets_voices
+):
+    listening.register_voice("John", CHECKOUT / "pocket/voices/john.wav")
+    text = 'Yes, please. Bring <emotion name="calm">25</emotion> apples. '
+    text += '<voice name="John">Good morning, my friend.</voice>'
+    controls = {"word_timestamps": True, "max_pause_ms": 120, "duration_factor": 1.3, **QUICK}
+    for speech in (
+        Speech.join(listening.stream(text, **controls)),
+        listening.speak(text, max_takes=2, **controls),
+    ):
+        typed = ["Yes", "please", *(word.replace("b", "B") for word in TYPED[1:])]
+        assert [text[word.text_start : word.text_end] for word in speech.words] == typed
+        has_sound = find_sound(speech.samples, speech.sample_rate)
+        assert all(
+            has_sound[round(100 * start) : round(100 * end)].mean() > 0.6 for start, end in times(speech)
+        )
+        own = [speech.segments[number] for number in (0, 0, 0, 1, 2, 3, 3, 3, 3)]
+        assert all(
+            a.start - 0.001 <= b.start < b.end <= a.end + 0.001
+            for a, b in zip(own, speech.words, strict=True)
+        )
+        cues = subtitles.write(speech.details["segments"], "vtt", speech.details["words"])
+        assert "\nBring 25 apples.\n" in cues and "\n<v John>Good morning, my friend.\n" in cues
 
 
 def test_words_are_as_typed_and_the_audio_is_the_same_without_them(listening, running, timed):

@@ -86,6 +86,24 @@ def test_a_description_speaks_as_its_vector_does(running, inputs, weights):
     )
 
 
+def test_a_description_inside_the_text_is_held_back_unless_it_has_a_strength(running):
+    fixed = {name: value for name, value in FIXED.items() if name != "text"}
+    glad = vector(happy=0.9, surprised=1.2)
+    for strength, alpha in [("", capped_strength(glad, 0.6)), (' strength="0.9"', 0.9)]:
+        speech = running.speak(f'<emotion description="so glad"{strength}>Good day.</emotion>', **fixed)
+        np.testing.assert_array_equal(
+            speech.audio, running.speak(**FIXED, emo_vector=glad, emo_alpha=alpha).audio
+        )
+    # With use_emo_text, each turn describes itself.
+    scene = running.speak(
+        '<prosody volume="soft">Good day.</prosody> so glad', use_emo_text=True, temperature=0, **fixed
+    )
+    alone = [
+        running.speak(each, use_emo_text=True, temperature=0, **fixed) for each in ("Good day.", "so glad")
+    ]
+    assert scene.codes.tolist() == [code for each in alone for code in each.codes.tolist()]
+
+
 def test_text_goes_before_vector_before_clip_before_the_voice(running):
     sources = [("emo_text", "so glad"), ("emo_vector", vector(afraid=1.2)), ("emo_audio", clip("emotion"))]
     results = set()

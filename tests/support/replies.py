@@ -41,6 +41,17 @@ HIDING = [
     "Type `<think>` first. Then the <style> tag. Done.",
     '<sub alias="the club">FC. X</sub> won <say-as interpret-as="digits">12</say-as>. Yes.',
 ]
+DIRECTED = [
+    '<voice name="Ann">Hello there. I paid $5.</voice>',
+    '\n<voice name="Bob">\n  <s>Morning</s><s>you <emotion name="sad">poor</emotion> thing</s>\n</voice>\n',
+    'He said, “<voice name="Bob"><prosody rate="slow">Go. Now</prosody></voice>!” and left.',
+    '<mstts:express-as style="angry" styledegree="2">Leave! It is 3.5 km.</mstts:express-as>',
+    '<voice name="Li">你好。我有5个。</voice> <voice name="Ann">I have 6.</voice>',
+    '<emotion name="happy">Fine. <think>Hush. </emotion> Hush.</think> Still fine.</emotion>',
+    'Type `<voice name="Ann">` first. Then go on.',
+    '<prosody volume="soft">Wait <break time="300ms"/> for it.</prosody>',
+    "Nobody directs this.",
+]
 CHINESE = [
     "他有多少？100。",
     "好的，3.5元。",
@@ -74,3 +85,8 @@ def pieces(text, draw):
 
 def words(spoken):
     return re.findall(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+", " ".join(spoken))
+
+
+def directed_words(turns):
+    """Takes each spoken text with its direction, and gives each word with its own."""
+    return [(word, direction) for spoken, direction in turns for word in words([spoken])]

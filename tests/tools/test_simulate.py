@@ -83,6 +83,7 @@ def test_the_costs_have_the_networks_own_operations_and_weights():
 def test_the_real_server_runs_on_it_and_every_measure_gives_figures(monkeypatch):
     monkeypatch.setattr(measures, "RUNS", 2)
     monkeypatch.setattr(measures, "CALLERS", 4)
+    monkeypatch.setattr(measures, "TURNS", 3)
     monkeypatch.setattr(measures, "PATIENCE_SECONDS", 2)
     with (
         simulated_server(Setup("h100", has_mps=True), "fastest") as simulated,
@@ -97,6 +98,7 @@ def test_the_real_server_runs_on_it_and_every_measure_gives_figures(monkeypatch)
         for measure in (
             measures.lone,
             measures.host,
+            measures.scene,
             measures.throughput,
             measures.overload,
             measures.arrivals,

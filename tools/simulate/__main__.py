@@ -14,6 +14,7 @@ from .setup import CARDS, Setup, scales_of
 MEASURES = {
     "lone": "exact",
     "host": "exact",
+    "scene": "exact",
     "throughput": "exact",
     "overload": "exact",
     "arrivals": "fastest",

@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
-from bench.standard import CODES, TEXT
+from bench.scene import TURNS, compare
+from bench.standard import CODES, TEXT, voice
 from indextts_cli.loadtest.listeners import gateway_listener, server_listener
 from indextts_cli.loadtest.rounds import Round, run_round
 from indextts_client import AsyncClient
@@ -66,6 +67,14 @@ async def host(simulated: SimulatedServer, seconds: float) -> Rows:
         }
     each = ", ".join(f"{name} {cost:.1f}" for name, cost in used.items() if cost >= 0.05)
     return {"Host CPU for a second of streamed speech": f"{sum(used.values()):.1f} ms: {each}"}
+
+
+async def scene(simulated: SimulatedServer, seconds: float) -> Rows:
+    async with AsyncClient(simulated.server.grpc) as client:
+        for name in (names := ["Ann", "Bob", "Eve"]):
+            await client.register_voice(name, voice())
+        lines = [(names[number % len(names)], TEXT) for number in range(TURNS)]
+        return await compare(client, lines, STANDARD, rounds=max(1, int(seconds // 4)))
 
 
 async def throughput(simulated: SimulatedServer, seconds: float) -> Rows:

@@ -1,22 +1,26 @@
-"""Reads and checks a batch file, in upstream's JSON Lines format."""
+"""Reads and checks a batch file: upstream's JSON Lines, or a dialogue as people type it."""
 
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from indextts_client import AudioFormat
+from indextts_protocol.turns import gap_ms, voices_named
 
 from ..errors import CommandError
 from ..files.journal import Journal
 from ..files.text_files import read_text
 from ..files.user_paths import Inputs
+from .dialogue import dialogue_rows
 from .directions import check_keys, row_controls, string_at, whole_number
 from .rows import Problems, Row, json_rows
+from .speakers import Cast, speaker_key
 from .utterances import Utterance
 
-KEYS = ("text", "text_file", "output", "silence_after_ms")
+KEYS = ("text", "text_file", "output", "silence_after_ms", "speaker")
 LONGEST_SILENCE_MS = 3_600_000
 
 
@@ -35,6 +39,8 @@ class BatchOptions:
     force: bool
     retakes: list[str]
     inputs: Inputs
+    cast: Cast
+    is_dialogue: bool
 
 
 @dataclass(eq=False, kw_only=True)
@@ -43,14 +49,23 @@ class Line(Utterance):
 
     output: Path
     audio_format: AudioFormat
-    silence_after_ms: int
+    silence_after_ms: int | None  # Unless the line says, it follows from who speaks next.
     line_number: int
+    speaker: str
+    is_cast: bool  # If not, its voice is taken to be registered under the speaker's name.
+    is_levelled: bool  # Its loudness is set when the takes are joined.
 
 
 def read_batch(path: Path, options: BatchOptions, journal: Journal) -> list[Line]:
     problems = Problems()
     lines = []
-    for number, row in enumerate(json_rows(path, options.text_encoding, problems), 1):
+    for controls in options.cast.all_controls():  # A clip is the user's, even if no line has its speaker.
+        options.inputs.add_clips(controls)
+    if options.is_dialogue:
+        rows = dialogue_rows(path, options.text_encoding, options.cast, problems)
+    else:
+        rows = json_rows(path, options.text_encoding, problems)
+    for number, row in enumerate(rows, 1):
         with problems.at(row.place):
             lines.append(_read_line(row, number, path.parent, options))
     _check_outputs(lines, options, journal, problems)
@@ -60,20 +75,33 @@ def read_batch(path: Path, options: BatchOptions, journal: Journal) -> list[Line
     problems.check()
     if not lines:
         raise CommandError(f"{path} has no lines")
+    options.cast.warn_of_unused(line.speaker for line in lines)
+    if options.joined_output:
+        for line, following in pairwise(lines):
+            if line.silence_after_ms is None and (options.is_dialogue or line.speaker or following.speaker):
+                changes_speaker = speaker_key(line.speaker) != speaker_key(following.speaker)
+                line.silence_after_ms = gap_ms(options.controls, changes_speaker)
     return lines
 
 
 def _read_line(row: Row, number: int, folder: Path, options: BatchOptions) -> Line:
     check_keys(row.values, KEYS)
     text = _text(row.values, folder, options.text_encoding)
-    controls = row_controls(row.values, options.controls, folder)
+    speaker = string_at(row.values, "speaker") if "speaker" in row.values else ""
+    defaults = options.cast.controls(speaker, options.controls) if speaker else options.controls
+    controls = row_controls(row.values, defaults, folder)
+    is_levelled = False
+    if not voices_named(text):  # The options that lie between speakers then need no new take.
+        controls.pop("speaker_silence", None)
+        is_levelled = bool(options.joined_output and controls.pop("level_voices", False))
     options.inputs.add_clips(controls)
     if "text_file" in row.values:
         options.inputs.add(folder / string_at(row.values, "text_file"), "a text")
     output = _output(row.values, number, folder, options)
     if "silence_after_ms" in row.values and not options.joined_output:
         raise CommandError("silence_after_ms is only for --concat")
-    silence = whole_number(row.values.get("silence_after_ms", 0), "silence_after_ms", LONGEST_SILENCE_MS)
+    if (silence := row.values.get("silence_after_ms")) is not None:
+        silence = whole_number(silence, "silence_after_ms", LONGEST_SILENCE_MS)
     line = Line(
         place=row.place,
         text=text,
@@ -88,6 +116,9 @@ def _read_line(row: Row, number: int, folder: Path, options: BatchOptions) -> Li
         silence_after_ms=silence,
         has_own_seed="seed" in row.values,
         line_number=row.line_number,
+        speaker=speaker,
+        is_cast=not speaker or speaker in options.cast or "voice" in row.values,
+        is_levelled=is_levelled,
     )
     line.check()
     return line

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 BULK_RETRIES = 6  # They take about 15 s, in which a full queue may clear.
 INPUT_ROLES = {
-    **dict.fromkeys(["file", "batch_file", "list"], "the text"),
+    **dict.fromkeys(["file", "batch_file", "list", "script"], "the text"),
     **dict.fromkeys(["tls_ca", "tls_certificate", "tls_key"], "a file for TLS"),
     "sheet": "the sheet",
     "glossary": "the glossary",

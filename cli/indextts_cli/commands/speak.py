@@ -17,15 +17,18 @@ from indextts_client.audio.formats import MODEL_RATE, AudioFormat
 from indextts_client.audio.writer import AudioEncoder, blocks_of, encode_into
 from indextts_client.captions import subtitles
 from indextts_client.captions.timeline import Timeline, words_path
-from indextts_client.controls import CLIPS, CONTROLS, MAX_CHARACTERS
+from indextts_client.controls import CLIPS, MAX_CHARACTERS
 from indextts_client.files import remove_abandoned, write_whole, writing_whole
 from indextts_protocol.markup import has_words
 from indextts_protocol.silent import without_silent
+from indextts_protocol.ssml import without_direction
+from indextts_protocol.turns import find_turns, gap_ms, is_same_voice
 
 from ..console import progress_bar, warn
 from ..errors import CommandError, as_mistake
 from ..files.chapters import divide
 from ..files.user_paths import require_clip, require_writable
+from . import batch
 from .arguments import controls_of, format_in, inputs_of, output_format, server_urls, text_of, tls_of
 
 STANDARD_INPUT = 0
@@ -47,9 +50,11 @@ class Narration:
         parts = list(divide(self._text))
         if len(parts) > 1 and "target_seconds" in self._controls:
             raise CommandError(f"--target-seconds is for a text of at most {MAX_CHARACTERS:,} characters")
-        pause_ms = self._controls.get("interval_silence", CONTROLS["interval_silence"].default)
+        voice = None
         with progress_bar(len(self._text), "char") as bar:
-            for part in list(filter(has_words, parts)) or parts:
+            for part in [each for each in parts if has_words(without_direction(each))] or parts:
+                voices = [turn.direction.voice for turn in find_turns(part)] or [None]
+                pause_ms, voice = gap_ms(self._controls, not is_same_voice(voice, voices[0])), voices[-1]
                 if self.seconds:
                     pause = np.zeros(MODEL_RATE * pause_ms // 1000, np.float32)
                     self.seconds += len(pause) / MODEL_RATE
@@ -68,6 +73,11 @@ class Narration:
 
 
 def run(arguments: Namespace) -> None:
+    if arguments.script:
+        batch.speak_script(arguments)
+        return
+    if arguments.speaker or arguments.retake or arguments.takes:
+        raise CommandError("--speaker, --retake and --takes are for --script")
     controls = controls_of(arguments)
     to_stdout = arguments.output == Path("-")
     for clip in set(CLIPS) & set(controls):
@@ -108,7 +118,7 @@ def run(arguments: Namespace) -> None:
         elapsed = time.monotonic() - began
     if arguments.subtitles:
         kind = subtitles.kind_of(arguments.subtitles)
-        write_whole(arguments.subtitles, narration.timeline.subtitles(kind, by_words=True))
+        write_whole(arguments.subtitles, narration.timeline.subtitles(kind, True, arguments.subtitle_names))
     if words:
         write_whole(words, narration.timeline.words())
 

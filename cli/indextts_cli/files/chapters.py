@@ -1,6 +1,7 @@
 """Takes the prose out of a chapter in markdown or HTML, and divides a long text into requests."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from html.parser import HTMLParser
 
@@ -11,6 +12,7 @@ from mdit_py_plugins.front_matter import front_matter_plugin
 from indextts_client.controls import MAX_CHARACTERS
 from indextts_protocol.markup import ANNOTATION, has_words
 from indextts_protocol.silent import without_silent
+from indextts_protocol.ssml import DIRECTING, find_tags, still_open
 
 MARKDOWN, HTML = (".md", ".markdown"), (".html", ".htm", ".xhtml")
 BLOCKS = {"p", "div", "section", "article", "header", "footer", "blockquote", "pre", "hr", "li", "dt", "dd"}
@@ -37,15 +39,19 @@ def prose_of(text: str, suffix: str) -> str:
 
 
 def divide(text: str) -> Iterator[str]:
-    """Yields parts that each fit one request, and that join up to the text."""
-    start = 0
-    while len(text) - start > MAX_CHARACTERS:
-        earliest, latest = start + MAX_CHARACTERS // 2, start + MAX_CHARACTERS
+    """Yields parts that each fit one request. They join up to the text, but for tags that they reopen."""
+    start, opening, tags = 0, "", find_tags(text)
+    while len(opening) + len(text) - start > MAX_CHARACTERS:
+        room = MAX_CHARACTERS - len(opening)
+        earliest, latest = start + room // 2, start + room
         ends = ([found.end() for found in pattern.finditer(text, earliest, latest)] for pattern in DIVISIONS)
         end = next(filter(None, ends), [latest])[-1]
-        yield text[start:end]
-        start = end
-    yield text[start:]
+        begun = bisect_left(tags, end, key=lambda tag: tag.start)
+        if begun and tags[begun - 1].end > end and tags[begun - 1].start > start:
+            end = tags[begun - 1].start
+        yield (part := opening + text[start:end])
+        start, opening = end, still_open(part)
+    yield opening + text[start:]
 
 
 def _escaped(annotation: re.Match[str]) -> str:
@@ -69,8 +75,10 @@ class _Prose(HTMLParser):
             self._skipping = [tag]
         elif tag in BLOCKS:
             self.paragraphs.append("")
-        elif tag in ("br", "break"):
-            self.paragraphs[-1] += "\n" if tag == "br" else self.get_starttag_text() or ""
+        elif tag == "br":
+            self.paragraphs[-1] += "\n"
+        elif tag == "break" or tag in DIRECTING:
+            self.paragraphs[-1] += self.get_starttag_text() or ""
 
     def handle_endtag(self, tag: str) -> None:
         if self._skipping:
@@ -80,6 +88,8 @@ class _Prose(HTMLParser):
             self.paragraphs.append("")
         elif tag in ("td", "th"):
             self.paragraphs[-1] += ", "
+        elif tag in DIRECTING:
+            self.paragraphs[-1] += f"</{tag}>"
 
     def handle_data(self, data: str) -> None:
         if not self._skipping:

@@ -13,10 +13,16 @@ AUDIO_FILE = f"its extension gives the format: {', '.join(EXTENSIONS)}"
 STATUSES = "Exit status: 1 bad input, 2 a missing file or voice, 3 no server, 4 the server failed"
 
 
-def _add_text(parser: argparse.ArgumentParser) -> None:
+SCRIPT = "a dialogue, with lines such as Ann: Hello., Ann (angry): Leave! or [Ann] Hello."
+CONCURRENCY = 8
+
+
+def _add_text(parser: argparse.ArgumentParser, takes_script: bool = False) -> None:
     source = parser.add_mutually_exclusive_group().add_argument
     source("text", nargs="?", metavar="TEXT", help="(default: standard input)")
     source("-f", "--file", type=Path, help="read the text from this file, which may be markdown or HTML")
+    if takes_script:
+        source("--script", type=Path, metavar="FILE", help=SCRIPT)
 
 
 def add_read(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +39,7 @@ def add_read(parser: argparse.ArgumentParser) -> None:
 
 
 def add_speak(parser: argparse.ArgumentParser) -> None:
-    _add_text(parser)
+    _add_text(parser, takes_script=True)
     add = parser.add_argument
     add("-o", "--output", type=Path, default=Path("out.wav"), help=f"{AUDIO_FILE}; - streams it {DEFAULT}")
     add(
@@ -41,6 +47,15 @@ def add_speak(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="FILE",
         help="also write a .srt or .vtt: a cue for each segment, or short ones with --word-timestamps",
+    )
+    _add_speakers(parser)
+    add_repeatable(parser, "--retake", "LINE", "give a new seed to this line number of the script")
+    parser.set_defaults(concurrency=CONCURRENCY)
+    add(
+        "--takes",
+        type=Path,
+        metavar="DIR",
+        help="where a script's takes are kept (default: beside the output)",
     )
     _add_speech(parser)
     streaming = parser.add_argument_group("streaming, with -o -")
@@ -54,6 +69,7 @@ def add_batch(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True).add_argument
     source("file", nargs="?", type=Path, metavar="FILE", help='a line is {"text": "Hi.", "output": "hi.wav"}')
     source("--batch-file", type=Path, metavar="FILE", help="the same as FILE")
+    source("--script", type=Path, metavar="FILE", help=SCRIPT)
     place = parser.add_mutually_exclusive_group().add_argument
     place("--output-dir", type=Path, metavar="DIR", help="for 0001.wav and so on, in place of each output")
     place("--concat", action="store_true", help="join all lines into --output")
@@ -66,6 +82,7 @@ def add_batch(parser: argparse.ArgumentParser) -> None:
         metavar="KIND",
         help="srt or vtt, to write beside each output; with --concat, or a file",
     )
+    _add_speakers(parser)
     add_repeatable(parser, "--retake", "LINE", "give a new seed to this line number or output")
     add(
         "--force",
@@ -75,13 +92,21 @@ def add_batch(parser: argparse.ArgumentParser) -> None:
     add_bulk(parser)
 
 
+def _add_speakers(parser: argparse.ArgumentParser) -> None:
+    meaning = "a clip or a named voice for all their lines (default: the voice that has their name)"
+    add_repeatable(parser, "--speaker", "NAME=VOICE", meaning)
+    parser.add_argument(
+        "--subtitle-names", action="store_true", help="say who speaks in SRT too, as WebVTT does"
+    )
+
+
 def add_repeatable(parser: argparse.ArgumentParser, flag: str, metavar: str, meaning: str) -> None:
     parser.add_argument(flag, action="append", default=[], metavar=metavar, help=meaning)
 
 
 def add_bulk(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) -> None:
     add = parser.add_argument
-    add("--concurrency", type=positive, default=8, metavar="N", help=f"requests at once {DEFAULT}")
+    add("--concurrency", type=positive, default=CONCURRENCY, metavar="N", help=f"requests at once {DEFAULT}")
     add("--takes", type=Path, metavar="DIR", help="where the takes are kept (default: beside the output)")
     add("--dry-run", action="store_true", help="check everything, and speak nothing")
     _add_speech(parser, without)

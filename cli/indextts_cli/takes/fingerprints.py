@@ -9,10 +9,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from indextts_client import AsyncClient
 from indextts_client.controls import CLIP_OF, CLIPS
+from indextts_protocol.direction import Direction
+from indextts_protocol.turns import find_turns
 from indextts_protocol.voices import folded_name
 
 from ..bulk.rows import Problems
@@ -59,20 +62,22 @@ async def audible_controls(client: AsyncClient, utterances: Sequence[Utterance])
     It also checks what only the server knows, and does not call the server if there is no need.
     """
     used = {name for utterance in utterances for name in utterance.controls}
+    directions = list(map(_directions, utterances))
     voices = {}
-    if used & set(CLIP_OF):
+    if used & set(CLIP_OF) or any(each.voice or each.emotion.voice for each in chain(*directions)):
         voices = {folded_name(voice.name): voice.sha256 for voice in await client.voices()}
     lacks_emotion_model = bool(used & EMOTION_FROM_TEXT) and not (await client.info()).emotion_text
 
     problems = Problems()
     results = []
-    for utterance in utterances:
+    for utterance, own in zip(utterances, directions, strict=True):
         with problems.at(utterance.place):
             if lacks_emotion_model and EMOTION_FROM_TEXT & set(utterance.controls):
                 raise CommandError(
                     "emotion from text needs a server exported with --emotion-text", Exit.MISSING
                 )
-            results.append(_by_content(utterance.controls, voices))
+            directed = {"direction": digest(*(_heard(each, voices) for each in own))} if own else {}
+            results.append(_by_content(utterance.controls, voices) | directed)
     problems.check()
     return results
 
@@ -93,6 +98,22 @@ def exact_fingerprints(texts: Sequence[str], controls: Sequence[dict[str, Any]])
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def _directions(utterance: Utterance) -> list[Direction]:
+    """Returns each turn's, or none if the text is spoken as it would be without direction."""
+    turns = find_turns(utterance.text) if utterance.controls.get("text_normalization", True) else []
+    return (
+        [turn.direction for turn in turns]
+        if turns[1:] or (turns and turns[0].direction != Direction())
+        else []
+    )
+
+
+def _heard(direction: Direction, voices: dict[str, str]) -> list[Any]:
+    emotion = direction.emotion
+    clips = [voices.get(folded_name(name or "")) for name in (direction.voice, emotion.voice)]
+    return [*clips, emotion.weights, emotion.description, emotion.strength, direction.rate, direction.gain]
 
 
 def _by_content(controls: dict[str, Any], voices: dict[str, str]) -> dict[str, Any]:

@@ -3,9 +3,11 @@
 import html
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from indextts_protocol.voices import folded_name
 
 from ..errors import InvalidRequest
 from .shown import placed, shown_of
@@ -25,8 +27,16 @@ def kind_of(path: Path) -> str:
     return kind
 
 
-def write(segments: Iterable[Mapping[str, Any]], kind: str, words: Sequence[Mapping[str, Any]] = ()) -> str:
-    """Returns a subtitle file's content. A segment without `words`, as after a join, is one cue."""
+def write(
+    segments: Sequence[Mapping[str, Any]],
+    kind: str,
+    words: Sequence[Mapping[str, Any]] = (),
+    names: bool = False,
+) -> str:
+    """Returns a subtitle file's content. A segment without `words`, as after a join, is one cue.
+
+    WebVTT always says who speaks. SRT has no field for that, so only with `names` do they join the words.
+    """
     starts = sorted(word["start"] for word in words)
     shown, cues = "", []
     for segment in segments:
@@ -38,16 +48,37 @@ def write(segments: Iterable[Mapping[str, Any]], kind: str, words: Sequence[Mapp
             # An empty line would end the cue.
             cues.append({**segment, "lines": [" ".join(shown_of(segment).split())]})
     cues = sorted([*cues, *cues_of(shown, placed(words, shown))], key=lambda cue: cue["start"])
+    heard = sorted(
+        (segment["start"], speaker)
+        for segment, speaker in zip(segments, speakers_of(segments), strict=True)
+        if segment["end"] > segment["start"]
+    )
     blocks: list[str] = []
+    last_speaker = ""
     for cue in cues:
         lines = [
             html.escape(line, quote=False) if kind == "vtt" else _as_srt_text(line) for line in cue["lines"]
         ]
         if all(lines) and cue["end"] > cue["start"]:
+            begun = bisect_left(heard, (cue["start"] + ROUNDING_SECONDS,))
+            speaker = heard[begun - 1][1] if begun else ""
+            if speaker and kind == "vtt":
+                lines[0] = f"<v {html.escape(speaker, quote=False)}>{lines[0]}"
+            elif speaker and names and speaker != last_speaker:
+                lines[0] = f"{_as_srt_text(speaker)}: {lines[0]}"
+            last_speaker = speaker
             times = " --> ".join(timestamp(cue[edge], kind) for edge in ("start", "end"))
             blocks.append("\n".join([str(len(blocks) + 1), times, *lines, "\n"]))
     header = "WEBVTT\n\n" if kind == "vtt" else ""
     return header + "".join(blocks)
+
+
+def speakers_of(segments: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Returns each segment's `speaker`, or else its voice. One voice that says it all needs no name."""
+    has_several = len({folded_name(each.get("speaker") or each.get("voice", "")) for each in segments}) > 1
+    return [
+        " ".join((each.get("speaker") or each.get("voice", "") * has_several).split()) for each in segments
+    ]
 
 
 def _as_srt_text(text: str) -> str:

@@ -26,8 +26,8 @@ class Timeline:
         last = self._segments[-1]
         last["shown"] = last["shown"].rstrip() + (gap or last["text"][len(last["text"].rstrip()) :])
 
-    def subtitles(self, kind: str, by_words: bool) -> bytes:
-        return subtitles.write(self._segments, kind, self._words if by_words else ()).encode()
+    def subtitles(self, kind: str, by_words: bool, names: bool = False) -> bytes:
+        return subtitles.write(self._segments, kind, self._words if by_words else (), names).encode()
 
     def words(self) -> bytes:
         text = "".join(map(shown_of, self._segments))

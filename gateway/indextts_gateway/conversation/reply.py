@@ -5,16 +5,18 @@ import re
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from indextts_client import AsyncClient, IndexTTSError, Sentences
-from indextts_client.controls import CONTROLS, MAX_CHARACTERS
+from indextts_client.controls import CONTROLS
 from indextts_protocol.markup import has_words, may_hide_words
 from indextts_protocol.silent import before_open_element, without_silent
+from indextts_protocol.ssml import without_direction
 
 from ..translation import SpeechSettings
 from . import hidden_text
+from .speakers import Speakers
 
 MAX_BEFORE, MAX_AFTER = (int(CONTROLS[name].high) for name in ("text_before", "text_after"))
 # No sentence ends without such a mark, so the server is not asked about a text that has none.
@@ -59,6 +61,7 @@ class Reply:
         self._parts = deque([""])  # A flush ends a part, and the last part is still being written.
         self._unshortened = 0  # The last part has grown by this much since its hidden text was dropped.
         self._changed = asyncio.Event()
+        self._speakers = Speakers(settings.speech.controls)
 
     @property
     def characters(self) -> int:
@@ -101,18 +104,20 @@ class Reply:
             found = await self._divide(text, is_whole)
             if not self._parts[0].startswith(text):  # It has been shortened, or flushed, meanwhile.
                 continue
-            if not found.texts and len(text) > MAX_CHARACTERS and self.settings.granularity != "none":
+            is_long = len(text) > self._speakers.room
+            if not found.texts and is_long and self.settings.granularity != "none":
                 self._cut_long_part()
                 continue
             self._parts[0] = self._parts[0][sum(map(len, found.texts)) :]
             for index, (typed, shown) in enumerate(zip(found.texts, found.shown, strict=False)):
                 after = "".join(found.shown[index + 1 : index + 1 + MAX_AFTER])
-                if sentence := self._sentence(typed, shown, after):
+                following = found.texts[index + 1] if index + 1 < len(found.texts) else found.rest
+                if sentence := self._sentence(typed, shown, after, following):
                     yield sentence
             if is_whole and not self._parts[0]:
                 self._parts.popleft()
                 self._before += AFTER_FLUSH
-            elif not is_whole and not (found.texts and len(text) > MAX_CHARACTERS):
+            elif not is_whole and not (found.texts and is_long):
                 await self._wait_for_text(text[sum(map(len, found.texts)) :], found.rest_looks_finished)
 
     def _settled(self) -> str:
@@ -120,19 +125,22 @@ class Reply:
 
     def _cut_long_part(self) -> None:
         """Cuts a part that is too long for one request and has no settled end, as a flush would."""
-        text = self._parts.popleft()
-        end = max(text.rfind(gap, MAX_CHARACTERS // 2, MAX_CHARACTERS) for gap in "\n ") + 1 or MAX_CHARACTERS
+        text, room = self._parts.popleft(), self._speakers.room
+        end = max(text.rfind(gap, room // 2, room) for gap in "\n ") + 1 or room
         spoken, rest = hidden_text.cut_for_flush(text[:end])
         self._parts.extendleft([rest + text[end:], spoken] if spoken else [text[end:], text[:end]])
 
-    def _sentence(self, typed: str, shown: str, after: str) -> Sentence | None:
+    def _sentence(self, typed: str, shown: str, after: str, following: str) -> Sentence | None:
         text, shown = typed.strip(), shown if self._has_markup else typed
+        if self._has_markup:
+            text, is_apart_before, is_apart_after = self._speakers.direct(text, shown, following)
+            self._before, after = self._before * (not is_apart_before), after * (not is_apart_after)
         context = {
             "text_before": self._before,
             "text_after": (shown[len(shown.rstrip()) :] + after)[:MAX_AFTER],
         }
         self._before = (self._before + shown)[-MAX_BEFORE + len(AFTER_FLUSH) :]
-        if not has_words(without_silent(text) if self._has_markup else text):
+        if not has_words(without_direction(without_silent(text)) if self._has_markup else text):
             return None
         return Sentence(text, shown.strip(), {name: each for name, each in context.items() if each.strip()})
 
@@ -140,18 +148,22 @@ class Reply:
         """Returns what of the text can be spoken now, and whether the rest is fit to be after a wait."""
         unit, controls = self.settings.granularity, self.settings.speech.controls
         is_asked = is_whole or unit != "none" or self.settings.flush_after_seconds
-        is_long = len(text) > MAX_CHARACTERS
+        opening, room = self._speakers.opening, self._speakers.room
+        is_long = len(text) > room
         if is_asked and MARKS[unit].search(text) and not (is_long and unit == "none"):
             # If this fails, the text is spoken once it is whole, and the caller is told what fails then.
             with suppress(IndexTTSError):
-                return await self._client.sentences(
-                    text[:MAX_CHARACTERS],
+                found = await self._client.sentences(
+                    opening + text[:room],
                     unit=unit,
                     is_whole=is_whole and not is_long,
                     text_before=self._before[-MAX_BEFORE:],
                     lang=controls.get("lang"),
                     glossary=controls.get("glossary"),
                 )
+                first, *others = *found.texts, found.rest
+                *texts, rest = first.removeprefix(opening), *others
+                return replace(found, texts=texts, rest=rest)
         if is_whole and (unit == "none" or not is_long):
             return Sentences([text], "", True, ["" if may_hide_words(text) else text])
         return Sentences([], text, False)

@@ -3,6 +3,7 @@
 import * as api from "./api.js";
 import { $, showError } from "./dom.js";
 import * as player from "./player.js";
+import "./scene.js";
 import * as server from "./server.js";
 import * as settings from "./settings.js";
 import { allowSound } from "./sound.js";

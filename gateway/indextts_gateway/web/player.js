@@ -61,18 +61,36 @@ export function describe() {
 }
 
 function showText(take) {
-  const whole = segmentsOf(take).map(({ text }) => text).join("");
+  const segments = segmentsOf(take);
+  const whole = segments.map(({ text }) => text).join("");
+  const turns = turnsOf(segments);
   $("transcript").replaceChildren();
   let place = 0;
+  const showUntil = (end) => {
+    while (turns.length && turns[0].place <= end) {
+      const turn = turns.shift();
+      $("transcript").append(whole.slice(place, turn.place), element("b", {}, `${turn.speaker || "Chosen voice"}: `));
+      place = Math.max(place, turn.place);
+    }
+    $("transcript").append(whole.slice(place, end));
+  };
   spans = spansOf(take).flatMap(({ start, text }) => {
     const found = whole.indexOf(text, place);
     if (found < 0) return [];
     const span = element("span", { onclick: () => playFrom(start) }, text);
-    $("transcript").append(whole.slice(place, found), span);
+    showUntil(found);
+    $("transcript").append(span);
     place = found + text.length;
     return { span, start };
   });
-  $("transcript").append(whole.slice(place));
+  showUntil(whole.length);
+}
+
+// Gives each change of speaker, and its place in the segments' text.
+function turnsOf(segments) {
+  let end = 0;
+  const placed = segments.map(({ speaker, text }) => ({ speaker, place: (end += text.length) - text.length }));
+  return placed.filter(({ speaker }, index) => speaker !== null && speaker !== placed[index - 1]?.speaker);
 }
 
 function playFrom(seconds) {

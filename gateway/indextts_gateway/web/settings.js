@@ -3,7 +3,7 @@
 import { $, element } from "./dom.js";
 import { draft, remember } from "./draft.js";
 
-const EMOTIONS = ["Happy", "Angry", "Sad", "Afraid", "Disgusted", "Melancholic", "Surprised", "Calm"];
+export const EMOTIONS = ["Happy", "Angry", "Sad", "Afraid", "Disgusted", "Melancholic", "Surprised", "Calm"];
 const FIELDS = ["text", "pace", "language", "seed", "description", ...EMOTIONS];
 export const EXAMPLE = $("text").placeholder;
 

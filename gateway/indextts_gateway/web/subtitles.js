@@ -13,9 +13,10 @@ export function subtitlesOf(take, kind) {
   if (take.subtitles) return take.subtitles[kind];
   const stamp = (seconds) => new Date(Math.round(1000 * seconds)).toISOString().slice(11, 23).replace(".", kind === "srt" ? "," : ".");
   const heard = segmentsOf(take).flatMap(sentencesOf).filter(({ start }) => start < take.seconds);
-  const cues = heard.map(({ text, start, end }, index) => {
+  const cues = heard.map(({ text, speaker, start, end }, index) => {
     const times = `${stamp(start)} --> ${stamp(Math.min(end, take.seconds))}`;
-    return `${index + 1}\n${times}\n${ESCAPES[kind](text.replace(/\s+/g, " "))}\n\n`;
+    const voice = speaker && kind === "vtt" ? `<v ${ESCAPES.vtt(speaker)}>` : "";
+    return `${index + 1}\n${times}\n${voice}${ESCAPES[kind](text.replace(/\s+/g, " "))}\n\n`;
   });
   return (kind === "vtt" ? "WEBVTT\n\n" : "") + cues.join("");
 }

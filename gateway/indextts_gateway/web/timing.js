@@ -13,9 +13,11 @@ function shownOf({ shown, text, spoken }) {
 }
 
 // Gives the segments that have begun, with an estimate for the end of one that is not all there.
+// Each has a `speaker` only if there are several.
 export function segmentsOf({ segments, settings, seconds }) {
   const begun = segments.length ? segments : [{ start: 0, text: settings.text, spoken: "" }];
-  const known = begun.map((segment) => ({ ...segment, text: shownOf(segment) }));
+  const hasSeveral = new Set(begun.map(({ voice }) => voice)).size > 1;
+  const known = begun.map((segment) => ({ ...segment, text: shownOf(segment), speaker: hasSeveral ? segment.voice : null }));
   const ended = known.filter(({ end }) => end !== undefined);
   const pace = sum(ended.map(({ text }) => lengthOf(text))) / sum(ended.map(({ start, end }) => end - start));
   const endOf = ({ start, text }) => start + lengthOf(text) / (pace || USUAL_PACE * Number(settings.pace));
@@ -23,11 +25,11 @@ export function segmentsOf({ segments, settings, seconds }) {
 }
 
 // Shares a segment's time among its sentences, by their length.
-export function sentencesOf({ text, start, end }) {
+export function sentencesOf({ text, start, end, speaker }) {
   const sentences = [...SENTENCES.segment(text)].map(({ segment }) => segment.trim()).filter(Boolean);
   const secondsEach = (end - start) / sum(sentences.map(lengthOf));
   let time = start;
-  return sentences.map((text) => ({ text, start: time, end: (time += lengthOf(text) * secondsEach) }));
+  return sentences.map((text) => ({ text, speaker, start: time, end: (time += lengthOf(text) * secondsEach) }));
 }
 
 // Gives the timed words, and after the last of them the sentences.

@@ -13,7 +13,7 @@ let versions = new Map(); // Each name, and "" for the default voice, has what d
 let clip = null;
 let recording = null;
 let clipsInUse = () => [];
-export const events = new EventTarget(); // It has a "change" when the server's voices have been fetched.
+export const events = new EventTarget(); // It has a "change" with the server's voices' names, when they have been fetched.
 
 // Gives the voice as a `clip`, a `name`, or neither for the server's default.
 export function chosen() {
@@ -58,7 +58,7 @@ export async function refresh() {
   const fetched = entries.map(({ name }) => name);
   const named = entries.map(({ name, sha256, defaults }) => [folded(name), sha256 + JSON.stringify(defaults ?? {})]);
   versions = new Map([["", model.default_voice], ...named]);
-  events.dispatchEvent(new Event("change"));
+  events.dispatchEvent(new CustomEvent("change", { detail: fetched }));
   const { name } = chosen();
   const isGone = name !== undefined && !versions.has(folded(name));
   if (!isGone && fetched.join("\n") === names.join("\n")) return;

@@ -22,8 +22,8 @@ def most_frames(semantic_frames: int, max_duration_factor: float) -> int:
 
 def fit_to_duration(
     semantic_frames: list[int], silent_samples: int, seconds: float, seed: int, max_duration_factor: float
-) -> tuple[list[int], int]:
-    """Returns each segment's mel frames, all at one pace, and the padding samples that fill `seconds`."""
+) -> tuple[int, int]:
+    """Returns the mel frames of all the segments together, and the padding samples that fill `seconds`."""
     total = sum(semantic_frames)
     frames, padding = divmod(round(seconds * SAMPLE_RATE) - silent_samples, MEL_HOP)
     least = frame_count(total, MIN_DURATION_FACTOR)
@@ -36,5 +36,22 @@ def fit_to_duration(
             "target_seconds",
             f"must be between {low} and {high} for this text with seed {seed}, not {seconds}",
         )
-    ends = np.cumsum([0, *semantic_frames]) * frames // max(total, 1)
-    return np.diff(ends).tolist(), padding
+    return frames, padding
+
+
+def share_frames(
+    frames: int, semantic_frames: list[int], rates: list[float], max_duration_factor: float
+) -> list[int]:
+    """Shares mel frames among segments. Their paces are as their `rates`, as far as the limits allow."""
+    shares = np.array(semantic_frames)
+    if len(set(rates)) > 1:
+
+        def stretched(factor: float) -> np.ndarray:
+            return shares * np.clip(factor / np.array(rates), MIN_DURATION_FACTOR, max_duration_factor)
+
+        # The total is linear in the common factor, except where a segment reaches a limit.
+        bends = np.unique(np.outer(rates, [MIN_DURATION_FACTOR, max_duration_factor]))
+        totals = [stretched(bend).sum() * MEL_FRAMES_PER_SEMANTIC for bend in bends]
+        shares = np.rint(stretched(float(np.interp(frames, totals, bends))) * 2**16).astype(np.int64)
+    ends = np.cumsum([0, *shares]) * frames // max(shares.sum(), 1)
+    return list(np.diff(ends).tolist())

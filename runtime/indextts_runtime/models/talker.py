@@ -76,10 +76,27 @@ class TalkerModel:
         ids, lengths = inputs.get("text_ids", int32()), inputs["text_lengths"]
         if len(lengths) == 0 or lengths.sum() != len(ids):
             raise InvalidInput("text_lengths", "must add up to the length of text_ids")
+        if len(inputs.get("cast", lengths)) != len(lengths):
+            raise InvalidInput("cast", "must have a row for each segment")
         return deque(
-            read_prompt(inputs | {"text_ids": segment_ids, "segment": int32(segment)}, self._manifest)
+            read_prompt(
+                inputs | self._cast(inputs, segment) | {"text_ids": segment_ids, "segment": int32(segment)},
+                self._manifest,
+            )
             for segment, segment_ids in enumerate(np.split(ids, np.cumsum(lengths)[:-1]))
         )
+
+    def _cast(self, inputs: Tensors, segment: int) -> Tensors:
+        """Returns one segment's share of a scene's inputs."""
+        if "cast" not in inputs:
+            return {}
+        speaker, emotion, language = inputs["cast"][segment].tolist()
+        rows, width = self._manifest.talker.speaker_rows, self._manifest.talker.width
+        return {
+            "speaker_latents": inputs.get("speaker_latents", int32())[speaker * rows :][:rows],
+            "emotion": inputs.get("emotion", int32())[emotion * width :][:width],
+            "language": int32(language),
+        }
 
 
 def _pending_read(inputs: Tensors, reply: Reply) -> PendingRead:

@@ -12,6 +12,7 @@ from ..hosting.outside_calls import OutsideCalls
 from ..inputs.values import read_input
 from ..tensors import Tensors, int32, read_flag, read_string, strings
 from ..text.frontend import TextFrontend
+from ..text.scene import SceneReader
 
 LANE_SECONDS = (0.1, 0.5, 2.5, 60)
 LONG_TEXT_BYTES = 4000  # With more, a text and its glossary would seldom be done in the first lane.
@@ -22,10 +23,11 @@ class TextFrontendModel:
     """Reads texts in worker processes, so that none waits for a much slower one, and any can be stopped."""
 
     def __init__(self, host: Host) -> None:
-        self._frontend = TextFrontend(host.repository)
+        frontend = TextFrontend(host.repository)
+        self._reader = SceneReader(frontend)
         self._manifest = host.repository.manifest
         self._outside = OutsideCalls(host, metrics.CALLS_PENDING, metrics.CALLS)
-        self._frontend.warm_up()  # The workers share what is loaded now, and no lane has time to load it.
+        frontend.warm_up()  # The workers share what is loaded now, and no lane has time to load it.
         too_slow = InvalidInput("text", f"takes over {LANE_SECONDS[-1]} s to read; send it in parts")
         self._lanes = Lanes(self._answer, LANE_SECONDS, too_slow)
 
@@ -51,7 +53,7 @@ class TextFrontendModel:
     def _split(self, inputs: Tensors) -> Tensors:
         text, language, glossary, before = self._read_texts(inputs, "text", "lang", "glossary", "text_before")
         unit, is_whole = read_string(inputs, "split"), read_flag(inputs, "is_whole", False)
-        found = self._frontend.sentence_ends(text, language, glossary, before, unit, is_whole)
+        found = self._reader.sentence_ends(text, language, glossary, before, unit, is_whole)
         return {
             "ends": int32(*found.ends),
             "shown": strings(*found.shown),
@@ -63,19 +65,22 @@ class TextFrontendModel:
         limit = read_input(inputs, LIMIT, self._manifest) if LIMIT in inputs else None
         normalize = read_input(inputs, "text_normalization", self._manifest)
         glossary, before, after = self._read_texts(inputs, "glossary", "text_before", "text_after")
-        prepared = self._frontend.prepare(text, language, limit, normalize, glossary, before, after)
-        segments = prepared.segments
+        transcribe = read_flag(inputs, "transcribe", False)
+        scene = self._reader.prepare(text, language, limit, normalize, glossary, before, after, transcribe)
+        segments = scene.segments
         outputs = {
             "text_ids": np.fromiter(chain.from_iterable(segment.ids for segment in segments), np.int32),
             "text_lengths": int32(*(len(segment.ids) for segment in segments)),
-            "language": int32(prepared.language_row),
-            "pauses": int32(*prepared.pauses),
-            "typed": strings(*(segment.text for segment in segments)),
+            "language": int32(scene.roles[0].language_row),
+            "pauses": int32(*scene.pauses),
+            "typed": strings(*scene.typed),
             "spoken": strings(*(segment.spoken for segment in segments)),
-            "shown": strings(*(segment.shown.text for segment in segments)),
-            "lang_code": strings(prepared.language),
-            "warnings": strings(*prepared.warnings),
+            "shown": strings(*scene.shown),
+            "lang_code": strings(scene.roles[0].language),
+            "warnings": strings(*scene.warnings),
         }
-        if read_flag(inputs, "transcribe", False):
-            outputs["transcripts"] = strings(*(each.encode() for each in prepared.transcripts()))
+        if transcribe:
+            outputs["transcripts"] = strings(*(each.encode() for each in scene.transcripts))
+        if scene.is_directed:
+            outputs["roles"] = strings(*(role.encode() for role in scene.roles))
         return outputs

@@ -11,19 +11,16 @@ def samples_in(milliseconds: int) -> int:
     return SAMPLE_RATE * milliseconds // 1000
 
 
-def pause_samples(typed_ms: list[int], interval_ms: int) -> list[int]:
+def pause_samples(typed_ms: list[int], gaps_ms: int | list[int]) -> list[int]:
     """Returns the silence before each segment and after the last.
 
     `typed_ms` has the length of the text's <break> in each place, or -1 where there is none. Such a place
-    gets `interval_ms` between two segments, and nothing at either end.
+    gets `gaps_ms`, or its own of them, between two segments, and nothing at either end.
     """
-    pauses = []
-    for place, milliseconds in enumerate(typed_ms):
-        if milliseconds < 0:
-            is_between_segments = 0 < place < len(typed_ms) - 1
-            milliseconds = interval_ms if is_between_segments else 0
-        pauses.append(samples_in(milliseconds))
-    return pauses
+    gaps = np.broadcast_to(gaps_ms, len(typed_ms) - 2).tolist()
+    return [
+        samples_in(gap if typed < 0 else typed) for typed, gap in zip(typed_ms, [0, *gaps, 0], strict=True)
+    ]
 
 
 def _fade_out(samples: int) -> np.ndarray:

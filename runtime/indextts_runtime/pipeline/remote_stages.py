@@ -16,8 +16,10 @@ from ..inputs.params import MAX_INT32, FlowParams, SamplingParams
 from ..inputs.request import Request
 from ..inputs.values import is_fixed_default
 from ..tensors import Tensors, int32, read_string, read_strings, strings
-from .conditioning import Conditioning
+from ..text.scene import Role
+from .casting import Performer
 from .context import RequestContext
+from .pauses import Stretches
 
 # So many segments may decode before they are needed, which bounds what the talker holds for one request.
 # A stream has few, because their prefills would delay its next chunk.
@@ -31,13 +33,14 @@ _sent_voices = Recent[bool](256)
 class TokenizedText:
     """A request's text, as `text_frontend` has divided it into segments."""
 
-    talker_inputs: Tensors
+    ids: list[np.ndarray]
     typed: list[str]
     spoken: list[str]
     shown: list[str]
     pauses_ms: list[int]  # There is one before each segment and one after the last.
     warnings: list[str]
-    language: str
+    roles: list[Role]
+    is_directed: bool
     transcripts: list[Transcript]  # This is empty unless the request needs the aligner.
 
 
@@ -52,14 +55,19 @@ def prepare_text(context: RequestContext, request: Request) -> TokenizedText:
     if request.has_own_segment_limit:
         inputs["max_text_tokens_per_segment"] = int32(request.max_text_tokens_per_segment)
     outputs = context.call("text_frontend", inputs)
+    lengths, undirected = (
+        outputs["text_lengths"],
+        Role(read_string(outputs, "lang_code"), int(outputs["language"][0])),
+    )
     return TokenizedText(
-        talker_inputs={name: outputs[name] for name in ("text_ids", "text_lengths", "language")},
+        ids=np.split(outputs["text_ids"], np.cumsum(lengths)[:-1]),
         typed=read_strings(outputs, "typed"),
         spoken=read_strings(outputs, "spoken"),
         shown=read_strings(outputs, "shown"),
         pauses_ms=outputs["pauses"].tolist(),
         warnings=read_strings(outputs, "warnings"),
-        language=read_string(outputs, "lang_code"),
+        roles=[Role.decode(each) for each in read_strings(outputs, "roles")] or [undirected] * len(lengths),
+        is_directed=bool(read_strings(outputs, "roles")),
         transcripts=[Transcript.decode(each) for each in read_strings(outputs, "transcripts")],
     )
 
@@ -107,7 +115,9 @@ class RemoteSegment:
         self.index = index
         self.codes = int32()
         self.finish_reason = ""
-        self.fitted_frames: int | None = None  # It is set when `target_seconds` decides the length.
+        # These are set when `target_seconds` decides the length, and so also which pauses are shortened.
+        self.fitted_frames: int | None = None
+        self.fitted_cuts: Stretches | None = None
         # With `max_takes`, the take that is kept is told how many were made, and what is wrong with it.
         self.takes = 1
         self.faults: list[str] = []
@@ -159,15 +169,15 @@ def start_talker(
     context: RequestContext,
     request: Request,
     text: TokenizedText,
-    conditioning: Conditioning,
+    cast: list[Performer],
     pause_after_first: bool,
 ) -> deque[RemoteSegment]:
     """Returns the request's segments in order. The prompt is sent when the first one asks for codes."""
-    prompt = _prompt(text.talker_inputs, conditioning, request.sampling)
+    prompt = _prompt(text.ids, text.roles, cast, request.sampling)
     talker = TalkerSession(context, prompt, pause_after_first)
     return deque(
-        RemoteSegment(context, talker, conditioning.voice, request.flow, index)
-        for index in range(len(text.typed))
+        RemoteSegment(context, talker, performer.conditioning.voice, request.flow, index)
+        for index, performer in enumerate(cast)
     )
 
 
@@ -175,21 +185,39 @@ def start_retake(
     context: RequestContext,
     request: Request,
     text: TokenizedText,
-    conditioning: Conditioning,
+    performer: Performer,
     index: int,
     seed: int,
 ) -> RemoteSegment:
     """Returns one segment again, with another seed. It is a job of its own, beside the later segments."""
-    ids, lengths = text.talker_inputs["text_ids"], text.talker_inputs["text_lengths"]
-    own_text = {
-        "text_ids": ids[lengths[:index].sum() :][: lengths[index]],
-        "text_lengths": lengths[index : index + 1],
-    }
-    prompt = _prompt(text.talker_inputs | own_text, conditioning, replace(request.sampling, seed=seed))
+    prompt = _prompt(
+        [text.ids[index]], [text.roles[index]], [performer], replace(request.sampling, seed=seed)
+    )
     talker = TalkerSession(context, prompt, pause_after_first=False, job=f"{context.job}-retake")
-    return RemoteSegment(context, talker, conditioning.voice, replace(request.flow, seed=seed), index)
+    return RemoteSegment(
+        context, talker, performer.conditioning.voice, replace(request.flow, seed=seed), index
+    )
 
 
-def _prompt(text: Tensors, conditioning: Conditioning, sampling: SamplingParams) -> Tensors:
-    speaker = {"speaker_latents": conditioning.voice["speaker_latents"], "emotion": conditioning.emotion}
-    return text | speaker | sampling.tensors()
+def _prompt(
+    ids: list[np.ndarray], roles: list[Role], cast: list[Performer], sampling: SamplingParams
+) -> Tensors:
+    """Sends each voice and each emotion once, however many segments have it."""
+    voices = [each.conditioning.voice for each in cast]
+    speakers, speaker_of = _distinct([each["speaker_latents"] for each in voices])
+    emotions, emotion_of = _distinct([each.conditioning.emotion for each in cast])
+    rows = np.array([speaker_of, emotion_of, [role.language_row for role in roles]], np.int32).T
+    text = {
+        "text_ids": np.concatenate(ids),
+        "text_lengths": int32(*map(len, ids)),
+        "language": int32(rows[0, 2]),
+    }
+    scene = {"cast": np.ascontiguousarray(rows)} if (rows != rows[0]).any() else {}
+    return text | scene | {"speaker_latents": speakers, "emotion": emotions} | sampling.tensors()
+
+
+def _distinct(arrays: list[np.ndarray]) -> tuple[np.ndarray, list[int]]:
+    """Returns the distinct objects end to end, and each one's number among them."""
+    distinct = {id(array): array for array in arrays}
+    numbers = {key: number for number, key in enumerate(distinct)}
+    return np.concatenate(list(distinct.values())), [numbers[id(array)] for array in arrays]

@@ -2,11 +2,14 @@
 
 import json
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from indextts_protocol.direction import Emotion
 from indextts_protocol.silent import without_silent
+from indextts_protocol.turns import gap_ms, is_same_voice
 
 from ..audio.features import SAMPLE_RATE
 from ..errors import InvalidInput
@@ -15,8 +18,8 @@ from ..tensors import Tensors, int32, strings
 from ..text.markup.breaks import NO_BREAK, split_at_breaks
 from ..text.traced import TracedText
 from .assembly import AudioAssembler, Passage, joined, pause_samples, samples_in, silences
+from .casting import Performer
 from .chunking import AudioPiece
-from .conditioning import Conditioning
 from .context import RequestContext
 from .cuts import listed
 from .remote_stages import RemoteSegment, TokenizedText
@@ -64,20 +67,36 @@ class ResponseBuilder:
     """Turns each rendered piece of audio into a chunk, which has all that is new since the chunk before."""
 
     def __init__(
-        self, context: RequestContext, request: Request, text: TokenizedText, conditioning: Conditioning
+        self,
+        context: RequestContext,
+        request: Request,
+        text: TokenizedText,
+        cast: list[Performer],
+        warnings: list[str],
     ) -> None:
-        self._context, self._request, self._text = context, request, text
-        self._unsent_warnings = text.warnings + conditioning.warnings
+        self._context, self._request, self._text, self._cast = context, request, text, cast
+        self._unsent_warnings = list(dict.fromkeys(text.warnings + warnings))
         self._sent_codes = 0  # This counts only those of the current segment.
         self._speech_samples = 0
         self._cuts: list[list[int]] = []
         self._details: dict[str, Any] = {"seed": request.sampling.seed}
-        if request.emo_text is not None:
-            self._details["emo_vector"] = conditioning.emo_vector
-        pauses = pause_samples(text.pauses_ms, request.interval_silence)
+        undirected = [
+            each for each, role in zip(cast, text.roles, strict=True) if role.direction.emotion == Emotion()
+        ]
+        if request.emo_text is not None and undirected:
+            self._details["emo_vector"] = undirected[0].conditioning.emo_vector
+        pauses = pause_samples(text.pauses_ms, self._gaps_ms())
         self.silent_samples = sum(pauses)
         _check_length(self.silent_samples)
         self._assembler = AudioAssembler(pauses, request.fade_ms)
+
+    def _gaps_ms(self) -> list[int]:
+        """Returns the silence between each two segments, for where no break is typed."""
+        controls = vars(self._request)
+        return [
+            0 if role.continues else gap_ms(controls, not is_same_voice(before.voice, performer.voice))
+            for (before, performer), role in zip(pairwise(self._cast), self._text.roles[1:], strict=True)
+        ]
 
     def note_fit(self, duration_factor: float, padding_samples: int) -> None:
         """Takes the pace that meets `target_seconds`, and the silence that makes up the last samples."""
@@ -91,6 +110,7 @@ class ResponseBuilder:
             "text": self._text.typed[segment.index],
             "spoken": self._text.spoken[segment.index],
             "shown": self._text.shown[segment.index],
+            "voice": self._cast[segment.index].voice,
             "start": self._assembler.segment_start,
         }
         passage = self._assembler.add(piece.audio, piece.ends_segment)
@@ -153,7 +173,14 @@ def silent_chunk(request: Request) -> Chunk:
         codes=int32(),
         warnings=[] if breaks else ["the text has nothing to speak, so the answer is a short silence"],
         ended_segments=[],
-        current_segment={"index": 0, "text": request.text, "spoken": "", "shown": "", "start": 0.0},
+        current_segment={
+            "index": 0,
+            "text": request.text,
+            "spoken": "",
+            "shown": "",
+            "voice": "",
+            "start": 0.0,
+        },
         details={"seed": request.sampling.seed},
         expected_samples=samples,
         is_last=True,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from indextts_runtime.acoustic.timing import fit_to_duration, most_frames
+from indextts_runtime.acoustic.timing import fit_to_duration, most_frames, share_frames
 from indextts_runtime.errors import InvalidInput
 from testkit.conformance.kit import TINY, clip
 from testkit.servers import Speech
@@ -58,6 +58,7 @@ def test_any_target_is_met_at_one_pace_or_refused_with_the_true_range():
         low, high = possible(str(refusal.value))
         for target in (low, random.uniform(low, high), high):
             frames, padding = fit_to_duration(semantic, silence, target, 0, 2)
+            frames = share_frames(frames, semantic, [1] * len(semantic), 2)
             assert 256 * sum(frames) + silence + padding == round(target * 22050) and 0 <= padding < 256
             pace = sum(frames) / max(1, sum(semantic))
             assert all(
@@ -67,3 +68,15 @@ def test_any_target_is_met_at_one_pace_or_refused_with_the_true_range():
         for target in (low - 0.002, high + 0.002):
             with pytest.raises(InvalidInput):
                 fit_to_duration(semantic, silence, target, 0, 2)
+
+
+def test_directed_rates_keep_their_ratio_until_one_meets_a_limit():
+    assert share_frames(516, [100, 100], [1, 0.5], 2) == [172, 344]
+    assert share_frames(600, [100, 100], [1, 0.5], 2) == [256, 344]
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        semantic, rates = random.integers(1, 3000, 5).tolist(), random.uniform(0.1, 5, 5).tolist()
+        for factor in (0.5, random.uniform(0.5, 2), 2):
+            frames = share_frames(total := int(sum(semantic) * 1.72 * factor), semantic, rates, 2)
+            assert sum(frames) == total
+            assert all(0.86 * s - 2 < f <= most_frames(s, 2) for f, s in zip(frames, semantic, strict=True))

@@ -23,12 +23,14 @@ INLINE = {
     "a", "abbr", "audio", "b", "big", "button", "cite", "code", "del", "em", "emphasis", "font", "i", "img",
     "ins", "kbd", "label", "lang", "link", "mark", "meta", "prosody", "q", "rb", "ruby", "s", "samp", "small",
     "source", "span", "speak", "strike", "strong", "td", "th", "time", "tt", "u", "var", "video", "voice",
-    "w", "wbr",
+    "w", "wbr", "bookmark", "lexicon", "token",
 }
 # fmt: on
 REWRITTEN = {"phoneme", "say-as", "sub", "sup"}
 BARE_ATTRIBUTES = {"async", "checked", "controls", "defer", "disabled", "download", "hidden", "open"}
 WAYS_TO_SAY = {"cardinal", "characters", "digits", "number", "ordinal", "spell-out", "telephone", "verbatim"}
+SENTENCE_END = re.compile(r"(?:\A|[.!?。！？]|\n\s*\n)\s*\Z")
+PHONEME_ALPHABETS = re.compile("cmu|arpa|pinyin|py")
 SUPERSCRIPTS = str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 
 
@@ -56,6 +58,7 @@ class Words:
         self._inserts = inserts
         self._parts: list[TracedText] = []
         self._origin = 0
+        self._strikes_out = False
         # Each open element has the index of its first part, and the place of its tag.
         self._open: dict[str, tuple[Tag, int, int]] = {}
 
@@ -82,6 +85,8 @@ class Words:
             self.add_own(PARAGRAPH_END)
         elif tag.name in ("td", "th") and tag.opens:
             self.add_own(CELL_END)
+        elif tag.name == "s" and tag.opens:
+            self._open_sentence()
         elif tag.name == "img":
             self.add(_description(markup, tag.attributes.get("alt") or ""))
         if tag.opens:
@@ -96,9 +101,20 @@ class Words:
         """Returns the places of the open elements whose closing tag would change what has been read."""
         return [place for name, (_, _, place) in self._open.items() if name in SILENT | REWRITTEN | {"s"}]
 
+    def _open_sentence(self) -> None:
+        """In SSML, <s> is a sentence. In HTML it strikes out words, and then mostly stands within one."""
+        last = "".join(part.text for part in self._parts[-2:])
+        self._strikes_out = "speak" not in self._open and not SENTENCE_END.search(last[-20:])
+        if not self._strikes_out and last.strip():
+            self._end_sentence()
+
+    def _end_sentence(self) -> None:
+        last = "".join(part.text for part in self._parts[-2:])
+        self.add_own(" " if SENTENCE_END.search(last[-20:]) else PARAGRAPH_END)
+
     def _close(self, tag: Tag, first: int) -> None:
-        if tag.name == "s" and self._parts and self._parts[-1].text[-1] in ".!?":
-            self.add_own(" ")
+        if tag.name == "s" and self._parts and (not self._strikes_out or self._parts[-1].text[-1] in ".!?"):
+            self._end_sentence()
         if tag.name not in SILENT | REWRITTEN:
             return
         content = TracedText.join(self._parts[first:])
@@ -120,7 +136,7 @@ class Words:
                 words = content.text.translate(SUPERSCRIPTS)
             case "sup" if re.fullmatch("[a-z]", content.text):
                 words = f"^{content.text}"
-            case "phoneme" if given("ph") and re.search("cmu|arpa|pinyin|py", given("alphabet") or ""):
+            case "phoneme" if given("ph") and PHONEME_ALPHABETS.search(given("alphabet") or ""):
                 words = f"<{content.text}|{given('ph')}>"
                 self._inserts.spellings[origin] = content
             case "say-as" if (way := given("interpret-as") or "") in WAYS_TO_SAY and is_plain:
