@@ -52,7 +52,7 @@ def read(tmp_path):
         "Ann:\nHello.\n\nBob (angry):\n\n  Leave!\n\n[Ann]\nIt is 10:30.",
         "      Ann\n  Hello.\n\n      Bob\n    (angry)\n  Leave!\n\n      ANN (CONT'D)\n  It is 10:30.",
         "Ann - Hello.\nBob (angry) — Leave!\nAnn – It is 10:30.",
-        "\ufeff  Ann: Hello.  \n---\n\u200bBob (angry): Leave!\r    Ann: It is 10:30.",
+        "\ufeff  Ann: Hello.  \n---\n\u200b\x1b[1mBob\x1b[0m (angry): Leave!\r    Ann: It is 10:30.",
     ],
 )
 def test_every_way_to_type_it_gives_the_same_speeches_and_no_remark(read, capsys, text):
@@ -72,12 +72,12 @@ def test_cues_become_direction_and_other_brackets_stay_words(read):
 
 def test_a_line_without_a_speaker_is_never_judged_in_silence(read, capsys):
     text = "The Door\n# Scene 1\nAnn: Hello, and\nlisten: see\nhttps://example.org.\n(A door slams.)\n\n"
-    text += "[laughs]\nShe left.\nBob: Read this.\n  Note: it is new.\nHe sat. Ann: Oh."
+    text += "[laughs]\nShe left.\nBob: Read this.\n  Note: it is new.\nHe sat! Ann: Oh."
     assert read(text) == [
         (None, "The Door"),
         ("Ann", "Hello, and\nlisten: see\nhttps://example.org."),
         ("Ann", "She left."),
-        ("Bob", "Read this.\nNote: it is new.\nHe sat. Ann: Oh."),
+        ("Bob", "Read this.\nNote: it is new.\nHe sat! Ann: Oh."),
     ]
     assert [line.partition("script.txt, ")[2] for line in capsys.readouterr().err.splitlines()] == [
         "line 1: no speaker is named, so --voice speaks",

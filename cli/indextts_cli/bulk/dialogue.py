@@ -15,7 +15,9 @@ from ..files.text_files import read_text
 from .rows import Problems, Row
 from .speakers import Cast, speaker_key
 
-INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\u202a-\u202e]")
+INVISIBLE = re.compile(
+    "[\u00ad\u200b\u200e\u200f\u2060\u202a-\u202e]|\x1b\\[[0-9;]*m"
+)  # The last is a terminal's colour.
 LIST_MARK = re.compile(r"\A(?:[-*+•>–—]\s+|\d{1,4}[.)、]\s*(?!\d))")
 NAME = r"(?P<name> [^\W_] [^:：\t()（）\[\]【】［］<>*,，。!?！？\"“”]{0,40}? ) [^\S\t]*+ [*_]*+ [^\S\t]*+"
 CUE = r"[(（\[【［] (?P<cue> [^()（）\[\]【】［］]{1,200}+ ) [)）\]】］]"
