@@ -18,8 +18,8 @@ SPEAKER_EXTRA_MS = 200
 ANY_TAG = re.compile(r"<[/?!]?[a-zA-Z][^<>|]*+>")
 LINK = re.compile(r"\[[^\[\]]*+\]\([^()]*+\)")
 # These marks stand outside an element, but belong to the words inside it.
-CLOSING_MARKS = re.compile(r"""\A(?:['’]s\b|[.,!?;:…。，、！？；：،؟”’」』)）]|["'*_](?!\w))*+""")
-OPENING_MARKS = re.compile(r"""(?:[“‘(（「『¿¡]|(?<!\S)["'*_]+)+\Z""")
+CLOSING_MARKS = re.compile(r"""\A(?:['’]s\b|[.,!?;:…。，、！？；：،؟”’」』)）%％]|["'*_](?!\w))*+""")
+OPENING_MARKS = re.compile(r"""(?:[“‘(（「『¿¡$€£¥]|(?<!\S)["'*_]+)+\Z""")
 SENTENCE_END = re.compile(r"""(?:[.!?…。！？؟।]["'”’」』)）*_]*+\s*+|\n\s*\n\s*+|</p>\s*+)\Z""")
 
 

@@ -106,6 +106,8 @@ def test_it_writes_a_scene_and_shows_who_speaks(page, client, forgets_voices):
     speak(page, Pace="2")
     expect(page.locator("#transcript b")).to_have_text(["Ann: ", f"{MARKUP}: "])
     expect(page.locator("#transcript span")).to_have_text(["Hello.", "Goodbye."])
+    expect(page.locator("#takes .said")).to_have_text("Hello. Goodbye.")
+    expect(page.locator("#takes .hint")).to_contain_text(f"Ann, {MARKUP} ·")
     assert b"<v Ann>Hello." in download(page, "VTT") and not page.evaluate("window.ran")
 
 

@@ -6,6 +6,7 @@ import * as settings from "./settings.js";
 import { allowSound } from "./sound.js";
 import * as store from "./store.js";
 import { subtitlesOf } from "./subtitles.js";
+import { segmentsOf } from "./timing.js";
 import * as voices from "./voices.js";
 
 const TYPES = { srt: "application/x-subrip", vtt: "text/vtt" };
@@ -45,17 +46,21 @@ function rowOf(take) {
     Object.assign(button("Remove", () => remove(take)), { className: "quiet end" }),
   ];
   const [facts, progress] = [element("p", { className: "hint" }), element("progress", { ariaHidden: "true", value: 0 })];
-  const said = element("p", { className: "said", dir: "auto", textContent: take.settings.text });
+  const said = element("p", { className: "said", dir: "auto" });
   const item = element("li", {}, said, facts, progress, element("div", { className: "row" }, toggle, ...others));
   toggle.classList.add("toggle");
-  return { take, item, facts, progress, toggle, others };
+  return { take, item, said, facts, progress, toggle, others };
 }
 
-function describe({ take, facts, others }) {
+function describe({ take, said, facts, others }) {
   const state = take.isGrowing ? "being made" : !take.subtitles && "unfinished";
   const name = take.voice.clip?.name ?? take.voice.name ?? "default voice";
   const voice = voices.hasChanged(take) ? `${name} (changed since)` : name;
-  const parts = [clock(take.seconds), state, voice, ...settings.summary(take.settings), `seed ${take.seed}`];
+  const segments = segmentsOf(take);
+  const isScene = segments[0].speaker !== null;
+  const speakers = new Set(segments.map(({ speaker }) => speaker || voice));
+  said.textContent = isScene ? segments.map(({ text }) => text).join("") : take.settings.text;
+  const parts = [clock(take.seconds), state, [...speakers].join(", "), ...settings.summary(take.settings), `seed ${take.seed}`];
   facts.textContent = parts.filter(Boolean).join(" · ");
   others.forEach((button) => (button.disabled = Boolean(take.isGrowing)));
 }

@@ -80,6 +80,10 @@ def test_each_turn_has_the_tokens_and_the_language_of_its_line_alone(version):
         ('**It is <emotion name="sad">over</emotion> now.**', ["It is", "over", "now."]),
         ('他有<emotion name="sad">25</emotion>个。', ["他有", "二十五", "个."]),
         ('<voice name="a">你有多少？</voice><voice name="b">25。</voice>', ["你有多少?", "二十五."]),
+        (
+            'Pay $<emotion name="sad">5</emotion>, or <prosody rate="2">9</prosody>%.',
+            ["Pay", "five dollars,", "or", "nine percent."],
+        ),
         ('It is <prosody pitch="high">not</prosody> cut.', ["It is not cut."]),
         (
             '<voice name="a">Hi.</voice><voice name="b">&nbsp;</voice><voice name="c">Bye.</voice>',
