@@ -11,6 +11,7 @@ from torch import Tensor
 from ..manifest.specs import BEAM_CANDIDATES, DROPPED, FEW_TOKENS
 from ..tensors import Tensors
 from .cuda_graphs import CapturedGraph, CudaGraphDevice
+from .decode_loop import CONTROL_TYPES
 from .decode_steps import BeamInputs
 from .interface import CapturableEngine, bucket
 from .kv_cache import KvPages
@@ -19,10 +20,7 @@ from .torch_memory import as_tensor
 BEAM_BUCKETS = [4, 16]
 MOST_BEAMS_OF_A_SEARCH = BEAM_CANDIDATES // 2
 STATE_TYPES = {
-    "repetition_penalty": "float32",
-    "temperature": "float32",
-    "top_k": "int32",
-    "top_p": "float32",
+    **CONTROL_TYPES,
     "score": "float64",
     "rank": "int64",
     "width": "int64",

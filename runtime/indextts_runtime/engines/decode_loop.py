@@ -20,13 +20,13 @@ from .torch_memory import ALIGNMENT, as_tensor
 
 # The steps that follow a stop code are wasted, so a longer run would save the host less than it cost the GPU.
 MAX_STEPS = 8
-STATE_TYPES = {
-    "code": "int32",
+CONTROL_TYPES = {
     "repetition_penalty": "float32",
     "temperature": "float32",
     "top_k": "int32",
     "top_p": "float32",
 }
+STATE_TYPES = {"code": "int32", **CONTROL_TYPES}
 
 
 class DecodeLoop:

@@ -1,6 +1,6 @@
 """Folds the nodes around an operator into its kernel, as the compiler can fuse nothing into our kernels.
 
-Each function edits a graph in place. The nodes that it passes over are left without users.
+Each function edits a graph in place. The nodes that it folds are left without users, or erased.
 """
 
 import operator

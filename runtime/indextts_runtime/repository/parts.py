@@ -49,7 +49,7 @@ class Part:
     def is_indextts(self) -> bool:
         return isinstance(self.manifest, Manifest)
 
-    @property
+    @cached_property
     def memory_plan(self) -> MemoryPlan:
         return self._plan(self.device.gpu_bytes)
 
