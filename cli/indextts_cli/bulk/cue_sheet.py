@@ -15,16 +15,20 @@ from indextts_protocol.voices import folded_name
 from ..console import note, warn
 from ..errors import CommandError
 from ..files.user_paths import Inputs
-from .cues import MAX_HOURS, read_cues
+from .cues import MAX_HOURS, Selection, read_cues
 from .directions import KEYS, check_keys, row_controls, string_at
-from .numbered_cues import Cue
 from .rows import Problems, Row, csv_rows, json_rows
+from .subtitles.cue import Cue
+from .subtitles.sentences import joined_sentence
 from .utterances import Utterance
 
 OWN_KEYS = ("cue", "speaker", "text", "notes")
 NOTES = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|（[^（）]*）|【[^【】]*】|[♪♫][^♪♫]*(?:[♪♫]|$)")
 LABEL = re.compile(r"([^:：]{1,40})[:：]\s*")
 BREATH_SECONDS = 0.1  # A cue that runs on still ends this long before the next.
+# The parts of a sentence are joined only within these bounds, as one take follows no times inside it.
+JOINED_GAP_SECONDS = 1
+JOINED_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,9 @@ class DubOptions:
     skip_notes: bool
     max_speed: float
     inputs: Inputs
+    join_sentences: bool = False
+    all_languages: bool = False
+    styles: tuple[str, ...] = ()
 
 
 @dataclass(eq=False, kw_only=True)
@@ -52,13 +59,13 @@ class SpokenCue(Utterance):
 
 
 class Sheet:
-    """Holds the rows that direct one cue, by its place, and those that direct all of a speaker's cues."""
+    """Holds the rows that direct one cue, and those that direct all of a speaker's cues."""
 
     def __init__(self, cues: list[Cue], options: DubOptions, problems: Problems) -> None:
         self._cues = defaultdict(list)
         for cue in cues:
             self._cues[cue.name.lstrip("0")].append(cue)
-        self.of_cue: dict[str, Row] = {}
+        self.of_cue: dict[Cue, Row] = {}
         self.of_speaker: dict[str, tuple[Row, Path]] = {}  # Each has the folder that its paths start from.
         for option in options.speakers:
             name, _, voice = option.partition("=")
@@ -77,6 +84,7 @@ class Sheet:
     def find(self, name: Any) -> Cue:
         # A spreadsheet drops the leading zeros of a number, and may write 7 as 7.0.
         found = self._cues[re.sub(r"[.,]00?$", "", str(name).strip()).lstrip("0")]
+        found = [cue for cue in found if not cue.left_out] or found[:1]  # Two languages may share numbers.
         if not found:
             raise CommandError(f"there is no cue {name!r}")
         if len(found) > 1:
@@ -87,7 +95,7 @@ class Sheet:
         check_keys(row.values, OWN_KEYS)
         if "cue" in row.values:
             cue = self.find(row.values["cue"])
-            name, earlier = f"cue {cue.name}", self.of_cue.setdefault(cue.place, row)
+            name, earlier = f"cue {cue.name}", self.of_cue.setdefault(cue, row)
         elif "speaker" in row.values and "text" not in row.values:
             name = string_at(row.values, "speaker")
             earlier, _ = self.of_speaker.setdefault(folded_name(name), (row, folder))
@@ -100,24 +108,31 @@ class Sheet:
 def read_spoken_cues(subtitles: Path, options: DubOptions) -> tuple[list[SpokenCue], float]:
     """Returns the cues that have words, and the end of the last cue, spoken or not."""
     problems = Problems()
-    cues = read_cues(subtitles, options.text_encoding, problems, options.start)
+    selection = Selection(options.controls.get("lang"), options.all_languages, options.styles)
+    cues = read_cues(subtitles, options.text_encoding, problems, options.start, selection)
     problems.check()
     sheet = Sheet(cues, options, problems)
     for row, folder in sheet.of_speaker.values():  # A clip is the user's, even if no cue has its speaker.
         with suppress(CommandError):
             options.inputs.add_clips(row_controls(row.values, options.controls, folder))
-    retaken_places = set()
+    retaken = set()
     for name in options.retakes:
         with problems.at("--retake"):
-            retaken_places.add(sheet.find(name).place)
+            if (cue := sheet.find(name)).left_out:
+                raise CommandError(f"cue {cue.name} {cue.left_out}")
+            retaken.add(cue)
 
     spoken = []
     for cue in cues:
-        row = sheet.of_cue.get(cue.place, Row(cue.place, {}))
+        row = sheet.of_cue.get(cue, Row(cue.place, {}))
+        if cue.left_out:
+            if row.values:
+                warn(f"{row.place}: cue {cue.name} {cue.left_out}, so this row directs nothing")
+            continue
         with problems.at(row.place):
             line = _direct(cue, row, sheet, options)
             options.inputs.add_clips(line.controls)
-            line.retake = cue.place in retaken_places
+            line.retake = cue in retaken
             if line.retake and line.has_own_seed:
                 raise CommandError(f"cue {cue.name} has its seed here; change that in place of --retake")
             if has_words(line.text):
@@ -129,6 +144,8 @@ def read_spoken_cues(subtitles: Path, options: DubOptions) -> tuple[list[SpokenC
     if not spoken:
         raise CommandError(f"no cue of {subtitles} has words")
     _report_speakers(spoken, sheet)
+    if options.join_sentences:
+        spoken = _joined_sentences(spoken)
     if options.run_on_seconds:
         _let_run_on(spoken, options.run_on_seconds)
     for line in spoken:
@@ -171,10 +188,35 @@ def _report_speakers(spoken: list[SpokenCue], sheet: Sheet) -> None:
         for line in spoken
         if line.cue.speakers
         and folded_name(line.cue.speakers[0]) not in sheet.of_speaker
-        and "voice" not in sheet.of_cue.get(line.cue.place, Row("", {})).values
+        and "voice" not in sheet.of_cue.get(line.cue, Row("", {})).values
     ]
     if voiceless:
         note(f"--speaker NAME=VOICE can give a voice to {', '.join(dict.fromkeys(voiceless))}")
+
+
+def _joined_sentences(spoken: list[SpokenCue]) -> list[SpokenCue]:
+    """Gives the first cue of each sentence the words and the time of those that go on with it."""
+    sentences: list[SpokenCue] = []
+    for line in sorted(spoken, key=lambda line: line.cue.start):
+        first = sentences[-1] if sentences else None
+        if first and _may_join(first, line) and (text := joined_sentence(first.text, line.text)):
+            first.text, first.cue.end, first.retake = text, line.cue.end, first.retake or line.retake
+            first.seconds = round(first.cue.end - first.cue.start, 3)
+        else:
+            sentences.append(line)
+    return sentences
+
+
+def _may_join(first: SpokenCue, line: SpokenCue) -> bool:
+    # A seed in the sheet's row for the first cue is the whole sentence's.
+    controls = line.controls if line.has_own_seed else line.controls | {"seed": first.controls.get("seed")}
+    return (
+        line.cue.speakers in ([], first.cue.speakers)
+        and {"seed": None} | first.controls == controls
+        and not (line.retake and first.has_own_seed)
+        and abs(line.cue.start - first.cue.end) <= JOINED_GAP_SECONDS
+        and first.cue.end < line.cue.end <= first.cue.start + JOINED_SECONDS
+    )
 
 
 def _let_run_on(spoken: list[SpokenCue], most_seconds: float) -> None:

@@ -16,7 +16,7 @@ from indextts_client.controls import MIN_DURATION_FACTOR
 from indextts_client.files import writing_whole
 
 from ..bulk.cue_sheet import DubOptions, SpokenCue, read_spoken_cues
-from ..bulk.numbered_cues import timecode
+from ..bulk.subtitles.cue import timecode
 from ..console import note
 from ..errors import CommandError, Exit
 from ..files.journal import Journal, sha256_of
@@ -49,6 +49,9 @@ def run(arguments: Namespace) -> None:
         skip_notes=arguments.skip_notes,
         max_speed=arguments.max_speed,
         inputs=inputs_of(arguments, controls),
+        join_sentences=arguments.join_sentences,
+        all_languages=arguments.all_languages,
+        styles=tuple(arguments.style),
     )
     lines, end = read_spoken_cues(arguments.file, options)
     options.inputs.protect_from(*_outputs(arguments))

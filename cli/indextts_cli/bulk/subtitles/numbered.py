@@ -1,20 +1,20 @@
-"""Finds the cues of SRT and WebVTT, with their numbers and their lines in the file.
+"""Finds the cues of SRT, WebVTT and SBV, with their numbers and their lines in the file.
 
-pysubs2 drops the numbers by which sheets name cues, and adds a damaged cue to the one before without a word.
+Libraries drop the numbers by which sheets name cues, and pass over a damaged cue without a word.
 """
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from ..console import warn
-from ..errors import CommandError
-from .rows import Problems
+from ...console import warn
+from ...errors import CommandError
+from ..rows import Problems
+from .cue import TIME, Cue, seconds
 
-TIME = r"(?:(\d+):)?([0-5]?\d):([0-5]?\d)(?:[.,](\d{1,3}))?"
+EXAMPLE = "00:00:01,000 --> 00:00:02,500"
 TIMES = re.compile(rf"{TIME}\s*-->\s*{TIME}(?:\s.*)?")
 # A line like this was meant as a cue's times. If it is malformed, it is reported and not spoken.
 MEANT_AS_TIMES = re.compile(
@@ -26,7 +26,8 @@ MEANT_AS_TIMES = re.compile(
     """,
     re.VERBOSE,
 )
-VTT_BLOCK = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
+VTT_BLOCK = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION|Region:)(?:\s|$)")
+SBV_TIMES = re.compile(r"^[^\S\n]*(\d+:\d+:[\w.]+), ?(\d+:\d+:[\w.]+)[^\S\n]*$", re.MULTILINE)
 
 
 class TextLine(NamedTuple):
@@ -36,23 +37,17 @@ class TextLine(NamedTuple):
     text: str
 
 
-@dataclass
-class Cue:
-    """One subtitle. Its `name` is its number or identifier in the file, or else its position from 1."""
-
-    name: str
-    place: str
-    start: float
-    end: float
-    lines: list[str]
-    speakers: list[str] = field(default_factory=list)
-
-    @property
-    def text(self) -> str:
-        return " ".join(" ".join(self.lines).split())
+def read_sbv(content: str, path: Path, problems: Problems) -> list[Cue]:
+    """YouTube's SBV is SRT with no numbers, and with a comma for the arrow."""
+    content = SBV_TIMES.sub(r"\1 --> \2", content).replace("[br]", "<br>")
+    lines = [TextLine(number, text.strip()) for number, text in enumerate(content.split("\n"), 1)]
+    for before, paragraph in pairwise(_paragraphs(lines)):
+        if "-->" not in paragraph[0].text and "-->" not in before[-1].text:
+            problems.add(f"{path}, line {paragraph[0].number}", "this text has no times")
+    return read_numbered(content, path, problems)
 
 
-def find_cues(content: str, path: Path, problems: Problems) -> list[Cue]:
+def read_numbered(content: str, path: Path, problems: Problems) -> list[Cue]:
     """Finds cues by their times and not by the empty lines between them, which files often get wrong."""
     texts = [text.strip() for text in content.split("\n")]
     is_vtt = next(filter(None, texts), "").startswith("WEBVTT")
@@ -65,12 +60,16 @@ def find_cues(content: str, path: Path, problems: Problems) -> list[Cue]:
         if MEANT_AS_TIMES.fullmatch(line.text) or TIMES.fullmatch(line.text)
     ]
     if not time_indices:
-        raise CommandError(f"{path} has no cues. One starts with its times: 00:00:01,000 --> 00:00:02,500")
+        if is_vtt and not any(line.text for line in lines):
+            return []
+        raise CommandError(f"{path} has no cues. One starts with its times: {EXAMPLE}")
     starts = [_start_of_cue(lines, index, is_vtt) for index in time_indices]
     stops = [*starts[1:], len(lines)]
-    for line in lines[: starts[0]]:
-        if line.text:
-            problems.add(f"{path}, line {line.number}", "this text comes before the first cue")
+    for stray in _paragraphs(lines[: starts[0]]):
+        if is_vtt:
+            _warn_of_stray(stray, path)
+        else:
+            problems.add(f"{path}, line {stray[0].number}", "this text comes before the first cue")
 
     cues = []
     for position, (first, times, stop) in enumerate(zip(starts, time_indices, stops, strict=True), 1):
@@ -121,10 +120,18 @@ def _start_of_cue(lines: list[TextLine], times: int, is_vtt: bool) -> int:
 
 def _first_paragraph(body: list[TextLine], path: Path) -> list[TextLine]:
     """Cuts a WebVTT cue at its first empty line, after which players show nothing."""
-    paragraphs = [list(lines) for has_text, lines in groupby(body, lambda line: bool(line.text)) if has_text]
+    paragraphs = _paragraphs(body)
     for stray in paragraphs[1:]:
-        warn(f"{path}, line {stray[0].number}: this text belongs to no cue, and is left out")
+        _warn_of_stray(stray, path)
     return paragraphs[0] if paragraphs else []
+
+
+def _paragraphs(lines: list[TextLine]) -> list[list[TextLine]]:
+    return [list(group) for has_text, group in groupby(lines, lambda line: bool(line.text)) if has_text]
+
+
+def _warn_of_stray(paragraph: list[TextLine], path: Path) -> None:
+    warn(f"{path}, line {paragraph[0].number}: this text belongs to no cue, and is left out")
 
 
 def _stray_numbers(body: list[TextLine]) -> Iterator[TextLine]:
@@ -140,15 +147,5 @@ def _stray_numbers(body: list[TextLine]) -> Iterator[TextLine]:
 
 def _times(line: str) -> tuple[float, float]:
     if not (match := TIMES.fullmatch(line)):
-        raise CommandError(f"the times must be like 00:00:01,000 --> 00:00:02,500, not {line!r}")
-    return _seconds(*match.groups("")[:4]), _seconds(*match.groups("")[4:])
-
-
-def timecode(text: str) -> float:
-    if not (match := re.fullmatch(TIME, text)):
-        raise CommandError(f"a timecode must be like 10:00:00 or 00:59:58.500, not {text!r}")
-    return _seconds(*match.groups(""))
-
-
-def _seconds(hours: str, minutes: str, seconds: str, fraction: str) -> float:
-    return int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{fraction}0")
+        raise CommandError(f"the times must be like {EXAMPLE}, not {line!r}")
+    return seconds(*match.groups("")[:4]), seconds(*match.groups("")[4:])
