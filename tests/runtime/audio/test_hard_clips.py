@@ -265,7 +265,7 @@ def test_a_small_file_cannot_ask_for_much_decoding(block, rate, layout, options)
 
 def test_a_level_that_keeps_rising_is_searched_only_a_few_times(monkeypatch):
     searches = mock.Mock(wraps=speech_start)
-    monkeypatch.setattr("indextts_runtime.audio.decode.speech_start", searches)
+    monkeypatch.setattr("indextts_runtime.audio.selection.speech_start", searches)
     rising = noise(80, 8000) * 10 ** (np.linspace(-40, 200, 80 * 8000) / 20)
     assert decode(encode(rising, 8000, "wav", "pcm_f32le"), "ref_audio").skipped_seconds > 55
     assert searches.call_count <= 5

@@ -1,9 +1,12 @@
 """A named voice's conditioning is kept on disk, as a cache that may be lost or damaged."""
 
+import shutil
+
 import numpy as np
 import pytest
 
 from indextts_runtime.tensors import read_strings, strings
+from indextts_runtime.voices import saved_conditioning
 from indextts_runtime.voices.saved_conditioning import KEPT_FILES, SavedConditioning
 from indextts_runtime.voices.store import VoiceStore
 
@@ -67,3 +70,16 @@ def test_files_are_bounded_and_go_with_their_voice(store, tmp_path):
 def test_a_folder_that_cannot_be_written_is_no_error(tmp_path):
     saved, path = save(VoiceStore(tmp_path / "absent"))
     assert saved.load(path) is None
+
+
+@pytest.mark.parametrize("source", ["selection", "silence", "channels", "tracks"])
+def test_what_was_saved_before_clips_were_read_differently_is_not_used(store, tmp_path, monkeypatch, source):
+    earlier = tmp_path / "earlier"
+    for folder in ("audio", "voices"):
+        shutil.copytree(saved_conditioning.RUNTIME / folder, earlier / folder)
+    with monkeypatch.context() as patch:
+        patch.setattr(saved_conditioning, "RUNTIME", earlier)
+        same = save(store)[1]
+        (earlier / f"audio/{source}.py").write_text("An earlier rule.")
+        stale = save(store)[1]
+    assert SavedConditioning(store, "export").path("anna", b"clip", "ref_audio") == same != stale
