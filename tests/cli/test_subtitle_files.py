@@ -125,6 +125,14 @@ def test_a_bilingual_file_is_spoken_in_the_chosen_language(capsys, name, chinese
             },
         ),
         (
+            ["是火车。\nIt is the 火车.", "好。\nGood."],
+            {"zh": ["是火车。", "好。"], "en": ["It is the 火车.", "Good."]},
+        ),
+        (
+            ["Is it far?\n¿Está lejos?", "You and I.\nUsted y yo.", "Los Angeles.\nLos Ángeles."],
+            {"en": ["Is it far?", "You and I.", "Los Angeles."]},
+        ),
+        (
             ["おはよう。\n早上好。", "大丈夫\n没关系", "はい。\n是的。"],
             {"ja": ["おはよう。", "大丈夫", "はい。"], "zh": ["早上好。", "没关系", "是的。"]},
         ),
@@ -139,6 +147,7 @@ def test_each_line_goes_to_its_language(cues, expected):
     [
         ["你好。", "Hello there.", "再见。", "Goodbye."],
         ["我最喜欢\niPhone", "你呢？"],
+        ["（田中）\nおはよう。", "（山田）\nはい。"],
         ["東京大学\nに行きます。"],
         ["We are in\nLos Angeles.", "It is 5 μm wide,\nand no more."],
     ],
@@ -246,7 +255,7 @@ def test_a_sentence_is_not_joined_across_a_silence():
             "Good morning.</p></div>",
             "",
         ),
-        ('<div><p region="brief">Good morning.</p></div>', ""),
+        ('<div><p region="brief" tts:display="inlineBlock">Good morning.</p></div>', ""),
         (
             '<div><p begin="1s" end="3.5s">Good <span tts:ruby="container"> <span style="reading">x</span> '
             '<span tts:ruby="base">morning</span> </span>.</p></div>',

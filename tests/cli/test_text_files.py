@@ -56,6 +56,7 @@ def read(tmp_path):
         SRT.replace("1\n", "").replace("2\n", ""),
         SRT.replace(",500", ".5").replace("01,000 --> ", "01-->").replace("04,000", "04,000 X1:10 X2:20"),
         SRT.replace("Good\nmorning.", '{\\an8}- <FONT color="#f00">Good</FONT>\\N-<b>morning.</b>'),
+        SRT.replace("Good", "\x1b[32mGood\x1b[0m"),
         VTT,
     ],
 )
@@ -129,6 +130,10 @@ def test_a_code_page_is_detected_and_said_or_can_be_named(capsys, text, encoding
     data = f"One\r\n{text}".encode(encoding)
     assert decode(data, "notes") == decode(data, "notes", encoding) == f"One\n{text}"
     assert "notes is read as " in capsys.readouterr().err
+
+
+def test_a_text_with_a_terminals_colours_is_text():
+    assert decode(b"\x1b[32mDone\x1b[0m", "log") == "\x1b[32mDone\x1b[0m"
 
 
 def test_what_is_no_text_or_not_in_the_named_encoding_is_explained():

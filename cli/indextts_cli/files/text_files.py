@@ -43,7 +43,7 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     """Makes each line end in a line feed. `encoding` is that of the text if it is not in Unicode."""
     try:
         taken = chardet.detect(
-            data,
+            data.replace(b"\x1b", b" "),  # A terminal's colour codes would pass for binary data.
             max_bytes=len(data) + 1,
             include_encodings=UNICODE + ([encoding] if encoding else CODE_PAGES),
             no_match_encoding=encoding or "cp1252",

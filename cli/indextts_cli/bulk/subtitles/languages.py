@@ -10,6 +10,7 @@ from indextts_protocol.voices import language_code
 
 from ...errors import CommandError
 from .cue import Cue
+from .sentences import NOTE
 
 LATIN = "latin"
 LINES_OF_A_CUE = 2
@@ -38,7 +39,7 @@ class Line:
 def keep_one_language(cues: list[Cue], wanted: str | None, path: Path) -> None:
     """Does nothing to a file whose languages only take turns, as its speakers may."""
     moments = _moments([cue for cue in cues if cue.lines])
-    orders = [tuple(dict.fromkeys(line.language for line in lines if line.language)) for lines in moments]
+    orders = list(map(_languages_of, moments))
     mixed = Counter(order for order in orders if len(order) > 1)
     order, count = mixed.most_common(1)[0] if mixed else ((), 0)
     count += mixed[order[::-1]]
@@ -60,6 +61,12 @@ def keep_one_language(cues: list[Cue], wanted: str | None, path: Path) -> None:
         for line in lines:
             if not line.cue.lines:
                 line.cue.leave_out("is in another language")
+
+
+def _languages_of(lines: list[Line]) -> tuple[str, ...]:
+    """Notes do not count, as Japanese names a speaker in brackets, in Han alone."""
+    telling = (line for line in lines if line.language and not NOTE.fullmatch(line.text))
+    return tuple(dict.fromkeys(line.language for line in telling))
 
 
 def _is_enough_alone(moments: list[list[Line]], order: tuple[str, ...]) -> bool:
@@ -100,14 +107,16 @@ def _line(cue: Cue, text: str, trust_tag: bool) -> Line:
         return Line(cue, text, cue.language.lower().partition("-")[0], is_sure=True)
     letters = filter(str.isalpha, unicodedata.normalize("NFKC", text))
     scripts = Counter(unicodedata.name(letter, "").split(" ")[0].lower() for letter in letters)
-    # Every other script borrows Latin words, and Latin text quotes few of theirs.
     latin = scripts.pop(LATIN, 0)
-    if 10 * scripts.total() > latin:
+    words = re.findall(r"[a-zà-ÿ]+|[¿¡]", text.lower())
+    found = Counter(LANGUAGE_OF_WORD[word] for word in words if word in LANGUAGE_OF_WORD)
+    # Every other script borrows Latin names, so Latin letters count for little unless they make a sentence.
+    if scripts.total() * (1 if found.total() > 1 else 10) > latin:
         script = next(filter(scripts.get, LANGUAGE_OF_SCRIPT), scripts.most_common(1)[0][0])
         return Line(cue, text, LANGUAGE_OF_SCRIPT.get(script, script), is_sure=script != "cjk")
-    words = re.findall(r"\w+|[¿¡]", text.lower())
-    if found := Counter(LANGUAGE_OF_WORD[word] for word in words if word in LANGUAGE_OF_WORD):
-        return Line(cue, text, found.most_common(1)[0][0], is_sure=True)
+    if found:
+        language, count = found.most_common(1)[0]
+        return Line(cue, text, language, is_sure=count > 1)  # One such word may be a part of a name.
     return Line(cue, text, LATIN if latin else "", is_sure=False)
 
 

@@ -82,7 +82,7 @@ def _drop_rolled_lines(cues: list[Cue]) -> None:
 
 
 def _repeated_lines(before: Cue, cue: Cue) -> int:
-    if cue.start - before.end > TOUCHING_SECONDS:
+    if cue.start - before.end > TOUCHING_SECONDS or cue.start == before.start:
         return 0
     most = len(cue.lines) if cue.end - cue.start < TOUCHING_SECONDS else len(cue.lines) - 1
     return max((n for n in range(1, most + 1) if before.lines[-n:] == cue.lines[:n]), default=0)

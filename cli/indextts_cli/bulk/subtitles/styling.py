@@ -22,12 +22,13 @@ TAG = re.compile(
     | \{ \\ [^{}]* \}       # SubStation's overrides, such as {\an8}
     | \{ /? [biu] \}
     | \{ [cfsy] : [^{}\s]* \}      # MicroDVD's, such as {y:i}
+    | \x1b \[ [\d;]* m      # A terminal's colours
     """,
     re.IGNORECASE | re.VERBOSE,
 )
 # Each marks a change of speaker. A minus sign before a digit stays.
 SPEAKER_MARK = re.compile(r"^(?:[-–—]\s*(?![\d\s])|[-–—]\s+|>>+\s*)")
-DIRECTION_MARKS = re.compile("[\u200e\u200f\u202a-\u202e]")
+INVISIBLE = re.compile("[\0\u200e\u200f\u202a-\u202e]")  # These are NUL and the marks of direction.
 
 
 def strip_styling(cue: Cue) -> None:
@@ -36,7 +37,7 @@ def strip_styling(cue: Cue) -> None:
     cue.speakers += [html.unescape(name).strip() for name in VOICE_TAG.findall(marked)]
     runs = TAG.sub(STYLE_CHANGE, RUBY.sub("", marked)).split(STYLE_CHANGE)
     cue.highlight = _highlight(runs)
-    plain = DIRECTION_MARKS.sub("", html.unescape(HARD_SPACE.sub(" ", LINE_BREAK.sub("\n", "".join(runs)))))
+    plain = INVISIBLE.sub("", html.unescape(HARD_SPACE.sub(" ", LINE_BREAK.sub("\n", "".join(runs)))))
     lines = (SPEAKER_MARK.sub("", line.strip()) for line in plain.split("\n"))
     cue.lines = [line for line in lines if line]
 

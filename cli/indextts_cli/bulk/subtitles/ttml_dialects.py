@@ -45,8 +45,8 @@ def parse(content: str, path: Path) -> model.ContentDocument:
         for element in [each for each in root.iter() if each.tag in (f"{TT}body", f"{TT}div", f"{TT}p")]:
             _guard_implicit_end(element)
         document = reader.to_model(ElementTree(root))
-    # ttconv raises TypeError for what follows an endless element in a sequence.
-    except (ParseError, ValueError, TypeError, ZeroDivisionError, RecursionError) as error:
+    # ttconv raises KeyError for an unknown value, and TypeError for what follows an endless element.
+    except (ParseError, ValueError, TypeError, KeyError, ZeroDivisionError, RecursionError) as error:
         raise CommandError(f"{path} cannot be read as TTML: {error}") from None
     if document is None:
         raise CommandError(f"{path} cannot be read as TTML: its root is {root.tag}")
@@ -58,6 +58,8 @@ def _standardize(element: Element) -> None:
     element.tag = f"{TT}span" if element.tag in HTML_STYLING else element.tag
     named = ((_standard_name(name), value) for name, value in element.items())
     element.attrib = {name: value for name, value in named if not LOOKS.match(name)}
+    if element.get(f"{TTS}display") == "inlineBlock":
+        element.set(f"{TTS}display", "auto")
     # ttconv drops the base with the reading if a ruby is not in one of a few orders, or comes from a style.
     if (role := element.attrib.pop(f"{TTS}ruby", None)) in ("text", "textContainer", "delimiter"):
         element.set(f"{TTS}display", "none")
