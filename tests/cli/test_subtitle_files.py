@@ -325,6 +325,7 @@ def test_subtitles_given_as_a_text_are_their_words():
     assert words("film.with.dots.srt") == "Good morning"
     assert words("bilingual.srt", "en") == "The train comes at nine.\n\nPlease bring 2 letters."
     assert words(in_turn("We go", "home.")) == "We go home."
+    assert words(saved("Just words.", "misnamed.srt")) is None
     for prose in (
         "[12:30] Lunch",
         "Write 00:01 --> 00:02 for a cue.",

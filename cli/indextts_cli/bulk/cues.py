@@ -81,7 +81,8 @@ def read_cues(
 
 def words_of_subtitles(content: str, path: Path, language: str | None) -> str | None:
     """Returns the words alone if the text is that of a subtitle file, and otherwise None."""
-    if not (reader := _reader_of(content, path)):
+    reader = _reader_of(content, path)
+    if not reader or (reader is numbered.read_numbered and "-->" not in content):  # That is only misnamed.
         return None
     cues = _cues(reader, content, path, problems := Problems(), Selection(language))
     problems.check()
