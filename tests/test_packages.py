@@ -11,7 +11,7 @@ from testkit.paths import CHECKOUT
 
 MAX_LOOSE_FILES = 10
 SERVERS = {"fastapi", "starlette", "uvicorn", "websockets", "aiohttp.web"}
-PARSERS = {"markdown_it", "mdit_py_plugins", "pysubs2", "chardet", "yaml"}
+PARSERS = {"markdown_it", "mdit_py_plugins", "ttconv", "chardet", "yaml"}
 OUR_OTHERS = {"indextts_cli", "indextts_gateway", "indextts_runtime", "indextts_export"}
 
 

@@ -236,7 +236,8 @@ class AsyncClient:
         details = await self._ask_voices(action, inputs)
         for warning in details["warnings"]:
             warnings.warn(warning, stacklevel=3)
-        return [Voice.read(entry) for entry in details["voices"]]
+        of_clip = {"warnings": details["warnings"]} if action == "register" else {}
+        return [Voice.read(entry | of_clip) for entry in details["voices"]]
 
     async def _ask_voices(self, action: str, inputs: Tensors) -> Any:
         outputs = await self._ask("voices", inputs | {"action": string("action", action)})

@@ -165,6 +165,7 @@ class Voice:
     sha256: str
     notes: dict[str, str] = field(default_factory=dict)
     replaced: str = field(default="", compare=False)  # After a change, this names the voice that gave way.
+    warnings: list[str] = field(default_factory=list, compare=False)  # Registering says these of its clip.
 
     @classmethod
     def read(cls, entry: dict[str, Any]) -> "Voice":

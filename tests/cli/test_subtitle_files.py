@@ -271,6 +271,14 @@ def test_every_way_of_writing_ttml_gives_the_same_cue(body, root):
     assert spoken(ttml(body, root, head)) == [(1, 3.5, MORNING)]
 
 
+def test_times_of_day_count_from_the_first():
+    body = (
+        '<div begin="wallclock(2026-12-31T23:59:58)" dur="1s"><p>Soon.</p></div>'
+        '<div begin="wallclock(2027-01-01)"><p begin="wallclock(2027-01-01T00:00:01)" dur="2s">Now.</p></div>'
+    )
+    assert spoken(ttml(body, 'ttp:timeBase="clock"')) == [(0, 1, "Soon."), (3, 5, "Now.")]
+
+
 def test_a_later_sentence_of_a_paragraph_has_its_own_time_and_an_endless_one_enough():
     body = '<div><p end="9s">Who?<br/><span begin="5s">Me.</span></p><p begin="9s">Come in.</p></div>'
     assert spoken(ttml(body)) == [(0, 9, "Who?"), (5, 9, "Me."), (9, 11, "Come in.")]

@@ -81,6 +81,7 @@ def test_serve_runs_a_gateway_which_drains_with_it(exported, tmp_path):
         form = {"data": {"name": "Old", "consent": "yes"}, "files": {"audio_sample": clip("voice_a")}}
         answer = http.post("/v1/audio/voices", **form).json()
         assert answer.get("success") and answer["voice"]["consent"] == "yes", answer
+        assert "s of speech, so the clone" in answer["warnings"][0]
 
         controls = QUICK | {"max_text_tokens_per_segment": 12}
         body = {"input": "Good morning. " * 20, "voice": "old", "stream": True, "extra_params": controls}

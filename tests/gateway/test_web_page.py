@@ -153,7 +153,7 @@ def test_a_clip_is_judged_at_once_beside_the_voice(page, tmp_path):
         (wav(np.zeros(44100)), "#voice-error", "The clip is silent"),
         (b"Just some more text.", "#voice-error", "is not a sound file"),
         (large, "#voice-error", "has 81 MB"),
-        (wav(tone), "#voice-status", "lasts 37 seconds, and only the first 15 are used"),
+        (wav(tone), "#voice-status", "Only the first 15 s of audio were used. The clip"),
     ]:
         expect(page.locator("#voice option")).to_have_count(1)
         upload(page, "me.m4a", content)

@@ -14,6 +14,7 @@ from ..errors import CommandError
 from ..files.journal import Journal
 from ..files.text_files import read_text
 from ..files.user_paths import Inputs
+from .cues import words_of_subtitles
 from .dialogue import dialogue_rows
 from .directions import check_keys, row_controls, string_at, whole_number
 from .rows import Problems, Row, json_rows
@@ -86,10 +87,10 @@ def read_batch(path: Path, options: BatchOptions, journal: Journal) -> list[Line
 
 def _read_line(row: Row, number: int, folder: Path, options: BatchOptions) -> Line:
     check_keys(row.values, KEYS)
-    text = _text(row.values, folder, options.text_encoding)
     speaker = string_at(row.values, "speaker") if "speaker" in row.values else ""
     defaults = options.cast.controls(speaker, options.controls) if speaker else options.controls
     controls = row_controls(row.values, defaults, folder)
+    text = _text(row.values, folder, options.text_encoding, controls.get("lang"))
     is_levelled = False
     if not voices_named(text):  # The options that lie between speakers then need no new take.
         controls.pop("speaker_silence", None)
@@ -154,12 +155,14 @@ def _check_outputs(lines: list[Line], options: BatchOptions, journal: Journal, p
                 raise CommandError(f"{output} exists, and is not as batch wrote it; --force replaces it")
 
 
-def _text(values: dict[str, Any], folder: Path, encoding: str | None) -> str:
+def _text(values: dict[str, Any], folder: Path, encoding: str | None, language: str | None) -> str:
     if ("text" in values) == ("text_file" in values):
         raise CommandError("give exactly one of text and text_file")
     if "text" in values:
         return string_at(values, "text")
-    return read_text(folder / string_at(values, "text_file"), encoding).strip()
+    content = read_text(path := folder / string_at(values, "text_file"), encoding)
+    words = words_of_subtitles(content, path, language)
+    return content.strip() if words is None else words
 
 
 def _output(values: dict[str, Any], number: int, folder: Path, options: BatchOptions) -> Path:

@@ -15,6 +15,7 @@ from indextts_client.async_client import DEFAULT_URL, AsyncClient
 from indextts_client.audio.formats import container_of
 from indextts_client.controls import CLIP_OF, CONTROLS
 
+from ..bulk.cues import words_of_subtitles
 from ..bulk.directions import EMOTION_KEYS, option_controls
 from ..errors import CommandError, as_mistake, with_exit_status
 from ..files.chapters import prose_of
@@ -59,12 +60,18 @@ def inputs_of(arguments: Namespace, controls: dict[str, Any]) -> Inputs:
 def text_of(arguments: Namespace) -> str:
     """Returns the text of `speak` or `read`, from its argument, its file or standard input."""
     if arguments.file and arguments.file != Path("-"):
-        return prose_of(read_text(arguments.file, arguments.text_encoding), arguments.file.suffix)
+        return _words_in(read_text(arguments.file, arguments.text_encoding), arguments.file, arguments)
     if arguments.text not in (None, "-"):
         return str(arguments.text)
     if sys.stdin.isatty() and not (arguments.text or arguments.file):
         raise CommandError("give the text as an argument, with --file, or on standard input")
-    return decode(sys.stdin.buffer.read(), "standard input", arguments.text_encoding)
+    content = decode(sys.stdin.buffer.read(), "standard input", arguments.text_encoding)
+    return _words_in(content, Path("standard input"), arguments)
+
+
+def _words_in(content: str, path: Path, arguments: Namespace) -> str:
+    words = words_of_subtitles(content, path, arguments.lang)
+    return prose_of(content, path.suffix) if words is None else words
 
 
 def format_in(container: str, arguments: Namespace) -> AudioFormat:

@@ -12,7 +12,7 @@ from indextts_client.controls import CLIP_OF, CLIPS
 
 from ..errors import CommandError, Exit
 
-AUDIO_SUFFIXES = {".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".opus", ".webm"}
+AUDIO_SUFFIXES = {".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".opus", ".webm", ".amr", ".wma"}
 
 
 class Inputs:

@@ -50,7 +50,8 @@ async def upload_voice(
     notes = {key: value for key, value in given.items() if value}
     clip, checked = await audio_sample.read(), Defaults.of(defaults or {}).given()
     register = request.state.client.register_voice
-    return _changed(await register(name, clip, speaker_description, notes, checked, replace=replace))
+    voice = await register(name, clip, speaker_description, notes, checked, replace=replace)
+    return _changed(voice) | {"warnings": voice.warnings}
 
 
 @router.post("/check")

@@ -18,11 +18,11 @@ export async function check(file) {
     throw new Error(`“${file.name}” lasts only ${Math.floor(100 * seconds) / 100} seconds. A voice needs at least 1 second.`);
   }
   // The server reads formats that a browser may not, and only it knows what it would refuse.
-  const refusal = await api.checkClip(file).then(() => null, (error) => error);
+  const { warnings, refusal } = await api.checkClip(file).catch((error) => ({ refusal: error }));
   if (refusal?.isTransient) return "The server is away, so the clip has not been checked yet.";
   if (refusal && !decoded) throw new Error(`“${file.name}” is not a sound file with speech. Choose a recording, such as a WAV or an MP3.`);
   if (refusal) throw refusal;
-  return seconds > MOST_SECONDS + 0.5 ? `The clip lasts ${Math.round(seconds)} seconds, and only the first 15 are used.` : "";
+  return warnings.map((warning) => `${warning[0].toUpperCase()}${warning.slice(1)}.`).join(" ");
 }
 
 // Starts recording. Returns a function that stops it, and a promise of the clip.

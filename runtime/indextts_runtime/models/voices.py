@@ -14,6 +14,7 @@ from indextts_protocol.voices import folded_name, language_code
 
 from .. import metrics, progress
 from ..audio.decode import decode
+from ..audio.flaws import flaws_of
 from ..errors import Cancelled, InvalidInput
 from ..hosting.interfaces import Host, Reply
 from ..hosting.outside_calls import OutsideCalls
@@ -96,7 +97,8 @@ class VoicesModel:
             case "download":  # As text, it also passes through Triton's JSON routes.
                 return {"audio": "data:;base64," + base64.b64encode(self._store.audio(name, "name")).decode()}
             case "check":
-                return {"warnings": decode(_read_audio(inputs), "audio").warnings("audio")}
+                clip = decode(_read_audio(inputs), "audio")
+                return {"warnings": clip.warnings("audio") + flaws_of(clip.samples, clip.rate)}
         raise InvalidInput("action", f"must be one of {', '.join(ACTIONS)}")
 
     def _register(self, name: str, inputs: Tensors) -> dict[str, Any]:
@@ -107,7 +109,7 @@ class VoicesModel:
         seconds, replace = len(clip.samples) / clip.rate, read_flag(inputs, "replace", True)
         voice = self._store.register(name, audio, seconds, description, notes, replace)
         _log("replaced" if "replaced" in voice else "registered", name, f"with clip {voice['sha256'][:12]}")
-        return {"voices": [voice], "warnings": clip.warnings("audio")}
+        return {"voices": [voice], "warnings": clip.warnings("audio") + flaws_of(clip.samples, clip.rate)}
 
     def _edit(self, name: str, inputs: Tensors) -> dict[str, Any]:
         if "audio" in inputs:

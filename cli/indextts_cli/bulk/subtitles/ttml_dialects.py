@@ -2,6 +2,7 @@
 
 import logging
 import re
+from datetime import datetime
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, ParseError, fromstring
 
@@ -20,6 +21,7 @@ LOOKS = re.compile(r"\{[^}]*(?:#styling|:style)\}(?!(?:display|visibility|ruby)$
 TIMING = ("begin", "end", "dur")
 # The standard wants every field of a clock time, but many programs write fewer, or a comma.
 SHORT_CLOCK = re.compile(r"(?:(?:(\d+):)?(\d\d?):)?(\d+)(?:[.,](\d+))?")
+WALLCLOCK = re.compile(r"\s*wallclock\(\s*(\S+?)\s*\)\s*")
 FRAMES = re.compile(r"(\d+)(:\d\d:\d\d)[:;](\d+)(?:\.\d+)?")  # A part of a frame is too short to matter.
 
 
@@ -37,6 +39,9 @@ logging.getLogger("ttconv").addHandler(_RaiseLosses())
 def parse(content: str, path: Path) -> model.ContentDocument:
     try:
         root = fromstring(content.lstrip())
+        moments = (_moment(each.get(name)) for each in root.iter() for name in TIMING)
+        if first := min(filter(None, moments), default=None):
+            _count_from(first, root)
         for element in root.iter():
             _standardize(element)
         _set_clock(root)
@@ -51,6 +56,22 @@ def parse(content: str, path: Path) -> model.ContentDocument:
     if document is None:
         raise CommandError(f"{path} cannot be read as TTML: its root is {root.tag}")
     return document
+
+
+def _moment(time: str | None) -> datetime | None:
+    if not (wallclock := WALLCLOCK.fullmatch(time or "")):
+        return None
+    return datetime.fromisoformat(wallclock[1] if "-" in wallclock[1] else f"2000-01-01T{wallclock[1]}")
+
+
+def _count_from(start: datetime, element: Element) -> None:
+    """Turns times of day into offsets from the parent's `start`. The track starts at the file's first."""
+    begin = _moment(element.get("begin"))
+    for name in TIMING:
+        if moment := _moment(element.get(name)):
+            element.set(name, f"{max(0, (moment - start).total_seconds()):f}s")
+    for child in element:
+        _count_from(begin or start, child)
 
 
 def _standardize(element: Element) -> None:
