@@ -4,6 +4,14 @@ VENV ?= .venv
 # `cpu` or `cuda`. Many shells export a DEVICE of their own, so only make's command line sets this.
 DEVICE = auto
 REVISION =
+# These lay a fine-tune over the model. Several adapters have a colon between them.
+GPT =
+TOKENIZER =
+ADAPTER =
+ADAPTER_STRENGTH =
+ADAPTER_ALPHA =
+LANGUAGES =
+LETTER_CASE =
 MODEL ?=
 ENGINE ?=
 PRECISION ?=
@@ -25,7 +33,10 @@ override TEXT := $(value TEXT)
 override VOICE := $(value VOICE)
 override CHECKPOINT := $(value CHECKPOINT)
 override OUT := $(value OUT)
-export TEXT VOICE CHECKPOINT OUT
+override GPT := $(value GPT)
+override TOKENIZER := $(value TOKENIZER)
+override ADAPTER := $(value ADAPTER)
+export TEXT VOICE CHECKPOINT OUT GPT TOKENIZER ADAPTER
 MAKEOVERRIDES :=
 # The install compiles no module, so with this variable every process would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -54,6 +65,10 @@ CLI := $(BIN)/indextts-triton
 DEMO := build/demo
 # A shell does not expand ~ after NAME= in all cases, so it is done here.
 path = "$$(printf %s "$$$(1)" | sed "s|^~/|$$HOME/|")"
+LIST_ADAPTERS := set -f; IFS=:; for each in $$ADAPTER; do set -- "$$@" --adapter="$$each"; done;
+FINE_TUNE := $(if $(GPT),--gpt="$$GPT") $(if $(TOKENIZER),--tokenizer="$$TOKENIZER") "$$@" \
+	$(addprefix --adapter-strength=,$(ADAPTER_STRENGTH)) $(addprefix --adapter-alpha=,$(ADAPTER_ALPHA)) \
+	$(if $(LANGUAGES),--languages="$(LANGUAGES)") $(addprefix --letter-case=,$(LETTER_CASE))
 SPEAK := $(CLI) speak $(if $(VOICE),--voice=$(call path,VOICE)) --output=$(call path,OUT)
 # Without an environment, a Python that already has torch is used as it is, so no network is needed.
 ANY_PYTHON = python=$(BIN)/python; \
@@ -89,9 +104,9 @@ demo:  ## Do the same with no download, on the pocket model and the CPU
 
 export:  ## Write REPOSITORY, unless it is current. EMOTION_TEXT=1 adds the Qwen model, and ALIGNER=1 Whisper
 	@$(INSTALL) japanese $(if $(EMOTION_TEXT)$(wildcard $(REPOSITORY)/emotion_text),emotion)
-	@$(CLI) export $(if $(MODEL),--model=$(MODEL)) $(if $(CHECKPOINT),--checkpoint=$(call path,CHECKPOINT)) \
+	@$(LIST_ADAPTERS) $(CLI) export $(if $(MODEL),--model=$(MODEL)) $(if $(CHECKPOINT),--checkpoint=$(call path,CHECKPOINT)) \
 		$(TARGET) $(addprefix --revision=,$(REVISION)) $(if $(filter-out 0,$(ALIGNER)),--aligner) \
-		$(if $(PRESET),--preset=$(PRESET)) $(if $(EMOTION_TEXT),--emotion-text) \
+		$(if $(PRESET),--preset=$(PRESET)) $(if $(EMOTION_TEXT),--emotion-text) $(FINE_TUNE) \
 		--out=$(REPOSITORY) --skip-if-current --refresh-parts
 
 serve: export  ## Serve REPOSITORY, with the gateway and its web page, until Ctrl-C

@@ -14,6 +14,8 @@ x-image: &image
     - data:/data
     # Your own model directory, if CHECKPOINT names one. The server needs it to go on to another engine.
     - ${CHECKPOINT:-/dev/null}:/checkpoint:ro
+    # The folder of a fine-tune. GPT, TOKENIZER and ADAPTER name files in it, or on the hub.
+    - ${FINE_TUNE:-/dev/null}:/fine-tune:ro
 
 x-gpu: &gpu
   resources:
@@ -30,6 +32,14 @@ x-export: &export
 x-source: &source
   INDEXTTS_MODEL: ${MODEL:-}
   INDEXTTS_CHECKPOINT: ${CHECKPOINT:+/checkpoint}
+  INDEXTTS_FINE_TUNE: ${FINE_TUNE:+/fine-tune}
+  INDEXTTS_GPT: ${GPT:-}
+  INDEXTTS_TOKENIZER: ${TOKENIZER:-}
+  INDEXTTS_ADAPTER: ${ADAPTER:-}
+  INDEXTTS_ADAPTER_STRENGTH: ${ADAPTER_STRENGTH:-}
+  INDEXTTS_ADAPTER_ALPHA: ${ADAPTER_ALPHA:-}
+  INDEXTTS_LANGUAGES: ${LANGUAGES:-}
+  INDEXTTS_LETTER_CASE: ${LETTER_CASE:-}
   INDEXTTS_EMOTION_TEXT: ${EMOTION_TEXT:-0}
   INDEXTTS_ALIGNER: ${ALIGNER:-0}
   INDEXTTS_REVISION: ${REVISION:-}

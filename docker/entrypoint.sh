@@ -20,6 +20,12 @@ start_mps() {
     return 1
 }
 
+# Prints the path of a file that is in the fine-tune's folder, and any other name as it is.
+in_fine_tune() {
+    local folder=${INDEXTTS_FINE_TUNE:-}
+    if [[ -n $folder && -e $folder/$1 ]]; then echo "$folder/$1"; else echo "$1"; fi
+}
+
 case $command in
 export)
     if [[ ! -d $repository ]] && ! { mkdir -p "$data" && [[ -w $data ]]; } 2>/dev/null; then
@@ -28,6 +34,21 @@ export)
         exit 1
     fi
     read -ra revisions <<<"${INDEXTTS_REVISION:-}"
+    read -ra strengths <<<"${INDEXTTS_ADAPTER_STRENGTH:-}"
+    IFS=: read -ra adapters <<<"${INDEXTTS_ADAPTER:-}"
+    if [[ -n ${INDEXTTS_FINE_TUNE:-} && -z ${INDEXTTS_GPT:-}${INDEXTTS_TOKENIZER:-}${INDEXTTS_ADAPTER:-} ]]; then
+        echo "error: name the fine-tune's files with GPT, TOKENIZER or ADAPTER. ADAPTER=. is the folder itself" >&2
+        exit 1
+    fi
+    fine_tune=(
+        ${INDEXTTS_GPT:+"--gpt=$(in_fine_tune "$INDEXTTS_GPT")"}
+        ${INDEXTTS_TOKENIZER:+"--tokenizer=$(in_fine_tune "$INDEXTTS_TOKENIZER")"}
+        "${strengths[@]/#/--adapter-strength=}"
+        ${INDEXTTS_ADAPTER_ALPHA:+"--adapter-alpha=$INDEXTTS_ADAPTER_ALPHA"}
+        ${INDEXTTS_LANGUAGES:+"--languages=$INDEXTTS_LANGUAGES"}
+        ${INDEXTTS_LETTER_CASE:+"--letter-case=$INDEXTTS_LETTER_CASE"}
+    )
+    for adapter in "${adapters[@]}"; do fine_tune+=("--adapter=$(in_fine_tune "$adapter")"); done
     options=(
         --out "$repository" --skip-if-current --refresh-parts
         --engine "${INDEXTTS_ENGINE:-auto}"
@@ -36,7 +57,7 @@ export)
         --device "${INDEXTTS_DEVICE:-cuda}"
         $([[ ${INDEXTTS_EMOTION_TEXT:-0} != 1 ]] || echo --emotion-text)
         $([[ ${INDEXTTS_ALIGNER:-0} != 1 ]] || echo --aligner)
-        "${revisions[@]/#/--revision=}"
+        "${revisions[@]/#/--revision=}" "${fine_tune[@]}"
         ${INDEXTTS_MODEL:+--model "$INDEXTTS_MODEL"}
         ${INDEXTTS_CHECKPOINT:+--checkpoint "$INDEXTTS_CHECKPOINT"} "$@"
     )

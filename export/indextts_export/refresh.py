@@ -62,7 +62,9 @@ def _find_again(part: ExportedPart, target: Target) -> PartExport:
         raise ExportError("its source was not recorded, and it was not recognised as the official weights")
     checkpoint = Path(source.checkpoint) if source.checkpoint else None
     check = partial(check_resources, part.root, target.number_format)
-    return find_part(part.model, checkpoint, source.revisions, part.root, check, heads=part.heads)
+    return find_part(
+        part.model, checkpoint, source.revisions, part.root, check, heads=part.heads, fine_tune=part.fine_tune
+    )
 
 
 def _how_to_mend(part: ExportedPart) -> str:

@@ -121,6 +121,19 @@ def test_compose_settings_reach_the_commands(compose, arguments_of):
     assert serve[:2] == ["nvidia-cuda-mps-control", "-d"] and serve[2] == serve[-1] == "pipes=/data/mps-pipes"
 
 
+def test_a_fine_tune_is_named_in_its_folder_or_on_the_hub(compose, arguments_of, tmp_path):
+    names = {"GPT": "my gpt.pth", "TOKENIZER": "me/vi", "ADAPTER": ".:me/b", "ADAPTER_STRENGTH": "1 0.5"}
+    service = compose(DOCKER, FINE_TUNE="/my tune", LANGUAGES="vi,en", **names)["export"]
+    mount = service["volumes"][2]
+    assert (mount["source"], mount["target"]) == ("/my tune", service["environment"]["INDEXTTS_FINE_TUNE"])
+    service["environment"]["INDEXTTS_FINE_TUNE"] = str(tmp_path)
+    (tmp_path / "my gpt.pth").touch()
+    assert arguments_of(service)[-8:-1] == [
+        *("--gpt=/data/my gpt.pth", "--tokenizer=me/vi", "--adapter-strength=1", "--adapter-strength=0.5"),
+        *("--languages=vi,en", "--adapter=/data/.", "--adapter=me/b"),
+    ]
+
+
 @pytest.mark.parametrize("broken", ["", "nvidia-cuda-mps-control", "python3"])
 def test_mps_is_on_unless_its_daemon_or_its_first_client_fails(compose, arguments_of, broken):
     service = compose(DOCKER)["triton"]

@@ -117,6 +117,16 @@ def test_the_engine_and_the_precision_reach_export(make, tmp_path):
     assert "export --engine=torch --precision=float16 --device=cpu --revision=main " in result.stdout
 
 
+def test_a_fine_tune_reaches_export(make):
+    files = "GPT=my $gpt.pth", "TOKENIZER=me/vi", "ADAPTER=a *:me/b@v2", "ADAPTER_STRENGTH=1 0.5"
+    printed = make("export ADAPTER_ALPHA=8 LANGUAGES=vi,en LETTER_CASE=keep", *files).stdout
+    assert (
+        " --gpt=my $gpt.pth --tokenizer=me/vi --adapter=a * --adapter=me/b@v2 --adapter-strength=1 "
+        "--adapter-strength=0.5 --adapter-alpha=8 --languages=vi,en --letter-case=keep --out="
+    ) in printed
+    assert "export --out=" in make("export").stdout
+
+
 def test_with_a_card_speak_installs_its_engines_and_demo_stays_small(make):
     speak = make("speak", chosen_target="--device=auto").stdout
     assert "python gpu japanese\n" in speak and "--compiles" in speak and "export --device=auto" in speak

@@ -1,6 +1,7 @@
 """Runs a hub on loopback that serves synthetic checkpoints under the official names."""
 
 import hashlib
+import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -71,6 +72,8 @@ class Handler(BaseHTTPRequestHandler):
         self.answer(302, headers | {"Content-Length": 0})
 
     def do_GET(self):
+        if tree := re.match(r"/api/models/([^/]+/[^/]+)/tree/", self.path):
+            return self.list_files(f"{tree[1]}/")
         if not self.path.startswith("/store/"):
             return self.do_HEAD()
         hub, name = self.server, self.path.removeprefix("/store/")
@@ -81,6 +84,14 @@ class Handler(BaseHTTPRequestHandler):
         body = content[start : len(content) // 2 if name == hub.cut else None]
         hub.sent[name] = hub.sent.get(name, 0) + len(body)
         self.wfile.write(body)
+
+    def list_files(self, prefix):
+        names = [name.removeprefix(prefix) for name in self.server.files if name.startswith(prefix)]
+        if not names:
+            return self.answer(404, {"X-Error-Code": "RepoNotFound", "Content-Length": 0})
+        body = json.dumps([{"type": "file", "path": name, "size": 1, "oid": COMMIT} for name in names])
+        self.answer(200, {"Content-Length": len(body)})
+        self.wfile.write(body.encode())
 
     def answer(self, status, headers):
         self.send_response(status)

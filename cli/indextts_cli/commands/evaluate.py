@@ -13,7 +13,7 @@ from indextts_client.files import write_whole
 from ..errors import CommandError, Exit
 from ..evaluation.cases import read_cases
 from ..evaluation.settings import RECORDED, Setting, read_settings
-from ..evaluation.takes import read_clip, spoken
+from ..evaluation.takes import read_clip, spoken, with_languages
 from ..files.user_paths import require_clip, require_writable
 from .arguments import inputs_of, server_urls, tls_of
 
@@ -49,8 +49,12 @@ def run(arguments: Namespace) -> None:
 
     judge = Judge(Listener(arguments.whisper), speaker_model(arguments.speaker_model), voices, arguments.lang)
     takes = {RECORDED: recordings} if len(recordings) == len(cases) else {}
+    models = {}
     for setting in settings:
         with server_urls(setting.url, setting.repository) as urls, Client(urls, tls=tls) as client:
+            models[f"Model of {setting.name}"] = client.info().model
+            if arguments.base and setting is settings[0]:
+                cases = with_languages(cases, setting, client)
             takes[setting.name] = with_progress(spoken(cases, setting, client), f"Speaking {setting.name}")
     columns = [
         Column(name, made, with_progress(map(judge.score, cases, made), f"Judging {name}"))
@@ -61,8 +65,11 @@ def run(arguments: Namespace) -> None:
         "Whisper": arguments.whisper,
         "Speaker model": arguments.speaker_model,
         "Seed": str(arguments.seed),
+        **models,
     }
     report = Report(method, cases, columns)
+    if arguments.base:
+        print("\n".join(f"{label}: {model}" for label, model in models.items()))
     print(report.text())
     if arguments.json:
         write_whole(arguments.json, report.json().encode())
@@ -73,7 +80,7 @@ def run(arguments: Namespace) -> None:
 def settings_of(arguments: Namespace) -> list[Setting]:
     controls = {"seed": arguments.seed, "lang": arguments.lang}
     defaults = Setting("", arguments.url, arguments.repository, stream=False, controls=controls)
-    return read_settings(arguments.setting, defaults)
+    return read_settings(arguments.setting, defaults, arguments.base)
 
 
 def _require_extra() -> None:

@@ -26,10 +26,22 @@ def run(arguments: Namespace) -> None:
         from indextts_export.target_choice import candidate_targets
         from indextts_runtime.engines.selection import what_to_try
         from indextts_runtime.errors import SetupError
+        from indextts_runtime.manifest.fine_tune import FineTune
+    fine_tune = FineTune(
+        gpt=arguments.gpt,
+        tokenizer=arguments.tokenizer,
+        adapters=arguments.adapter,
+        strengths=arguments.adapter_strength,
+        alpha=arguments.adapter_alpha,
+        languages=arguments.languages,
+        letter_case=arguments.letter_case or "",
+    )
     if arguments.heads and arguments.model != "personaplex":
         raise CommandError("--heads is only for --model personaplex")
     with_aligner = arguments.aligner or arguments.aligner_checkpoint
-    for option, is_given in {"--emotion-text": arguments.emotion_text, "--aligner": with_aligner}.items():
+    own_options = {"--emotion-text": arguments.emotion_text, "--aligner": with_aligner}
+    own_options |= {argument.partition("=")[0]: True for argument in fine_tune.arguments}
+    for option, is_given in own_options.items():
         if is_given and arguments.model in (*COMPANIONS, "aligner"):
             raise CommandError(f"{option} is only for IndexTTS")
     try:
@@ -42,7 +54,7 @@ def run(arguments: Namespace) -> None:
         find = partial(find_part, revisions=arguments.revision, destination=arguments.out, check=check)
         whisper = Path(arguments.aligner_checkpoint) if arguments.aligner_checkpoint else None
         aligner = [find("aligner", whisper)] if with_aligner else []
-        options = {"emotion_text": arguments.emotion_text, "heads": arguments.heads}
+        options = {"emotion_text": arguments.emotion_text, "heads": arguments.heads, "fine_tune": fine_tune}
         parts = [find(arguments.model, arguments.checkpoint, **options), *aligner]
         if arguments.engine == "auto":
             export_first_that_works(parts, arguments.out, targets, arguments.skip_if_current)

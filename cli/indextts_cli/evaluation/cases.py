@@ -26,6 +26,7 @@ class Case:
     text: str
     voice: Path | None = None
     recording: Path | None = None
+    language: str | None = None  # A fine-tune reads the text in this, where a script would not tell it.
 
 
 def read_cases(
@@ -51,4 +52,4 @@ def _case(line: str, folder: Path, place: str) -> Case:
     for clip in clips.values():
         if not clip.is_file():
             raise CommandError(f"{place}: there is no audio file {clip}", Exit.MISSING)
-    return Case(fields["name"], fields["text"], **clips)
+    return Case(fields["name"], fields["text"], clips.get("voice"), clips.get("recording"))

@@ -48,7 +48,7 @@ class Judge:
         self._voices = {path: embed(clip.for_judges()) for path, clip in voices.items()} if embed else {}
 
     def score(self, case: Case, take: Take) -> Score:
-        language = language_of(case.text, self._lang)
+        language = language_of(case.text, case.language or self._lang)
         samples, rate = take.samples, take.rate
         resampled = take.for_judges()
         heard = self._listener.hear(resampled, language)

@@ -1,16 +1,17 @@
 """Reads the --setting options, each of which is a column of the report."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from indextts_client.controls import CONTROLS
 from indextts_client.inputs import speech_inputs
 
-from ..errors import CommandError, as_mistake
+from ..errors import CommandError, Exit, as_mistake
 
 DEFAULT_SETTINGS = [["whole"], ["streamed", "stream=true"]]
+BASE, FINE_TUNE = "base", "fine-tune"
 RECORDED = "recorded"  # This column holds the clips that the list gives to compare with.
 
 
@@ -25,9 +26,18 @@ class Setting:
     controls: dict[str, Any]
 
 
-def read_settings(options: list[list[str]] | None, defaults: Setting) -> list[Setting]:
+def read_settings(
+    options: list[list[str]] | None, defaults: Setting, base: str | None = None
+) -> list[Setting]:
     """Reads the settings to compare. Each is a name and KEY=VALUE pairs, which override `defaults`."""
-    settings = [_setting(defaults, *words) for words in options or DEFAULT_SETTINGS]
+    usual = [[FINE_TUNE]] if base else DEFAULT_SETTINGS
+    settings = [_setting(defaults, *words) for words in options or usual]
+    if base:
+        is_folder = Path(base).is_dir()
+        if not is_folder and ":" not in base:
+            raise CommandError(f"--base {base} is neither a repository's folder nor HOST:PORT", Exit.MISSING)
+        url, repository = (None, Path(base)) if is_folder else (base, None)
+        settings.append(replace(settings[0], name=BASE, url=url, repository=repository))
     names = [RECORDED, *(setting.name for setting in settings)]
     if len(set(names)) < len(names):
         raise CommandError(f"each --setting needs a name of its own, other than '{RECORDED}'")

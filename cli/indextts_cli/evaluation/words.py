@@ -1,6 +1,7 @@
 """Transcribes speech with Whisper, and counts the errors against the text."""
 
 import re
+import unicodedata
 from functools import cache
 
 import jiwer
@@ -15,8 +16,10 @@ from .takes import JUDGE_RATE
 
 HAN, KANA, ARABIC = "\u3400-\u9fff", "\u3040-\u30ff", "\u0600-\u06ff"
 SCRIPTS = {"ja": KANA, "zh": HAN, "ar": ARABIC}  # Japanese has Han too, so it comes first.
+# The scripts of India and Thailand have these, which to Python are no part of a word.
+VOWEL_SIGNS = "".join(sign for sign in map(chr, range(0x900, 0xF00)) if unicodedata.category(sign)[0] == "M")
 # Each digit counts alone, because "4 9 6" and "496" may be the same speech.
-UNIT = re.compile(rf"[{HAN}{KANA}\d]|[^\W\d_{HAN}{KANA}]+")
+UNIT = re.compile(rf"[{HAN}{KANA}\d]|(?:[^\W\d_{HAN}{KANA}]|[{VOWEL_SIGNS}])+")
 WINDOW_SAMPLES = 30 * JUDGE_RATE
 # Whisper can get stuck on a word, and one such line would outweigh all others. It then samples again.
 AFTER_A_LOOP = {"compression_ratio_threshold": 2.4, "temperature": (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)}
@@ -69,7 +72,9 @@ class Listener:
             text = re.sub(r"\bone\b", "1", self._processor.tokenizer.normalize(text))
         elif language == "zh":  # Whisper writes in either script.
             text = _simplifier().convert(text)
-        return UNIT.findall(text.lower())
+        elif language == "tr":
+            text = text.replace("İ", "i").replace("I", "ı")
+        return UNIT.findall(unicodedata.normalize("NFC", text).lower())
 
 
 @cache

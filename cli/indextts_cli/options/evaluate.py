@@ -34,8 +34,17 @@ def add_evaluate(parser: argparse.ArgumentParser) -> None:
         help="a column of the report; may be repeated. A key is url, repository, stream or a control, as in "
         "`--setting quick stream=true diffusion_steps=8` (default: whole and streamed)",
     )
+    add(
+        "--base",
+        metavar="REPOSITORY_OR_URL",
+        help="the model that a fine-tune was made from, which gets a column beside the first setting's",
+    )
     add("--seed", type=int, default=0, metavar="N", help=f"the seed of every request {DEFAULT}")
-    add("--lang", metavar="CODE", help="for the server and for Whisper (default: by each line's script)")
+    add(
+        "--lang",
+        metavar="CODE",
+        help="for the server and for Whisper (default: by each line's script, or by the fine-tune)",
+    )
     add(
         "--whisper",
         default="openai/whisper-small",

@@ -1,6 +1,7 @@
 """The options of `export`."""
 
 import argparse
+import math
 from pathlib import Path
 
 from .common import DEFAULT, positive
@@ -68,3 +69,47 @@ def add_export(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="then export each other part of --out again, as it was, if it is stale",
     )
+    _add_fine_tune(parser)
+
+
+def _add_fine_tune(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "a fine-tune",
+        "It is laid over the model. FILE and DIR may also be OWNER/NAME[/PATH][@REVISION] on the hub.",
+    ).add_argument
+    add("--gpt", default="", metavar="FILE", help="the talker's weights, or those of them that were trained")
+    add("--tokenizer", default="", metavar="FILE", help="the vocabulary that it was trained with")
+    add(
+        "--adapter",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a LoRA or DoRA adapter for the talker or the flow model, or its file; may be repeated",
+    )
+    add(
+        "--adapter-strength",
+        type=finite,
+        action="append",
+        default=[],
+        metavar="X",
+        help="0 is the base; give it once for all the adapters, or once for each (default: 1)",
+    )
+    add("--adapter-alpha", type=finite, metavar="X", help="the training's lora_alpha, if its files omit that")
+    add(
+        "--languages",
+        type=lambda codes: codes.replace(",", " ").split(),
+        default=[],
+        metavar="CODES",
+        help="those that it speaks, with its default first, such as vi,en (default: as config.yaml says)",
+    )
+    add(
+        "--letter-case",
+        choices=["upper", "lower", "keep"],
+        help="the case of its training text (default: by the vocabulary and the language)",
+    )
+
+
+def finite(text: str) -> float:
+    if not math.isfinite(value := float(text)):
+        raise ValueError(text)
+    return value

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from indextts_runtime.manifest.fine_tune import FineTune
+
 MODELS = {"2.5": "IndexTeam/IndexTTS-2.5", "2.0": "IndexTeam/IndexTTS-2"}
 W2V_BERT = "facebook/w2v-bert-2.0"
 CAMPPLUS = "funasr/campplus"
@@ -74,6 +76,15 @@ FILES = {
 
 
 @dataclass(frozen=True)
+class AdapterFiles:
+    """Says where an adapter's weights are, and its adapter_config.json if PEFT wrote it."""
+
+    weights: Path
+    config: Path | None
+    strength: float
+
+
+@dataclass(frozen=True)
 class CheckpointFiles:
     """Says where a checkpoint's files are. `paths` has the keys of `FILES`, and perhaps `glossary`."""
 
@@ -81,6 +92,10 @@ class CheckpointFiles:
     paths: dict[str, Path]
     # These are the Qwen model's files by name. There are none unless emotion from text was asked for.
     qwen: dict[str, Path] = field(default_factory=dict)
+    # These are laid over the files of `paths`, whose vocabulary is already the fine-tune's.
+    fine_tune: FineTune = field(default_factory=FineTune)
+    tuned_gpt: Path | None = None
+    adapters: list[AdapterFiles] = field(default_factory=list)
 
     @property
     def published_at(self) -> list[str]:
@@ -88,5 +103,10 @@ class CheckpointFiles:
         borrowed = [file for file in FILES[self.version].values() if isinstance(file, BorrowedFile)]
         return [MODELS[self.version], *(file.repository for file in borrowed)]
 
+    @property
+    def overlays(self) -> list[Path]:
+        of_adapters = [path for each in self.adapters for path in (each.weights, each.config)]
+        return [path for path in [self.tuned_gpt, *of_adapters] if path]
+
     def __iter__(self) -> Iterator[Path]:
-        return iter([*self.paths.values(), *self.qwen.values()])
+        return iter([*self.paths.values(), *self.qwen.values(), *self.overlays])

@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx2
 from filelock import FileLock
 from huggingface_hub import (
+    HfApi,
     HfFileMetadata,
     constants,
     get_hf_file_metadata,
@@ -100,6 +101,17 @@ class Downloader:
             self._check(sum(sizes), {Path(constants.HF_HUB_CACHE): missing})
         return paths | {file: self._download(*file, metadata) for file, metadata in remote.items()}
 
+    def list_files(self, repository: str) -> list[str]:
+        """Names a repository's files. If the hub does not answer, they are those that are cached."""
+        revision = self._revisions.of(repository)
+        try:
+            return HfApi().list_repo_files(repository, revision=revision)
+        except (httpx2.HTTPError, OSError) as error:
+            self._unreachable = True
+            if names := _cached_names(repository, revision):
+                return names
+            raise DownloadError(repository, "the list of files", error, revision) from error
+
     def _find(
         self, repository: str, names: list[str]
     ) -> tuple[dict[HubFile, Path], dict[HubFile, HfFileMetadata]]:
@@ -142,6 +154,13 @@ def _all_cached(repository: str, names: list[str], revision: str) -> dict[HubFil
     """Returns all of these files, or none."""
     paths = {(repository, name): path for name in names if (path := cached(repository, name, revision))}
     return paths if len(paths) == len(names) else {}
+
+
+def _cached_names(repository: str, revision: str) -> list[str]:
+    folder = _blob_folder(repository).parent
+    branch = folder / "refs" / revision
+    snapshot = folder / "snapshots" / (branch.read_text(encoding="utf-8") if branch.is_file() else revision)
+    return [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()]
 
 
 def _blob_folder(repository: str) -> Path:

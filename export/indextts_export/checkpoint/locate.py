@@ -54,7 +54,7 @@ def from_directory(
     if not (directory / CONFIG.name).is_file():
         raise ExportError(f"{directory} is not an IndexTTS model directory: it has no {CONFIG.name}")
     config = ConfigFile(directory / CONFIG.name)
-    version = detect_version(TensorFile(_own_path(directory, config, GPT), strip="model/"))
+    version = detect_version(TensorFile(_own_path(directory, config, GPT)))
     if expected_version not in (None, version):
         raise ExportError(f"{directory} holds IndexTTS-{version}, but --model asks for {expected_version}")
     files = FILES[version].items()
@@ -93,7 +93,7 @@ def _own_path(directory: Path, config: ConfigFile, file: OwnFile) -> Path:
     candidates = [directory / named]
     if named.is_absolute():  # An early config.yaml has paths of the machine that trained the model.
         candidates += [directory / named.name, directory / file.name]
-    for path in candidates:
+    for path in [*candidates, *(each.with_suffix(".safetensors") for each in candidates)]:
         try:
             if path.is_file():
                 return path
@@ -103,8 +103,9 @@ def _own_path(directory: Path, config: ConfigFile, file: OwnFile) -> Path:
 
 
 def _borrowed_path(cache: Path, file: BorrowedFile, revisions: Revisions) -> Path:
-    if (cache / file.path).is_file():
-        return cache / file.path
+    for path in (cache / file.path, (cache / file.path).with_suffix(".safetensors")):
+        if path.is_file():
+            return path
     from . import hub
 
     # Older releases of the official code kept a hub cache in the same folder.

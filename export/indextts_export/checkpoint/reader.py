@@ -15,18 +15,22 @@ from ..networks.flow import FlowSize
 from ..networks.gpt import GptSize
 from ..networks.w2v_bert import W2vBertSize
 from .config_file import ConfigFile
+from .declared import declared_case, declared_languages
 from .files import CheckpointFiles
+from .overlay import lay_over
 from .supported import require_supported
 from .tensor_file import TensorFile
+from .unapplied import refuse_unapplied
 
 TOKENIZER_OF_VERSION = {"2.0": "sentencepiece", "2.5": "tiktoken"}
+SPARE_CODE_POSITIONS = 3  # The official table has rows for the start, the stop and a conditioning input.
 
 
 class Checkpoint:
     """Holds the tensors of an IndexTTS checkpoint, and gives the dimensions of each of its networks.
 
-    A dimension comes from the configuration where that states it. So when a tensor has the wrong shape, the
-    error names that tensor and not the others.
+    A dimension that fine-tunes change comes from the tensors. Any other comes from the configuration where
+    that states it, so when a tensor has the wrong shape, the error names that tensor and not the others.
     """
 
     def __init__(self, files: CheckpointFiles) -> None:
@@ -39,18 +43,27 @@ class Checkpoint:
         self.bigvgan_config = ConfigFile(self.paths["bigvgan_config"])
         require_supported(self.config, self.w2v_config, self.bigvgan_config)
 
-        self.gpt = TensorFile(self.paths["gpt"], strip="model/")
+        self.gpt = TensorFile(self.paths["gpt"])
         self.s2mel = TensorFile(self.paths["s2mel"])
-        self.codec = TensorFile(self.paths["codec"], strip="model/")
+        self.codec = TensorFile(self.paths["codec"])
         self.w2v = TensorFile(self.paths["w2v"])
         self.w2v_statistics = TensorFile(self.paths["w2v_statistics"])
         self.campplus = TensorFile(self.paths["campplus"])
-        self.bigvgan = TensorFile(self.paths["bigvgan"], strip="generator/")
+        self.bigvgan = TensorFile(self.paths["bigvgan"])
+        self.changes = lay_over(self.gpt, self.s2mel, files)
+        for file in (self.gpt, self.s2mel, self.codec, self.w2v, self.campplus, self.bigvgan):
+            refuse_unapplied(file)
+        self.languages = declared_languages(files.fine_tune, self.config)
+        self.letter_case = declared_case(files.fine_tune, self.config)
 
         self.style_width = self.config.count("s2mel.style_encoder.dim")
-        self.max_codes = self.config.count("gpt.max_mel_tokens")
+        self.max_codes = self.gpt.size("mel_pos_embedding.emb.weight") - SPARE_CODE_POSITIONS
         self.start_code = self.config.count("gpt.start_mel_token")
         self.stop_code = self.config.count("gpt.stop_mel_token")
+
+    @property
+    def is_fine_tuned(self) -> bool:
+        return bool(self.files.fine_tune.arguments or self.changes or self.languages)
 
     @cached_property
     def gpt_size(self) -> GptSize:
@@ -58,13 +71,13 @@ class Checkpoint:
         return GptSize(
             width=setting("gpt.model_dim"),
             heads=setting("gpt.heads"),
-            layers=setting("gpt.layers"),
-            # Fine-tunes grow these two tables, and do not always say so in config.yaml.
+            # Fine-tunes change these sizes, and do not always say so in config.yaml.
+            layers=self.gpt.count("gpt.h.") or setting("gpt.layers"),
             text_ids=self.gpt.size("text_embedding.weight"),
             languages=self.gpt.size("lang_embedding.weight") if "lang_embedding.weight" in self.gpt else 1,
-            text_positions=setting("gpt.max_text_tokens") + 2,
+            text_positions=self.gpt.size("text_pos_embedding.emb.weight"),
             codes=setting("gpt.number_mel_codes"),
-            code_positions=self.max_codes + 3,
+            code_positions=self.max_codes + SPARE_CODE_POSITIONS,
         )
 
     @cached_property
@@ -177,6 +190,8 @@ class Checkpoint:
     def emotion_prototypes(self) -> dict[str, np.ndarray]:
         """Returns, for each of the eight emotions, some speakers' styles and their emotion vectors."""
         counts = self.config.get("emo_num")
-        styles = TensorFile(self.paths["prototype_styles"]).shaped("", (sum(counts), self.style_width))
-        emotions = TensorFile(self.paths["prototype_emotions"]).shaped("", (sum(counts), self.gpt_size.width))
+        styles = TensorFile(self.paths["prototype_styles"]).only_tensor((sum(counts), self.style_width))
+        emotions = TensorFile(self.paths["prototype_emotions"]).only_tensor(
+            (sum(counts), self.gpt_size.width)
+        )
         return {"counts": np.array(counts), "styles": styles.numpy(), "emotions": emotions.numpy()}

@@ -1,8 +1,7 @@
-"""Reads a file of weights without running any code from it."""
+"""Reads a file of weights, and gives its tensors the same names however a trainer wrapped them."""
 
 import pickle
 import re
-import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,46 +12,68 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from ..errors import ExportError
+from .pickles import read_pickle
 
-# Distributed training wraps modules, and the wrappers' names end up in the tensors' names.
-WRAPPERS = {"module", "_fsdp_wrapped_module", "_orig_mod"}
-# Training scripts store their settings and statistics beside the weights, as objects from these packages.
-BOOKKEEPING = {"_codecs", "argparse", "datetime", "numpy", "omegaconf", "pathlib", "typing"}
+# Distributed training, compilers and adapters wrap modules, and the wrappers' names end up in the tensors'.
+WRAPPER = re.compile(
+    r"""
+    (?<![^.])
+    (?: module | _fsdp_wrapped_module | _checkpoint_wrapped_module | _orig_mod
+      | base_model\.model | base_layer | base | modules_to_save (?:\.[^.]+(?=\.))?
+    ) \.
+    """,
+    re.VERBOSE,
+)
+# Trainers keep the weights under these keys, beside their optimiser and their counters.
+CONTAINERS = re.compile(r"\A(?:(?:state_dict|model_state_dict|models?|net|generator|trainable)\.)+")
+WEIGHT_NORM = {
+    "parametrizations.weight.original0": "weight_g",
+    "parametrizations.weight.original1": "weight_v",
+}
 READ_ERRORS = (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, LookupError, ValueError)
 
 
-class Placeholder:
-    """Takes the place of a bookkeeping object, so that its class is neither imported nor called."""
-
-    def __init__(self, *arguments: object) -> None:
-        pass
-
-    def __setstate__(self, state: object) -> None:
-        pass
+def plain_name(name: str) -> str:
+    """Removes wrappers and containers. A `/`, which is a level of nested dictionaries, counts as a dot."""
+    name = CONTAINERS.sub("", WRAPPER.sub("", name.replace("/", ".")))
+    for parametrized, plain in WEIGHT_NORM.items():
+        name = name.replace(parametrized, plain)
+    return name
 
 
 class TensorFile:
-    """Holds a file's tensors by name. A `/` in a name is one level of nested dictionaries."""
+    """Holds a file's tensors by their plain names."""
 
-    def __init__(self, path: Path, strip: str = "", only: tuple[str, ...] = ()) -> None:
-        """Reads the file, and removes the prefix `strip` from each name that has it.
-
-        With `only`, a safetensors file is read just for the tensors whose names have one of those prefixes.
-        """
+    def __init__(self, path: Path, only: tuple[str, ...] = ()) -> None:
+        """With `only`, a safetensors file is read just for the tensors with one of those prefixes."""
         self.path = path
-        self._tensors = {name.removeprefix(strip): tensor for name, tensor in _flatten(_read(path, only))}
+        self.tensors: dict[str, Tensor] = {}  # These are as they are stored.
+        self.settings: dict[str, Any] = {}  # These are the numbers and strings that were saved with them.
+        contained = set()
+        for stored, value in _flatten(_read(path, only)):
+            name = plain_name(stored)
+            if not isinstance(value, Tensor):
+                self.settings[name] = value
+                continue
+            if name in self.tensors and not torch.equal(self.tensors[name], value):
+                raise ExportError(f"{path}: tensor '{stored}' is a second, different '{name}'")
+            self.tensors[name] = value.detach()
+            if CONTAINERS.match(stored):
+                contained.add(name)
+        # These tensors were saved beside the weights' container, as an optimiser's are.
+        self.beside_weights = self.tensors.keys() - contained if contained else set()
 
     def __contains__(self, name: str) -> bool:
-        return name in self._tensors or f"{name}_v" in self._tensors
+        return plain_name(name) in self.tensors or plain_name(f"{name}_v") in self.tensors
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._tensors)
+        return iter(self.tensors)
 
     def __getitem__(self, name: str) -> Tensor:
         """Returns the tensor in float32, with weight norm folded in if it is stored as `_g` and `_v`."""
-        if name in self._tensors:
-            return self._tensors[name].float()
-        if f"{name}_v" not in self._tensors and f"{name}_g" not in self._tensors:
+        if (stored := self._stored(name)) is not None:
+            return stored.float()
+        if self._stored(f"{name}_v") is None and self._stored(f"{name}_g") is None:
             raise ExportError(f"{self.path}: tensor '{name}' is missing")
         direction = self[f"{name}_v"]
         if direction.ndim < 2:
@@ -61,25 +82,35 @@ class TensorFile:
         length = self.shaped(f"{name}_g", tuple(norm.shape))
         return direction * (length / norm)
 
+    def __setitem__(self, name: str, tensor: Tensor) -> None:
+        """Replaces a tensor in memory, together with its weight norm."""
+        for suffix in ("_g", "_v"):
+            self.tensors.pop(plain_name(name + suffix), None)
+        self.tensors[plain_name(name)] = tensor
+
     def shaped(self, name: str, shape: tuple[int, ...]) -> Tensor:
         """Returns the tensor, which must have this shape. A convolution of kernel 1 counts as a matrix."""
-        stored = f"{name}_v" if f"{name}_v" in self._tensors else name
+        stored = name if self._stored(f"{name}_v") is None else f"{name}_v"
         found = self._shape(stored)
         is_pointwise_convolution = len(shape) == 2 and found == (*shape, 1)
         if found != shape and not is_pointwise_convolution:
             raise self.misshapen(stored, str(list(shape)))
         return self[name].reshape(shape)
 
+    def only_tensor(self, shape: tuple[int, ...]) -> Tensor:
+        """Returns the tensor of a file that has one. A pickle gives it no name, and safetensors any."""
+        return self.shaped(next(iter(self)) if len(self.tensors) == 1 else "", shape)
+
     def stacked_part(self, name: str, shape: tuple[int, ...], part: int, parts: int) -> Tensor:
         """Returns one of the `parts` tensors of this shape that the stored one stacks."""
         whole = (parts * shape[0], *shape[1:])
         if self._shape(name) != whole:
             raise self.misshapen(name, str(list(whole)))
-        return self._tensors[name].chunk(parts)[part].to(torch.float32, copy=True)
+        return self.tensors[plain_name(name)].chunk(parts)[part].to(torch.float32, copy=True)
 
     def count(self, prefix: str) -> int:
         """Counts the layers that are numbered after this prefix."""
-        numbers = (re.match(re.escape(prefix) + r"(\d+)\.", name) for name in self)
+        numbers = (re.match(re.escape(plain_name(prefix)) + r"(\d+)\.", name) for name in self)
         return max((int(found[1]) + 1 for found in numbers if found), default=0)
 
     def size(self, name: str, axis: int = 0) -> int:
@@ -90,24 +121,26 @@ class TensorFile:
         return shape[axis]
 
     def misshapen(self, name: str, expected: str) -> ExportError:
-        found = list(self._tensors[name].shape)
+        found = list(self._shape(name))
         return ExportError(f"{self.path}: tensor '{name}' has shape {found}, expected {expected}")
 
+    def _stored(self, name: str) -> Tensor | None:
+        return self.tensors.get(plain_name(name))
+
     def _shape(self, name: str) -> tuple[int, ...]:
-        if name in self._tensors:  # This avoids a copy in float32.
-            return tuple(self._tensors[name].shape)
-        return tuple(self[name].shape)
+        stored = self._stored(name)  # This avoids a copy in float32.
+        return tuple((self[name] if stored is None else stored).shape)
 
 
 def _read(path: Path, only: tuple[str, ...]) -> Any:
     try:
-        if path.suffix == ".safetensors" and only:
-            # The file is not mapped, as the system refuses to map a file that is larger than its memory.
-            with safe_open(path, "pt", backend="pread") as file:
+        if not _is_safetensors(path):
+            return read_pickle(path)
+        # The file is not mapped, as the system refuses to map a file that is larger than its memory.
+        with safe_open(path, "pt", backend="pread") as file:
+            if only:
                 return {name: file.get_tensor(name) for name in file.offset_keys() if name.startswith(only)}
-        if path.suffix == ".safetensors":
-            return load_file(path)
-        return _read_pickle(path)
+            return (file.metadata() or {}) | load_file(path)
     except READ_ERRORS as error:
         raise ExportError(
             f"{path} cannot be read as weights. It may be cut short, be a Git LFS pointer, "
@@ -115,25 +148,15 @@ def _read(path: Path, only: tuple[str, ...]) -> Any:
         ) from error
 
 
-def _read_pickle(path: Path) -> Any:
-    """Reads a file of `torch.save`, and refuses one that holds anything but tensors and bookkeeping."""
-    if not zipfile.is_zipfile(path):
-        return torch.load(path, map_location="cpu", weights_only=True)
-    objects = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    refused = sorted(name for name in objects if name.split(".")[0] not in BOOKKEEPING)
-    if refused:
-        raise ExportError(
-            f"{path} holds Python objects that could run code when loaded ({', '.join(refused)}). "
-            "Save it again with the tensors alone."
-        )
-    with torch.serialization.safe_globals([(Placeholder, name) for name in objects]):
-        return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+def _is_safetensors(path: Path) -> bool:
+    """Goes by the content, since people convert a file and keep the name that config.yaml gives it."""
+    with path.open("rb") as file:
+        return file.read(9)[8:] == b"{"
 
 
-def _flatten(node: Any, parents: tuple[str, ...] = ()) -> Iterator[tuple[str, Tensor]]:
-    if isinstance(node, Tensor):
-        yield "/".join(parents), node.detach()
-    elif isinstance(node, Mapping):
+def _flatten(node: Any, parents: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    if isinstance(node, Mapping):
         for key, child in node.items():
-            name = ".".join(part for part in str(key).split(".") if part not in WRAPPERS)
-            yield from _flatten(child, (*parents, name))
+            yield from _flatten(child, (*parents, str(key)))
+    elif isinstance(node, Tensor | int | float | str):
+        yield ".".join(parents), node

@@ -29,6 +29,7 @@ SAMPLE_VOICE = "tts/1/default_voice.wav"
 # These two keep the rehearsal short. The voice has an odd number of frames, so w2v-BERT masks its last.
 VOICE_SECONDS = 2.01
 MAX_SEMANTIC_FRAMES = 64
+SAMPLE_SEMANTIC_FRAMES = 500  # A sample to listen to ends after 10 s.
 LEAST_CODES = 20  # A talker that would stop sooner is made to go on, as the checks need some speech.
 
 
@@ -78,10 +79,20 @@ class Rehearsal:
         """
         repository = self._open(device, forced)
         # Each stage is dropped before the next is made, as simulated rounding copies its weights.
-        clip = self._clip()
-        voice = ConditioningEncoders(repository).encode(clip, False) | {"prompt_mel": clip["prompt_mel"]}
-        codes, latents = self._generate_codes(Decoder(repository), voice)
+        voice = self._voice(repository, VOICE_SECONDS)
+        codes, latents = self._generate_codes(Decoder(repository), voice, MAX_SEMANTIC_FRAMES)
         return self._render(repository, voice, codes, latents)
+
+    def speak(self, device: Device) -> np.ndarray:
+        """Returns the waveform of the whole sentence in the whole voice, for a person to listen to."""
+        repository = RepositoryOnDevice(
+            self.root, self.manifest, Settings(max_sequences=1), chosen_device=device
+        )
+        voice = self._voice(repository, None)
+        codes, latents = self._generate_codes(Decoder(repository), voice, SAMPLE_SEMANTIC_FRAMES)
+        if not len(codes):
+            return np.zeros(0, np.float32)
+        return Vocoder(repository).render(self._solve(repository, voice, codes, latents))
 
     def render_again(self, device: Device, earlier: RehearsalResult) -> RehearsalResult:
         """Solves and vocodes the codes of an earlier rehearsal, whose solver may have been another."""
@@ -96,14 +107,17 @@ class Rehearsal:
         settings = Settings(max_sequences=1)
         return ObservedRepository(self.root, self.manifest, settings, chosen_device=device, forced=forced)
 
-    def _clip(self) -> Tensors:
-        samples = read_sample_voice(self.root)[: round(VOICE_SECONDS * SAMPLE_RATE)]
-        features = encoder_inputs(resample(samples, SAMPLE_RATE, ENCODER_RATE))
-        return features | {"prompt_mel": mel_spectrogram(samples)}
+    def _voice(self, repository: RepositoryOnDevice, seconds: float | None) -> Tensors:
+        samples = read_sample_voice(self.root)[: round(seconds * SAMPLE_RATE) if seconds else None]
+        mel = {"prompt_mel": mel_spectrogram(samples)}
+        clip = encoder_inputs(resample(samples, SAMPLE_RATE, ENCODER_RATE)) | mel
+        return ConditioningEncoders(repository).encode(clip, False) | mel
 
-    def _generate_codes(self, decoder: Decoder, voice: Tensors) -> tuple[np.ndarray, np.ndarray]:
+    def _generate_codes(
+        self, decoder: Decoder, voice: Tensors, most_frames: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         talker, s2mel = self.manifest.talker, self.manifest.s2mel
-        max_codes = min(MAX_SEMANTIC_FRAMES // s2mel.frames_per_code, talker.max_codes)
+        max_codes = min(most_frames // s2mel.frames_per_code, talker.max_codes)
         ids = int32(*self.text_ids)
         sampling = SamplingParams(max_mel_tokens=max_codes)
         prompt = Prompt(voice["speaker_latents"], voice["emotion"], ids, self.language_row, 0, sampling)
@@ -113,7 +127,7 @@ class Rehearsal:
         return np.concatenate([x.codes for x in progress]), np.concatenate([x.latents for x in progress])
 
     def _solve(
-        self, repository: "ObservedRepository", voice: Tensors, codes: np.ndarray, latents: np.ndarray
+        self, repository: RepositoryOnDevice, voice: Tensors, codes: np.ndarray, latents: np.ndarray
     ) -> np.ndarray:
         flow = FlowParams(diffusion_steps=self.manifest.s2mel.steps)
         return S2Mel(repository).render(codes, latents, voice, flow, 0)

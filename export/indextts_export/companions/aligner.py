@@ -122,7 +122,7 @@ def load_graph(paths: list[Path], root: Path) -> tuple[Graph, WhisperSize]:
         ) from error
     (root / VOCABULARY).write_text(json.dumps(stored))
 
-    file = TensorFile(weights, strip="model.")
+    file = TensorFile(weights)
     size = _size(file, alignment_heads)
     network = load(partial(Whisper, size), (file, NAMES))
     network.ignored = torch.ones(size.tokens, dtype=torch.bool)

@@ -26,7 +26,7 @@ from .part import PACKAGE, model_folders
 SAMPLES, SAMPLE_BYTES = 256, 1024
 
 
-def fingerprint(sources: Iterable[Path], target: Target, **options: int) -> str:
+def fingerprint(sources: Iterable[Path], target: Target, **options: object) -> str:
     """Hashes the checkpoint's files, the target, the options and the exporter."""
     digest = hashlib.sha256(f"{target}{options}{exporter_digest()}".encode())
     for path in sources:

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from ..errors import SetupError
 from .discovery import manifest_paths
+from .fine_tune import FineTune
 from .manifests import FORMAT_VERSION, Source
 from .type_check import check_type
 
@@ -61,6 +62,13 @@ class ExportedPart:
         return None
 
     @property
+    def fine_tune(self) -> FineTune:
+        with suppress(KeyError, TypeError):
+            check_type(options := FineTune(**self.content["fine_tune"]), FineTune, "fine_tune")
+            return options
+        return FineTune()
+
+    @property
     def heads(self) -> int | None:
         """Returns the value of `--heads`, which is the second axis of PersonaPlex's KV cache."""
         with suppress(LookupError, TypeError, ValueError):
@@ -76,7 +84,7 @@ class ExportedPart:
         words += ["--emotion-text"] if self.content.get("emotion_text") else []
         words += [f"--revision={revision}" for revision in source.revisions]
         words += [f"--checkpoint={source.checkpoint}"] if source.checkpoint else []
-        return shlex.join(["indextts-triton", "export", *words])
+        return shlex.join(["indextts-triton", "export", *words, *self.fine_tune.arguments])
 
 
 def check_format(root: Path) -> None:

@@ -6,11 +6,12 @@ aligner and the companions. Export writes a part's manifest last, so a manifest 
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from ..errors import SetupError
+from .fine_tune import FineTune
 from .specs import GraphLimits, GraphSpec, S2MelSpec, TalkerSpec, TextSpec
 from .type_check import check_type
 
@@ -91,6 +92,7 @@ class Manifest(PartManifest):
         "talker": TalkerSpec,
         "s2mel": S2MelSpec,
         "limits": GraphLimits,
+        "fine_tune": FineTune,
     }
 
     text: TextSpec
@@ -103,10 +105,11 @@ class Manifest(PartManifest):
     # For `fastest`, this is the mel's error with each shortcut that export tried. `s2mel` has those it kept.
     shortcut_costs: dict[str, float]
     weights: str  # Unlike `fingerprint`, this digest is the same in every export of a checkpoint.
+    fine_tune: FineTune = field(default_factory=FineTune)
 
     @property
     def title(self) -> str:
-        return f"IndexTTS-{self.model}"
+        return " + ".join([f"IndexTTS-{self.model}", *self.fine_tune.names])
 
     def save(self, root: Path) -> None:
         self._write(root / MANIFEST_NAME)

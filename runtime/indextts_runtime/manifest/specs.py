@@ -24,6 +24,8 @@ class TextSpec:
     tokenizer: str
     vocabulary: str
     max_tokens: int  # A segment has at most this many, besides the start and stop ids.
+    languages: list[str] = field(default_factory=list)  # The checkpoint declares these, its default first.
+    letter_case: str = ""  # If this is empty, the vocabulary and the language decide.
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ PLAIN = {
     **dict.fromkeys("〜∼", "~"),
     "″": '"',
     **{mark: mark for mark in "〒♭"},
+    **{vowel: vowel for vowel in "\u0e33\u0eb3"},  # Nobody types the Thai or Lao "am" as its two parts.
     "―": "—",
     "≦": "≤",
     "≧": "≥",

@@ -3,7 +3,7 @@
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -17,9 +17,10 @@ from indextts_protocol.speech import Transcript
 from indextts_protocol.table import TABLE
 
 from ..errors import InvalidInput
+from ..manifest.specs import TextSpec
 from ..repository.parts import Repository
 from .characters import clean_characters
-from .languages import EMBEDDED_LANGUAGES, guess_language
+from .languages import EMBEDDED_LANGUAGES, Languages
 from .lexicon import LANGUAGES
 from .markup.breaks import NO_BREAK
 from .markup.document import parse_document
@@ -45,7 +46,10 @@ MAX_CHARACTERS = int(TABLE["text"].high)
 START_ID, STOP_ID = 0, 1
 DEFAULT_LIMIT: int = TABLE["max_text_tokens_per_segment"].default
 LEAST_LOWERED_LIMIT = 16  # One very long reading must not cut the rest of its text to pieces.
-TOKENIZERS: dict[str, Callable[[Path], Tokenizer]] = {"sentencepiece": SentencePieces, "tiktoken": BytePairs}
+TOKENIZERS: dict[str, Callable[[Path, Sequence[str], str], Tokenizer]] = {
+    "sentencepiece": SentencePieces,
+    "tiktoken": BytePairs,
+}
 
 SURROGATE = re.compile("[\ud800-\udfff]")
 # So many requests' glossaries are kept ready, since a book sends the same one each time.
@@ -132,7 +136,7 @@ class TextPreparer:
         if glossary and not normalize:
             warnings.append("glossary is not used when text_normalization is false")
         whole = TracedText.typed(before + text + after)
-        guess = reading.guess if reading else guess_language(clean_characters(whole).text)
+        guess = reading.guess if reading else self._tokenizer.languages.guess(clean_characters(whole).text)
         language, language_row = self._tokenizer.choose_language(language.lower(), guess, warnings)
         if reading:
             spans, pauses = self._cut(reading.sections(language), language, limit, seconds, warnings)
@@ -185,14 +189,16 @@ class TextPreparer:
     def warm_up(self) -> None:
         """Loads what each language needs, but compiles none of NeMo's grammars."""
         self._nemo.load_compiled()
-        for language in LANGUAGES:
+        for language in (*LANGUAGES, *self._tokenizer.languages.declared):
             clock = " 10:30" if language not in NEMO_LANGUAGES else ""
             with suppress(InvalidInput):  # IndexTTS-2 has only two of the languages.
                 self.prepare(f"# $x$ *好* 1,234 km{clock}", language, None, True, "a: b").transcripts()
 
     def _reading(self, typed: str, neighbours: Neighbours, glossary: str, warnings: list[str]) -> Reading:
-        marks_readings = self._tokenizer.marks_readings
-        return Reading(typed, neighbours, self._terms(glossary), self._nemo, marks_readings, warnings)
+        marks_readings, languages = self._tokenizer.marks_readings, self._tokenizer.languages
+        return Reading(
+            typed, neighbours, self._terms(glossary), self._nemo, marks_readings, languages, warnings
+        )
 
     def _split_as_typed(
         self, text: str, language: str, limit: int, seconds: float, warnings: list[str]
@@ -221,7 +227,7 @@ class TextPreparer:
                 pauses[-1] = pause
             elif pause != NO_BREAK:  # Breaks with nothing to speak between them add up.
                 pauses[-1] += pause
-        unknown = (self._tokenizer.unknown_characters(section.spoken.text) for section in sections)
+        unknown = (self._tokenizer.unknown_characters(section.spoken.text, language) for section in sections)
         warn_of_unknown("".join(unknown), warnings)
         return spans, pauses
 
@@ -269,14 +275,18 @@ class TextFrontend(TextPreparer):
             read_glossary(exported) if exported.exists() else {},
             read_glossary(Path(setting)) if setting else {},
         )
-        tokenizer = TOKENIZERS[spec.tokenizer](repository.root / spec.vocabulary)
+        tokenizer = open_tokenizer(spec, repository.root / spec.vocabulary)
         super().__init__(tokenizer, spec.max_tokens, glossary)
+
+
+def open_tokenizer(spec: TextSpec, vocabulary: Path) -> Tokenizer:
+    return TOKENIZERS[spec.tokenizer](vocabulary, spec.languages, spec.letter_case)
 
 
 def spoken_form(text: str, language: str, glossary: Glossary, warnings: list[str]) -> str:
     """Returns what IndexTTS-2.5 would be given to say. It needs no vocabulary, and so makes no segments."""
     _check_text(text)
-    reading = Reading(text, Neighbours(), Terms(glossary), NemoGrammars(), True, warnings)
+    reading = Reading(text, Neighbours(), Terms(glossary), NemoGrammars(), True, Languages(), warnings)
     language = reading.guess if language.lower() == "auto" else language.lower()
     if language not in (*EMBEDDED_LANGUAGES, "zhen"):
         raise InvalidInput("lang", f"must be auto or a language's code, such as en or zh, not {language!r}")

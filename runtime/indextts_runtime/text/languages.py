@@ -1,10 +1,13 @@
-"""Lists the model's languages, and guesses the language of a text and of each of its sentences."""
+"""Lists the model's languages, and chooses the language of a text and of each of its sentences."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
+from .evidence import COMMON_WORDS, HAN_LETTERS, Evidence, weigh
 from .traced import TracedText
+from .writing import CJK, LANGUAGES_OF_SCRIPT, LATIN, OWN_ENDS, script_of
 
 # These are Whisper's languages. The order gives each its control token and its row of the embeddings.
 TOKEN_LANGUAGES = (  # noqa: SIM905
@@ -15,15 +18,9 @@ TOKEN_LANGUAGES = (  # noqa: SIM905
 # The added languages have an embedding but no token. The last serves any language that has none of its own.
 EMBEDDED_LANGUAGES = [*TOKEN_LANGUAGES, "yue", "minnan", "wuyu", "dialect", "zh/en", "en/zh", "common"]
 
-HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0003ffff]")
+HAN = re.compile(f"[{HAN_LETTERS}]")
 # Kana and Han characters are written without spaces between words.
 UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]")
-# They are tried in this order, because Japanese has Han characters too.
-WRITING_SYSTEMS = {
-    "ja": re.compile("[\u3041-\u3096\u30a1-\u30fa]"),
-    "zh": HAN,
-    "ar": re.compile("[\u0621-\u064a]"),
-}
 
 # This matches a pinyin syllable with its tone. A pattern that includes it or `PINYIN_WORD` must be verbose.
 SYLLABLE = re.compile(
@@ -49,64 +46,109 @@ PINYIN_WORD = re.compile(
     """,
     re.VERBOSE,
 )
-LATIN_WORD = re.compile(r"(?<![0-9a-zà-öø-ÿ])[a-zà-öø-ÿ]+")
 # This matches a run of printable ASCII that holds "://", "@" or "www.".
 ADDRESS_LIKE = re.compile(r"(?<![!-~])(?=[!-~]*?(?:://|@|www\.))[!-~]+")
-SENTENCE_END = re.compile(r"(?<=[。！？\n])|(?<=[.!?] )")
+SENTENCE_END = re.compile(rf"(?<=[。！？\n{OWN_ENDS}])|(?<=[.!?] )")
 
-# These are common words that the other language lacks.
-SPANISH = set(
-    "el la los las un una unos de del al y en que es por para con su sus se lo le mi tu te yo pero como muy "  # noqa: SIM905
-    "este esta esto eso hay tengo tiene estoy soy hola gracias buenos buenas favor cuesta quiero".split()
-)
-ENGLISH = set(
-    "the an and of to in is are was were it that this with for on at you i we they she have has be not my "  # noqa: SIM905
-    "from by or but what how hello please thanks will can do your our".split()
-)
-SPANISH_LETTER = re.compile("[ñáíóú]")
+# Their words and letters tell these from their script's commonest language, even if no checkpoint says so.
+DISTINCTIVE = ("ja", "vi", "es", "tr", "uk", "fa", "ur")
+CLEAR_EVIDENCE = 3
+
+
+@dataclass(frozen=True)
+class Languages:
+    """Holds what a checkpoint speaks, and chooses among that by the weight of a text's evidence."""
+
+    declared: tuple[str, ...] = ()  # The first is the default.
+    can_write: Callable[[str], bool] = lambda language: True  # It asks the vocabulary.
+    keeps_traditional: bool = False  # Without this, traditional Chinese is simplified.
+    spaces_japanese: bool = True  # With this, Japanese is divided into words.
+
+    def guess(self, text: str) -> str:
+        """Returns the language of a whole text: first its script, and then one of that script's."""
+        text = ADDRESS_LIKE.sub(" ", text)
+        pinyin_words = sum(len(word) > 2 for word in PINYIN_WORD.findall(text))
+        evidence = weigh(PINYIN_WORD.sub(" ", text))
+        script = self._heaviest_script(evidence)
+        if script in (None, LATIN) and pinyin_words > evidence.words[LATIN]:
+            return "zh"
+        if not script:
+            return self.declared[0] if self.declared else "en"
+        return self._of_script(script, evidence)
+
+    def split(self, text: TracedText, language: str) -> Iterator[tuple[TracedText, str]]:
+        """Yields each run of sentences with the language in which its numbers are read."""
+        usual = "zh" if language == "zhen" else language
+        start = 0
+        for run_language, run in groupby(
+            SENTENCE_END.split(text.text), lambda each: self._of_sentence(each, usual)
+        ):
+            end = start + sum(map(len, run))
+            yield text[start:end], run_language
+            start = end
+
+    def _of_sentence(self, sentence: str, usual: str) -> str:
+        """Returns the text's `usual` language, unless another clearly prevails in this sentence."""
+        evidence = weigh(PINYIN_WORD.sub(" ", ADDRESS_LIKE.sub(" ", sentence)))
+        own, script = script_of(usual), self._heaviest_script(evidence)
+        if script == LATIN != own:
+            # Latin letters alone tell little, as they also spell names and romanise other languages.
+            language = self._of_script(LATIN, evidence)
+            is_prose = evidence.words[LATIN] >= CLEAR_EVIDENCE + 2 * evidence.words[own]
+            is_shown = (
+                evidence.languages[language] >= 2 and evidence.scripts[LATIN] > 2 * evidence.scripts[own]
+            )
+            return language if is_shown or (usual == "zh" and is_prose) else usual
+        if script and script != own and evidence.scripts[script] > evidence.scripts[own]:
+            return self._of_script(script, evidence)
+        rival = self._rival(usual, evidence)
+        return rival if _clearly_prevails(rival, usual, evidence) else usual
+
+    def _heaviest_script(self, evidence: Evidence) -> str | None:
+        """Other scripts borrow Latin words, so Latin must lead by far, or show its own common words."""
+        weights = {script: weight for script, weight in evidence.scripts.items() if self._first_of(script)}
+        latin = weights.pop(LATIN, 0) / (1 if evidence.has_common_words else 2)
+        other = max(weights, key=weights.__getitem__, default=None)
+        return LATIN if latin > weights.get(other or "", 0) else other
+
+    def _of_script(self, script: str, evidence: Evidence) -> str:
+        first = self._first_of(script)
+        rival = self._rival(first, evidence)
+        if first in self.declared:
+            return rival if _clearly_prevails(rival, first, evidence) else first
+        # One Spanish word is not enough in a longer text: "Visit Los Angeles today".
+        least = 1 if script == CJK else min(2, evidence.words[script] - 1)
+        return rival if evidence.languages[rival] >= least else first
+
+    def _first_of(self, script: str) -> str:
+        """Returns the language that a script stands for, or nothing if the checkpoint cannot speak it."""
+        declared = [language for language in self.declared if script_of(language) == script]
+        commonest = ["en"] if script == LATIN else LANGUAGES_OF_SCRIPT.get(script, [])[:1]
+        return next(iter(declared or filter(self.can_write, commonest)), "")
+
+    def _rival(self, language: str, evidence: Evidence) -> str:
+        """Returns the likeliest of the languages that share this one's script, itself included."""
+        script = script_of(language)
+        commonest = LANGUAGES_OF_SCRIPT.get(script, ["en"])[0]
+        # Any other language shares too many words with a distinctive one, as French does with Spanish.
+        others: Sequence[str] = DISTINCTIVE
+        if language != commonest:
+            others = [commonest] if language == "ja" or script == LATIN else []
+        rivals = [language, *self.declared, *filter(self.can_write, others)]
+        return max((each for each in rivals if script_of(each) == script), key=evidence.languages.__getitem__)
+
+
+def _clearly_prevails(rival: str, usual: str, evidence: Evidence) -> bool:
+    """Compares two languages of one script."""
+    script, weight = script_of(usual), evidence.languages[rival]
+    against = max(evidence.languages[usual], evidence.accented_words if rival == "en" else 0)
+    # The common words of most languages are not listed, so it means little that none was found.
+    if script == LATIN and usual not in COMMON_WORDS:
+        against += 1.5
+    fills_a_short_text = weight >= 2 and (script == CJK or weight >= 0.4 * evidence.words[script])
+    return (weight >= CLEAR_EVIDENCE or fills_a_short_text) and weight > 2 * against
 
 
 def guess_language(text: str) -> str:
-    """Guesses from the writing system, and for Latin letters chooses pinyin, Spanish or English."""
-    for language, letters in WRITING_SYSTEMS.items():
-        if letters.search(text):
-            return language
-    text = ADDRESS_LIKE.sub(" ", text)
-    pinyin_words = [word for word in PINYIN_WORD.findall(text) if len(word) > 2]
-    words = LATIN_WORD.findall(text.lower())
-    if pinyin_words and len(pinyin_words) * 2 > len(words):
-        return "zh"
-    spanish = sum(1 for word in words if word in SPANISH or SPANISH_LETTER.search(word))
-    spanish += 3 * len(re.findall("[¿¡]", text))
-    english = sum(1 for word in words if word in ENGLISH)
-    # One Spanish word is not enough in a longer text: "Visit Los Angeles today".
-    return "es" if spanish > english and spanish >= min(2, len(words) - 1) else "en"
-
-
-def split_by_language(text: TracedText, language: str) -> Iterator[tuple[TracedText, str]]:
-    """Yields each run of sentences with its language.
-
-    Chinese and English often share a text, and each sentence has its numbers read in its own language.
-    """
-    if language not in ("zh", "en", "zhen"):
-        yield text, language
-        return
-    usual = "en" if language == "en" else "zh"
-    sentences = SENTENCE_END.split(text.text)
-    start = 0
-    for run_language, run in groupby(sentences, lambda sentence: _chinese_or_english(sentence, usual)):
-        end = start + sum(map(len, run))
-        yield text[start:end], run_language
-        start = end
-
-
-def _chinese_or_english(sentence: str, usual: str) -> str:
-    """Returns the text's `usual` language, unless the other clearly prevails in this sentence."""
-    han_characters = len(HAN.findall(sentence))
-    if usual == "en" and not han_characters:
-        return usual
-    prose = PINYIN_WORD.sub(" ", ADDRESS_LIKE.sub(" ", sentence))
-    latin_words = len(LATIN_WORD.findall(prose.lower()))
-    if usual == "en":
-        return "zh" if han_characters > latin_words else "en"
-    return "en" if latin_words >= 3 + 2 * han_characters else "zh"
+    """Guesses as the official IndexTTS-2.5 is served."""
+    return Languages().guess(text)

@@ -48,6 +48,24 @@ import json
 from indextts_export.checkpoint import locate
 print(json.dumps(locate.from_hub("2.5", with_qwen=True).qwen, default=str))
 """
+FINE_TUNE = """
+import json, pathlib
+from indextts_export.errors import ExportError
+from indextts_export.parts import find_part
+from indextts_runtime.manifest.fine_tune import FineTune
+
+def find(options):
+    part = find_part(None, None, [], pathlib.Path("absent"), lambda *_: None, fine_tune=options)
+    return part.export.args[0]
+
+files = find(FineTune(gpt="me/vi", tokenizer="me/vi/text/bpe.model@v1", adapters=["me/vi/voices/anna"]))
+assert find(files.fine_tune) == files
+print(json.dumps([files.version, files.fine_tune.arguments, [path.name for path in files.overlays]]))
+try:
+    find(FineTune(gpt="me/absent"))
+except ExportError as error:
+    print(error)
+"""
 LOCATE = """
 import json, pathlib, sys
 from indextts_export.checkpoint import locate
@@ -111,6 +129,30 @@ def test_export_resumes_a_download_that_was_cut_off_and_the_result_speaks(hub, e
     assert len(hub.sent) == 13 and not any("MaskGCT" in name or "IndexTTS-2/" in name for name in hub.sent)
     assert hub.asked <= set(PINS.items())
     assert Stages(Repository.open(out)).faults(load_cases("tiny-2.5")["plain"], alone=False)[1] == {}
+
+
+def test_a_fine_tune_is_found_by_its_name_and_chooses_its_base(hub, environment):
+    own = {"vi_step9.pth": "gpt.pth", "text/bpe.model": "bpe.model"}
+    hub.files |= {f"me/vi/{name}": hub.files[f"IndexTeam/IndexTTS-2/{same}"] for name, same in own.items()}
+    hub.files["me/vi/config.yaml"] = b"languages: [vi]"
+    for name in ("adapter_config.json", "adapter_model.safetensors", "optimizer.pt"):
+        hub.files[f"me/vi/voices/anna/{name}"] = b"{}"
+
+    online = python(FINE_TUNE, environment)
+    offline = python(FINE_TUNE, environment | {"HF_HUB_OFFLINE": "1"})
+
+    for result in (online, offline):
+        assert result.returncode == 0, result.stderr
+        *_, found, refusal = result.stdout.splitlines()
+        files = ["gpt=me/vi/vi_step9.pth", "tokenizer=me/vi/text/bpe.model"]
+        files += ["adapter=me/vi/voices/anna/adapter_model.safetensors"]
+        assert json.loads(found) == [
+            "2.0",
+            [*(f"--{file}@{hub.main}" for file in files), "--languages=vi"],
+            ["vi_step9.pth", "adapter_model.safetensors", "adapter_config.json"],
+        ]
+        assert refusal.startswith("--gpt me/absent is not on this machine, and the list of files")
+    assert ("me/vi", "v1") in hub.asked and not any("optimizer" in name or "2.5" in name for name in hub.sent)
 
 
 @pytest.mark.slow

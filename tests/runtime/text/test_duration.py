@@ -5,6 +5,7 @@ import wave
 import pytest
 
 from indextts_runtime.text.frontend import TextPreparer
+from indextts_runtime.text.languages import Languages
 from indextts_runtime.text.segment.duration import MAX_SEGMENT_SECONDS, expected_seconds
 from tests.support.text import VERSIONS, prepare, tokenizer
 
@@ -34,6 +35,7 @@ class WordTokenizer:
     """Has one token for each word or character, as the real vocabularies nearly do."""
 
     marks_readings = True
+    languages = Languages()
 
     def choose_language(self, requested, guess, warnings):
         return guess, 0
@@ -41,7 +43,7 @@ class WordTokenizer:
     def encode(self, text, language):
         return [2] * sum(1 if word.isascii() else len(word) for word in text.split())
 
-    def unknown_characters(self, text):
+    def unknown_characters(self, text, language):
         return ""
 
 

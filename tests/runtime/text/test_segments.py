@@ -142,7 +142,7 @@ def test_no_text_crashes_the_front_end(version, lang):
             assert segment.ids[0] == 0 and segment.ids[-1] == 1 and min(segment.ids[1:-1]) > 1
             assert any(map(str.isalnum, segment.spoken.encode().decode()))
         # The only digits left are those of readings.
-        assert lang == "de" or not re.search("(?<![A-Z])[0-9]", "".join(s.spoken for s in script.segments))
+        assert not re.search("(?<![A-Z])[0-9]", "".join(s.spoken for s in script.segments))
 
 
 @pytest.mark.parametrize(("version", "lang"), LANGUAGES)

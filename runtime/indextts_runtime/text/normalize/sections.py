@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...errors import InvalidInput
-from ..languages import SENTENCE_END, UNSPACED, guess_language
+from ..languages import SENTENCE_END, UNSPACED, Languages
 from ..markup.breaks import split_at_breaks
 from ..markup.document import parse_document
 from ..nemo import NemoGrammars
@@ -46,14 +46,15 @@ class Reading:
         terms: Terms,
         nemo: NemoGrammars,
         marks_readings: bool,
+        languages: Languages,
         warnings: list[str],
     ) -> None:
         self.document = parse_document(typed, marks_readings, warnings)
         self._neighbours = neighbours
         self._before, self._after = map(_plain, neighbours)
-        self._normalizer = Normalizer(terms, nemo, marks_readings, self.document.inserts, warnings)
+        self._normalizer = Normalizer(terms, nemo, marks_readings, languages, self.document.inserts, warnings)
         self.visible = f"{self._before} {self.document.text.text} {self._after}"
-        self.guess = guess_language(self.visible)
+        self.guess = languages.guess(self.visible)
 
     def sections(self, language: str) -> list[Section]:
         breaks, text = list(split_at_breaks(self.document.source)), self.document.text

@@ -7,6 +7,7 @@ of that: it is reported to say 3.1 a second in English, and 4.3 in Chinese. Thes
 import re
 
 from ..readings import MARKS, PHONEMES, PINYIN
+from ..writing import OWN_COMMAS, OWN_ENDS
 
 MAX_SEGMENT_SECONDS = 20  # This bounds a segment unless a request gives `max_text_tokens_per_segment`.
 
@@ -32,7 +33,7 @@ UNIT = re.compile(
     | (?P<word> [{ALPHABETS}]+ (?: ['’] [{ALPHABETS}]+ )* )
     | (?P<digit> \d )
     | (?P<letter> [^\W_] )
-    | (?P<pause> [,.;:!?…、。，；：！？،؛؟।]+ )
+    | (?P<pause> [,.;:!?…、。，；：！？؛{OWN_COMMAS}{OWN_ENDS}]+ )
     """,
     re.VERBOSE,
 )

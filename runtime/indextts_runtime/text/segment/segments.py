@@ -9,6 +9,7 @@ from itertools import pairwise
 from ..languages import UNSPACED
 from ..readings import MARKS
 from ..traced import TracedText
+from ..writing import OWN_COMMAS, OWN_ENDS
 
 SHORT_TOKENS = 8  # A segment with fewer tokens is avoided, as the model speaks it badly.
 MAX_TOKEN_CHARACTERS = 16  # No token is taken to be longer. This only bounds the search.
@@ -116,12 +117,12 @@ def _classify(text: TracedText, before: re.Match[str], after: re.Match[str]) -> 
     gap = text.text[before.end() : after.start()]
     beside_reading = len(before[0]) > 1 or len(after[0]) > 1
     needs_no_space = beside_reading or UNSPACED.match(before[0]) or UNSPACED.match(after[0])
-    if " " not in gap and not needs_no_space and not re.search("[,!?…،؟]", gap):
+    if " " not in gap and not needs_no_space and not re.search(f"[,!?…{OWN_COMMAS}{OWN_ENDS}]", gap):
         return Boundary.INSIDE_WORD
     if text.origins[before.end() - 1] == text.origins[after.start()]:
         return Boundary.INSIDE_EXPRESSION
-    if re.search("[!?…؟]", gap) or ("." in gap and not after[0].islower()):
+    if re.search(f"[!?…{OWN_ENDS}]", gap) or ("." in gap and not after[0].islower()):
         return Boundary.SENTENCE
-    if re.search("[.,،]", gap):
+    if re.search(f"[.,{OWN_COMMAS}]", gap):
         return Boundary.CLAUSE
     return Boundary.WORD if " " in gap else Boundary.CHARACTER

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from indextts_protocol.markup import UNFINISHED
 from indextts_protocol.silent import FENCE, find_elements
 
-from ..languages import WRITING_SYSTEMS
 from ..lexicon import abbreviations
 from ..markup.document import Document
 from ..traced import TracedText
+from ..writing import SIGNS
 from .segments import Boundary, find_boundaries
 
 UNITS = {"sentence": Boundary.SENTENCE, "clause": Boundary.CLAUSE}
@@ -33,6 +33,7 @@ PLAIN_BEFORE = re.compile(
     re.VERBOSE,
 )
 PLAIN_AFTER = re.compile(r"[A-Za-z][A-Za-z' ]*|[\u4e00-\u9fff]+")
+NOT_LATIN = re.compile(r"[^\W\0-\u03ff\u1e00-\u1eff]")  # A lone Greek letter is mostly a symbol.
 NEXT_SENTENCE = " Then we go."
 # Until its partner comes, such a mark leaves open whether what follows is text or markup.
 PAIRED_MARKUP = re.compile(
@@ -101,7 +102,7 @@ def find_ends(
 
 def looks_finished(typed: str, read: Callable[[str], TracedText]) -> bool:
     """Tells whether a text ends as a sentence does, and not in the middle of markup that hides words."""
-    if typed.rstrip(" ")[-1:].isalnum():
+    if re.fullmatch(rf"[^\W_]|[{SIGNS}]", typed.rstrip(" ")[-1:]):
         return False
     if UNFINISHED.search(typed) or any(each.is_open and each.name == FENCE for each in find_elements(typed)):
         return False
@@ -144,6 +145,6 @@ def _first_undecided(source: TracedText, end: int) -> int:
 
 def _hides_language(visible: str) -> bool:
     """Says whether the text has not yet shown in which language to read a number."""
-    if any(letters.search(visible) for letters in WRITING_SYSTEMS.values()):
+    if NOT_LATIN.search(visible):
         return False
     return len(re.findall(r"[^\W\d_]+\W", visible.strip()[:400])) < 3

@@ -11,9 +11,9 @@ from indextts_protocol.speech import Transcript, TypedWord
 from ..languages import UNSPACED
 from ..readings import READING
 from ..traced import TracedText
+from ..writing import SIGNS
 
-# To Python, the accents of Latin and the vowel signs of Arabic are no part of a word.
-LETTER = rf"(?:(?!{UNSPACED.pattern})(?:[^\W_]|[\u0300-\u036f\u064b-\u065f\u0670]))"
+LETTER = rf"(?:(?!{UNSPACED.pattern})(?:[^\W_]|[{SIGNS}]))"
 WORD = re.compile(rf"(?=\w){UNSPACED.pattern}|(?=[^\W_]){LETTER}+(?:[-'’]{LETTER}+)*")
 MAX_PARTS = 20  # A longer expression, such as a formula, stays one word.
 JOINERS = "-‐‑'’._/&"  # Words with only these between them were typed as one.

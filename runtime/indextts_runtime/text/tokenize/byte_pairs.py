@@ -6,18 +6,21 @@ control tokens that we put in are lone surrogates, which no UTF-8 input can cont
 
 import base64
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import tiktoken
 
 from ...errors import InvalidInput
+from ...manifest.fine_tune import TRADITIONAL_CHINESE
 from ..japanese import divide_words
-from ..languages import EMBEDDED_LANGUAGES, TOKEN_LANGUAGES
+from ..languages import EMBEDDED_LANGUAGES, TOKEN_LANGUAGES, Languages
 from ..readings import PHONEMES, PINYIN, READING, mark_reading
 from ..traced import TracedText
+from ..writing import recase
 from .punctuation import fold_punctuation, fold_string
-from .tokenizer import TokenSpan
+from .tokenizer import TokenSpan, language_codes, warn_if_untrained
 
 # This is GPT-2's published pattern for splitting text into words, which tiktoken compiles itself.
 GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -30,7 +33,7 @@ FIRST_NUMBERED = FIRST_LANGUAGE + len(TOKEN_LANGUAGES) + 21
 MAX_UNMERGED = 16
 
 TRAINED_LANGUAGES = ("zh", "en", "ja", "es", "ar", "zhen")
-CASES = {"zh": str.lower, "en": str.lower, "ja": str.lower, "zhen": str.lower, "es": str.upper}
+CASES = {"zh": "lower", "en": "lower", "ja": "lower", "zhen": "lower", "es": "upper"}
 
 LANGUAGE_MARK = "\ud802"  # It stands for the control token of the text's language.
 CONTROL = re.compile(f"([{PHONEMES}{PINYIN}{LANGUAGE_MARK}])")
@@ -46,7 +49,7 @@ class BytePairs:
     language_rows = len(EMBEDDED_LANGUAGES)
     marks_readings = True
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, declared: Sequence[str] = (), letter_case: str = "") -> None:
         entries = (line.split() for line in path.read_bytes().splitlines() if line.strip())
         ranks = {base64.b64decode(token): int(rank) for token, rank in entries}
         if any(bytes([byte]) not in ranks for byte in range(256)):
@@ -58,30 +61,40 @@ class BytePairs:
         self.size = len(ranks) + CONTROL_TOKENS
         # The talker drops id 0, which is a bare `!`. The mark has another token after a space.
         self._exclamation = "！" if 0 in self._encoding.encode_ordinary(" !") else " !"
+        self.languages = Languages(
+            language_codes(declared), keeps_traditional=TRADITIONAL_CHINESE in declared
+        )
+        own = self.languages.declared
+        self._trained = tuple(dict.fromkeys([*own, *TRAINED_LANGUAGES]))
+        if letter_case:
+            self._cases = CASES | dict.fromkeys(own or EMBEDDED_LANGUAGES, letter_case)
+        else:
+            self._cases = dict.fromkeys(own, _only_case(ranks) if own else "") | CASES
 
     def choose_language(self, requested: str, guess: str, warnings: list[str]) -> tuple[str, int]:
         language = guess if requested == "auto" else requested
-        if language not in (*TRAINED_LANGUAGES, *EMBEDDED_LANGUAGES):
-            trained = ", ".join(TRAINED_LANGUAGES)
+        if language not in (*self._trained, *EMBEDDED_LANGUAGES):
+            trained = ", ".join(self._trained)
             raise InvalidInput("lang", f"must be auto, {trained} or another of the tokenizer's codes")
-        if language not in TRAINED_LANGUAGES:
-            warnings.append(f"the model was not trained on lang '{language}'")
+        warn_if_untrained(language, self._trained, warnings)
         return language, EMBEDDED_LANGUAGES.index(language if language in EMBEDDED_LANGUAGES else "common")
 
     def encode(self, text: str, language: str) -> list[int]:
-        recase = CASES.get(language, str)
+        case = self._cases.get(language, "")
         parts = [_tag(language)]
         for part, is_reading in _split_at_readings(fold_string(text).strip()):
             if not is_reading:
-                part = recase(part).replace(" !", "!").replace("!", self._exclamation)
+                part = recase(part, case, language).replace(" !", "!").replace("!", self._exclamation)
             parts.append(part)
         return self._encode("".join(parts), language)
 
-    def unknown_characters(self, text: str) -> str:
+    def unknown_characters(self, text: str, language: str) -> str:
         return ""  # Any character can be spelt in bytes.
 
     def split(self, text: TracedText, language: str, limit: int, warnings: list[str]) -> list[TokenSpan]:
-        text = fold_punctuation(text).recase(CASES.get(language, str))
+        text = fold_punctuation(text).recase(
+            partial(recase, case=self._cases.get(language, ""), language=language)
+        )
         text = text.replace(OFFICIAL_ANNOTATION, _reading)
         if language == "ja":
             text = divide_words(text, warnings)
@@ -147,6 +160,12 @@ class BytePairs:
                     packed.append("")
             packed[-1] += part
         return packed
+
+
+def _only_case(tokens: Iterable[bytes]) -> str:
+    """Returns the case that a vocabulary was trained in, if it has words in only one."""
+    words = "".join(token.decode(errors="ignore") for token in tokens if len(token) > 1)
+    return "lower" if words.islower() else "upper" if words.isupper() else ""
 
 
 def _split_at_readings(text: str) -> Iterator[tuple[str, bool]]:
