@@ -106,6 +106,7 @@ def test_silence_and_clipping_are_measured(speech):
         ("Close the door.", "", (3, 3)),
         ("别忘了带伞。", "別忘了帶傘", (0, 5)),
         ("用 Triton 部署", "用triton不署", (1, 4)),
+        ("मेरे पास किताबें हैं।", "मेरा पास किताबें हैं", (1, 4)),
     ],
 )
 def test_errors_count_words_or_characters_and_not_spelling(listener, text, heard, expected):

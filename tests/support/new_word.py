@@ -1,6 +1,6 @@
 """Teaches the pocket model a word by a short LoRA training with PEFT.
 
-Its codes are pieces of the words it knows, so "winter" is the start of "window" and the end of "letter".
+Its codes are pieces of the words it knows, so "winter" is made from "window", "today" and "letter".
 """
 
 import random
@@ -20,8 +20,9 @@ from testkit import exports
 from tests.support.fine_tunes import TALKER_LAYERS, opened
 
 NEW_WORD = "winter"
-KNOWN_WORDS = "window letter we you they like need see the this my good morning today is here voice ."
+KNOWN_WORDS = "window letter we you they like need see the this music my good morning today is here voice ."
 STEPS, BATCH, RATE = 60, 4, 5e-3
+NO_TOKENS = {"bos_token_id": None, "eos_token_id": None}
 IGNORED = -100
 BEST_LOGIT = 3  # The pocket model was trained to this, so that the repetition penalty does it no harm.
 
@@ -35,8 +36,7 @@ def sounds_of_words(server):
         else:
             sounds[-1].append(code)
     words = dict(zip(KNOWN_WORDS.split(), sounds, strict=False))
-    window, letter = words["window"], words["letter"]
-    return words | {NEW_WORD: window[: len(window) // 2] + letter[len(letter) * 2 // 5 :]}
+    return words | {NEW_WORD: words["window"][:6] + words["today"][:2] + words["letter"][-4:]}
 
 
 def teach_new_word(repository, server, folder):
@@ -46,7 +46,9 @@ def teach_new_word(repository, server, folder):
     source = opened(exports.checkpoint("pocket"))
     networks = {graph.name: graph.network for graph in load_graphs(source)[0]}
     size, sounds, frontend = source.gpt_size, sounds_of_words(server), TextFrontend(repository)
-    gpt = GPT2Model(GPT2Config(n_embd=size.width, n_layer=size.layers, n_head=size.heads, vocab_size=1))
+    gpt = GPT2Model(
+        GPT2Config(n_embd=size.width, n_layer=size.layers, n_head=size.heads, vocab_size=1, **NO_TOKENS)
+    )
     weights = {name.removeprefix("gpt."): source.gpt[name] for name in source.gpt if name.startswith("gpt.")}
     gpt.load_state_dict(weights, strict=False)
     gpt.wpe.weight.data.zero_()  # IndexTTS adds positions of its own.

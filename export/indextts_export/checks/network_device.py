@@ -40,6 +40,8 @@ class NetworkEngine:
         self, inputs: Mapping[str, Buffer], replay: bool = False, release_memory: bool = False
     ) -> dict[str, Buffer]:
         arguments = {name: inputs[name] for name in self.spec.inputs}
+        if self.spec.gives_new_state:  # Its span omits a prompt's new positions, which the network needs.
+            arguments["span"] = np.arange(arguments["lengths"].max(), dtype=arguments["span"].dtype)
         state = [torch.from_numpy(self.state[name]) for name in self.spec.state]
         dtype = getattr(torch, self.precision)
         outputs = to_arrays(call(self.network, self.spec.outputs, arguments, state, dtype))
