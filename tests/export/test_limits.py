@@ -169,6 +169,7 @@ def runtime_imports_that_shape_graphs():
     """Lists, as `module.name`, all but the types that those folders import from the runtime."""
     paths = [path for folder in FOLDERS_THAT_SHAPE_GRAPHS for path in (PACKAGE / folder).rglob("*.py")]
     paths.remove(PACKAGE / "companions/recognition.py")  # It reads an earlier export, and makes no graph.
+    paths.remove(PACKAGE / "checkpoint/declared.py")  # It concerns only the text.
     nodes = [node for path in paths for node in ast.walk(ast.parse(path.read_bytes()))]
     found = set()
     for node in nodes:

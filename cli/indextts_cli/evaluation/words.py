@@ -15,7 +15,12 @@ from .pretrained import DEVICE, load
 from .takes import JUDGE_RATE
 
 HAN, KANA, ARABIC = "\u3400-\u9fff", "\u3040-\u30ff", "\u0600-\u06ff"
-SCRIPTS = {"ja": KANA, "zh": HAN, "ar": ARABIC}  # Japanese has Han too, so it comes first.
+SCRIPTS = {
+    "ja": KANA,
+    "zh": HAN,
+    "ar": ARABIC,
+    "hi": "\u0900-\u097f",
+}  # Japanese has Han too, so it comes first.
 # The scripts of India and Thailand have these, which to Python are no part of a word.
 VOWEL_SIGNS = "".join(sign for sign in map(chr, range(0x900, 0xF00)) if unicodedata.category(sign)[0] == "M")
 # Each digit counts alone, because "4 9 6" and "496" may be the same speech.

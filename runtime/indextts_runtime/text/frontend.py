@@ -137,9 +137,11 @@ class TextPreparer:
             warnings.append("glossary is not used when text_normalization is false")
         whole = TracedText.typed(before + text + after)
         guess = reading.guess if reading else self._tokenizer.languages.guess(clean_characters(whole).text)
+        is_guessed = language.lower() == "auto"
         language, language_row = self._tokenizer.choose_language(language.lower(), guess, warnings)
         if reading:
-            spans, pauses = self._cut(reading.sections(language), language, limit, seconds, warnings)
+            sections = reading.sections(language, is_guessed)
+            spans, pauses = self._cut(sections, language, limit, seconds, warnings)
             starts = piece_starts(text, [span.origin for span in spans[1:]])
             shown = reading.document.shown.trimmed()
         else:
@@ -164,13 +166,14 @@ class TextPreparer:
             raise InvalidInput("split", f"must be {', '.join(UNITS)} or none")
         if not is_whole:  # A tag that is only begun is no mistake yet, and an open element may prove silent.
             text = UNFINISHED_TAG.sub("", before_open_element(text))
+        is_guessed = language.lower() == "auto"
 
         def spoken_by(reading: Reading) -> TracedText:
             chosen, _ = self._tokenizer.choose_language(language.lower(), reading.guess, [])
             # The space keeps the words on either side of a break apart.
             return TracedText.join(
                 TracedText(f"{each.spoken.text} ", [*each.spoken.origins, each.typed.stop])
-                for each in reading.sections(chosen)
+                for each in reading.sections(chosen, is_guessed)
             )
 
         def read(typed: str) -> TracedText:
@@ -179,7 +182,7 @@ class TextPreparer:
         reading, starts = self._reading(text, Neighbours(before), glossary, []), [0]
         if unit in UNITS:
             whole = Spoken(reading.document, spoken_by(reading), reading.visible)
-            starts = piece_starts(text, find_ends(whole, read, unit, is_whole, language.lower() == "auto"))
+            starts = piece_starts(text, find_ends(whole, read, unit, is_whole, is_guessed))
             parse = partial(parse_document, marks_readings=self._tokenizer.marks_readings, warnings=[])
             starts = standing_alone(reading.document, starts, parse)
         shown = [reading.document.shown.between(*piece).text for piece in pairwise([*starts, len(text)])]
@@ -287,10 +290,11 @@ def spoken_form(text: str, language: str, glossary: Glossary, warnings: list[str
     """Returns what IndexTTS-2.5 would be given to say. It needs no vocabulary, and so makes no segments."""
     _check_text(text)
     reading = Reading(text, Neighbours(), Terms(glossary), NemoGrammars(), True, Languages(), warnings)
-    language = reading.guess if language.lower() == "auto" else language.lower()
+    is_guessed = language.lower() == "auto"
+    language = reading.guess if is_guessed else language.lower()
     if language not in (*EMBEDDED_LANGUAGES, "zhen"):
         raise InvalidInput("lang", f"must be auto or a language's code, such as en or zh, not {language!r}")
-    parts = [section.spoken.text for section in reading.sections(language)]
+    parts = [section.spoken.text for section in reading.sections(language, is_guessed)]
     if not any(map(has_words, parts)):
         raise _nothing_to_speak()
     return without_marks(fold_string(" ".join(parts)))

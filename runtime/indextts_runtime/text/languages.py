@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from operator import itemgetter
 
 from .evidence import COMMON_WORDS, HAN_LETTERS, Evidence, weigh
 from .traced import TracedText
@@ -76,20 +77,29 @@ class Languages:
             return self.declared[0] if self.declared else "en"
         return self._of_script(script, evidence)
 
-    def split(self, text: TracedText, language: str) -> Iterator[tuple[TracedText, str]]:
+    def split(self, text: TracedText, language: str, is_guessed: bool) -> Iterator[tuple[TracedText, str]]:
         """Yields each run of sentences with the language in which its numbers are read."""
         usual = "zh" if language == "zhen" else language
+        sentences = SENTENCE_END.split(text.text)
+        shown = [self._of_sentence(sentence, usual) for sentence in sentences]
+        # A guess changes as a text grows, so a sentence with no words goes with the one before it.
+        last = next(filter(None, shown), usual) if is_guessed else usual
+        languages = []
+        for own in shown:
+            languages.append(own or last)
+            last = languages[-1] if is_guessed else usual
         start = 0
-        for run_language, run in groupby(
-            SENTENCE_END.split(text.text), lambda each: self._of_sentence(each, usual)
-        ):
-            end = start + sum(map(len, run))
+        for run_language, run in groupby(zip(languages, sentences, strict=True), itemgetter(0)):
+            end = start + sum(len(sentence) for _, sentence in run)
             yield text[start:end], run_language
             start = end
 
-    def _of_sentence(self, sentence: str, usual: str) -> str:
-        """Returns the text's `usual` language, unless another clearly prevails in this sentence."""
-        evidence = weigh(PINYIN_WORD.sub(" ", ADDRESS_LIKE.sub(" ", sentence)))
+    def _of_sentence(self, sentence: str, usual: str) -> str | None:
+        """Returns the text's `usual` language unless another clearly prevails, or None if it has no words."""
+        sentence = ADDRESS_LIKE.sub(" ", sentence)
+        evidence = weigh(PINYIN_WORD.sub(" ", sentence))
+        if not evidence.words and not PINYIN_WORD.search(sentence):
+            return None
         own, script = script_of(usual), self._heaviest_script(evidence)
         if script == LATIN != own:
             # Latin letters alone tell little, as they also spell names and romanise other languages.

@@ -223,6 +223,7 @@ def test_a_quoted_foreign_word_changes_nothing_around_it(version, typed, spoken)
             "It has three rooms. Tiene dos baños y una sala.",
         ),
         ("es", "Sale a las 5. The ticket costs $12.", "Sale a las cinco. The ticket costs twelve dollars."),
+        ("auto", "他有多少？100。This is the one we want.", "他有多少?一百.This is the one we want."),
         ("es", "Vi The Lord of the Rings 3 veces.", "Vi The Lord of the Rings tres veces."),
         ("zh", "今日は3時です。今天有5个。", "今日は三時です.今天有五个."),
         ("vi", "Tôi có 2 vé. They are for 3 days.", "Tôi có hai vé. They are for three days."),

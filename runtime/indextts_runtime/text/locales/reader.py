@@ -110,9 +110,8 @@ class LocaleReader:
         day, month = int(found["day"]), int(found["month"])
         if not (1 <= day <= 31 and 1 <= month <= 12):
             return None
-        return found["cue"] + self._date_words(
-            re.sub(r" \S+ \{year\}", "", self._data.date_pattern), day, month, ""
-        )
+        without_year = re.sub(r" \S+ \{year\}", "", self._data.date_pattern)
+        return found["cue"] + self._date_words(without_year, day, month, "")
 
     def _date_words(self, pattern: str, day: int, month: int, year: str) -> str:
         """The month may be left as digits, for the rules that follow."""
@@ -134,16 +133,9 @@ class LocaleReader:
             pattern, minutes = "{0} {1}", self._number(minute)
         seconds = f", {self._data.spell(int(found['second']))}" if found["second"] else ""
         # The word for the hour may have been typed too, as in 10:30 Uhr.
-        following = found["next"] or ""
-        is_repeated = following.strip() in [
-            *pattern.split(),
-            *([self._words.get("hour_word")] if minutes else []),
-        ]
-        return (
-            str(pattern).format(self._data.spell(hour), minutes)
-            + seconds
-            + ("" if is_repeated else following)
-        )
+        said = [*pattern.split(), *([self._words.get("hour_word")] if minutes else [])]
+        following = "" if not found["next"] or found["next"].strip() in said else found["next"]
+        return f"{pattern.format(self._data.spell(hour), minutes)}{seconds}{following}"
 
     def _telephone(self, found: re.Match[str]) -> str:
         plus = self._words.get("operators", {}).get("+", "") if found[0][0] == "+" else ""
@@ -173,23 +165,20 @@ class LocaleReader:
         if not symbol:
             return words
         whole, decimals = self._split(last or found["number"])
-        amount = (
-            Decimal(10**6) if scale else Decimal(".".join([whole[-9:], *(each[:9] for each in decimals[:1])]))
-        )
+        # Only its last digits and its decimals decide the plural.
+        amount = Decimal(10**6 if scale else f"{whole[-9:]}.{''.join(decimals)[:9]}")
         if symbol in self._data.currencies:
             return f"{words} {self._data.currency_name(symbol, amount)}"
         return self._data.unit_pattern(symbol, amount).format(words)
 
     def _number(self, number: str, form: str = "numbering") -> str:
         whole, decimals = self._split(number)
-        is_code = len(whole) > MAX_DIGITS or (
-            len(whole) >= CODE_DIGITS and number.startswith(whole) and form == "numbering"
-        )
-        words = self._data.digits(whole) if is_code or whole[0] == "0" else self._data.spell(int(whole), form)
+        is_code = len(whole) >= CODE_DIGITS and number == whole and form == "numbering"
+        has_name = len(whole) <= MAX_DIGITS and whole[0] != "0" and not is_code
+        words = self._data.spell(int(whole), form) if has_name else self._data.digits(whole)
         if len(decimals) > 1:  # This is a list such as 1,2,3, or a version.
-            return (", " if "," in number else f" {self._data.point} ").join(
-                [words, *map(self._number, decimals)]
-            )
+            separator = ", " if "," in number else f" {self._data.point} "
+            return separator.join([words, *map(self._number, decimals)])
         return f"{words} {self._data.point} {self._data.digits(decimals[0])}" if decimals else words
 
     def _split(self, number: str) -> tuple[str, list[str]]:

@@ -46,12 +46,12 @@ class Normalizer:
         self._grammars = Grammars(nemo, warnings)
         self._added = 0
 
-    def normalize(self, text: TracedText, language: str, own: range) -> TracedText:
+    def normalize(self, text: TracedText, language: str, is_guessed: bool, own: range) -> TracedText:
         """Returns the spoken form of the typed places `own`. The rest of `text` is only cues to it."""
         text = mark_line_ends(text).replace(STOP_AFTER_AN_END, "")
         if language == "el":
             text = text.replace(GREEK_QUESTION_MARK, "?")
-        runs = self._languages.split(text, language)
+        runs = self._languages.split(text, language, is_guessed)
         text = TracedText.join(self._write_out(run, run_language, own) for run, run_language in runs)
         if language in (*LANGUAGES, "zhen"):
             text = drop_symbols(text, self._warnings)

@@ -56,7 +56,7 @@ class Reading:
         self.visible = f"{self._before} {self.document.text.text} {self._after}"
         self.guess = languages.guess(self.visible)
 
-    def sections(self, language: str) -> list[Section]:
+    def sections(self, language: str, is_guessed: bool) -> list[Section]:
         breaks, text = list(split_at_breaks(self.document.source)), self.document.text
         sections = []
         for number, (typed, pause) in enumerate(breaks):
@@ -70,7 +70,8 @@ class Reading:
             if number == len(breaks) - 1 and self._after:
                 after = _gap(self.document.source.text, self._neighbours.after) + self._after
                 part = TracedText.join([part.trimmed(), TracedText(after, [places.stop] * len(after))])
-            sections.append(Section(self._normalizer.normalize(part, language, places), places, pause))
+            spoken = self._normalizer.normalize(part, language, is_guessed, places)
+            sections.append(Section(spoken, places, pause))
         return sections
 
 
