@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...errors import InvalidInput
-from ..languages import SENTENCE_END, UNSPACED, guess_language
+from ..languages import SENTENCE_END, UNSPACED, Languages
 from ..markup.breaks import split_at_breaks
 from ..markup.document import parse_document
 from ..nemo import NemoGrammars
@@ -46,16 +46,17 @@ class Reading:
         terms: Terms,
         nemo: NemoGrammars,
         marks_readings: bool,
+        languages: Languages,
         warnings: list[str],
     ) -> None:
         self.document = parse_document(typed, marks_readings, warnings)
         self._neighbours = neighbours
         self._before, self._after = map(_plain, neighbours)
-        self._normalizer = Normalizer(terms, nemo, marks_readings, self.document.inserts, warnings)
+        self._normalizer = Normalizer(terms, nemo, marks_readings, languages, self.document.inserts, warnings)
         self.visible = f"{self._before} {self.document.text.text} {self._after}"
-        self.guess = guess_language(self.visible)
+        self.guess = languages.guess(self.visible)
 
-    def sections(self, language: str) -> list[Section]:
+    def sections(self, language: str, is_guessed: bool) -> list[Section]:
         breaks, text = list(split_at_breaks(self.document.source)), self.document.text
         sections = []
         for number, (typed, pause) in enumerate(breaks):
@@ -69,7 +70,8 @@ class Reading:
             if number == len(breaks) - 1 and self._after:
                 after = _gap(self.document.source.text, self._neighbours.after) + self._after
                 part = TracedText.join([part.trimmed(), TracedText(after, [places.stop] * len(after))])
-            sections.append(Section(self._normalizer.normalize(part, language, places), places, pause))
+            spoken = self._normalizer.normalize(part, language, is_guessed, places)
+            sections.append(Section(spoken, places, pause))
         return sections
 
 
