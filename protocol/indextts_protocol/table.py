@@ -68,7 +68,7 @@ class Inputs:
         str,
         Input(
             "STRING",
-            "The language: `zh` or `en`, and for 2.5 also `ja`, `es`, `ar` or `zhen`",
+            "The language: `zh` or `en`, and for 2.5 also `ja`, `es`, `ar` or `zhen`; or a fine-tune's",
             default="auto",
         ),
     ]

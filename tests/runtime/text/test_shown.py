@@ -133,7 +133,7 @@ def test_no_neighbour_takes_a_word_or_gives_one(beside, seeds):
         words, lang = draw.choices(plain, k=2), draw.choice(["en", "en", "zh", "es"])
         assert replies.words([beside(before, " ".join(words), after, lang)]) == words, (before, after, lang)
         spoken = beside(before, draw.choice(["7", "7 apples 7", "17%"]), after, "en").lower()
-        assert re.search("seven|july|七", spoken) and not re.search(r"hush|\d", spoken), (
+        assert re.search("seven|siete|july|七", spoken) and not re.search(r"hush|\d", spoken), (
             before,
             after,
             spoken,

@@ -12,7 +12,9 @@ from .glossary import ANY_LANGUAGE, CASE_SENSITIVE, Glossary
 from .phrases import Phrases
 
 # `\w` would not do, because Chinese and Japanese have no spaces to tell where a word ends.
-WORD_CHARACTER = re.compile("[0-9A-Za-zÀ-ÖØ-öø-ɏ\u0400-\u04ff\u0621-\u064a]")
+WORD_CHARACTER = re.compile(
+    "[0-9A-Za-zÀ-ÖØ-öø-ɏ\u0386-\u04ff\u05d0-\u05ea\u0621-\u064a\u0900-\u0963\u0970-\u0dff\u1e00-\u1eff]"
+)
 TOKEN = re.compile(rf"{WORD_CHARACTER.pattern}+|\s+|.")  # A term is a run of whole tokens.
 MAX_GROWTH = 20  # A short term with a long reading could otherwise turn a small request into a huge text.
 
