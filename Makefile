@@ -87,7 +87,7 @@ LIST_TARGETS = awk '/^\#\#@ / { if (groups++ && !all) exit; print "\n" substr($$
 .DEFAULT_GOAL := speak
 .PHONY: speak demo export serve smoke test gpu-check bench help-all help
 .PHONY: install test-quick lint pytest test-all $(TEST_ALL) check-fused check-generated
-.PHONY: perf simulate bench-overhead bench-stream bench-text bench-reply bench-aligner
+.PHONY: perf simulate bench-overhead bench-stream bench-text bench-reply bench-scene bench-aligner
 .PHONY: pocket lock clean-full-size
 
 ##@ Speak, serve and check
@@ -212,6 +212,9 @@ bench-stream: install  ## Time a stream from REPOSITORY beside the same request 
 
 bench-reply: install  ## Count the flow's work and the gaps of a reply on REPOSITORY's WebSocket
 	$(BIN)/python -m bench.reply --repository=$(REPOSITORY) $(OPTIONS)
+
+bench-scene: install  ## Time a scene from REPOSITORY as one request, beside its lines
+	$(BIN)/python -m bench.scene --repository=$(REPOSITORY) $(OPTIONS)
 
 bench-aligner: install  ## Measure the times and the checks of REPOSITORY's aligner, on speech that it makes
 	$(ADD_PACKAGES) --editable ".[pocket]"

@@ -60,23 +60,24 @@ async def compare(
     return rows
 
 
-async def measure(url: str, rounds: int) -> dict[str, str]:
+async def measure(url: str, turns: int, rounds: int) -> dict[str, str]:
     async with AsyncClient(url) as client:
         for clip in (ROOT / "pocket/voices").glob("*.wav"):
             await client.register_voice(clip.stem, clip)
-        return await compare(client, pocket_lines(), {"temperature": 0}, rounds)
+        return await compare(client, pocket_lines()[:turns], {"temperature": 0}, rounds)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repository", type=Path, required=True)
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--turns", type=int, default=TURNS)
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as voices,
         closing(TritonServer("server", options.repository, f"--voices-dir={voices}")) as server,
     ):
-        for title, figure in asyncio.run(measure(server.address, options.runs)).items():
+        for title, figure in asyncio.run(measure(server.address, options.turns, options.runs)).items():
             print(f"{title}: {figure}")
 
 

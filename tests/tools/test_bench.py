@@ -158,6 +158,12 @@ def test_make_bench_reply(exported):
     assert all(float(rows[form][0]) > 0 for form in ("whole text", "whole sentences", "streamed"))
 
 
+@pytest.mark.slow
+def test_make_bench_scene(exported):
+    output = run_make("bench-scene", f"REPOSITORY={exported('pocket')}", "OPTIONS=--runs=1 --turns=2")
+    assert "A scene of 2 turns" in output and output.count("times as long") == 2
+
+
 @pytest.mark.heavy
 def test_make_bench_text():
     rows = rows_of(run_make("bench-text", "OPTIONS=--languages en --characters 200 --tries 5"))

@@ -19,7 +19,7 @@ MANIFEST_NAME = "manifest.json"
 OPTIONAL_MANIFEST_NAME = "companion.json"
 FORMAT = "indextts-triton repository"
 # Only this version is served. It rises with any change to a manifest's keys or to model_repository/.
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 
 @dataclass(frozen=True)

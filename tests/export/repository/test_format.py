@@ -19,7 +19,7 @@ from indextts_runtime.manifest.exported_parts import UNKNOWN_CHECKPOINT, check_f
 from indextts_runtime.manifest.manifests import FORMAT, FORMAT_VERSION, OptionalManifest, Source
 
 # The format version, and the digest of what it stands for.
-PINNED = (5, "ce01f289774e6259")
+PINNED = (6, "1c1355fe918df4cf")
 TARGET = {"engine": "torch", "precision": "bfloat16", "device": "cuda", "preset": "fast"}
 DEPFORMER_GRAPHS = {"depformer_step_0": {"state": {"keys_0": ["frames", 2, 16, 8]}}}
 COMMIT = "0123456789" * 4
