@@ -34,6 +34,9 @@ class Lexicon:
     def table(self, name: str) -> dict[str, Any]:
         return self._tables.get(name, {})
 
+    def cue(self, name: str) -> tuple[str, ...]:
+        return self._cues.get(name, ())
+
     def join(self, *words: str) -> str:
         return self.space.join(filter(None, words))
 

@@ -2,11 +2,12 @@
 
 # `{}` stands for a number. An entry whose key is a symbol is read wherever that symbol stands.
 words: {
-  point: point, comma: point, to: to, minus: minus, over: slash, per: per, about: about, number: number,
+  point: point, comma: point, to: to, minus: minus, slash: slash, or: or, modulo: mod, per: per, about: about, number: number,
   "-{}": "minus {}", "{}%": "{} percent", "{}‰": "{} per mille", "^{}": " to the power of {}",
-  score: to, cricket: for, ratio: to, by: by, out of: "{0} out of {1}", dash: dash, divided: over, times: times, "yes": "yes", "no": "no",
+  score: to, cricket: for, ratio: to, by: by, out of: "{0} out of {1}", dash: dash, divided: divided by, fraction bar: over, times: times, "yes": "yes", "no": "no",
   square: "square {}", cubic: "cubic {}", am: "{} A M", pm: "{} P M",
   date: "{month} {day}, {year}", month and day: "{month} {day}", month and year: "{month} {year}",
+  season: "{} to {}", at time: ", at ",
   mixed fraction: "{} and {}", fraction: "{0} over {1}", squared: squared, cubed: cubed, "_{}": "sub {}",
   root: "the {0} root of {1}", of: of, limits: "{0} from {1} to {2} of", lower limit: "{0} over {1} of",
   limit: "the limit as {} of", absolute: "the absolute value of {}", factorial: factorial, prime: prime,
@@ -23,7 +24,7 @@ marks: {
   "\\": backslash,
 }
 
-functions: {sin: sine, cos: cosine, tan: tangent, ln: natural log, exp: exponential}
+functions: {sin: sine, cos: cosine, tan: tangent, ln: natural log, exp: exponential, sqrt: the square root}
 
 units: {
   Wh: [watt-hour, watt-hours], MWh: [megawatt-hour, megawatt-hours], GWh: [gigawatt-hour, gigawatt-hours],
@@ -122,6 +123,24 @@ cues:
   opener: [the, a, an, i, it, he, she, we, they, you, this, that, these, there, then, but, and, so, in, "on", if, when,
     what, why, how, is, do, my, our, his, her, their, please, its, your, for, at, as, to, after, before, however, now, "no",
     not, all, each, some, both, one, from, with, by, yet, while, since, because, here, those, see, use]
+  # An expression does not reach across these,
+  clause: [is, are, was, were, so, then, thus, hence, therefore, which, where, when, if, because, since, but, while, let, means,
+    gives, get, becomes, we, you, it, this]
+  # no term starts or ends with these,
+  joining: [and, or, of, for, to, in, "on", at, by, with, from, as, than, into, solve, find]
+  # and these make it an equation.
+  relation: [equals, equal]
+  # Before a sum that has no equals sign:
+  calculate: [what is, "what's", how much is, calculate, compute, evaluate, simplify, solve, expression]
+  # Before the number of a heading, as in "Step 2 - 5 + 3 = 8":
+  heading: [step, option, example, question, case, part, method, problem, day]
+  # Near the x of 3x, when it is "times", and when it is not:
+  factor: [more, less, as much, as many, as fast, as likely, the, daily, weekly, a day, a week, per, speed, speedup, zoom, increase,
+    improvement, growth, return, earnings, points, repeat]
+  algebra: [both sides, equation, expression, term, terms, subtract, divide, divided, multiply, multiplied, derivative, integral,
+    coefficient, variable, solve, simplify, factor, x, y, plus, minus, equals]
+  # After the slash that gives a measure again, as in 220°C/gas mark 7:
+  other_measure: [gas, fan, half, a, an, one, two, three, four, about, approx, around, roughly, just]
   # Before digits that are read one by one:
   code: [code, codes, otp, pin, passcode, password, id, zip, postcode, ending, ending in, ending with, ends in, ends with,
     account, acct, a/c, card, order, invoice, ticket, reference, ref, confirmation, booking, tracking, serial, case,
@@ -177,6 +196,10 @@ cues:
   pressure: [blood pressure, bp, vision, mmhg]
   ratio: [ratio, ratios, scale, odds, dilute, diluted, dilution, mix, aspect, split]
   score: [won, win, wins, beat, beats, lost, loss, defeat, defeated, victory, score, draw, drew, lead, led, record, formation]
+  time_of_day: [at, utc, gmt, est, edt, pst, pdt, cst, cet]
+  # Around numbers with only commas between them:
+  list: [numbers, values, scores, sizes, list, sequence, array, set, numbers are, values are, scores are, scores were]
+  list_after: [respectively, ", respectively"]
   time_zone: [utc, gmt]
   duration: [finished in, time of, clocked, clocking, lap, pace, record, duration, runtime]
   size: [inch, inches, wide, long, tall, high, deep, thick, diameter, screen, display, pan, measures, size, dimensions,
@@ -206,6 +229,9 @@ cues:
     wilhelm, ferdinand, francis, joseph, ramesses, ramses, felipe, alfonso, otto, gustav, robert, david, harald, darius,
     constantine, theodosius, justinian, casimir, christian, victor, umberto, manuel, mehmed, suleiman, xerxes]
   ruler_title: [king, queen, pope, emperor, empress, tsar, sultan, prince, duke, pharaoh, count]
+  # At a line's end, the hyphen after these belongs to the word.
+  compound: [well, self, half, high, long, full, non, old, ill, best, first, second, third, two, three, five,
+    twenty, thirty, forty, fifty, sixty, seventy, eighty, ninety, cross, world, x]
   # Before brackets that are no citation:
   bracketed: [interval, array, list, range, vector, in, is, see, press, option, index, returns, of, reference, and, to, "on"]
   # A Roman numeral's letters, or a state's, that are more often something else:

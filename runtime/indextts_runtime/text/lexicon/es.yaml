@@ -1,20 +1,21 @@
 # Spanish. en.yaml explains the tables and cues.
 
 words: {
-  point: punto, comma: coma, to: a, minus: menos, over: barra, per: por, about: aproximadamente, number: número,
+  point: punto, comma: coma, to: a, minus: menos, slash: barra, or: o, modulo: módulo, per: por, about: aproximadamente, number: número,
   "-{}": "menos {}", "{}%": "{} por ciento", "{}‰": "{} por mil", "^{}": " elevado a {}",
-  score: a, ratio: a, by: por, out of: "{0} sobre {1}", dash: guion, divided: entre, times: veces, "yes": sí, "no": "no",
+  score: a, ratio: a, by: por, out of: "{0} sobre {1}", dash: guion, divided: entre, fraction bar: sobre, times: veces, "yes": sí, "no": "no",
   square: "{} al cuadrado", cubic: "{} al cubo", am: "{} de la mañana", pm: "{} de la tarde",
   noon: "{} del mediodía", night: "{} de la noche", hour: "{} en punto", clock: "{} y {}",
   duration: "{} horas {} minutos y {} segundos", short duration: "{} minutos y {} segundos",
   date: "{day} de {month} de {year}", month and day: "{day} de {month}", month and year: "{month} de {year}",
+  season: "{}, {}", at time: ", a las ",
   mixed fraction: "{} y {}", fraction: "{0} sobre {1}", squared: al cuadrado, cubed: al cubo, "_{}": "sub {}",
   root: "la raíz de índice {0} de {1}", of: de, limits: "{0} desde {1} hasta {2} de", lower limit: "{0} sobre {1} de",
   limit: "el límite cuando {} de", absolute: "el valor absoluto de {}", factorial: factorial, prime: prima,
   approaches: tiende a, yields: da, sum: la suma, product: el producto, integral: la integral, choose: "{0} sobre {1}",
   "&": y, "+": más, "=": igual a, "@": arroba, "%": por ciento, ×: por, ÷: entre, ±: más o menos, ≈: aproximadamente,
   ≠: distinto de, ≤: menor o igual que, ≥: mayor o igual que, °: grados, §: sección, √: raíz cuadrada de,
-  ∛: raíz cúbica de, ∞: infinito, ∈: pertenece a, ∠: ángulo, ⇒: implica, ¢: centavos, "<": menor que, ">": mayor que,
+  ∛: raíz cúbica de, ∞: infinito, ∈: pertenece a, ≡: equivale a, ∠: ángulo, ⇒: implica, ¢: centavos, "<": menor que, ">": mayor que,
   α: alfa, θ: zeta, φ: fi, μ: mu, ρ: ro,
 }
 
@@ -23,7 +24,7 @@ marks: {
   "~": virgulilla, "\\": barra inversa,
 }
 
-functions: {sin: seno, cos: coseno, tan: tangente, ln: logaritmo natural, log: logaritmo}
+functions: {sin: seno, cos: coseno, tan: tangente, ln: logaritmo natural, log: logaritmo, sen: seno, sqrt: raíz cuadrada}
 
 units: {
   Wh: [vatio hora, vatios hora], MWh: [megavatio hora, megavatios hora], GWh: [gigavatio hora, gigavatios hora],
@@ -76,6 +77,13 @@ weekdays: {lun: lunes, mar: martes, mié: miércoles, jue: jueves, vie: viernes,
 cues:
   link: [es, era, el, al, número, n.º, nº, de, en, "no"]
   opener: [el, la, los, las, un, una, en, es, pero, y]
+  clause: [es, son, entonces, donde, si, porque, pero, cuando, que]
+  joining: [o, de, para, en, por, con]
+  calculate: [calcula, resuelve, simplifica]
+  heading: [paso, opción, ejemplo]
+  factor: [más, menos, velocidad, zoom]
+  algebra: [ambos lados, ecuación, resta, divide, x]
+  other_measure: [media, medio, un, una, unos, unas, gas]
   code: [código, clave, pin, contraseña, verificación, seguridad, postal, cp, c.p, pedido, referencia, ref, reserva, cuenta, tarjeta,
     terminada, terminado, acabada, terminación, factura, expediente, localizador, seguimiento, dni, folio, extensión, ext,
     matrícula, póliza, id]

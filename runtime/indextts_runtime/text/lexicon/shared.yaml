@@ -50,6 +50,9 @@ currency_codes: {
   words: [rub, pen, cop, ves, bob, bs, bs., s/, s/.],
 }
 
+# A language's file may give a function its own name.
+functions: {sin: sin, cos: cos, tan: tan, cot: cot, log: log, ln: ln, exp: exp, sqrt: sqrt}
+
 # A name with one of these endings is an address, even without a scheme, or a file.
 endings: {
   sites: [com, org, net, edu, gov, io, ai, dev, app, info, co, cn, jp, uk, de, fr, es, mx, tv, ca, au, eu],

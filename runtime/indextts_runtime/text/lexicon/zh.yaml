@@ -1,11 +1,12 @@
 # Chinese. en.yaml explains the tables and cues.
 
 words: {
-  point: 点, comma: 点, to: 到, minus: 减, over: 斜杠, per: 每, about: 约, number: "",
+  point: 点, comma: 点, to: 到, minus: 减, slash: 斜杠, modulo: 模, per: 每, about: 约, number: "",
   "-{}": "负{}", "{}%": "百分之{}", "{}‰": "千分之{}", "^{}": "的{}次方",
-  score: 比, ratio: 比, by: 乘, out of: "{0}分,满分{1}", dash: 杠, divided: 除以, times: 倍, "yes": 是, "no": 否,
+  score: 比, ratio: 比, by: 乘, out of: "{0}分,满分{1}", dash: 杠, divided: 除以, fraction bar: 除以, times: 倍, "yes": 是, "no": 否,
   square: "平方{}", cubic: "立方{}", am: "上午{}", pm: "下午{}", duration: "{}小时{}分{}秒", short duration: "{}分{}秒",
   date: "{year}年{month}{day}日", month and day: "{month}{day}日", month and year: "{year}年{month}",
+  season: "{}到{}",
   mixed fraction: "{}又{}", fraction: "{1}分之{0}", squared: 的平方, cubed: 的立方, "_{}": "{}",
   root: "{0}次根号{1}", of: "", limits: "从{1}到{2}的{0},", lower limit: "对{1}的{0},",
   limit: "当{}时的极限,", absolute: "{}的绝对值", factorial: 的阶乘, prime: 撇,
@@ -18,6 +19,8 @@ words: {
 }
 
 marks: {".": 点, "/": 斜杠, ":": 冒号, "-": 杠, _: 下划线, "?": 问号, "#": 井号, "~": 波浪号, "\\": 反斜杠}
+
+functions: {sqrt: 根号}
 
 units: {
   Wh: [瓦时], MWh: [兆瓦时], GWh: [吉瓦时], mAh: [毫安时], Ah: [安时], kV: [千伏], mV: [毫伏], kΩ: [千欧], kN: [千牛],
@@ -42,6 +45,13 @@ eras: {ad: 公元, a.d.: 公元, bc: 公元前, b.c.: 公元前, bce: 公元前}
 
 cues:
   link: [是, 为, 号, 码, 号码, 的, 后四位, 末四位]
+  clause: [是, 得到, 即, 则, 所以, 因为, 那么, 如果, 其中]
+  joining: [为, 和, 与, 或, 到, 至, 于, 得, 取, 在, 从, 当, 若, 设, 有, 时, 求, 算, 解, 把, 将, 以, 加, 减, 乘, 上, 去]
+  relation: [等于]
+  calculate: [计算, 化简, 求, 算式, 算]
+  heading: [步骤, 例, 选项, 方法]
+  factor: [速, 变焦, 提升, 增长, 性能, 放大, 快]
+  algebra: [方程, 两边, 系数, 导数, 设, 项, x, y]
   code: [验证码, 校验码, 动态码, 取件码, 提货码, 取餐码, 兑换码, 邀请码, 代码, 编码, 密码, 口令, 号码, 尾号, 编号, 单号, 订单, 账号,
     帐号, 账户, 卡号, 证号, 工号, 学号, 房号, 房间号, 序列号, 流水号, 会议号, 群号, 批号, 货号, 型号, 代号, 车牌, 邮编, 分机, 尾数,
     身份证, 末四位, 后四位, 码, qq, id, 微信, 转, 编辑, 回复, 车次, 考号]
@@ -75,7 +85,7 @@ cues:
   year_month: [于, 至, 自, 从, 到, 在, 起, 日期, 时间, 有效期, 截至, 生产]
   rating: [评分, 打分, 得分]
   pressure: [血压, mmhg]
-  ratio: [比例, 比率, 配比, 之比, 比为, 比是, 稀释, 兑, 画幅, 比例尺, 赔率]
+  ratio: [比例, 比率, 配比, 比值, 之比, 比为, 比是, 稀释, 兑, 画幅, 比例尺, 赔率]
   ratio_name: [比]
   # After these, 2 is 二 and not 两.
   ordinal_counter: [月, 日, 号, 楼, 层, 级, 年级, 页, 章, 世纪, 季度, 折, 时, 多, 余, 轮, 局, 两]
@@ -84,6 +94,8 @@ cues:
     胜, 负, 扳平, 爆冷, 主场, 客场, 半场, 战绩, 首局, 决胜, 点球, 夺冠, 比赛, 拿下, 输给, 队]
   clock: [上午, 下午, 晚, 早, 凌晨, 中午, 时间, 日, 天, 于, 在, 至]
   duration: [成绩, 用时, 耗时, 时长, 配速, 纪录, 片长]
+  list: [分别, 依次, 数列, 数据, 数组, 序列, 各]
+  measure: [万, 亿, 元, 美元, 倍, 度, 米, 公里, 千米, 厘米, 毫米, 克, 千克, 公斤, 吨, 升, 秒, 岁, 小时, 平方, 立方, 亩, 公顷, 个百分点]
   time_zone: [utc, gmt]
   threshold: [满, 每满]
   size: [尺寸, 英寸, 屏幕, 分辨率]

@@ -15,12 +15,23 @@ from ..traced import TracedText
 from .elements import Words
 from .formulas import lift_formulas
 from .inserts import INSERT, Inserts
-from .loose_marks import AFTER_CLEANING, CITATIONS, TICKS_AS_ANSWERS
+from .loose_marks import AFTER_CLEANING, BROKEN_WORDS, CITATIONS, TICKS_AS_ANSWERS, UNPRINTED
 from .markdown import read_markdown
 from .shown import shown_text
 
-# Markdown would take these asterisks for emphasis: 2*3*4, a*b, or the hidden digits of 138****5678.
-OPERATOR_STARS = re.compile(r"(?<=\d)\*++(?=\d)|(?<=[A-Za-z0-9)])\*(?=[A-Za-z0-9(])")
+# Markdown would take these asterisks for emphasis.
+OPERATOR_STARS = re.compile(
+    r"""
+      (?<=[\d)]) \*++ (?=\d) | (?<=\b[a-z]) \*\* (?=\d)        # 138****5678 or x**2
+    | (?<=[A-Za-z0-9)%]) \* (?=[A-Za-z0-9($.]\w|[A-Za-z0-9(])  # 2*3*4 or a*b
+    | (?: (?<=\d\w) | (?<=\d\w\w) ) \* (?=\d)                  # 3米*4米
+    | (?<=[\w）]) \* (?= [\w（(] [\w*+/（）()-]{0,30}+ [ ]?= )   # 长*宽*高=体积
+    | (?<=[\d)][ ]) \* (?=[$]?\d [\d.,]*+ [ ]?[-+=/] )         # 5 *3 = 15
+    """,
+    re.VERBOSE,
+)
+# A sum's asterisks are operators too where they follow its equals sign, as in 体积=长*宽*高.
+PRODUCT = re.compile(r"= ?[\w+/（）()-]{1,30}+(?:\*[\w+/（）()-]{1,30}+)++")
 STAR = "\ud805"
 
 
@@ -42,11 +53,12 @@ class Document:
 
 def parse_document(typed: str, marks_readings: bool, warnings: list[str]) -> Document:
     inserts = Inserts()
-    source = remove_silent(remove_invisible(TracedText.typed(typed)), warnings)
+    source = remove_silent(remove_invisible(TracedText.typed(typed).apply(UNPRINTED)), warnings)
     text = lift_formulas(source.replace(BREAK, " "), inserts)
     for annotation in ANNOTATION.finditer(text.text):
         inserts.spellings[text.origins[annotation.start()]] = text[slice(*annotation.span(1))]
     text = hide_annotations(text, marks_readings).replace(OPERATOR_STARS, lambda stars: STAR * len(stars[0]))
+    text = TracedText(PRODUCT.sub(lambda product: product[0].replace("*", STAR), text.text), text.origins)
     words = Words(inserts)
     try:
         read_markdown(text, words)
@@ -57,7 +69,7 @@ def parse_document(typed: str, marks_readings: bool, warnings: list[str]) -> Doc
         log_without_message("a text's markup could not be parsed", error)
         warnings.append("the text's markup could not be parsed, so it is read plainly")
     text = TracedText(text.text.replace(STAR, "*"), text.origins)
-    prose = text.replace(ENTITY, lambda entity: html.unescape(entity[0])).apply(CITATIONS)
+    prose = text.replace(ENTITY, lambda entity: html.unescape(entity[0])).apply(CITATIONS + BROKEN_WORDS)
     text = hide_annotations(clean_characters(prose.apply(TICKS_AS_ANSWERS)), marks_readings)
     # An insert inside a reading or a tag's attribute has lost its place.
     origins = text.origins

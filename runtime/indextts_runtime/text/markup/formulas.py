@@ -35,6 +35,9 @@ UNSPOKEN_WITH_ARGUMENT = {
     "usepackage",
 }
 UNSPOKEN_COMMAND = re.compile(rf"\\(?:{'|'.join(sorted(UNSPOKEN_WITH_ARGUMENT))})\{{[^{{}}]*+\}}")
+# These are often typed with no dollar signs around them.
+SIGNS = {"times": "×", "cdot": "×", "div": "÷", "approx": "≈", "pm": "±", "leq": "≤", "geq": "≥", "neq": "≠"}
+BARE_SIGN = re.compile(rf"(?<=[\d )])\\({'|'.join(SIGNS)})(?![A-Za-z])")
 
 
 def lift_formulas(text: TracedText, inserts: Inserts) -> TracedText:
@@ -55,7 +58,7 @@ def lift_formulas(text: TracedText, inserts: Inserts) -> TracedText:
             parts.append(inserts.add(origin, "formula", content))
             inserts.spellings[origin] = content.replace(UNSPOKEN_COMMAND, "")
         done = position
-    return TracedText.join([*parts, text[done:]])
+    return TracedText.join([*parts, text[done:]]).replace(BARE_SIGN, lambda command: SIGNS[command[1]])
 
 
 def _is_formula(kind: str, content: str) -> bool:

@@ -3,13 +3,14 @@
 import re
 import unicodedata
 
-from ..lexicon import LANGUAGES, lexicon_of
+from ..lexicon import LANGUAGES, LETTER, lexicon_of
 from ..traced import TracedText, rules
 from .inserts import NO, YES
 
 WRAPPED_WIDTH = 60  # A line this wide was probably ended by the margin, and not by its writer.
 LINE_END = re.compile(r"\n\s*")
 ENDS_IN_PUNCTUATION = re.compile(r"""[-.,:;!?…。，、；！？،؛؟—]["'”’」』)）\]]*$""")
+LINE_END_HYPHEN = rf"(?<=[{LETTER}])[-‐] ?\n *+(?=(?P<rest>[{LETTER}]++)(?:(?P<more>-\w)|(?P<later> \w+-))?)"
 TICKS, CROSSES = "✅✓✔☑√○◯⭕", "❌✗✘✖❎☒×✕"
 CITATION = re.compile(
     r"""
@@ -37,6 +38,16 @@ def _unless_spoken(mark: re.Match[str]) -> str:
     return " " if before[-1:].isdigit() and after.isdigit() else ""
 
 
+def _line_end_hyphen(hyphen: re.Match[str]) -> str:
+    """Joins a word that the margin broke. A compound, such as well-known, keeps its hyphen."""
+    first = re.split(r"[^\w-]", hyphen.string[max(0, hyphen.start() - 30) : hyphen.start()])[-1].lower()
+    rest = hyphen["rest"]
+    if rest in ("and", "or", "to") and hyphen["later"]:  # pre- and post-war
+        return hyphen[0]
+    is_compound = "-" in first or hyphen["more"] or lexicon_of("en").is_word(first, "compound")
+    return "-" if is_compound or rest.istitle() else ""
+
+
 def _answer(tick: re.Match[str]) -> str:
     return YES if tick[0].strip() in TICKS else NO
 
@@ -46,6 +57,12 @@ def _stray_mark(mark: re.Match[str]) -> str:
     return " " if around.isdigit() else ""
 
 
+# These are a terminal's colours, movements, titles and links, and a soft hyphen that ended its line.
+UNPRINTED = rules(
+    (r"(?:\x1b\[|\x9b)[0-?]*+[ -/]*+[@-~]|\x1b\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|\x1b[()][A-Z0-9]", ""),
+    (r"\xad\r?\n *+(?=\w)", ""),
+)
+BROKEN_WORDS = rules((LINE_END_HYPHEN, _line_end_hyphen))
 CITATIONS = rules((CITATION, _unless_spoken))
 # A tick that fills a table's cell, or follows a colon, is an answer.
 TICKS_AS_ANSWERS = rules((rf"(?m)(?<=[|:：]) {{0,3}}[{TICKS}{CROSSES}](?= *+(?:\||$))", _answer))
@@ -62,7 +79,7 @@ AFTER_CLEANING = rules(
     BULLET,
     CHECK_BOX,
     (r"(?m)^ *+(\d{1,3})[.)] +(?=\S)", r"\n\n\1, "),  # a list item's number, which is spoken
-    (r"(?m)^ *+\||\| *+$", "\n\n"),  # a table's edge
+    (r"(?m)^ *+\|(?![^ |][^|\n]{0,20}\| ?[=<>≤≥+])|\| *+$", "\n\n"),  # a table's edge, unlike |x| = 5
     STRAY_MARK,
 )
 

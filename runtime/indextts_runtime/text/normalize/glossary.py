@@ -78,14 +78,14 @@ def _check_size(content: bytes | str, max_aliases: float) -> None:
 
 def _readings(term: str, entry: Any) -> dict[str, str]:
     given = dict(entry) if isinstance(entry, dict) else {ANY_LANGUAGE: entry}
-    is_case_sensitive = given.pop(CASE_SENSITIVE, "false")
-    if is_case_sensitive not in ("true", "false", "True", "False", "yes", "no"):
+    is_case_sensitive = yaml.SafeLoader.bool_values.get(str(given.pop(CASE_SENSITIVE, "false")).lower())
+    if is_case_sensitive is None:
         raise _Mistake(f"must give {term!r} true or false as its {CASE_SENSITIVE}")
     if not given or not all(map(_is_text, given.values())):
         raise _Mistake(
             f"must give {term!r} a reading, or one for each language, as in `{{zh: ..., en: ...}}`"
         )
-    readings = {CASE_SENSITIVE: "true"} if is_case_sensitive in ("true", "True", "yes") else {}
+    readings = {CASE_SENSITIVE: "true"} if is_case_sensitive else {}
     for key, text in given.items():
         # A tag such as en-US stands for its language.
         language = ANY_LANGUAGE if key == "reading" else re.split("[-_]", key.lower())[0]

@@ -2,6 +2,7 @@
 
 import re
 
+from .arabic import count_noun, count_scale
 from .number_words import MAX_DIGITS, read_digits, read_number, spell, split_number
 from .span import Span
 from .units import PLURAL, currency_code, currency_name, for_count, unit_template
@@ -33,6 +34,8 @@ class AmountReader:
         count = int(self._whole or 0) if is_exact else PLURAL
         template = self._template(1 if self._is_adjective() and not cents else count)
         words = lexicon.join(self._number(template), self._scale)
+        if span.language == "ar" and not self._decimals and 0 < len(self._whole) <= MAX_DIGITS:
+            words, template = self._in_agreement(words, template)
         if span["low"]:
             low = "两" if (span.language, span["low"]) == ("zh", "2") else read_number(span["low"], lexicon)
             words = lexicon.join(low, lexicon["to"], words)
@@ -49,6 +52,15 @@ class AmountReader:
             name = unit_template(span["per_unit"], PLURAL if per_count else 1, lexicon, is_rate=True)
             words = lexicon.join(words, lexicon["per"], name.format(read_number(per_count, lexicon)).strip())
         return lexicon["-{}"].format(words) if is_negative and not sign_is_inside else words
+
+    def _in_agreement(self, words: str, template: str) -> tuple[str, str]:
+        """Returns the words and the template of an Arabic amount, whose scale or else whose unit is counted."""
+        number = int(self._whole)
+        if number and self._scale:
+            return count_scale(number, self._scale, self._lexicon), template
+        if number and (self._unit or self._currency):
+            return count_noun(number, self._template(PLURAL).format(""), self._lexicon), NO_UNIT
+        return words, template
 
     def _take_cents(self) -> int:
         if self._decimals == ".00" and self._span.precedes_pattern("[元円]"):
@@ -99,6 +111,8 @@ class AmountReader:
         assert self._cent_names
         lexicon, name = self._lexicon, for_count(self._cent_names, cents)
         cent_words = f"{read_number(str(cents), lexicon, name)} {name}"
+        if lexicon.code == "ar":
+            cent_words = count_noun(cents, name, lexicon)
         if not count:
             return cent_words
         if lexicon.code == "es":
@@ -130,7 +144,7 @@ def _is_liang(span: Span) -> bool:
     if span.follows_pattern(r"[第月期周]|\D-|第\d+[-~到至]"):
         return False
     if span.precedes_pattern(ALWAYS_LIANG):
-        return not span.is_in_arithmetic
+        return not (span.is_in_arithmetic and span.after.startswith("-"))
     word = re.match("[\u4e00-\u9fff]{1,2}", span.after)
     if not word or span.precedes_pattern(NEVER_LIANG):
         return False

@@ -36,9 +36,7 @@ class Telephone(SpanClass):
             is_round = span[0].endswith(("00000", " 000"))
             is_counted = has_unit(span) or span.precedes_cue("counted") or span.follows_pattern("第")
             return span.follows_cue("telephone") or not (is_round or is_counted)
-        if re.fullmatch(r"\d{3,4}-\d{4}", span[0]) and has_unit(span):
-            return False
-        return not (span.precedes_pattern(".{0,11}=") and span.is_in_arithmetic)
+        return not (re.fullmatch(r"\d{3,4}-\d{4}", span[0]) and has_unit(span))
 
     def read(self, span: Span) -> str:
         plus = span.lexicon.spaced("+") if span[0].startswith("+") else ""

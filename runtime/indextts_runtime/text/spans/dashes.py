@@ -6,36 +6,26 @@ from ..languages import HAN
 from ..lexicon import LETTER
 from .codes import ModelName
 from .dates import is_calendar_name
-from .operators import NUMBER_AHEAD, is_between_operands
+from .operators import NUMBER_AHEAD
 from .span import Numeric, Span, SpanClass
 
 
 class Minus(SpanClass):
-    """The dash of x - 4 = 10, of -x, of UTC-3, or of a Chinese shop's 满200-30."""
+    """A minus sign outside any expression: that of UTC-3, of -x, or of a Chinese shop's 满200-30."""
 
     pattern = "[-−–] (?![->])"
 
     def fits(self, span: Span) -> bool:
-        is_true_minus = span[0] == "−"
         is_discount = span.previous and span.previous.directly_follows_cue("threshold")
         if is_discount and span.joined_to(Numeric, by="元?"):
             return True
         if span.precedes_pattern("百分之"):
             return not span.follows_pattern(r"[\d点零一二三四五六七八九十]")
         is_offset = span.directly_follows_cue("time_zone") and span.precedes_pattern(r"\d")
-        if is_offset or (is_true_minus and span.follows_pattern("[A-Za-z]")):
-            return True
-        if not is_between_operands(span):
-            is_attached = span.follows_pattern(rf"[{LETTER}\d-]")
-            negates_a_term = span.precedes_pattern(r"[√π(]|[a-z](?![A-Za-z])") and not is_attached
-            return negates_a_term and (is_true_minus or span.is_in_arithmetic)
-        is_sign = span.follows_pattern("[A-Za-z] ") and not span.precedes_pattern(" ")
-        is_before_a_number = span.precedes_pattern(r" \d|\d(?![\d-])")
-        has_variable = is_before_a_number and span.follows_pattern("(?<![A-Za-z-])[xynkij] ?")
-        return (is_true_minus and not is_sign) or span.is_in_arithmetic or has_variable
+        return is_offset or (span[0] == "−" and (span.follows_pattern("[A-Za-z]") or not span.precedes_pattern(r"[$\d.]")))
 
     def read(self, span: Span) -> str:
-        is_binary = is_between_operands(span) or span.precedes_pattern(r"\d")
+        is_binary = span.precedes_pattern(r"[ \d]") or span.follows_pattern("[A-Za-z]")
         return span.lexicon.spaced("minus") if is_binary else span.lexicon["-{}"].format("")
 
 

@@ -15,6 +15,7 @@ YEAR = r"(?:1\d|20)\d\d"
 MONTH = r"(?:1[0-2]|0?[1-9])"
 DAY = r"(?:3[01]|[12]\d|0?[1-9])"
 SUFFIX = r"(?i:st|nd|rd|th)"
+RECENT_YEARS = range(1990, 2036)
 COMMON_FRACTIONS = ("1/2", "1/3", "2/3", "1/4", "3/4")
 WORDS_LIKE_MONTHS = ("may", "march", "mar", "MAY")
 
@@ -163,7 +164,7 @@ class MonthAndDay(Numeric):
 
 
 class NamedDate(Numeric):
-    """Jan. 5, March 3-5, the 4th of March, 3-5 May or 15-Jan-2020."""
+    """Jan. 5, March 3-5, the 4th of March, 3-5 May or 15-Jan-20."""
 
     languages = ("en", "es")
 
@@ -174,9 +175,10 @@ class NamedDate(Numeric):
                 (?: [ ]?[-–][ ]? (?P<last_day>{DAY}) {SUFFIX}? (?! [ ]?[ap]\.?m | [ ]{month} ) )?
                 {WORD_END} {END}
               | (?P<article> [Tt]he[ ] )? (?: (?P<first_day>{DAY}) {SUFFIX}? (?:[ ]?[-–][ ]?|[ ]to[ ]) )?
-                (?P<day_first>{DAY}) {SUFFIX}? (?: [ ] (?:of[ ]|de[ ])? | - ) (?P<month>{month}) (?P<dot>\.)?
+                (?P<day_first>{DAY}) {SUFFIX}? (?: [ ] (?:of[ ]|de[ ])? | (?P<mark>[-/]) )
+                (?P<month>{month}) (?P<dot>\.)?
             )
-            (?: (?P<link>[ -]) (?P<year>{YEAR}) {END} )?
+            (?: (?: [ /-] (?={YEAR}) | (?P=mark) ) (?P<year> {YEAR} | \d\d ) (?! \d | [.,/]\d | -{month} ) )?
         """
 
     def fits(self, span: Span) -> bool:
@@ -195,7 +197,8 @@ class NamedDate(Numeric):
         month = get_month_names("wide", locale=span.language)[months(lexicon)[name.lower()]]
         days = [span[group] for group in ("first_day", "day_first", "day", "last_day") if span[group]]
         spoken = [_read_day(day, lexicon) for day in days]
-        year = span["year"] and read_year(span["year"], lexicon)
+        is_this_century = len(span["year"]) == 2 and 2000 + int(span["year"]) in RECENT_YEARS
+        year = span["year"] and read_year("20" * is_this_century + span["year"], lexicon)
         if span.language == "es":
             words = " de ".join(filter(None, [" al ".join(spoken), month, year]))
         elif span["day"]:

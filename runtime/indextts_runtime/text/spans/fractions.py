@@ -37,12 +37,12 @@ class NumberPair(SpanClass):
 
 
 class Fraction(Numeric):
-    """3/4, 1 1/2 lbs or 2/3rds."""
+    """3/4, 1 1/2 lbs, 1-1/2 cups or 2/3rds."""
 
     def form(self, lexicon: Lexicon) -> str:
         mark = r"\." if lexicon.code == "es" else ","
         return rf"""
-            (?P<minus>{MINUS})? (?: (?P<whole>[1-9]\d{{0,2}}) [ ] )?
+            (?P<minus>{MINUS})? (?: (?P<whole>[1-9]\d{{0,2}}) (?P<link>[ -]) )?
             (?P<above>[1-9]\d{{0,5}}) (?: / | [ ]/[ ] )
             (?P<below> [1-9]\d{{0,2}} (?:{mark}000){{1,3}} | [1-9]\d{{0,11}} ) {END}
             (?: (?i:st|nd|rd|th) s? \b | [ ]? (?P<unit>{unit_pattern(lexicon, "units")}) )?
@@ -53,8 +53,9 @@ class Fraction(Numeric):
         is_in_a_name = span.directly_follows_cue("law") or span.follows_pattern("[A-Za-z/]")
         if is_in_a_name or span.precedes_cue("pair_after"):
             return False
-        is_division = span.is_in_arithmetic and not span["whole"]
-        is_pair = above == below or (above > below and (below > 9 or is_division))
+        if span["link"] == "-" and not above < below <= 64:
+            return False
+        is_pair = above == below or above > below > 9
         return not is_pair or (not span.lexicon.space and above != below and above < 100)
 
     def read(self, span: Span) -> str:

@@ -1,10 +1,12 @@
-"""Reads a formula from pylatexenc's tree of its LaTeX."""
+"""Writes a formula's LaTeX as plain notation, for the reader of all expressions.
+
+Only what plain notation cannot show, such as a fraction's extent or a sum's limits, is put into words here.
+"""
 
 import re
 from collections import deque
 from collections.abc import Iterator
 from functools import cache
-from itertools import islice
 from typing import Any, NamedTuple
 
 from pylatexenc.latex2text import LatexNodes2Text
@@ -12,8 +14,9 @@ from pylatexenc.latexwalker import LatexWalker
 from pylatexenc.macrospec import LatexContextDb, MacroSpec
 
 from ..markup.formulas import UNSPOKEN_WITH_ARGUMENT
-from .number_words import read_number, spell
-from .operators import read_symbol
+from .expressions import FUNCTION_LETTERS
+from .number_words import spell
+from .runs import OPERAND, OPERATOR
 from .span import Span
 
 FRACTIONS = {"frac", "dfrac", "tfrac", "cfrac"}
@@ -30,26 +33,19 @@ SYMBOLS = {
     **dict.fromkeys(["ge", "geqslant"], "≥"),
     **dict.fromkeys(["ne", "neq"], "≠"),
     **dict.fromkeys(["circ", "degree"], "°"),
-    **dict.fromkeys(["\\", "mid", "item"], ","),
+    **dict.fromkeys(["\\", "mid", "item"], ", "),
     **dict.fromkeys(["dots", "cdots", "ldots"], "…"),
     "sim": "≈",
     "lt": "<",
     "gt": ">",
     "implies": "⇒",
-    "−": "-",
+    ":": " : ",
+    ",": ", ",
     "epsilon": "ε",
     "varphi": "φ",
 }
-WORDS = {
-    "/": "divided",
-    ":": "ratio",
-    "!": "factorial",
-    "'": "prime",
-    "to": "approaches",
-    "rightarrow": "approaches",
-}
+ARROWS = {"to", "rightarrow"}
 PIECE = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?(?!\d)|\d*\.?\d+|[A-Za-z]{4,}|[^\x00-\u22ff]+|\S")
-FUNCTION_LETTERS = ("f", "g", "h", "F", "P", "O")
 
 
 class Command(NamedTuple):
@@ -98,95 +94,72 @@ def _atoms(nodes: list[Any]) -> Iterator[Atom]:
 class _Reader:
     def __init__(self, atoms: list[Atom], span: Span) -> None:
         self._atoms, self._span, self._lexicon = deque(atoms), span, span.lexicon
-        self._after_operand = False
+        self._worded: deque[str] = deque()  # These are the words that the notation's placeholders stand for.
 
     def read(self) -> str:
-        words: list[str] = []
+        notation = []
         while self._atoms:
-            words.append(self._next().strip())
+            notation.append(self._next())
+        text = self._span.read_formula(re.sub(" +", " ", "".join(notation)).strip())
+        text = " ".join(re.sub(f"[{OPERAND}{OPERATOR}]", lambda _: f" {self._worded.popleft()} ", text).split())
         # Even Chinese needs a space between the names of a function and of its variable.
-        text = " ".join(filter(None, words))
         return text if self._lexicon.space else re.sub(r" (?![A-Za-z])|(?<![A-Za-z]) ", "", text)
+
+    def _in_words(self, words: str, placeholder: str = OPERAND) -> str:
+        self._worded.append(words)
+        return placeholder
 
     def _next(self) -> str:
         atom = self._atoms.popleft()
-        after_operand, self._after_operand = self._after_operand, True
         if isinstance(atom, Group):
-            return self._read(atom.atoms)
-        name = atom.name if isinstance(atom, Command) else atom
-        if name in UNSPOKEN and (isinstance(atom, Command) or name.isalpha()):
-            self._after_operand = after_operand
-            return ""
-        if isinstance(atom, Command) and (words := self._command(name)) is not None:
-            return words
-        return self._character(SYMBOLS.get(name, name), after_operand)
+            return self._in_words(self._read(atom.atoms))
+        if isinstance(atom, Command):
+            return self._command(atom.name)
+        if atom == "^":
+            return self._power()
+        if atom == "_":
+            return self._in_words(self._lexicon["_{}"].format(self._argument()))
+        if atom == "|" and "|" in self._atoms:
+            return self._in_words(self._lexicon["absolute"].format(self._until("|")))
+        is_applied = atom in FUNCTION_LETTERS and self._is_next("(", "'", Command("left"))
+        if atom.isascii() and atom.isalpha() and not is_applied:  # In a formula, 2m is no length.
+            return "" if atom in UNSPOKEN else self._in_words(atom)
+        if atom[-1].isdigit() and self._atoms and str(self._atoms[0])[0].isdigit():
+            return atom + " "
+        return " " if atom in ("&", "~") else f" {atom}" if is_applied else SYMBOLS.get(atom, atom)
 
-    def _command(self, name: str) -> str | None:
-        """Reads a command and its arguments. Returns None for one that stands for a character."""
+    def _command(self, name: str) -> str:
+        """Returns the notation for a command and its arguments."""
         lexicon = self._lexicon
+        if name in UNSPOKEN or name in ("{", "}"):
+            return " " if name in SPACES else ""
         if name in FRACTIONS or name == "binom":
             template = lexicon["choose" if name == "binom" else "fraction"]
-            return template.format(self._argument(), self._argument())
+            return self._in_words(template.format(self._argument(), self._argument()))
         if name == "sqrt":
-            return self._root()
+            return self._in_words(self._root())
         if name in LARGE_OPERATORS or name == "lim":
-            return self._large_operator(name)
+            return self._in_words(self._large_operator(name), OPERATOR)
+        if name in ARROWS:
+            return self._in_words(lexicon["approaches"], OPERATOR)
         if name in TEXTS and self._atoms and isinstance(self._atoms[0], Group):
-            return self._span.read_text(self._text())
+            return f" {self._text()}" + ("" if self._is_next("^") else " ")
         if name in UNSPOKEN_WITH_ARGUMENT:
             self._argument()
             return ""
-        if name in SYMBOLS or name in WORDS or not name.isalpha():
-            return None
+        if name in SYMBOLS or not name.isalpha():
+            return SYMBOLS.get(name, name)
+        # What has no character is a function, such as \sin, or a command that nobody has told us of.
         character = _character_of(name)
-        if len(character) != 1:  # This is a function, such as \sin, or a command that nobody has told us of.
-            self._after_operand = False
-            return str(lexicon.table("functions").get(name, name))
-        return self._character(character, after_operand=True)
-
-    def _character(self, text: str, after_operand: bool) -> str:
-        lexicon = self._lexicon
-        if text[-1].isdigit():
-            return self._number(text)
-        if text in ("^", "_"):
-            return self._power() if text == "^" else lexicon["_{}"].format(self._argument())
-        if text == "|" and "|" in self._atoms:
-            return lexicon["absolute"].format(self._until("|"))
-        if text in FUNCTION_LETTERS and self._take("("):
-            self._after_operand = False
-            return f"{text} {lexicon['of']} ("
-        self._after_operand = text.isalnum() or text in (")", "]", "!", "'", "%", "°", "∞", "…")
-        if text == "-":
-            return lexicon["minus"] if after_operand else lexicon["-{}"].format("")
-        if text in WORDS:
-            return lexicon[WORDS[text]]
-        if text == "$":
-            return self._span.read_text("$" + str(self._atoms.popleft()) if self._is_number_next() else "$")
-        return "" if text in ("&", "~", "{", "}") else read_symbol(text, lexicon) if len(text) == 1 else text
-
-    def _number(self, number: str) -> str:
-        """Reads a number. A percent sign, a degree sign or a text after it is its unit."""
-        while self._atoms and self._atoms[0] in (Command(","), Command(" "), Command(";"), "~"):
-            self._atoms.popleft()
-        unit = "%" if self._take(Command("%")) else ""
-        if self._take("^", Command("circ")) or self._take("^", Group([Command("circ")], r"\circ")):
-            unit = "°C" if self._take("C") else "°"
-        has_text = len(self._atoms) > 1 and self._atoms[0] in (Command("text"), Command("mathrm"))
-        if has_text and isinstance(self._atoms[1], Group):
-            self._atoms.popleft()
-            unit += ("" if unit else " ") + self._text()
-            if self._take("^", "2"):
-                unit += "^2"
-            elif self._take("^", "3"):
-                unit += "^3"
-        if unit or not re.fullmatch(r"[0-9,.]+", number):
-            return self._span.read_text(number + unit)
-        return read_number(number, self._lexicon)
+        return character if len(character) == 1 else f" {name} "
 
     def _power(self) -> str:
-        lexicon, exponent = self._lexicon, self._argument()
-        names = {spell(2, lexicon.code): "squared", spell(3, lexicon.code): "cubed", lexicon["°"]: "°"}
-        return lexicon[names[exponent]] if exponent in names else lexicon["^{}"].format(exponent)
+        if self._take(Command("circ")) or self._take(Group([Command("circ")], r"\circ")):
+            return "°C" if self._take("C") else "°"
+        for digit in "23":
+            if self._take(digit) or self._take(Group([digit], digit)):
+                return f"^{digit} "
+        return self._in_words(self._lexicon["^{}"].format(self._argument()))
 
     def _root(self) -> str:
         lexicon = self._lexicon
@@ -198,7 +171,7 @@ class _Reader:
         return lexicon["root"].format(index, self._argument())
 
     def _large_operator(self, name: str) -> str:
-        lexicon, self._after_operand = self._lexicon, False
+        lexicon = self._lexicon
         self._take(Command("limits"))
         low = self._argument() if self._take("_") else ""
         high = self._argument() if self._take("^") else ""
@@ -229,16 +202,12 @@ class _Reader:
         assert isinstance(group, Group)
         return re.sub(r"[{}$~]|\\[,; ]?", " ", group.source).strip()
 
-    def _take(self, *atoms: Atom) -> bool:
-        """Removes these atoms if they come next, and tells whether they did."""
-        if tuple(islice(self._atoms, len(atoms))) != atoms:
-            return False
-        for _ in atoms:
-            self._atoms.popleft()
-        return True
+    def _is_next(self, *atoms: Atom) -> bool:
+        return bool(self._atoms) and self._atoms[0] in atoms
 
-    def _is_number_next(self) -> bool:
-        return bool(self._atoms) and isinstance(self._atoms[0], str) and self._atoms[0][-1].isdigit()
+    def _take(self, atom: Atom) -> bool:
+        """Removes this atom if it comes next, and tells whether it did."""
+        return self._is_next(atom) and bool(self._atoms.popleft())
 
     def _read(self, atoms: list[Atom]) -> str:
         return _Reader(atoms, self._span).read()

@@ -10,15 +10,17 @@ from ..lexicon import Lexicon
 MAX_DIGITS = 15  # A longer number has no name in some language.
 WITH_POINT = r"""(?:
       (?: [1-9]\d{0,2} (?:,\d{3})++ (?!\d)                  # 1,234,567
+        | [1-9]\d? (?:,\d\d){1,4} ,\d{3} (?!\d)             # or 1,00,000
         | [1-9]\d{0,2} (?:[ ]\d{3}){0,3} [ ]000 (?!\d)      # or 10 000
         | \d++
-      ) (?:\.\d++)?
+      ) (?:[.·・]\d++)?                                     # a newspaper's point is 36・8
     | (?<![\w.]) \.\d++                                     # or .5
 )"""
 WITH_POINT_OR_COMMA = r"""(?:
-    (?: [1-9]\d{0,2} (?: (?:\.\d{3})+ | (?:,\d{3})+ | (?:[ ]\d{3}){1,7} ) (?!\d) | \d++ ) (?:[.,]\d++)?
+    (?: [1-9]\d{0,2} (?: (?:\.\d{3})+ | (?:,\d{3})+ | (?:[ ]\d{3}){1,7} ) (?!\d) | \d++ )
+    (?: [.,]\d++ | ['’]\d\d?+ (?![\d'’"”]) )?               # 12'5, but not the minutes and seconds of 3'45"
 )"""
-GROUPED = re.compile(r"[1-9]\d{0,2}(?P<mark>[., ])\d{3}(?:(?P=mark)\d{3})*(?!\d)")
+GROUPED = re.compile(r"[1-9]\d{0,2}(?:,\d\d){0,4}(?P<mark>[., ])\d{3}(?:(?P=mark)\d{3})*(?!\d)")
 NEXT_WORD = re.compile(r" ?([a-záéíóúñ]+)")
 FEMININE_ENDING = re.compile(r"(?:as?|ión|iones|dad|dades)$")
 
@@ -82,9 +84,10 @@ def spell(number: int, language: str, form: str = "numbering") -> str:
         if 0 < number % 10**8 < 10**7:  # CLDR leaves out the zero of 一亿零一百万.
             words = re.sub("亿(?=[^〇亿]+$)", "亿〇", words)
         return re.sub("^二(?=[千万亿])", "两", words.replace("〇", "零"))
-    if language == "ar":  # CLDR writes 300 as "three" and "hundred", and gives "two" a hamza.
+    if language == "ar":  # CLDR writes 300 as two words, has no plural of a million, and misspells 2 and 11.
         words = re.sub("ة (?=مائة)", "", words.replace("ثمانية مائة", "ثمانمائة"))
-        return words.replace("إثن", "اثن")
+        words = re.sub("(?<=ة )مليون", "ملايين", re.sub("(?<=ة )مليار", "مليارات", words))
+        return words.replace("إثن", "اثن").replace("إحدى عشر", "أحد عشر")
     # CLDR misspells the Spanish for 800th.
     return words.replace("〇", "ゼロ").replace("\xad", "").replace("octingés", "octingentés")
 

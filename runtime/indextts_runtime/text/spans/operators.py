@@ -5,91 +5,96 @@ import unicodedata
 from ..languages import HAN
 from ..lexicon import LETTER, Lexicon, any_of
 from .codes import ModelName
-from .number_words import read_number
+from .expressions import PAUSE, SYMBOLS
+from .runs import ABSOLUTE, GROUP, OPERAND, RELATIONS
 from .span import Numeric, Span, SpanClass
-from .units import unit_template
+from .units import PLURAL, unit_pattern, unit_template
 
-# An operand is a number, a bracket or a variable.
-LEFT_OPERAND = r"(?:[\d)）%π]|(?<![A-Za-z'’])[A-Za-z]|\d[a-z]{2}) ?"
-RIGHT_OPERAND = r" ?(?:[-−]?[$€£¥]?\.?\d|[(（√π]|[A-Za-z](?![A-Za-z'’]))"
 NUMBER_AHEAD = r" ?[-−+]?(?:[A-Z]{0,2}[$€£¥₹] ?)?\.?\d"
 NUMBER_IN_CLAUSE = r"\d[^\d.,;，。]{0,24}"
 SUBSTANCE = r"(?<![A-Za-z])\d*(?:[A-Z][a-z]? ?\d{0,2}){1,8}(?![a-z]) ?"
-PAUSE = ", "
 
 
-def is_between_operands(span: Span) -> bool:
-    return span.precedes_pattern(RIGHT_OPERAND) and span.follows_pattern(LEFT_OPERAND)
+class Sign(SpanClass):
+    """An operator, a bracket or a function's name, whose words the expression around it has decided."""
+
+    def form(self, lexicon: Lexicon) -> str:
+        return rf"(?: {any_of([*RELATIONS, '//', *lexicon.table('functions')])} | \S ) [ ]?"
+
+    def fits(self, span: Span) -> bool:
+        return span.match.start() in span.expressions.signs
+
+    def read(self, span: Span) -> str:
+        return span.expressions.signs[span.match.start()]
 
 
 class Slash(SpanClass):
-    """A rate, as in requests/minute; a division; or two numbers side by side. Elsewhere it is silent."""
+    """A rate, as in requests/minute; one measure given twice; or two things side by side."""
 
     pattern = "/"
 
-    def fits(self, span: Span) -> bool:
-        return bool(self._word(span))
-
     def read(self, span: Span) -> str:
-        return span.lexicon.spaced(self._word(span))
-
-    def _word(self, span: Span) -> str:
+        lexicon = span.lexicon
+        if self._is_after_a_measure(span) and span.precedes_cue("other_measure"):
+            return "," + lexicon.spaced("or")
         if self._is_rate(span):
-            return "per"
-        if is_between_operands(span) and (span.is_in_arithmetic or span.follows_pattern(r"=[A-Z]\d+")):
-            return "divided"
+            return lexicon.spaced("per")
+        is_spaced = span.follows_pattern(r"[\w)] ") and span.precedes_pattern(r" [\w(]")
         # Short pairs, such as and/or and TCP/IP, are said without it.
         is_between_words = span.follows_pattern("[a-z]{5}") and span.precedes_pattern("[a-z]{5}")
         is_after_a_number = span.follows_pattern(r"\d ?") or span.joined_to(Numeric)
-        is_between_numbers = is_after_a_number and span.precedes_pattern(RIGHT_OPERAND)
-        return "over" if is_between_words or is_between_numbers else ""
+        is_between_numbers = is_after_a_number and span.precedes_pattern(rf"{NUMBER_AHEAD}| ?[A-Za-z](?![A-Za-z])")
+        starts_a_line = span.precedes_pattern(" [^a-z0-9(]")  # So a verse or a credit is quoted.
+        if is_between_words or is_between_numbers or (is_spaced and not starts_a_line):
+            return lexicon.spaced("slash")
+        return PAUSE if is_spaced else " "
+
+    def _is_after_a_measure(self, span: Span) -> bool:
+        if not span.previous or not span.joined_to(Numeric, by=f"{HAN.pattern}{{0,2}}| "):
+            return False
+        return not span.follows_pattern(r"\d ?") or not span.previous[0][0].isdigit()
 
     def _is_rate(self, span: Span) -> bool:
         if span.precedes_cue("rate"):
             is_plural_or_money = span.follows_pattern("[s元円次]") and not span.directly_follows_cue("rate")
             if is_plural_or_money or span.follows_pattern(NUMBER_IN_CLAUSE):
                 return True
-        # After an amount that has a unit or a currency, any word is a rate.
-        if not span.previous or not span.joined_to(Numeric, by=f"{HAN.pattern}{{0,2}}"):
-            return False
-        has_a_unit = not span.follows_pattern(r"\d") or not span.previous[0][0].isdigit()
-        # So is a volume or a time, as in 5 mg/5 mL, whereas 5 kg/11 lb says one thing twice.
+        # After a measure, any word is a rate. So is a volume or a time, as in 5 mg/5 mL.
         has_divisor = span.precedes_pattern(r"[^\W\d]|[\d.]+ ?(?:[mdµμ]?[lL]|h|hrs?|hours|days|mo|months)\b")
-        return has_a_unit and has_divisor
+        return has_divisor and self._is_after_a_measure(span)
 
 
 class Rate(SpanClass):
-    """A unit after a word and a slash, as in 元/kg or people/km²."""
+    """A unit after a word and a slash, as in 元/kg or people/km², or two with no number, as in (g/cm³)."""
 
     def form(self, lexicon: Lexicon) -> str:
-        return rf"/ (?P<unit> {any_of(lexicon.table('units'))} (?:\^[23])? ) (?![{LETTER}\d])"
+        unit = unit_pattern(lexicon, "units")
+        return rf"(?: (?<![/\w]) (?P<first>{unit}) )? / (?P<unit>{unit})"
 
     def fits(self, span: Span) -> bool:
-        return span.follows_pattern(NUMBER_IN_CLAUSE) and not span.is_in_arithmetic
+        if span["first"]:
+            return len(span[0]) > len("a/b") and not span.precedes_pattern("/")
+        return span.follows_pattern(NUMBER_IN_CLAUSE)
 
     def read(self, span: Span) -> str:
+        first = span["first"] and unit_template(span["first"], PLURAL, span.lexicon).format("").strip()
         name = unit_template(span["unit"], 1, span.lexicon, is_rate=True).format("").strip()
-        return span.lexicon.spaced("per") + name
+        return first + span.lexicon.spaced("per") + name
 
 
 class Times(SpanClass):
-    """3 x 4, 2*3, a screen's 1920x1080, or 4.4x."""
+    """3 x 4, 2*3, a screen's 1920x1080, or 4.4x. The 2x of algebra keeps its letter."""
 
     pattern = r"[x×*·⋅] (?![*A-Za-z]{2}|\*) | (?<=\d) X (?=\d)"
 
     def fits(self, span: Span) -> bool:
-        is_after_a_number = span.joined_to(Numeric, ModelName, by='["”]? ?') or span.follows_pattern(r"\d ?")
         match span[0]:
             case "x" | "X":
-                is_suffix = span.follows_pattern(r"\d") and not span.precedes_pattern(r"[A-Za-z^]")
-                is_factor = is_suffix and not span.is_in_arithmetic
-                return is_after_a_number and (is_factor or span.precedes_pattern(r" ?[$€£¥]?\d"))
-            case "·":
-                return is_between_operands(span) and span.is_in_arithmetic
-            case "*":
-                is_spaced = span.follows_pattern(r"\w ") and span.precedes_pattern(r" [\w(]")
-                is_between_numbers = is_after_a_number and span.precedes_pattern(r"\d")
-                return is_spaced or is_between_numbers or is_between_operands(span)
+                is_after_a_number = span.joined_to(Numeric, ModelName, by='["”]? ?')
+                return is_after_a_number and (span.precedes_pattern(r" ?[$€£¥]?\d") or self._is_factor(span))
+            case "*" | "·":
+                is_spaced = span[0] == "*" and span.follows_pattern(r"\w ") and span.precedes_pattern(r" [\w(]")
+                return is_spaced or (span.is_in_arithmetic and span.precedes_pattern(r" ?[$€£¥]?[\w(]"))
         return True
 
     def read(self, span: Span) -> str:
@@ -99,23 +104,45 @@ class Times(SpanClass):
         has_length = span.precedes_pattern(
             r" ?[\d.]+(?: ?[x×] ?[\d.]+)? ?-?(?:(?:[cm]m|ft|in|feet|inch\w*|px)\b|['\"])"
         )
-        is_calculation = span.precedes_pattern(r".{0,5}\^|.{0,20}=")
-        is_size = (is_resolution or has_length or span.is_near_cue("size")) and not is_calculation
-        return span.lexicon.spaced("by" if is_size else "×")
+        is_size = is_resolution or has_length or span.is_near_cue("size")
+        return span.lexicon.spaced("by" if is_size and not span.precedes_pattern(r".{0,5}\^") else "×")
+
+    def _is_factor(self, span: Span) -> bool:
+        if not span.follows_pattern(r"\d") or span.precedes_pattern("[A-Za-z^]") or span.is_in_arithmetic:
+            return False
+        has_cue = span.precedes_pattern(r" [a-z]{3,}er\b") or span.is_near_cue("factor")
+        return (has_cue or span.follows_pattern(r"\.\d+|\d0")) and not span.is_near_cue("algebra")
 
 
 class Power(SpanClass):
-    """10^2, x^-1 or 2^(n+1)."""
+    """x^2, 10^-3, 2**8 or 2^(n+1)."""
 
-    pattern = r"""
-        (?<=[\w)）]) (?: \^ | (?<=\d) \*\* (?=\d) )
-        (?: (?P<minus>[-−])? (?P<exponent> \d{1,9}(?:\.\d{1,9})? | [a-z]\b ) | (?=\() )
+    pattern = rf"""
+        (?: (?<=[\w)）\]|{OPERAND}]) | (?<=[\w)][ ]) (?=\S+[ ]) )
+        (?: \^ | (?<![^\W\d]{{2}}) \*\* (?=[ ]?\d) ) [ ]?
+        (?P<exponent> [-−]? (?: \d{{1,9}} (?:\.\d{{1,9}})? | [A-Za-z] (?![A-Za-z]) | {OPERAND} ) | {GROUP} )
     """
 
     def read(self, span: Span) -> str:
         lexicon, exponent = span.lexicon, span["exponent"]
-        words = read_number(exponent, lexicon) if exponent[:1].isdigit() else exponent
-        return lexicon["^{}"].format(lexicon["-{}"].format(words) if span["minus"] else words)
+        if exponent in ("2", "3") and not span.follows_pattern(r"(?<![\d.])10"):
+            return lexicon.space + lexicon["squared" if exponent == "2" else "cubed"]
+        if not exponent.startswith("("):
+            return lexicon["^{}"].format(span.read_formula(exponent).strip())
+        words = lexicon["^{}"].format(span.read_formula(exponent[1:-1]).strip())
+        return words + (PAUSE if span.precedes_pattern(" ?[-+*/=×]") else "")
+
+
+class Absolute(SpanClass):
+    """|x - 3|."""
+
+    pattern = ABSOLUTE
+
+    def fits(self, span: Span) -> bool:
+        return span.is_in_arithmetic
+
+    def read(self, span: Span) -> str:
+        return span.lexicon["absolute"].format(span.read_formula(span[0][1:-1]).strip()) + PAUSE
 
 
 class Asterisk(SpanClass):
@@ -173,10 +200,10 @@ class Comparison(SpanClass):
         is_spaced = span.follows_pattern(r"[\w)%] ") and span.precedes_pattern(r" [\w(]")
         is_after_a_number = span.follows_pattern(r"\d ?") and span.precedes_pattern(r" ?\w")
         is_beside_a_number = is_after_a_number or span.precedes_pattern(NUMBER_AHEAD)
-        return is_spaced or is_beside_a_number or is_between_operands(span)
+        return is_spaced or is_beside_a_number
 
     def read(self, span: Span) -> str:
-        return span.lexicon.spaced({"<=": "≤", ">=": "≥", "!=": "≠"}.get(span[0], span[0]))
+        return span.lexicon.spaced(SYMBOLS.get(span[0], span[0]))
 
 
 class Prefix(SpanClass):
@@ -191,14 +218,16 @@ class Prefix(SpanClass):
         return " sharp " if span["sharp"] else span.lexicon.spaced("number" if span[0] == "#" else "about")
 
 
-class Factorial(SpanClass):
-    pattern = r"(?<=[\dnk)]) ! (?= [ ]? [=×/] (?!=) [ ]? [\d(n] )"
+class Postfix(SpanClass):
+    """The factorial of 5! = 120, and the prime of f'(x)."""
+
+    pattern = rf"(?<=[\dnk){OPERAND}]) ! (?!=) | (?<=\b[A-Za-z]) '{{1,2}} (?=[ ]?[(=]) | (?<={OPERAND}) '{{1,2}}"
 
     def fits(self, span: Span) -> bool:
-        return not span.precedes_pattern("=") and span.follows_pattern(LEFT_OPERAND)
+        return span.is_in_arithmetic
 
     def read(self, span: Span) -> str:
-        return span.lexicon.spaced("factorial")
+        return span.lexicon.spaced("factorial" if span[0] == "!" else "prime") * len(span[0])
 
 
 class Symbol(SpanClass):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 
 from ...errors import log_without_message
 from ..lexicon import LETTER, Lexicon
@@ -12,21 +12,25 @@ from . import (
     abbreviations,
     addresses,
     amounts,
+    arabic,
     codes,
     dashes,
     dates,
     fractions,
+    lists,
     marked,
     operators,
     roman,
     times,
     years,
 )
+from .expressions import Expressions
 from .number_words import read_digits
 from .span import Span, SpanClass
 
 # Where several classes could take a span, the first does. So the narrow ones come before the wide.
 CLASSES: list[SpanClass] = [
+    operators.Sign(),
     marked.Marked(),
     marked.Answer(),
     addresses.Address(),
@@ -51,6 +55,9 @@ CLASSES: list[SpanClass] = [
     years.JapaneseEra(),
     years.ChineseEra(),
     codes.Hexadecimal(),
+    years.Season(),
+    lists.NumberList(),
+    lists.DottedList(),
     dates.YearAndMonth(),
     dates.MonthAndDay(),
     codes.Label(),
@@ -77,17 +84,19 @@ CLASSES: list[SpanClass] = [
     amounts.FeetAndInches(),
     fractions.Fraction(),
     amounts.ScientificNumber(),
+    arabic.CountedNoun(),
     amounts.Amount(doubtful=True),
     amounts.Amount(doubtful=False),
     amounts.LoneCurrency(),
     operators.Rate(),
     operators.Slash(),
     operators.Power(),
+    operators.Absolute(),
     operators.Times(),
     operators.Asterisk(),
     operators.Arrow(),
     operators.MenuPath(),
-    operators.Factorial(),
+    operators.Postfix(),
     operators.Comparison(),
     operators.Prefix(),
     operators.Symbol(),
@@ -107,45 +116,55 @@ class Scanner:
         self._lexicon, self._grammar, self._inserts, self._warnings = lexicon, grammar, inserts, warnings
         self._has_logged = False
 
-    def read(self, text: TracedText, own: range) -> TracedText:
+    def read(self, text: TracedText, own: range, is_formula: bool = False) -> TracedText:
         """Returns the part `own` with words for its spans. No digit is left in it.
 
         A span sees what is around that part, but never reaches across its edges.
         """
+        expressions = Expressions(text.text, self._lexicon, is_formula)
         previous = None
-        for span in self._spans(text, range(own.start), None):
+        for span in self._spans(text, expressions, range(own.start), None):
             previous = span
         source = text[own.start : own.stop].merge_origins(NUMBER_PHRASE)
         parts: list[TracedText] = []
         done = 0
-        for span in self._spans(text, own, previous):
+        for span in self._spans(text, expressions, own, previous):
             start, end = (at - own.start for at in span.match.span())
-            if start > done:
-                parts.append(source[done:start])
+            # A sign's words bring the spaces that their language needs.
+            gap = source[done:start].trimmed() if isinstance(span.kind, operators.Sign) else source[done:start]
+            if gap.text:
+                parts.append(gap)
             if words := self._set_apart(self._words(span), parts[-1].text if parts else "", span.after):
                 parts.append(TracedText(words, [source.origins[start]] * len(words)))
             done = end
         return TracedText.join([*parts, source[done:]])
 
-    def _read_text(self, text: str) -> str:
-        return self.read(TracedText.typed(text.replace(INSERT, " ")), range(len(text))).text
+    def _read_text(self, text: str, is_formula: bool = False) -> str:
+        return self.read(TracedText.typed(text.replace(INSERT, " ")), range(len(text)), is_formula).text
 
-    def _spans(self, text: TracedText, part: range, previous: Span | None) -> Iterator[Span]:
+    def _spans(
+        self, text: TracedText, expressions: Expressions, part: range, previous: Span | None
+    ) -> Iterator[Span]:
         position = part.start
         while token := TOKEN.search(text.text, position, part.stop):
             position = token.end()
-            if span := self._classify(text, token.start(), part.stop, previous):
+            place = range(token.start(), expressions.next_sign(token.start(), part.stop))
+            if span := self._classify(text, expressions, place, previous):
                 yield span
                 previous, position = span, span.match.end()
 
-    def _classify(self, text: TracedText, start: int, end: int, previous: Span | None) -> Span | None:
+    def _classify(
+        self, text: TracedText, expressions: Expressions, place: range, previous: Span | None
+    ) -> Span | None:
+        start, end = place.start, place.stop
+        readers = self._grammar, self._read_text, partial(self._read_text, is_formula=True)
         insert = self._inserts.get(text.origins[start])
         for kind, form in _forms(self._lexicon):
             match = form.match(text.text, start)
             if match and match.end() > end:
                 match = form.match(text.text, start, end)
             if match and match[0]:
-                span = Span(match, self._lexicon, kind, previous, insert, self._grammar, self._read_text)
+                span = Span(match, self._lexicon, kind, previous, insert, expressions, *readers)
                 try:
                     if not kind.fits(span):
                         continue

@@ -3,18 +3,13 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 from ..lexicon import LANGUAGES, Lexicon
 from ..markup.inserts import Insert
+from .expressions import Expressions
 
 REACH = 60  # A cue counts within so many characters.
 END = r"(?!\d|[.,:/]\d)"  # This keeps a form from ending inside a longer number.
-# Arithmetic is made of digits, signs and lone letters.
-MATH = r"(?:[-\d.()（） +−*/×÷^√=<>≤≥≈≠π]|(?<![A-Za-z])[A-Za-z](?![A-Za-z])|(?<=\w)[xyz]|(?<=\d)[a-d]{2}\b)"
-MATH_BEFORE = re.compile(f"{MATH}*$")
-MATH_AFTER = re.compile(f"{MATH}*")
-OPERATION = re.compile(r"[\w)）] ?[+×÷=≈≠≤≥<>*^] ?[-\w(（√?]|= ?$|√")
 
 
 @dataclass
@@ -26,8 +21,10 @@ class Span:
     kind: "SpanClass"
     previous: "Span | None"
     insert: Insert | None  # This is what the markup set aside at the span's start.
+    expressions: Expressions
     grammar: Callable[[str], str | None]  # It returns an expression in words, or None if it cannot read it.
     read_text: Callable[[str], str]  # It reads every span of a short text.
+    read_formula: Callable[[str], str]  # It does so for a text that is known to be mathematics.
 
     def __getitem__(self, group: int | str) -> str:
         return self.match[group] or ""
@@ -79,13 +76,9 @@ class Span:
         is_excepted = self.precedes_cue("not_plural", "not_noun")
         return self.precedes_cue("plural") or (self.precedes_pattern(r" [a-zá-ú]+s\b") and not is_excepted)
 
-    @cached_property
+    @property
     def is_in_arithmetic(self) -> bool:
-        """Tells whether another operator, such as `=`, is in the same run of numbers and variables."""
-        left, right = MATH_BEFORE.search(self.before[-24:]), MATH_AFTER.match(self.after[:24])
-        assert left and right
-        own = "0" if self[0].strip()[0].isalnum() else " - "
-        return bool(OPERATION.search(left[0] + own + right[0]))
+        return self.match.start() in self.expressions
 
 
 class SpanClass:

@@ -4,7 +4,8 @@ import re
 
 from ..lexicon import Lexicon
 from .abbreviations import dot_if_last
-from .number_words import number_pattern, read_number, spell
+from .dates import FullDate, MonthAndDay, NamedDate
+from .number_words import number_pattern, read_in_pairs, read_number, spell
 from .span import END, Numeric, Span, SpanClass
 from .units import has_unit
 
@@ -120,13 +121,18 @@ class Clock(Numeric):
         lexicon, half = span.lexicon, span["half"].lower() or ARABIC_HALVES.get(span["arabic_half"], "")
         hour, minute, second = (int(span[part] or 0) for part in ("hour", "minute", "second"))
         words = self._time(span, hour, minute, second)
+        # Without a word between them, a year would run into the hour.
+        lead = lexicon["at time"] if lexicon.space and self._follows_a_date(span) else ""
         if not half or hour > 12:
-            return words + dot_if_last(span)
+            return lead + words + dot_if_last(span)
         part = f"{half}m"
         if span.language == "es" and half == "p":
             part = "noon" if hour == 12 else "night" if hour >= 8 else "pm"
         ends_sentence = span[0].endswith(".") and NEW_SENTENCE.match(span.after)
-        return lexicon[part].format(words) + ("." if ends_sentence else dot_if_last(span))
+        return lead + lexicon[part].format(words) + ("." if ends_sentence else dot_if_last(span))
+
+    def _follows_a_date(self, span: Span) -> bool:
+        return span.joined_to(FullDate, NamedDate, MonthAndDay, by=" ?") or span.follows_pattern(r", \d{4} ")
 
     def _time(self, span: Span, hour: int, minute: int, second: int) -> str:
         lexicon, language = span.lexicon, span.language
@@ -138,28 +144,34 @@ class Clock(Numeric):
             numbers = [hour, minute, second][: 3 if second else 2 if minute else 1]
             plain = "".join(f"{number}{mark}" for number, mark in zip(numbers, marks, strict=False))
             return (0 < hour < 24 and span.grammar(written)) or span.read_text(plain)
+        is_time_of_day = span["half"] or self._follows_a_date(span) or span.is_near_cue("time_of_day")
+        if language == "en" and second and is_time_of_day:
+            clock = read_in_pairs(f"{hour}{minute:02}") if minute and hour % 10 else span.read_text(written[:-3])
+            return f"{clock} and {span.read_text(f'{second} sec')}".replace("-", " ")
         if language == "en" and second:
             return span.read_text(f"{hour} h {minute} min and {second} sec").replace("-", " ")
         if language == "en":
             return (hour < 24 and span.grammar(written)) or span.read_text(f"{hour} {minute:02}")
         hours = read_number(str(hour), lexicon, " horas")
         if second:
-            return lexicon["duration"].format(hours, spell(minute, language), spell(second, language))
+            return span.read_text(lexicon["duration"].format(hour, minute, second))
         if not minute:
             return hours if span["half"] or span.after.startswith(" hora") else lexicon["hour"].format(hours)
         by_grammar = language == "es" and hour < 24 and span.grammar(written)
-        return by_grammar or lexicon["clock"].format(hours, spell(minute, language))
+        return by_grammar or span.read_text(lexicon["clock"].format(hours, minute))
 
 
 class Ratio(SpanClass):
-    """16:9, 1:1.5 or 1:2:4."""
+    """16:9, 1 : 1.5 or 1:2:4."""
 
     def form(self, lexicon: Lexicon) -> str:
-        return rf"{number_pattern(lexicon)} (?: : {number_pattern(lexicon)} ){{1,4}}"
+        return rf"{number_pattern(lexicon)} (?: [ ]?:[ ]? {number_pattern(lexicon)} ){{1,4}}"
 
     def fits(self, span: Span) -> bool:
-        return not span.follows_pattern("[A-Za-z]")
+        # A colon with a space only after it is mostly punctuation.
+        is_punctuation = re.search(r"\d: | :\d", span[0]) and not span.is_near_cue("ratio")
+        return not (is_punctuation or span.follows_pattern("[A-Za-z]"))
 
     def read(self, span: Span) -> str:
-        terms = [read_number(term, span.lexicon) for term in span[0].split(":")]
+        terms = [read_number(term.strip(), span.lexicon) for term in span[0].split(":")]
         return span.lexicon.spaced("ratio").join(terms)

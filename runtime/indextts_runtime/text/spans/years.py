@@ -3,12 +3,10 @@
 import re
 
 from ..lexicon import Lexicon, any_of
-from .dates import YEAR, is_calendar_name, read_year
+from .dates import RECENT_YEARS, YEAR, is_calendar_name, read_year
 from .number_words import read_digits, read_in_pairs, spell
 from .span import END, Numeric, Span, SpanClass
 from .units import WORD_END, has_unit
-
-RECENT_YEARS = range(1990, 2036)
 
 
 class JapaneseEra(Numeric):
@@ -89,6 +87,20 @@ class ShortYear(Numeric):
 
     def read(self, span: Span) -> str:
         return read_year(span["year"], span.lexicon)
+
+
+class Season(Numeric):
+    """2023/2024 or 2023/24."""
+
+    pattern = rf"(?P<year>{YEAR}) (?: / | [ ]/[ ] ) (?P<next> {YEAR} | [2-9]\d | 1[3-9] ) {END}"
+
+    def fits(self, span: Span) -> bool:
+        size = 10 ** len(span["next"])
+        is_next = 0 < (int(span["next"]) - int(span["year"])) % size <= (1 if size == 100 else 10)
+        return is_next and not span.directly_follows_cue("law")
+
+    def read(self, span: Span) -> str:
+        return span.lexicon["season"].format(*(read_year(span[end], span.lexicon) for end in ("year", "next")))
 
 
 class EnglishYear(Numeric):
