@@ -6,6 +6,7 @@ words:
   to: إلى
   minus: ناقص
   slash: على
+  given: بشرط
   modulo: باقي القسمة على
   per: لكل
   yields: يعطي

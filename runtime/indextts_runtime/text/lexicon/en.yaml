@@ -2,7 +2,7 @@
 
 # `{}` stands for a number. An entry whose key is a symbol is read wherever that symbol stands.
 words: {
-  point: point, comma: point, to: to, minus: minus, slash: slash, or: or, modulo: mod, per: per, about: about, number: number,
+  point: point, comma: point, to: to, minus: minus, slash: slash, or: or, modulo: mod, given: given, per: per, about: about, number: number,
   "-{}": "minus {}", "{}%": "{} percent", "{}‰": "{} per mille", "^{}": " to the power of {}",
   score: to, cricket: for, ratio: to, by: by, out of: "{0} out of {1}", dash: dash, divided: divided by, fraction bar: over, times: times, "yes": "yes", "no": "no",
   square: "square {}", cubic: "cubic {}", am: "{} A M", pm: "{} P M",
@@ -15,7 +15,7 @@ words: {
   "&": and, "+": plus, "=": equals, "@": at, "%": percent, ×: times, ÷: divided by, ±: plus or minus, ≈: is about,
   ≠: is not equal to, ≤: is at most, ≥: is at least, °: degrees, §: section, √: the square root of,
   ∛: the cube root of, ∞: infinity, ∈: in, ∝: is proportional to, ∠: angle, ⊥: is perpendicular to, ∂: partial,
-  ∪: union, ∩: intersection, ⇒: implies, ≡: is equivalent to, ¢: cents, ♯: sharp, ♭: flat, "<": less than, ">": greater than,
+  ∫: the integral, ∪: union, ∩: intersection, ⇒: implies, ≡: is equivalent to, ¢: cents, ♯: sharp, ♭: flat, "<": less than, ">": greater than,
 }
 
 # These name the marks inside an address or a path.
@@ -88,7 +88,7 @@ connectives: {
   w/o: without, w/: with, c/o: care of, N/A: N A, n/a: N A, 24/7: twenty-four seven, 9/11: nine eleven,
   401(k): four oh one K, 401k: four oh one K, Q&A: Q and A, YoY: year on year, y/y: year on year,
   QoQ: quarter on quarter, a/c: account, 501(c)(3): five oh one C three, w/v: weight by volume, v/v: volume by volume, Avail.: Available,
-  WWI: World War One, WWII: World War Two, abt: about, pls: please, b/c: because, P/E: P E, s/n: serial number, 4x4: four by four, 2x4: two by four, P.S.: "P S,", Msg: Message, msg: message,
+  WW1: World War One, WW2: World War Two, WWI: World War One, WWII: World War Two, abt: about, pls: please, b/c: because, P/E: P E, s/n: serial number, 4x4: four by four, 2x4: two by four, P.S.: "P S,", Msg: Message, msg: message,
   Qty: Quantity, qty: quantity, Acct: Account, acct: account, approx: approximately, Approx: Approximately,
   a.k.a.: also known as, M-F: Monday to Friday, T&Cs: T and Cs, v.: versus, A/C: A C,
 }
@@ -131,7 +131,7 @@ cues:
   # and these make it an equation.
   relation: [equals, equal]
   # Before a sum that has no equals sign:
-  calculate: [what is, "what's", how much is, calculate, compute, evaluate, simplify, solve, expression]
+  calculate: [what is, "what's", how much is, calculate, compute, evaluate, simplify, solve, subtract, expression, we get]
   # Before the number of a heading, as in "Step 2 - 5 + 3 = 8":
   heading: [step, option, example, question, case, part, method, problem, day]
   # Near the x of 3x, when it is "times", and when it is not:
@@ -140,7 +140,7 @@ cues:
   algebra: [both sides, equation, expression, term, terms, subtract, divide, divided, multiply, multiplied, derivative, integral,
     coefficient, variable, solve, simplify, factor, x, y, plus, minus, equals]
   # After the slash that gives a measure again, as in 220°C/gas mark 7:
-  other_measure: [gas, fan, half, a, an, one, two, three, four, about, approx, around, roughly, just]
+  other_measure: [quarter of, third of, gas, fan, half, a, an, one, two, three, four, about, approx, around, roughly, just]
   # Before digits that are read one by one:
   code: [code, codes, otp, pin, passcode, password, id, zip, postcode, ending, ending in, ending with, ends in, ends with,
     account, acct, a/c, card, order, invoice, ticket, reference, ref, confirmation, booking, tracking, serial, case,
@@ -165,7 +165,7 @@ cues:
     members, copies, units, homes, households, jobs, workers, votes, voters, shares, tonnes, tons, barrels, doses, tokens,
     parameters, param, params, rows, records, requests, players, fans, listeners, readers, children, adults, students,
     patients, vehicles, cars, devices, accounts, tourists, dollars, euros, pounds, years, monthly, daily, active, paying,
-    new, more, trips, journeys, tickets, likes, streams, miles, steps, words, stars, reviews, context]
+    new, more, trips, journeys, tickets, likes, streams, miles, steps, signatures, sales, cases, deaths, words, stars, reviews, context]
   not_thousands: [run, plan, race, walk, gold, video, videos, display, monitor, tv, resolution, screen, hdr]
   year: [in, since, by, from, until, of, year, the, circa, early, late, mid, summer, winter, spring, autumn, fall, fiscal]
   # These end in s, or are plural, and so tell a count from a year:
@@ -180,7 +180,7 @@ cues:
   emergency: [call, calls, caller, operator, dispatcher, service, dispatch]
   day_first: [£, gbp]
   odds: [odds, outsider, favourite, favorite, shot, bookmakers, bookmaker, bet]
-  cricket: [wicket, wickets, overs, innings, bowled, unbeaten, stumps, all out, batsman, bowler]
+  cricket: [wicket, wickets, overs, bowled, unbeaten, stumps, all out, batsman, bowler]
   after_clock: [in the morning, in the afternoon, in the evening, at night, sharp, train, bus]
   seconds_after: [rest, of rest, timeout, delay, interval, intervals, between, per, each, cooldown, clip, ad, exposure]
   points: [rate, rates, margin, share, yield, inflation, rose, fell, up, down, "%"]

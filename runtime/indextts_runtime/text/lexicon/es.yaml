@@ -1,7 +1,7 @@
 # Spanish. en.yaml explains the tables and cues.
 
 words: {
-  point: punto, comma: coma, to: a, minus: menos, slash: barra, or: o, modulo: módulo, per: por, about: aproximadamente, number: número,
+  point: punto, comma: coma, to: a, minus: menos, slash: barra, or: o, modulo: módulo, given: dado, per: por, about: aproximadamente, number: número,
   "-{}": "menos {}", "{}%": "{} por ciento", "{}‰": "{} por mil", "^{}": " elevado a {}",
   score: a, ratio: a, by: por, out of: "{0} sobre {1}", dash: guion, divided: entre, fraction bar: sobre, times: veces, "yes": sí, "no": "no",
   square: "{} al cuadrado", cubic: "{} al cubo", am: "{} de la mañana", pm: "{} de la tarde",

@@ -1,7 +1,7 @@
 # Japanese. en.yaml explains the tables and cues.
 
 words: {
-  point: 点, comma: 点, to: から, minus: マイナス, slash: スラッシュ, modulo: モッド, per: 毎, about: 約, number: ナンバー,
+  point: 点, comma: 点, to: から, minus: マイナス, slash: スラッシュ, modulo: モッド, given: ギブン, per: 毎, about: 約, number: ナンバー,
   "-{}": "マイナス{}", "{}%": "{}パーセント", "{}‰": "{}パーミル", "^{}": "の{}乗",
   score: 対, ratio: 対, by: かける, out of: "{1}点中{0}", dash: の, divided: 割る, fraction bar: 割る, times: 倍, "yes": あり, "no": なし,
   square: "平方{}", cubic: "立方{}", am: "午前{}", pm: "午後{}", duration: "{}時間{}分{}秒", short duration: "{}分{}秒",

@@ -14,7 +14,7 @@ units: {
   mins: minute, h: hour, hr: hour, hrs: hour, wk: week, wks: week, mo: month, mos: month, mth: month, mths: month, yr: year, yrs: year,
   °C: celsius, ºC: celsius, ° C: celsius, ° c: celsius, °c: celsius, °F: fahrenheit, ºF: fahrenheit, ° F: fahrenheit, °: angle-degree,
   km/h: kilometer-per-hour, kph: kilometer-per-hour, kmh: kilometer-per-hour, mph: mile-per-hour,
-  m/s: meter-per-second, mpg: mile-per-gallon, kt: knot, kts: knot,
+  m/s: meter-per-second, m/s^2: meter-per-square-second, mpg: mile-per-gallon, kt: knot, kts: knot,
   m2: square-meter, km2: square-kilometer, cm2: square-centimeter, m3: cubic-meter, cm3: cubic-centimeter,
   sq ft: square-foot, sq.ft: square-foot, sq. km: square-kilometer, sq. m: square-meter, sq. ft: square-foot, sqft: square-foot, sq m: square-meter, sqm: square-meter,
   sq km: square-kilometer, sq mi: square-mile, sq in: square-inch, cu ft: cubic-foot, cu. ft: cubic-foot,
@@ -24,7 +24,7 @@ units: {
   Pa: pascal, hPa: hectopascal, kPa: kilopascal, MPa: megapascal, mbar: millibar, inHg: inch-ofhg, atm: atmosphere,
   mmHg: millimeter-ofhg, mol: mole, ppm: permillion, px: pixel, MP: megapixel,
   Hz: hertz, kHz: kilohertz, MHz: megahertz, GHz: gigahertz,
-  KB: kilobyte, kB: kilobyte, MB: megabyte, GB: gigabyte, TB: terabyte, PB: petabyte, Mb: megabit, Gb: gigabit,
+  KB: kilobyte, kB: kilobyte, MB: megabyte, GB: gigabyte, TB: terabyte, PB: petabyte, gb: gigabyte, mb: megabyte, tb: terabyte, ghz: gigahertz, mhz: megahertz, Mb: megabit, Gb: gigabit,
 }
 
 # Each of these letters is more often something else, so it is a unit only near a word of its cue.

@@ -54,7 +54,7 @@ class AmountReader:
         return lexicon["-{}"].format(words) if is_negative and not sign_is_inside else words
 
     def _in_agreement(self, words: str, template: str) -> tuple[str, str]:
-        """Returns the words and the template of an Arabic amount, whose scale or else whose unit is counted."""
+        """Returns the words and template of an Arabic amount. It counts its scale, or else its unit."""
         number = int(self._whole)
         if number and self._scale:
             return count_scale(number, self._scale, self._lexicon), template
@@ -141,7 +141,7 @@ def _is_serial_number(span: Span) -> bool:
 
 
 def _is_liang(span: Span) -> bool:
-    if span.follows_pattern(r"[第月期周]|\D-|第\d+[-~到至]"):
+    if span.follows_pattern(r"[第月期周/]|\D-|第\d+[-~到至]"):
         return False
     if span.precedes_pattern(ALWAYS_LIANG):
         return not (span.is_in_arithmetic and span.after.startswith("-"))

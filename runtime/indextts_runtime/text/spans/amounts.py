@@ -80,7 +80,8 @@ def _is_cued_unit(span: Span) -> bool:
 def _is_scale_letter(span: Span) -> bool:
     letter = span["letter"]
     if letter in "wW":  # In Chinese it stands for 万, unless it is watts.
-        return not span.is_near_cue("electricity") and (letter == "w" or span.precedes_cue("counted"))
+        has_cue = letter == "w" or span.precedes_cue("counted") or span.is_near_cue("price")
+        return has_cue and not span.is_near_cue("electricity")
     if span["before"] or span["after"] or span["unit"] or span.precedes_cue("counted"):
         return True
     if span.precedes_cue("not_thousands") or not span.lexicon.space:
@@ -110,7 +111,7 @@ class FeetAndInches(Numeric):
     languages = ("en",)
     pattern = r"""
         (?=\d) (?: (?P<feet>\d{1,3}) ['’] (?:[ ](?=\d))? )?
-        (?: (?P<inches> \d{1,3} (?:\.\d\d?|/\d\d?)? ) (?P<mark>["”]|'')? )?
+        (?: (?P<inches> \d{1,3} (?: \.\d\d? | (?:[ -]\d\d?)? /\d\d? )? ) (?P<mark>["”]|'')? )?
         (?: [ ]? (?P<side>[NSEW]) \b )? (?![\w'’])
     """
 
@@ -124,7 +125,7 @@ class FeetAndInches(Numeric):
             is_dimension = span.precedes_pattern(" ?[x×] ") or span.follows_pattern("[x×] ")
             return bool(span["inches"]) or ((is_dimension or span.is_near_cue("size")) and not is_quoted)
         is_quoted = span.before.count('"') % 2 == 1 or span.follows_pattern("“[^”]*")
-        if span["mark"] == '"' and span.follows_pattern(r'\d" ?[x×] ?'):
+        if span["mark"] == '"' and span.follows_pattern(r'\d" ?(?:[-–x×]|or|to) ?'):
             return True
         is_lone_mark = span.precedes_pattern(" [a-zA-Z]|$") and '"' not in span.before
         return span["mark"] in ('"', "''") and (is_lone_mark or span.is_near_cue("size")) and not is_quoted
@@ -136,7 +137,7 @@ class FeetAndInches(Numeric):
             return span.lexicon.join(span.read_text(f"{feet} min" + (inches and f" {inches} sec")), side)
         if feet:  # After feet, the inches need no name.
             return span.read_text(f"{feet} ft {inches}".strip())
-        is_singular = "/" in inches or inches == "1" or span.directly_follows_cue("determiner")
+        is_singular = re.fullmatch(r"1|\d+/\d+", inches) or span.directly_follows_cue("determiner")
         return span.read_text(inches) + (" inch" if is_singular else " inches")
 
 

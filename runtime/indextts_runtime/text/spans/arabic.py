@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import takewhile
 
 from ..lexicon import Lexicon, any_of
 from .number_words import spell
@@ -16,6 +17,7 @@ BEFORE_FEMININE = {
     "ثمانية": "ثماني",
     "عشر": "عشرة",
 }
+ADJECTIVE = re.compile(".{3,}ية?|مربع|مكعب")
 ACCUSATIVE = "ًا"
 
 
@@ -34,8 +36,14 @@ class CountedNoun(Numeric):
 
     def fits(self, span: Span) -> bool:
         # A word with "the", "and" or a preposition joined to it is not what is counted.
-        is_noun = span["noun"] in _singulars(span.lexicon) or re.fullmatch("(?!ال|[وبل]).+(?:ة|ات)", span["noun"])
-        return bool(is_noun) and not span.directly_follows_cue("not_counting") and not span.follows_pattern(r"[-–] ?")
+        is_noun = span["noun"] in _singulars(span.lexicon) or re.fullmatch(
+            "(?!ال|[وبل]).+(?:ة|ات)", span["noun"]
+        )
+        return (
+            bool(is_noun)
+            and not span.directly_follows_cue("not_counting")
+            and not span.follows_pattern(r"[-–] ?")
+        )
 
     def read(self, span: Span) -> str:
         return count_noun(int(span["number"].replace(",", "")), span[0].partition(" ")[2], span.lexicon)
@@ -53,17 +61,15 @@ def count_noun(number: int, name: str, lexicon: Lexicon) -> str:
     singular = _singulars(lexicon).get(noun, noun)
     is_feminine = singular.endswith(("ة", "ات")) or lexicon.is_word(singular, "feminine")
     plural = lexicon.table("plurals").get(singular)
-    adjectives = 0
-    while adjectives < len(rest) and re.search("(?:ية?|مربع|مكعب)$", rest[adjectives]) and rest[adjectives] != "في":
-        adjectives += 1
-    words, rest = [noun, *rest[:adjectives]], rest[adjectives:]
+    words = [noun, *takewhile(ADJECTIVE.fullmatch, rest)]
+    rest = rest[len(words) - 1 :]
     if number == 1:
         return lexicon.join(*words, "واحدة" if is_feminine else "واحد", *rest)
     if plural and number == 2:
         return lexicon.join(*(re.sub("ة$", "ت", word) + "ان" for word in [singular, *words[1:]]), *rest)
     if plural and 3 <= number % 100 <= 10:
         words = [plural, *(word.removesuffix("ة") + "ة" for word in words[1:])]
-    elif plural and (noun == plural or noun == singular):
+    elif plural and noun in (plural, singular):
         ending = ACCUSATIVE if number % 100 > 10 and not is_feminine else ""
         words = [word + ending for word in [singular, *words[1:]]]
     return lexicon.join(_spell(number, is_feminine), *words, *rest)

@@ -62,7 +62,8 @@ class Code(SpanClass):
 
     def _is_known_kind(self, span: Span, digits: int) -> bool:
         lexicon = span.lexicon
-        is_zip_code = digits in (5, 9) and span.follows_pattern(rf"\b{any_of(lexicon.table('states'))},? ")
+        states = (name for pair in lexicon.table("states").items() for name in pair)
+        is_zip_code = digits in (5, 9) and span.follows_pattern(rf"\b{any_of(states)},? ")
         is_share_code = digits == 6 and span.follows_pattern("[(（]") and span.precedes_pattern("[)）]")
         return (
             is_zip_code

@@ -22,7 +22,9 @@ class Minus(SpanClass):
         if span.precedes_pattern("百分之"):
             return not span.follows_pattern(r"[\d点零一二三四五六七八九十]")
         is_offset = span.directly_follows_cue("time_zone") and span.precedes_pattern(r"\d")
-        return is_offset or (span[0] == "−" and (span.follows_pattern("[A-Za-z]") or not span.precedes_pattern(r"[$\d.]")))
+        return is_offset or (
+            span[0] == "−" and (span.follows_pattern("[A-Za-z]") or not span.precedes_pattern(r"[$\d.]"))
+        )
 
     def read(self, span: Span) -> str:
         is_binary = span.precedes_pattern(r"[ \d]") or span.follows_pattern("[A-Za-z]")

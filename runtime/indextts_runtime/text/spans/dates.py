@@ -33,8 +33,8 @@ def months(lexicon: Lexicon) -> dict[str, int]:
 def read_year(digits: str, lexicon: Lexicon) -> str:
     if lexicon.code == "zh":
         return read_digits(digits, lexicon)
-    if lexicon.code == "en" and len(digits) == 4:
-        return read_in_pairs(digits)
+    if lexicon.code == "en" and (len(digits) == 4 or digits == "00"):
+        return read_in_pairs("2000" if digits == "00" else digits)
     if lexicon.code == "en" and digits.startswith("0"):
         return f"oh {spell(int(digits), 'en')}"
     return spell(int(digits), lexicon.code)
@@ -173,12 +173,12 @@ class NamedDate(Numeric):
         return rf"""
             (?: (?P<month_first>{month}) \.? [ -] (?P<day>{DAY}) {SUFFIX}?
                 (?: [ ]?[-–][ ]? (?P<last_day>{DAY}) {SUFFIX}? (?! [ ]?[ap]\.?m | [ ]{month} ) )?
-                {WORD_END} {END}
+                {WORD_END} (?: {END} | (?=,{YEAR}) )
               | (?P<article> [Tt]he[ ] )? (?: (?P<first_day>{DAY}) {SUFFIX}? (?:[ ]?[-–][ ]?|[ ]to[ ]) )?
                 (?P<day_first>{DAY}) {SUFFIX}? (?: [ ] (?:of[ ]|de[ ])? | (?P<mark>[-/]) )
                 (?P<month>{month}) (?P<dot>\.)?
             )
-            (?: (?: [ /-] (?={YEAR}) | (?P=mark) ) (?P<year> {YEAR} | \d\d ) (?! \d | [.,/]\d | -{month} ) )?
+            (?: (?: [ ,/-] (?={YEAR}) | (?P=mark) ) (?P<year> {YEAR} | \d\d ) (?! \d | [.,/]\d | -{month} ) )?
         """
 
     def fits(self, span: Span) -> bool:

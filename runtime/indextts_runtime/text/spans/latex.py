@@ -14,10 +14,10 @@ from pylatexenc.latexwalker import LatexWalker
 from pylatexenc.macrospec import LatexContextDb, MacroSpec
 
 from ..markup.formulas import UNSPOKEN_WITH_ARGUMENT
-from .expressions import FUNCTION_LETTERS
 from .number_words import spell
-from .runs import OPERAND, OPERATOR
+from .signs import FUNCTION_LETTERS
 from .span import Span
+from .tokens import OPERAND, OPERATOR
 
 FRACTIONS = {"frac", "dfrac", "tfrac", "cfrac"}
 LARGE_OPERATORS = {"sum": "sum", "prod": "product", "int": "integral"}
@@ -33,7 +33,8 @@ SYMBOLS = {
     **dict.fromkeys(["ge", "geqslant"], "≥"),
     **dict.fromkeys(["ne", "neq"], "≠"),
     **dict.fromkeys(["circ", "degree"], "°"),
-    **dict.fromkeys(["\\", "mid", "item"], ", "),
+    **dict.fromkeys(["\\", "item"], ", "),
+    "mid": "|",
     **dict.fromkeys(["dots", "cdots", "ldots"], "…"),
     "sim": "≈",
     "lt": "<",
@@ -64,6 +65,7 @@ def read_latex(latex: str, span: Span) -> str:
     # A percent sign in a chat's formula is never a comment, and a comma in braces groups digits.
     latex = re.sub(r"(?<!\\)%", r"\\%", latex).replace("{,}", ",")
     latex = re.sub(r"(?<=\d)\\,(?=\d{3})", ",", latex)
+    latex = re.sub(r"\|\||\\\||\\[lr]?[vV]ert", "|", latex)
     nodes = LatexWalker(latex, latex_context=_no_macros(), tolerant_parsing=True).get_latex_nodes()[0]
     return _Reader(list(_atoms(nodes)), span).read()
 
@@ -101,7 +103,9 @@ class _Reader:
         while self._atoms:
             notation.append(self._next())
         text = self._span.read_formula(re.sub(" +", " ", "".join(notation)).strip())
-        text = " ".join(re.sub(f"[{OPERAND}{OPERATOR}]", lambda _: f" {self._worded.popleft()} ", text).split())
+        text = " ".join(
+            re.sub(f"[{OPERAND}{OPERATOR}]", lambda _: f" {self._worded.popleft()} ", text).split()
+        )
         # Even Chinese needs a space between the names of a function and of its variable.
         return text if self._lexicon.space else re.sub(r" (?![A-Za-z])|(?<![A-Za-z]) ", "", text)
 
@@ -135,7 +139,10 @@ class _Reader:
             return " " if name in SPACES else ""
         if name in FRACTIONS or name == "binom":
             template = lexicon["choose" if name == "binom" else "fraction"]
-            return self._in_words(template.format(self._argument(), self._argument()))
+            first = self._atoms[0] if self._atoms and lexicon.space else ""
+            is_sum = isinstance(first, Group) and any(atom in ("+", "-") for atom in first.atoms[1:])
+            above = self._argument() + ("," if is_sum else "")
+            return self._in_words(template.format(above, self._argument()))
         if name == "sqrt":
             return self._in_words(self._root())
         if name in LARGE_OPERATORS or name == "lim":

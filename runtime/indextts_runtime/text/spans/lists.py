@@ -21,11 +21,18 @@ class NumberList(SpanClass):
             return not re.search(r",000\b", span[0])
         if not re.fullmatch(r"[1-9]\d\d(?:,[1-9]\d\d)+", span[0]):
             return False
-        # Beside another such number, it is itself one item of the list.
-        is_item = re.search(r"\d,\d{3}", span.before[-20:] + " " + span.after[:20])
+        before, after = (
+            re.split(r"[。；]|\. ", span.before)[-1][-20:],
+            re.split(r"[。；]|\. ", span.after)[0][:20],
+        )
+        if re.search(r"\d,\d{3}", f"{before} {after}"):  # It is itself one item of a list.
+            return False
+        numbers = [int(number) for number in span[0].split(",")]
+        # The thousands of one number are seldom so close, and Chinese seldom marks them at all.
+        are_alike = len(numbers) > 2 and max(numbers) < 1.5 * min(numbers) and span.language == "zh"
         is_bracketed = span.follows_pattern(r"[\[{]") and span.precedes_pattern(r"[\]}]")
-        has_cue = span.follows_cue("list") or span.precedes_cue("list_after")
-        return not is_item and (is_bracketed or has_cue)
+        has_cue = is_bracketed or span.follows_cue("list") or span.precedes_cue("list_after")
+        return has_cue or (are_alike and not span.follows_cue("amount"))
 
     def read(self, span: Span) -> str:
         return ", ".join(read_number(number, span.lexicon) for number in span[0].split(","))
@@ -35,12 +42,15 @@ class DottedList(SpanClass):
     """The day of an event, as in 3·15晚会, or a short list, as in 1・2年生. In 36・8度 the dot is a point."""
 
     languages = ("zh", "ja")
-    pattern = rf"\d{{1,4}}+ (?: [·・•] \d{{1,4}}+ ){{1,12}}+ {END}"
+    pattern = rf"\d{{1,4}}+ (?: [·・•.] \d{{1,4}}+ ){{1,12}}+ {END}"
 
     def fits(self, span: Span) -> bool:
+        if "." in span[0]:
+            return span.precedes_cue("event")
         has_symbol = has_unit(span) and not span.precedes_cue("counter")
-        is_decimal = has_symbol or span.precedes_cue("measure") or self._numbers(span)[0] == "0"
-        return len(self._numbers(span)) > 2 or not is_decimal
+        first, second, *more = map(int, self._numbers(span))
+        is_average = span.precedes_cue("counted") and second != first + 1  # 3・5人, unlike 2・3人
+        return bool(more) or not (has_symbol or span.precedes_cue("measure") or is_average or first == 0)
 
     def read(self, span: Span) -> str:
         numbers, lexicon = self._numbers(span), span.lexicon

@@ -5,9 +5,9 @@ import unicodedata
 from ..languages import HAN
 from ..lexicon import LETTER, Lexicon, any_of
 from .codes import ModelName
-from .expressions import PAUSE, SYMBOLS
-from .runs import ABSOLUTE, GROUP, OPERAND, RELATIONS
+from .signs import PAUSE, SYMBOLS
 from .span import Numeric, Span, SpanClass
+from .tokens import ABSOLUTE, EXPONENT, OPERAND, RELATIONS
 from .units import PLURAL, unit_pattern, unit_template
 
 NUMBER_AHEAD = r" ?[-−+]?(?:[A-Z]{0,2}[$€£¥₹] ?)?\.?\d"
@@ -43,8 +43,11 @@ class Slash(SpanClass):
         # Short pairs, such as and/or and TCP/IP, are said without it.
         is_between_words = span.follows_pattern("[a-z]{5}") and span.precedes_pattern("[a-z]{5}")
         is_after_a_number = span.follows_pattern(r"\d ?") or span.joined_to(Numeric)
-        is_between_numbers = is_after_a_number and span.precedes_pattern(rf"{NUMBER_AHEAD}| ?[A-Za-z](?![A-Za-z])")
+        is_between_numbers = is_after_a_number and span.precedes_pattern(
+            rf"{NUMBER_AHEAD}| ?[A-Za-z](?![A-Za-z])"
+        )
         starts_a_line = span.precedes_pattern(" [^a-z0-9(]")  # So a verse or a credit is quoted.
+        is_between_numbers |= span.follows_pattern(r"\b[A-Za-z]") and span.precedes_pattern(r"\d")
         if is_between_words or is_between_numbers or (is_spaced and not starts_a_line):
             return lexicon.spaced("slash")
         return PAUSE if is_spaced else " "
@@ -93,7 +96,9 @@ class Times(SpanClass):
                 is_after_a_number = span.joined_to(Numeric, ModelName, by='["”]? ?')
                 return is_after_a_number and (span.precedes_pattern(r" ?[$€£¥]?\d") or self._is_factor(span))
             case "*" | "·":
-                is_spaced = span[0] == "*" and span.follows_pattern(r"\w ") and span.precedes_pattern(r" [\w(]")
+                is_spaced = (
+                    span[0] == "*" and span.follows_pattern(r"\w ") and span.precedes_pattern(r" [\w(]")
+                )
                 return is_spaced or (span.is_in_arithmetic and span.precedes_pattern(r" ?[$€£¥]?[\w(]"))
         return True
 
@@ -120,14 +125,14 @@ class Power(SpanClass):
     pattern = rf"""
         (?: (?<=[\w)）\]|{OPERAND}]) | (?<=[\w)][ ]) (?=\S+[ ]) )
         (?: \^ | (?<![^\W\d]{{2}}) \*\* (?=[ ]?\d) ) [ ]?
-        (?P<exponent> [-−]? (?: \d{{1,9}} (?:\.\d{{1,9}})? | [A-Za-z] (?![A-Za-z]) | {OPERAND} ) | {GROUP} )
+        (?P<exponent>{EXPONENT})
     """
 
     def read(self, span: Span) -> str:
         lexicon, exponent = span.lexicon, span["exponent"]
         if exponent in ("2", "3") and not span.follows_pattern(r"(?<![\d.])10"):
             return lexicon.space + lexicon["squared" if exponent == "2" else "cubed"]
-        if not exponent.startswith("("):
+        if not exponent.startswith(("(", "{")):
             return lexicon["^{}"].format(span.read_formula(exponent).strip())
         words = lexicon["^{}"].format(span.read_formula(exponent[1:-1]).strip())
         return words + (PAUSE if span.precedes_pattern(" ?[-+*/=×]") else "")
@@ -221,7 +226,9 @@ class Prefix(SpanClass):
 class Postfix(SpanClass):
     """The factorial of 5! = 120, and the prime of f'(x)."""
 
-    pattern = rf"(?<=[\dnk){OPERAND}]) ! (?!=) | (?<=\b[A-Za-z]) '{{1,2}} (?=[ ]?[(=]) | (?<={OPERAND}) '{{1,2}}"
+    pattern = (
+        rf"(?<=[\dnk){OPERAND}]) ! (?!=) | (?<=\b[A-Za-z]) '{{1,2}} (?=[ ]?[(=]) | (?<={OPERAND}) '{{1,2}}"
+    )
 
     def fits(self, span: Span) -> bool:
         return span.is_in_arithmetic
@@ -236,7 +243,9 @@ class Symbol(SpanClass):
     def form(self, lexicon: Lexicon) -> str:
         words = lexicon.table("words")
         symbols = [key for key in words if len(key) == 1 and not key.isalpha() and key not in "<>="]
-        return rf"{any_of(symbols)} | (?<!=) ={{1,3}} (?!=) | (?<![Α-ω]) [Α-Ρ Σ-Ωα-ω] (?<![ ]) (?![Ά-ώ]{{2}})"
+        return rf"""
+            {any_of(symbols)} | (?<!=) (?<!--) ={{1,3}} (?!=|--) | (?<![Α-ω]) [Α-ΡΣ-Ωα-ω] (?![Ά-ώ]{{2}})
+        """
 
     def read(self, span: Span) -> str:
         return read_symbol(span[0][0], span.lexicon)

@@ -107,6 +107,8 @@ TOKEN = re.compile(rf"[{LETTER}]+|[^\s\u3041-\u30fa\u3400-\u9fff]")
 NUMBER_PHRASE = re.compile(
     rf"(?:[$€£¥] ?)?\d(?:[-–~.,:/$€£¥%]{{0,3}}\d){{0,30}}%?(?: ?(?:[{LETTER}]{{1,30}}|[^\W\d]))?"
 )
+# Without a pause, 20 5 would sound as 25.
+TWO_NUMBERS = re.compile(r"\d [($€£¥]?\d")
 
 
 class Scanner:
@@ -131,7 +133,11 @@ class Scanner:
         for span in self._spans(text, expressions, own, previous):
             start, end = (at - own.start for at in span.match.span())
             # A sign's words bring the spaces that their language needs.
-            gap = source[done:start].trimmed() if isinstance(span.kind, operators.Sign) else source[done:start]
+            gap = (
+                source[done:start].trimmed() if isinstance(span.kind, operators.Sign) else source[done:start]
+            )
+            if gap.text == " " and span.previous and TWO_NUMBERS.match(text.text, span.match.start() - 2):
+                gap = TracedText(", ", gap.origins * 2)
             if gap.text:
                 parts.append(gap)
             if words := self._set_apart(self._words(span), parts[-1].text if parts else "", span.after):

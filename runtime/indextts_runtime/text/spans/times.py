@@ -4,8 +4,8 @@ import re
 
 from ..lexicon import Lexicon
 from .abbreviations import dot_if_last
-from .dates import FullDate, MonthAndDay, NamedDate
-from .number_words import number_pattern, read_in_pairs, read_number, spell
+from .dates import FullDate, MonthAndDay, NamedDate, read_year
+from .number_words import number_pattern, read_number, spell
 from .span import END, Numeric, Span, SpanClass
 from .units import has_unit
 
@@ -17,7 +17,9 @@ NEW_SENTENCE = re.compile(r" (?![A-Z][a-z]+day|Eastern|Central|Mountain|Pacific)
 class Score(SpanClass):
     """3-1 or 21:19, near a word of sport. In Chinese and Japanese, a pair that does not rise is one too."""
 
-    pattern = rf"(?P<a>0|[1-9]\d{{0,2}}) [ ]? (?P<mark>[-–—:]) [ ]? (?P<b>0|[1-9]\d{{0,2}}) {END} (?![-–]\d)"
+    pattern = rf"""
+        (?P<a>0|[1-9]\d{{0,2}}) [ ]? (?P<mark>[-–—:]) [ ]? (?P<b>0|[1-9]\d{{0,2}}) {END} (?![-–]\d|[ ]:[ ]\d)
+    """
 
     def fits(self, span: Span) -> bool:
         is_measured = has_unit(span) and not span.precedes_cue("score")
@@ -30,7 +32,9 @@ class Score(SpanClass):
             return (is_beside_cue or is_listed) and not span.directly_follows_cue("clock")
         if self._is_cricket(span):
             return True
-        does_not_rise = int(span["a"]) >= int(span["b"]) and not span.lexicon.space and " " not in span[0]
+        does_not_rise = (
+            200 > int(span["a"]) >= int(span["b"]) and not span.lexicon.space and " " not in span[0]
+        )
         return does_not_rise or is_listed or span.is_near_cue("score")
 
     def read(self, span: Span) -> str:
@@ -52,7 +56,8 @@ class Duration(Numeric):
     """
 
     def fits(self, span: Span) -> bool:
-        is_no_clock = span["decimals"] or (span["hours"] and int(span["hours"]) > 23)
+        is_past_midnight = int(span["hours"] or 0) > 23 or re.fullmatch(r"(?:2[5-9]|[3-9]\d):0\d", span[0])
+        is_no_clock = span["decimals"] or (is_past_midnight and (span["hours"] or span.language != "ja"))
         # A cue in the sentence before, or in a table's heading, may be about another number.
         sentence = re.split(r"[\n。]|\. ", span.before[-16:].lower())[-1]
         has_cue = span.lexicon.contains(sentence, "duration") or span.precedes_cue("duration")
@@ -144,14 +149,17 @@ class Clock(Numeric):
             numbers = [hour, minute, second][: 3 if second else 2 if minute else 1]
             plain = "".join(f"{number}{mark}" for number, mark in zip(numbers, marks, strict=False))
             return (0 < hour < 24 and span.grammar(written)) or span.read_text(plain)
-        is_time_of_day = span["half"] or self._follows_a_date(span) or span.is_near_cue("time_of_day")
-        if language == "en" and second and is_time_of_day:
-            clock = read_in_pairs(f"{hour}{minute:02}") if minute and hour % 10 else span.read_text(written[:-3])
+        has_cue = span.directly_follows_cue("time_of_day") or span.precedes_cue("time_of_day")
+        if language == "en" and second and (span["half"] or has_cue or self._follows_a_date(span)):
+            minutes = read_year(span["minute"], lexicon) if minute else "o'clock"
+            clock = f"{spell(hour, 'en')} {minutes}"
             return f"{clock} and {span.read_text(f'{second} sec')}".replace("-", " ")
         if language == "en" and second:
             return span.read_text(f"{hour} h {minute} min and {second} sec").replace("-", " ")
         if language == "en":
-            return (hour < 24 and span.grammar(written)) or span.read_text(f"{hour} {minute:02}")
+            return (
+                hour < 24 and span.grammar(written)
+            ) or f"{spell(hour, 'en')} {read_number(written[-2:], lexicon)}"
         hours = read_number(str(hour), lexicon, " horas")
         if second:
             return span.read_text(lexicon["duration"].format(hour, minute, second))
@@ -168,9 +176,10 @@ class Ratio(SpanClass):
         return rf"{number_pattern(lexicon)} (?: [ ]?:[ ]? {number_pattern(lexicon)} ){{1,4}}"
 
     def fits(self, span: Span) -> bool:
-        # A colon with a space only after it is mostly punctuation.
-        is_punctuation = re.search(r"\d: | :\d", span[0]) and not span.is_near_cue("ratio")
-        return not (is_punctuation or span.follows_pattern("[A-Za-z]"))
+        # A colon with a space on one side is mostly punctuation, and 10 : 30 may be a time.
+        needs_cue = re.search(r"\d: | :\d|^\d\d : [0-5]\d$", span[0])
+        has_cue = span.lexicon.contains(re.split(r"\. |[，。]", span.before.lower())[-1], "ratio")
+        return (has_cue or not needs_cue) and not span.follows_pattern("[A-Za-z]")
 
     def read(self, span: Span) -> str:
         terms = [read_number(term.strip(), span.lexicon) for term in span[0].split(":")]

@@ -90,17 +90,25 @@ class ShortYear(Numeric):
 
 
 class Season(Numeric):
-    """2023/2024 or 2023/24."""
+    """2023/2024, 2023/24 or 1988-89, and after a cue such as 赛季, 2007-08 or 09-10."""
 
-    pattern = rf"(?P<year>{YEAR}) (?: / | [ ]/[ ] ) (?P<next> {YEAR} | [2-9]\d | 1[3-9] ) {END}"
+    pattern = rf"""
+        (?P<year> {YEAR} | \d\d ) (?: (?P<dash>[-–]) | / | [ ]/[ ] ) (?P<next> {YEAR} | \d\d ) {END} (?!-\d)
+    """
 
     def fits(self, span: Span) -> bool:
-        size = 10 ** len(span["next"])
-        is_next = 0 < (int(span["next"]) - int(span["year"])) % size <= (1 if size == 100 else 10)
-        return is_next and not span.directly_follows_cue("law")
+        year, following = span["year"], span["next"]
+        years_between = (int(following) - int(year)) % 10 ** len(following)
+        if len(following) == 4:
+            return 0 < years_between <= 10 and not (span["dash"] or span.directly_follows_cue("law"))
+        may_be_a_date = len(year) == 2 or int(following) <= 12
+        has_cue = span.lexicon.contains(span.after[:8].lower(), "season")
+        return years_between == 1 and (has_cue or not may_be_a_date)
 
     def read(self, span: Span) -> str:
-        return span.lexicon["season"].format(*(read_year(span[end], span.lexicon) for end in ("year", "next")))
+        return span.lexicon["season"].format(
+            *(read_year(span[end], span.lexicon) for end in ("year", "next"))
+        )
 
 
 class EnglishYear(Numeric):
@@ -128,13 +136,15 @@ class EnglishYear(Numeric):
 
 
 class ChineseYear(Numeric):
-    """2027年, both ends of 2024-2025学年, and the 95 of 95后. All are read digit by digit."""
+    """2027年, both ends of 2024-2025学年 or (1927-1994), and the 95 of 95后. All go digit by digit."""
 
     languages = ("zh",)
     pattern = rf"""
           (?: {YEAR} | (?<=公元)\d{{3,4}} | (?<=公元前)\d{{3,4}} )
-          (?= (?: [-–—~/到至、和] \d{{2,4}} )? (?: [学财]?年 | 赛季 | 届 | 款 | 版 | 级 | Q\d ) )
+          (?= (?: [-–—~/到至、和及与或] \d{{2,4}} ){{0,9}} (?: [学财]?年 | 赛季 | 届 | 款 | 版 | 级 | Q\d ) )
         | (?<=\d{{4}}[-–/]) \d\d (?= 赛季 | [学财]年 | 年度 )
+        | (?<=[(（，,]) {YEAR} (?= [-–—~] {YEAR} [)）] )
+        | (?<=[(（，,]\d{{4}}[-–—~]) {YEAR} (?=[)）])
         | (?P<short> [6-9]\d ) (?=年)
         | (?P<generation> [05-9][05] | 10 ) (?=后)
         | (?P<bare> (?:19|20)[1-9]\d | 200[1-9] ) {END}

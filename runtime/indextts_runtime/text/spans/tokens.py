@@ -9,11 +9,17 @@ from functools import cache
 from ..lexicon import LETTER, Lexicon, any_of
 from ..markup.inserts import INSERT
 
-# These lone surrogates stand for the parts of a formula that are already in words, such as a fraction.
+# These lone surrogates stand for the parts of a formula that are in words already, such as a fraction.
 OPERAND, OPERATOR = "\udbfe", "\udbff"
 RELATIONS = ("=", "==", "===", "<=", ">=", "!=", "≈", "≠", "≤", "≥", "≡", "+=", "-=", "*=", "/=")
-GROUP = r"\( (?: [^()\n] | \( [^()\n]{1,40}+ \) ){1,80}+ \)"
-ABSOLUTE = r"(?<![A-Za-z0-9|]) \| (?! [ ] | [^|]{0,40}? [A-Za-z]{3} ) [ -{]{1,40}+ (?<![ ]) \| (?![A-Za-z0-9|])"
+CURRENCIES = "$€£¥₹"
+EXPONENT = r"""(?:
+      [-−]? (?: \d{1,9} (?:\.\d{1,9})? | [A-Za-z] (?![A-Za-z]) )
+    | \( (?: [^()\n] | \( [^()\n]{1,40}+ \) ){1,80}+ \) | \{ [^{}\n]{1,40}+ \}
+)"""
+ABSOLUTE = r"""
+    (?<![A-Za-z0-9|]) \| (?! [ ] | [^|]{0,40}? [A-Za-z]{3} ) [ -{]{1,40}+ (?<![ ]) \| (?![A-Za-z0-9|])
+"""
 
 
 class Kind(Enum):
@@ -34,7 +40,6 @@ class Token:
     text: str
     start: int
     end: int
-    partner: "Token | None" = None  # This is a bracket's other half.
 
     @property
     def ends_math(self) -> bool:
@@ -43,6 +48,12 @@ class Token:
     @property
     def starts_math(self) -> bool:
         return self.kind in (Kind.NUMBER, Kind.VARIABLE, Kind.OPEN, Kind.FUNCTION)
+
+    @property
+    def value(self) -> float:
+        """Returns the size of a number. No comparison holds for any other token."""
+        digits = self.kind is Kind.NUMBER and re.search(r"\d*\.?\d+", self.text.replace(",", ""))
+        return float(digits[0] if digits else "nan")
 
     def touches(self, following: "Token") -> bool:
         return self.end == following.start
@@ -76,7 +87,7 @@ def find_runs(text: str, lexicon: Lexicon) -> Iterator[list[Token]]:
 
 
 def _pair_brackets(tokens: list[Token]) -> set[int]:
-    """Gives each bracket its partner, or else makes it a stop. Returns where those open that group terms."""
+    """Makes a stop of each bracket that has no partner in its line. Returns where groups of terms open."""
     groups, opened = set(), []
     padded = [NOTHING, *tokens, NOTHING]
     for at, token in enumerate(tokens, 1):
@@ -86,10 +97,18 @@ def _pair_brackets(tokens: list[Token]) -> set[int]:
         elif token.kind is Kind.CLOSE and opened:
             first = opened.pop()
             before, opening, after = padded[first - 1], padded[first], padded[at + 1]
-            opening.kind, opening.partner, token.partner = Kind.OPEN, token, opening
-            has_sign = {before.kind, after.kind} & {Kind.SIGN, Kind.RELATION} or before.text in ("x", OPERATOR)
-            is_factor = (before.ends_math and before.touches(opening)) or after.text in ("(", "x", OPERAND)
-            if has_sign or is_factor or before.kind is Kind.FUNCTION or after.text.startswith("^"):
+            opening.kind = Kind.OPEN
+            has_sign = {before.kind, after.kind} & {Kind.SIGN, Kind.RELATION} or "x" in (
+                before.text,
+                after.text,
+            )
+            is_argument = before.kind is Kind.FUNCTION or before.text == OPERATOR
+            is_factor = (before.ends_math and before.touches(opening)) or after.text[:1] in (
+                "(",
+                "^",
+                OPERAND,
+            )
+            if has_sign or is_argument or is_factor:
                 groups.add(opening.start)
         elif token.kind is Kind.CLOSE:
             token.kind = Kind.STOP
@@ -104,29 +123,30 @@ def _token_pattern(lexicon: Lexicon) -> re.Pattern[str]:
     stop, relation = (f"(?i:{any_of(lexicon.cue(name))}){edge}" for name in ("clause", "relation"))
     return re.compile(
         rf"""
-          (?P<RELATION> (?: {any_of(RELATIONS)} ) (?![=>]|--) | {relation} )
-        | (?P<STOP> {stop} | [-=]{{1,2}}> | <-(?!\w) | -{{2,}}=* | ={{2,}} | \*{{2,}} (?![ \d]) | << | >>
-            # No sign inside an address, a path or a date is an operator.
-            | (?: [a-z]{{3,5}}:// | www\. | (?<![!-~]) [~.]{{0,2}} /[a-z]{{2}} | \?[a-z_]{{1,20}}= ) [!-~]*+
-            | (?<==) /[a-z] [!-~]*+ | (?<![\w.+-]) (?a:[\w.+-]{{1,64}}+) @ [A-Za-z] [\w.-]*+
+          (?P<RELATION> {any_of(RELATIONS)} (?![=>]|--) | {relation} )
+        | (?P<STOP> {stop}
+            | [-=]{{1,2}}> | <-(?!\w) | -{{2,}}=* | ={{2,}} | \*{{2,}}(?![ \d]) | << | >>  # arrows and rules
+            # No sign inside an address or a path is an operator.
+            | (?: [a-z]{{3,5}}:// | www\. | \?[a-z_]{{1,20}}= ) [!-~]*+
+            | (?<![^ \n=]) [~.]{{0,2}} / [\w.-]{{1,60}}+ / [!-~]*+
+            | (?<![\w.+-]) (?a:[\w.+-]{{1,64}}+) @ [A-Za-z] [\w.-]*+
           )
-        | (?P<NUMBER>
-              \d{{4}}-\d\d-\d\d | \d\d?/\d\d?/\d{{4}}
-            | (?:[$€£¥₹][ ]?)? \.?\d++ (?: [.,:]\d++ )*+ (?: [eE][-+]\d++ )? (?: % | [ ]%(?![ ]\d) | °[CF]? )?
+        | (?P<NUMBER> \d{{4}}-\d\d-\d\d | \d\d?/\d\d?/\d{{4}}                              # a date
+            | (?:[{CURRENCIES}][ ]?)? \.?\d++ (?:[.,:]\d++)*+ (?:[eE][-+]\d++)? (?: [ ]?%(?![ ]\d) | °[CF]? )?
           )
         | (?P<FUNCTION> {any_of(lexicon.table("functions"))} (?![{LETTER}]) | [√∛] )
-        | (?P<VARIABLE>
-              (?: \^ | \*\* ) [ ]? (?: {GROUP} | [-−]? [\d.a-z{OPERAND}]{{1,9}}+ ) | {ABSOLUTE}
-            | (?! [aAI][ ][a-z]{{2}} ) (?: (?!by|my) [a-dkmnpqxy][xyz] | [a-d]{{2}} | [A-Za-zΑ-ω] )
-              (?: _\d++ | (?<!\d[xX]) \d++ | _[a-z] )? '{{0,2}}+ (?![{LETTER}])
-            | [{OPERAND}{INSERT}∞∠] | (?<=[\d)nk{OPERAND}]) ! (?= [ ]?[-+=×*/)] ) | (?<=[=+×÷][ ]) [?_]++
+        | (?P<VARIABLE> (?: \^ | \*\* ) [ ]? {EXPONENT} | {ABSOLUTE} | [{OPERAND}{INSERT}∞∠]
+            | (?![aAI][ ][a-z]{{2}}|by|my) (?: [a-dkmnpqxy][xyz] | [a-d]{{2}} | [A-Za-zΑ-ω] )  # x, kx or ac,
+              (?: _\d++ | (?<!\d[xX])\d++ | _[a-z] )? '{{0,2}}+ (?![{LETTER}])             # and x1, x_n or f'
+            | (?<=[\d)nk{OPERAND}]) ! (?=[ ]?[-+=×*/)])                                    # a factorial
+            | (?<=[=+×÷][ ]) [?_]++                                                        # a blank to fill
           )
         | (?P<WORD> μ? [{LETTER}]++ (?: ['’_] [{LETTER}]++ )*+ (?: (?<!x) \d++ )?
             | (?: (?!{stop}|{relation}) [\u3041-\u30fa\u30fc\u3400-\u9fff] )++
           )
         | (?P<SIGN> // | [-+−–*×÷/·⋅±<>%] | (?<=[ ]) : (?=[ ]) | (?<=\b[A-Za-z]) : (?=[A-Za-z]\b) )
         | (?P<OPEN> [(（\[] ) | (?P<CLOSE> [)）\]] )
-        | [^ '"’“”$°_\#]   # Any other mark is a stop too.
+        | [^ '"’“”$°_\#]                                                      # Any other mark is a stop too.
         """,
         re.VERBOSE,
     )
