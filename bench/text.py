@@ -26,6 +26,7 @@ PIECES = [
     *"1a*[<$`>|-.,/\\(_~#@ \n好", "1 ", "1,", "1.", "1-", "1/", "1:", "a.", "a-", "I ", "[1]", "[a](", "![",
     "<a ", "<!--", "<sub>1", "</sub>", "$x$", "$1 ", "\\(", "\\begin{a}", "*a ", "- a\n", "| a ", "|a|\n",
     "[^a]", "1,000", "<think>", "</think>", "<div hidden>", "<break/>", "A. ", "```\n", "](", "&amp;",
+    "x=1-", "(1+", "1*", "^(", "|x", "a-\n", "\x1b[",
 ]  # fmt: skip
 MAX_GLOSSARY = int(TABLE["glossary"].high)
 CALLERS, SHORT_REQUESTS = 16, 100

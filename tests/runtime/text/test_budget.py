@@ -68,6 +68,11 @@ def test_the_work_grows_with_the_text(piece, split, lang):
     assert_linear(lambda size: {"text": piece * size * 3}, lang=lang, split=split)
 
 
+@pytest.mark.parametrize("piece", ["a 2-3 x (b / ", "x = 1 - ", "1,"])
+def test_the_work_grows_with_one_long_expression(piece):
+    assert_linear(lambda size: {"text": piece * size + ")" * size + " = 1"})
+
+
 @pytest.mark.parametrize("place", ["text", "before"])
 def test_the_work_grows_with_a_table_and_not_with_its_missing_cells(place):
     assert_linear(lambda size: {place: table(size, size).replace("a", "an apple").replace("b", "a bell")})

@@ -45,6 +45,12 @@ def test_a_file_from_any_editor_is_read(write, encoding):
     assert (glossary["no"], glossary["007"]) == ({"*": "nope"}, {"*": "Bond"})
 
 
+@pytest.mark.parametrize(("value", "spoken"), [("TRUE", "us"), ("Yes", "us"), ("FALSE", "America")])
+def test_true_and_false_may_be_in_any_letter_case(write, value, spoken):
+    glossary = read_glossary(write(f"US:\n  reading: America\n  case_sensitive: {value}\n".encode()))
+    assert said("US and us", glossary=glossary) == f"America and {spoken}"
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

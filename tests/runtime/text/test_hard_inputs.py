@@ -21,7 +21,7 @@ SPOKEN = [
     "seven",
     "El paquete pesa tres coma cinco kilogramos y cuesta veintiún euros.",
     "会議 は 四 月 八 日 の 午後 三 時 から です .",
-    "وصل القطار متأخرًا، هل ننتظر خمسة عشر دقيقة أخرى؟",
+    "وصل القطار متأخرًا، هل ننتظر خمس عشرة دقيقة أخرى؟",
     "The ferry leaves at ten thirty A M on March fourth, twenty twenty seven.",
     "列车二零二七年三月四日十八点零五分发车,大约三到五天送到.",
     "It was one thousand two hundred ninety-nine dollars and ninety-nine cents, now eight hundred fifty "
@@ -91,9 +91,7 @@ def test_a_hard_input_is_spoken_as_a_listener_expects(line, expected, version, f
     assert all(len(ids) - 2 <= 120 for ids in ids_of(script))
     assert len(script.segments) == 1 or min(map(len, ids_of(script))) - 2 >= 8
     assert ids_of(prepare(version, text, "auto", folder=folder)) == ids_of(script)
-    if lang == "ar":
-        assert 'pip install "indextts-triton[nemo]"' in script.warnings[0]
-    elif version == "2.0" and folder == STAND_INS:  # It has few characters.
+    if version == "2.0" and folder == STAND_INS:  # It has few characters.
         assert bool(script.warnings) == any(UNKNOWN in ids for ids in ids_of(script))
     else:
         assert script.warnings == []

@@ -40,6 +40,23 @@ def test_markup_is_carried_out(typed, spoken):
     assert said(typed, "en") == spoken
 
 
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("\x1b[1;31mError\x1b[0m: \x1b[38;5;208m3\x1b[m failed\x1b[K", "Error: 3 failed"),
+        ("See \x1b]8;;https://example.com\x1b\\the log\x1b]8;;\x07\x1b(B now", "See the log now"),
+        (
+            "It was deliv-\nered to the sta-\ntion that morning.",
+            "It was delivered to the station that morning.",
+        ),
+    ],
+    ids=["colours", "link", "hyphens"],
+)
+def test_what_only_a_terminal_or_a_margin_needs_is_neither_spoken_nor_shown(typed, plain):
+    (segment,) = prepare("2.5", typed, "en").segments
+    assert (segment.spoken, segment.shown.text, segment.text) == (said(plain), plain, typed)
+
+
 def test_a_break_may_be_given_by_its_strength():
     assert prepare("2.5", 'One<break strength="strong"/>two<break/>three').pauses == [-1, 750, 500, -1]
 

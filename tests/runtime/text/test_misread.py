@@ -60,6 +60,24 @@ def test_arabic_numbers_are_spelt_as_people_write_them(typed, spoken):
 @pytest.mark.parametrize(
     ("typed", "spoken"),
     [
+        ("$1 و $2 و $5", "دولار واحد و دولاران و خمسة دولارات"),
+        ("$11.05", "أحد عشر دولارًا و خمسة سنتات"),
+        ("3 ساعات و 21 سنة", "ثلاث ساعات و إحدى وعشرون سنة"),
+        ("3 دول و 3 مطارات و 4 سيارات", "ثلاث دول و ثلاثة مطارات و أربع سيارات"),
+        ("7 ر.س و 13 ر.س", "سبعة ريالات سعودية و ثلاثة عشر ريالًا سعوديًا"),
+        ("2 كم و 8 kg و 25 °C", "كيلومتران و ثمانية كيلوغرامات و خمس وعشرون درجة مئوية"),
+        ("200 دولار و 5 مليون دولار", "مائتا دولار و خمسة ملايين دولار"),
+        ("2 مليون شخص و 1 مليار يورو", "مليونا شخص و مليار يورو"),
+        ("الغرفة رقم 3 مغلقة", "الغرفة رقم ثلاثة مغلقة"),
+    ],
+)
+def test_an_arabic_number_and_its_noun_agree(typed, spoken):
+    assert said(typed, "ar") == spoken
+
+
+@pytest.mark.parametrize(
+    ("typed", "spoken"),
+    [
         ("Give 5 mg/5 mL", "Give five milligrams per five milliliters"),
         ("Up to 5 kg/11 lb", "Up to five kilograms slash eleven pounds"),
         ("C + O₂ → CO₂", "C plus O two yields CO two"),

@@ -3,14 +3,15 @@
 import re
 import unicodedata
 
-from ..lexicon import LANGUAGES, LETTER, lexicon_of
+from ..lexicon import LANGUAGES, lexicon_of
 from ..traced import TracedText, rules
 from .inserts import NO, YES
 
 WRAPPED_WIDTH = 60  # A line this wide was probably ended by the margin, and not by its writer.
 LINE_END = re.compile(r"\n\s*")
 ENDS_IN_PUNCTUATION = re.compile(r"""[-.,:;!?…。，、；！？،؛؟—]["'”’」』)）\]]*$""")
-LINE_END_HYPHEN = rf"(?<=[{LETTER}])[-‐] ?\n *+(?=(?P<rest>[{LETTER}]++)(?:(?P<more>-\w)|(?P<later> \w+-))?)"
+LETTER = r"[^\W\d_\u3040-\u9fff]"  # Chinese and Japanese break a word without a hyphen.
+LINE_END_HYPHEN = rf"(?<={LETTER})[-‐] ?\n *+(?=(?P<rest>{LETTER}++)(?:(?P<more>-\w)|(?P<later> \w+-))?)"
 TICKS, CROSSES = "✅✓✔☑√○◯⭕", "❌✗✘✖❎☒×✕"
 CITATION = re.compile(
     r"""

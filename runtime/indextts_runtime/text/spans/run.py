@@ -38,7 +38,7 @@ class Run:
 
     def term(self, at: int, step: int) -> list[Token]:
         """Returns the numbers, variables and words on one side of a place, the nearest first."""
-        term = []
+        term: list[Token] = []
         while len(term) < LONGEST_TERM and self[at + step].kind in TERM:
             at += step
             term.append(self[at])
