@@ -15,7 +15,9 @@ words: {
   "&": and, "+": plus, "=": equals, "@": at, "%": percent, ×: times, ÷: divided by, ±: plus or minus, ≈: is about,
   ≠: is not equal to, ≤: is at most, ≥: is at least, °: degrees, §: section, √: the square root of,
   ∛: the cube root of, ∞: infinity, ∈: in, ∝: is proportional to, ∠: angle, ⊥: is perpendicular to, ∂: partial,
-  ∫: the integral, ∪: union, ∩: intersection, ⇒: implies, ≡: is equivalent to, ¢: cents, ♯: sharp, ♭: flat, "<": less than, ">": greater than,
+  ∫: the integral, ∀: for all, ∃: there exists, ∧: and, ∨: or, ¬: not, ∉: not in, ⊂: is a subset of, ⊆: is a subset of,
+  ∅: the empty set, ⇔: if and only if, ∴: therefore, ∵: because, ∥: is parallel to, ≅: is congruent to, star: star,
+  ∪: union, ∩: intersection, ⇒: implies, ≡: is equivalent to, ¢: cents, ♯: sharp, ♭: flat, "<": less than, ">": greater than,
 }
 
 # These name the marks inside an address or a path.
@@ -156,7 +158,7 @@ cues:
   version: [version, v, ver, python, ios, macos, android, ubuntu, java, node, release, firmware, section, chapter, figure,
     table, clause]
   # Before a number with a hyphen in it that is no range:
-  label: [figure, fig, table, exhibit, form, equation, eq, rule, unit, apartment, apt, room, level, model, part, case, lot]
+  label: [decree, law, resolution, regulation, directive, figure, fig, table, exhibit, form, equation, eq, rule, unit, apartment, apt, room, level, model, part, case, lot]
   # Before a long number that is an amount:
   amount: [population, total, about, around, approximately, nearly, over, under, reached, reaches, to, of, than, equals,
     sum, roughly, almost, exactly, least, most, by, only]

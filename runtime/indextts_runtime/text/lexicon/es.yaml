@@ -15,7 +15,8 @@ words: {
   approaches: tiende a, yields: da, sum: la suma, product: el producto, integral: la integral, choose: "{0} sobre {1}",
   "&": y, "+": más, "=": igual a, "@": arroba, "%": por ciento, ×: por, ÷: entre, ±: más o menos, ≈: aproximadamente,
   ≠: distinto de, ≤: menor o igual que, ≥: mayor o igual que, °: grados, §: sección, √: raíz cuadrada de,
-  ∛: raíz cúbica de, ∞: infinito, ∈: pertenece a, ≡: equivale a, ∠: ángulo, ⇒: implica, ¢: centavos, "<": menor que, ">": mayor que,
+  ∛: raíz cúbica de, ∞: infinito, ∈: pertenece a, ≡: equivale a, ∠: ángulo,
+  ¬: "no", ∧: y, ∨: o, ∀: para todo, ∃: existe, ∫: integral, star: estrella, ⇒: implica, ¢: centavos, "<": menor que, ">": mayor que,
   α: alfa, θ: zeta, φ: fi, μ: mu, ρ: ro,
 }
 

@@ -36,8 +36,12 @@ UNSPOKEN_WITH_ARGUMENT = {
 }
 UNSPOKEN_COMMAND = re.compile(rf"\\(?:{'|'.join(sorted(UNSPOKEN_WITH_ARGUMENT))})\{{[^{{}}]*+\}}")
 # These are often typed with no dollar signs around them.
-SIGNS = {"times": "×", "cdot": "×", "div": "÷", "approx": "≈", "pm": "±", "leq": "≤", "geq": "≥", "neq": "≠"}
-BARE_SIGN = re.compile(rf"(?<=[\d )])\\({'|'.join(SIGNS)})(?![A-Za-z])")
+SIGNS = {
+    **{name: f" {name}" for name in ("sin", "cos", "tan", "log", "ln")},
+    **{"times": "×", "cdot": "×", "div": "÷", "approx": "≈", "pm": "±", "leq": "≤", "geq": "≥", "neq": "≠"},
+    **{"int": "∫", "pi": "π", "infty": "∞", "quad": " "},
+}
+BARE_SIGN = re.compile(rf"(?<![A-Za-z:.\\]{{2}})\\({'|'.join(SIGNS)})(?![A-Za-z\\])")
 
 
 def lift_formulas(text: TracedText, inserts: Inserts) -> TracedText:

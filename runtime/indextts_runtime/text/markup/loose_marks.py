@@ -75,12 +75,21 @@ CHECK_BOX = r"(?m)^\[[ xX]\] ", ""
 STRAY_MARK = r"~~+|`|\\(?=[^\w\s])", _stray_mark
 AFTER_CLEANING = rules(
     (" {2,}", " "),
+    ("∗", "*"),
+    (
+        r"""(?<![A-Za-z\\"'“`(])(?<![A-Za-z]:)(?:\\n)++(?![a-z])""",
+        "\n",
+    ),  # a line end that was escaped once too often
+    (r"[(（][≥≤=^><][ _.ω-][≥≤=^><][)）]|\^[_.-]?\^", " "),  # a face, such as ^_^
     VENDOR_TAG,
     RULE,
     BULLET,
     CHECK_BOX,
     (r"(?m)^ *+(\d{1,3})[.)] +(?=\S)", r"\n\n\1, "),  # a list item's number, which is spoken
-    (r"(?m)^ *+\|(?![^ |][^|\n]{0,20}\| ?[=<>≤≥+])|\| *+$", "\n\n"),  # a table's edge, unlike |x| = 5
+    (
+        r"(?m)^ *+\|(?![^ |][^|\n]{0,20}\| ?[=<>≤≥+])|(?<![\w)])\| *+$",
+        "\n\n",
+    ),  # a table's edge, unlike |x| = 5
     STRAY_MARK,
 )
 

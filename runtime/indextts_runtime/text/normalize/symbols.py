@@ -46,7 +46,7 @@ def drop_symbols(text: TracedText, warnings: list[str]) -> TracedText:
 
 
 def _is_unspoken_symbol(character: str) -> bool:
-    if character in "<>|=~":  # Later steps treat these as punctuation.
+    if character in "<>|=~−":  # Later steps treat these as punctuation.
         return False
     return unicodedata.category(character).startswith("S") or character in "†‡¶※‰"
 

@@ -124,8 +124,8 @@ class FeetAndInches(Numeric):
             is_quoted = span.follows_pattern(r"(?<!\w)['‘][^'’]*")
             is_dimension = span.precedes_pattern(" ?[x×] ") or span.follows_pattern("[x×] ")
             return bool(span["inches"]) or ((is_dimension or span.is_near_cue("size")) and not is_quoted)
-        is_quoted = span.before.count('"') % 2 == 1 or span.follows_pattern("“[^”]*")
-        if span["mark"] == '"' and span.follows_pattern(r'\d" ?(?:[-–x×]|or|to) ?'):
+        is_quoted = span.follows_pattern(r'“[^”]*|(?<![\w.,!?])"[^"]*')
+        if span["mark"] == '"' and span.follows_pattern(r'\d" ?(?:[-–]|or|to) ?|\d"? ?[x×] ?'):
             return True
         is_lone_mark = span.precedes_pattern(" [a-zA-Z]|$") and '"' not in span.before
         return span["mark"] in ('"', "''") and (is_lone_mark or span.is_near_cue("size")) and not is_quoted

@@ -22,9 +22,10 @@ class Minus(SpanClass):
         if span.precedes_pattern("百分之"):
             return not span.follows_pattern(r"[\d点零一二三四五六七八九十]")
         is_offset = span.directly_follows_cue("time_zone") and span.precedes_pattern(r"\d")
-        return is_offset or (
-            span[0] == "−" and (span.follows_pattern("[A-Za-z]") or not span.precedes_pattern(r"[$\d.]"))
-        )
+        # Some typesetters use the minus sign as a hyphen.
+        is_hyphen = span.follows_pattern("[A-Za-z]{2}") or span.precedes_pattern("[A-Za-z]{2}")
+        is_in_an_amount = span.precedes_pattern(r"[$\d.]") and not span.follows_pattern("[A-Za-z]")
+        return is_offset or (span[0] == "−" and not is_hyphen and not is_in_an_amount)
 
     def read(self, span: Span) -> str:
         is_binary = span.precedes_pattern(r"[ \d]") or span.follows_pattern("[A-Za-z]")

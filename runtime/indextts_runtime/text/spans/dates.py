@@ -204,7 +204,8 @@ class NamedDate(Numeric):
         elif span["day"]:
             words = lexicon.join(month, " to ".join(spoken), year)
         else:
-            words = lexicon.join(span["article"].strip() or "the", " to the ".join(spoken), "of", month, year)
+            article = span["article"].strip() or ("" if span.directly_follows_cue("determiner") else "the")
+            words = lexicon.join(article, " to the ".join(spoken), "of", month, year)
         is_whole_name = name.lower() == month.lower()
         return words + ("." if is_whole_name and span[0].endswith(".") else dot_before_a_capital(span))
 
@@ -234,6 +235,10 @@ class CalendarName(SpanClass):
     def fits(self, span: Span) -> bool:
         name = span["name"]
         if (span.language == "en" and not name[0].isupper()) or self._full_name(span).lower() == name.lower():
+            return False
+        if name == "Sun" and span.follows_pattern(
+            r"(?:[Tt]he|\S [A-Z][a-z]{3,}) "
+        ):  # It is a star or a paper.
             return False
         link = r" ?(?:[-–/&,]|to|and|through|a|y) ?"
         neighbours = [

@@ -12,7 +12,7 @@ from .run import Run
 from .signs import FUNCTION_LETTERS, read_signs
 from .tokens import CURRENCIES, Kind, find_runs
 
-MAY_HOLD_ONE = re.compile(r"[-−–+*×÷/·⋅^√∛=≈≠≤≥≡<>(]")
+MAY_HOLD_ONE = re.compile(r"[-−–+*×÷/·⋅^√∛∫=≈≠≤≥≡<>(]")
 UNKNOWNS = tuple("xynkij")
 CUE_REACH = 20
 
@@ -56,7 +56,7 @@ def _is_operation(run: Run, at: int) -> bool:
     """Tells whether a token shows, with no equals sign, that its run is arithmetic."""
     before, token, after = run.around(at)
     if token.kind is Kind.FUNCTION:
-        return token.text in "√∛" or (after.kind is Kind.OPEN and token.touches(after))
+        return not token.text.isascii() or (after.kind is Kind.OPEN and token.touches(after))
     if token.kind is Kind.OPEN:
         return before.text.rstrip("'") in FUNCTION_LETTERS and before.touches(token)
     if token.text.startswith("^"):  # A unit may be squared too.
@@ -80,4 +80,6 @@ def _is_operation(run: Run, at: int) -> bool:
         inside = run[at - 2] if before.kind is Kind.CLOSE else run[at + 2]
         has_group = (before.kind is Kind.CLOSE or after.kind is Kind.OPEN) and inside.kind is not Kind.WORD
         return has_unknown or has_group or (falls and after.value > 0 and before.value % after.value == 0)
-    return token.text in ("-", "–") and (has_unknown or (falls and after.text[0] in CURRENCIES))
+    is_grouped = run[at - 2].kind is Kind.OPEN and after.kind is Kind.VARIABLE  # (a-b)c
+    is_grouped |= len(run.places) == 3 and before.text.islower() and after.text == "1"  # (m-1)
+    return token.text in ("-", "–") and (has_unknown or is_grouped or (falls and after.text[0] in CURRENCIES))

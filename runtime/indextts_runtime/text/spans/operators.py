@@ -67,22 +67,29 @@ class Slash(SpanClass):
         return has_divisor and self._is_after_a_measure(span)
 
 
-class Rate(SpanClass):
-    """A unit after a word and a slash, as in 元/kg or people/km², or two with no number, as in (g/cm³)."""
+class LoneUnit(SpanClass):
+    """A unit with no number directly before it, as in 元/kg, people/km², (g/cm³) or 10^8 m/s."""
 
     def form(self, lexicon: Lexicon) -> str:
         unit = unit_pattern(lexicon, "units")
-        return rf"(?: (?<![/\w]) (?P<first>{unit}) )? / (?P<unit>{unit})"
+        return rf"(?: (?<![/A-Za-z]) (?P<first>{unit}) )? / (?P<per>{unit}) | (?P<only>{unit})"
 
     def fits(self, span: Span) -> bool:
+        if span.joined_to(Power) and span.follows_pattern(r"10\^\S+ ?"):
+            return True
         if span["first"]:
             return len(span[0]) > len("a/b") and not span.precedes_pattern("/")
-        return span.follows_pattern(NUMBER_IN_CLAUSE)
+        return bool(span["per"]) and span.follows_pattern(NUMBER_IN_CLAUSE)
 
     def read(self, span: Span) -> str:
-        first = span["first"] and unit_template(span["first"], PLURAL, span.lexicon).format("").strip()
-        name = unit_template(span["unit"], 1, span.lexicon, is_rate=True).format("").strip()
-        return first + span.lexicon.spaced("per") + name
+        lexicon, first = span.lexicon, span["first"] or span["only"]
+        words = first and unit_template(first, PLURAL, lexicon).format("").strip()
+        if span["per"]:
+            words += (
+                lexicon.spaced("per")
+                + unit_template(span["per"], 1, lexicon, is_rate=True).format("").strip()
+            )
+        return words
 
 
 class Times(SpanClass):
@@ -99,7 +106,7 @@ class Times(SpanClass):
                 is_spaced = (
                     span[0] == "*" and span.follows_pattern(r"\w ") and span.precedes_pattern(r" [\w(]")
                 )
-                return is_spaced or (span.is_in_arithmetic and span.precedes_pattern(r" ?[$€£¥]?[\w(]"))
+                return is_spaced or (span.is_in_arithmetic and span.precedes_pattern(r" ?[$€£¥]?[\w(|]"))
         return True
 
     def read(self, span: Span) -> str:
@@ -144,18 +151,23 @@ class Absolute(SpanClass):
     pattern = ABSOLUTE
 
     def fits(self, span: Span) -> bool:
-        return span.is_in_arithmetic
+        return span.is_in_arithmetic or any(map(str.isalpha, span[0]))
 
     def read(self, span: Span) -> str:
         return span.lexicon["absolute"].format(span.read_formula(span[0][1:-1]).strip()) + PAUSE
 
 
 class Asterisk(SpanClass):
-    """Asterisks that are no operator. They mark emphasis or a footnote, and are silent."""
+    """Asterisks that are no operator. Except in a name such as A*, they mark emphasis or a footnote."""
 
     pattern = r"\*++"
 
     def read(self, span: Span) -> str:
+        is_in_a_name = span.follows_pattern(r"(?<![A-Za-z0-9])[A-Z]") or (
+            span.is_in_arithmetic and span.after[:1] == ")"
+        )
+        if is_in_a_name and span[0] == "*" and "*" not in span.before[-20:].replace(" * ", ""):
+            return span.lexicon.spaced("star")
         return " " if span.follows_pattern("[A-Za-z0-9]") and span.precedes_pattern("[A-Za-z0-9]") else ""
 
 
@@ -205,7 +217,10 @@ class Comparison(SpanClass):
         is_spaced = span.follows_pattern(r"[\w)%] ") and span.precedes_pattern(r" [\w(]")
         is_after_a_number = span.follows_pattern(r"\d ?") and span.precedes_pattern(r" ?\w")
         is_beside_a_number = is_after_a_number or span.precedes_pattern(NUMBER_AHEAD)
-        return is_spaced or is_beside_a_number
+        # Between Chinese words it ranks them, unless it is one of a pair around a title.
+        is_ranking = span.follows_pattern(f"{HAN.pattern} ?") and span.precedes_pattern(f" ?{HAN.pattern}")
+        is_paired = ">" in span.after if span[0] == "<" else "<" in span.before
+        return is_spaced or is_beside_a_number or (is_ranking and not is_paired)
 
     def read(self, span: Span) -> str:
         return span.lexicon.spaced(SYMBOLS.get(span[0], span[0]))
@@ -226,9 +241,10 @@ class Prefix(SpanClass):
 class Postfix(SpanClass):
     """The factorial of 5! = 120, and the prime of f'(x)."""
 
-    pattern = (
-        rf"(?<=[\dnk){OPERAND}]) ! (?!=) | (?<=\b[A-Za-z]) '{{1,2}} (?=[ ]?[(=]) | (?<={OPERAND}) '{{1,2}}"
-    )
+    pattern = rf"""
+          (?<=[\dnk){OPERAND}]) ! (?!=)
+        | (?<=[A-Za-z]) (?<![A-Za-z]{{2}}) '{{1,2}} (?=[ ]?[(=]) | (?<={OPERAND}) '{{1,2}}
+    """
 
     def fits(self, span: Span) -> bool:
         return span.is_in_arithmetic

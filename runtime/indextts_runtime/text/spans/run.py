@@ -17,7 +17,8 @@ class Run:
         self._tokens, self.lexicon, self.is_formula = tokens, lexicon, is_formula
         self.places = range(len(tokens))
         self.relations = [at for at in self.places if self[at].kind is Kind.RELATION]
-        self.is_equation = is_formula or bool(self.relations)  # In an equation, words are terms too.
+        # In an equation, words are terms too.
+        self.is_equation = is_formula or bool(self.relations) or any(map(self._scales_a_sum, self.places))
         for at in self.places:
             if self._is_cross(at):
                 self[at].kind = Kind.SIGN
@@ -58,6 +59,7 @@ class Run:
         """Tells whether a token is the unit or the scale of the number before it, or that unit's square."""
         at -= self[at].text in ("^2", "^3")
         is_known = any(self[at].text in self.lexicon.table(name) for name in ("units", "scale_letters"))
+        at -= self[at - 1].text.startswith("^") and self[at - 2].text == "10"
         return is_known and self[at - 1].kind is Kind.NUMBER
 
     def is_tight(self, at: int) -> bool:
@@ -66,6 +68,18 @@ class Run:
 
     def _is_name(self, at: int) -> bool:
         return self[at].kind is Kind.WORD and not self.lexicon.is_word(self[at].text.lower(), "joining")
+
+    def _scales_a_sum(self, at: int) -> bool:
+        """Tells whether a sign multiplies or divides a sum in brackets, as in `(income - cost) / cost`."""
+        if self[at].text not in ("/", "*", "×", "÷"):
+            return False
+        sides = [step for step, kind in ((-1, Kind.CLOSE), (1, Kind.OPEN)) if self[at + step].kind is kind]
+        inner = [at + step * (len(self.term(at + step, step)) + 2) for step in sides]
+        return any(
+            self[sign].text == "+"
+            or (self[sign].text in DASHES and not (self.is_tight(sign) and self.lexicon.space))
+            for sign in inner
+        )
 
     def _is_cross(self, at: int) -> bool:
         """Tells whether an x is a times sign, as in `6 tickets x $15 = $90`, and no variable."""

@@ -88,7 +88,7 @@ CLASSES: list[SpanClass] = [
     amounts.Amount(doubtful=True),
     amounts.Amount(doubtful=False),
     amounts.LoneCurrency(),
-    operators.Rate(),
+    operators.LoneUnit(),
     operators.Slash(),
     operators.Power(),
     operators.Absolute(),

@@ -2,7 +2,7 @@
 
 import re
 
-from .run import DASHES, Run
+from .run import DASHES, LONGEST_TERM, Run
 from .tokens import CURRENCIES, RELATIONS, Kind
 
 SYMBOLS = {"==": "=", "===": "=", "<=": "≤", ">=": "≥", "!=": "≠"}
@@ -25,7 +25,8 @@ def read_signs(run: Run) -> dict[int, str]:
         elif run[at].kind is Kind.CLOSE:
             first = opened.pop()
             is_named = run[first - 1].kind is Kind.WORD and run[first - 1].touches(run[first])
-            if (is_named and run[first - 1].text.isascii()) or first - 1 in index_ends:
+            is_named = is_named and run[first - 1].text.isascii()
+            if is_named or run[first].text == "[" or first - 1 in index_ends:
                 index_ends.add(at)
             signs |= _brackets(run, first, at, operators.pop() > 0, is_index=at in index_ends)
         elif words := _sign(run, at, opened[-1] if opened else 0):
@@ -46,6 +47,8 @@ def _sign(run: Run, at: int, bracket: int) -> str:
         return lexicon.spaced(SYMBOLS.get(text, text))
     if text == "|" and run[bracket - 1].text == "P":
         return lexicon.spaced("given")
+    if text == "~" and before.text in ("(", "|") and after.kind is Kind.VARIABLE:
+        return lexicon.spaced("¬")
     if token.kind is not Kind.SIGN:
         return f" {text} " if _is_unknown(run, at) else ""
     if text in DASHES and not run.follows_term(at):
@@ -59,7 +62,9 @@ def _sign(run: Run, at: int, bracket: int) -> str:
 
 def _is_unknown(run: Run, at: int) -> bool:
     """Tells whether a letter that could be a unit is none, as in `11h = 88`, whose result has no unit."""
-    before, token, _ = run.around(at)
+    before, token, after = run.around(at)
+    if after.text == "/" and run[at + 2].text in run.lexicon.table("units"):
+        return False
     if not (re.fullmatch("[a-jl-z]", token.text) and before.touches(token) and run.is_unit(at)):
         return False
     is_result_bare = bool(run.relations) and run[run.places[-1]].kind is Kind.NUMBER
@@ -159,17 +164,30 @@ def _brackets(run: Run, first: int, last: int, has_operator: bool, is_index: boo
     """Reads a group of terms as a pause at each end, with any "of" or "times" that its place implies."""
     before, opening, inside = run.around(first)
     lexicon, lead = run.lexicon, PAUSE if has_operator else " "
-    # Any letter is a function in v(t), but only a few are in f(x + 1).
-    is_letter = before.text in FUNCTION_LETTERS or (
-        re.fullmatch("[A-Za-z]", before.text) and not has_operator
-    )
-    is_function = before.touches(opening) and (is_letter or re.fullmatch(r"[A-Za-z](?:\d+|'+)", before.text))
-    if is_function or (before.kind is Kind.FUNCTION and before.text.isascii()):
+    if _is_function(run, first, last, has_operator):
         lead = lexicon.spaced("of")
-    elif before.touches(opening) and before.ends_math and inside.kind is not Kind.WORD and not is_index:
+    elif (
+        before.touches(opening)
+        and before.ends_math
+        and inside.kind not in (Kind.WORD, Kind.STOP)
+        and not is_index
+    ):
         lead = lexicon.spaced("×") + ("" if before.kind is Kind.CLOSE else lead)
     elif not has_operator and run[last - 1].kind is Kind.WORD:
         return {}  # This is a remark on a term, as in `5 (apples) + 3`.
     elif before.kind not in (Kind.SIGN, Kind.STOP) or before.text in ("/", ""):
         lead = " "
     return {opening.start: lead, run[last].start: PAUSE if has_operator and run[last + 1].text else " "}
+
+
+def _is_function(run: Run, first: int, last: int, has_operator: bool) -> bool:
+    """Tells whether a bracket holds an argument. Any letter takes one in v(t), but few do in f(x + 1)."""
+    name = run[first - 2] if run[first - 1].text.startswith("^") else run[first - 1]
+    if name.kind is Kind.FUNCTION:
+        return name.text.isascii()
+    if not (name.touches(run[first]) and re.fullmatch(r"[A-Za-z](?:\d*|'+)", name.text)):
+        return False
+    has_comma = any(run[at].text == "," for at in range(first, min(last, first + LONGEST_TERM)))
+    is_raised = run[last + 1].text.startswith("^")  # P(1 + r)^n
+    is_usual = name.text in FUNCTION_LETTERS and not is_raised
+    return is_usual or has_comma or len(name.text) > 1 or not has_operator

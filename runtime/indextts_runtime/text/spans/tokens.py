@@ -18,7 +18,8 @@ EXPONENT = r"""(?:
     | \( (?: [^()\n] | \( [^()\n]{1,40}+ \) ){1,80}+ \) | \{ [^{}\n]{1,40}+ \}
 )"""
 ABSOLUTE = r"""
-    (?<![A-Za-z0-9|]) \| (?! [ ] | [^|]{0,40}? [A-Za-z]{3} ) [ -{]{1,40}+ (?<![ ]) \| (?![A-Za-z0-9|])
+    (?<![A-Za-z0-9|]) \| (?! [ ] | [^|]{0,80}? [A-Za-z]{3} )
+    [ -{×÷−]{1,80}+ (?<![ ]) \| (?![A-Za-z0-9|])
 """
 
 
@@ -108,7 +109,8 @@ def _pair_brackets(tokens: list[Token]) -> set[int]:
                 "^",
                 OPERAND,
             )
-            if has_sign or is_argument or is_factor:
+            has_factor = after.kind is Kind.VARIABLE and token.touches(after)
+            if has_sign or is_argument or is_factor or has_factor:
                 groups.add(opening.start)
         elif token.kind is Kind.CLOSE:
             token.kind = Kind.STOP
@@ -134,7 +136,7 @@ def _token_pattern(lexicon: Lexicon) -> re.Pattern[str]:
         | (?P<NUMBER> \d{{4}}-\d\d-\d\d | \d\d?/\d\d?/\d{{4}}                              # a date
             | (?:[{CURRENCIES}][ ]?)? \.?\d++ (?:[.,:]\d++)*+ (?:[eE][-+]\d++)? (?: [ ]?%(?![ ]\d) | °[CF]? )?
           )
-        | (?P<FUNCTION> {any_of(lexicon.table("functions"))} (?![{LETTER}]) | [√∛] )
+        | (?P<FUNCTION> {any_of(lexicon.table("functions"))} (?![{LETTER}]) | [√∛∫] )
         | (?P<VARIABLE> (?: \^ | \*\* ) [ ]? {EXPONENT} | {ABSOLUTE} | [{OPERAND}{INSERT}∞∠]
             | (?![aAI][ ][a-z]{{2}}|by|my) (?: [a-dkmnpqxy][xyz] | [a-d]{{2}} | [A-Za-zΑ-ω] )  # x, kx or ac,
               (?: _\d++ | (?<!\d[xX])\d++ | _[a-z] )? '{{0,2}}+ (?![{LETTER}])             # and x1, x_n or f'
@@ -144,7 +146,7 @@ def _token_pattern(lexicon: Lexicon) -> re.Pattern[str]:
         | (?P<WORD> μ? [{LETTER}]++ (?: ['’_] [{LETTER}]++ )*+ (?: (?<!x) \d++ )?
             | (?: (?!{stop}|{relation}) [\u3041-\u30fa\u30fc\u3400-\u9fff] )++
           )
-        | (?P<SIGN> // | [-+−–*×÷/·⋅±<>%] | (?<=[ ]) : (?=[ ]) | (?<=\b[A-Za-z]) : (?=[A-Za-z]\b) )
+        | (?P<SIGN> // | [-+−–*×÷/·⋅±<>%] | (?<=[ ]) : (?=[ ]) | (?<=[A-Za-z]) : (?=[A-Za-z]) )
         | (?P<OPEN> [(（\[] ) | (?P<CLOSE> [)）\]] )
         | [^ '"’“”$°_\#]                                                      # Any other mark is a stop too.
         """,
