@@ -32,7 +32,7 @@ units: {
   Wh: [watt-hour, watt-hours], MWh: [megawatt-hour, megawatt-hours], GWh: [gigawatt-hour, gigawatt-hours],
   TWh: [terawatt-hour, terawatt-hours], mAh: [milliamp-hour, milliamp-hours], Ah: [amp-hour, amp-hours],
   kV: [kilovolt, kilovolts], mV: [millivolt, millivolts], kΩ: [kilohm, kilohms], kN: [kilonewton, kilonewtons],
-  dB: [decibel, decibels], rpm: [R P M, R P M], bpm: [beat per minute, beats per minute], psi: [P S I, P S I],
+  dB: [decibel, decibels], db: [decibel, decibels], rpm: [R P M, R P M], bpm: [beat per minute, beats per minute], psi: [P S I, P S I],
   fps: [frame per second, frames per second], mmol: [millimole, millimoles], lm: [lumen, lumens],
   kbps: [kilobit per second, kilobits per second], Kbps: [kilobit per second, kilobits per second],
   Mbps: [megabit per second, megabits per second], mbps: [megabit per second, megabits per second],

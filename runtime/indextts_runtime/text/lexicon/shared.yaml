@@ -12,7 +12,7 @@ units: {
   gal: gallon, qt: quart, cc: cubic-centimeter,
   ns: nanosecond, μs: microsecond, ms: millisecond, s: second, sec: second, secs: second, min: minute,
   mins: minute, h: hour, hr: hour, hrs: hour, wk: week, wks: week, mo: month, mos: month, mth: month, mths: month, yr: year, yrs: year,
-  °C: celsius, ºC: celsius, ° C: celsius, ° c: celsius, °c: celsius, °F: fahrenheit, ºF: fahrenheit, ° F: fahrenheit, °: angle-degree,
+  °C: celsius, ºC: celsius, ° C: celsius, ° c: celsius, °c: celsius, °F: fahrenheit, ºF: fahrenheit, oC: celsius, oF: fahrenheit, ° F: fahrenheit, °: angle-degree,
   km/h: kilometer-per-hour, kph: kilometer-per-hour, kmh: kilometer-per-hour, mph: mile-per-hour,
   m/s: meter-per-second, m/s^2: meter-per-square-second, mpg: mile-per-gallon, kt: knot, kts: knot,
   m2: square-meter, km2: square-kilometer, cm2: square-centimeter, m3: cubic-meter, cm3: cubic-centimeter,

@@ -40,7 +40,7 @@ scales: {
 }
 scale_letters: {k: 千, K: 千, M: 百万, w: 万, W: 万}
 
-connectives: {4s店: 四S店, vs: 对, vs.: 对, VS: 对, 7×24: 七乘二十四, 7x24: 七乘二十四, O2O: O to O, B2B: B to B, B2C: B to C, C2C: C to C, P2P: P to P}
+connectives: {24/7: 全天候, 4s店: 四S店, vs: 对, vs.: 对, VS: 对, 7×24: 七乘二十四, 7x24: 七乘二十四, O2O: O to O, B2B: B to B, B2C: B to C, C2C: C to C, P2P: P to P}
 before_numbers: {No: 第, NO: 第}
 eras: {ad: 公元, a.d.: 公元, bc: 公元前, b.c.: 公元前, bce: 公元前}
 
@@ -97,7 +97,7 @@ cues:
   clock: [上午, 下午, 晚, 早, 凌晨, 中午, 时间, 日, 天, 于, 在, 至]
   duration: [成绩, 用时, 耗时, 时长, 配速, 纪录, 片长]
   list: [分别, 分别有, 分别达到, 分别得, 依次, 数列, 数据, 数组, 序列, 各]
-  event: [事件, 事故, 地震, 大地震, 汶川, 晚会, 政变, 讲话, 惨案, 运动, 消费者]
+  event: [恐怖, 事件, 事故, 地震, 大地震, 汶川, 晚会, 政变, 讲话, 惨案, 运动, 消费者]
   season: [赛季, 球季, 学年, 财年, 年度]
   measure: [万, 亿, 元, 美元, 倍, 度, 米, 公里, 千米, 厘米, 毫米, 克, 千克, 公斤, 吨, 升, 秒, 岁, 小时, 平方, 立方, 亩, 公顷, 个百分点]
   time_zone: [utc, gmt]

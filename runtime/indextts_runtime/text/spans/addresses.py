@@ -17,6 +17,7 @@ ADDRESS = re.compile(
       (?: (?=/) {PATH} )?
     | (?<![A-Za-z0-9.-]) (?:{LABEL}\.)+ {any_of(ENDINGS["sites"])} (?![A-Za-z0-9])  # or a.org,
       (?: (?=/|:\d) {PATH} )?                                                 # perhaps with a path or a port
+    | (?<![\d.]) 10\.\d{{4,5}} / (?= [\w.-]{{0,60}}? (?:[A-Za-z]|\d{{4}}[.-]) ) {PATH}  # or a DOI
     """,
     re.VERBOSE,
 )

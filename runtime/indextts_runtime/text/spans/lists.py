@@ -42,11 +42,11 @@ class DottedList(SpanClass):
     """The day of an event, as in 3·15晚会, or a short list, as in 1・2年生. In 36・8度 the dot is a point."""
 
     languages = ("zh", "ja")
-    pattern = rf"\d{{1,4}}+ (?: [·・•.] \d{{1,4}}+ ){{1,12}}+ {END}"
+    pattern = rf"\d{{1,4}}+ (?: [·・•./] \d{{1,4}}+ ){{1,12}}+ {END}"
 
     def fits(self, span: Span) -> bool:
-        if "." in span[0]:
-            return span.precedes_cue("event")
+        if re.search("[./]", span[0]):
+            return span.lexicon.starts_with(span.after.lstrip('”"」'), "event")
         has_symbol = has_unit(span) and not span.precedes_cue("counter")
         first, second, *more = map(int, self._numbers(span))
         is_average = span.precedes_cue("counted") and second != first + 1  # 3・5人, unlike 2・3人

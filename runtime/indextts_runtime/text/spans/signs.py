@@ -170,6 +170,7 @@ def _brackets(run: Run, first: int, last: int, has_operator: bool, is_index: boo
         before.touches(opening)
         and before.ends_math
         and inside.kind not in (Kind.WORD, Kind.STOP)
+        and (opening.text == "(" or run.relations)
         and not is_index
     ):
         lead = lexicon.spaced("×") + ("" if before.kind is Kind.CLOSE else lead)

@@ -61,7 +61,11 @@ class Duration(Numeric):
         # A cue in the sentence before, or in a table's heading, may be about another number.
         sentence = re.split(r"[\n。]|\. ", span.before[-16:].lower())[-1]
         has_cue = span.lexicon.contains(sentence, "duration") or span.precedes_cue("duration")
-        return bool(is_no_clock or has_cue or (span.after.startswith("的成绩")))
+        # A script's [0:46-1:00] is a place in a recording.
+        is_timestamp = (
+            span.follows_pattern(r"\[(?:\d:\d\d ?[-–] ?)?") and span[0][1] == ":" and not span.lexicon.space
+        )
+        return bool(is_no_clock or has_cue or is_timestamp or (span.after.startswith("的成绩")))
 
     def read(self, span: Span) -> str:
         lexicon = span.lexicon
