@@ -19,7 +19,7 @@ OPERATORS = {
     "It is 12 / 4 or x/2": "It is twelve divided by four or x over two",
     "1/2 + 20/100 = 0.7": "one half plus twenty divided by one hundred equals zero point seven",
     "6 eggs/box * 2 = 12": "six eggs per box times two equals twelve",
-    "60 km/h * 2 h = 120 km": "sixty kilometers per hour times two hours equals one hundred twenty kilometers",
+    "30 km/h * 2 h = 60 km": "thirty kilometers per hour times two hours equals sixty kilometers",
     "4s + 16 = 2s + 32": "four s plus sixteen equals two s plus thirty-two",
     "|x - 3| = 5! + 1": "the absolute value of x minus three, equals five factorial plus one",
     "sqrt(x) = 2**8": "the square root of x equals two to the power of eight",

@@ -7,7 +7,7 @@ words: {
   score: to, cricket: for, ratio: to, by: by, out of: "{0} out of {1}", dash: dash, divided: divided by, fraction bar: over, times: times, "yes": "yes", "no": "no",
   square: "square {}", cubic: "cubic {}", am: "{} A M", pm: "{} P M",
   date: "{month} {day}, {year}", month and day: "{month} {day}", month and year: "{month} {year}",
-  season: "{} to {}", at time: ", at ",
+  verse: "{} {}", season: "{} to {}", at time: ", at ",
   mixed fraction: "{} and {}", fraction: "{0} over {1}", squared: squared, cubed: cubed, "_{}": "sub {}",
   root: "the {0} root of {1}", of: of, limits: "{0} from {1} to {2} of", lower limit: "{0} over {1} of",
   limit: "the limit as {} of", absolute: "the absolute value of {}", factorial: factorial, prime: prime,
@@ -202,6 +202,7 @@ cues:
   # Around numbers with only commas between them:
   list: [numbers, values, scores, sizes, list, sequence, array, set, numbers are, values are, scores are, scores were]
   list_after: [respectively, ", respectively"]
+  scripture: [genesis, exodus, psalm, psalms, proverbs, isaiah, jeremiah, matthew, luke, acts, romans, corinthians, revelation, quran]
   time_zone: [utc, gmt]
   duration: [finished in, time of, clocked, clocking, lap, pace, record, duration, runtime]
   size: [inch, inches, wide, long, tall, high, deep, thick, diameter, screen, display, pan, measures, size, dimensions,

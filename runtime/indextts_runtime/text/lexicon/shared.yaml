@@ -6,7 +6,7 @@
 units: {
   mg: milligram, μg: microgram, mcg: microgram, ug: microgram, g: gram, kg: kilogram, KG: kilogram, Kg: kilogram,
   lb: pound, lbs: pound, oz: ounce, fl oz: fluid-ounce, fl. oz: fluid-ounce, tsp: teaspoon, tbsp: tablespoon, Tbsp: tablespoon,
-  nm: nanometer, μm: micrometer, mm: millimeter, cm: centimeter, m: meter, km: kilometer, KM: kilometer,
+  nm: nanometer, μm: micrometer, um: micrometer, mm: millimeter, cm: centimeter, m: meter, km: kilometer, KM: kilometer,
   ft: foot, yd: yard, yds: yard, mi: mile, ha: hectare, dm: decimeter,
   ml: milliliter, mL: milliliter, ML: milliliter, cl: centiliter, dl: deciliter, dL: deciliter, L: liter, l: liter,
   gal: gallon, qt: quart, cc: cubic-centimeter,

@@ -30,7 +30,7 @@ def _unless_spoken(mark: re.Match[str]) -> str:
     before = mark.string[max(0, mark.start() - 20) : mark.start()].lower()
     after = mark.string[mark.end() : mark.end() + 1]
     if mark[0].lstrip()[0] in "[【" and mark[0][-2].isdigit():
-        is_index = re.search(r"(?<![a-z])[a-z]$|[_=∈:：]$", before)
+        is_index = re.search(r"(?<![a-z])[a-z]$|[_=∈:：\[]$|\],$", before)
         is_after_a_word = mark["space"] and before[-1] not in ".,;。”"
         is_in_the_open = is_after_a_word and (mark["more"] or after not in ".,;。，\n")
         has_cue = any(lexicon_of(code).ends_with(before, "bracketed") for code in LANGUAGES)

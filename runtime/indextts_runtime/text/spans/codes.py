@@ -52,6 +52,8 @@ class Code(SpanClass):
         digits = sum(map(str.isdigit, span[0]))
         if digits < 3 or (span.directly_follows_cue("model") and digits < 5) or span.follows_pattern("第"):
             return False
+        if span.is_bracketed and re.fullmatch(YEAR, span[0]):
+            return False
         if span.precedes_cue("code_after") and (digits > 3 or span.language != "en"):
             return not span[0].endswith("00") or digits > 4
         if span.lexicon.is_word(span[0], "emergency_number") and span.precedes_cue("emergency"):
@@ -64,7 +66,7 @@ class Code(SpanClass):
         lexicon = span.lexicon
         states = (name for pair in lexicon.table("states").items() for name in pair)
         is_zip_code = digits in (5, 9) and span.follows_pattern(rf"\b{any_of(states)},? ")
-        is_share_code = digits == 6 and span.follows_pattern("[(（]") and span.precedes_pattern("[)）]")
+        is_share_code = len(span[0]) == digits == 6 and span.is_bracketed
         return (
             is_zip_code
             or is_share_code

@@ -43,6 +43,8 @@ class Range(SpanClass):
             belongs_to_what_follows = span.follows_pattern(" ") and not span.precedes_pattern(" ")
             if belongs_to_what_follows or (mark == "—" and not span.precedes_pattern(r"\d")):
                 return False
+        if self._only_parts_numbers(span):
+            return False
         if self._joins_a_series(span):
             return True
         if span.language == "ja" and mark == "~":  # A Japanese range may be left open, as in 500円〜.
@@ -55,6 +57,13 @@ class Range(SpanClass):
 
     def read(self, span: Span) -> str:
         return span.lexicon.spaced("to")
+
+    def _only_parts_numbers(self, span: Span) -> bool:
+        """Tells whether a spaced dash would give a range a third end, or in Chinese make it fall."""
+        if span.follows_pattern(r"\d [-–] \d+\D{0,2} ") and span.precedes_pattern(" "):
+            return True
+        low, high = re.search(r"(?<![\d.:])\d\d? \Z", span.before), re.match(r" \d\d?(?![\d.:])", span.after)
+        return span.language == "zh" and bool(low and high and int(low[0]) > int(high[0]))
 
     def _has_start(self, span: Span) -> bool:
         if span.joined_to(ModelName):
@@ -94,7 +103,10 @@ class NameHyphen(SpanClass):
     pattern = rf"(?<={HAN.pattern}|[ァ-ー]) - (?=\d)"
 
     def fits(self, span: Span) -> bool:
-        if span.directly_follows_cue("hyphenated"):
+        names_a_year = span.precedes_pattern(r"20[0-3]\d(?![\d.])") and not span.directly_follows_cue(
+            "negative"
+        )
+        if names_a_year or span.directly_follows_cue("hyphenated"):
             return True
         names_something = span.precedes_pattern(
             rf"\d{{1,3}}(?:[A-Z](?![A-Za-z])|(?![的和与或到至时乘加减除]){HAN.pattern})"

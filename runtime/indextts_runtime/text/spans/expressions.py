@@ -13,7 +13,7 @@ from .signs import FUNCTION_LETTERS, read_signs
 from .tokens import CURRENCIES, Kind, find_runs
 
 MAY_HOLD_ONE = re.compile(r"[-−–+*×÷/·⋅^√∛∫=≈≠≤≥≡<>(]")
-UNKNOWNS = tuple("xynkij")
+UNKNOWNS = tuple("xynkijαβγθλπρσω")
 CUE_REACH = 20
 
 
@@ -61,6 +61,8 @@ def _is_operation(run: Run, at: int) -> bool:
         return before.text.rstrip("'") in FUNCTION_LETTERS and before.touches(token)
     if token.text.startswith("^"):  # A unit may be squared too.
         return before.ends_math and before.text not in run.lexicon.table("units")
+    if token.text == "/" and before.kind is Kind.NUMBER and run.is_tight(at) and after.text in ("-", "0"):
+        return True
     if token.kind is not Kind.SIGN or not after.starts_math:
         return False
     if token.text in ("*", "×", "÷"):
@@ -71,7 +73,9 @@ def _is_operation(run: Run, at: int) -> bool:
         return True
     is_spaced = not before.touches(token) and not token.touches(after)
     # Two letters with no spaces are a name, as in "the x-y plane" or "y/n".
-    may_be_algebra = is_spaced or (run.is_tight(at) and before.kind is not after.kind)
+    may_be_algebra = is_spaced or (
+        run.is_tight(at) and (before.kind is not after.kind or not (before.text + after.text).isascii())
+    )
     has_unknown = may_be_algebra and any(
         run[side].text in UNKNOWNS and not run.is_unit(side) for side in (at - 1, at + 1)
     )

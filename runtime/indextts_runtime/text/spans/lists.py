@@ -1,9 +1,9 @@
-"""Numbers whose comma or middle dot parts them, and is no separator of thousands or decimals."""
+"""Tells a comma or a dot that parts two numbers from one that marks thousands or decimals."""
 
 import re
 
 from .number_words import read_digits, read_number
-from .span import END, Span, SpanClass
+from .span import END, Numeric, Span, SpanClass
 from .units import has_unit
 
 # India parts its lakhs and crores by twos.
@@ -38,6 +38,19 @@ class NumberList(SpanClass):
         return ", ".join(read_number(number, span.lexicon) for number in span[0].split(","))
 
 
+class WideThousands(Numeric):
+    """An amount such as 15,000元 that is typed with the wide comma, which otherwise parts two numbers."""
+
+    languages = ("zh", "ja")
+    pattern = rf"(?<!\d，) [1-9]\d{{0,2}} (?:，\d{{3}}){{1,3}} {END} (?!，\d)"
+
+    def fits(self, span: Span) -> bool:
+        return "，0" in span[0] or (span[0].index("，") < 3 and has_unit(span))
+
+    def read(self, span: Span) -> str:
+        return read_number(span[0].replace("，", ","), span.lexicon)
+
+
 class DottedList(SpanClass):
     """The day of an event, as in 3·15晚会, or a short list, as in 1・2年生. In 36・8度 the dot is a point."""
 
@@ -46,7 +59,8 @@ class DottedList(SpanClass):
 
     def fits(self, span: Span) -> bool:
         if re.search("[./]", span[0]):
-            return span.lexicon.starts_with(span.after.lstrip('”"」'), "event")
+            is_named = span.lexicon.starts_with(span.after.lstrip('”"」'), "event")
+            return is_named and len(self._numbers(span)) == 2
         has_symbol = has_unit(span) and not span.precedes_cue("counter")
         first, second, *more = map(int, self._numbers(span))
         is_average = span.precedes_cue("counted") and second != first + 1  # 3・5人, unlike 2・3人

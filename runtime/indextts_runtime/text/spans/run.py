@@ -86,7 +86,7 @@ class Run:
         before, token, after = self.around(at)
         if token.text not in ("x", "X") or not self.relations or after.text.startswith("^"):
             return False
-        if before.touches(token):
+        if before.touches(token) or token.touches(after):
             return before.kind is after.kind is Kind.NUMBER
         has_number = after.kind is Kind.NUMBER or before.ends_math or self.follows_amount(at)
         return self.follows_term(at) and self.precedes_term(at) and (has_number or self.relations[0] < at)

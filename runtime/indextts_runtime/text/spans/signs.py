@@ -51,7 +51,8 @@ def _sign(run: Run, at: int, bracket: int) -> str:
         return lexicon.spaced("¬")
     if token.kind is not Kind.SIGN:
         return f" {text} " if _is_unknown(run, at) else ""
-    if text in DASHES and not run.follows_term(at):
+    leans_right = before.kind is Kind.WORD and token.touches(after) and not before.touches(token)
+    if text in DASHES and (not run.follows_term(at) or (leans_right and not run.follows_amount(at))):
         is_attached = token.touches(after) or before.kind in (Kind.SIGN, Kind.RELATION, Kind.OPEN)
         return lexicon.space + lexicon["-{}"].format("") if after.starts_math and is_attached else ""
     if text in DASHES and _is_punctuation(run, at):
@@ -186,7 +187,7 @@ def _is_function(run: Run, first: int, last: int, has_operator: bool) -> bool:
     name = run[first - 2] if run[first - 1].text.startswith("^") else run[first - 1]
     if name.kind is Kind.FUNCTION:
         return name.text.isascii()
-    if not (name.touches(run[first]) and re.fullmatch(r"[A-Za-z](?:\d*|'+)", name.text)):
+    if not (run[first - 1].touches(run[first]) and re.fullmatch(r"[A-Za-z](?:\d*|'+)", name.text)):
         return False
     has_comma = any(run[at].text == "," for at in range(first, min(last, first + LONGEST_TERM)))
     is_raised = run[last + 1].text.startswith("^")  # P(1 + r)^n

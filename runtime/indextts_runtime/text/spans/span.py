@@ -77,6 +77,10 @@ class Span:
         return self.precedes_cue("plural") or (self.precedes_pattern(r" [a-zá-ú]+s\b") and not is_excepted)
 
     @property
+    def is_bracketed(self) -> bool:
+        return self.follows_pattern("[(（〔]") and self.precedes_pattern("[)）〕]")
+
+    @property
     def is_in_arithmetic(self) -> bool:
         return self.match.start() in self.expressions
 

@@ -47,6 +47,21 @@ class Score(SpanClass):
         return span["mark"] != ":" and wickets <= 10 and span.is_near_cue("cricket")
 
 
+class Verse(Numeric):
+    """The 3:16 after the name of a book of scripture."""
+
+    languages = ("en", "zh")
+    pattern = rf"(?P<chapter>[1-9]\d{{0,2}}) : (?P<verse>[1-9]\d{{0,2}}) {END} (?![ ]?[AaPp]\.?[Mm])"
+
+    def fits(self, span: Span) -> bool:
+        return span.lexicon.ends_with(span.before.lower().rstrip(" 》"), "scripture")
+
+    def read(self, span: Span) -> str:
+        return span.lexicon["verse"].format(
+            *(spell(int(number), span.language) for number in span.match.groups())
+        )
+
+
 class Duration(Numeric):
     """A runner's 2:05:30 or 1:43.27."""
 
@@ -56,6 +71,8 @@ class Duration(Numeric):
     """
 
     def fits(self, span: Span) -> bool:
+        if span.joined_to(FullDate) and not span["decimals"].strip(".0"):
+            return False
         is_past_midnight = int(span["hours"] or 0) > 23 or re.fullmatch(r"(?:2[5-9]|[3-9]\d):0\d", span[0])
         is_no_clock = span["decimals"] or (is_past_midnight and (span["hours"] or span.language != "ja"))
         # A cue in the sentence before, or in a table's heading, may be about another number.
@@ -98,7 +115,7 @@ class Clock(Numeric):
 
     pattern = rf"""
         (?P<hour> [01]?\d | 2\d )
-        (?: (?P<mark>[:.h]) (?P<minute>[0-5]\d) (?: : (?P<second>[0-5]\d) )? )? {END}
+        (?: (?P<mark>[:.h]) (?P<minute>[0-5]\d) (?: : (?P<second>[0-5]\d) (?:\.0+)? )? )? {END}
         (?: [ ]? (?P<half>[AaPp]) (?: \.[ ]?[Mm]\b\.? | [Mm](?![A-Za-z]) | [ ]M\b | (?<=:\d\d[ap]) \b )
           | [ ] (?P<arabic_half>[صم]) (?![\u0621-\u064a])
           | (?P<hours> [ ]? (?:hrs?|hs?)\b )
@@ -183,7 +200,7 @@ class Ratio(SpanClass):
         # A colon with a space on one side is mostly punctuation, and 10 : 30 may be a time.
         needs_cue = re.search(r"\d: | :\d|^\d\d : [0-5]\d$", span[0])
         has_cue = span.lexicon.contains(re.split(r"\. |[，。]", span.before.lower())[-1], "ratio")
-        return (has_cue or not needs_cue) and not span.follows_pattern("[A-Za-z]")
+        return (has_cue or not needs_cue) and not (span.follows_pattern("[A-Za-z]") or span.after[:1] == "号")
 
     def read(self, span: Span) -> str:
         terms = [read_number(term.strip(), span.lexicon) for term in span[0].split(":")]

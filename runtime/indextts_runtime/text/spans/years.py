@@ -162,10 +162,9 @@ class ChineseYear(Numeric):
             is_round_length = span[0].endswith("0") and span.precedes_pattern("年的")
             return has_cue and not (is_duration or is_round_length or span.directly_follows_cue("not_year"))
         if span["bare"]:
-            is_bracketed = span.follows_pattern("[(（〔]") and span.precedes_pattern("[)）〕]")
             is_amount = has_unit(span) or span.follows_cue("amount")
             names_something = span.precedes_pattern("[\u4e00-\u9fff]") and not is_amount
-            return int(span[0]) in RECENT_YEARS and (is_bracketed or names_something)
+            return span.is_bracketed or (names_something and int(span[0]) in RECENT_YEARS)
         return not (is_duration and span[0].endswith("00"))
 
     def read(self, span: Span) -> str:
