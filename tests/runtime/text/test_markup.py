@@ -30,6 +30,7 @@ SSML = [
 LATEX = [
     (r"$\sum_{i=1}^{n} i$", "the sum from i equals one to n of i"),
     (r"\(\int_0^1 x\,dx\)", "the integral from zero to one of x d x"),
+    (r"$n!=x--1<-\alpha\beta$", "n factorial equals x minus minus one less than minus alpha beta"),
     (r"$x \in \mathbb{R}$", "x in R"),
     (r"$\alpha \neq \beta$", "alpha is not equal to beta"),
 ]

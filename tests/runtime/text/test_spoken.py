@@ -117,7 +117,7 @@ def test_markup_alone_has_nothing_to_speak(text):
 
 def test_the_manuals_examples():
     manual = (CHECKOUT / "docs/use/text.md").read_text(encoding="utf-8")
-    table = manual.partition("## What is rewritten")[2].partition("## Markup")[0]
+    table = manual.partition("## What is rewritten")[2].partition("### Expressions")[0]
     examples = dict(re.findall(r"(?m)^\| [^|]+ \| `(.+)` \| (.+) \|$", table))
-    assert len(examples) == 14
+    assert len(examples) == 15
     assert {typed: said(typed) for typed in examples} == examples

@@ -90,7 +90,7 @@ connectives: {
   w/o: without, w/: with, c/o: care of, N/A: N A, n/a: N A, 24/7: twenty-four seven, 9/11: nine eleven,
   401(k): four oh one K, 401k: four oh one K, Q&A: Q and A, YoY: year on year, y/y: year on year,
   QoQ: quarter on quarter, a/c: account, 501(c)(3): five oh one C three, w/v: weight by volume, v/v: volume by volume, Avail.: Available,
-  WW1: World War One, WW2: World War Two, WWI: World War One, WWII: World War Two, abt: about, pls: please, b/c: because, P/E: P E, s/n: serial number, 4x4: four by four, 2x4: two by four, P.S.: "P S,", Msg: Message, msg: message,
+  1s and 0s: ones and zeros, 0s and 1s: zeros and ones, WW1: World War One, WW2: World War Two, WWI: World War One, WWII: World War Two, abt: about, pls: please, b/c: because, P/E: P E, s/n: serial number, 4x4: four by four, 2x4: two by four, P.S.: "P S,", Msg: Message, msg: message,
   Qty: Quantity, qty: quantity, Acct: Account, acct: account, approx: approximately, Approx: Approximately,
   a.k.a.: also known as, M-F: Monday to Friday, T&Cs: T and Cs, v.: versus, A/C: A C,
 }
@@ -171,7 +171,7 @@ cues:
   not_thousands: [run, plan, race, walk, gold, video, videos, display, monitor, tv, resolution, screen, hdr]
   year: [in, since, by, from, until, of, year, the, circa, early, late, mid, summer, winter, spring, autumn, fall, fiscal]
   # These end in s, or are plural, and so tell a count from a year:
-  plural: [people, men, women, feet, children, staff]
+  plural: [people, men, women, feet, children, schoolchildren, staff]
   not_plural: [was, is, has, as, its, his, this, plus, sees, shows, marks, series, results, figures, season]
   # Between a word of the first list and one that is not of the second, an amount is an adjective: a 5 km run.
   determiner: [a, an, the, your, my, his, her, its, our, their, each, every, this, new]
@@ -206,7 +206,7 @@ cues:
   time_zone: [utc, gmt]
   duration: [finished in, time of, clocked, clocking, lap, pace, record, duration, runtime]
   size: [inch, inches, wide, long, tall, high, deep, thick, diameter, screen, display, pan, measures, size, dimensions,
-    resolution, pixels, grid, matrix, room, rain, snow]
+    resolution, aspect, pixels, grid, matrix, room, rain, snow]
   electricity: [current, amp, amps, charger, charging, fuse, breaker, circuit, volt, volts, voltage, output, draws, resistor, v]
   temperature: [oven, bake, preheat, heat, temperature, temperatures, temp, fever, highs, lows, high, low, weather, degrees,
     roast, chill, forecast, store, fan]

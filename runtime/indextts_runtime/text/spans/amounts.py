@@ -146,5 +146,5 @@ class LoneCurrency(SpanClass):
         return any_of(sign for sign in lexicon.table("currencies") if not re.search(r"[\w./]$", sign))
 
     def read(self, span: Span) -> str:
-        is_sigil = span[0] == "$" and span.precedes_pattern(r"[A-Za-z_]{2}|[({]")  # $PATH
+        is_sigil = span[0] == "$" and span.precedes_pattern(r"[A-Za-z_][A-Za-z_\d]|[({]")  # $PATH
         return " dollar " if is_sigil else currency_name(span[0], 2, span.lexicon)

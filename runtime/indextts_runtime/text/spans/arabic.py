@@ -17,6 +17,8 @@ BEFORE_FEMININE = {
     "ثمانية": "ثماني",
     "عشر": "عشرة",
 }
+# A word with "the", "and" or a preposition joined to it is not what is counted.
+FEMININE_NOUN = re.compile("(?!ال|[وبل]).+(?:ة|ات)")
 ADJECTIVE = re.compile(".{3,}ية?|مربع|مكعب")
 ACCUSATIVE = "ًا"
 
@@ -35,15 +37,9 @@ class CountedNoun(Numeric):
         """
 
     def fits(self, span: Span) -> bool:
-        # A word with "the", "and" or a preposition joined to it is not what is counted.
-        is_noun = span["noun"] in _singulars(span.lexicon) or re.fullmatch(
-            "(?!ال|[وبل]).+(?:ة|ات)", span["noun"]
-        )
-        return (
-            bool(is_noun)
-            and not span.directly_follows_cue("not_counting")
-            and not span.follows_pattern(r"[-–] ?")
-        )
+        is_noun = span["noun"] in _singulars(span.lexicon) or FEMININE_NOUN.fullmatch(span["noun"])
+        is_excepted = span.directly_follows_cue("not_counting") or span.follows_pattern("[-–] ?")
+        return bool(is_noun) and not is_excepted
 
     def read(self, span: Span) -> str:
         return count_noun(int(span["number"].replace(",", "")), span[0].partition(" ")[2], span.lexicon)

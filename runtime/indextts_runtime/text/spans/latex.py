@@ -15,6 +15,7 @@ from pylatexenc.macrospec import LatexContextDb, MacroSpec
 
 from ..markup.formulas import UNSPOKEN_WITH_ARGUMENT
 from .number_words import spell
+from .operators import read_symbol
 from .signs import FUNCTION_LETTERS
 from .span import Span
 from .tokens import OPERAND, OPERATOR
@@ -99,13 +100,14 @@ class _Reader:
         self._worded: deque[str] = deque()  # These are the words that the notation's placeholders stand for.
 
     def read(self) -> str:
-        notation = []
+        parts = []
         while self._atoms:
-            notation.append(self._next())
-        text = self._span.read_formula(re.sub(" +", " ", "".join(notation)).strip())
-        text = " ".join(
-            re.sub(f"[{OPERAND}{OPERATOR}]", lambda _: f" {self._worded.popleft()} ", text).split()
-        )
+            parts.append(self._next())
+        # The spaces keep `n!=1` and `x<-y` from making one sign of two.
+        notation = re.sub(r"(?<![<>])(?==)|(?<=[-<=])(?=-)", " ", "".join(parts))
+        text = self._span.read_formula(re.sub(" +", " ", notation).strip())
+        text = re.sub(f"[{OPERAND}{OPERATOR}]", lambda _: f" {self._worded.popleft()} ", text)
+        text = " ".join(text.split())
         # Even Chinese needs a space between the names of a function and of its variable.
         return text if self._lexicon.space else re.sub(r" (?![A-Za-z])|(?<![A-Za-z]) ", "", text)
 
@@ -154,11 +156,11 @@ class _Reader:
         if name in UNSPOKEN_WITH_ARGUMENT:
             self._argument()
             return ""
-        if name in SYMBOLS or not name.isalpha():
-            return SYMBOLS.get(name, name)
         # What has no character is a function, such as \sin, or a command that nobody has told us of.
-        character = _character_of(name)
-        return character if len(character) == 1 else f" {name} "
+        character = SYMBOLS.get(name) or (_character_of(name) if name.isalpha() else name)
+        if len(character) == 1 and character.isalpha():
+            return self._in_words(read_symbol(character, lexicon))
+        return character if len(character) == 1 or name in SYMBOLS else f" {name} "
 
     def _power(self) -> str:
         if self._take(Command("circ")) or self._take(Group([Command("circ")], r"\circ")):

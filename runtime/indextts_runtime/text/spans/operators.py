@@ -1,5 +1,6 @@
 """The marks between words and numbers. A slash or an asterisk means what its neighbours make it."""
 
+import re
 import unicodedata
 
 from ..languages import HAN
@@ -12,6 +13,7 @@ from .units import PLURAL, unit_pattern, unit_template
 
 NUMBER_AHEAD = r" ?[-−+]?(?:[A-Z]{0,2}[$€£¥₹] ?)?\.?\d"
 NUMBER_IN_CLAUSE = r"\d[^\d.,;，。]{0,24}"
+LONE_LETTER = "(?<![A-Za-z])[A-Za-z](?![A-Za-z])"
 SUBSTANCE = r"(?<![A-Za-z])\d*(?:[A-Z][a-z]? ?\d{0,2}){1,8}(?![a-z]) ?"
 
 
@@ -42,15 +44,15 @@ class Slash(SpanClass):
         is_spaced = span.follows_pattern(r"[\w)] ") and span.precedes_pattern(r" [\w(]")
         # Short pairs, such as and/or and TCP/IP, are said without it.
         is_between_words = span.follows_pattern("[a-z]{5}") and span.precedes_pattern("[a-z]{5}")
-        is_after_a_number = span.follows_pattern(r"\d ?") or span.joined_to(Numeric)
-        is_between_numbers = is_after_a_number and span.precedes_pattern(
-            rf"{NUMBER_AHEAD}| ?[A-Za-z](?![A-Za-z])"
-        )
         starts_a_line = span.precedes_pattern(" [^a-z0-9(]")  # So a verse or a credit is quoted.
-        is_between_numbers |= span.follows_pattern(r"\b[A-Za-z]") and span.precedes_pattern(r"\d")
-        if is_between_words or is_between_numbers or (is_spaced and not starts_a_line):
+        if is_between_words or self._is_beside_a_number(span) or (is_spaced and not starts_a_line):
             return lexicon.spaced("slash")
         return PAUSE if is_spaced else " "
+
+    def _is_beside_a_number(self, span: Span) -> bool:
+        if span.follows_pattern(r"\d ?") or span.joined_to(Numeric):
+            return span.precedes_pattern(rf"{NUMBER_AHEAD}| ?{LONE_LETTER}")
+        return span.follows_pattern(LONE_LETTER) and span.precedes_pattern(r"\d")
 
     def _is_after_a_measure(self, span: Span) -> bool:
         if not span.previous or not span.joined_to(Numeric, by=f"{HAN.pattern}{{0,2}}| "):
@@ -84,12 +86,8 @@ class LoneUnit(SpanClass):
     def read(self, span: Span) -> str:
         lexicon, first = span.lexicon, span["first"] or span["only"]
         words = first and unit_template(first, PLURAL, lexicon).format("").strip()
-        if span["per"]:
-            words += (
-                lexicon.spaced("per")
-                + unit_template(span["per"], 1, lexicon, is_rate=True).format("").strip()
-            )
-        return words
+        divisor = span["per"] and unit_template(span["per"], 1, lexicon, is_rate=True).format("").strip()
+        return words + lexicon.spaced("per") + divisor if divisor else words
 
 
 class Times(SpanClass):
@@ -151,7 +149,8 @@ class Absolute(SpanClass):
     pattern = ABSOLUTE
 
     def fits(self, span: Span) -> bool:
-        return span.is_in_arithmetic or any(map(str.isalpha, span[0]))
+        has_variable = any(map(str.isalpha, span[0])) and not re.search(r"\w \w", span[0])
+        return span.is_in_arithmetic or has_variable
 
     def read(self, span: Span) -> str:
         return span.lexicon["absolute"].format(span.read_formula(span[0][1:-1]).strip()) + PAUSE
@@ -163,10 +162,10 @@ class Asterisk(SpanClass):
     pattern = r"\*++"
 
     def read(self, span: Span) -> str:
-        is_in_a_name = span.follows_pattern(r"(?<![A-Za-z0-9])[A-Z]") or (
-            span.is_in_arithmetic and span.after[:1] == ")"
-        )
-        if is_in_a_name and span[0] == "*" and "*" not in span.before[-20:].replace(" * ", ""):
+        is_in_a_name = span.follows_pattern(r"(?<![A-Za-z0-9])[A-Z]")
+        ends_a_term = span.is_in_arithmetic and span.after.startswith(")")
+        may_end_emphasis = span[0] != "*" or "*" in span.before[-20:].replace(" * ", "")
+        if (is_in_a_name or ends_a_term) and not may_end_emphasis:
             return span.lexicon.spaced("star")
         return " " if span.follows_pattern("[A-Za-z0-9]") and span.precedes_pattern("[A-Za-z0-9]") else ""
 
@@ -188,7 +187,7 @@ class MenuPath(SpanClass):
 
 
 class Arrow(SpanClass):
-    """An arrow shows a reaction or a change, or else is a pause. The brackets of <|end|> are silent."""
+    """An arrow is a reaction, a change or a mapping, or else a pause. The brackets of <|end|> are silent."""
 
     pattern = r"(?P<arrow> [-=]{1,2}> | <-(?!\w) | [←-⇿] ) | <\| | \|> | </(?=\w)"
 
@@ -200,7 +199,9 @@ class Arrow(SpanClass):
             has_sum = "+" in span.before + span.after
             if has_sum and span.follows_pattern(SUBSTANCE) and span.precedes_pattern(f" ?{SUBSTANCE}"):
                 return span.lexicon.spaced("yields")
-            if span.joined_to(Numeric) and span.precedes_pattern(NUMBER_AHEAD):
+            maps_from = span.follows_pattern(r"(?<![A-Za-z])[a-z]\)? ?")
+            is_mapping = maps_from and span.precedes_pattern(rf" ?\(?{LONE_LETTER}")
+            if is_mapping or (span.joined_to(Numeric) and span.precedes_pattern(NUMBER_AHEAD)):
                 return span.lexicon.spaced("to")
         return PAUSE if span["arrow"] else " "
 
