@@ -15,15 +15,19 @@ words: {
   "&": and, "+": plus, "=": equals, "@": at, "%": percent, ×: times, ÷: divided by, ±: plus or minus, ≈: is about,
   ≠: is not equal to, ≤: is at most, ≥: is at least, °: degrees, §: section, √: the square root of,
   ∛: the cube root of, ∞: infinity, ∈: in, ∝: is proportional to, ∠: angle, ⊥: is perpendicular to, ∂: partial,
-  ∫: the integral, ∀: for all, ∃: there exists, ∧: and, ∨: or, ¬: not, ∉: not in, ⊂: is a subset of, ⊆: is a subset of,
-  ∅: the empty set, ⇔: if and only if, ∴: therefore, ∵: because, ∥: is parallel to, ≅: is congruent to, star: star,
-  ∪: union, ∩: intersection, ⇒: implies, ≡: is equivalent to, ¢: cents, ♯: sharp, ♭: flat, "<": less than, ">": greater than,
+  ∫: the integral, ∬: the double integral, ≃: is about, ≪: is much less than, ≫: is much greater than,
+  ∑: the sum of, ∏: the product of, ∇: del, ⌊: the floor of, ⌈: the ceiling of, ⊕: circled plus,
+  ∀: for all, ∃: there exists, ∧: and, ∨: or, ¬: not, ∉: not in, ⊂: is a subset of, ⊆: is a subset of,
+  ∅: the empty set, ⇔: if and only if, ∴: therefore, ∵: because, ∥: is parallel to, ≅: is congruent to, star: star, hashtag: hashtag,
+  ∪: union, ∩: intersection, ⇒: implies, ⟹: implies, ≡: is equivalent to, ¢: cents, ♯: sharp, ♭: flat, "<": less than, ">": greater than,
 }
 
-# These name the marks inside an address or a path.
+# These name the marks inside an address, a path or a program's notation.
 marks: {
   ".": dot, "/": slash, ":": colon, "-": dash, _: underscore, "?": question mark, "#": hash, "~": tilde,
-  "\\": backslash,
+  "\\": backslash, ^: caret, $: dollar, "*": star, "|": pipe, "!": exclamation mark, ",": comma, ";": semicolon,
+  "(": open paren, ")": close paren, "[": open bracket, "]": close bracket, "{": open brace, "}": close brace,
+  "'": quote, '"': double quote, "`": backtick,
 }
 
 functions: {sin: sine, cos: cosine, tan: tangent, ln: natural log, exp: exponential, sqrt: the square root}
@@ -132,6 +136,10 @@ cues:
   joining: [and, or, of, for, to, in, "on", at, by, with, from, as, than, into, solve, find]
   # and these make it an equation.
   relation: [equals, equal]
+  # A spaced sign between two of these, in lower case, is an operator.
+  quantity: [revenue, revenues, sales, income, cost, costs, expenses, price, discount, tax, taxes, profit, assets, liabilities,
+    exports, imports, distance, time, speed, mass, volume, length, width, height, area, quantity, total, count, start, end,
+    min, max, mean]
   # Before a sum that has no equals sign:
   calculate: [what is, "what's", how much is, calculate, compute, evaluate, simplify, solve, subtract, expression, we get]
   # Before the number of a heading, as in "Step 2 - 5 + 3 = 8":
@@ -148,7 +156,9 @@ cues:
     account, acct, a/c, card, order, invoice, ticket, reference, ref, confirmation, booking, tracking, serial, case,
     policy, claim, member, badge, sku, isbn, plate, extension, ext, pnr, ssn, cvv, receipt, reservation, item, permit,
     transaction, txn, license, licence, routing, box, lot, batch, parcel, package, shipment]
-  # After them:
+  # Near digits that are all 0 or 1:
+  binary: [binary, base 2, bit string, bitwise]
+  # After the digits of a code:
   code_after: [is your code, is your verification, is your otp, is your one-time, is your login, is your security,
     is your pin, is your confirmation, to verify]
   telephone: [call, dial, phone, tel, telephone, fax, mobile, cell, hotline, helpline, whatsapp, ring, text, stop to, help to]
@@ -186,7 +196,7 @@ cues:
   after_clock: [in the morning, in the afternoon, in the evening, at night, sharp, train, bus]
   seconds_after: [rest, of rest, timeout, delay, interval, intervals, between, per, each, cooldown, clip, ad, exposure]
   points: [rate, rates, margin, share, yield, inflation, rose, fell, up, down, "%"]
-  decade: [the, his, her, my, their, your, our, early, late, mid, mid-, low, high, upper, lower, early-, late-, low-, upper-]
+  decade: [teens to, the, his, her, my, their, your, our, early, late, mid, mid-, low, high, upper, lower, early-, late-, low-, upper-]
   seconds: [with, for, after, every, within, in, takes, took, take, wait, timeout, rest, hold, lasts, than, under, about, of, only, x, ×]
   date: ["on", due, until, till, through, thru, dated, date, deadline, starting, starts, ends, effective, available, avail, since, before,
     expires, delivery, monday, tuesday, wednesday, thursday, friday, saturday, sunday, mon, tue, wed, thu, fri, sat, sun,

@@ -12,7 +12,7 @@ units: {
   gal: gallon, qt: quart, cc: cubic-centimeter,
   ns: nanosecond, μs: microsecond, ms: millisecond, s: second, sec: second, secs: second, min: minute,
   mins: minute, h: hour, hr: hour, hrs: hour, wk: week, wks: week, mo: month, mos: month, mth: month, mths: month, yr: year, yrs: year,
-  °C: celsius, ºC: celsius, ° C: celsius, ° c: celsius, °c: celsius, °F: fahrenheit, ºF: fahrenheit, oC: celsius, oF: fahrenheit, ° F: fahrenheit, °: angle-degree,
+  °C: celsius, ºC: celsius, ° C: celsius, º C: celsius, ° c: celsius, °c: celsius, °F: fahrenheit, ºF: fahrenheit, oC: celsius, oF: fahrenheit, ° F: fahrenheit, °: angle-degree,
   km/h: kilometer-per-hour, kph: kilometer-per-hour, kmh: kilometer-per-hour, mph: mile-per-hour,
   m/s: meter-per-second, m/s^2: meter-per-square-second, mpg: mile-per-gallon, kt: knot, kts: knot,
   m2: square-meter, km2: square-kilometer, cm2: square-centimeter, m3: cubic-meter, cm3: cubic-centimeter,
@@ -57,6 +57,6 @@ functions: {sin: sin, cos: cos, tan: tan, cot: cot, log: log, ln: ln, exp: exp, 
 endings: {
   sites: [com, org, net, edu, gov, io, ai, dev, app, info, co, cn, jp, uk, de, fr, es, mx, tv, ca, au, eu],
   files: [txt, md, pdf, doc, docx, xls, xlsx, ppt, pptx, csv, json, yaml, yml, toml, xml, html, css, js, ts, py, sh,
-    exe, zip, gz, tar, jpg, jpeg, png, gif, svg, log, conf, cfg, ini, env, sql, cpp, java, rs],
+    exe, zip, gz, tar, jpg, jpeg, png, gif, svg, log, conf, cfg, ini, env, sql, cpp, java, rs, cs, mp3, mp4, wav],
   spelt: [http, https, ftp, www, cn, jp, uk, mx, fr, tv, io, ai],
 }

@@ -14,7 +14,7 @@ from ..readings import hide_annotations
 from ..traced import TracedText
 from .elements import Words
 from .formulas import lift_formulas
-from .inserts import INSERT, Inserts
+from .inserts import INSERT, STAR, Inserts
 from .loose_marks import AFTER_CLEANING, BROKEN_WORDS, CITATIONS, TICKS_AS_ANSWERS, UNPRINTED
 from .markdown import read_markdown
 from .shown import shown_text
@@ -27,12 +27,12 @@ OPERATOR_STARS = re.compile(
     | (?: (?<=\d\w) | (?<=\d\w\w) ) \* (?=\d)                       # 3米*4米
     | (?<=[\w）]) \* (?= [\w（(] [\w*+/（）()-]{0,30}+ [ ]?= )      # 长*宽*高=体积
     | (?<=[\d)][ ]) \* (?= [$]?\d [\d.,]*+ [ ]?[-+=/] )             # 5 *3 = 15
+    | (?<=\\\\) \*                                                  # escaped once too often
     """,
     re.VERBOSE,
 )
 # A sum's asterisks are operators too where they follow its equals sign, as in 体积=长*宽*高.
 PRODUCT = re.compile(r"= ?[\w+/（）()-]{1,30}+(?:\*[\w+/（）()-]{1,30}+)++")
-STAR = "\ud805"
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def parse_document(typed: str, marks_readings: bool, warnings: list[str]) -> Doc
     text = TracedText(PRODUCT.sub(lambda product: product[0].replace("*", STAR), text.text), text.origins)
     words = Words(inserts)
     try:
-        read_markdown(text, words)
+        read_markdown(text, words, inserts)
         text = words.finish()
     except InvalidInput:
         raise

@@ -7,12 +7,13 @@ from ..traced import TracedText
 # These are lone surrogates, which no typed text can hold. readings.py uses others.
 INSERT = "\ud802"  # This stands in the text for one insert.
 YES, NO = "\ud803", "\ud804"  # These stand for a tick and a cross that are the answer to something.
+STAR = "\ud805"  # This hides an asterisk from the Markdown parser.
 
 
 class Insert(NamedTuple):
-    """A formula's LaTeX, or the content of a <say-as> element."""
+    """A formula's LaTeX, a program's notation, or the content of a <say-as> element."""
 
-    kind: str  # It is `formula`, or the element's `interpret-as`.
+    kind: str  # It is `formula`, `notation`, or the element's `interpret-as`.
     content: str
 
 

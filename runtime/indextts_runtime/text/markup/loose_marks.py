@@ -16,7 +16,8 @@ TICKS, CROSSES = "✅✓✔☑√○◯⭕", "❌✗✘✖❎☒×✕"
 CITATION = re.compile(
     r"""
       (?<=\S) (?P<space>[ ])?
-      (?: [\[【] [1-9]\d{0,2} (?P<more> (?: [,，–-] [ ]? \d{1,3} ){1,9} )? [\]】] ){1,20}+
+      (?: (?: (?<=\]) (?: [-–] | ,[ ] ) )?
+          [\[【] [1-9]\d{0,2} (?P<more> (?: [,，–-] [ ]? \d{1,3} ){1,9} )? [\]】] ){1,20}+
     | 【 [\d:]{1,9} † [^】\n]{0,80} 】
     | \[ (?: citation[ ]needed | edit | note[ ]\d+ | 注[ ]?\d+ | 来源请求 ) \]
     | (?: (?<=[a-z]{5}) | (?<=[.,;。，”]) ) [¹²³⁴-⁹][⁰¹²³⁴-⁹]?
@@ -29,8 +30,11 @@ def _unless_spoken(mark: re.Match[str]) -> str:
     """Keeps brackets that hold an index, an interval or an option, as in `a[1]`, `[1, 2]` or `press [1]`."""
     before = mark.string[max(0, mark.start() - 20) : mark.start()].lower()
     after = mark.string[mark.end() : mark.end() + 1]
-    if mark[0].lstrip()[0] in "[【" and mark[0][-2].isdigit():
-        is_index = re.search(r"(?<![a-z])[a-z]$|[_=∈:：\[]$|\],$", before)
+    if mark[0].lstrip(" ,-–")[0] in "[【" and mark[0][-2].isdigit():
+        is_index = re.search(
+            r"(?<![a-z])[a-z]$|[_=∈:：\[]$|\],$|(?:\w[._]|[=(\[] ?)[a-z]{2,}$|(?<!\d)\]$", before
+        )
+        is_index = is_index or re.match(r"\.[a-z]| ?=", mark.string[mark.end() : mark.end() + 2])
         is_after_a_word = mark["space"] and before[-1] not in ".,;。”"
         is_in_the_open = is_after_a_word and (mark["more"] or after not in ".,;。，\n")
         has_cue = any(lexicon_of(code).ends_with(before, "bracketed") for code in LANGUAGES)
@@ -76,6 +80,7 @@ STRAY_MARK = r"~~+|`|\\(?=[^\w\s])", _stray_mark
 AFTER_CLEANING = rules(
     (" {2,}", " "),
     ("∗", "*"),
+    (r"(?<![A-Za-z|])(?:\|\||[∥‖])([^\s|∥‖][^|∥‖\n]{0,20})(?<! )(?:\|\||[∥‖])", lambda norm: f"|{norm[1]}|"),
     (
         r"""(?<![A-Za-z\\"'“`(])(?<![A-Za-z]:)(?:\\n)++(?![a-z])""",
         "\n",

@@ -16,6 +16,8 @@ from indextts_protocol.silent import is_mentioned
 from ...errors import InvalidInput
 from ..traced import TracedText
 from .elements import CELL_END, PARAGRAPH_END, Words
+from .inserts import STAR, Inserts
+from .notation import is_notation
 from .tables import typed_cells
 
 MAX_NESTING = 44  # A quote takes one level, and a list two.
@@ -41,9 +43,9 @@ class _Parser(MarkdownIt):
         return url
 
 
-def read_markdown(source: TracedText, words: Words) -> None:
+def read_markdown(source: TracedText, words: Words, inserts: Inserts) -> None:
     parser = _parser(has_front_matter=bool(FRONT_MATTER.match(source.text)))
-    _Walker(source.replace(ROW_OF_ARROWS, ""), words, parser).walk()
+    _Walker(source.replace(ROW_OF_ARROWS, ""), words, inserts, parser).walk()
 
 
 @cache
@@ -63,8 +65,8 @@ def _link_definition(state: StateBlock, line: int, end_line: int, silent: bool) 
 
 
 class _Walker:
-    def __init__(self, source: TracedText, words: Words, parser: MarkdownIt) -> None:
-        self._source, self._words, self._parser = source, words, parser
+    def __init__(self, source: TracedText, words: Words, inserts: Inserts, parser: MarkdownIt) -> None:
+        self._source, self._words, self._inserts, self._parser = source, words, inserts, parser
         self._line_starts = [0, *accumulate(len(line) + 1 for line in source.text.split("\n"))]
         self._position = self._block_end = 0
 
@@ -116,7 +118,7 @@ class _Walker:
                 case "text" | "text_special":
                     self._words.add(self._find(token.content))
                 case "code_inline":
-                    self._words.add(self._find_code(token.content))
+                    self._words.add(self._inline_code(token.content))
                 case "softbreak" | "hardbreak":
                     self._words.add_own("\n")
                 case "s_close" if self._is_next(NEW_PRICE):
@@ -138,6 +140,12 @@ class _Walker:
 
     def _is_next(self, pattern: re.Pattern[str]) -> bool:
         return bool(pattern.match(self._source.text, self._position, self._block_end))
+
+    def _inline_code(self, code: str) -> TracedText:
+        found, typed = self._find_code(code), code.replace(STAR, "*")
+        if not is_notation(typed):
+            return found
+        return self._inserts.add(found.origins[0], "notation", TracedText(typed, found.origins))
 
     def _find_code(self, code: str) -> TracedText:
         return TracedText(code.translate(BRACKETS_IN_CODE), self._find(code).origins)

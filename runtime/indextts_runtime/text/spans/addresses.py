@@ -1,8 +1,9 @@
-"""Web and e-mail addresses, paths and the names of files, which are read part by part."""
+"""Addresses, paths, the names of files and a program's notation, which are read part by part."""
 
 import re
 
-from ..lexicon import Lexicon, any_of, load
+from ..lexicon import Lexicon, any_of, lexicon_of, load
+from ..markup.notation import BARE_NOTATION
 from .number_words import read_digits
 from .span import Span, SpanClass
 
@@ -21,14 +22,14 @@ ADDRESS = re.compile(
     """,
     re.VERBOSE,
 )
-PART = re.compile("[A-Za-z]+|[0-9]+|.")
+PART = re.compile(r"[A-Za-z]+|[0-9]+|\S")
 
 
 class Address(SpanClass):
     pattern = ADDRESS.pattern
 
     def read(self, span: Span) -> str:
-        spoken = _read_parts(span[0].lstrip("._").rstrip("/"), span.lexicon)
+        spoken = read_parts(span[0].lstrip("._").rstrip("/"), span.lexicon)
         # A dot in front of an e-mail address ends the sentence before it.
         return ". " + spoken if span[0].startswith(".") else spoken
 
@@ -44,11 +45,13 @@ class FilePath(SpanClass):
     """
 
     def fits(self, span: Span) -> bool:
-        is_after_a_word = span[0].startswith("/") and span.before[-1:].isalnum()
-        return not is_after_a_word or (span.language in ("zh", "ja") and not span.previous)
+        if not (span[0].startswith("/") and span.before[-1:].isalnum()):
+            return True
+        is_rate = span[0].split("/")[1] in span.lexicon.table("units")  # 元/kg/day
+        return not (span.lexicon.space or span.before[-1].isascii() or is_rate)
 
     def read(self, span: Span) -> str:
-        return _read_parts(span[0], span.lexicon)
+        return read_parts(span[0], span.lexicon)
 
 
 class DottedName(SpanClass):
@@ -60,15 +63,27 @@ class DottedName(SpanClass):
     """
 
     def read(self, span: Span) -> str:
-        return _read_parts(span[0], span.lexicon)
+        return read_parts(span[0], span.lexicon)
 
 
-def _read_parts(text: str, lexicon: Lexicon) -> str:
+class Notation(SpanClass):
+    """[a-z]+\\d, or the mark of `the "*" key`."""
+
+    pattern = BARE_NOTATION
+
+    def read(self, span: Span) -> str:
+        return read_parts(span[0], span.lexicon)
+
+
+def read_parts(text: str, lexicon: Lexicon) -> str:
+    """Reads each mark by its name, which is the English one where the language has none."""
+
     def read(part: str) -> str:
         if part.isdigit():
             return read_digits(part, lexicon)
         if not part.isalpha():
-            return str(lexicon.table("marks").get(part) or lexicon.table("words").get(part, ""))
+            names = lexicon.table("marks"), lexicon.table("words"), lexicon_of("en").table("marks")
+            return next((str(table[part]) for table in names if part in table), "")
         return " ".join(part.upper()) if part.lower() in ENDINGS["spelt"] else part
 
     return " ".join(map(read, PART.findall(text)))

@@ -63,7 +63,7 @@ class AmountReader:
         return words, template
 
     def _take_cents(self) -> int:
-        if self._decimals == ".00" and self._span.precedes_pattern("[元円]"):
+        if self._decimals == ".00" and (self._currency or self._span.precedes_pattern("[元円]")):
             self._decimals = ""
         if not self._cent_names or len(self._decimals) != len(".99") or self._scale or self._span["low"]:
             return 0
@@ -85,7 +85,8 @@ class AmountReader:
         if self._currency:
             # Spanish says "dos millones de euros".
             link = " de " if re.search("ll(ón|ones)$", self._scale) else lexicon.space
-            return "{}" + link + currency_name(self._currency, count, lexicon)
+            name = currency_name(self._currency, count, lexicon)
+            return NO_UNIT if self._is_named_in_words(name) else "{}" + link + name
         if self._unit:
             return unit_template(self._unit, count, lexicon)
         if sign := span["percent"] or span["percent_first"]:
@@ -93,6 +94,16 @@ class AmountReader:
         # Both ends of a Chinese range are percentages, as in 百分之三到百分之五.
         is_low_percentage = span.language == "zh" and span.precedes_pattern(r"[-–~到至][\d.]{1,20}%")
         return lexicon["{}%"] if is_low_percentage else NO_UNIT
+
+    def _is_named_in_words(self, name: str) -> bool:
+        """Tells whether the text itself names the currency of its sign, as in `$2 dollars` or `港币$50`."""
+        span = self._span
+        if span["per"] or (self._cent_names and "." in span["number"]):
+            return False
+        has_own_dollar = span.directly_follows_cue("dollar") or span.precedes_cue("dollar")
+        return span.precedes_pattern(f" ?{re.escape(name)}(?![a-z])") or (
+            has_own_dollar and self._currency == "$"
+        )
 
     def _number(self, template: str) -> str:
         span, lexicon = self._span, self._lexicon
@@ -141,7 +152,8 @@ def _is_serial_number(span: Span) -> bool:
 
 
 def _is_liang(span: Span) -> bool:
-    if span.follows_pattern(r"[第月期周/]|\D-|第\d+[-~到至]"):
+    is_condition = span.is_in_arithmetic and span.precedes_pattern("[时处]")  # 当x=2时
+    if is_condition or span.follows_pattern(r"[第月期周/]|\D-|第\d+[-~到至]"):
         return False
     if span.precedes_pattern(ALWAYS_LIANG):
         return not (span.is_in_arithmetic and span.after.startswith("-"))

@@ -127,7 +127,8 @@ class FeetAndInches(Numeric):
         is_quoted = span.follows_pattern(r'“[^”]*|(?<![\w.,!?])"[^"]*')
         if span["mark"] == '"' and span.follows_pattern(r'\d" ?(?:[-–]|or|to) ?|\d"? ?[x×] ?'):
             return True
-        is_lone_mark = span.precedes_pattern(" [a-zA-Z]|$") and '"' not in span.before
+        follows_a_quote = re.search(r'(?<!\d)"', span.before)
+        is_lone_mark = span.precedes_pattern(r" [a-zA-Z]| ?[()]|, \d|$") and not follows_a_quote
         return span["mark"] in ('"', "''") and (is_lone_mark or span.is_near_cue("size")) and not is_quoted
 
     def read(self, span: Span) -> str:

@@ -3,8 +3,9 @@
 import re
 
 from ..lexicon import Lexicon, any_of
+from .addresses import read_parts
 from .amounts import PICTURE_HEIGHTS
-from .dates import YEAR
+from .dates import RECENT_YEARS, YEAR
 from .number_words import read_code, read_digits, read_in_pairs, read_number, spell
 from .span import END, Span, SpanClass
 from .units import has_unit
@@ -21,6 +22,7 @@ class Telephone(SpanClass):
             | \d{{3}} - (?![1-9]\d00) \d{{4}}                                           # 555-0100
             | (?! {YEAR}-{YEAR} | \d\d00 ) \d{{4}} - (?!\d\d00) \d{{4}}                 # 2345-6789
             | \d{{3,4}} (?:[ ]\d{{4}}){{2,3}} | \d{{3}} [ .] \d{{3}} [ .] \d{{4}}       # 138 1234 5678
+            | 97[89] - \d{{10}}                                                         # an ISBN
             | [01]-8\d\d (?=-[A-Za-z])                                                  # 1-800-FLOWERS
             | (?P<mobile> 1[3-9]\d{{9}} )
             | (?P<spanish> [6-9]\d\d (?: (?:[ ]\d{{3}}){{2}} | (?:[ ]\d\d){{3}} )
@@ -36,7 +38,7 @@ class Telephone(SpanClass):
             is_round = span[0].endswith(("00000", " 000"))
             is_counted = has_unit(span) or span.precedes_cue("counted") or span.follows_pattern("第")
             return span.follows_cue("telephone") or not (is_round or is_counted)
-        return not (re.fullmatch(r"\d{3,4}-\d{4}", span[0]) and has_unit(span))
+        return not (re.fullmatch(r"\d{3,4}-\d{4}|\d\d?(?:-\d\d?)+", span[0]) and has_unit(span))
 
     def read(self, span: Span) -> str:
         plus = span.lexicon.spaced("+") if span[0].startswith("+") else ""
@@ -67,8 +69,11 @@ class Code(SpanClass):
         states = (name for pair in lexicon.table("states").items() for name in pair)
         is_zip_code = digits in (5, 9) and span.follows_pattern(rf"\b{any_of(states)},? ")
         is_share_code = len(span[0]) == digits == 6 and span.is_bracketed
+        is_binary = re.fullmatch("[01]+1[01]*|110+", span[0]) and span.is_near_cue("binary")
         return (
             is_zip_code
+            or bool(is_binary)
+            or span.follows_pattern(r"\d-[A-Z]{3,7} \(")  # 1-800-555-TALK (8255)
             or is_share_code
             or (digits > 4 and span.follows_pattern("#"))
             or (lexicon.is_word(span[0], "named_number") and not span.follows_cue("amount"))
@@ -86,9 +91,7 @@ class Hexadecimal(SpanClass):
     pattern = r"(?: \# (?=\d*[a-fA-F]) [0-9a-fA-F]{6} | 0x [0-9a-fA-F]{1,16} ) (?![A-Za-z0-9])"
 
     def read(self, span: Span) -> str:
-        names = {digit: read_digits(digit, span.lexicon) for digit in "0123456789"}
-        names["#"] = span.lexicon.table("marks")["#"]
-        return " ".join(names.get(character, character.upper()) for character in span[0])
+        return read_parts(" ".join(span[0].upper()), span.lexicon)
 
 
 class Label(SpanClass):
@@ -104,8 +107,11 @@ class Label(SpanClass):
             return True
         is_address = span.lexicon.contains(span.before[-12:], "address") and not span.is_near_cue("score")
         is_short_series = len(groups) > 2 and max(map(len, groups)) <= 2
-        # No range falls from hundreds to units.
-        falls_far = [len(group) for group in groups] == [3, 1] and not span.is_near_cue("cricket")
+        # No range falls from hundreds to units, or from thousands to tens unless they are years.
+        lengths = [len(group) for group in groups]
+        falls_far = (lengths == [3, 1] and not span.is_near_cue("cricket")) or (
+            lengths == [4, 2] and not re.fullmatch(YEAR, groups[0])
+        )
         is_label = span.follows_cue("label") or is_address or is_short_series or falls_far
         return is_label and not has_unit(span)
 
@@ -118,10 +124,10 @@ class Label(SpanClass):
 class DottedNumber(SpanClass):
     """A version or a network address. Only a part from 10 to 99 is read as a number."""
 
-    pattern = r"\d++ (?:\.\d++)++"
+    pattern = r"\d++ (?: \. (?: \d++ | x (?![A-Za-z\d]) ) )++"
 
     def fits(self, span: Span) -> bool:
-        if span[0].count(".") == 1:
+        if span[0].count(".") == 1 and not span[0].endswith("x"):
             is_version = span.directly_follows_cue("version") and not has_unit(span)
             return is_version and bool(re.search(r"\.[1-9]\d$", span[0]))
         is_grouped = bool(re.fullmatch(r"[1-9]\d{0,2}(?:\.\d{3}){1,4}", span[0]))
@@ -130,7 +136,7 @@ class DottedNumber(SpanClass):
     def read(self, span: Span) -> str:
         lexicon = span.lexicon
         parts = [
-            spell(int(part), span.language) if re.fullmatch(r"[1-9]\d", part) else read_digits(part, lexicon)
+            spell(int(part), span.language) if re.fullmatch(r"[1-9]\d", part) else read_parts(part, lexicon)
             for part in span[0].split(".")
         ]
         mark = lexicon["point"] if len(parts) == 2 else lexicon.table("marks")["."]
@@ -144,9 +150,9 @@ class ModelName(SpanClass):
 
     def fits(self, span: Span) -> bool:
         touches_a_span = span.previous is not None and span.previous.match.end() == span.match.start()
-        if span.follows_pattern(r"[A-Za-z](?<!FY)|(?:[A-Z]|\b[a-z])-") and not touches_a_span:
+        if span.follows_pattern(r"[A-Za-z]_?(?<!FY)|(?:[A-Z]|\b[a-z])-") and not touches_a_span:
             return True
-        is_resolution = span[0] in PICTURE_HEIGHTS and span.precedes_pattern(r"[pP]\b")
+        is_resolution = span[0] in PICTURE_HEIGHTS and span.precedes_pattern("[pP](?![A-Za-z])")
         if is_resolution or span.joined_to(ModelName, by="[A-Za-z]{0,3}-"):
             return True
         has_prefix = span.follows_pattern(r"\b[A-Z]{2} ") and span.is_near_cue("model")
@@ -188,4 +194,6 @@ def _read_name(digits: str, lexicon: Lexicon) -> str:
         return read_code(digits, lexicon)
     if len(digits) <= 2 or digits.endswith("00") or lexicon.code not in ("en", "zh"):
         return spell(int(digits), lexicon.code)
-    return read_in_pairs(digits) if lexicon.code == "en" else read_code(digits, lexicon)
+    if lexicon.code == "en":
+        return read_in_pairs(digits)
+    return read_digits(digits, lexicon) if int(digits) in RECENT_YEARS else read_code(digits, lexicon)

@@ -19,6 +19,8 @@ class Minus(SpanClass):
         is_discount = span.previous and span.previous.directly_follows_cue("threshold")
         if is_discount and span.joined_to(Numeric, by="元?"):
             return True
+        if span.after.startswith("∞"):
+            return True
         if span.precedes_pattern("百分之"):
             return not span.follows_pattern(r"[\d点零一二三四五六七八九十]")
         is_offset = span.directly_follows_cue("time_zone") and span.precedes_pattern(r"\d")

@@ -13,7 +13,7 @@ from .signs import FUNCTION_LETTERS, read_signs
 from .tokens import CURRENCIES, Kind, find_runs
 
 MAY_HOLD_ONE = re.compile(r"[-−–+*×÷/·⋅^√∛∫=≈≠≤≥≡<>(]")
-UNKNOWNS = tuple("xynkijαβγθλπρσω")
+UNKNOWNS = tuple("xynkijαβγδεθλπρσω")
 CUE_REACH = 20
 
 
@@ -63,6 +63,8 @@ def _is_operation(run: Run, at: int) -> bool:
         return before.ends_math and before.text not in run.lexicon.table("units")
     if token.text == "/" and before.kind is Kind.NUMBER and run.is_tight(at) and after.text in ("-", "0"):
         return True
+    if token.kind is Kind.SIGN and run.joins_identifiers(at):
+        return True
     if token.kind is not Kind.SIGN or not after.starts_math:
         return False
     if token.text in ("*", "×", "÷"):
@@ -83,7 +85,9 @@ def _is_operation(run: Run, at: int) -> bool:
     if token.text == "/":
         inside = run[at - 2] if before.kind is Kind.CLOSE else run[at + 2]
         has_group = (before.kind is Kind.CLOSE or after.kind is Kind.OPEN) and inside.kind is not Kind.WORD
+        has_group = has_group or before.text.startswith("|")
         return has_unknown or has_group or (falls and after.value > 0 and before.value % after.value == 0)
     is_grouped = run[at - 2].kind is Kind.OPEN and after.kind is Kind.VARIABLE  # (a-b)c
+    is_grouped |= (before.text, after.text) == ("N", "1")
     is_grouped |= len(run.places) == 3 and before.text.islower() and after.text == "1"  # (m-1)
     return token.text in ("-", "–") and (has_unknown or is_grouped or (falls and after.text[0] in CURRENCIES))

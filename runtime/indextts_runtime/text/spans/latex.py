@@ -121,10 +121,12 @@ class _Reader:
             return self._in_words(self._read(atom.atoms))
         if isinstance(atom, Command):
             return self._command(atom.name)
-        if atom == "^":
-            return self._power()
+        if atom in ("_", "^") and (self._take("*") or self._take(Group(["*"], "*"))):
+            return self._in_words(self._lexicon["star"])
         if atom == "_":
             return self._in_words(self._lexicon["_{}"].format(self._argument()))
+        if atom == "^":
+            return self._power()
         if atom == "|" and "|" in self._atoms:
             return self._in_words(self._lexicon["absolute"].format(self._until("|")))
         is_applied = atom in FUNCTION_LETTERS and self._is_next("(", "'", Command("left"))
@@ -149,6 +151,8 @@ class _Reader:
             return self._in_words(self._root())
         if name in LARGE_OPERATORS or name == "lim":
             return self._in_words(self._large_operator(name), OPERATOR)
+        if name in ("mod", "pmod", "bmod"):
+            return self._in_words(lexicon["modulo"], OPERATOR)
         if name in ARROWS:
             return self._in_words(lexicon["approaches"], OPERATOR)
         if name in TEXTS and self._atoms and isinstance(self._atoms[0], Group):

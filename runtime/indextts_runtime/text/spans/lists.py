@@ -2,6 +2,7 @@
 
 import re
 
+from .dates import RECENT_YEARS, read_year
 from .number_words import read_digits, read_number
 from .span import END, Numeric, Span, SpanClass
 from .units import has_unit
@@ -35,7 +36,11 @@ class NumberList(SpanClass):
         return has_cue or (are_alike and not span.follows_cue("amount"))
 
     def read(self, span: Span) -> str:
-        return ", ".join(read_number(number, span.lexicon) for number in span[0].split(","))
+        numbers = span[0].split(",")
+        words = [read_number(number, span.lexicon) for number in numbers]
+        if int(numbers[0]) in RECENT_YEARS and len(numbers) == 2 and span.precedes_pattern("[(（]"):
+            words[0] = read_year(numbers[0], span.lexicon)  # A journal is cited as 2020,41(16).
+        return ", ".join(words)
 
 
 class WideThousands(Numeric):
@@ -60,7 +65,8 @@ class DottedList(SpanClass):
     def fits(self, span: Span) -> bool:
         if re.search("[./]", span[0]):
             is_named = span.lexicon.starts_with(span.after.lstrip('”"」'), "event")
-            return is_named and len(self._numbers(span)) == 2
+            is_heading = span.follows_pattern(r"(?:^|\n)") and len(span[0]) == len("6.2")
+            return is_named and not is_heading and len(self._numbers(span)) == 2
         has_symbol = has_unit(span) and not span.precedes_cue("counter")
         first, second, *more = map(int, self._numbers(span))
         is_average = span.precedes_cue("counted") and second != first + 1  # 3・5人, unlike 2・3人

@@ -1,10 +1,11 @@
-"""The spans whose class the markup has given: formulas, <say-as> elements, ticks and crosses."""
+"""The spans whose class the markup has given: formulas, notation, <say-as> elements, ticks and crosses."""
 
 import re
 
 from ..characters import clean_characters
 from ..markup.inserts import INSERT, NO, YES
 from ..traced import TracedText
+from .addresses import read_parts
 from .fractions import spanish_ordinal
 from .latex import read_latex
 from .number_words import MAX_DIGITS, read_code, read_digits, spell
@@ -23,6 +24,8 @@ class Marked(SpanClass):
         match insert.kind:
             case "formula":
                 return read_latex(content, span)
+            case "notation":
+                return read_parts(content, lexicon)
             case "telephone" | "digits":
                 words = re.sub(r"\d[\d ()-]*", lambda run: f" {read_code(run[0], lexicon)} ", content)
             case "cardinal" | "number":

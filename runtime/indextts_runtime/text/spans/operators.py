@@ -45,14 +45,16 @@ class Slash(SpanClass):
         # Short pairs, such as and/or and TCP/IP, are said without it.
         is_between_words = span.follows_pattern("[a-z]{5}") and span.precedes_pattern("[a-z]{5}")
         starts_a_line = span.precedes_pattern(" [^a-z0-9(]")  # So a verse or a credit is quoted.
-        if is_between_words or self._is_beside_a_number(span) or (is_spaced and not starts_a_line):
+        is_leading = span.follows_pattern(r"^|[\s(（“\"']") and span.precedes_pattern("[a-z]")  # GET /items
+        is_named = is_leading or is_between_words or self._is_beside_a_number(span)
+        if is_named or (is_spaced and not starts_a_line):
             return lexicon.spaced("slash")
         return PAUSE if is_spaced else " "
 
     def _is_beside_a_number(self, span: Span) -> bool:
         if span.follows_pattern(r"\d ?") or span.joined_to(Numeric):
             return span.precedes_pattern(rf"{NUMBER_AHEAD}| ?{LONE_LETTER}")
-        return span.follows_pattern(LONE_LETTER) and span.precedes_pattern(r"\d")
+        return span.follows_pattern("[A-Za-z]") and span.precedes_pattern(r"\d")
 
     def _is_after_a_measure(self, span: Span) -> bool:
         if not span.previous or not span.joined_to(Numeric, by=f"{HAN.pattern}{{0,2}}| "):
@@ -79,12 +81,16 @@ class LoneUnit(SpanClass):
     def fits(self, span: Span) -> bool:
         if span.joined_to(Power) and span.follows_pattern(r"10\^\S+ ?"):
             return True
+        if span["only"]:  # Alone, only a length's power or a rate is surely a unit.
+            return bool(re.fullmatch(r"[cdkm]m\^[23]|\w+/.+", span[0]))
         if span["first"]:
             return len(span[0]) > len("a/b") and not span.precedes_pattern("/")
         return bool(span["per"]) and span.follows_pattern(NUMBER_IN_CLAUSE)
 
     def read(self, span: Span) -> str:
         lexicon, first = span.lexicon, span["first"] or span["only"]
+        if span[0] in lexicon.table("units"):  # m/s^2 has a name of its own.
+            return unit_template(span[0], PLURAL, lexicon).format("").strip()
         words = first and unit_template(first, PLURAL, lexicon).format("").strip()
         divisor = span["per"] and unit_template(span["per"], 1, lexicon, is_rate=True).format("").strip()
         return words + lexicon.spaced("per") + divisor if divisor else words
@@ -104,7 +110,9 @@ class Times(SpanClass):
                 is_spaced = (
                     span[0] == "*" and span.follows_pattern(r"\w ") and span.precedes_pattern(r" [\w(]")
                 )
-                return is_spaced or (span.is_in_arithmetic and span.precedes_pattern(r" ?[$€£¥]?[\w(|]"))
+                is_factor = span[0] == "*" and span.follows_pattern(r"\d") and span.precedes_pattern("[a-z]")
+                is_operator = is_spaced or is_factor
+                return is_operator or (span.is_in_arithmetic and span.precedes_pattern(r" ?[$€£¥]?[\w(|]"))
         return True
 
     def read(self, span: Span) -> str:
@@ -128,7 +136,7 @@ class Power(SpanClass):
     """x^2, 10^-3, 2**8 or 2^(n+1)."""
 
     pattern = rf"""
-        (?: (?<=[\w)）\]|{OPERAND}]) | (?<=[\w)][ ]) (?=\S+[ ]) )
+        (?: (?<=[\w)）\]}}|{OPERAND}]) | (?<=[\w)][ ]) (?=\S+[ ]) )
         (?: \^ | (?<![^\W\d]{{2}}) \*\* (?=[ ]?\d) ) [ ]?
         (?P<exponent>{EXPONENT})
     """
@@ -199,18 +207,22 @@ class Arrow(SpanClass):
             has_sum = "+" in span.before + span.after
             if has_sum and span.follows_pattern(SUBSTANCE) and span.precedes_pattern(f" ?{SUBSTANCE}"):
                 return span.lexicon.spaced("yields")
-            maps_from = span.follows_pattern(r"(?<![A-Za-z])[a-z]\)? ?")
+            if re.search("[∀∃∧∨¬]", span.before[-30:] + span.after[:30]):
+                return span.lexicon.spaced("⇒" if "⇒" in span.lexicon.table("words") else "to")
+            maps_from = span.follows_pattern(r"(?<![A-Za-z])[A-Za-z]\)? ?")
             is_mapping = maps_from and span.precedes_pattern(rf" ?\(?{LONE_LETTER}")
+            if maps_from and span.precedes_pattern(r" ?(?:[-+]?∞|0(?![\d.]))"):
+                return span.lexicon.spaced("approaches")
             if is_mapping or (span.joined_to(Numeric) and span.precedes_pattern(NUMBER_AHEAD)):
                 return span.lexicon.spaced("to")
         return PAUSE if span["arrow"] else " "
 
 
 class Comparison(SpanClass):
-    pattern = r"[<>!]= | (?<![<>]) [<>] (?![<>])"
+    pattern = r"!== | [<>!]= | && | (?<=\w[ ]) \|\| (?=[ ]\w) | (?<![<>]) [<>] (?![<>])"
 
     def fits(self, span: Span) -> bool:
-        if len(span[0]) == 2:
+        if len(span[0]) > 1:
             return True
         closes_a_tag = span[0] == ">" and span.follows_pattern("</?[A-Za-z][^<> ]*")
         if closes_a_tag or (span[0] == "<" and span.precedes_pattern("[A-Za-z][^<> ]*>")):
@@ -228,14 +240,21 @@ class Comparison(SpanClass):
 
 
 class Prefix(SpanClass):
-    """The marks of ~7 and #1, and the sharp of C#."""
+    """The marks of ~7, #1, #sunset and 电荷为+1, and the sharp of C#."""
 
     pattern = r"""
         (?: ~ | (?<=\b(?:to|of|is|at|in|by)[ ]) ≈ ) (?= [ ]? (?:[A-Z]{0,2}[$€£¥₹])? \d )
-        | \# (?=\d) | (?P<sharp> (?<=\b[A-G]) \# )
+        | \# (?=\d) | (?P<sharp> (?<=[A-G]) (?<![A-Za-z].) \# )
+        | (?P<tag> (?<=[ (]) \# (?= [A-Za-z] \w{1,60}+ (?!\#) ) )
+        | (?<=[为是到至于从]) \+ (?=\d{1,3} (?![\d-]|[ ]\d))
+        | (?: (?<=[(（,，→于]) | (?<=,[ ]) ) \+ (?=∞)
     """
 
     def read(self, span: Span) -> str:
+        if span[0] == "+":
+            return "正" if span.language == "zh" else span.lexicon.spaced("+")
+        if span["tag"]:
+            return str(span.lexicon.table("words").get("hashtag", " "))
         return " sharp " if span["sharp"] else span.lexicon.spaced("number" if span[0] == "#" else "about")
 
 

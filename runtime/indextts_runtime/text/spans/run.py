@@ -18,7 +18,8 @@ class Run:
         self.places = range(len(tokens))
         self.relations = [at for at in self.places if self[at].kind is Kind.RELATION]
         # In an equation, words are terms too.
-        self.is_equation = is_formula or bool(self.relations) or any(map(self._scales_a_sum, self.places))
+        has_sum = any(self._scales_a_sum(at) or self._joins_quantities(at) for at in self.places)
+        self.is_equation = is_formula or bool(self.relations) or has_sum
         for at in self.places:
             if self._is_cross(at):
                 self[at].kind = Kind.SIGN
@@ -66,6 +67,16 @@ class Run:
         """Tells whether a sign has no space on either side."""
         return self[at - 1].touches(self[at]) and self[at].touches(self[at + 1])
 
+    def joins_identifiers(self, at: int) -> bool:
+        """Tells whether a sign joins a program's terms, as in `len(row) - 1` or `end_x - start_x`."""
+        before, sign, after = self.around(at)
+        is_call = (
+            before.kind is Kind.CLOSE and self[at - 4].touches(self[at - 3]) and self[at - 3].text == "("
+        )
+        ends_there = after.kind is Kind.NUMBER and self[at + 2].kind is not Kind.WORD
+        is_operator = sign.text in "+*" or (sign.text == "-") != self.is_tight(at)
+        return is_operator and (is_call or "_" in before.text[1:]) and (ends_there or "_" in after.text[1:])
+
     def _is_name(self, at: int) -> bool:
         return self[at].kind is Kind.WORD and not self.lexicon.is_word(self[at].text.lower(), "joining")
 
@@ -81,12 +92,20 @@ class Run:
             for sign in inner
         )
 
+    def _joins_quantities(self, at: int) -> bool:
+        """Tells whether a sign stands between the names of two quantities, as in "is revenue - cost"."""
+        before, sign, after = self.around(at)
+        if sign.kind is not Kind.SIGN or self.is_tight(at) or len(self.term(at, 1)) > 1:
+            return False
+        return all(self.lexicon.is_word(side.text, "quantity") for side in (before, after))
+
     def _is_cross(self, at: int) -> bool:
         """Tells whether an x is a times sign, as in `6 tickets x $15 = $90`, and no variable."""
         before, token, after = self.around(at)
         if token.text not in ("x", "X") or not self.relations or after.text.startswith("^"):
             return False
         if before.touches(token) or token.touches(after):
-            return before.kind is after.kind is Kind.NUMBER
+            is_measure = before.kind is Kind.WORD and not self.lexicon.space and self.follows_amount(at)
+            return after.kind is Kind.NUMBER and (before.kind is Kind.NUMBER or is_measure)
         has_number = after.kind is Kind.NUMBER or before.ends_math or self.follows_amount(at)
         return self.follows_term(at) and self.precedes_term(at) and (has_number or self.relations[0] < at)

@@ -25,7 +25,6 @@ from . import (
     years,
 )
 from .expressions import Expressions
-from .number_words import read_digits
 from .span import Span, SpanClass
 
 # Where several classes could take a span, the first does. So the narrow ones come before the wide.
@@ -34,6 +33,7 @@ CLASSES: list[SpanClass] = [
     marked.Marked(),
     marked.Answer(),
     addresses.Address(),
+    addresses.Notation(),
     addresses.FilePath(),
     abbreviations.Connective(),
     dates.FullDate(),
@@ -192,17 +192,14 @@ class Scanner:
             self._log(error)
             typed = (span.insert or Insert("", span[0])).content
             self._warnings.append(f"{typed[:60]!r} could not be read as a whole, so it is read plainly")
-            return re.sub(r"\d+|[^\w\s]", lambda part: f" {self._plain(part[0])} ", typed)
+            return re.sub(
+                r"\d+|[^\w\s]", lambda part: f" {addresses.read_parts(part[0], self._lexicon)} ", typed
+            )
 
     def _log(self, error: Exception) -> None:
         if not self._has_logged:  # One text may hold the same span a thousand times.
             log_without_message("a span of a text could not be read", error)
         self._has_logged = True
-
-    def _plain(self, part: str) -> str:
-        if part.isdecimal():
-            return read_digits(part, self._lexicon)
-        return str(self._lexicon.table("marks").get(part) or operators.read_symbol(part, self._lexicon))
 
     def _set_apart(self, words: str, before: str, after: str) -> str:
         """Adds a space where the words would touch a letter or a digit, as the 4 of A4 would."""

@@ -5,7 +5,7 @@ import re
 from .run import DASHES, LONGEST_TERM, Run
 from .tokens import CURRENCIES, RELATIONS, Kind
 
-SYMBOLS = {"==": "=", "===": "=", "<=": "≤", ">=": "≥", "!=": "≠"}
+SYMBOLS = {"==": "=", "===": "=", "<=": "≤", ">=": "≥", "!=": "≠", "!==": "≠", "&&": "∧", "||": "∨"}
 ASSIGNMENTS = {"+=": "+", "-=": "minus", "*=": "×", "/=": "divided"}
 FUNCTION_LETTERS = tuple("fghFPOT")
 LARGEST_NAMED_DENOMINATOR = 12  # "Twenty one hundredths" could be 20/100 or 21/100.
@@ -52,6 +52,7 @@ def _sign(run: Run, at: int, bracket: int) -> str:
     if token.kind is not Kind.SIGN:
         return f" {text} " if _is_unknown(run, at) else ""
     leans_right = before.kind is Kind.WORD and token.touches(after) and not before.touches(token)
+    leans_right = leans_right and after.kind is not Kind.OPEN
     if text in DASHES and (not run.follows_term(at) or (leans_right and not run.follows_amount(at))):
         is_attached = token.touches(after) or before.kind in (Kind.SIGN, Kind.RELATION, Kind.OPEN)
         return lexicon.space + lexicon["-{}"].format("") if after.starts_math and is_attached else ""
@@ -69,6 +70,7 @@ def _is_unknown(run: Run, at: int) -> bool:
     if not (re.fullmatch("[a-jl-z]", token.text) and before.touches(token) and run.is_unit(at)):
         return False
     is_result_bare = bool(run.relations) and run[run.places[-1]].kind is Kind.NUMBER
+    is_result_bare |= after.text == "+" and run[at + 2].text.isdigit() and not run.term(at + 2, 1)  # 4s + 3
     return before.text[0].isdigit() and (is_result_bare or token.text in run.lone_letters)
 
 
@@ -77,6 +79,7 @@ def _operator(run: Run, at: int) -> str:
     before, token, after = run.around(at)
     is_binary = run.follows_term(at) and (run.precedes_term(at) or after.text in DASHES or run.is_formula)
     is_math = (before.ends_math or run.follows_amount(at)) and after.kind is not Kind.WORD
+    is_math = is_math or run.joins_identifiers(at)
     if not is_binary or not (is_math or run.is_equation):
         return ""
     match token.text:
@@ -89,7 +92,7 @@ def _operator(run: Run, at: int) -> str:
         case "<" | ">":
             return token.text if is_math or run.is_formula else ""
         case ":":
-            return "ratio" if is_math and before.ends_math else ""
+            return "ratio" if is_math and before.ends_math and before.text != after.text else ""
         case "%":
             return "modulo" if is_math and not before.touches(token) else ""
     return token.text
@@ -148,6 +151,9 @@ def _division(run: Run, at: int) -> str:
         is_named = after.value <= LARGEST_NAMED_DENOMINATOR or not lexicon.space
         return "" if is_named and 0 < before.value < after.value else "divided"
     has_unit = before.kind is Kind.WORD or run.is_unit(at - 1) or before.text[0] in CURRENCIES
+    ends_with_another_unit = run.is_unit(at + 2) and before.text != run[at + 2].text and not run[at + 3].text
+    if has_unit and is_tight and ends_with_another_unit:
+        return ""  # 20 mg/100 ml
     if has_unit and after.kind in (Kind.WORD, Kind.VARIABLE):
         is_counted, units = run.follows_amount(at), lexicon.table("units")
         if after.text in units and (is_counted or before.text in units):
@@ -170,7 +176,7 @@ def _brackets(run: Run, first: int, last: int, has_operator: bool, is_index: boo
     elif (
         before.touches(opening)
         and before.ends_math
-        and inside.kind not in (Kind.WORD, Kind.STOP)
+        and (inside.kind not in (Kind.WORD, Kind.STOP) or (last == first + 4 and run[first + 2].text == "+"))
         and (opening.text == "(" or run.relations)
         and not is_index
     ):
@@ -179,7 +185,10 @@ def _brackets(run: Run, first: int, last: int, has_operator: bool, is_index: boo
         return {}  # This is a remark on a term, as in `5 (apples) + 3`.
     elif before.kind not in (Kind.SIGN, Kind.STOP) or before.text in ("/", ""):
         lead = " "
-    return {opening.start: lead, run[last].start: PAUSE if has_operator and run[last + 1].text else " "}
+    closing, after = run[last], run[last + 1]
+    end = PAUSE if has_operator and after.text else " "
+    has_factor = has_operator and after.kind is Kind.NUMBER and closing.touches(after)  # (n - 1)9
+    return {opening.start: lead, closing.start: end + lexicon.spaced("×") if has_factor else end}
 
 
 def _is_function(run: Run, first: int, last: int, has_operator: bool) -> bool:
@@ -187,7 +196,7 @@ def _is_function(run: Run, first: int, last: int, has_operator: bool) -> bool:
     name = run[first - 2] if run[first - 1].text.startswith("^") else run[first - 1]
     if name.kind is Kind.FUNCTION:
         return name.text.isascii()
-    if not (run[first - 1].touches(run[first]) and re.fullmatch(r"[A-Za-z](?:\d*|'+)", name.text)):
+    if not (run[first - 1].touches(run[first]) and re.fullmatch(r"[A-Za-zΑ-ω](?:\d*|'+)", name.text)):
         return False
     has_comma = any(run[at].text == "," for at in range(first, min(last, first + LONGEST_TERM)))
     is_raised = run[last + 1].text.startswith("^")  # P(1 + r)^n

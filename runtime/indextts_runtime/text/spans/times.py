@@ -204,4 +204,5 @@ class Ratio(SpanClass):
 
     def read(self, span: Span) -> str:
         terms = [read_number(term.strip(), span.lexicon) for term in span[0].split(":")]
-        return span.lexicon.spaced("ratio").join(terms)
+        is_slice = span.follows_pattern(r"[a-z_][\[(]") and span.precedes_pattern(r"[\])]")  # items[1:4]
+        return span.lexicon.spaced("to" if is_slice else "ratio").join(terms)

@@ -8,10 +8,11 @@ from functools import cache
 
 from ..lexicon import LETTER, Lexicon, any_of
 from ..markup.inserts import INSERT
+from ..markup.notation import BARE_NOTATION
 
 # These lone surrogates stand for the parts of a formula that are in words already, such as a fraction.
 OPERAND, OPERATOR = "\udbfe", "\udbff"
-RELATIONS = ("=", "==", "===", "<=", ">=", "!=", "≈", "≠", "≤", "≥", "≡", "+=", "-=", "*=", "/=")
+RELATIONS = ("=", "==", "===", "<=", ">=", "!=", "!==", "≈", "≠", "≤", "≥", "≡", "+=", "-=", "*=", "/=")
 CURRENCIES = "$€£¥₹"
 EXPONENT = r"""(?:
       [-−]? (?: \d{1,9} (?:\.\d{1,9})? | [A-Za-z] (?![A-Za-z]) )
@@ -19,7 +20,7 @@ EXPONENT = r"""(?:
 )"""
 ABSOLUTE = r"""
     (?<![A-Za-z0-9|]) \| (?! [ ] | [^|]{0,80}? [A-Za-z]{3} )
-    [ -{×÷−]{1,80}+ (?<![ ]) \| (?![A-Za-z0-9|])
+    [ -{×÷−–]{1,80}+ (?<![ ]) \| (?![A-Za-z0-9|])
 """
 
 
@@ -125,7 +126,8 @@ def _token_pattern(lexicon: Lexicon) -> re.Pattern[str]:
     stop, relation = (f"(?i:{any_of(lexicon.cue(name))}){edge}" for name in ("clause", "relation"))
     return re.compile(
         rf"""
-          (?P<RELATION> {any_of(RELATIONS)} (?![=>]|--) | {relation} )
+          (?: {BARE_NOTATION} )
+        | (?P<RELATION> {any_of(RELATIONS)} (?![=>]|--) | {relation} )
         | (?P<STOP> {stop}
             | [-=]{{1,2}}> | <-(?!\w) | -{{2,}}=* | ={{2,}} | \*{{2,}}(?![ \d]) | << | >>  # arrows and rules
             # No sign inside an address, a path or a telephone number is an operator.
@@ -140,7 +142,8 @@ def _token_pattern(lexicon: Lexicon) -> re.Pattern[str]:
         | (?P<FUNCTION> {any_of(lexicon.table("functions"))} (?![{LETTER}]) | [√∛∫] )
         | (?P<VARIABLE> (?: \^ | \*\* ) [ ]? {EXPONENT} | {ABSOLUTE} | [{OPERAND}{INSERT}∞∠]
             | (?![aAI][ ][a-z]{{2}}|by|my) (?: [a-dkmnpqxy][xyz] | [a-d]{{2}} | [A-Za-zΑ-ω] )  # x, kx or ac,
-              (?: _\d++ | (?<!\d[xX])\d++ | _[a-z] )? '{{0,2}}+ (?![{LETTER}])             # and x1, x_n or f'
+              (?: _\d++ | (?<!\d[xX]) (?<!\d[^ -~][xX]) \d++ | _[a-z] )? '{{0,2}}+ (?![{LETTER}])  # x1 or f'
+            | (?!μ) [Α-ω] (?=[A-Za-z])                                                     # the π of πr
             | (?<=[\d)nk{OPERAND}]) ! (?=[ ]?[-+=×*/)])                                    # a factorial
             | (?<=[=+×÷][ ]) [?_]++                                                        # a blank to fill
           )

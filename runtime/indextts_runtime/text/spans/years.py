@@ -8,6 +8,10 @@ from .number_words import read_digits, read_in_pairs, spell
 from .span import END, Numeric, Span, SpanClass
 from .units import WORD_END, has_unit
 
+MODERN_YEARS = range(1900, RECENT_YEARS.stop)
+LIKELY_YEAR = r"(?!\d\d00)(?:19\d|20[0-3])\d(?!\d)"
+LINK = " ?[-–—~到至] ?"
+
 
 class JapaneseEra(Numeric):
     """R6年 or H.30."""
@@ -47,7 +51,8 @@ class Decade(Numeric):
             return span.precedes_pattern(" of") or span.directly_follows_cue("decade")
         if len(digits) == 4 or span["mark"] or span["own"] or span.directly_follows_cue("decade"):
             return True
-        if span.follows_cue("seconds") or span.precedes_cue("seconds_after"):
+        ends_a_range = span.follows_pattern(r"\d[-–]")  # 51-60s
+        if ends_a_range or span.follows_cue("seconds") or span.precedes_cue("seconds_after"):
             return False
         is_listed = span.joined_to(Decade, by=r"[-–/, ]*(?:and |or |to )?(?:\w+[ -])?")
         return int(digits) >= 60 or is_listed or span.precedes_pattern(r"(?:[-–/]| and )\d0s")
@@ -123,6 +128,8 @@ class EnglishYear(Numeric):
             return False
         word_before = re.search(r"(\w*)\.? ?\Z", span.before)
         assert word_before
+        if span.precedes_cue("plural") and span.directly_follows_cue("amount"):
+            return False
         has_cue = span.directly_follows_cue("year") or is_calendar_name(word_before[1], span.lexicon)
         if span["year"].startswith("10"):
             return has_cue and not span.precedes_a_plural
@@ -145,11 +152,11 @@ class ChineseYear(Numeric):
         | (?<=\d{{4}}[-–/]) \d\d (?= 赛季 | [学财]年 | 年度 )
         | (?<=[(（，,]) {YEAR} (?= [-–—~] {YEAR} [)）] )
         | (?<=[(（，,]\d{{4}}[-–—~]) {YEAR} (?=[)）])
-        | (?<=[A-Za-z等.][，,]) {YEAR} (?=[)）；;])  # in a citation
         | (?<=[，,]于) {YEAR} (?![\d.,])
+        | (?P<decade> (?:1[89]|20)\d0 ) s {WORD_END}
         | (?P<short> [6-9]\d ) (?=年)
         | (?P<generation> [05-9][05] | 10 ) (?=后)
-        | (?P<bare> (?:19|20)[1-9]\d | 200[1-9] ) {END}
+        | (?P<bare> \d{{3,4}} ) (?! \d | [.:/]\d | ,\d{{3}}(?!\d) )
     """
 
     def fits(self, span: Span) -> bool:
@@ -163,10 +170,27 @@ class ChineseYear(Numeric):
             is_round_length = span[0].endswith("0") and span.precedes_pattern("年的")
             return has_cue and not (is_duration or is_round_length or span.directly_follows_cue("not_year"))
         if span["bare"]:
-            is_amount = has_unit(span) or span.follows_cue("amount")
-            names_something = span.precedes_pattern("[\u4e00-\u9fff]") and not is_amount
-            return span.is_bracketed or (names_something and int(span[0]) in RECENT_YEARS)
+            return self._needs_no_cue(span)
         return not (is_duration and span[0].endswith("00"))
 
+    def _needs_no_cue(self, span: Span) -> bool:
+        """A number that could be a modern year is one, unless it is round or something makes it an amount."""
+        if span.follows_pattern(rf"公元前?\d{{3,4}}年?{LINK}"):
+            return span.precedes_pattern("年")
+        if int(span[0]) not in MODERN_YEARS or has_unit(span) or span.follows_pattern("[A-Za-z]"):
+            return False
+        is_cited = span.follows_pattern(r"\D[，,] ?") and span.precedes_pattern("[)）；;]")
+        if span.is_bracketed or is_cited:
+            return True
+        if span.follows_pattern(rf"\d{LINK}") or span.precedes_pattern(rf"{LINK}\d{{3}}"):
+            is_last = span.follows_pattern(rf"(?:{LIKELY_YEAR}|2000){LINK}") and span[0] != "1900"
+            return is_last or span.precedes_pattern(rf"{LINK}(?:{LIKELY_YEAR}|2000(?!\d))(?![元人个])")
+        is_amount = span.is_in_arithmetic or span.follows_cue("amount", "price") or span[0].endswith("00")
+        is_listed = span.follows_pattern(rf"(?<!\d)(?!{LIKELY_YEAR})\d{{3,}}[、,， x×*]+")
+        may_count = (
+            span.precedes_pattern("(?![的至到和])[\u4e00-\u9fff]") and int(span[0]) not in RECENT_YEARS
+        )
+        return not (is_amount or is_listed or may_count or span.precedes_pattern(r" ?[x×*] ?\d"))
+
     def read(self, span: Span) -> str:
-        return read_digits(span[0], span.lexicon)
+        return read_digits(span["decade"] or span[0], span.lexicon) + ("年代" if span["decade"] else "")
