@@ -2,11 +2,12 @@
 
 # `{}` stands for a number. An entry whose key is a symbol is read wherever that symbol stands.
 words: {
-  point: point, comma: point, to: to, minus: minus, over: slash, per: per, about: about, number: number,
+  point: point, comma: point, to: to, minus: minus, slash: slash, or: or, modulo: mod, given: given, per: per, about: about, number: number,
   "-{}": "minus {}", "{}%": "{} percent", "{}‰": "{} per mille", "^{}": " to the power of {}",
-  score: to, cricket: for, ratio: to, by: by, out of: "{0} out of {1}", dash: dash, divided: over, times: times, "yes": "yes", "no": "no",
+  score: to, cricket: for, ratio: to, by: by, out of: "{0} out of {1}", dash: dash, divided: divided by, fraction bar: over, times: times, "yes": "yes", "no": "no",
   square: "square {}", cubic: "cubic {}", am: "{} A M", pm: "{} P M",
   date: "{month} {day}, {year}", month and day: "{month} {day}", month and year: "{month} {year}",
+  verse: "{} {}", season: "{} to {}", at time: ", at ",
   mixed fraction: "{} and {}", fraction: "{0} over {1}", squared: squared, cubed: cubed, "_{}": "sub {}",
   root: "the {0} root of {1}", of: of, limits: "{0} from {1} to {2} of", lower limit: "{0} over {1} of",
   limit: "the limit as {} of", absolute: "the absolute value of {}", factorial: factorial, prime: prime,
@@ -14,22 +15,28 @@ words: {
   "&": and, "+": plus, "=": equals, "@": at, "%": percent, ×: times, ÷: divided by, ±: plus or minus, ≈: is about,
   ≠: is not equal to, ≤: is at most, ≥: is at least, °: degrees, §: section, √: the square root of,
   ∛: the cube root of, ∞: infinity, ∈: in, ∝: is proportional to, ∠: angle, ⊥: is perpendicular to, ∂: partial,
-  ∪: union, ∩: intersection, ⇒: implies, ≡: is equivalent to, ¢: cents, ♯: sharp, ♭: flat, "<": less than, ">": greater than,
+  ∫: the integral, ∬: the double integral, ≃: is about, ≪: is much less than, ≫: is much greater than,
+  ∑: the sum of, ∏: the product of, ∇: del, ⌊: the floor of, ⌈: the ceiling of, ⊕: circled plus,
+  ∀: for all, ∃: there exists, ∧: and, ∨: or, ¬: not, ∉: not in, ⊂: is a subset of, ⊆: is a subset of,
+  ∅: the empty set, ⇔: if and only if, ∴: therefore, ∵: because, ∥: is parallel to, ≅: is congruent to, star: star, hashtag: hashtag,
+  ∪: union, ∩: intersection, ⇒: implies, ⟹: implies, ≡: is equivalent to, ¢: cents, ♯: sharp, ♭: flat, "<": less than, ">": greater than,
 }
 
-# These name the marks inside an address or a path.
+# These name the marks inside an address, a path or a program's notation.
 marks: {
   ".": dot, "/": slash, ":": colon, "-": dash, _: underscore, "?": question mark, "#": hash, "~": tilde,
-  "\\": backslash,
+  "\\": backslash, ^: caret, $: dollar, "*": star, "|": pipe, "!": exclamation mark, ",": comma, ";": semicolon,
+  "(": open paren, ")": close paren, "[": open bracket, "]": close bracket, "{": open brace, "}": close brace,
+  "'": quote, '"': double quote, "`": backtick,
 }
 
-functions: {sin: sine, cos: cosine, tan: tangent, ln: natural log, exp: exponential}
+functions: {sin: sine, cos: cosine, tan: tangent, ln: natural log, exp: exponential, sqrt: the square root}
 
 units: {
   Wh: [watt-hour, watt-hours], MWh: [megawatt-hour, megawatt-hours], GWh: [gigawatt-hour, gigawatt-hours],
   TWh: [terawatt-hour, terawatt-hours], mAh: [milliamp-hour, milliamp-hours], Ah: [amp-hour, amp-hours],
   kV: [kilovolt, kilovolts], mV: [millivolt, millivolts], kΩ: [kilohm, kilohms], kN: [kilonewton, kilonewtons],
-  dB: [decibel, decibels], rpm: [R P M, R P M], bpm: [beat per minute, beats per minute], psi: [P S I, P S I],
+  dB: [decibel, decibels], db: [decibel, decibels], rpm: [R P M, R P M], bpm: [beat per minute, beats per minute], psi: [P S I, P S I],
   fps: [frame per second, frames per second], mmol: [millimole, millimoles], lm: [lumen, lumens],
   kbps: [kilobit per second, kilobits per second], Kbps: [kilobit per second, kilobits per second],
   Mbps: [megabit per second, megabits per second], mbps: [megabit per second, megabits per second],
@@ -87,7 +94,7 @@ connectives: {
   w/o: without, w/: with, c/o: care of, N/A: N A, n/a: N A, 24/7: twenty-four seven, 9/11: nine eleven,
   401(k): four oh one K, 401k: four oh one K, Q&A: Q and A, YoY: year on year, y/y: year on year,
   QoQ: quarter on quarter, a/c: account, 501(c)(3): five oh one C three, w/v: weight by volume, v/v: volume by volume, Avail.: Available,
-  WWI: World War One, WWII: World War Two, abt: about, pls: please, b/c: because, P/E: P E, s/n: serial number, 4x4: four by four, 2x4: two by four, P.S.: "P S,", Msg: Message, msg: message,
+  1s and 0s: ones and zeros, 0s and 1s: zeros and ones, WW1: World War One, WW2: World War Two, WWI: World War One, WWII: World War Two, abt: about, pls: please, b/c: because, P/E: P E, s/n: serial number, 4x4: four by four, 2x4: two by four, P.S.: "P S,", Msg: Message, msg: message,
   Qty: Quantity, qty: quantity, Acct: Account, acct: account, approx: approximately, Approx: Approximately,
   a.k.a.: also known as, M-F: Monday to Friday, T&Cs: T and Cs, v.: versus, A/C: A C,
 }
@@ -122,12 +129,36 @@ cues:
   opener: [the, a, an, i, it, he, she, we, they, you, this, that, these, there, then, but, and, so, in, "on", if, when,
     what, why, how, is, do, my, our, his, her, their, please, its, your, for, at, as, to, after, before, however, now, "no",
     not, all, each, some, both, one, from, with, by, yet, while, since, because, here, those, see, use]
+  # An expression does not reach across these,
+  clause: [is, are, was, were, so, then, thus, hence, therefore, which, where, when, if, because, since, but, while, let, means,
+    gives, get, becomes, we, you, it, this]
+  # no term starts or ends with these,
+  joining: [and, or, of, for, to, in, "on", at, by, with, from, as, than, into, solve, find]
+  # and these make it an equation.
+  relation: [equals, equal]
+  # A spaced sign between two of these, in lower case, is an operator.
+  quantity: [revenue, revenues, sales, income, cost, costs, expenses, price, discount, tax, taxes, profit, assets, liabilities,
+    exports, imports, distance, time, speed, mass, volume, length, width, height, area, quantity, total, count, start, end,
+    min, max, mean]
+  # Before a sum that has no equals sign:
+  calculate: [what is, "what's", how much is, calculate, compute, evaluate, simplify, solve, subtract, expression, we get]
+  # Before the number of a heading, as in "Step 2 - 5 + 3 = 8":
+  heading: [step, option, example, question, case, part, method, problem, day]
+  # Near the x of 3x, when it is "times", and when it is not:
+  factor: [more, less, as much, as many, as fast, as likely, the, daily, weekly, a day, a week, per, speed, speedup, zoom, increase,
+    improvement, growth, return, earnings, points, repeat]
+  algebra: [both sides, equation, expression, term, terms, subtract, divide, divided, multiply, multiplied, derivative, integral,
+    coefficient, variable, solve, simplify, factor, x, y, plus, minus, equals]
+  # After the slash that gives a measure again, as in 220°C/gas mark 7:
+  other_measure: [quarter of, third of, gas, fan, half, a, an, one, two, three, four, about, approx, around, roughly, just]
   # Before digits that are read one by one:
   code: [code, codes, otp, pin, passcode, password, id, zip, postcode, ending, ending in, ending with, ends in, ends with,
     account, acct, a/c, card, order, invoice, ticket, reference, ref, confirmation, booking, tracking, serial, case,
     policy, claim, member, badge, sku, isbn, plate, extension, ext, pnr, ssn, cvv, receipt, reservation, item, permit,
     transaction, txn, license, licence, routing, box, lot, batch, parcel, package, shipment]
-  # After them:
+  # Near digits that are all 0 or 1:
+  binary: [binary, base 2, bit string, bitwise]
+  # After the digits of a code:
   code_after: [is your code, is your verification, is your otp, is your one-time, is your login, is your security,
     is your pin, is your confirmation, to verify]
   telephone: [call, dial, phone, tel, telephone, fax, mobile, cell, hotline, helpline, whatsapp, ring, text, stop to, help to]
@@ -137,7 +168,7 @@ cues:
   version: [version, v, ver, python, ios, macos, android, ubuntu, java, node, release, firmware, section, chapter, figure,
     table, clause]
   # Before a number with a hyphen in it that is no range:
-  label: [figure, fig, table, exhibit, form, equation, eq, rule, unit, apartment, apt, room, level, model, part, case, lot]
+  label: [decree, law, resolution, regulation, directive, figure, fig, table, exhibit, form, equation, eq, rule, unit, apartment, apt, room, level, model, part, case, lot]
   # Before a long number that is an amount:
   amount: [population, total, about, around, approximately, nearly, over, under, reached, reaches, to, of, than, equals,
     sum, roughly, almost, exactly, least, most, by, only]
@@ -146,11 +177,11 @@ cues:
     members, copies, units, homes, households, jobs, workers, votes, voters, shares, tonnes, tons, barrels, doses, tokens,
     parameters, param, params, rows, records, requests, players, fans, listeners, readers, children, adults, students,
     patients, vehicles, cars, devices, accounts, tourists, dollars, euros, pounds, years, monthly, daily, active, paying,
-    new, more, trips, journeys, tickets, likes, streams, miles, steps, words, stars, reviews, context]
+    new, more, trips, journeys, tickets, likes, streams, miles, steps, signatures, sales, cases, deaths, words, stars, reviews, context]
   not_thousands: [run, plan, race, walk, gold, video, videos, display, monitor, tv, resolution, screen, hdr]
   year: [in, since, by, from, until, of, year, the, circa, early, late, mid, summer, winter, spring, autumn, fall, fiscal]
   # These end in s, or are plural, and so tell a count from a year:
-  plural: [people, men, women, feet, children, staff]
+  plural: [people, men, women, feet, children, schoolchildren, staff]
   not_plural: [was, is, has, as, its, his, this, plus, sees, shows, marks, series, results, figures, season]
   # Between a word of the first list and one that is not of the second, an amount is an adjective: a 5 km run.
   determiner: [a, an, the, your, my, his, her, its, our, their, each, every, this, new]
@@ -161,11 +192,11 @@ cues:
   emergency: [call, calls, caller, operator, dispatcher, service, dispatch]
   day_first: [£, gbp]
   odds: [odds, outsider, favourite, favorite, shot, bookmakers, bookmaker, bet]
-  cricket: [wicket, wickets, overs, innings, bowled, unbeaten, stumps, all out, batsman, bowler]
+  cricket: [wicket, wickets, overs, bowled, unbeaten, stumps, all out, batsman, bowler]
   after_clock: [in the morning, in the afternoon, in the evening, at night, sharp, train, bus]
   seconds_after: [rest, of rest, timeout, delay, interval, intervals, between, per, each, cooldown, clip, ad, exposure]
   points: [rate, rates, margin, share, yield, inflation, rose, fell, up, down, "%"]
-  decade: [the, his, her, my, their, your, our, early, late, mid, mid-, low, high, upper, lower, early-, late-, low-, upper-]
+  decade: [teens to, the, his, her, my, their, your, our, early, late, mid, mid-, low, high, upper, lower, early-, late-, low-, upper-]
   seconds: [with, for, after, every, within, in, takes, took, take, wait, timeout, rest, hold, lasts, than, under, about, of, only, x, ×]
   date: ["on", due, until, till, through, thru, dated, date, deadline, starting, starts, ends, effective, available, avail, since, before,
     expires, delivery, monday, tuesday, wednesday, thursday, friday, saturday, sunday, mon, tue, wed, thu, fri, sat, sun,
@@ -177,10 +208,15 @@ cues:
   pressure: [blood pressure, bp, vision, mmhg]
   ratio: [ratio, ratios, scale, odds, dilute, diluted, dilution, mix, aspect, split]
   score: [won, win, wins, beat, beats, lost, loss, defeat, defeated, victory, score, draw, drew, lead, led, record, formation]
+  time_of_day: [at, utc, gmt, est, edt, pst, pdt, cst, cet]
+  # Around numbers with only commas between them:
+  list: [numbers, values, scores, sizes, list, sequence, array, set, numbers are, values are, scores are, scores were]
+  list_after: [respectively, ", respectively"]
+  scripture: [genesis, exodus, psalm, psalms, proverbs, isaiah, jeremiah, matthew, luke, acts, romans, corinthians, revelation, quran]
   time_zone: [utc, gmt]
   duration: [finished in, time of, clocked, clocking, lap, pace, record, duration, runtime]
   size: [inch, inches, wide, long, tall, high, deep, thick, diameter, screen, display, pan, measures, size, dimensions,
-    resolution, pixels, grid, matrix, room, rain, snow]
+    resolution, aspect, pixels, grid, matrix, room, rain, snow]
   electricity: [current, amp, amps, charger, charging, fuse, breaker, circuit, volt, volts, voltage, output, draws, resistor, v]
   temperature: [oven, bake, preheat, heat, temperature, temperatures, temp, fever, highs, lows, high, low, weather, degrees,
     roast, chill, forecast, store, fan]
@@ -206,6 +242,9 @@ cues:
     wilhelm, ferdinand, francis, joseph, ramesses, ramses, felipe, alfonso, otto, gustav, robert, david, harald, darius,
     constantine, theodosius, justinian, casimir, christian, victor, umberto, manuel, mehmed, suleiman, xerxes]
   ruler_title: [king, queen, pope, emperor, empress, tsar, sultan, prince, duke, pharaoh, count]
+  # At a line's end, the hyphen after these belongs to the word.
+  compound: [well, self, half, high, long, full, non, old, ill, best, first, second, third, two, three, five,
+    twenty, thirty, forty, fifty, sixty, seventy, eighty, ninety, cross, world, x]
   # Before brackets that are no citation:
   bracketed: [interval, array, list, range, vector, in, is, see, press, option, index, returns, of, reference, and, to, "on"]
   # A Roman numeral's letters, or a state's, that are more often something else:

@@ -2,6 +2,7 @@
 
 import re
 
+from .arabic import count_noun, count_scale
 from .number_words import MAX_DIGITS, read_digits, read_number, spell, split_number
 from .span import Span
 from .units import PLURAL, currency_code, currency_name, for_count, unit_template
@@ -33,6 +34,8 @@ class AmountReader:
         count = int(self._whole or 0) if is_exact else PLURAL
         template = self._template(1 if self._is_adjective() and not cents else count)
         words = lexicon.join(self._number(template), self._scale)
+        if span.language == "ar" and not self._decimals and 0 < len(self._whole) <= MAX_DIGITS:
+            words, template = self._in_agreement(words, template)
         if span["low"]:
             low = "两" if (span.language, span["low"]) == ("zh", "2") else read_number(span["low"], lexicon)
             words = lexicon.join(low, lexicon["to"], words)
@@ -50,8 +53,17 @@ class AmountReader:
             words = lexicon.join(words, lexicon["per"], name.format(read_number(per_count, lexicon)).strip())
         return lexicon["-{}"].format(words) if is_negative and not sign_is_inside else words
 
+    def _in_agreement(self, words: str, template: str) -> tuple[str, str]:
+        """Returns the words and template of an Arabic amount. It counts its scale, or else its unit."""
+        number = int(self._whole)
+        if number and self._scale:
+            return count_scale(number, self._scale, self._lexicon), template
+        if number and (self._unit or self._currency):
+            return count_noun(number, self._template(PLURAL).format(""), self._lexicon), NO_UNIT
+        return words, template
+
     def _take_cents(self) -> int:
-        if self._decimals == ".00" and self._span.precedes_pattern("[元円]"):
+        if self._decimals == ".00" and (self._currency or self._span.precedes_pattern("[元円]")):
             self._decimals = ""
         if not self._cent_names or len(self._decimals) != len(".99") or self._scale or self._span["low"]:
             return 0
@@ -73,7 +85,8 @@ class AmountReader:
         if self._currency:
             # Spanish says "dos millones de euros".
             link = " de " if re.search("ll(ón|ones)$", self._scale) else lexicon.space
-            return "{}" + link + currency_name(self._currency, count, lexicon)
+            name = currency_name(self._currency, count, lexicon)
+            return NO_UNIT if self._is_named_in_words(name) else "{}" + link + name
         if self._unit:
             return unit_template(self._unit, count, lexicon)
         if sign := span["percent"] or span["percent_first"]:
@@ -81,6 +94,16 @@ class AmountReader:
         # Both ends of a Chinese range are percentages, as in 百分之三到百分之五.
         is_low_percentage = span.language == "zh" and span.precedes_pattern(r"[-–~到至][\d.]{1,20}%")
         return lexicon["{}%"] if is_low_percentage else NO_UNIT
+
+    def _is_named_in_words(self, name: str) -> bool:
+        """Tells whether the text itself names the currency of its sign, as in `$2 dollars` or `港币$50`."""
+        span = self._span
+        if span["per"] or (self._cent_names and "." in span["number"]):
+            return False
+        has_own_dollar = span.directly_follows_cue("dollar") or span.precedes_cue("dollar")
+        return span.precedes_pattern(f" ?{re.escape(name)}(?![a-z])") or (
+            has_own_dollar and self._currency == "$"
+        )
 
     def _number(self, template: str) -> str:
         span, lexicon = self._span, self._lexicon
@@ -99,6 +122,8 @@ class AmountReader:
         assert self._cent_names
         lexicon, name = self._lexicon, for_count(self._cent_names, cents)
         cent_words = f"{read_number(str(cents), lexicon, name)} {name}"
+        if lexicon.code == "ar":
+            cent_words = count_noun(cents, name, lexicon)
         if not count:
             return cent_words
         if lexicon.code == "es":
@@ -127,10 +152,11 @@ def _is_serial_number(span: Span) -> bool:
 
 
 def _is_liang(span: Span) -> bool:
-    if span.follows_pattern(r"[第月期周]|\D-|第\d+[-~到至]"):
+    is_condition = span.is_in_arithmetic and span.precedes_pattern("[时处]")  # 当x=2时
+    if is_condition or span.follows_pattern(r"[第月期周/]|\D-|第\d+[-~到至]"):
         return False
     if span.precedes_pattern(ALWAYS_LIANG):
-        return not span.is_in_arithmetic
+        return not (span.is_in_arithmetic and span.after.startswith("-"))
     word = re.match("[\u4e00-\u9fff]{1,2}", span.after)
     if not word or span.precedes_pattern(NEVER_LIANG):
         return False

@@ -6,36 +6,31 @@ from ..languages import HAN
 from ..lexicon import LETTER
 from .codes import ModelName
 from .dates import is_calendar_name
-from .operators import NUMBER_AHEAD, is_between_operands
+from .operators import NUMBER_AHEAD
 from .span import Numeric, Span, SpanClass
 
 
 class Minus(SpanClass):
-    """The dash of x - 4 = 10, of -x, of UTC-3, or of a Chinese shop's 满200-30."""
+    """A minus sign outside any expression: that of UTC-3, of -x, or of a Chinese shop's 满200-30."""
 
     pattern = "[-−–] (?![->])"
 
     def fits(self, span: Span) -> bool:
-        is_true_minus = span[0] == "−"
         is_discount = span.previous and span.previous.directly_follows_cue("threshold")
         if is_discount and span.joined_to(Numeric, by="元?"):
+            return True
+        if span.after.startswith("∞"):
             return True
         if span.precedes_pattern("百分之"):
             return not span.follows_pattern(r"[\d点零一二三四五六七八九十]")
         is_offset = span.directly_follows_cue("time_zone") and span.precedes_pattern(r"\d")
-        if is_offset or (is_true_minus and span.follows_pattern("[A-Za-z]")):
-            return True
-        if not is_between_operands(span):
-            is_attached = span.follows_pattern(rf"[{LETTER}\d-]")
-            negates_a_term = span.precedes_pattern(r"[√π(]|[a-z](?![A-Za-z])") and not is_attached
-            return negates_a_term and (is_true_minus or span.is_in_arithmetic)
-        is_sign = span.follows_pattern("[A-Za-z] ") and not span.precedes_pattern(" ")
-        is_before_a_number = span.precedes_pattern(r" \d|\d(?![\d-])")
-        has_variable = is_before_a_number and span.follows_pattern("(?<![A-Za-z-])[xynkij] ?")
-        return (is_true_minus and not is_sign) or span.is_in_arithmetic or has_variable
+        # Some typesetters use the minus sign as a hyphen.
+        is_hyphen = span.follows_pattern("[A-Za-z]{2}") or span.precedes_pattern("[A-Za-z]{2}")
+        is_in_an_amount = span.precedes_pattern(r"[$\d.]") and not span.follows_pattern("[A-Za-z]")
+        return is_offset or (span[0] == "−" and not is_hyphen and not is_in_an_amount)
 
     def read(self, span: Span) -> str:
-        is_binary = is_between_operands(span) or span.precedes_pattern(r"\d")
+        is_binary = span.precedes_pattern(r"[ \d]") or span.follows_pattern("[A-Za-z]")
         return span.lexicon.spaced("minus") if is_binary else span.lexicon["-{}"].format("")
 
 
@@ -50,6 +45,8 @@ class Range(SpanClass):
             belongs_to_what_follows = span.follows_pattern(" ") and not span.precedes_pattern(" ")
             if belongs_to_what_follows or (mark == "—" and not span.precedes_pattern(r"\d")):
                 return False
+        if self._only_parts_numbers(span):
+            return False
         if self._joins_a_series(span):
             return True
         if span.language == "ja" and mark == "~":  # A Japanese range may be left open, as in 500円〜.
@@ -62,6 +59,13 @@ class Range(SpanClass):
 
     def read(self, span: Span) -> str:
         return span.lexicon.spaced("to")
+
+    def _only_parts_numbers(self, span: Span) -> bool:
+        """Tells whether a spaced dash would give a range a third end, or in Chinese make it fall."""
+        if span.follows_pattern(r"\d [-–] \d+\D{0,2} ") and span.precedes_pattern(" "):
+            return True
+        low, high = re.search(r"(?<![\d.:])\d\d? \Z", span.before), re.match(r" \d\d?(?![\d.:])", span.after)
+        return span.language == "zh" and bool(low and high and int(low[0]) > int(high[0]))
 
     def _has_start(self, span: Span) -> bool:
         if span.joined_to(ModelName):
@@ -101,7 +105,10 @@ class NameHyphen(SpanClass):
     pattern = rf"(?<={HAN.pattern}|[ァ-ー]) - (?=\d)"
 
     def fits(self, span: Span) -> bool:
-        if span.directly_follows_cue("hyphenated"):
+        names_a_year = span.precedes_pattern(r"20[0-3]\d(?![\d.])") and not span.directly_follows_cue(
+            "negative"
+        )
+        if names_a_year or span.directly_follows_cue("hyphenated"):
             return True
         names_something = span.precedes_pattern(
             rf"\d{{1,3}}(?:[A-Z](?![A-Za-z])|(?![的和与或到至时乘加减除]){HAN.pattern})"

@@ -15,6 +15,7 @@ YEAR = r"(?:1\d|20)\d\d"
 MONTH = r"(?:1[0-2]|0?[1-9])"
 DAY = r"(?:3[01]|[12]\d|0?[1-9])"
 SUFFIX = r"(?i:st|nd|rd|th)"
+RECENT_YEARS = range(1990, 2036)
 COMMON_FRACTIONS = ("1/2", "1/3", "2/3", "1/4", "3/4")
 WORDS_LIKE_MONTHS = ("may", "march", "mar", "MAY")
 
@@ -32,8 +33,8 @@ def months(lexicon: Lexicon) -> dict[str, int]:
 def read_year(digits: str, lexicon: Lexicon) -> str:
     if lexicon.code == "zh":
         return read_digits(digits, lexicon)
-    if lexicon.code == "en" and len(digits) == 4:
-        return read_in_pairs(digits)
+    if lexicon.code == "en" and (len(digits) == 4 or digits == "00"):
+        return read_in_pairs("2000" if digits == "00" else digits)
     if lexicon.code == "en" and digits.startswith("0"):
         return f"oh {spell(int(digits), 'en')}"
     return spell(int(digits), lexicon.code)
@@ -163,7 +164,7 @@ class MonthAndDay(Numeric):
 
 
 class NamedDate(Numeric):
-    """Jan. 5, March 3-5, the 4th of March, 3-5 May or 15-Jan-2020."""
+    """Jan. 5, March 3-5, the 4th of March, 3-5 May or 15-Jan-20."""
 
     languages = ("en", "es")
 
@@ -172,11 +173,12 @@ class NamedDate(Numeric):
         return rf"""
             (?: (?P<month_first>{month}) \.? [ -] (?P<day>{DAY}) {SUFFIX}?
                 (?: [ ]?[-–][ ]? (?P<last_day>{DAY}) {SUFFIX}? (?! [ ]?[ap]\.?m | [ ]{month} ) )?
-                {WORD_END} {END}
+                {WORD_END} (?: {END} | (?=,{YEAR}) )
               | (?P<article> [Tt]he[ ] )? (?: (?P<first_day>{DAY}) {SUFFIX}? (?:[ ]?[-–][ ]?|[ ]to[ ]) )?
-                (?P<day_first>{DAY}) {SUFFIX}? (?: [ ] (?:of[ ]|de[ ])? | - ) (?P<month>{month}) (?P<dot>\.)?
+                (?P<day_first>{DAY}) {SUFFIX}? (?: [ ] (?:of[ ]|de[ ])? | (?P<mark>[-/]) )
+                (?P<month>{month}) (?P<dot>\.)?
             )
-            (?: (?P<link>[ -]) (?P<year>{YEAR}) {END} )?
+            (?: (?: [ ,/-] (?={YEAR}) | (?P=mark) ) (?P<year> {YEAR} | \d\d ) (?! \d | [.,/]\d | -{month} ) )?
         """
 
     def fits(self, span: Span) -> bool:
@@ -195,13 +197,15 @@ class NamedDate(Numeric):
         month = get_month_names("wide", locale=span.language)[months(lexicon)[name.lower()]]
         days = [span[group] for group in ("first_day", "day_first", "day", "last_day") if span[group]]
         spoken = [_read_day(day, lexicon) for day in days]
-        year = span["year"] and read_year(span["year"], lexicon)
+        is_this_century = len(span["year"]) == 2 and 2000 + int(span["year"]) in RECENT_YEARS
+        year = span["year"] and read_year("20" * is_this_century + span["year"], lexicon)
         if span.language == "es":
             words = " de ".join(filter(None, [" al ".join(spoken), month, year]))
         elif span["day"]:
             words = lexicon.join(month, " to ".join(spoken), year)
         else:
-            words = lexicon.join(span["article"].strip() or "the", " to the ".join(spoken), "of", month, year)
+            article = span["article"].strip() or ("" if span.directly_follows_cue("determiner") else "the")
+            words = lexicon.join(article, " to the ".join(spoken), "of", month, year)
         is_whole_name = name.lower() == month.lower()
         return words + ("." if is_whole_name and span[0].endswith(".") else dot_before_a_capital(span))
 
@@ -231,6 +235,10 @@ class CalendarName(SpanClass):
     def fits(self, span: Span) -> bool:
         name = span["name"]
         if (span.language == "en" and not name[0].isupper()) or self._full_name(span).lower() == name.lower():
+            return False
+        if name == "Sun" and span.follows_pattern(
+            r"(?:[Tt]he|\S [A-Z][a-z]{3,}) "
+        ):  # It is a star or a paper.
             return False
         link = r" ?(?:[-–/&,]|to|and|through|a|y) ?"
         neighbours = [

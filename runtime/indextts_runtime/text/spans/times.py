@@ -4,6 +4,7 @@ import re
 
 from ..lexicon import Lexicon
 from .abbreviations import dot_if_last
+from .dates import FullDate, MonthAndDay, NamedDate, read_year
 from .number_words import number_pattern, read_number, spell
 from .span import END, Numeric, Span, SpanClass
 from .units import has_unit
@@ -16,7 +17,9 @@ NEW_SENTENCE = re.compile(r" (?![A-Z][a-z]+day|Eastern|Central|Mountain|Pacific)
 class Score(SpanClass):
     """3-1 or 21:19, near a word of sport. In Chinese and Japanese, a pair that does not rise is one too."""
 
-    pattern = rf"(?P<a>0|[1-9]\d{{0,2}}) [ ]? (?P<mark>[-–—:]) [ ]? (?P<b>0|[1-9]\d{{0,2}}) {END} (?![-–]\d)"
+    pattern = rf"""
+        (?P<a>0|[1-9]\d{{0,2}}) [ ]? (?P<mark>[-–—:]) [ ]? (?P<b>0|[1-9]\d{{0,2}}) {END} (?![-–]\d|[ ]:[ ]\d)
+    """
 
     def fits(self, span: Span) -> bool:
         is_measured = has_unit(span) and not span.precedes_cue("score")
@@ -29,7 +32,9 @@ class Score(SpanClass):
             return (is_beside_cue or is_listed) and not span.directly_follows_cue("clock")
         if self._is_cricket(span):
             return True
-        does_not_rise = int(span["a"]) >= int(span["b"]) and not span.lexicon.space and " " not in span[0]
+        does_not_rise = (
+            200 > int(span["a"]) >= int(span["b"]) and not span.lexicon.space and " " not in span[0]
+        )
         return does_not_rise or is_listed or span.is_near_cue("score")
 
     def read(self, span: Span) -> str:
@@ -42,6 +47,21 @@ class Score(SpanClass):
         return span["mark"] != ":" and wickets <= 10 and span.is_near_cue("cricket")
 
 
+class Verse(Numeric):
+    """The 3:16 after the name of a book of scripture."""
+
+    languages = ("en", "zh")
+    pattern = rf"(?P<chapter>[1-9]\d{{0,2}}) : (?P<verse>[1-9]\d{{0,2}}) {END} (?![ ]?[AaPp]\.?[Mm])"
+
+    def fits(self, span: Span) -> bool:
+        return span.lexicon.ends_with(span.before.lower().rstrip(" 》"), "scripture")
+
+    def read(self, span: Span) -> str:
+        return span.lexicon["verse"].format(
+            *(spell(int(number), span.language) for number in span.match.groups())
+        )
+
+
 class Duration(Numeric):
     """A runner's 2:05:30 or 1:43.27."""
 
@@ -51,11 +71,18 @@ class Duration(Numeric):
     """
 
     def fits(self, span: Span) -> bool:
-        is_no_clock = span["decimals"] or (span["hours"] and int(span["hours"]) > 23)
+        if span.joined_to(FullDate) and not span["decimals"].strip(".0"):
+            return False
+        is_past_midnight = int(span["hours"] or 0) > 23 or re.fullmatch(r"(?:2[5-9]|[3-9]\d):0\d", span[0])
+        is_no_clock = span["decimals"] or (is_past_midnight and (span["hours"] or span.language != "ja"))
         # A cue in the sentence before, or in a table's heading, may be about another number.
         sentence = re.split(r"[\n。]|\. ", span.before[-16:].lower())[-1]
         has_cue = span.lexicon.contains(sentence, "duration") or span.precedes_cue("duration")
-        return bool(is_no_clock or has_cue or (span.after.startswith("的成绩")))
+        # A script's [0:46-1:00] is a place in a recording.
+        is_timestamp = (
+            span.follows_pattern(r"\[(?:\d:\d\d ?[-–] ?)?") and span[0][1] == ":" and not span.lexicon.space
+        )
+        return bool(is_no_clock or has_cue or is_timestamp or (span.after.startswith("的成绩")))
 
     def read(self, span: Span) -> str:
         lexicon = span.lexicon
@@ -88,7 +115,7 @@ class Clock(Numeric):
 
     pattern = rf"""
         (?P<hour> [01]?\d | 2\d )
-        (?: (?P<mark>[:.h]) (?P<minute>[0-5]\d) (?: : (?P<second>[0-5]\d) )? )? {END}
+        (?: (?P<mark>[:.h]) (?P<minute>[0-5]\d) (?: : (?P<second>[0-5]\d) (?:\.0+)? )? )? {END}
         (?: [ ]? (?P<half>[AaPp]) (?: \.[ ]?[Mm]\b\.? | [Mm](?![A-Za-z]) | [ ]M\b | (?<=:\d\d[ap]) \b )
           | [ ] (?P<arabic_half>[صم]) (?![\u0621-\u064a])
           | (?P<hours> [ ]? (?:hrs?|hs?)\b )
@@ -120,13 +147,18 @@ class Clock(Numeric):
         lexicon, half = span.lexicon, span["half"].lower() or ARABIC_HALVES.get(span["arabic_half"], "")
         hour, minute, second = (int(span[part] or 0) for part in ("hour", "minute", "second"))
         words = self._time(span, hour, minute, second)
+        # Without a word between them, a year would run into the hour.
+        lead = lexicon["at time"] if lexicon.space and self._follows_a_date(span) else ""
         if not half or hour > 12:
-            return words + dot_if_last(span)
+            return lead + words + dot_if_last(span)
         part = f"{half}m"
         if span.language == "es" and half == "p":
             part = "noon" if hour == 12 else "night" if hour >= 8 else "pm"
         ends_sentence = span[0].endswith(".") and NEW_SENTENCE.match(span.after)
-        return lexicon[part].format(words) + ("." if ends_sentence else dot_if_last(span))
+        return lead + lexicon[part].format(words) + ("." if ends_sentence else dot_if_last(span))
+
+    def _follows_a_date(self, span: Span) -> bool:
+        return span.joined_to(FullDate, NamedDate, MonthAndDay, by=" ?") or span.follows_pattern(r", \d{4} ")
 
     def _time(self, span: Span, hour: int, minute: int, second: int) -> str:
         lexicon, language = span.lexicon, span.language
@@ -138,28 +170,39 @@ class Clock(Numeric):
             numbers = [hour, minute, second][: 3 if second else 2 if minute else 1]
             plain = "".join(f"{number}{mark}" for number, mark in zip(numbers, marks, strict=False))
             return (0 < hour < 24 and span.grammar(written)) or span.read_text(plain)
+        has_cue = span.directly_follows_cue("time_of_day") or span.precedes_cue("time_of_day")
+        if language == "en" and second and (span["half"] or has_cue or self._follows_a_date(span)):
+            minutes = read_year(span["minute"], lexicon) if minute else "o'clock"
+            clock = f"{spell(hour, 'en')} {minutes}"
+            return f"{clock} and {span.read_text(f'{second} sec')}".replace("-", " ")
         if language == "en" and second:
             return span.read_text(f"{hour} h {minute} min and {second} sec").replace("-", " ")
         if language == "en":
-            return (hour < 24 and span.grammar(written)) or span.read_text(f"{hour} {minute:02}")
+            return (
+                hour < 24 and span.grammar(written)
+            ) or f"{spell(hour, 'en')} {read_number(written[-2:], lexicon)}"
         hours = read_number(str(hour), lexicon, " horas")
         if second:
-            return lexicon["duration"].format(hours, spell(minute, language), spell(second, language))
+            return span.read_text(lexicon["duration"].format(hour, minute, second))
         if not minute:
             return hours if span["half"] or span.after.startswith(" hora") else lexicon["hour"].format(hours)
         by_grammar = language == "es" and hour < 24 and span.grammar(written)
-        return by_grammar or lexicon["clock"].format(hours, spell(minute, language))
+        return by_grammar or span.read_text(lexicon["clock"].format(hours, minute))
 
 
 class Ratio(SpanClass):
-    """16:9, 1:1.5 or 1:2:4."""
+    """16:9, 1 : 1.5 or 1:2:4."""
 
     def form(self, lexicon: Lexicon) -> str:
-        return rf"{number_pattern(lexicon)} (?: : {number_pattern(lexicon)} ){{1,4}}"
+        return rf"{number_pattern(lexicon)} (?: [ ]?:[ ]? {number_pattern(lexicon)} ){{1,4}}"
 
     def fits(self, span: Span) -> bool:
-        return not span.follows_pattern("[A-Za-z]")
+        # A colon with a space on one side is mostly punctuation, and 10 : 30 may be a time.
+        needs_cue = re.search(r"\d: | :\d|^\d\d : [0-5]\d$", span[0])
+        has_cue = span.lexicon.contains(re.split(r"\. |[，。]", span.before.lower())[-1], "ratio")
+        return (has_cue or not needs_cue) and not (span.follows_pattern("[A-Za-z]") or span.after[:1] == "号")
 
     def read(self, span: Span) -> str:
-        terms = [read_number(term, span.lexicon) for term in span[0].split(":")]
-        return span.lexicon.spaced("ratio").join(terms)
+        terms = [read_number(term.strip(), span.lexicon) for term in span[0].split(":")]
+        is_slice = span.follows_pattern(r"[a-z_][\[(]") and span.precedes_pattern(r"[\])]")  # items[1:4]
+        return span.lexicon.spaced("to" if is_slice else "ratio").join(terms)
