@@ -33,7 +33,7 @@ OPENING = re.compile(
 # HTML lets these elements end where another begins or ends.
 IMPLIED_ENDS = {"head": "<body", "rp": "<rt|</ruby", "rt": "<rp|</ruby"}
 STARTS_A_SENTENCE = re.compile(r"""(?:\A|[\n>.!?…。！？])["'”’」)）*_\s]*\Z""")
-CALLED_A_TAG = re.compile(r" (?:tags?|elements?)\b| ?标签")
+CALLED_A_TAG = re.compile(r" (?:tags?|elements?)\b| ?(?:标签|标记|元素)")
 AFTER_THE_WORD_TAG = re.compile(r"(?:\btag|\belement|标签) ?\Z")
 
 

@@ -15,6 +15,9 @@ RUN = re.compile(
     rf"""
       (?P<cjk> [{CJK_LETTERS}]+ )
     | (?P<symbol> (?<=\d) [A-Za-z]+                             # a unit,
+                | [A-Za-z]{{1,3}} (?= [ ]?[=+*^×÷/<>] | \) | '?\( )  # a variable or a function,
+                | (?<!['’]) [b-df-hj-np-xz] (?! {LETTER} | ['’] )
+                | (?<=[=+*/^×÷][ ]) [A-Za-z]{{1,3}} \b
                 | [\u0391-\u03c9]{{1,2}} (?![\u0386-\u03ce]) [A-Za-z]*  # or Greek as in a formula or μg
       )
     | {LETTER} (?: {LETTER} | [{SIGNS}] )*

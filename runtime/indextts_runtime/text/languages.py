@@ -49,7 +49,7 @@ PINYIN_WORD = re.compile(
 )
 # This matches a run of printable ASCII that holds "://", "@" or "www.".
 ADDRESS_LIKE = re.compile(r"(?<![!-~])(?=[!-~]*?(?:://|@|www\.))[!-~]+")
-SENTENCE_END = re.compile(rf"(?<=[。！？\n{OWN_ENDS}])|(?<=[.!?] )")
+SENTENCE_END = re.compile(rf"(?<=[。！？\n{OWN_ENDS}])|(?<=[.!?] )(?<!\b[A-Z]\. )")  # An initial ends none.
 
 # Their words and letters tell these from their script's commonest language, even if no checkpoint says so.
 DISTINCTIVE = ("ja", "vi", "es", "tr", "uk", "fa", "ur")
@@ -105,6 +105,7 @@ class Languages:
             # Latin letters alone tell little, as they also spell names and romanise other languages.
             language = self._of_script(LATIN, evidence)
             is_prose = evidence.words[LATIN] >= CLEAR_EVIDENCE + 2 * evidence.words[own]
+            is_prose = is_prose and (evidence.has_common_words or not HAN.search(sentence))
             is_shown = (
                 evidence.languages[language] >= 2 and evidence.scripts[LATIN] > 2 * evidence.scripts[own]
             )

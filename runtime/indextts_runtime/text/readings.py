@@ -19,7 +19,11 @@ READING = re.compile(f"([{MARKS}].*?[{MARKS}])")
 COMMON_HAN = re.compile("[\u4e00-\u9fff]")
 KANA = re.compile("[\u3040-\u309f]+|[\u30a0-\u30ff]+")
 PINYIN_RUN = re.compile(rf"{PINYIN_WORD.pattern} (?: [ ] {PINYIN_WORD.pattern} )*", re.VERBOSE)
-PRODUCT_NAME = re.compile("[AEO][1-5]|BO[135]|SE[1-5]")  # BO5 is "best of five".
+# These syllables are more often a paper size, "best of five", or part of a chemical formula.
+NAME = re.compile("(?:[AEO]|SE|[CNS]O|Ba|Ca|Co|Cu|Fe|Li|Na|Si|Ti)[1-5]|BO[135]")
+# In lower case, a1 and e4 are a variable or a square only beside other such names, or operators.
+LOWER_NAME = re.compile("[aeo][1-5]")
+NOTATION = re.compile(r"(?<![A-Za-z])[A-Z]?x?[a-z]\d|[=+*^]|\d\.|[棋兵]")
 # A reading is hidden by moving its ASCII characters into this range.
 HIDDEN = "\udc00-\udc7f"
 HIDE = {plain: 0xDC00 + plain for plain in range(128)}
@@ -55,7 +59,11 @@ def hide_pinyin(text: TracedText, marks_readings: bool) -> TracedText:
     def rewrite(word: re.Match[str]) -> str:
         # `A4` is a size of paper, unless it stands among other syllables.
         around = word.string[max(0, word.start() - 8) : word.end() + 8]
-        if PRODUCT_NAME.fullmatch(word[0]) and all(map(PRODUCT_NAME.fullmatch, SYLLABLE.findall(around))):
+        others = [
+            syllable for syllable in SYLLABLE.findall(around + " " + word[0]) if not NAME.fullmatch(syllable)
+        ]
+        wider = word.string[max(0, word.start() - 24) : word.end() + 24].replace(word[0], " ")
+        if not others or (all(map(LOWER_NAME.fullmatch, others)) and NOTATION.search(wider)):
             return word[0]
         return _pinyin(word[0], marks_readings)
 

@@ -76,7 +76,7 @@ def test_a_reading_is_wrapped_and_never_cut(normalize):
 def test_what_will_not_be_spoken_properly_is_reported():
     assert prepare("2.0", "你們說們", normalize=False).warnings == ["the vocabulary lacks: 們 說"]
     assert prepare("2.0", "你们 Ж").warnings == ["the vocabulary lacks: Ж"]
-    assert prepare("2.5", "The ∑ sign").warnings == ["these symbols are not spoken: ∑"]
+    assert prepare("2.5", "The † sign").warnings == ["these symbols are not spoken: †"]
     assert "numbers in lang 'la' reach the model as typed" in prepare("2.5", "Hora 7", "la").warnings[1]
     assert prepare("2.5", "It is 7").warnings == []
 

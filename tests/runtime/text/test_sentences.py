@@ -34,6 +34,7 @@ def stream(preparer, pieces, unit="sentence"):
         ("sentence", ["See No. 5 on Main Ave. today, Jan. 3. ", "Dr. J. Vale said “Go!” ", "So did I."]),
         ("sentence", ["Steps:\n1. Mix it...\n", "2. Bake for 20. ", "Or 3.5. ", "Done?"]),
         ("sentence", ["他有多少？", "100。", "好"]),
+        ("clause", ["Take the revenue - the cost of all the goods sold = 5, ", "you see"]),
         ("clause", ["Well then, ", "1,000 at 10:30; ", "you see"]),
     ],
 )

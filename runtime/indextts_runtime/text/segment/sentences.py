@@ -56,6 +56,8 @@ OPEN_MARKUP = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
+# Until its clause ends, an equals sign may yet come and make this dash a minus.
+OPEN_DASH = re.compile(r"[ ][-–][ ] (?: [^.,;:!?\n，。] | [.,]\d ){0,80}+ \Z", re.VERBOSE)
 OPEN_FRONT_MATTER = re.compile(r"---\n[a-z_-]+:(?!.*\n---\n)", re.DOTALL)
 # Whether [text][label] is a link depends on a definition, which may stand anywhere in the text.
 REFERENCE = re.compile(
@@ -138,6 +140,8 @@ def _first_undecided(source: TracedText, end: int) -> int:
     paragraph = PAIRED_MARKUP.sub(lambda pair: "x" * len(pair[0]), text[start:])
     if mark := OPEN_MARKUP.search(paragraph):
         places.append(start + mark.start())
+    if dash := OPEN_DASH.search(text):
+        places.append(dash.start())
     if reference := REFERENCE.search(text):
         places.append(reference.start())
     return source.origins[min(places)] if places else end
