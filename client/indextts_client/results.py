@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from indextts_protocol.direction.ssml import reopened
 from indextts_protocol.speech import Segment, Transcript, Word
-from indextts_protocol.ssml import reopened
 
 from .audio.formats import AudioFormat, Encoding, container_of
 from .captions import subtitles

@@ -11,7 +11,7 @@ from indextts_cli.bulk.rows import Problems
 from indextts_cli.bulk.speakers import Cast
 from indextts_cli.files.chapters import divide, prose_of
 from indextts_cli.takes.levels import gains_of
-from indextts_protocol.turns import find_turns
+from indextts_protocol.direction.turns import find_turns
 from testkit.conformance.kit import clip
 from testkit.gateways import QUICK, QUICK_OPTIONS
 from testkit.sounds import decode, tone

@@ -14,7 +14,7 @@ from indextts_gateway.conversation.session import MAX_WAITING_CHARACTERS
 from indextts_runtime.errors import InvalidInput
 from indextts_runtime.text import nemo
 from indextts_runtime.text.frontend import TextPreparer
-from indextts_runtime.text.scene import SceneReader
+from indextts_runtime.text.scene.reader import SceneReader
 from tests.support import replies
 from tests.support.text import tokenizer
 from tests.support.tiers import slow

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from indextts_client import AudioFormat
-from indextts_protocol.turns import gap_ms, voices_named
+from indextts_protocol.direction.turns import gap_ms, voices_named
 
 from ..errors import CommandError
 from ..files.journal import Journal

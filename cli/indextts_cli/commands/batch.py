@@ -14,7 +14,7 @@ from indextts_client.audio.formats import MODEL_RATE
 from indextts_client.audio.writer import encode_into
 from indextts_client.captions import subtitles
 from indextts_client.captions.timeline import Timeline, words_path
-from indextts_protocol.turns import voices_named
+from indextts_protocol.direction.turns import voices_named
 from indextts_protocol.voices import folded_name
 
 from ..bulk.batch_file import BatchOptions, Line, read_batch

@@ -14,8 +14,8 @@ from typing import Any
 
 from indextts_client import AsyncClient
 from indextts_client.controls import CLIP_OF, CLIPS
-from indextts_protocol.direction import Direction
-from indextts_protocol.turns import find_turns
+from indextts_protocol.direction.elements import Direction
+from indextts_protocol.direction.turns import find_turns
 from indextts_protocol.voices import folded_name
 
 from ..bulk.rows import Problems

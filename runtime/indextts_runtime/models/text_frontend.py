@@ -12,7 +12,7 @@ from ..hosting.outside_calls import OutsideCalls
 from ..inputs.values import read_input
 from ..tensors import Tensors, int32, read_flag, read_string, strings
 from ..text.frontend import TextFrontend
-from ..text.scene import SceneReader
+from ..text.scene.reader import SceneReader
 
 LANE_SECONDS = (0.1, 0.5, 2.5, 60)
 LONG_TEXT_BYTES = 4000  # With more, a text and its glossary would seldom be done in the first lane.

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from indextts_protocol.direction import Direction, Emotion
+from indextts_protocol.direction.elements import Direction, Emotion
+from indextts_protocol.direction.turns import find_turns
 from indextts_protocol.table import DESCRIPTION_STRENGTH
-from indextts_protocol.turns import find_turns
 from indextts_protocol.voices import folded_name
 
 from ..errors import InvalidInput

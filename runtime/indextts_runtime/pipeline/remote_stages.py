@@ -16,7 +16,7 @@ from ..inputs.params import MAX_INT32, FlowParams, SamplingParams
 from ..inputs.request import Request
 from ..inputs.values import is_fixed_default
 from ..tensors import Tensors, int32, read_string, read_strings, strings
-from ..text.scene import Role
+from ..text.scene.role import Role
 from .casting import Performer
 from .context import RequestContext
 from .pauses import Stretches

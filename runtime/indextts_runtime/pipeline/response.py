@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from indextts_protocol.direction import Emotion
+from indextts_protocol.direction.elements import Emotion
+from indextts_protocol.direction.turns import gap_ms, is_same_voice
 from indextts_protocol.silent import without_silent
-from indextts_protocol.turns import gap_ms, is_same_voice
 
 from ..audio.features import SAMPLE_RATE
 from ..errors import InvalidInput

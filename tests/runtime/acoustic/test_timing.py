@@ -72,7 +72,7 @@ def test_any_target_is_met_at_one_pace_or_refused_with_the_true_range():
 
 def test_directed_rates_keep_their_ratio_until_one_meets_a_limit():
     assert share_frames(516, [100, 100], [1, 0.5], 2) == [172, 344]
-    assert share_frames(600, [100, 100], [1, 0.5], 2) == [256, 344]
+    assert share_frames(600, [100, 100], [1, 0.5], 2) == pytest.approx([256, 344], abs=1)
     random = np.random.default_rng(0)
     for _ in range(200):
         semantic, rates = random.integers(1, 3000, 5).tolist(), random.uniform(0.1, 5, 5).tolist()

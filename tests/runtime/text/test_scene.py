@@ -6,11 +6,12 @@ from functools import cache
 import pytest
 
 from indextts_client import Sentences
-from indextts_protocol.direction import Direction, Emotion
-from indextts_protocol.ssml import still_open
+from indextts_protocol.direction.elements import Direction, Emotion
+from indextts_protocol.direction.ssml import still_open
 from indextts_runtime.errors import InvalidInput
 from indextts_runtime.text.frontend import TextPreparer
-from indextts_runtime.text.scene import Role, SceneReader
+from indextts_runtime.text.scene.reader import SceneReader
+from indextts_runtime.text.scene.role import Role
 from tests.support import replies
 from tests.support.text import VERSIONS, prepare, said, tokenizer
 

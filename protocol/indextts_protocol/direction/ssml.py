@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .silent import CODE_SPAN, find_elements, is_mentioned
+from ..silent import CODE_SPAN, find_elements, is_mentioned
 
 EXPRESS_AS = "mstts:express-as"
 DIRECTING = {"voice", "prosody", "emotion", EXPRESS_AS}

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
-from .direction import Direction, directed
-from .markup import has_words
-from .silent import silent_elements, without_silent
+from ..markup import has_words
+from ..silent import silent_elements, without_silent
+from ..table import TABLE
+from ..voices import folded_name
+from .elements import Direction, directed
 from .ssml import DIRECTING, STRUCTURE, OpenTags, Tag, blanked, find_tags
-from .table import TABLE
-from .voices import folded_name
 
 SPEAKER_EXTRA_MS = 200
 ANY_TAG = re.compile(r"<[/?!]?[a-zA-Z][^<>|]*+>")

@@ -1,47 +1,27 @@
 """Reads a text turn by turn, so that each speaker's line gets the segments that it would get alone."""
 
-import json
 import re
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from indextts_protocol.direction import Direction, not_used
+from indextts_protocol.direction.elements import Direction
+from indextts_protocol.direction.ssml import find_tags
+from indextts_protocol.direction.turns import Turn, find_turns
 from indextts_protocol.errors import Reason
 from indextts_protocol.markup import BREAK, UNFINISHED
 from indextts_protocol.silent import before_open_element, without_silent
 from indextts_protocol.speech import Transcript
-from indextts_protocol.ssml import DIRECTING, STRUCTURE, Tag, find_tags
-from indextts_protocol.turns import Turn, find_turns
-from indextts_protocol.voices import language_code
 
-from ..errors import InvalidInput
-from .frontend import PreparedText, SentenceEnds, TextPreparer, TextSegment
-from .markup.breaks import NO_BREAK, split_at_breaks
-from .markup.elements import PHONEME_ALPHABETS, WAYS_TO_SAY
-from .traced import TracedText
+from ...errors import InvalidInput
+from ..frontend import PreparedText, SentenceEnds, TextPreparer, TextSegment
+from ..markup.breaks import NO_BREAK, split_at_breaks
+from ..traced import TracedText
+from .role import Role
+from .unused import unused_ssml
 
 CUE_CHARACTERS = 300
 LETTER = re.compile(r"[^\W\d_]")
-
-
-@dataclass(frozen=True)
-class Role:
-    """Says how one segment is spoken. One that `continues` is the rest of a sentence, directed otherwise."""
-
-    language: str
-    language_row: int
-    direction: Direction = field(default_factory=Direction)
-    continues: bool = False
-
-    def encode(self) -> str:
-        return json.dumps(asdict(self))
-
-    @classmethod
-    def decode(cls, content: str) -> Self:
-        values = json.loads(content)
-        return cls(**values | {"direction": Direction.read(values["direction"])})
 
 
 @dataclass
@@ -117,7 +97,7 @@ class SceneReader:
         if refusal and not scene.segments:
             raise refusal
         scene.typed = [text[start:end] for start, end in pairwise([0, *starts[1:], len(text)])]
-        unused = _unused(find_tags(text), {role.language for role in scene.roles}, normalize)
+        unused = unused_ssml(find_tags(text), {role.language for role in scene.roles}, normalize)
         scene.warnings = list(dict.fromkeys([*scene.warnings, *unused]))
         return scene
 
@@ -196,25 +176,3 @@ def _add_turn(scene: Scene, line: Line, prepared: PreparedText, transcribe: bool
 def _add_pause(scene: Scene, pause: int) -> None:
     if pause != NO_BREAK:
         scene.pauses[-1] = max(scene.pauses[-1], 0) + pause
-
-
-def _unused(tags: list[Tag], languages: set[str], normalize: bool) -> Iterator[str]:
-    """Yields a warning for each piece of SSML that has no effect, other than within direction."""
-    if not normalize:
-        if any(tag.name in DIRECTING for tag in tags):
-            yield "direction is read as words when text_normalization is false"
-        return
-    for tag in tags:
-        given = tag.attributes
-        if "xml:lang" in given and language_code(given["xml:lang"]).lower() not in languages:
-            yield not_used(tag, "xml:lang", "the language follows the text, or else lang")
-        if tag.name == "say-as" and "interpret-as" in given and given["interpret-as"] not in WAYS_TO_SAY:
-            yield not_used(tag, "interpret-as", "its content is read as any other text")
-        elif (
-            tag.name == "phoneme"
-            and "ph" in given
-            and not PHONEME_ALPHABETS.search(given.get("alphabet", ""))
-        ):
-            yield not_used(tag, "ph", "its alphabet must be CMU's or pinyin")
-        elif tag.opens and tag.name not in {*STRUCTURE, "lang", "say-as", "phoneme"}:
-            yield f"<{tag.name}> has no effect"

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from ..table import EMOTIONS, TABLE
 from .emotions import NAMED_WEIGHT, weights_of
 from .ssml import EXPRESS_AS, Tag
-from .table import EMOTIONS, TABLE
 
 RATES = {"x-slow": 0.6, "slow": 0.8, "medium": 1.0, "default": 1.0, "fast": 1.25, "x-fast": 1.6}
 VOLUMES_DB = {"x-soft": -12, "soft": -6, "medium": 0, "default": 0, "loud": 3, "x-loud": 6}

@@ -1,6 +1,6 @@
 """The names by which a text may ask for an emotion: the model's own, Azure's styles, and everyday words."""
 
-from .table import EMOTIONS
+from ..table import EMOTIONS
 
 NAMED_WEIGHT = 0.8  # With more, little is left of the voice's own manner.
 NAMES = {

@@ -1,0 +1,1 @@
+"""Reads a text whose direction changes. `reader.SceneReader` is the entry point."""
