@@ -11,6 +11,7 @@ from indextts_client.audio.formats import CONTAINERS, RAW_MUXERS
 from indextts_client.audio.limiter import Limiter
 from indextts_client.audio.writer import encode
 from testkit.sounds import decode, noise, tone, true_peak
+from tests.support.labels import untagged
 
 RATE = 22050
 TONE = tone(2.3, RATE).astype(np.float32)
@@ -73,6 +74,7 @@ def test_a_streams_first_chunk_is_not_held_back(name):
 
 def test_a_streamed_wav_is_the_whole_one_with_open_lengths():
     whole, stream = (write(TONE, RATE, AudioFormat("wav", 16000)) for write in (encode, streamed))
+    whole = untagged(whole)
     assert struct.unpack("<I", whole[40:44]) == (len(whole) - 44,)
     assert stream == b"RIFF\xff\xff\xff\xff" + whole[8:40] + b"\xff\xff\xff\xff" + whole[44:]
 
@@ -126,7 +128,8 @@ def test_loudness_copes_with_a_short_word_silence_and_nothing(write):
 @pytest.mark.parametrize("write", [encode, streamed])
 @pytest.mark.parametrize("name", CONTAINERS)
 def test_a_segment_without_sound_can_be_written(write, name):
-    assert len(write(TONE[:0], RATE, AudioFormat(name, 16000), 2)) < 1000
+    assert len(write(TONE[:0], RATE, AudioFormat(name, 16000, label=None), 2)) < 1000
+    assert len(write(TONE[:0], RATE, AudioFormat(name, 16000), 2)) < 1400
 
 
 @pytest.mark.parametrize(

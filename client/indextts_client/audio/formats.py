@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..errors import InvalidRequest
+from .labels import Label
 
 Encoding = Literal["pcm16", "pcm24", "mulaw", "alaw"]
 PCM_CODECS = {"pcm16": "pcm_s16le", "pcm24": "pcm_s24le", "mulaw": "pcm_mulaw", "alaw": "pcm_alaw"}
@@ -36,6 +37,7 @@ class Container:
     usual_rate: int = 0  # Without one, the model's rate is used.
     options: dict[str, str] = field(default_factory=dict)
     stream_options: dict[str, str] = field(default_factory=dict)
+    tag_options: dict[str, str] = field(default_factory=dict)  # With these, FFmpeg writes a tag of any name.
     # Encoder, muxer and a player's decoder together keep so much of a stream back: samples, and seconds more.
     lag: tuple[int, float] = (0, 0.0)
 
@@ -51,7 +53,13 @@ CONTAINERS = {
         lag=(3 * FLAC_STREAM_BLOCK, 0),
     ),
     "mp3": Container(
-        "audio/mpeg", "mp3", "libmp3lame", rates=MPEG_RATES, options={"id3v2_version": "0"}, lag=(5 * 1152, 0)
+        "audio/mpeg",
+        "mp3",
+        "libmp3lame",
+        rates=MPEG_RATES,
+        options={"id3v2_version": "0"},
+        tag_options={"id3v2_version": "4"},
+        lag=(5 * 1152, 0),
     ),
     "opus": Container(
         "audio/ogg",
@@ -62,13 +70,16 @@ CONTAINERS = {
         stream_options={"page_duration": "40000"},  # A page would otherwise wait for a second of audio.
         lag=(0, 0.12),
     ),
-    "aac": Container("audio/aac", "adts", "aac", rates=MPEG_RATES, lag=(4 * 1024, 0)),
+    "aac": Container(
+        "audio/aac", "adts", "aac", rates=MPEG_RATES, tag_options={"write_id3v2": "1"}, lag=(4 * 1024, 0)
+    ),
     "m4a": Container(
         "audio/mp4",
         "ipod",
         "aac",
         rates=MPEG_RATES,
         stream_options={"movflags": "empty_moov", "frag_duration": "100000"},
+        tag_options={"movflags": "use_metadata_tags"},
         lag=(4 * 1024, 0.2),
     ),
     "pcm": Container("audio/pcm", encodings=tuple(PCM_CODECS)),
@@ -80,7 +91,10 @@ EXTENSIONS = {name: name for name in CONTAINERS} | {"ogg": "opus", "raw": "pcm",
 
 @dataclass(frozen=True)
 class AudioFormat:
-    """The format of a file or a stream. A field that is None keeps the container's default."""
+    """The format of a file or a stream. A field that is None keeps the container's default.
+
+    A `label` that is None leaves the speech unmarked.
+    """
 
     container: str = "wav"
     sample_rate: int | None = None
@@ -88,6 +102,7 @@ class AudioFormat:
     loudness: float | None = None  # LUFS
     bit_rate: int | None = None  # kbit/s
     peak: float | None = None  # dBFS
+    label: Label | None = field(default_factory=Label)
 
     def __post_init__(self) -> None:
         if self.container not in CONTAINERS:

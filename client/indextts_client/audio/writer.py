@@ -1,6 +1,8 @@
 """Encodes audio, whole or as it arrives."""
 
+import hashlib
 import io
+import uuid
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from tempfile import SpooledTemporaryFile
@@ -12,6 +14,8 @@ import soxr
 
 from .filters import NOTHING, Step, Tempo, audio_frames
 from .formats import FLAC_STREAM_BLOCK, PCM_CODECS, RAW_MUXERS, AudioFormat
+from .labelling import PENDING_ID, append_wav_tag, closing_tone, fill_in_id, with_wav_tag
+from .labels import TAG
 from .limiter import Limiter, PeakMeter
 from .loudness import Leveller, amplified, normalized
 
@@ -54,6 +58,7 @@ class FileEncoder:
     """Encodes a whole file, block by block, into an empty file that can seek and be read.
 
     One gain for the whole is known only at the end, so to be levelled or limited the samples wait in a spool.
+    At the end, `content_id` is a digest of the samples, so that the same speech gives the same file.
     """
 
     def __init__(
@@ -62,10 +67,11 @@ class FileEncoder:
         self._file, self._format = file, audio_format
         self._rate = audio_format.rate_for(sample_rate)
         self._steps = _steps(sample_rate, audio_format, tempo)
-        self._muxer = _Muxer(file, audio_format, self._rate, {})
+        self._muxer = _Muxer(file, audio_format, self._rate, {}, PENDING_ID)
         self._spool = SpooledTemporaryFile(SPOOL_BYTES)  # noqa: SIM115
         self._finishing = self._finish()
         self.spooled_bytes = 0
+        self.content_id = ""
 
     def add(self, samples: np.ndarray, last: bool = False) -> None:
         for step in self._steps:
@@ -84,17 +90,25 @@ class FileEncoder:
         self._spool.close()
 
     def _finish(self) -> Iterator[bool]:
-        """A lossy codec raises peaks by up to several dB, so its file is heard, and made again if it must."""
         self.add(NOTHING, last=True)
-        if not self._format.is_limited:
-            return
+        if self._format.is_limited:
+            yield from self._encode_spool()
+        self.content_id = self._muxer.digest.hexdigest()[: len(PENDING_ID)]
+        if (label := self._format.label) and self._format.container == "wav":
+            append_wav_tag(self._file, label.text(self.content_id))
+        elif label and self._format.facts.muxer:
+            fill_in_id(self._file, self.content_id)
+        self._file.seek(0, io.SEEK_END)
+
+    def _encode_spool(self) -> Iterator[bool]:
+        """A lossy codec raises peaks by up to several dB, so its file is heard, and made again if it must."""
         is_heard = self._format.is_lossy and self.spooled_bytes
         limit = self._format.ceiling / (FIRST_LOSSY_ROOM if is_heard else 1)
         for number in range(MOST_ENCODINGS):
             if number:
                 self._file.seek(0)
                 self._file.truncate()
-                self._muxer = _Muxer(self._file, self._format, self._rate, {})
+                self._muxer = _Muxer(self._file, self._format, self._rate, {}, PENDING_ID)
             for block in self._levelled(limit):
                 self._muxer.write(block, last=False)
                 yield True
@@ -130,7 +144,10 @@ class FileEncoder:
 
 
 class AudioEncoder:
-    """Encodes a stream. The bytes from each `add` and then from `finish` make one file with one header."""
+    """Encodes a stream. The bytes from each `add` and then from `finish` make one file with one header.
+
+    Its label comes before its samples are known, so its `content_id` is random.
+    """
 
     def __init__(self, audio_format: AudioFormat, sample_rate: int, tempo: float = 1) -> None:
         self.sample_rate = audio_format.rate_for(sample_rate)
@@ -142,7 +159,10 @@ class AudioEncoder:
             self._steps.append(Limiter(self.sample_rate, limit))
         self._pipe = _Pipe()
         options = {"flush_packets": "1", **audio_format.facts.stream_options}
-        self._muxer = _Muxer(self._pipe, audio_format, self.sample_rate, options)
+        self.content_id = uuid.uuid4().hex
+        self._muxer = _Muxer(self._pipe, audio_format, self.sample_rate, options, self.content_id)
+        if (label := audio_format.label) and label.in_wav_streams and audio_format.container == "wav":
+            self._pipe.write(with_wav_tag(self._pipe.take(), label.text(self.content_id)))
 
     @property
     def seconds(self) -> float:
@@ -166,6 +186,8 @@ def _steps(rate: int, audio_format: AudioFormat, tempo: float) -> list[Step]:
     steps: list[Step] = [Tempo(tempo, rate)] if tempo != 1 else []
     if (wanted := audio_format.rate_for(rate)) != rate:
         steps.append(soxr.ResampleStream(rate, wanted, 1).resample_chunk)
+    if audio_format.label and audio_format.label.tone:
+        steps.append(closing_tone(wanted))
     return steps
 
 
@@ -187,16 +209,24 @@ class _Pipe:
 class _Muxer:
     """Quantises samples, and has FFmpeg encode them into a file."""
 
-    def __init__(self, file: Any, audio_format: AudioFormat, rate: int, options: dict[str, str]) -> None:
+    def __init__(
+        self, file: Any, audio_format: AudioFormat, rate: int, options: dict[str, str], content_id: str
+    ) -> None:
         facts = audio_format.facts
         self._encoding = audio_format.sample_encoding
         self._sample_format = {"": "flt", "pcm24": "s32"}.get(self._encoding, "s16")
         self._rate = rate
         self.position = 0
+        self.digest = hashlib.sha256()
         # bitexact leaves out FFmpeg's tags, so that a WAV header has the usual 44 bytes.
         options = {"fflags": "+bitexact", **facts.options, **options}
+        label = audio_format.label if facts.codec else None  # FFmpeg writes only well-known tags into WAV.
+        for name, value in facts.tag_options.items() if label else ():
+            options[name] = f"{options.get(name, '')}+{value}" if name == "movflags" else value
         muxer = facts.muxer or RAW_MUXERS[self._encoding]
         self._output = av.open(file, "w", muxer, container_options=options)
+        if label:
+            self._output.metadata[TAG] = label.text(content_id)
         stream = self._output.add_stream(facts.codec or PCM_CODECS[self._encoding], rate)
         assert isinstance(stream, av.AudioStream)
         self._stream = stream
@@ -210,7 +240,9 @@ class _Muxer:
         self._output.start_encoding()
 
     def write(self, samples: np.ndarray, last: bool) -> None:
-        for frame in audio_frames(self._quantized(samples), self._sample_format, self._rate, self.position):
+        quantized = self._quantized(samples)
+        self.digest.update(quantized.data)
+        for frame in audio_frames(quantized, self._sample_format, self._rate, self.position):
             self._output.mux(self._stream.encode(frame))
         self.position += len(samples)
         if last:
