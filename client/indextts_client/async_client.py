@@ -7,7 +7,7 @@ import json
 import uuid
 import warnings
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
 from itertools import pairwise
 from typing import Any, Literal, Self, TypeVar, Unpack
 
@@ -16,11 +16,12 @@ from .errors import AtCapacity, IndexTTSError, InvalidRequest, OutdatedServer, T
 from .inputs import Tensors, clip, flag, reading_inputs, speech_inputs, string, voice_inputs
 from .results import Reading, Sentences, ServerInfo, Speech, Voice
 from .transports.base import Tls
-from .transports.pool import Server, tries
+from .transports.pool import Server, optional_models, tries
 
 T = TypeVar("T")
 Unit = Literal["sentence", "clause", "none"]
 DEFAULT_URL = "127.0.0.1:8001"
+OTHERS_SECONDS = 1  # `info` waits this long to learn what the other servers have.
 
 
 class AsyncStream(AsyncIterator[Speech], AbstractAsyncContextManager["AsyncStream"]):
@@ -64,7 +65,7 @@ class AsyncClient:
         self._parameters: dict[str, bool | int | str] = {"omit_silence": True, "caller": uuid.uuid4().hex}
 
     def with_parameters(self, **parameters: bool | int | str) -> Self:
-        """Returns a client on the same connections, whose speech requests have these request parameters."""
+        """Returns a client on the same connections, whose calls have these request parameters."""
         other = copy.copy(self)
         other._parameters = self._parameters | parameters
         return other
@@ -73,7 +74,10 @@ class AsyncClient:
         """Returns the whole utterance."""
         inputs, timeout = self._request(text, controls)
         outputs = await self._call(
-            lambda server: server.transport.infer("tts", inputs, (), self._parameters), timeout, is_work=True
+            lambda server: server.transport.infer("tts", inputs, (), self._parameters),
+            timeout,
+            is_work=True,
+            needs=optional_models(inputs),
         )
         return Speech.read(outputs)
 
@@ -139,6 +143,10 @@ class AsyncClient:
         """Changes what is given, and keeps the rest. A note or a default that is None is removed."""
         return (await self._voices("edit", voice_inputs(name, description, notes, defaults)))[0]
 
+    async def share_voice(self, name: str, is_shared: bool = True) -> Voice:
+        """Offers a private voice of the parameter `owner` to everybody, or takes it back."""
+        return (await self._voices("share" if is_shared else "unshare", voice_inputs(name)))[0]
+
     async def restore_voice(self, name: str) -> Voice:
         """Brings back the voice that this one replaced. Further calls go through all its versions in turn."""
         return (await self._voices("restore", voice_inputs(name)))[0]
@@ -157,13 +165,19 @@ class AsyncClient:
         await self._voices("delete", voice_inputs(name))
 
     async def info(self) -> ServerInfo:
-        """Describes the first server that can speak."""
+        """Describes the first server that can speak. It has an optional model if any of the servers does."""
+
+        async def any_has(model: str, first: Server) -> bool:
+            others = [server for server in self._servers if server is not first]
+            return await first.transport.has_model(model) or any(
+                await asyncio.gather(*(_has_now(server, model) for server in others))
+            )
 
         async def ask(server: Server) -> ServerInfo:
             speaks, emotion_text, aligner, version = await asyncio.gather(
                 server.transport.has_model("tts"),
-                server.transport.has_model("emotion_text"),
-                server.transport.has_model("aligner"),
+                any_has("emotion_text", server),
+                any_has("aligner", server),
                 server.transport.version(),
             )
             if not speaks:
@@ -213,6 +227,7 @@ class AsyncClient:
             self._timeout,
             is_work=True,
             checks_release=False,
+            needs=[model],
         )
 
     async def close(self) -> None:
@@ -243,7 +258,9 @@ class AsyncClient:
         return json.loads(outputs["details"][0])
 
     async def _ask(self, model: str, inputs: Tensors) -> Tensors:
-        return await self._call(lambda server: server.transport.infer(model, inputs), self._timeout)
+        return await self._call(
+            lambda server: server.transport.infer(model, inputs, (), self._parameters), self._timeout
+        )
 
     async def _call(
         self,
@@ -251,8 +268,12 @@ class AsyncClient:
         timeout: float | None,
         is_work: bool = False,
         checks_release: bool = True,
+        needs: Sequence[str] = (),
     ) -> T:
-        async with _Deadline(timeout).enforced(), aclosing(tries(self._servers, self._retries)) as servers:
+        async with (
+            _Deadline(timeout).enforced(),
+            aclosing(tries(self._servers, self._retries, needs)) as servers,
+        ):
             async for server in servers:
                 try:
                     with server.in_use(is_work):
@@ -272,7 +293,7 @@ class AsyncClient:
         failures: list[IndexTTSError] = []
         began = False
         for tensors, retries in passes:
-            async with aclosing(tries(self._servers, retries)) as servers:
+            async with aclosing(tries(self._servers, retries, optional_models(inputs))) as servers:
                 while server := await deadline.next(servers):
                     try:
                         async with aclosing(self._chunks_from(server, tensors, deadline)) as chunks:
@@ -300,6 +321,12 @@ class AsyncClient:
                     if outputs["is_last"][0]:
                         return
             raise Unavailable(f"the server at {server.url} ended the stream early")
+
+
+async def _has_now(server: Server, model: str) -> bool:
+    with suppress(Unavailable, TimeoutError):
+        return await asyncio.wait_for(server.transport.has_model(model), OTHERS_SECONDS)
+    return False
 
 
 class _Deadline:

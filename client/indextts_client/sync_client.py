@@ -50,7 +50,7 @@ class Client:
         self._client = AsyncClient(url, timeout=timeout, retries=retries, tls=tls, headers=headers)
 
     def with_parameters(self, **parameters: bool | int | str) -> Self:
-        """Returns a client on the same connections, whose speech requests have these request parameters."""
+        """Returns a client on the same connections, whose calls have these request parameters."""
         other = copy.copy(self)
         other._client = self._client.with_parameters(**parameters)
         return other
@@ -101,6 +101,9 @@ class Client:
         defaults: Mapping[str, Any] | None = None,
     ) -> Voice:
         return _wait_for(self._client.edit_voice(name, description, notes, defaults))
+
+    def share_voice(self, name: str, is_shared: bool = True) -> Voice:
+        return _wait_for(self._client.share_voice(name, is_shared))
 
     def restore_voice(self, name: str) -> Voice:
         return _wait_for(self._client.restore_voice(name))

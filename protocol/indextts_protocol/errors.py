@@ -27,6 +27,7 @@ class Reason(StrEnum):
     VOICE_NOT_FOUND = "voice_not_found"
     VOICE_EXISTS = "voice_exists"
     NOTHING_TO_RESTORE = "nothing_to_restore"
+    NOT_ALLOWED = "not_allowed"  # The voice is shared, and another owner's.
     NOTHING_TO_SPEAK = "nothing_to_speak"
     MODEL_NOT_EXPORTED = "model_not_exported"  # The input needs the aligner or the emotion model.
     AT_CAPACITY = "at_capacity"  # Its status is UNAVAILABLE.

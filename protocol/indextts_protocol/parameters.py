@@ -19,6 +19,10 @@ class Parameters:
     cap_emotion: bool = False  # The weights that `emo_text` gives are scaled down if they hide the voice.
     lead_ms: int = 0  # The listener has so much to play before this stream is needed.
     caller: str = ""  # The requests that have the same one share one caller's turns.
+    key: str = ""  # This is the name of the gateway's key. Keys get equal shares, whatever their callers.
+    owner: str = ""  # The request also reaches this owner's private voices, and registers its own there.
+    administers: bool = False  # The owner may change any shared voice, as a request without one may.
+    shared: bool = False  # The voice that the owner registers is for everybody.
 
     @classmethod
     def read(cls, values: Mapping[str, Any]) -> Self:

@@ -4,7 +4,7 @@ import asyncio
 import math
 import random
 import time
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ from indextts_protocol import VERSION
 from indextts_protocol.description import Description
 
 from ..errors import AtCapacity, InvalidRequest, OutdatedServer, Unavailable
-from ..inputs import speech_inputs
+from ..inputs import Tensors, speech_inputs
 from .base import Tls, Transport
 
 FIRST_PAUSE = 0.25  # seconds
@@ -73,6 +73,13 @@ class Server:
         if not self.is_current:
             await self.describe()
 
+    async def lacks(self, models: Collection[str]) -> bool:
+        """Tells whether it can speak, but without one of these. It may have been replaced, so it is asked."""
+        with suppress(Unavailable), self.in_use(is_work=False):
+            speaks, *has = await asyncio.gather(*map(self.transport.has_model, ["tts", *models]))
+            return speaks and not all(has)
+        return False
+
     @contextmanager
     def in_use(self, is_work: bool) -> Iterator[None]:
         """Counts a call. Only work takes a turn: if a lookup did, one of two servers would get all work."""
@@ -101,16 +108,34 @@ class Server:
             await transport.close()
 
 
-async def tries(servers: Sequence[Server], retries: int) -> AsyncGenerator[Server, None]:
-    """Yields every server, the least busy first, and then all again after each of `retries` pauses."""
+def optional_models(inputs: Tensors) -> list[str]:
+    """Returns the models that a speech request needs, and that not every server has."""
+    given = {name: array[0] for name, array in inputs.items()}
+    needed = {
+        "aligner": given.get("word_timestamps") or given.get("max_takes", 1) > 1,
+        "emotion_text": given.get("use_emo_text") or given.get("emo_text", b"").strip(),
+    }
+    return [model for model, is_needed in needed.items() if is_needed]
+
+
+async def tries(
+    servers: Sequence[Server], retries: int, needs: Collection[str] = ()
+) -> AsyncGenerator[Server, None]:
+    """Yields every server, the least busy first, and then all again after each of `retries` pauses.
+
+    It passes over those that lack a model of `needs`. If all do, one gets the call, and explains its refusal.
+    """
     for number in range(retries + 1):
         if number and all(server.is_current is False for server in servers):
             return  # Waiting makes none of them newer.
         if number:
             # The pause is uneven, so that callers who were refused together do not come back together.
             await asyncio.sleep(min(FIRST_PAUSE * 2 ** (number - 1), LONGEST_PAUSE) * random.uniform(1, 1.5))
-        untried = list(servers)
+        untried, lacking = list(servers), 0
         while untried:
             server = min(untried, key=Server.rank)
             untried.remove(server)
-            yield server
+            if needs and lacking < len(servers) - 1 and await server.lacks(needs):
+                lacking += 1
+            else:
+                yield server

@@ -8,7 +8,8 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from .. import metrics, progress
 from ..audio.features import SAMPLE_RATE
 from ..errors import RequestError, Unavailable
 from ..gate import AdmissionGate, ClosedReason
+from ..hosting.fair_share import FairWorkers, has_its_share
 from ..hosting.interfaces import Host, Reply
 from ..inputs.limits import describe
 from ..inputs.request import Request
@@ -52,9 +54,9 @@ class TtsModel:
         self._synthesizer = Synthesizer(host, self._conditioner, self._admission)
         self._description = describe(host.repository.manifest, self._conditioner.default_voice).encode()
         self._gate = AdmissionGate()
-        self._workers = ThreadPoolExecutor(self._settings.max_requests, thread_name_prefix="request")
+        self._workers = FairWorkers(self._settings.max_requests, "request")
         # The next sentence of a reply that is playing must not queue behind listeners who wait for a turn.
-        self._reply_workers = ThreadPoolExecutor(self._settings.max_requests, thread_name_prefix="reply")
+        self._reply_workers = FairWorkers(self._settings.max_requests, "reply")
         self._max_admitted = self._settings.max_requests + self._settings.max_queue
         self._buffer_bytes = self._settings.answer_buffer_mb * MEBIBYTE
         self._share_bytes = self._buffer_bytes // self._max_admitted
@@ -91,7 +93,7 @@ class TtsModel:
         self._closed.set()
         self._has_work.set()
         for workers in (self._workers, self._reply_workers):
-            workers.shutdown(wait=False, cancel_futures=True)
+            workers.shutdown()
 
     def _check_room(self, is_playing: bool = False) -> None:
         if reason := self._gate.closed_reason():
@@ -99,9 +101,17 @@ class TtsModel:
         if self._is_full and not (is_playing and len(self._admitted) < 2 * self._max_admitted):
             raise Unavailable(ClosedReason.FULL.value)
 
+    def _check_share(self, key: str) -> None:
+        """One key's requests never fill the queue, which would refuse the others and fail the probes."""
+        held = sum(each.key == key for each in self._admitted.copy()) if key else 0
+        if has_its_share(key, held, self._max_admitted - len(self._admitted)):
+            raise Unavailable("this key has its share of the queue; try again shortly")
+
     def _admit(self, inputs: Tensors, parameters: Parameters, reply: Reply, trace: RequestTrace) -> None:
         is_playing = parameters.in_reply and self._admission.is_playing(parameters.caller)
         self._check_room(is_playing)
+        if not is_playing:
+            self._check_share(parameters.key)
         request = Request.read(inputs, self._host.repository.manifest, parameters)
         if request.clip_bytes and sum(each.clip_bytes for each in self._admitted.copy()) > self._buffer_bytes:
             raise Unavailable("too many large clips are waiting; try again shortly")
@@ -109,12 +119,12 @@ class TtsModel:
         timeouts = [limit for limit in (request.timeout_seconds, self._settings.timeout_seconds) if limit]
         listener = self._listener_of(request)
         context = RequestContext(
-            self._host, reply, listener, min(timeouts, default=0), trace, parameters.caller
+            self._host, reply, listener, min(timeouts, default=0), trace, parameters.caller, parameters.key
         )
         context.clip_bytes = request.clip_bytes
         workers = self._reply_workers if is_playing else self._workers
         with self._lock:
-            self._admitted[context] = workers.submit(self._run, context, request)
+            self._admitted[context] = workers.submit(context.key, partial(self._run, context, request))
             self._has_work.set()
             self._note_pending()
 

@@ -4,12 +4,14 @@ import base64
 import json
 import sys
 import uuid
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any
 
+from indextts_protocol.errors import Reason
+from indextts_protocol.parameters import Parameters
 from indextts_protocol.voices import folded_name, language_code
 
 from .. import metrics, progress
@@ -20,12 +22,13 @@ from ..hosting.outside_calls import OutsideCalls
 from ..inputs.clips import read_clip
 from ..tensors import Tensors, read_flag, read_string, strings
 from ..voices.notes import changed_notes, defaults_in, read_defaults, read_notes
+from ..voices.owners import VisibleVoices
 from ..voices.store import VoiceStore
 from ..voices.voice_file import Entry
 
 MAX_DESCRIPTION = 1000
 MAX_CALLS = {"lookup": 1024, "change": 256, "list": 64, "download": 8}
-ACTIONS = ("list", "register", "edit", "restore", "delete", "download", "check")
+ACTIONS = ("list", "register", "edit", "share", "unshare", "restore", "delete", "download", "check")
 
 
 class VoicesModel:
@@ -56,8 +59,13 @@ class VoicesModel:
             thread.shutdown(wait=False, cancel_futures=True)
 
     def _answer_lists(self, inputs: Tensors) -> None:
-        """Answers all that have waited from one reading of the folder, which began after they asked."""
-        self._answer(inputs, [self._waiting_lists.popleft() for _ in range(len(self._waiting_lists))])
+        """Answers all of an owner's that have waited from one reading, which began after they asked."""
+        by_owner = defaultdict[str, list[Reply]](list)
+        for _ in range(len(self._waiting_lists)):
+            reply = self._waiting_lists.popleft()
+            by_owner[Parameters.read(reply.parameters).owner].append(reply)
+        for replies in by_owner.values():
+            self._answer(inputs, replies)
 
     def _answer(self, inputs: Tensors, replies: list[Reply]) -> None:
         def check_callers() -> None:
@@ -67,7 +75,8 @@ class VoicesModel:
         try:
             check_callers()
             with progress.step():
-                details = {"voices": [], "warnings": [], **self._act(inputs, check_callers)}
+                parameters = Parameters.read(replies[0].parameters)
+                details = {"voices": [], "warnings": [], **self._act(inputs, parameters, check_callers)}
                 outputs = {"details": strings(json.dumps(details, ensure_ascii=False))}
             for reply in replies:
                 reply.finish(outputs)
@@ -75,60 +84,98 @@ class VoicesModel:
             for reply in replies:
                 reply.fail(error)
 
-    def _act(self, inputs: Tensors, check_callers: Callable[[], None]) -> dict[str, Any]:
-        name = read_string(inputs, "name")
-        match read_string(inputs, "action"):
+    def _act(
+        self, inputs: Tensors, parameters: Parameters, check_callers: Callable[[], None]
+    ) -> dict[str, Any]:
+        name, voices = read_string(inputs, "name"), VisibleVoices(self._store, parameters)
+        match action := read_string(inputs, "action"):
             case "list":
-                voices, warnings = self._store.entries(name, check_callers)
-                return {"voices": voices, "warnings": warnings}
+                entries, warnings = voices.entries(name, check_callers)
+                return {"voices": entries, "warnings": warnings}
             case "register":
-                return self._register(name, inputs)
+                return self._register(voices, name, inputs, parameters)
             case "edit":
-                return self._edit(name, inputs)
+                return self._edit(voices, name, inputs, parameters)
+            case "share" | "unshare":
+                return self._move(voices, name, parameters, shares=action == "share")
             case "restore":
-                voice = self._store.restore(name)
-                _log("restored", name, f"to clip {voice['sha256'][:12]} of {voice['registered']}")
-                return {"voices": [voice]}
+                store = voices.store_of(name)
+                voice = store.restore(name, voices.guard_of(store))
+                _log("restored", name, f"to clip {voice['sha256'][:12]} of {voice['registered']}", parameters)
+                return {"voices": [voices.listed(voice, store)]}
             case "delete":
-                self._store.delete(name)
-                _log("deleted", name, "with its earlier versions")
+                store = voices.store_of(name)
+                store.delete(name, voices.guard_of(store))
+                _log("deleted", name, "with its earlier versions", parameters)
                 return {}
             case "download":  # As text, it also passes through Triton's JSON routes.
-                return {"audio": "data:;base64," + base64.b64encode(self._store.audio(name, "name")).decode()}
+                clip = voices.store_of(name).audio(name, "name")
+                return {"audio": "data:;base64," + base64.b64encode(clip).decode()}
             case "check":
                 return {"warnings": decode(_read_audio(inputs), "audio").warnings("audio")}
         raise InvalidInput("action", f"must be one of {', '.join(ACTIONS)}")
 
-    def _register(self, name: str, inputs: Tensors) -> dict[str, Any]:
+    def _register(
+        self, voices: VisibleVoices, name: str, inputs: Tensors, parameters: Parameters
+    ) -> dict[str, Any]:
         audio, description = _read_audio(inputs), _read_description(inputs)
         clip = decode(audio, "audio")
         notes = changed_notes({}, read_notes(inputs), read_defaults(inputs))
-        self._check_defaults(name, defaults_in(notes))
+        store = voices.shared if parameters.shared else voices.own
+        if parameters.shared and voices.store_of(name) != store:  # Its owner could not reach the new one.
+            raise InvalidInput("name", "is taken by a private voice; share that one", Reason.VOICE_EXISTS)
+        self._check_defaults(voices, store, name, defaults_in(notes))
         seconds, replace = len(clip.samples) / clip.rate, read_flag(inputs, "replace", True)
-        voice = self._store.register(name, audio, seconds, description, notes, replace)
-        _log("replaced" if "replaced" in voice else "registered", name, f"with clip {voice['sha256'][:12]}")
-        return {"voices": [voice], "warnings": clip.warnings("audio")}
+        voice = store.register(
+            name, audio, seconds, description, notes, replace, voices.owner, voices.guard_of(store)
+        )
+        change = "replaced" if "replaced" in voice else "registered"
+        _log(change, name, f"with clip {voice['sha256'][:12]}{', shared' * parameters.shared}", parameters)
+        return {"voices": [voices.listed(voice, store)], "warnings": clip.warnings("audio")}
 
-    def _edit(self, name: str, inputs: Tensors) -> dict[str, Any]:
+    def _edit(
+        self, voices: VisibleVoices, name: str, inputs: Tensors, parameters: Parameters
+    ) -> dict[str, Any]:
         if "audio" in inputs:
             raise InvalidInput("audio", "cannot be edited; register the voice again")
-        notes, defaults = read_notes(inputs), read_defaults(inputs)
+        store, notes, defaults = voices.store_of(name), read_notes(inputs), read_defaults(inputs)
         described = {"description": _read_description(inputs)} if "description" in inputs else {}
-        self._check_defaults(name, defaults_in(notes) | defaults)
+        self._check_defaults(voices, store, name, defaults_in(notes) | defaults)
 
         def change(entry: Entry) -> Entry:
+            voices.guard_of(store)(entry)
             kept = changed_notes(entry.pop("notes", {}), notes, defaults)
             return entry | described | ({"notes": kept} if kept else {})
 
-        voice = self._store.edit(name, change)
-        _log("edited", name, f"in {[*described, *notes, *defaults]!a}")
-        return {"voices": [voice]}
+        voice = store.edit(name, change)
+        _log("edited", name, f"in {[*described, *notes, *defaults]!a}", parameters)
+        return {"voices": [voices.listed(voice, store)]}
 
-    def _check_defaults(self, name: str, defaults: dict[str, Any]) -> None:
+    def _move(self, voices: VisibleVoices, name: str, parameters: Parameters, shares: bool) -> dict[str, Any]:
+        if not (shares or voices.owner):
+            raise InvalidInput("name", f"{name!r} cannot be private without an owner", Reason.NOT_ALLOWED)
+        source, target = voices.store_of(name), voices.shared if shares else voices.own
+
+        def guard(entry: Entry) -> None:
+            if not shares:
+                voices.require_ownership(entry)
+            elif (other := defaults_in(entry.get("notes", {})).get("emo_voice")) is not None:
+                self._check_defaults(voices, target, name, {"emo_voice": other})
+
+        if source == target:
+            return {"voices": [voices.listed(source.entry(name), source)]}
+        voice = source.move(name, target, guard)
+        _log("shared" if shares else "made private", name, "with its earlier versions", parameters)
+        return {"voices": [voices.listed(voice, target)]}
+
+    def _check_defaults(
+        self, voices: VisibleVoices, store: VoiceStore, name: str, defaults: dict[str, Any]
+    ) -> None:
         """Refuses the defaults that only a server can judge, and with which every request would fail."""
         if (other := defaults.get("emo_voice")) is not None and folded_name(str(other)) != folded_name(name):
-            try:
-                self._store.audio(str(other), "emo_voice")
+            try:  # Everybody sees a shared voice's defaults, so they may name no private one.
+                found_in = store if store == voices.shared else voices.store_of(str(other), "emo_voice")
+                found_in.audio(str(other), "emo_voice")
             except InvalidInput as error:
                 raise InvalidInput("defaults", f"cannot be used: {error}") from None
         if (language := defaults.get("language")) is not None:
@@ -151,7 +198,12 @@ def _read_description(inputs: Tensors) -> str:
     return description
 
 
-def _log(change: str, name: str, detail: str) -> None:
+def _log(change: str, name: str, detail: str, parameters: Parameters) -> None:
     """Notes a change in the server's log. That outlasts a deletion, so it gets no note and no description."""
     moment = datetime.now(UTC).isoformat(timespec="seconds")
-    print(f"{moment} voice {name.strip()!r} {change} {detail}", file=sys.stderr, flush=True)
+    by = "".join(
+        f" {label}={value!r}"
+        for label, value in [("key", parameters.key), ("owner", parameters.owner)]
+        if value
+    )
+    print(f"{moment} voice {name.strip()!r} {change} {detail}{by}", file=sys.stderr, flush=True)

@@ -2,13 +2,14 @@
 
 import threading
 import time
-from collections import deque
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from .. import metrics
 from ..audio.features import SAMPLE_RATE
 from ..errors import AtCapacity
+from ..hosting.fair_share import KeyTurns
 from ..hosting.interfaces import Host
 from ..hosting.priority import URGENT_SECONDS
 from ..hosting.spare_time import Pressure
@@ -26,8 +27,10 @@ class Admission:
         self._host, self._max_streams = host, max_streams
         self._pressure = Pressure()
         self._lock = threading.Lock()
-        self._active: set[Listener] = set()
-        self._waiting: deque[Listener] = deque()
+        # Each listener has its key here. Those who wait are in the order of their coming.
+        self._active: dict[Listener, str] = {}
+        self._waiting: dict[Listener, str] = {}
+        self._turns = KeyTurns()
         # A reply keeps its turn between its sentences, until its listener has played all that it has.
         self._kept_until: dict[str, float] = {}
 
@@ -56,9 +59,9 @@ class Admission:
         assert listener
         with self._lock:
             if self._may_begin(listener):
-                self._give_turn(listener)
+                self._give_turn(listener, context.key)
             elif listener.may_wait or listener.chunks:
-                self._waiting.append(listener)
+                self._waiting[listener] = context.key
             else:
                 raise AtCapacity
         if not listener.has_turn:
@@ -101,12 +104,11 @@ class Admission:
 
     def leave(self, listener: Listener, keeps_turn: bool) -> None:
         with self._lock:
-            if listener in self._waiting:
-                self._waiting.remove(listener)
+            self._waiting.pop(listener, None)
             if keeps_turn and listener.in_reply and listener.has_turn:
                 self._kept_until[listener.name] = listener.playback_ends
             listener.has_turn = False
-            self._active.discard(listener)
+            self._active.pop(listener, None)
         self.review()
 
     def review(self) -> None:
@@ -115,7 +117,11 @@ class Admission:
             now = time.monotonic()
             self._kept_until = {name: until for name, until in self._kept_until.items() if until > now}
             while self._waiting and self._has_room():
-                self._give_turn(self._waiting.popleft())
+                key = self._turns.choose(
+                    dict.fromkeys(self._waiting.values()), Counter(self._active.values())
+                )
+                listener = next(each for each in self._waiting if self._waiting[each] == key)
+                self._give_turn(listener, self._waiting.pop(listener))
             active, capacity = len(self._names()), self._max_streams or self.capacity.streams
             figures = {
                 metrics.STREAMS_ACTIVE: active,
@@ -143,8 +149,8 @@ class Admission:
         starting = sum(not listener.is_settled for listener in self._active)
         return len(self._names()) < self.capacity.streams and starting < self.capacity.starting_streams
 
-    def _give_turn(self, listener: Listener) -> None:
-        self._active.add(listener)
+    def _give_turn(self, listener: Listener, key: str) -> None:
+        self._active[listener] = key
         with listener.turn_changed:
             listener.has_turn, listener.is_settled = True, listener.lead >= SETTLED_LEAD_SECONDS
             listener.turn_changed.notify()

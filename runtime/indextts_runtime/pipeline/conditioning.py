@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..inputs.request import Request
 from ..settings import MEBIBYTE
 from ..tensors import Tensors, read_strings, shortest_decimal, strings
 from ..voices.cache import VoiceCache
+from ..voices.owners import VisibleVoices
 from ..voices.saved_conditioning import SavedConditioning
 from ..voices.store import VoiceStore
 from .context import RequestContext
@@ -46,7 +48,9 @@ class Conditioner:
         self.default_voice = Path(settings.default_voice or root / SAMPLE_VOICE).read_bytes()
         self._prototypes = blending.EmotionPrototypes(root)
         self._store = VoiceStore.of(settings)
-        self._saved = SavedConditioning(self._store, host.repository.manifest.fingerprint)
+        self._saved_in = lru_cache(
+            partial(SavedConditioning, export_fingerprint=host.repository.manifest.fingerprint)
+        )
         self._cache = VoiceCache(settings.voice_cache_mb * MEBIBYTE)
         self._reported_size: float | None = None
         self._encodings = 0
@@ -54,7 +58,8 @@ class Conditioner:
 
     def condition(self, context: RequestContext, request: Request) -> Conditioning:
         """Encodes the voice, and the emotion from the first that is given of text, vector, clip and voice."""
-        voice = self._encode(context, self._speaker(request), "ref_audio")
+        voices = VisibleVoices(self._store, request.parameters)
+        voice = self._encode(context, voices, self._speaker(request, voices), "ref_audio")
         warnings = read_strings(voice, "warnings") + _unused_input_warnings(request)
 
         weights, alpha = request.emo_vector, request.emo_alpha
@@ -72,43 +77,49 @@ class Conditioner:
             seed = request.sampling.seed if request.use_random else None
             emotion = self._prototypes.blend(emotion, voice["style"], weights, alpha, seed)
         elif request.emotion_clip is not None:
-            other = self._encode(context, request.emotion_clip, "emo_audio")
+            other = self._encode(context, voices, request.emotion_clip, "emo_audio")
             emotion = blending.from_clip(emotion, other["emotion"], alpha)
             warnings += read_strings(other, "warnings")
         return Conditioning(voice, emotion, weights, warnings)
 
     def forget_deleted_voices(self) -> None:
         """Drops from memory what came from a named voice that has since been deleted or replaced."""
-        self._cache.forget_unless(self._store.has_clip)
+        self._cache.forget_unless(VoiceStore.has_clip)
         self._report_size()
 
-    def _speaker(self, request: Request) -> bytes | str:
-        if request.parameters.optional_voice and request.voice and not self._store.has(request.voice):
+    def _speaker(self, request: Request, voices: VisibleVoices) -> bytes | str:
+        name = request.voice
+        if request.parameters.optional_voice and name and not voices.store_of(name, "voice").has(name):
             return self.default_voice
         return self.default_voice if request.speaker is None else request.speaker
 
-    def _encode(self, context: RequestContext, source: bytes | str, input_name: str) -> Tensors:
+    def _encode(
+        self, context: RequestContext, voices: VisibleVoices, source: bytes | str, input_name: str
+    ) -> Tensors:
         """Returns the encoding of a clip, or of the registered voice that `source` names."""
         result, saved_path = "hit", None
         if isinstance(source, str):
             # A name is looked up every time, so a voice that any server replaces takes effect at once.
-            clip = self._store.audio(source, NAMED_INPUTS[input_name])
-            saved_path = self._saved.path(source, clip, input_name)
+            store = voices.store_of(source, NAMED_INPUTS[input_name])
+            clip, saved = store.audio(source, NAMED_INPUTS[input_name]), self._saved_in(store)
+            saved_path = saved.path(source, clip, input_name)
         else:
             clip = source
 
         def encode(clip: bytes, input_name: str) -> Tensors:
             nonlocal result
-            if not (encoded := saved_path and self._saved.load(saved_path)):
+            if not (encoded := saved_path and saved.load(saved_path)):
                 result = "miss"
                 encoded = self._call_encoder(
                     context, {"clip": strings(clip), "input_name": strings(input_name)}
                 )
             return encoded | {"digest": np.array(voice_digest(encoded))}
 
-        encoded = self._cache.get(clip, input_name, encode, source if isinstance(source, str) else "")
+        encoded = self._cache.get(
+            clip, input_name, encode, (store, source) if isinstance(source, str) else None
+        )
         if isinstance(source, str) and saved_path and (result == "miss" or not saved_path.exists()):
-            self._saved.save(source, clip, saved_path, encoded)
+            saved.save(source, clip, saved_path, encoded)
         self._host.record(metrics.VOICE_LOOKUPS, 1, result=result)
         self._report_size()
         return encoded

@@ -49,10 +49,15 @@ class RequestContext:
         timeout_seconds: float,
         trace: RequestTrace,
         caller: str = "",
+        key: str = "",
     ) -> None:
-        """Only a live stream has a `listener`. A request that names no `caller` is its own."""
-        request = uuid.uuid4().hex
+        """Only a live stream has a `listener`. A request that names no `caller` is its own.
+
+        In the inner models, all the callers of one `key` take one caller's turns.
+        """
+        request, caller = uuid.uuid4().hex, key or caller
         self.job = job_name(hashlib.sha256(caller.encode()).hexdigest()[:16] if caller else request, request)
+        self.key = key
         self.reply = reply
         self.listener = listener
         self.trace = trace

@@ -62,8 +62,9 @@ class Probe(BaseHTTPRequestHandler):
 
 @contextmanager
 def health_server(ports: Ports, gateway_is_up: Callable[[], bool]) -> Iterator[HealthServer]:
-    HealthServer.address_family = socket.AF_INET6 if ":" in ports.host else socket.AF_INET
-    with HealthServer((ports.host, ports.health), Probe) as server:
+    host = ports.host_of(ports.health)
+    HealthServer.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with HealthServer((host, ports.health), Probe) as server:
         server.gateway_is_up = gateway_is_up
         threading.Thread(target=server.serve_forever, args=(0.1,), name="health", daemon=True).start()
         try:

@@ -114,17 +114,15 @@ def _short_path(folder: Path) -> Iterator[str]:
 
 
 def _listening(ports: Ports, http_socket: str) -> list[str]:
-    http = grpc = ports.host
     # Triton's HTTP and gRPC libraries each have their own way to write an IPv6 address.
-    if ":" in ports.host:
-        http = f"ipv6:{ports.host}"
-        grpc = f"[{ports.host}]"
+    grpc = f"[{ports.host}]" if ":" in ports.host else ports.host
+    metrics = f"ipv6:{host}" if ":" in (host := ports.host_of(ports.metrics)) else host
     return [
         f"--http-address=unix:{http_socket}",
         f"--http-port={ports.http}",
         f"--grpc-address={grpc}",
         f"--grpc-port={ports.grpc}",
-        f"--metrics-address={http}",
+        f"--metrics-address={metrics}",
         f"--metrics-port={ports.metrics}",
     ]
 

@@ -2,6 +2,7 @@
 
 All files of a voice start with a hash of its name, so a name is never a path. A change locks the folder
 and ends in one rename, so a reader needs no lock, and nothing is remembered between calls.
+An owner's private voices are a store of their own, in a subfolder, where no earlier release looks.
 """
 
 import hashlib
@@ -10,6 +11,7 @@ import shutil
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -28,14 +30,22 @@ CACHE_SUFFIX = ".cache"
 LOCK = ".lock"
 LOCK_SECONDS = 10
 PARTIAL = ".change.partial"
+PRIVATE = "private"
 MAX_NAME = 100
+# It is given the voice that is about to change, while the folder is locked, and may raise to refuse that.
+Guard = Callable[[Entry], None]
 
 
+def _allow(entry: Entry) -> None:
+    pass
+
+
+@dataclass(frozen=True)
 class VoiceStore:
     """Reads and changes the voices in one folder."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    _folder: Path
+    _is_private: bool = False
 
     @classmethod
     def of(cls, settings: Settings) -> "VoiceStore":
@@ -43,6 +53,9 @@ class VoiceStore:
         default = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share", "indextts-triton", "voices")
         # `Path.expanduser` would raise for a user who has no home folder.
         return cls(Path(os.path.expanduser(settings.voices_dir or default)))  # noqa: PTH111
+
+    def private_to(self, owner: str) -> "VoiceStore":
+        return VoiceStore(self._folder / PRIVATE / hashlib.sha256(owner.encode()).hexdigest(), True)
 
     def register(
         self,
@@ -52,6 +65,8 @@ class VoiceStore:
         description: str = "",
         notes: dict[str, str] | None = None,
         replace: bool = True,
+        owner: str = "",
+        guard: Guard = _allow,
     ) -> Entry:
         """Stores a voice, and keeps any other of that name. The entry names that one as `replaced`."""
         path = self._path(name)
@@ -62,7 +77,7 @@ class VoiceStore:
             "seconds": round(seconds, 2),
             "bytes": len(audio),
             "sha256": hashlib.sha256(audio).hexdigest(),
-        } | ({"notes": notes} if notes else {})
+        } | {key: value for key, value in {"notes": notes, "owner": owner}.items() if value}
         with self._changing():
             if not path.exists():
                 self._erase(name)  # A server of an earlier release deletes only the files that it knows.
@@ -70,7 +85,8 @@ class VoiceStore:
                 return entry
             earlier = _entry_or_name(path, name)
             if not replace:
-                raise InvalidInput("name", f"is taken by the voice {earlier['name']!r}", Reason.VOICE_EXISTS)
+                raise _taken(earlier)
+            guard(earlier)
             # A program that registers the same voice at each start must not bury the versions before it.
             if earlier | {"registered": entry["registered"]} != entry:
                 self._keep(name, max(self._replaced(name), default=0) + 1)
@@ -78,17 +94,18 @@ class VoiceStore:
             self.remove_cache_files(name)
         return entry | {"replaced": earlier["name"]}
 
-    def restore(self, name: str) -> Entry:
+    def restore(self, name: str, guard: Guard = _allow) -> Entry:
         """Brings back the version that was replaced last. The present one is kept, behind all the others."""
         path = self._path(name)
         with self._changing():
             if not path.exists():
                 raise _unknown_voice(name, "name")
+            guard(present := _entry_or_name(path, name))
             if not (versions := self._replaced(name)):
                 raise InvalidInput("name", f"{name!r} has replaced no voice", Reason.NOTHING_TO_RESTORE)
             newest = versions[max(versions)]
             with _named_errors(name, "name"):
-                entry, present = read_entry(newest), _entry_or_name(path, name)
+                entry = read_entry(newest)
                 read_audio(newest)  # A sound voice must not give way to a damaged one.
             self._keep(name, min(versions) - 1)
             newest.replace(path)
@@ -104,16 +121,32 @@ class VoiceStore:
             self._write(path, entry, audio)
         return entry
 
-    def delete(self, name: str) -> None:
+    def move(self, name: str, target: "VoiceStore", guard: Guard) -> Entry:
+        """Moves a voice and its earlier versions between the shared store and a private one."""
+        path = self._path(name)
+        first, second = sorted([self, target], key=lambda store: store._folder)
+        with first._changing(), second._changing():
+            guard(entry := self.entry(name))
+            if target.has(name):
+                raise _taken(_entry_or_name(target._path(name), name))
+            target._erase(name)
+            for version in self._replaced(name).values():  # Copied, so that a move cut short loses none.
+                target._copy(version, target._folder / version.name)
+            path.replace(target._path(name))
+            self._erase(name)
+        return entry
+
+    def delete(self, name: str, guard: Guard = _allow) -> None:
         """Erases a voice, its earlier versions and its caches."""
         with self._changing():
-            existed = self.has(name)
+            if existed := self.has(name):
+                guard(_entry_or_name(self._path(name), name))
             self._erase(name)
         if not existed:
             raise _unknown_voice(name, "name")
 
-    def has(self, name: str) -> bool:
-        return self._path(name).exists()
+    def has(self, name: str, input_name: str = "name") -> bool:
+        return self._path(name, input_name).exists()
 
     def has_clip(self, name: str, sha256: str) -> bool:
         """Tells whether the voice is still there, and still has the clip with this digest."""
@@ -132,6 +165,10 @@ class VoiceStore:
             newest = sorted(files, key=lambda path: -path.stat().st_mtime_ns)[:keep] if keep else []
             for path in set(files) - set(newest):
                 path.unlink(missing_ok=True)
+
+    def entry(self, name: str) -> Entry:
+        with _named_errors(name, "name"):
+            return read_entry(self._path(name))
 
     def audio(self, name: str, input_name: str) -> bytes:
         """Returns a voice's source audio. Errors name `input_name`, the input that asked for the voice."""
@@ -176,11 +213,14 @@ class VoiceStore:
 
     def _keep(self, name: str, number: int) -> None:
         """Copies a voice's file, whatever its state. A rename would leave a moment without the voice."""
-        with self._path(name).open("rb") as source, (self._folder / PARTIAL).open("wb") as copy:
+        self._copy(self._path(name), self._beside(name, f"{number}{REPLACED_SUFFIX}"))
+
+    def _copy(self, original: Path, path: Path) -> None:
+        with original.open("rb") as source, (self._folder / PARTIAL).open("wb") as copy:
             shutil.copyfileobj(source, copy)
             copy.flush()
             os.fsync(copy.fileno())
-        (self._folder / PARTIAL).replace(self._beside(name, f"{number}{REPLACED_SUFFIX}"))
+        (self._folder / PARTIAL).replace(path)
 
     def _write(self, path: Path, entry: Entry, audio: bytes) -> None:
         write_voice(self._folder / PARTIAL, entry, audio)
@@ -193,11 +233,20 @@ class VoiceStore:
         for path in self._folder.glob(self.cache_file(name, "*").name):
             path.unlink(missing_ok=True)
 
+    def _make_folder(self) -> None:
+        """A private folder gets the mode of the shared one, which says who may run a server on the store."""
+        is_new = not self._folder.exists()
+        self._folder.mkdir(parents=True, exist_ok=True)
+        if is_new and self._is_private:
+            for folder in (self._folder.parent, self._folder):
+                with suppress(OSError):  # Another user made it, or the file system has no modes.
+                    shutil.copymode(self._folder.parents[1], folder)
+
     @contextmanager
     def _changing(self) -> Iterator[None]:
         """Locks the folder, flushes it to disk afterwards, and turns a failure into a `RequestError`."""
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
+            self._make_folder()
             with _locked(self._folder / LOCK):
                 for path in self._folder.glob(".*.partial"):  # With the lock, any is a killed server's.
                     path.unlink(missing_ok=True)
@@ -224,7 +273,7 @@ def _locked(path: Path) -> Iterator[None]:
 
 def _entry_or_name(path: Path, name: str) -> Entry:
     """Returns the entry of a voice that is about to give way, which it may do because it is damaged."""
-    with suppress(UnreadableVoice):
+    with suppress(UnreadableVoice, RequestError):
         return read_entry(path)
     return {"name": name.strip()}
 
@@ -237,6 +286,10 @@ def _named_errors(name: str, input_name: str) -> Iterator[None]:
         raise _unknown_voice(name, input_name) from None
     except UnreadableVoice as error:
         raise InvalidInput(input_name, f"{name!r} cannot be used: {error}") from error
+
+
+def _taken(entry: Entry) -> InvalidInput:
+    return InvalidInput("name", f"is taken by the voice {entry['name']!r}", Reason.VOICE_EXISTS)
 
 
 def _unknown_voice(name: str, input_name: str) -> InvalidInput:

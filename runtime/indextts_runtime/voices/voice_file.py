@@ -17,7 +17,7 @@ from ..inputs.clips import MAX_CLIP_BYTES
 FORMAT = "indextts-triton voice"
 FORMAT_VERSION = 1
 MAX_HEADER_BYTES = 1_000_000
-TEXT_KEYS = ("name", "description", "registered", "sha256")
+TEXT_KEYS = ("name", "description", "registered", "sha256", "owner")
 LISTED_KEYS = ("name", "description", "registered", "seconds", "bytes", "sha256")
 
 Entry = dict[str, Any]  # This is what the list of voices says of one.
@@ -77,9 +77,11 @@ def _read_member(archive: zipfile.ZipFile, name: str, max_bytes: int) -> bytes:
 def _checked_entry(header: dict[str, Any]) -> Entry:
     """Raises for a value that would break a reader of the list."""
     entry = {key: header[key] for key in LISTED_KEYS}
-    if "notes" in header:
-        entry["notes"] = header["notes"]
-    for text in [*(entry[key] for key in TEXT_KEYS), *itertools.chain(*entry.get("notes", {}).items())]:
+    entry |= {key: header[key] for key in ("notes", "owner") if key in header}
+    for text in [
+        *(entry.get(key, "") for key in TEXT_KEYS),
+        *itertools.chain(*entry.get("notes", {}).items()),
+    ]:
         text.encode()
     datetime.fromisoformat(entry["registered"]).timestamp()
     if not math.isfinite(entry["seconds"]) or type(entry["bytes"]) is not int:
