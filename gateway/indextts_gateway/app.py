@@ -1,24 +1,21 @@
-"""Assembles the gateway's application, and has the routes for the page, health and models."""
+"""Assembles the gateway's application, and has the route for the page."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request
 from opentelemetry.sdk.trace import TracerProvider
 from starlette.middleware.cors import CORSMiddleware
-from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.responses import FileResponse, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from indextts_client import AsyncClient, OutdatedServer, ServerInfo
-from indextts_client.defaults import Defaults
-
+from .accounts.caller import Service
 from .conversation import session
 from .errors import EXPECTED, ApiError
-from .http import open_webui, speech, voices
+from .http import open_webui, speech, status, voices
 from .http.openapi import FAILURES
 from .limits import bodies, spools
 from .limits.budget import Budget
@@ -26,12 +23,11 @@ from .limits.guards import HEALTH, Admission, Rules
 from .request_log import HEADER, RequestLog
 
 WEB = Path(__file__).with_name("web")
-# Any name is accepted. OpenAI's are listed for the programs that offer only what they find here.
-MODELS = ("indextts", "tts-1", "tts-1-hd", "gpt-4o-mini-tts")
-HEALTH_SECONDS = 4
 SPEECH_PATHS = (speech.router.prefix, f"{speech.router.prefix}/batch")
 EXPOSED_HEADERS = [
     HEADER,
+    "X-AIGC",
+    "X-Model",
     "X-Seed",
     "X-Sample-Rate",
     "X-Warnings",
@@ -41,18 +37,14 @@ EXPOSED_HEADERS = [
 router = APIRouter()
 
 
-def create_app(
-    client: AsyncClient, rules: Rules, defaults: Defaults, tracer_provider: TracerProvider | None = None
-) -> ASGIApp:
-    webui_token = open_webui.token_of(rules.api_key)
-
+def create_app(service: Service, rules: Rules, tracer_provider: TracerProvider | None = None) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
-        async with client:
+        async with AsyncExitStack() as clients:
+            for client in service.models.clients.values():
+                await clients.enter_async_context(client)
             yield {
-                "client": client,
-                "defaults": defaults,
-                "webui_token": webui_token,
+                "service": service,
                 "bodies": Budget(max(bodies.BUFFER_BYTES, 2 * rules.max_body), bodies.SHARE_BYTES),
                 "answers": Budget(rules.max_answers, spools.SHARE_BYTES),
             }
@@ -77,13 +69,13 @@ def create_app(
             "exclude": lambda scope: scope.get("path") == HEALTH,
         },
     )
-    for routes in (router, speech.router, voices.router, session.router, open_webui.router):
+    for routes in (router, status.router, speech.router, voices.router, session.router, open_webui.router):
         app.include_router(routes)
     app.mount("/web", StaticFiles(directory=WEB))
     for kind in (*EXPECTED, Exception):
         app.add_exception_handler(kind, explain)
     app.add_middleware(bodies.WholeRequest, rules.max_body, _takes_body)
-    app.add_middleware(Admission, rules)  # The middleware that is added last runs first.
+    app.add_middleware(Admission, rules, service)  # The middleware that is added last runs first.
     if rules.origins:
         app.add_middleware(
             CORSMiddleware,
@@ -94,46 +86,17 @@ def create_app(
             allow_private_network=True,
         )
     # These two are outside FastAPI, which would answer a fault of ours and trace a path before they ran.
-    return open_webui.OwnBaseUrl(RequestLog(app), webui_token)
+    return open_webui.OwnBaseUrl(RequestLog(app, _asks_for_speech))
+
+
+def _asks_for_speech(method: str, path: str) -> bool:
+    return method == "POST" and path in SPEECH_PATHS
 
 
 def _takes_body(method: str, path: str) -> bool:
-    return (method == "POST" and path in SPEECH_PATHS) or voices.takes_body(method, path)
+    return _asks_for_speech(method, path) or voices.takes_body(method, path)
 
 
 @router.get("/", include_in_schema=False)
 async def page() -> Response:
     return FileResponse(WEB / "index.html", headers={"Cache-Control": "no-cache"})
-
-
-@router.get(HEALTH)
-@router.head(HEALTH, include_in_schema=False)
-async def health(request: Request) -> Response:
-    """Says whether a server takes requests. Anyone may ask without a key, so the answer names none."""
-    with suppress(TimeoutError, OutdatedServer):
-        if await asyncio.wait_for(request.state.client.takes_requests(), HEALTH_SECONDS):
-            return JSONResponse({"status": "ok"})
-    return JSONResponse({"status": "unavailable"}, 503)
-
-
-@router.get("/v1/models")
-async def list_models(request: Request) -> dict[str, Any]:
-    info = await request.state.client.info()
-    return {"object": "list", "data": [_model(name, info) for name in MODELS]}
-
-
-@router.get("/v1/models/{name:path}")
-async def describe_model(request: Request, name: str) -> dict[str, Any]:
-    return _model(name, await request.state.client.info())
-
-
-def _model(name: str, info: ServerInfo) -> dict[str, Any]:
-    return {
-        "id": name,
-        "object": "model",
-        "created": 0,
-        "owned_by": "indextts-triton",
-        "emotion_text": info.emotion_text,
-        "word_timestamps": info.aligner,
-        "default_voice": info.default_voice,
-    }

@@ -47,6 +47,8 @@ class ApiError(HTTPException):
                 return cls(400, str(error), error.reason, FIELDS.get(error.input_name))
             case InvalidRequest(reason=Reason.VOICE_EXISTS | Reason.NOTHING_TO_RESTORE):
                 return cls(409, str(error), error.reason, "name")
+            case InvalidRequest(reason=Reason.NOT_ALLOWED):
+                return cls(403, str(error), error.reason, "name")
             case InvalidRequest():
                 return cls(400, str(error), "invalid_value", FIELDS.get(error.input_name))
             case Unavailable():

@@ -4,6 +4,7 @@ import logging
 import re
 import time
 import uuid
+from collections.abc import Callable
 from urllib.parse import quote
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -18,10 +19,13 @@ ANSWER_STARTS = ("http.response.start", "websocket.accept", "websocket.http.resp
 
 
 class RequestLog:
-    """Logs a line for each call of the API. A proxy's id is kept, so that both logs have the same."""
+    """Logs a line for each call of the API. A proxy's id is kept, so that both logs have the same.
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    It sees how every request ends, so it also has the caller's usage settled.
+    """
+
+    def __init__(self, app: ASGIApp, asks_for_speech: Callable[[str, str], bool]) -> None:
+        self._app, self._asks_for_speech = app, asks_for_speech
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -29,7 +33,7 @@ class RequestLog:
         offered = Headers(scope=scope).get(HEADER, "")
         request_id = offered if CALLERS_ID.fullmatch(offered) else f"req_{uuid.uuid4().hex}"
         scope["state"]["request_id"] = request_id
-        status, began = "-", time.monotonic()
+        status, began = 0, time.monotonic()
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -42,9 +46,13 @@ class RequestLog:
         try:
             await self._app(scope, receive, send_with_id)
         finally:
+            method, caller = scope.get("method", "WEBSOCKET"), scope["state"].get("caller")
+            if caller:
+                caller.leave(status, self._asks_for_speech(method, scope["path"]))
             if scope["path"].startswith("/v1/"):
-                method, path = scope.get("method", "WEBSOCKET"), quote(scope["path"][:100], errors="replace")
-                LOG.info("%s %s %s %s %.2f s", request_id, method, path, status, time.monotonic() - began)
+                path, seconds = quote(scope["path"][:100], errors="replace"), time.monotonic() - began
+                key = f" key={caller.key.name}" if caller and caller.key.name else ""
+                LOG.info("%s %s %s %s %.2f s%s", request_id, method, path, status or "-", seconds, key)
 
 
 def log_failure(request_id: str, error: Exception) -> None:

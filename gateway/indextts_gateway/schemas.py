@@ -125,6 +125,7 @@ class VoiceEdit(Body):
     speaker_description: str | None = None
     consent: str | None = None
     ref_text: str | None = None
+    shared: bool | None = None
     defaults: dict[str, Any] = {}
 
 

@@ -2,10 +2,10 @@
 
 import math
 import secrets
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-from indextts_client import AsyncClient
+from indextts_client import AsyncClient, Label
 from indextts_client.audio.formats import MODEL_RATE, AudioFormat
 from indextts_client.audio.loudness import FIRST_SECONDS
 from indextts_client.controls import (
@@ -21,6 +21,7 @@ from indextts_client.inputs import glossary_text
 from indextts_protocol.errors import Reason
 from indextts_protocol.voices import language_code
 
+from .accounts.caller import Caller
 from .errors import ApiError
 from .schemas import MAX_NAME_CHARACTERS, Options, data_url
 
@@ -40,6 +41,8 @@ STOCK_VOICES |= {"shimmer", "verse", "default"}
 class SpeechSettings:
     """What a caller's options come to: the controls for the server, and how to encode its samples."""
 
+    model: str
+    client: AsyncClient  # It calls that model's servers, in the name of the caller's key.
     controls: dict[str, Any]
     audio_format: AudioFormat
     tempo: float  # The encoder makes up the part of `speed` that is beyond the model's own range.
@@ -71,20 +74,25 @@ class SpeechSettings:
         """What a stream is asked for unless the caller says otherwise. A seed alone would fix its cuts."""
         return {"first_chunk_ms": self.first_chunk_ms} | ({} if self.has_own_seed else {"cuts": "auto"})
 
+    def without_tone(self) -> Self:
+        label = self.audio_format.label and replace(self.audio_format.label, tone=False)
+        return replace(self, audio_format=replace(self.audio_format, label=label))
+
     @property
     def size(self) -> int:
         """About how many bytes these settings hold, which is much if they have clips."""
         return sum(len(value) for value in self.controls.values() if isinstance(value, str))
 
 
-async def translate(
-    client: AsyncClient, defaults: Defaults, options: Options, checks_voice: bool = False
-) -> SpeechSettings:
-    """Turns a caller's options into settings. They overrule the voice's defaults, and those `defaults`."""
-    audio_format = _audio_format(options)
+async def translate(caller: Caller, options: Options, checks_voice: bool = False) -> SpeechSettings:
+    """Turns a caller's options into settings. They overrule the voice's defaults, and those the gateway's."""
+    service, client = caller.service, caller.client(options.model)
+    audio_format = _audio_format(options, service.label)
     extra = _extra_controls(options)
     voice = _voice(options, extra)
-    defaults = (await _voice_defaults(client, (voice | extra).get("voice"), checks_voice)).over(defaults)
+    defaults = (await _voice_defaults(client, (voice | extra).get("voice"), checks_voice)).over(
+        service.defaults
+    )
     if own_pace := [name for name in ("duration_factor", "target_seconds") if name in extra]:
         if options.speed != 1:
             raise ApiError(400, f"speed takes the place of {own_pace[0]}; send only one", param="speed")
@@ -121,9 +129,11 @@ async def translate(
         controls["emo_alpha"] = INSTRUCTIONS_STRENGTH
 
     tempo = round(speed * duration_factor, 6)
-    has_stock_voice = _is_stock_name(options.voice) and controls.get("voice") == options.voice
+    has_stock_voice = is_stock_name(options.voice) and controls.get("voice") == options.voice
     field_of = {control: field for control, field in FIELD_OF.items() if control not in extra}
     return SpeechSettings(
+        service.models.require(options.model),
+        client,
         controls,
         audio_format,
         tempo,
@@ -141,22 +151,28 @@ async def _voice_defaults(client: AsyncClient, name: Any, must_exist: bool) -> D
         return Defaults()
     if voice := await client.voice(name):
         return Defaults.of_voice(voice.notes)
-    if must_exist and not _is_stock_name(name):
+    if must_exist and not is_stock_name(name):
         message = f"voice must be a registered voice, and there is none called {name!r}"
         raise ApiError(400, message, Reason.VOICE_NOT_FOUND, "voice")
     return Defaults()
 
 
-def _is_stock_name(name: str) -> bool:
+def is_stock_name(name: str) -> bool:
     return name.strip().casefold() in STOCK_VOICES
 
 
-def _audio_format(options: Options) -> AudioFormat:
+def _audio_format(options: Options, label: Label | None) -> AudioFormat:
     rate = options.sample_rate
     if rate is None and options.response_format == "pcm" and options.encoding not in ("mulaw", "alaw"):
         rate = PCM_RATE
     return AudioFormat(
-        options.response_format, rate, options.encoding, options.loudness, options.bit_rate, options.peak
+        options.response_format,
+        rate,
+        options.encoding,
+        options.loudness,
+        options.bit_rate,
+        options.peak,
+        label,
     )
 
 

@@ -1,18 +1,18 @@
 """Has the server speak one text, encodes the audio as the caller asked, and reports on the result."""
 
-import uuid
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 import numpy as np
-from starlette.requests import HTTPConnection
 
-from indextts_client import AsyncClient, InvalidRequest, Speech, Unavailable
+from indextts_client import InvalidRequest, Speech, Unavailable
 from indextts_client.audio.formats import MODEL_RATE
 from indextts_client.audio.writer import AudioEncoder, blocks_of
 from indextts_client.captions import subtitles
 
+from .accounts.caller import Caller
+from .accounts.usage import OK, Meter
 from .errors import ApiError
 from .limits.spools import SpooledAudio, Spools, in_thread
 from .translation import SpeechSettings
@@ -21,16 +21,16 @@ from .translation import SpeechSettings
 SHORT_CHARACTERS = 300
 LENGTHENING_CONTROLS = {"interval_silence", "target_seconds", "max_text_tokens_per_segment"}
 RESTARTS = 3  # A long answer starts again this often if its server goes away.
-GATEWAY = uuid.uuid4().hex  # Two gateways may each have a connection from the same address.
 
 
 class Utterance:
     """One text to speak, whole or streamed. It keeps what `usage` and `details` need, and little audio."""
 
     def __init__(
-        self, client: AsyncClient, settings: SpeechSettings, text: str, text_field: str = "text"
+        self, caller: Caller, meter: Meter, settings: SpeechSettings, text: str, text_field: str = "text"
     ) -> None:
-        self._client = client.with_parameters(
+        self._caller, self.meter, self.model = caller, meter, settings.model
+        self.client = settings.client.with_parameters(
             optional_voice=settings.has_stock_voice, cap_emotion=settings.caps_emotion, allow_silence=True
         )
         self._settings = settings
@@ -40,19 +40,21 @@ class Utterance:
         self.sample_rate = settings.audio_format.rate_for(MODEL_RATE)
         self.seed = settings.controls["seed"]
         self.has_word_times = settings.controls.get("word_timestamps") is True
+        self.content_id = ""
         self._reset()
 
     async def whole(self, spools: Spools) -> SpooledAudio:
         """Returns the audio as one file, which lasts as long as `spools`."""
-        with self._naming_fields():
+        async with self._at_work():
             if self._is_short():
-                speech = await self._client.speak(self.text, **self.controls)
+                speech = await self.client.speak(self.text, **self.controls)
                 self._record(speech)
                 file = spools.new(self.audio_format, self.tempo)
                 await file.add(speech.samples)
             else:
                 file = await self._gather(spools, RESTARTS)
         await file.finish()
+        self.content_id = file.content_id
         return file
 
     async def stream(self) -> AsyncGenerator[bytes, None]:
@@ -61,20 +63,32 @@ class Utterance:
         controls: dict[str, Any] = self._settings.stream_controls | self.controls
         # Plain samples are converted sooner than a thread is woken.
         is_light = not (self.audio_format.facts.codec or self.audio_format.is_limited) and self.tempo == 1
-        held = b""
-        with self._naming_fields():
-            async with self._client.stream(self.text, **controls) as chunks:
-                async for chunk in chunks:
-                    if (segment := chunk.details["speaking"])["index"] == len(self.begun):
-                        self.begun.append({"start": segment["start"] / self.tempo, "shown": segment["shown"]})
-                    self._keep_untimed(chunk)
-                    self._record(chunk)
-                    for block in blocks_of(chunk.samples, MODEL_RATE):
-                        held += encoder.add(block) if is_light else await in_thread(encoder.add, block)
-                        if encoder.seconds >= self._settings.first_bytes_seconds:
-                            yield held
-                            held = b""
-        yield held + (encoder.finish() if is_light else await in_thread(encoder.finish))
+        held, self.content_id = b"", encoder.content_id
+        may_wait = controls.get("wait_for_turn") is not False
+        async with self._at_work(may_wait), self.client.stream(self.text, **controls) as chunks:
+            async for chunk in chunks:
+                if (segment := chunk.details["speaking"])["index"] == len(self.begun):
+                    self.begun.append({"start": segment["start"] / self.tempo, "shown": segment["shown"]})
+                self._keep_untimed(chunk)
+                self._record(chunk)
+                for block in blocks_of(chunk.samples, MODEL_RATE):
+                    held += encoder.add(block) if is_light else await in_thread(encoder.add, block)
+                    if encoder.seconds >= self._settings.first_bytes_seconds:
+                        self.encoded_seconds = encoder.seconds
+                        yield held
+                        held = b""
+        held += encoder.finish() if is_light else await in_thread(encoder.finish)
+        self.encoded_seconds = self.seconds
+        yield held
+
+    def note_sent(self, seconds: float) -> None:
+        """Counts so much speech as received, and the text of the segments that it holds whole."""
+        heard = (len(each["text"]) for each in self.segments if each["end"] <= seconds + 0.001)
+        self.meter.note_sent(seconds, sum(heard), self.content_id)
+
+    def note_all_sent(self) -> None:
+        self.meter.note_sent(self.seconds, len(self.text), self.content_id)
+        self.meter.end(OK)
 
     def usage(self) -> dict[str, Any]:
         characters = len(self.text)
@@ -87,6 +101,7 @@ class Utterance:
 
     def details(self) -> dict[str, Any]:
         details = {
+            "model": self.model,
             "seed": self.seed,
             "warnings": self.warnings,
             "segments": self.segments,
@@ -94,10 +109,12 @@ class Utterance:
         }
         return details | self._passed_on | ({"words": self.words} if self.has_word_times else {})
 
-    @contextmanager
-    def _naming_fields(self) -> Iterator[None]:
+    @asynccontextmanager
+    async def _at_work(self, may_wait: bool = True) -> AsyncIterator[None]:
+        """Holds one of the key's places, and has a refusal name the field that the caller sent."""
         try:
-            yield
+            async with self._caller.working(may_wait):
+                yield
         except InvalidRequest as error:
             if field := self._field_of.get(error.input_name):
                 message = field + str(error).removeprefix(error.input_name)
@@ -113,7 +130,7 @@ class Utterance:
         file = spools.new(self.audio_format, self.tempo)
         controls: dict[str, Any] = self.controls | {"stream_by_segment": True}
         try:
-            async with self._client.with_parameters(unhurried=True).stream(self.text, **controls) as chunks:
+            async with self.client.with_parameters(unhurried=True).stream(self.text, **controls) as chunks:
                 async for chunk in chunks:
                     self._record(chunk)
                     await file.add(chunk.samples)
@@ -129,6 +146,7 @@ class Utterance:
         self._code_count = 0
         self._passed_on: dict[str, Any] = {}
         self.seconds = 0.0
+        self.encoded_seconds = 0.0  # A stream's bytes so far hold so much of it.
         self.segments: list[dict[str, Any]] = []
         self.begun: list[
             dict[str, Any]
@@ -157,12 +175,6 @@ class Utterance:
 
     def _at_tempo(self, span: dict[str, Any]) -> dict[str, Any]:
         return span | {edge: span[edge] / self.tempo for edge in ("start", "end")}
-
-
-def client_of(connection: HTTPConnection) -> AsyncClient:
-    """Returns the gateway's client. Each connection is a caller of its own when a server takes turns."""
-    client: AsyncClient = connection.state.client
-    return client.with_parameters(caller=f"{GATEWAY} {connection.client}")
 
 
 def vllm_timestamps(words: list[dict[str, Any]], with_places: bool = False) -> list[dict[str, Any]]:

@@ -13,6 +13,7 @@ from testkit.conformance.kit import clip
 from testkit.gateways import ENDLESS, LONG_TEXT, QUICK, cancels_its_work, data_url, events
 from testkit.servers import wait_for
 from testkit.sounds import decode, wav
+from tests.support.labels import untagged
 
 TEXT = "Is the coffee ready? Nothing is better than warm bread."
 CONTROLS = QUICK | {"max_text_tokens_per_segment": 24, "first_chunk_ms": 200, "seed": 9}
@@ -68,7 +69,7 @@ def test_each_format_decodes_to_the_full_length(gateway, expected, name, deliver
     assert -2 < extra < (2 * 1152 if name in ("mp3", "aac") else 2)
     assert data.count(b"RIFF") == data.count(b"WAVE") == (name == "wav")
     if name == "wav":
-        assert data == wav(expected.audio) if delivery == "whole" else data[40:44] == b"\xff" * 4
+        assert untagged(data) == wav(expected.audio) if delivery == "whole" else data[40:44] == b"\xff" * 4
 
 
 def test_the_default_format_is_that_of_the_api_which_the_request_is_written_for(gateway):
@@ -109,7 +110,7 @@ def test_vllm_omnis_fields_reach_the_server(gateway, server):
     )
 
     sent = {"ref_audio": clip("voice_a"), "emo_audio": clip("voice_b"), "top_k": 0, "lang": "zh"}
-    assert answer.content == wav(
+    assert untagged(answer.content) == wav(
         server("tiny-2.5").speak("Hi 2.", **shared, **sent, seed=5, max_mel_tokens=8).audio
     )
 

@@ -16,6 +16,7 @@ from indextts_client import InvalidRequest
 from testkit.conformance.kit import clip
 from testkit.gateways import ENDLESS, QUICK, Gateway, events
 from testkit.sounds import decode, wav
+from tests.support.labels import untagged
 from tests.support.sockets import send, until
 from tests.support.tiers import slow
 
@@ -89,7 +90,7 @@ def test_a_request_comes_before_its_voices_defaults_and_those_before_the_gateway
         return wav(client.speak("It is 5.", seed=1, **QUICK, **controls).samples)
 
     assert "content-length" not in speak().headers
-    assert speak(stream=False).content == expected(lang="es", duration_factor=0.5, emo_vector=SAD)
+    assert untagged(speak(stream=False).content) == expected(lang="es", duration_factor=0.5, emo_vector=SAD)
     form = {
         "name": "Ann",
         "consent": "yes",
@@ -99,11 +100,11 @@ def test_a_request_comes_before_its_voices_defaults_and_those_before_the_gateway
         "/v1/audio/voices", data=form, files={"audio_sample": clip("voice_b")}, headers=BEARER
     )
     assert saved.json()["voice"]["defaults"] == json.loads(form["defaults"])
-    assert speak(voice="ann", speed=1).content == expected(
+    assert untagged(speak(voice="ann", speed=1).content) == expected(
         voice="ann", lang="en", duration_factor=0.5, emo_voice="ann"
     )
     own = speak(voice="ann", speed=0.5, language="zh_CN", extra={"emo_vector": SAD})
-    assert own.content == expected(voice="ann", lang="zh", emo_vector=SAD)
+    assert untagged(own.content) == expected(voice="ann", lang="zh", emo_vector=SAD)
 
 
 def test_a_wrong_default_is_refused_by_name(command, client):

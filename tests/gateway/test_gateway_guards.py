@@ -10,7 +10,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 from indextts_gateway import app
-from indextts_gateway.http import speech, voices
+from indextts_gateway.http import speech, status, voices
 from testkit.conformance.kit import clip
 from testkit.gateways import Gateway
 
@@ -18,7 +18,7 @@ KEY = "sésame open"
 BEARER = {"Authorization": f"Bearer {KEY}".encode()}
 ROUTES = [
     (method, re.sub("{.*}", "x", route.path))
-    for router in (app.router, speech.router, voices.router)
+    for router in (app.router, status.router, speech.router, voices.router)
     for route in router.routes
     for method in sorted(route.methods)
     if route.path != "/health"
@@ -90,8 +90,8 @@ def test_another_site_may_link_to_the_page_but_not_frame_it_or_open_the_socket(g
     assert answer.status_code == 200 and "frame-ancestors 'none'" in answer.headers["content-security-policy"]
     with pytest.raises(InvalidStatus, match="403"), gateway.socket(origin="https://other.example"):
         pass
-    for origin, status in {"https://other.example": 403, "https://tts.example.org": 200}.items():
-        assert locked.http.get("/v1/models", headers=BEARER | {"Origin": origin}).status_code == status
+    for origin, expected in {"https://other.example": 403, "https://tts.example.org": 200}.items():
+        assert locked.http.get("/v1/models", headers=BEARER | {"Origin": origin}).status_code == expected
 
 
 def test_it_fetches_no_address_and_opens_no_path(gateway, tmp_path):

@@ -7,6 +7,7 @@ from websockets.exceptions import ConnectionClosedOK
 
 from testkit.gateways import ENDLESS, LONG_TEXT, QUICK, cancels_its_work
 from testkit.sounds import wav
+from tests.support.labels import untagged
 from tests.support.sockets import kinds, send, until
 
 
@@ -46,7 +47,9 @@ def test_a_sentence_is_spoken_before_the_next_is_written_with_its_emotion_and_la
     }
     assert (second_start["sentence_index"], done["utterance_index"], done["total_sentences"]) == (1, 0, 2)
     for audio, text in [(first, "It is 3.5."), (second, "Then we go")]:
-        assert audio == [wav(server("tiny-2.5").speak(text, lang="es", **controls).audio)]
+        assert list(map(untagged, audio)) == [
+            wav(server("tiny-2.5").speak(text, lang="es", **controls).audio)
+        ]
     assert [third_start[key] for key in ("utterance_index", "sentence_text", "sample_rate")] == [
         1,
         "One. Two.",

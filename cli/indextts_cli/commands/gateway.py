@@ -3,6 +3,7 @@
 import ipaddress
 import logging
 import os
+import re
 import socket
 import sys
 import threading
@@ -12,10 +13,13 @@ from contextlib import suppress
 import uvicorn
 
 from indextts_client import AsyncClient, Client, InvalidRequest, TimedOut, Tls, Unavailable
+from indextts_gateway.accounts.caller import Service
+from indextts_gateway.accounts.keys import BadKeys, Keys
 from indextts_gateway.app import create_app
 from indextts_gateway.limits.connections import HttpConnection, SocketConnection
 from indextts_gateway.limits.guards import Rules
 from indextts_gateway.request_log import LOG
+from indextts_gateway.routing import Models
 from indextts_protocol.voices import language_code
 from indextts_runtime.open_files import allow_many_files
 from indextts_runtime.tracing import tracer_provider
@@ -23,29 +27,33 @@ from indextts_runtime.tracing import tracer_provider
 from ..console import warn
 from ..errors import CommandError, as_mistake
 from ..local_server import report_ready
-from .arguments import defaults_of, origins_of, split_urls, tls_of
+from .arguments import api_keys_of, defaults_of, label_of, origins_of, split_urls, tls_of
 
 DRAIN_SECONDS = 600  # After SIGTERM it waits this long for requests, as `serve` does.
 CHECK_SECONDS = 5
 FLUSH_SECONDS = 5  # Once `serve` has gone, only finished audio is left to send.
+MODEL = re.compile(r"([\w./:@+-]{1,100})=(.+)", re.ASCII)  # A name goes into a header as it is.
 
 
 def run(arguments: Namespace) -> None:
     rules = Rules(
-        arguments.api_key or "",
         arguments.allow_host,
         arguments.max_body_mb * 1_000_000,
         arguments.answer_buffer_mb << 20,
         origins_of(arguments),
     )
-    urls = split_urls(arguments.url)
-    if any(url.startswith("http") and "://" in url for url in urls):
+    table = _model_table(arguments)
+    pools = list(table.values()) or [split_urls(arguments.url)]
+    if any(url.startswith("http") and "://" in url for urls in pools for url in urls):
         raise CommandError("the gateway needs Triton's gRPC address, as only gRPC can cancel a request")
     with as_mistake():
-        client, defaults = AsyncClient(urls, tls=tls_of(arguments)), defaults_of(arguments)
-        app = create_app(client, rules, defaults, tracer_provider("indextts-gateway"))
-    if defaults.language:
-        _check_language(defaults.language, urls, tls_of(arguments))
+        clients = [AsyncClient(urls, tls=tls_of(arguments)) for urls in pools]
+        models = Models(dict(zip(table, clients, strict=True)) if table else clients[0])
+        service = Service(models, _keys_of(arguments), defaults_of(arguments), label_of(arguments))
+        app = create_app(service, rules, tracer_provider("indextts-gateway"))
+    if language := service.defaults.language:
+        for urls in pools:
+            _check_language(language, urls, tls_of(arguments))
     LOG.addHandler(logging.StreamHandler())
     LOG.setLevel(logging.INFO)
     LOG.propagate = False
@@ -63,7 +71,7 @@ def run(arguments: Namespace) -> None:
     allow_many_files()  # Each connection takes a file, and so does each long answer.
     with _listen(arguments.host, arguments.port) as listener:
         host, port = listener.getsockname()[:2]
-        if not rules.api_key and not ipaddress.ip_address(host).is_loopback:
+        if not service.keys.are_needed and not ipaddress.ip_address(host).is_loopback:
             warn(f"there is no API key, so anyone who can reach {host} can speak and change the voices")
         if arguments.stop_with_stdin:
             threading.Thread(target=_stop_with_stdin, args=(server,), daemon=True).start()
@@ -72,6 +80,27 @@ def run(arguments: Namespace) -> None:
         if arguments.notify_fd is not None:
             report_ready(arguments.notify_fd, {"http": url})
         server.run([listener])
+
+
+def _keys_of(arguments: Namespace) -> Keys:
+    try:
+        return Keys(api_keys_of(arguments), arguments.keys)
+    except BadKeys as error:
+        raise CommandError(str(error)) from None
+
+
+def _model_table(arguments: Namespace) -> dict[str, list[str]]:
+    """Returns each model's servers. A name that is repeated has those of each."""
+    if arguments.model and arguments.url:
+        raise CommandError("--model takes the place of --url; give each server as --model NAME=URL")
+    table: dict[str, list[str]] = {}
+    for option in arguments.model:
+        if not (given := MODEL.fullmatch(option)):
+            raise CommandError(
+                f"--model must be NAME=URL, with ASCII letters, digits and _./:@+- as NAME: {option}"
+            )
+        table.setdefault(given[1], []).extend(split_urls(given[2]))
+    return table
 
 
 def _check_language(language: str, urls: list[str], tls: Tls | None) -> None:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from indextts_client.controls import CONTROLS
 from indextts_protocol.voices import language_code
 
+from ..console import warn
 from ..errors import CommandError
 from ..local_server import report_ready
 from .kept_gateway import KeptGateway
@@ -43,6 +44,7 @@ def serve(arguments: Namespace) -> None:
             arguments.grpc_port,
             arguments.metrics_port,
             arguments.health_port,
+            arguments.monitor_host,
         )
         check_format(arguments.repository)
         parts = open_parts(arguments.repository, settings)
@@ -75,11 +77,16 @@ def _announce(ports: "Ports", notify_fd: int | None) -> None:
 
 
 def _gateway(arguments: Namespace, ports: "Ports", settings: "Settings") -> KeptGateway:
-    from .arguments import defaults_of, origins_of
+    from .arguments import api_keys_of, defaults_of, label_of, origins_of
 
     # A mistake is reported now, and not by a gateway that fails to start, or by each request.
     if language := defaults_of(arguments).language:
         read_here("a", {"lang": language_code(language)}, arguments.repository)
+    label_of(arguments)
+    if (api_keys_of(arguments) or arguments.keys) and arguments.host not in ("127.0.0.1", "::1", "localhost"):
+        warn(
+            f"the keys guard only the gateway; whoever reaches Triton's ports on {arguments.host} needs none"
+        )
     options = [
         f"--url={ports.address(ports.grpc)}",
         f"--host={arguments.host}",
@@ -88,7 +95,10 @@ def _gateway(arguments: Namespace, ports: "Ports", settings: "Settings") -> Kept
     ]
     # Other users can see a process's options, but not its environment.
     variables = {
-        "INDEXTTS_API_KEY": arguments.api_key or "",
+        "INDEXTTS_API_KEY": "\n".join(api_keys_of(arguments)),
+        "INDEXTTS_KEYS": str(arguments.keys or ""),
+        "INDEXTTS_PROVIDER": arguments.provider,
+        "INDEXTTS_LABEL": arguments.label,
         "INDEXTTS_ALLOW_HOSTS": ",".join(arguments.allow_host),
         "INDEXTTS_ALLOW_ORIGINS": ",".join(origins_of(arguments)),
         "INDEXTTS_DEFAULTS": shlex.join(arguments.default),

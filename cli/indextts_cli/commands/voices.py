@@ -14,7 +14,8 @@ from .arguments import defaults_of, split_urls, tls_of
 
 
 def run(arguments: Namespace) -> None:
-    with Client(split_urls(arguments.url), tls=tls_of(arguments)) as client:
+    with Client(split_urls(arguments.url), tls=tls_of(arguments)) as connected:
+        client = connected.with_parameters(owner=arguments.owner, administers=True)
         match arguments.action:
             case "list":
                 for voice in client.voices():
@@ -65,4 +66,6 @@ def _download(client: Client, name: str, output: Path) -> None:
 
 def _show(voice: Voice) -> None:
     cells = [voice.name, f"{voice.seconds:.1f} s", voice.registered, " ".join(voice.description.split())]
+    if voice.owner:
+        cells.append(f"{'private to' if voice.is_private else 'shared by'} {voice.owner}")
     print(*map(printable, cells), sep="\t")

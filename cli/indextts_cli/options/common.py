@@ -1,6 +1,7 @@
 """The options and helpers that several commands share."""
 
 import argparse
+import os
 from pathlib import Path
 
 DEFAULT = "(default: %(default)s)"
@@ -27,6 +28,22 @@ def add_connection(parser: argparse.ArgumentParser, repeatable: bool = False, ca
     group.add_argument("--tls-ca", type=Path, metavar="PEM", help="use TLS, and trust this authority")
     group.add_argument("--tls-certificate", type=Path, metavar="PEM", help="for a server that asks for one")
     group.add_argument("--tls-key", type=Path, metavar="PEM", help="the private key of that certificate")
+
+
+def add_label(group: argparse._ActionsContainer) -> None:
+    group.add_argument(
+        "--provider",
+        default=os.environ.get("INDEXTTS_PROVIDER", ""),
+        metavar="NAME",
+        help="who makes the speech, for its AIGC tag (default: $INDEXTTS_PROVIDER, or indextts-triton)",
+    )
+    group.add_argument(
+        "--label",
+        default=os.environ.get("INDEXTTS_LABEL", ""),
+        metavar="LIST",
+        help="tone adds an audible label, wav-streams tags those too, and off leaves the speech unmarked; "
+        "commas divide several (default: $INDEXTTS_LABEL, or only the tag)",
+    )
 
 
 def add_defaults(group: argparse._ActionsContainer, given: list[str], note: str = "") -> None:

@@ -11,6 +11,12 @@ def add_serve(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--repository", type=Path, required=True, help="the folder that export wrote")
     add("--host", default="127.0.0.1", help="there is no authentication (default: %(default)s)")
+    add(
+        "--monitor-host",
+        default="",
+        metavar="HOST",
+        help="that of the metrics and health ports (default: --host)",
+    )
     for name, port in {"http": 8000, "grpc": 8001, "metrics": 8002, "health": 0}.items():
         add(
             f"--{name}-port",

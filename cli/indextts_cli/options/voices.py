@@ -25,4 +25,7 @@ def add_voices(parser: argparse.ArgumentParser) -> None:
     add_defaults(edit, [], "; NAME= removes one")
     download.add_argument("-o", "--output", type=Path, required=True, help="a file that is not there yet")
     for action in (listing, register, edit, restore, download, delete):
+        action.add_argument(
+            "--owner", default="", metavar="NAME", help="act on this owner's private voices too"
+        )
         add_connection(action, can_serve=False)

@@ -11,6 +11,7 @@ from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from indextts_client.controls import MAX_CHARACTERS
 
+from ..accounts.caller import caller_of
 from ..errors import EXPECTED, ApiError
 from ..limits.bodies import check_json_size
 from ..limits.guards import SUBPROTOCOL
@@ -43,7 +44,7 @@ class Session:
     """
 
     def __init__(self, socket: WebSocket) -> None:
-        self._socket = socket
+        self._socket, self._caller = socket, caller_of(socket)
         self._sender = ReplySender(socket)
         self._settings: SessionSettings | None = None
         self._config: dict[str, Any] = {}
@@ -59,11 +60,12 @@ class Session:
         try:
             while (message := await self._receive()) is not None:
                 try:
+                    self._caller.check_key()
                     if not await self._handle(_parse(message)):
                         break
                 except EXPECTED as error:
                     await self._sender.tell_error(error)
-                    if not self._settings:
+                    if not self._settings or ApiError.of(error).status_code == 401:
                         break
             await self._stop_speaking()
             await self._socket.close()
@@ -155,8 +157,7 @@ class Session:
             await self._sender.tell("warning", message=warning)
 
     async def _settings_of(self, config: SessionConfig) -> SessionSettings:
-        state = self._socket.state
-        speech = await translate(state.client, state.defaults, config, checks_voice=True)
+        speech = await translate(self._caller, config, checks_voice=True)
         wait_ms = config.flush_after_ms
         if wait_ms is None:
             wait_ms = 0 if config.split_granularity == "none" else FLUSH_AFTER_MS
@@ -173,9 +174,7 @@ class Session:
 
     def _write(self, settings: SessionSettings, text: str, reply_id: ReplyId) -> Reply:
         """Adds to the reply that is being written, or begins one, if there is room. Returns that reply."""
-        reply = (
-            self._replies[-1] if self._is_writing else Reply(self._socket.state.client, settings, reply_id)
-        )
+        reply = self._replies[-1] if self._is_writing else Reply(settings.speech.client, settings, reply_id)
         room = MAX_WAITING_CHARACTERS - sum(each.characters for each in self._replies)
         if len(self._replies) - self._is_writing >= MAX_WAITING_UTTERANCES or not reply.add(
             text, max(0, room)

@@ -7,6 +7,7 @@ import math
 import uuid
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from dataclasses import dataclass
 from typing import Any
 
 from fastapi import APIRouter, Request
@@ -15,13 +16,14 @@ from starlette.types import Receive, Scope, Send
 
 from indextts_client import IndexTTSError
 
+from ..accounts.caller import Caller, caller_of
 from ..errors import ApiError
 from ..limits.bodies import check_json_size
 from ..limits.spools import SpooledAudio, Spools
 from ..request_log import log_failure
 from ..schemas import BatchRequest, Item, SpeechRequest
 from ..translation import translate
-from ..utterance import Utterance, client_of, vllm_timestamps
+from ..utterance import Utterance, vllm_timestamps
 from .openapi import SPEECH_ANSWERS, json_body
 
 router = APIRouter(prefix="/v1/audio/speech")
@@ -33,12 +35,22 @@ UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 SHARED_BYTES_AT_ONCE = 40_000_000  # Each running item of a batch has its own copies of the batch's clips.
 
 
+@dataclass(frozen=True)
+class Spoken:
+    """An item of a batch that waits to be sent."""
+
+    utterance: Utterance
+    file: SpooledAudio
+
+
 @router.post("", openapi_extra=json_body(SpeechRequest), responses=SPEECH_ANSWERS)
 async def speak(request: Request) -> Response:
     # The body is parsed here, as JSON whatever its Content-Type, because curl's says that it is a form.
     body = SpeechRequest.model_validate_json(check_json_size(await request.body()))
-    settings = await translate(request.state.client, request.state.defaults, body)
-    utterance = Utterance(client_of(request), settings, body.input, "input")
+    caller = caller_of(request)
+    meter = caller.meter(body.model)
+    settings = await translate(caller, body)
+    utterance = Utterance(caller, meter, settings, body.input, "input")
     media_type = utterance.audio_format.facts.media_type
     # OpenAI's SDK marks a call through `with_streaming_response` only by this header.
     sdk_streams = request.headers.get("x-stainless-raw-response") == "stream"
@@ -46,7 +58,7 @@ async def speak(request: Request) -> Response:
     if delivery == "sse":
         return LateResponse(_events(utterance), "text/event-stream", lambda: _headers(utterance) | UNBUFFERED)
     if delivery == "audio":
-        return LateResponse(utterance.stream(), media_type, lambda: _headers(utterance) | UNBUFFERED)
+        return LateResponse(_stream(utterance), media_type, lambda: _headers(utterance) | UNBUFFERED)
     headers: dict[str, str] = {}
 
     async def whole() -> AsyncGenerator[bytes, None]:
@@ -54,7 +66,7 @@ async def speak(request: Request) -> Response:
             file = await utterance.whole(spools)
             headers.update(_headers(utterance) | _word_headers(utterance))
             headers["Content-Length"] = str(file.size)
-            async for block in file.blocks():
+            async for block in _blocks(utterance, file):
                 yield block
 
     return LateResponse(whole(), media_type, headers.copy)
@@ -67,19 +79,18 @@ async def speak_batch(request: Request) -> Response:
     headers: dict[str, str] = {}
 
     async def speak_item(item: Item, spools: Spools) -> dict[str, Any]:
-        async with turns:
-            return await _result(request, body.merged(item), spools)
+        return await _result(caller_of(request), body.merged(item), spools, turns)
 
     async def answer() -> AsyncGenerator[bytes, None]:
         with Spools(request.state.answers) as spools:
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(speak_item(item, spools)) for item in body.items]
             texts, files = _batch_json([task.result() for task in tasks])
-            length = sum(map(len, texts)) + sum(4 * math.ceil(file.size / 3) for file in files)
+            length = sum(map(len, texts)) + sum(4 * math.ceil(each.file.size / 3) for each in files)
             headers["Content-Length"] = str(length)
             yield texts[0]
-            for file, text in zip(files, texts[1:], strict=True):
-                async for block in file.blocks():
+            for each, text in zip(files, texts[1:], strict=True):
+                async for block in _blocks(each.utterance, each.file):
                     yield base64.b64encode(block)
                 yield text
 
@@ -112,12 +123,36 @@ class LateResponse(Response):
         await send({"type": "http.response.body"})
 
 
+async def _stream(utterance: Utterance) -> AsyncGenerator[bytes, None]:
+    """Yields the utterance's stream. A part has been sent, and counts, once the next is asked for."""
+    try:
+        async with aclosing(utterance.stream()) as parts:
+            async for audio in parts:
+                yield audio
+                if audio:
+                    utterance.note_sent(utterance.encoded_seconds)
+    except (IndexTTSError, ApiError) as error:
+        utterance.meter.fail(error)
+        raise
+    utterance.note_all_sent()
+
+
+async def _blocks(utterance: Utterance, file: SpooledAudio) -> AsyncGenerator[bytes, None]:
+    """Yields a whole file, and counts what has been sent of it."""
+    sent = 0
+    async for block in file.blocks():
+        yield block
+        sent += len(block)
+        utterance.note_sent(utterance.seconds * sent / file.size)
+    utterance.note_all_sent()
+
+
 async def _events(utterance: Utterance) -> AsyncGenerator[bytes, None]:
     """Yields the utterance as Server-Sent Events."""
     began, container = False, utterance.audio_format.container
     sent_words = sent_begun = sent_ended = 0
     try:
-        async with aclosing(utterance.stream()) as parts:
+        async with aclosing(_stream(utterance)) as parts:
             async for audio in parts:
                 if audio:
                     began = True
@@ -139,24 +174,26 @@ async def _events(utterance: Utterance) -> AsyncGenerator[bytes, None]:
         yield _event("done", usage=utterance.usage(), details=utterance.details())
 
 
-async def _result(request: Request, item: Item, spools: Spools) -> dict[str, Any]:
+async def _result(caller: Caller, item: Item, spools: Spools, turns: asyncio.Semaphore) -> dict[str, Any]:
     """Speaks one item of a batch, which fails alone."""
+    meter = caller.meter(item.model)
     try:
-        settings = await translate(request.state.client, request.state.defaults, item)
-        utterance = Utterance(client_of(request), settings, item.input, "input")
-        file = await utterance.whole(spools)
+        async with turns:
+            utterance = Utterance(caller, meter, await translate(caller, item), item.input, "input")
+            file = await utterance.whole(spools)
     except (IndexTTSError, ApiError) as error:
+        meter.fail(error)
         return {"status": "error", "error": ApiError.of(error).detail}
     return {
         "status": "success",
-        "audio_data": file,
+        "audio_data": Spoken(utterance, file),
         "media_type": utterance.audio_format.facts.media_type,
         "usage": utterance.usage(),
         "details": utterance.details(),
     }
 
 
-def _batch_json(results: list[dict[str, Any]]) -> tuple[list[bytes], list[SpooledAudio]]:
+def _batch_json(results: list[dict[str, Any]]) -> tuple[list[bytes], list[Spoken]]:
     """Returns the pieces of a batch's answer, and the files whose base64 goes between them."""
     files = [result["audio_data"] for result in results if result["status"] == "success"]
     answer = {
@@ -177,6 +214,9 @@ def _event(kind: str, **content: Any) -> bytes:
 
 def _headers(utterance: Utterance) -> dict[str, str]:
     headers = {"X-Seed": str(utterance.seed), "X-Sample-Rate": str(utterance.sample_rate)}
+    headers["X-Model"] = utterance.model
+    if label := utterance.audio_format.label:  # Raw samples have no other place for it.
+        headers["X-AIGC"] = json.dumps(label.fields(utterance.content_id))
     warnings = [warning[:MAX_WARNING_CHARACTERS] for warning in utterance.warnings[:MAX_WARNINGS]]
     while len(json.dumps(warnings)) > MAX_HEADER_CHARACTERS:
         warnings.pop()

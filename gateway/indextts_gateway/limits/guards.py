@@ -1,8 +1,6 @@
 """The middleware that runs first, and decides who may call."""
 
 import base64
-import hashlib
-import hmac
 import html
 import ipaddress
 from collections.abc import Sequence
@@ -14,6 +12,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import HTMLResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ..accounts.caller import Caller, Service
+from ..accounts.keys import Key, digest_of
 from ..errors import ApiError
 
 HEALTH = "/health"
@@ -31,11 +31,9 @@ SAFETY_HEADERS = {
 class Rules:
     """The gateway's options for access, and its limits.
 
-    An empty `api_key` means that none is needed. `hosts` are the public names by which it is reached,
-    and `origins` are the sites whose pages may use it.
+    `hosts` are the public names by which it is reached, and `origins` are the sites whose pages may use it.
     """
 
-    api_key: str
     hosts: Sequence[str]
     max_body: int  # bytes
     max_answers: int  # bytes
@@ -43,13 +41,12 @@ class Rules:
 
 
 class Admission:
-    """Refuses a caller without the key or from another site's page, and adds the security headers."""
+    """Refuses a caller without a key or from another site's page, and adds the security headers."""
 
-    def __init__(self, app: ASGIApp, rules: Rules) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, rules: Rules, service: Service) -> None:
+        self._app, self._service = app, service
         self._hosts = {_host_name(name) for name in rules.hosts} - {""}
         self._origins = set(rules.origins)
-        self._key = _digest(rules.api_key.encode()) if rules.api_key else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_safely(message: Message) -> None:
@@ -58,7 +55,7 @@ class Admission:
             await send(message)
 
         is_open = scope["type"] == "lifespan" or scope["path"] == HEALTH
-        refusal = None if is_open else self._refusal(scope)
+        refusal = None if is_open else self._admit(scope)
         if refusal and scope["path"] == "/" and "text/html" in Headers(scope=scope).get("accept", ""):
             await _refused_page(refusal)(scope, receive, send_safely)
         elif refusal:
@@ -66,22 +63,27 @@ class Admission:
         else:
             await self._app(scope, receive, send_safely)
 
-    def _refusal(self, scope: Scope) -> ApiError | None:
+    def _admit(self, scope: Scope) -> ApiError | None:
+        """Gives the request its caller, or returns why not."""
         headers = Headers(scope=scope)
         if headers.get("origin") not in self._origins and self._is_from_another_site(scope["path"], headers):
             message = "another site's page may not use this gateway, unless --allow-origin names it"
             return ApiError(403, message, "cross_site")
-        if self._key is None:
-            # A site can point its own name at this machine, and then is no longer another site.
-            if self._is_own_name(name := _host_name(headers.get("host", ""))):
-                return None
+        # A site can point its own name at this machine, and then is no longer another site.
+        name = _host_name(headers.get("host", ""))
+        if not (self._service.keys.are_needed or self._is_own_name(name)):
             return ApiError(403, f"to be reached as {name}, the gateway needs --allow-host", "unknown_host")
-        offered = _offered_key(headers, scope.get("subprotocols", ()))
-        if scope["state"].get("needs_no_key") or hmac.compare_digest(_digest(offered), self._key):
+        if key := self._key_of(scope, headers):
+            scope["state"]["caller"] = Caller(self._service, key, scope)
             return None
         # Basic makes a browser ask for the key, as the password.
         challenge = {"WWW-Authenticate": 'Basic realm="API key as the password", charset="UTF-8"'}
         return ApiError(401, "the API key is missing or wrong", "invalid_api_key", headers=challenge)
+
+    def _key_of(self, scope: Scope, headers: Headers) -> Key | None:
+        keys, token = self._service.keys, scope["state"].get("lists_token")
+        offered = _offered_key(headers, scope.get("subprotocols", ()))
+        return keys.find(digest_of(offered)) or (keys.find_by_token(token) if token else None)
 
     def _is_from_another_site(self, path: str, headers: Headers) -> bool:
         if site := headers.get("sec-fetch-site"):
@@ -120,11 +122,6 @@ def _offered_key(headers: Headers, subprotocols: Sequence[str]) -> bytes:
         with suppress(ValueError):
             return base64.b64decode(value).partition(b":")[2]
     return value.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
-
-
-def _digest(key: bytes) -> bytes:
-    """Keys are compared by their digests, so that the time taken does not reveal a key's length."""
-    return hashlib.sha256(key).digest()
 
 
 def _host_name(address: str) -> str:

@@ -50,6 +50,7 @@ class SpooledAudio:
         self._spools = spools
         self._file = SpooledTemporaryFile(SPOOL_BYTES)  # noqa: SIM115
         self._encoder = FileEncoder(self._file, audio_format, MODEL_RATE, tempo)
+        self.content_id = ""
         self.size = 0
         self.held_bytes = 0
 
@@ -61,6 +62,7 @@ class SpooledAudio:
         while await self._work(self._encoder.finish_some):
             pass
         self._encoder.close()
+        self.content_id = self._encoder.content_id
         self.size = self.held_bytes = self._file.seek(0, io.SEEK_END)
 
     async def blocks(self, size: int = READ_BYTES) -> AsyncIterator[bytes]:

@@ -1,0 +1,1 @@
+"""Who calls: their keys, their limits and what they use."""
