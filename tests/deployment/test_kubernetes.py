@@ -58,7 +58,47 @@ def test_the_base_needs_one_gpu_and_ordinary_storage_and_has_a_gateway():
     listening = {port["name"]: port["containerPort"] for each in pod["containers"] for port in each["ports"]}
     assert {port["name"]: port["port"] for port in specs["Service"]["ports"]}.items() <= listening.items()
     options = build_parser().parse_args(gateway["args"])
-    assert options.port == listening["gateway"] and options.url == [f"127.0.0.1:{listening['grpc']}"]
+    assert options.port == listening["gateway"] and options.url == ["127.0.0.1:8001"]
+
+
+def with_components(tmp_path, *names):
+    """Gives a copy of the manifests, in whose base these components are uncommented."""
+    copy = shutil.copytree(MANIFESTS, tmp_path / "manifests")
+    base = copy / "base/kustomization.yaml"
+    for name in names:
+        base.write_text(base.read_text().replace(f"# - ../components/{name}", f"- ../components/{name}"))
+    return copy
+
+
+def exposure(resources):
+    """Gives the address that Triton's own ports are on, and the ports of all Services."""
+    containers = resources["Deployment", "indextts-triton"]["spec"]["template"]["spec"]["containers"]
+    triton = next(each for each in containers if each["name"] == "triton")
+    options = build_parser().parse_args([*triton["args"], "--repository=any"])
+    assert options.monitor_host == "0.0.0.0", "the probes and Prometheus come from outside the pod"
+    services = [each["spec"] for (kind, _), each in resources.items() if kind == "Service"]
+    host = next(each["value"] for each in triton["env"] if each["name"] == "INDEXTTS_HOST")
+    return host, {port["port"] for service in services for port in service["ports"]}
+
+
+@pytest.mark.parametrize("folder", ["base", "overlays/scaled", "."])
+def test_only_the_gateway_reaches_triton_unless_the_operator_says_otherwise(tmp_path, folder):
+    assert exposure(build(folder)) == ("127.0.0.1", {8080})
+    opened = build(with_components(tmp_path, "open-triton") / folder)
+    assert (
+        exposure(opened) == ("0.0.0.0", {8000, 8001, 8080}) and ("Service", "indextts-triton-pods") in opened
+    )
+
+
+def test_the_named_keys_come_from_a_secret_that_kubernetes_keeps_current(tmp_path):
+    resources = build(with_components(tmp_path, "named-keys", "open-triton") / "base")
+    for resource in resources.values():
+        kubernetes_validate.validate(resource, KUBERNETES, strict=True)
+    pod = resources["Deployment", "indextts-triton"]["spec"]["template"]["spec"]
+    gateway = next(each for each in pod["containers"] if each["name"] == "gateway")
+    assert {"name": "INDEXTTS_KEYS", "value": "/keys/keys.toml"} in gateway["env"]
+    assert gateway["volumeMounts"] == [{"name": "keys", "mountPath": "/keys", "readOnly": True}]
+    assert {"name": "keys", "secret": {"secretName": "indextts-triton-keys"}} in pod["volumes"]
 
 
 def test_the_overlay_shares_its_volume_scales_and_rolls_out_with_no_spare_gpu():
@@ -84,10 +124,7 @@ def test_the_first_releases_folder_keeps_what_kubernetes_cannot_change_and_where
 
 
 def test_the_component_gives_the_volume_away_before_export_runs(tmp_path):
-    base = shutil.copytree(MANIFESTS, tmp_path / "manifests") / "base/kustomization.yaml"
-    base.write_text(base.read_text().replace("# components:", "components:"))
-
-    deployment = build(base.parent)["Deployment", "indextts-triton"]
+    deployment = build(with_components(tmp_path, "own-volume") / "base")["Deployment", "indextts-triton"]
 
     kubernetes_validate.validate(deployment, KUBERNETES, strict=True)
     first, second = deployment["spec"]["template"]["spec"]["initContainers"]

@@ -58,16 +58,16 @@ spec:
       containers:
         - name: triton
           image: indextts-triton
-          args: [serve]
+          # Triton's ports take no key, so only this pod's gateway reaches them. See components/open-triton.
+          args: [serve, --monitor-host, 0.0.0.0]
+          env:
+            - name: INDEXTTS_HOST
+              value: 127.0.0.1
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
               drop: [ALL]
           ports:
-            - name: http
-              containerPort: 8000
-            - name: grpc
-              containerPort: 8001
             - name: metrics
               containerPort: 8002
             - name: health

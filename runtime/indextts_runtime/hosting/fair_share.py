@@ -38,15 +38,20 @@ class FairWorkers:
         self._threads = ThreadPoolExecutor(size, thread_name_prefix=name)
         self._queues: dict[str, dict[Future[None], Callable[[], None]]] = {}
         self._running = Counter[str]()
+        self._limits: dict[str, int] = {}
         self._turns = KeyTurns()
         self._lock = threading.Lock()
 
-    def submit(self, key: str, work: Callable[[], None]) -> Future[None]:
-        """Returns a future whose only use is to cancel the work while it waits."""
+    def submit(self, key: str, work: Callable[[], None], limit: int = 0) -> Future[None]:
+        """Returns a future whose only use is to cancel the work while it waits.
+
+        With a `limit`, the key has at most so many threads, even if others are free.
+        """
         start: Future[None] = Future()
         start.add_done_callback(partial(self._forget, key))
         with self._lock:
             self._queues.setdefault(key, {})[start] = work
+            self._limits[key] = limit or self._size
             self._start_next()
         return start
 
@@ -57,7 +62,11 @@ class FairWorkers:
 
     def _start_next(self) -> None:
         while free := self._size - self._running.total():
-            ready = [key for key in self._queues if not has_its_share(key, self._running[key], free)]
+            ready = [
+                key
+                for key in self._queues
+                if self._running[key] < self._limits[key] and not has_its_share(key, self._running[key], free)
+            ]
             if not ready:
                 return
             key = self._turns.choose(ready, self._running)
@@ -70,7 +79,7 @@ class FairWorkers:
     def _take(self, key: str, start: Future[None]) -> Callable[[], None]:
         work = self._queues[key].pop(start)
         if not self._queues[key]:
-            del self._queues[key]
+            del self._queues[key], self._limits[key]
         return work
 
     def _forget(self, key: str, cancelled: Future[None]) -> None:

@@ -39,6 +39,8 @@ WATCH_VOICES_SECONDS = 5
 SAMPLE_BYTES = 4
 # On its way out, an answer is in this process, in shared memory, and twice in Triton.
 COPIES_OF_AN_ANSWER = 4
+# On a CPU each row of a batch slows the others, so the rest of a key's requests wait, and cost nothing.
+WHOLE_REQUESTS_OF_A_KEY_ON_CPU = 8
 
 
 class TtsModel:
@@ -49,6 +51,7 @@ class TtsModel:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._settings = host.repository.settings
+        self._is_on_cpu = (self._settings.device or host.repository.manifest.device) == "cpu"
         self._conditioner = Conditioner(host)
         self._admission = Admission(host, self._settings.max_streams)
         self._synthesizer = Synthesizer(host, self._conditioner, self._admission)
@@ -123,8 +126,11 @@ class TtsModel:
         )
         context.clip_bytes = request.clip_bytes
         workers = self._reply_workers if is_playing else self._workers
+        queue, limit = context.key, 0
+        if context.key and self._is_on_cpu and not listener:  # Its listeners must not wait behind these.
+            queue, limit = f"{context.key} whole", WHOLE_REQUESTS_OF_A_KEY_ON_CPU
         with self._lock:
-            self._admitted[context] = workers.submit(context.key, partial(self._run, context, request))
+            self._admitted[context] = workers.submit(queue, partial(self._run, context, request), limit)
             self._has_work.set()
             self._note_pending()
 

@@ -24,8 +24,8 @@ class Machine:
         monkeypatch.setattr(RequestContext, "wait", lambda *_: None)
         self.admission = Admission(SimpleNamespace(record=self.metrics.__setitem__), max_streams)
 
-    def arrive(self, name, in_reply=False, may_wait=True):
-        context = RequestContext(None, None, Listener(name, in_reply, may_wait, 0), 0, None)
+    def arrive(self, name, in_reply=False, may_wait=True, key=""):
+        context = RequestContext(None, None, Listener(name, in_reply, may_wait, 0), 0, None, key=key)
         self.admission.wait_for_turn(context)
         return context
 
@@ -87,3 +87,13 @@ def test_a_machine_slower_than_real_time_counts_its_underruns_and_serves_in_turn
     assert turns(line) == "01" and machine.metrics[metrics.UNDERRUN_SECONDS] == pytest.approx(15.2)
     machine.admission.leave(line[1].listener, keeps_turn=False)
     assert turns(line) == "10"
+
+
+def test_keys_take_turns_however_many_listeners_each_has_waiting(monkeypatch):
+    machine = Machine(monkeypatch, speed=4, max_streams=1)
+    line = [machine.arrive(name, key=name[0]) for name in ("a1", "a2", "a3", "a4", "b1", "b2")]
+    order = []
+    while playing := [each.listener for each in line if each.listener.has_turn]:
+        order.append(playing[0].name)
+        machine.admission.leave(playing[0], keeps_turn=False)
+    assert order == ["a1", "a2", "b1", "a3", "b2", "a4"]

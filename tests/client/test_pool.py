@@ -1,0 +1,45 @@
+"""A call goes only to a server that has what it needs. The servers' transports are doubles."""
+
+import asyncio
+
+import pytest
+
+from indextts_client import Unavailable
+from indextts_client.inputs import speech_inputs
+from indextts_client.transports.pool import Server, optional_models, tries
+
+KINDS = {"plain": {"tts"}, "aligner": {"tts", "aligner"}, "emotion": {"tts", "emotion_text"}, "away": None}
+
+
+class TransportDouble:
+    def __init__(self, models):
+        self._models = models
+
+    async def has_model(self, model):
+        if self._models is None:
+            raise Unavailable("no server answers")
+        return model in self._models
+
+
+@pytest.mark.parametrize(
+    ("kinds", "controls", "expected"),
+    [
+        ("plain aligner emotion", {"word_timestamps": False, "emo_text": " "}, "plain aligner emotion"),
+        ("plain aligner emotion", {"word_timestamps": True}, "aligner"),
+        ("aligner plain", {"max_takes": 2}, "aligner"),
+        ("plain aligner emotion", {"emo_text": "glad"}, "emotion"),
+        ("plain away", {"use_emo_text": True}, "away"),  # It may come back with the model.
+        ("plain emotion", {"word_timestamps": True}, "emotion"),  # Its refusal says what to export.
+    ],
+)
+def test_servers_that_lack_a_model_are_passed_over(kinds, controls, expected):
+    servers = [Server(kind, None, {}) for kind in kinds.split()]
+    for server in servers:
+        server.transport = TransportDouble(KINDS[server.url])
+
+    async def tried():
+        return [
+            server.url async for server in tries(servers, 0, optional_models(speech_inputs("Hi.", controls)))
+        ]
+
+    assert asyncio.run(tried()) == expected.split()
