@@ -1,5 +1,6 @@
 """Has the server speak one text, encodes the audio as the caller asked, and reports on the result."""
 
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -83,8 +84,9 @@ class Utterance:
 
     def note_sent(self, seconds: float) -> None:
         """Counts so much speech as received, and the text of the segments that it holds whole."""
-        heard = (len(each["text"]) for each in self.segments if each["end"] <= seconds + 0.001)
-        self.meter.note_sent(seconds, sum(heard), self.content_id)
+        while self._unsent and self._unsent[0]["end"] <= seconds + 0.001:
+            self._sent_characters += len(self._unsent.popleft()["text"])
+        self.meter.note_sent(seconds, self._sent_characters, self.content_id)
 
     def note_all_sent(self) -> None:
         self.meter.note_sent(self.seconds, len(self.text), self.content_id)
@@ -148,6 +150,8 @@ class Utterance:
         self.seconds = 0.0
         self.encoded_seconds = 0.0  # A stream's bytes so far hold so much of it.
         self.segments: list[dict[str, Any]] = []
+        self._unsent: deque[dict[str, Any]] = deque()  # These are the last of those segments.
+        self._sent_characters = 0
         self.begun: list[
             dict[str, Any]
         ] = []  # A stream has begun these segments, and may not have ended one.
@@ -160,7 +164,8 @@ class Utterance:
         self._code_count += len(speech.codes)
         self.seconds += speech.seconds / self.tempo
         self.warnings += speech.warnings
-        self.segments += map(self._at_tempo, speech.details["segments"])
+        self.segments += (ended := list(map(self._at_tempo, speech.details["segments"])))
+        self._unsent += ended
         self.words += map(self._at_tempo, speech.details.get("words", []))
         self._passed_on |= {key: speech.details[key] for key in ("takes", "cuts") if key in speech.details}
 

@@ -8,7 +8,11 @@ from indextts_client import Unavailable
 from indextts_client.inputs import speech_inputs
 from indextts_client.transports.pool import Server, optional_models, tries
 
-KINDS = {"plain": {"tts"}, "aligner": {"tts", "aligner"}, "emotion": {"tts", "emotion_text"}, "away": None}
+KINDS = {
+    "plain": {"tts"},
+    "aligner": {"tts", "aligner"},
+    "emotion": {"tts", "emotion_text"},
+}
 
 
 class TransportDouble:
@@ -16,7 +20,7 @@ class TransportDouble:
         self._models = models
 
     async def has_model(self, model):
-        if self._models is None:
+        if not self._models:
             raise Unavailable("no server answers")
         return model in self._models
 
@@ -28,14 +32,15 @@ class TransportDouble:
         ("plain aligner emotion", {"word_timestamps": True}, "aligner"),
         ("aligner plain", {"max_takes": 2}, "aligner"),
         ("plain aligner emotion", {"emo_text": "glad"}, "emotion"),
-        ("plain away", {"use_emo_text": True}, "away"),  # It may come back with the model.
-        ("plain emotion", {"word_timestamps": True}, "emotion"),  # Its refusal says what to export.
+        ("plain gone", {"use_emo_text": True}, "gone"),  # It had the model, and may come back.
+        ("away plain", {"word_timestamps": True}, "away plain"),  # The refusal says what to export.
     ],
 )
 def test_servers_that_lack_a_model_are_passed_over(kinds, controls, expected):
     servers = [Server(kind, None, {}) for kind in kinds.split()]
     for server in servers:
-        server.transport = TransportDouble(KINDS[server.url])
+        server.transport = TransportDouble(KINDS.get(server.url))
+        server.has_model["emotion_text"] = server.url == "gone"
 
     async def tried():
         return [

@@ -331,3 +331,11 @@ def test_keys_change_without_a_restart_and_a_mistake_changes_nothing(holder, fol
         assert of_kind(until(connection, "error")[0], "error")[0]["status"] == 401
         with pytest.raises(ConnectionClosed):
             connection.recv(10)
+
+
+def test_the_operator_finds_an_owners_voices_on_tritons_port(holder, server, command):
+    url = f"--url={server('tiny-2.5').grpc}"
+    assert PRIVATE not in command("voices", "list", url).stdout
+    assert re.search(
+        f"{PRIVATE}\t.*\tprivate to radio\n", command("voices", "list", url, "--owner=radio").stdout
+    )

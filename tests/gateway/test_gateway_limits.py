@@ -8,6 +8,9 @@ import pytest
 
 from indextts_client import Client, InvalidRequest
 from indextts_client.defaults import Defaults
+from indextts_gateway.accounts.caller import Service
+from indextts_gateway.accounts.keys import Keys
+from indextts_gateway.routing import Models
 from indextts_gateway.schemas import Options
 from indextts_gateway.translation import translate
 from testkit.gateways import Gateway
@@ -39,6 +42,8 @@ def test_the_gateway_keeps_to_the_servers_limits_and_makes_up_the_speed():
     client = SimpleNamespace(
         limits=AsyncMock(return_value={"max_mel_tokens": 700, "max_duration_factor": 1.5})
     )
-    settings = asyncio.run(translate(client, Defaults(), Options(max_new_tokens=4096, speed=0.25)))
+    service = Service(Models(client), Keys([]), Defaults(), None)
+    caller = SimpleNamespace(service=service, client=lambda model: client)
+    settings = asyncio.run(translate(caller, Options(max_new_tokens=4096, speed=0.25)))
     controls = settings.controls
     assert (controls["max_mel_tokens"], controls["duration_factor"], settings.tempo) == (700, 1.5, 0.375)

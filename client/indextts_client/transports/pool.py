@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from indextts_protocol import VERSION
@@ -32,6 +32,7 @@ class Server:
     last_used: float = -math.inf
     last_failed: float = -math.inf
     is_current: bool | None = None  # Whether its release is this client's or later, once that is known.
+    has_model: dict[str, bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._scheme, _, self._address = self.url.rstrip("/").rpartition("://")
@@ -73,12 +74,13 @@ class Server:
         if not self.is_current:
             await self.describe()
 
-    async def lacks(self, models: Collection[str]) -> bool:
-        """Tells whether it can speak, but without one of these. It may have been replaced, so it is asked."""
+    async def has(self, models: Collection[str]) -> bool:
+        """Asks each time, as it may have been replaced. One that is away is judged by its last answer."""
         with suppress(Unavailable), self.in_use(is_work=False):
-            speaks, *has = await asyncio.gather(*map(self.transport.has_model, ["tts", *models]))
-            return speaks and not all(has)
-        return False
+            speaks, *answers = await asyncio.gather(*map(self.transport.has_model, ["tts", *models]))
+            if speaks:
+                self.has_model.update(zip(models, answers, strict=True))
+        return all(self.has_model.get(model) for model in models)
 
     @contextmanager
     def in_use(self, is_work: bool) -> Iterator[None]:
@@ -123,7 +125,7 @@ async def tries(
 ) -> AsyncGenerator[Server, None]:
     """Yields every server, the least busy first, and then all again after each of `retries` pauses.
 
-    It passes over those that lack a model of `needs`. If all do, one gets the call, and explains its refusal.
+    It passes over those that lack a model of `needs`. If all do, they get the call, and say why they refuse.
     """
     for number in range(retries + 1):
         if number and all(server.is_current is False for server in servers):
@@ -131,11 +133,13 @@ async def tries(
         if number:
             # The pause is uneven, so that callers who were refused together do not come back together.
             await asyncio.sleep(min(FIRST_PAUSE * 2 ** (number - 1), LONGEST_PAUSE) * random.uniform(1, 1.5))
-        untried, lacking = list(servers), 0
+        untried, lacking = list(servers), []
         while untried:
             server = min(untried, key=Server.rank)
             untried.remove(server)
-            if needs and lacking < len(servers) - 1 and await server.lacks(needs):
-                lacking += 1
+            if needs and len(servers) > 1 and not await server.has(needs):
+                lacking.append(server)
             else:
                 yield server
+        for server in lacking if len(lacking) == len(servers) else ():
+            yield server
