@@ -4,16 +4,16 @@ import asyncio
 import math
 import random
 import time
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from indextts_protocol import VERSION
 from indextts_protocol.description import Description
 
 from ..errors import AtCapacity, InvalidRequest, OutdatedServer, Unavailable
-from ..inputs import speech_inputs
+from ..inputs import Tensors, speech_inputs
 from .base import Tls, Transport
 
 FIRST_PAUSE = 0.25  # seconds
@@ -32,6 +32,7 @@ class Server:
     last_used: float = -math.inf
     last_failed: float = -math.inf
     is_current: bool | None = None  # Whether its release is this client's or later, once that is known.
+    has_model: dict[str, bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._scheme, _, self._address = self.url.rstrip("/").rpartition("://")
@@ -73,6 +74,14 @@ class Server:
         if not self.is_current:
             await self.describe()
 
+    async def has(self, models: Collection[str]) -> bool:
+        """Asks each time, as it may have been replaced. One that is away is judged by its last answer."""
+        with suppress(Unavailable), self.in_use(is_work=False):
+            speaks, *answers = await asyncio.gather(*map(self.transport.has_model, ["tts", *models]))
+            if speaks:
+                self.has_model.update(zip(models, answers, strict=True))
+        return all(self.has_model.get(model) for model in models)
+
     @contextmanager
     def in_use(self, is_work: bool) -> Iterator[None]:
         """Counts a call. Only work takes a turn: if a lookup did, one of two servers would get all work."""
@@ -101,16 +110,36 @@ class Server:
             await transport.close()
 
 
-async def tries(servers: Sequence[Server], retries: int) -> AsyncGenerator[Server, None]:
-    """Yields every server, the least busy first, and then all again after each of `retries` pauses."""
+def optional_models(inputs: Tensors) -> list[str]:
+    """Returns the models that a speech request needs, and that not every server has."""
+    given = {name: array[0] for name, array in inputs.items()}
+    needed = {
+        "aligner": given.get("word_timestamps") or given.get("max_takes", 1) > 1,
+        "emotion_text": given.get("use_emo_text") or given.get("emo_text", b"").strip(),
+    }
+    return [model for model, is_needed in needed.items() if is_needed]
+
+
+async def tries(
+    servers: Sequence[Server], retries: int, needs: Collection[str] = ()
+) -> AsyncGenerator[Server, None]:
+    """Yields every server, the least busy first, and then all again after each of `retries` pauses.
+
+    It passes over those that lack a model of `needs`. If all do, they get the call, and say why they refuse.
+    """
     for number in range(retries + 1):
         if number and all(server.is_current is False for server in servers):
             return  # Waiting makes none of them newer.
         if number:
             # The pause is uneven, so that callers who were refused together do not come back together.
             await asyncio.sleep(min(FIRST_PAUSE * 2 ** (number - 1), LONGEST_PAUSE) * random.uniform(1, 1.5))
-        untried = list(servers)
+        untried, lacking = list(servers), []
         while untried:
             server = min(untried, key=Server.rank)
             untried.remove(server)
+            if needs and len(servers) > 1 and not await server.has(needs):
+                lacking.append(server)
+            else:
+                yield server
+        for server in lacking if len(lacking) == len(servers) else ():
             yield server
