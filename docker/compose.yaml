@@ -49,6 +49,9 @@ x-source: &source
 x-serving: &serving
   OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-}
   INDEXTTS_API_KEY: ${API_KEY:-}
+  INDEXTTS_KEYS: ${KEYS:-}
+  INDEXTTS_PROVIDER: ${PROVIDER:-}
+  INDEXTTS_LABEL: ${LABEL:-}
   INDEXTTS_ALLOW_HOSTS: ${ALLOW_HOSTS:-}
   INDEXTTS_ALLOW_ORIGINS: ${ALLOW_ORIGINS:-}
   INDEXTTS_DEFAULTS: ${DEFAULTS:-}
@@ -128,6 +131,9 @@ services:
     restart: unless-stopped
     volumes:
       - ./monitoring/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+    configs:
+      - source: gateway-key
+        target: /etc/prometheus/gateway-key
 
   grafana:
     image: grafana/grafana:12.1.0
@@ -148,6 +154,10 @@ services:
       - ./monitoring/datasource.yml:/etc/grafana/provisioning/datasources/prometheus.yml:ro
       - ./monitoring/dashboards.yml:/etc/grafana/provisioning/dashboards/indextts.yml:ro
       - ./monitoring/dashboard.json:/dashboards/dashboard.json:ro
+
+configs:
+  gateway-key:
+    content: ${METRICS_KEY:-${API_KEY:-none}}
 
 volumes:
   data:

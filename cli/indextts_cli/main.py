@@ -35,6 +35,7 @@ COMMANDS = [
     Command("export", "turn an official checkpoint into a model repository", export.add_export),
     Command("serve", "run Triton on an exported repository", server.add_serve, "handover.serve"),
     Command("gateway", "put the OpenAI API and a web page in front of running servers", gateway.add_gateway),
+    Command("new-key", "make a named key for the gateway", gateway.add_new_key, "new_key.run"),
     Command("speak", "turn text into an audio file or a stream", speech.add_speak),
     Command("read", "show what would be spoken for a text, without making audio", speech.add_read),
     Command("batch", "speak every line of a JSON Lines file or a script", speech.add_batch),

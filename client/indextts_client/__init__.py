@@ -21,6 +21,7 @@ from .errors import (
 if TYPE_CHECKING:
     from .async_client import AsyncClient
     from .audio.formats import AudioFormat
+    from .audio.labels import Label
     from .audio.writer import AudioEncoder
     from .results import Reading, ReadSegment, Sentences, ServerInfo, Speech, Voice
     from .sync_client import Client
@@ -35,6 +36,7 @@ __all__ = [
     "Controls",
     "IndexTTSError",
     "InvalidRequest",
+    "Label",
     "OutdatedServer",
     "ReadSegment",
     "Reading",
@@ -57,6 +59,7 @@ _MODULE_OF = {
     "AudioEncoder": "audio.writer",
     "AudioFormat": "audio.formats",
     "Client": "sync_client",
+    "Label": "audio.labels",
     "Tls": "transports.base",
     **dict.fromkeys(["ReadSegment", "Reading", "Sentences", "ServerInfo", "Speech", "Voice"], "results"),
 }

@@ -14,6 +14,7 @@ from indextts_protocol.direction.ssml import reopened
 from indextts_protocol.speech import Segment, Transcript, Word
 
 from .audio.formats import AudioFormat, Encoding, container_of
+from .audio.labels import Label
 from .captions import subtitles
 from .captions.joining import joined_details
 from .captions.shown import shown_of
@@ -86,11 +87,14 @@ class Speech:
         loudness: float | None = None,
         bit_rate: int | None = None,
         peak: float | None = None,
+        label: Label | None = Label(),  # noqa: B008 (it is immutable)
     ) -> None:
         """Writes the format that the extension names. An older file is replaced only by a whole one."""
         from .audio.writer import encode_into
 
-        audio_format = AudioFormat(container_of(Path(path)), sample_rate, encoding, loudness, bit_rate, peak)
+        audio_format = AudioFormat(
+            container_of(Path(path)), sample_rate, encoding, loudness, bit_rate, peak, label
+        )
         with writing_whole(Path(path)) as file:
             encode_into(file, [self.samples], self.sample_rate, audio_format)
 
@@ -166,6 +170,8 @@ class Voice:
     notes: dict[str, str] = field(default_factory=dict)
     replaced: str = field(default="", compare=False)  # After a change, this names the voice that gave way.
     warnings: list[str] = field(default_factory=list, compare=False)  # Registering says these of its clip.
+    owner: str = ""  # This is the owner of the gateway's key that registered it.
+    is_private: bool = False
 
     @classmethod
     def read(cls, entry: dict[str, Any]) -> "Voice":

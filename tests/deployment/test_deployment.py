@@ -248,12 +248,14 @@ def test_the_monitoring_profile_mounts_its_files(compose):
     assert [port["host_ip"] for port in services["grafana"]["ports"]] == ["127.0.0.1"]
 
 
-def test_the_server_has_every_metric_that_the_dashboard_and_the_docs_name(server):
+def test_the_server_has_every_metric_that_the_dashboard_and_the_docs_name(server, gateway):
     running = server("tiny-2.5")
     with Client(running.grpc) as client:
         client.read("Hello.")
+    gateway.speak(stream=True)
     wait_for(lambda: running.metric("indextts_engine_seconds_total", model="s2mel") > 0)
     page = running.fetch("GET", "/metrics", address=running.metrics)[1].decode()
+    page += gateway.http.get("/metrics").text
     served = set(re.findall(r"^indextts_\w+", page, re.MULTILINE))
     assert set(re.findall(r"indextts_\w+", (DOCKER / "monitoring/dashboard.json").read_text())) <= served
     documented = re.findall(

@@ -9,6 +9,7 @@ from testkit.gateways import Gateway, cancels_its_work
 from testkit.servers import Server, wait_for
 from testkit.sounds import decode, wav
 from tests.support.browsers import chromium, opened
+from tests.support.labels import label_in
 from tests.support.page import ENDLESS_TEXT, download, fill, press, shorten, speak, upload
 from tests.support.tiers import slow
 
@@ -73,6 +74,8 @@ def test_upload_save_speak_and_download_with_markup_staying_text(page, client, f
     samples, rate = decode(download(page))
     assert rate == 22050 and page.evaluate("window.played")
     np.testing.assert_allclose(samples, np.concatenate([chunk.samples for chunk in chunks]), atol=2 / 32767)
+    assert label_in(download(page))["ContentProducer"] == "indextts-triton"
+    expect(page.locator("#model")).to_be_hidden()
     assert download(page, "VTT").decode().endswith("\n&lt;b&gt;Hi&lt;/b&gt; &lt;img src=x&gt;\n\n")
     assert download(page, "SRT").startswith(b"1\n00:00:00,000 --> ")
 
@@ -248,3 +251,22 @@ def test_another_sites_page_gets_nowhere_unless_it_is_named(browser, server, gat
         page.evaluate(OUTSIDER, gateway.url)
         assert running.metric("indextts_requests_total") == before
         assert page.evaluate(INVITED, front.url) == [200, True]
+
+
+def test_the_page_offers_the_models_and_a_take_keeps_its_own(browser, server):
+    table = [f"--model={name}={server('tiny-2.5').grpc}" for name in ("newer", "older")]
+    with Gateway(*table) as gateway, opened(browser, gateway.url, "") as page:
+        shorten(page)
+        page.locator("#model").select_option("older")
+        speak(page, Text="Hi.")
+        assert 'model="older",status="ok"} 1' in gateway.http.get("/metrics").text
+        page.reload()
+        expect(page.locator("#model")).to_have_value("older")
+        page.locator("#model").select_option("newer")
+        press(page, "Use again")
+        expect(page.locator("#model")).to_have_value("older")
+        played = page.evaluate("""async () => {
+          const { samplesOf, toWav } = await import("./web/wav.js");
+          return [...(await samplesOf(toWav([Int16Array.of(1, 2, 3)], "{}")))];
+        }""")
+        assert played == [1, 2, 3], "the tag is not taken for samples"

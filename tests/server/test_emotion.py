@@ -20,6 +20,7 @@ from testkit.gateways import Gateway
 from testkit.servers import Server
 from testkit.sounds import wav
 from tests.support.emotions import vector
+from tests.support.labels import untagged
 
 FIXED = {
     "text": "Good day.",
@@ -174,7 +175,7 @@ def test_the_gateway_takes_instructions_as_the_emotion_text_at_a_moderate_streng
     described = running.speak("Good day.", **extra, emo_text="So happy!")
     strength = min(0.6, 0.8 / sum(described.details["emo_vector"]))
     moderate = running.speak("Good day.", **extra, emo_text="So happy!", emo_alpha=strength)
-    assert answer.content == wav(moderate.audio) != wav(described.audio) == full.content
+    assert untagged(answer.content) == wav(moderate.audio) != wav(described.audio) == untagged(full.content)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from testkit.gateways import QUICK, QUICK_OPTIONS, http_client
 from testkit.memory_cap import MB, growing_at_most
 from testkit.paths import CHECKOUT
 from testkit.servers import COMMAND, Server, wait_for
+from tests.support.labels import untagged
 
 pytestmark = pytest.mark.slow
 SPEECH = "/v1/audio/speech"
@@ -153,7 +154,7 @@ def test_dubbing_two_cues_an_hour_apart_takes_no_more_memory_than_a_minute_apart
         return 1024 * int(subprocess.check_output(command, timeout=120).split()[-1])
 
     assert peak_bytes("00:01") + 20 * MB > peak_bytes("01:00")
-    assert (tmp_path / "film.wav").stat().st_size == 44 + 2 * 22050 * 3605
+    assert len(untagged((tmp_path / "film.wav").read_bytes())) == 44 + 2 * 22050 * 3605
 
 
 def test_an_answer_too_large_for_dockers_shared_memory_is_refused_and_logged(exported, tmp_path):

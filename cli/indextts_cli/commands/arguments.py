@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from indextts_client import AudioFormat, Tls
+from indextts_client import AudioFormat, Label, Tls
 from indextts_client.async_client import DEFAULT_URL, AsyncClient
 from indextts_client.audio.formats import container_of
 from indextts_client.controls import CLIP_OF, CONTROLS
@@ -78,7 +78,14 @@ def format_in(container: str, arguments: Namespace) -> AudioFormat:
     """Returns the format that the audio options give in this container."""
     names = ("sample_rate", "encoding", "loudness", "bit_rate", "peak")
     with as_mistake():
-        return AudioFormat(container, **{name: vars(arguments)[name] for name in names})
+        return AudioFormat(
+            container, **{name: vars(arguments)[name] for name in names}, label=label_of(arguments)
+        )
+
+
+def label_of(arguments: Namespace) -> Label | None:
+    with as_mistake():
+        return Label.of_options(arguments.provider, arguments.label.replace(",", " ").split())
 
 
 def output_format(arguments: Namespace, path: Path) -> AudioFormat:
@@ -94,6 +101,11 @@ def defaults_of(arguments: Namespace) -> "Defaults":
 
     with as_mistake():
         return Defaults.of_options(arguments.default)
+
+
+def api_keys_of(arguments: Namespace) -> list[str]:
+    """Returns those of --api-key, or else those of its variable, which has one on each line."""
+    return list(filter(None, arguments.api_key or os.environ.get("INDEXTTS_API_KEY", "").splitlines()))
 
 
 def origins_of(arguments: Namespace) -> list[str]:

@@ -6,7 +6,7 @@ from typing import get_args
 
 from indextts_client.audio.formats import CONTAINERS, EXTENSIONS, Encoding
 
-from .common import DEFAULT, add_connection, positive
+from .common import DEFAULT, add_connection, add_label, positive
 from .controls import add_controls, add_stream_controls, add_text_controls
 
 AUDIO_FILE = f"its extension gives the format: {', '.join(EXTENSIONS)}"
@@ -121,7 +121,7 @@ def _add_speech(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) 
         help="the encoding of the files that are not in Unicode (default: detect it for each)",
     )
 
-    add = parser.add_argument_group("audio").add_argument
+    add = (audio := parser.add_argument_group("audio")).add_argument
     add("--sample-rate", type=int, metavar="HZ", help="8000 to 48000 (default: 22050; mu-law and A-law 8000)")
     add(
         "--encoding",
@@ -141,6 +141,8 @@ def _add_speech(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) 
         metavar="KBITS",
         help="of MP3, AAC or Opus, such as 192 (default: 4 bits a sample)",
     )
+
+    add_label(audio)
 
     add = parser.add_argument_group("upstream's names for the emotion").add_argument
     add("--emotion-audio", metavar="CLIP", help="as --emo-voice")

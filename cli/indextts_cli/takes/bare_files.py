@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from indextts_client import AudioFormat
+from indextts_client import AudioFormat, Label
 from indextts_client.audio.formats import CONTAINERS
 from indextts_client.files import writing_whole
 
@@ -23,7 +23,8 @@ MOVING = "moving"
 def format_parts(form: AudioFormat) -> list[object]:
     """Journals store digests of these, so they and their order are fixed."""
     parts: list[object] = [form.container, form.sample_rate, form.encoding, form.loudness]
-    return parts + ([form.bit_rate, form.peak] if form.bit_rate is not None or form.peak is not None else [])
+    parts += [form.bit_rate, form.peak] if form.bit_rate is not None or form.peak is not None else []
+    return parts + ([form.label and [form.label.provider, form.label.tone]] if form.label != Label() else [])
 
 
 def delivery(part: Part[Line], form: AudioFormat | None = None) -> str:

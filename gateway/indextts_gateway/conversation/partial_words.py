@@ -19,8 +19,9 @@ SAID_SECONDS, SQUEEZED_SECONDS = 0.14, 0.1
 EDGE_SECONDS = 0.03  # A word that ends so near the end of the audio was cut off.
 
 
-async def words_so_far(client: AsyncClient, utterance: Utterance) -> list[dict[str, Any]] | None:
+async def words_so_far(utterance: Utterance) -> list[dict[str, Any]] | None:
     """Returns the further words that the utterance's audio says, or None if the aligner fails."""
+    client = utterance.client
     words: list[dict[str, Any]] = []
     with suppress(IndexTTSError, TimeoutError):
         async with asyncio.timeout(PATIENCE_SECONDS):

@@ -14,10 +14,12 @@ from fastapi import WebSocket, WebSocketDisconnect
 from indextts_client.captions.shown import placed
 from indextts_client.controls import CONTROLS
 
+from ..accounts.caller import caller_of
+from ..accounts.usage import CANCELLED
 from ..errors import EXPECTED, ApiError
 from ..limits.spools import Spools
 from ..request_log import log_failure
-from ..utterance import Utterance, client_of, vllm_timestamps
+from ..utterance import Utterance, vllm_timestamps
 from .partial_words import words_so_far
 from .reply import Reply, ReplyId, Sentence, SessionSettings
 from .sent_text import estimated_length, known_length
@@ -46,7 +48,7 @@ class SentenceTask:
         before: str,
     ) -> None:
         """Starts to make it. The listener has `lead_seconds` to play, and `before` is the last sentence."""
-        controls, client = settings.speech.controls | sentence.context, client_of(socket)
+        controls, client = settings.speech.controls | sentence.context, settings.speech.client
         if settings.stream_audio and settings.granularity != "none":
             client = client.with_parameters(in_reply=True, lead_ms=round(1000 * lead_seconds))
             if settings.speech.has_own_seed and not controls.get("cuts"):
@@ -56,7 +58,9 @@ class SentenceTask:
                 if type(usual) is int and CONTROLS["first_chunk_ms"].low <= usual < ramped:
                     controls["first_chunk_ms"] = ramped
         self.text = sentence.shown
-        self.utterance = Utterance(client, replace(settings.speech, controls=controls), sentence.text)
+        speech, caller = replace(settings.speech, client=client, controls=controls), caller_of(socket)
+        speech = speech.without_tone() if "text_before" in sentence.context else speech  # A reply has one.
+        self.utterance = Utterance(caller, caller.meter(speech.model), speech, sentence.text)
         self.has_begun = asyncio.Event()  # Its first audio has been sent, or it has ended without any.
         self.sent_bytes = self.sent_words = self.frames = 0
         self.sent_seconds = 0.0
@@ -124,6 +128,8 @@ class ReplySender:
                 unsent.remove(task)
             await starting
         finally:
+            for task in unsent:
+                task.utterance.meter.end(CANCELLED)
             running = [starting, *(task.making for task in unsent)]
             for each in running:
                 each.cancel()
@@ -170,7 +176,7 @@ class ReplySender:
         self, task: SentenceTask, indices: dict[str, Any], said: dict[str, Any]
     ) -> None:
         """Corrects the estimate in `said`, unless the aligner fails or makes out no word in the audio."""
-        more = await words_so_far(self._socket.state.client, task.utterance)
+        more = await words_so_far(task.utterance)
         words = [word for word in task.utterance.words + (more or []) if word["end"] <= task.sent_seconds]
         length, _ = known_length(task.text, task.utterance, words, task.sent_seconds)
         if more is not None and (length or task.sent_seconds < LONGEST_WORD_SECONDS):
@@ -197,9 +203,11 @@ class ReplySender:
                 await self._send_words(task, utterance.words)
         except EXPECTED as error:
             self._has_failed = True
+            utterance.meter.fail(error)
             await self.tell_error(error)
             await self._end_sentence(task, error=True)
         else:
+            utterance.note_all_sent()
             await self._end_sentence(task, details=_fitting_a_frame(utterance.details()))
         task.has_begun.set()
 
@@ -216,6 +224,7 @@ class ReplySender:
             task.sent_bytes += len(frame)
         self._playback_ends = max(self._playback_ends, time.monotonic()) + seconds - task.sent_seconds
         task.sent_seconds = seconds
+        task.utterance.note_sent(seconds)
         task.has_begun.set()
 
     async def _send_words(self, task: SentenceTask, words: list[dict[str, Any]]) -> None:

@@ -32,8 +32,8 @@ export function isReady() {
   return call("health", { signal: AbortSignal.timeout(6000) }).then(Boolean, () => false);
 }
 
-export async function describeModel() {
-  return (await call("v1/models/indextts")).json();
+export async function listModels() {
+  return (await (await call("v1/models")).json()).data;
 }
 
 export async function listVoices() {
@@ -62,12 +62,13 @@ export function deleteVoice(name) {
   return call(`v1/audio/voices/${encodeURIComponent(name)}`, { method: "DELETE" });
 }
 
-// Calls `onPiece` with the seed and each piece of audio, segments or words, and returns the details that come last.
+// Calls `onPiece` with the seed, the label and each piece of audio, segments or words, and returns the details that come last.
 export async function speak(request, onPiece, signal) {
   const body = JSON.stringify({ ...request, response_format: "pcm", sample_rate: SAMPLE_RATE, stream_format: "sse" });
   const headers = { "Content-Type": "application/json" };
   const response = await call("v1/audio/speech", { method: "POST", headers, body, signal });
   const seed = Number(response.headers.get("X-Seed"));
+  const label = response.headers.get("X-AIGC");
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let unfinished = ""; ; ) {
     const { value } = await reader.read().catch(() => ({}));
@@ -79,7 +80,7 @@ export async function speak(request, onPiece, signal) {
       if (event.error) throw failure(event.error);
       if (event.details) return event.details;
       const piece = new Int16Array(Uint8Array.from(atob(event.audio), (byte) => byte.charCodeAt(0)).buffer);
-      onPiece({ seed, piece, words: event.words ?? [], begun: event.begun ?? [], ended: event.ended ?? [] });
+      onPiece({ seed, label, piece, words: event.words ?? [], begun: event.begun ?? [], ended: event.ended ?? [] });
     }
   }
 }

@@ -2,9 +2,10 @@
 
 import * as api from "./api.js";
 import { $, showError } from "./dom.js";
+import * as models from "./models.js";
 import * as player from "./player.js";
 import "./scene.js";
-import * as server from "./server.js";
+import "./server.js";
 import * as settings from "./settings.js";
 import { allowSound } from "./sound.js";
 import * as takes from "./takes.js";
@@ -43,14 +44,14 @@ async function makeTake(signal) {
   let keptSeconds = 0;
   const keep = () => {
     keptSeconds = take.seconds;
-    takes.keep(Object.assign(take, { wav: toWav(pieces) }));
+    takes.keep(Object.assign(take, { wav: toWav(pieces, take.label) }));
   };
-  const onPiece = ({ seed, piece, words, begun, ended }) => {
+  const onPiece = ({ seed, label, piece, words, begun, ended }) => {
     take.segments.push(...begun);
     for (const end of ended) take.segments.find((segment) => segment.end === undefined).end = end;
     if (!pieces.length) {
       settings.returnSeed();
-      player.show(Object.assign(take, { seed }));
+      player.show(Object.assign(take, { seed, label }));
       player.play();
     }
     pieces.push(piece);
@@ -70,7 +71,7 @@ async function makeTake(signal) {
   const request = { ...settings.requestOf(take.settings), ...(await voices.requestOf(take.voice)) };
   request.extra_params.cuts = takes.cutsToRepeat(take.settings);
   try {
-    Object.assign(take, await api.speak({ ...request, word_timestamps: server.model.word_timestamps }, onPiece, signal));
+    Object.assign(take, await api.speak({ ...request, word_timestamps: models.current().word_timestamps }, onPiece, signal));
   } finally {
     take.isGrowing = false;
     if (pieces.length) keep();

@@ -5,7 +5,6 @@ import { $, showError } from "./dom.js";
 import * as voices from "./voices.js";
 
 const POLL_MS = 2000;
-export let model = {};
 let isCurrent = false;
 
 async function look() {
@@ -14,9 +13,7 @@ async function look() {
   $("away").hidden = isReady;
   if (!isReady) return void (isCurrent = false);
   if (isCurrent && !document.querySelector(".transient")) return;
-  model = await api.describeModel();
   await voices.refresh();
-  $("describe").hidden = !model.emotion_text;
   document.querySelectorAll(".transient").forEach((place) => showError(place, null));
   isCurrent = true;
 }

@@ -2,17 +2,19 @@
 
 import { $, element } from "./dom.js";
 import { draft, remember } from "./draft.js";
+import * as models from "./models.js";
 
 export const EMOTIONS = ["Happy", "Angry", "Sad", "Afraid", "Disgusted", "Melancholic", "Surprised", "Calm"];
 const FIELDS = ["text", "pace", "language", "seed", "description", ...EMOTIONS];
 export const EXAMPLE = $("text").placeholder;
 
 export function read() {
-  return Object.fromEntries(FIELDS.map((id) => [id, $(id).value]));
+  return { ...Object.fromEntries(FIELDS.map((id) => [id, $(id).value])), model: models.chosen() };
 }
 
 export function write(settings) {
   for (const id of FIELDS) $(id).value = settings[id] ?? $(id).value;
+  models.choose(settings.model);
   changed();
 }
 
@@ -24,6 +26,7 @@ export function resetEmotion() {
 export function requestOf(settings) {
   const weights = EMOTIONS.map((name) => Number(settings[name]));
   return {
+    model: settings.model,
     input: settings.text,
     speed: Number(settings.pace),
     language: settings.language === "auto" ? null : settings.language,
@@ -37,6 +40,7 @@ export function requestOf(settings) {
 export function summary(settings) {
   const language = [...$("language").options].find(({ value }) => value === settings.language);
   return [
+    settings.model,
     settings.pace !== "1" && `pace ${settings.pace}×`,
     language?.index > 0 && language.text,
     ...EMOTIONS.map((name) => Number(settings[name]) && `${name.toLowerCase()} ${settings[name]}`),

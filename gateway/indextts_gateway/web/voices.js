@@ -4,6 +4,7 @@ import * as api from "./api.js";
 import * as clips from "./clips.js";
 import { $, showError } from "./dom.js";
 import { draft, isInAnotherDraft, newId, remember } from "./draft.js";
+import * as models from "./models.js";
 import * as store from "./store.js";
 
 const SAVED = "saved:"; // This prefix keeps a name from being taken for one of the other two options.
@@ -53,7 +54,7 @@ export async function requestOf({ clip, name }) {
 
 // Fetches the list again, and says so if the chosen voice has gone from it.
 export async function refresh() {
-  const model = await api.describeModel();
+  const model = await models.refresh();
   const entries = await api.listVoices();
   const fetched = entries.map(({ name }) => name);
   const named = entries.map(({ name, sha256, defaults }) => [folded(name), sha256 + JSON.stringify(defaults ?? {})]);

@@ -70,14 +70,14 @@ class VoiceCache:
         self._lock = threading.Lock()
 
     def get(
-        self, clip: bytes, name: str, encode: Callable[[bytes, str], Tensors], voice_name: str = ""
+        self, clip: bytes, name: str, encode: Callable[[bytes, str], Tensors], source: object = None
     ) -> Tensors:
         with self._lock:
             if (clip, name) not in self._clips:
                 self._clips[clip, name] = encode(clip, name)
         return self._clips[clip, name]
 
-    def forget_unless(self, has_clip: Callable[[str, str], bool]) -> None:
+    def forget_unless(self, has_clip: Callable[..., bool]) -> None:
         """The check deletes no voice."""
 
 
