@@ -19,6 +19,7 @@ from indextts_client.controls import (
 from indextts_client.defaults import Defaults
 from indextts_client.inputs import glossary_text
 from indextts_protocol.errors import Reason
+from indextts_protocol.table import DESCRIPTION_STRENGTH
 from indextts_protocol.voices import language_code
 
 from .accounts.caller import Caller
@@ -30,7 +31,6 @@ PLAYABLE_SECONDS = 0.5  # Players such as Pipecat's start only when they have so
 RESAMPLER_SECONDS, TEMPO_SECONDS = 0.1, 0.15  # These steps keep about so much back.
 # The caller's fields that become controls of another name.
 FIELD_OF = {"lang": "language", "emo_text": "instructions", "max_mel_tokens": "max_new_tokens"}
-INSTRUCTIONS_STRENGTH = 0.6  # IndexTTS's makers advise this for a description. At 1, the voice is lost.
 SEED_COUNT = MAX_SEED + 1
 GOLDEN_RATIO_HASH = 0x9E3779B1
 STOCK_VOICES = {"alloy", "ash", "ballad", "cedar", "coral", "echo", "fable", "marin", "nova", "onyx", "sage"}
@@ -126,7 +126,7 @@ async def translate(caller: Caller, options: Options, checks_voice: bool = False
     uses_instructions = controls.get("emo_text") != extra.get("emo_text")
     caps_emotion = uses_instructions and "emo_alpha" not in controls
     if caps_emotion:
-        controls["emo_alpha"] = INSTRUCTIONS_STRENGTH
+        controls["emo_alpha"] = DESCRIPTION_STRENGTH
 
     tempo = round(speed * duration_factor, 6)
     has_stock_voice = is_stock_name(options.voice) and controls.get("voice") == options.voice

@@ -69,7 +69,8 @@ class Utterance:
         async with self._at_work(may_wait), self.client.stream(self.text, **controls) as chunks:
             async for chunk in chunks:
                 if (segment := chunk.details["speaking"])["index"] == len(self.begun):
-                    self.begun.append({"start": segment["start"] / self.tempo, "shown": segment["shown"]})
+                    said = {name: segment[name] for name in ("shown", "voice")}
+                    self.begun.append({"start": segment["start"] / self.tempo, **said})
                 self._keep_untimed(chunk)
                 self._record(chunk)
                 for block in blocks_of(chunk.samples, MODEL_RATE):
@@ -102,12 +103,15 @@ class Utterance:
         }
 
     def details(self) -> dict[str, Any]:
+        files = {kind: subtitles.write(self.segments, kind, self.words) for kind in subtitles.KINDS}
+        if any(subtitles.speakers_of(self.segments)):
+            files["srt_with_names"] = subtitles.write(self.segments, "srt", self.words, names=True)
         details = {
             "model": self.model,
             "seed": self.seed,
             "warnings": self.warnings,
             "segments": self.segments,
-            "subtitles": {kind: subtitles.write(self.segments, kind, self.words) for kind in subtitles.KINDS},
+            "subtitles": files,
         }
         return details | self._passed_on | ({"words": self.words} if self.has_word_times else {})
 

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from indextts_cli.bulk.rows import Problems
 from indextts_cli.bulk.speakers import Cast
 from indextts_cli.files.chapters import divide, prose_of
 from indextts_cli.takes.levels import gains_of
+from indextts_client.errors import Unreachable
 from indextts_protocol.direction.turns import find_turns
 from testkit.conformance.kit import clip
 from testkit.gateways import QUICK, QUICK_OPTIONS
@@ -164,6 +166,15 @@ def test_batch_takes_a_speaker_and_notices_a_new_voice_that_a_text_names(run, cl
     assert cues == ["<v Eve>One.", "<v Ann>Two.", "<v Eve>Three.", "<v Guest>Four."]
     client.register_voice("Eve", clip("emotion"))
     assert "Spoke 2; 1 of 3" in run(*batch).stdout
+
+
+def test_read_shows_each_turn_with_no_server(command, monkeypatch):
+    monkeypatch.delenv("INDEXTTS_URL")
+    monkeypatch.setattr("indextts_cli.commands.read._ask", mock.Mock(side_effect=Unreachable("no server")))
+    assert (
+        command("read", '<voice name="a">I have 5</voice><voice name="b">我有5个</voice>').stdout
+        == "I have five\n我有五个\n"
+    )
 
 
 def test_each_speaker_gets_one_gain_for_all_their_lines():

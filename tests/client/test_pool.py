@@ -48,3 +48,8 @@ def test_servers_that_lack_a_model_are_passed_over(kinds, controls, expected):
         ]
 
     assert asyncio.run(tried()) == expected.split()
+
+
+def test_a_description_inside_the_text_needs_the_emotion_model():
+    assert optional_models(speech_inputs('<emotion description="Tired">Hi.', {})) == ["emotion_text"]
+    assert optional_models(speech_inputs('<emotion name="sad">Hi.', {})) == []

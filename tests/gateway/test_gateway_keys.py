@@ -80,11 +80,13 @@ def by_socket(key, text="Hi.", extra=None, **fields):
     return json.dumps([each for each in messages if each["type"] == "error" or "details" in each])
 
 
-# Each way to send a text is crossed with each way to name a voice in it. Add a new one of the latter here.
+# Each way to send a text is crossed with each way to name a voice in it.
 NAMINGS = {
     "voice": lambda name: {"voice": name},
     "extra_params.voice": lambda name: {"extra": {"voice": name}},
     "emo_voice": lambda name: {"extra": {"emo_voice": name}},
+    "<voice>": lambda name: {"text": f'<voice name="{name}">Hi.</voice>'},
+    "<emotion voice>": lambda name: {"text": f'<emotion voice="{name}">Hi.</emotion>'},
 }
 WAYS_TO_SPEAK = {
     f"POST {SPEECH}": by_http,

@@ -1,6 +1,7 @@
 """A scene in one request, by every way in. Each turn is spoken as its line is alone."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from indextts_runtime.audio.resample import resample
 from testkit.conformance.kit import clip
 from testkit.hub_models import whisper_folder
 from testkit.paths import CHECKOUT
+from testkit.servers import wait_for
 from testkit.sounds import decode, wav
 from tests.support.emotions import vector
 from tests.support.sockets import of_kind, send, until
@@ -105,14 +107,17 @@ def test_on_the_websocket_each_turn_is_its_line_alone(client, gateway):
         np.testing.assert_allclose(samples, client.speak(text, **GREEDY, **own).samples, atol=1e-3)
 
 
-def test_the_turns_share_one_job_and_each_voice_is_encoded_once(client, server):
+def test_each_voice_is_read_and_encoded_once(client, server):
     running = server("tiny-2.5")
     for number, name in enumerate(["Cy", "Di"]):
         client.register_voice(name, wav(np.random.default_rng(number).normal(0, 0.1, 2 * RATE)))
     turn = '<voice name="{}"><emotion name="sad" strength="0.{}">Hi.</emotion></voice>'
-    before = running.calls("voice_encoder"), running.metric("indextts_voice_cache_lookups_total")
+    lookups = partial(running.metric, "indextts_voice_cache_lookups_total")
+    before = running.calls("voice_encoder"), lookups()
     speech = client.speak("".join(turn.format(name, n) for n, name in enumerate(["Cy", "Di"] * 4)), **GREEDY)
-    assert len(speech.segments) == 8 and running.calls("voice_encoder") - before[0] <= 2
+    assert len(speech.segments) == 8 and running.calls("voice_encoder") - before[0] == 2
+    wait_for(lambda: lookups() >= before[1] + 2)
+    assert lookups() == before[1] + 2
 
 
 def test_what_the_server_lacks_is_named_and_the_request_speaks_it(client):
@@ -155,7 +160,8 @@ def test_subtitles_name_the_speakers(client, gateway, tmp_path):
     assert "Ann" not in (tmp_path / "b.vtt").read_text()
     body = {"input": TWO, "voice": "alloy", "stream_format": "sse", "max_new_tokens": 4}
     done = json.loads(gateway.http.post("/v1/audio/speech", json=body).text.rpartition("data: ")[2])
-    assert "<v Bob>Goodbye." in done["details"]["subtitles"]["vtt"]
+    files = done["details"]["subtitles"]
+    assert "<v Bob>Goodbye." in files["vtt"] and "Bob: Goodbye." in files["srt_with_names"]
 
 
 def test_volume_is_as_directed_and_never_clips(pocket):

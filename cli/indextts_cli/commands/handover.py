@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from indextts_client.controls import CONTROLS
+from indextts_protocol.direction.turns import find_turns
 from indextts_protocol.voices import language_code
 
 from ..console import warn
@@ -141,13 +142,14 @@ def describe_repository(root: Path) -> Iterator[str]:
 
 
 def read_here(text: str, controls: dict[str, Any], root: Path | None) -> tuple[list[str], list[str]]:
-    """Returns the spoken segments and the warnings. Without a repository, there is one segment."""
+    """Returns the spoken segments and the warnings. Without a repository, each turn is one segment."""
     with server_extra():
         from indextts_runtime.errors import InvalidInput, SetupError
         from indextts_runtime.repository.parts import Repository
         from indextts_runtime.settings import Settings
         from indextts_runtime.text.frontend import TextFrontend, spoken_form
         from indextts_runtime.text.normalize.glossary import parse_glossary
+        from indextts_runtime.text.scene.reader import SceneReader
     values: dict[str, Any] = (
         {name: entry.default for name, entry in CONTROLS.items()} | {"glossary": ""} | controls
     )
@@ -160,13 +162,16 @@ def read_here(text: str, controls: dict[str, Any], root: Path | None) -> tuple[l
         if root:
             frontend = TextFrontend(Repository.open(root, Settings.from_environment()))
             limit = None if limit is None else max(1, limit)
-            prepared = frontend.prepare(text, language, limit, values["text_normalization"], glossary)
+            prepared = SceneReader(frontend).prepare(
+                text, language, limit, values["text_normalization"], glossary
+            )
             return [segment.spoken for segment in prepared.segments], prepared.warnings
         if not values["text_normalization"]:
             raise CommandError("--no-text-normalization needs a server or --repository, for the vocabulary")
         warnings: list[str] = []
-        spoken = spoken_form(text, language, parse_glossary(glossary), warnings)
-        return [spoken], list(dict.fromkeys(warnings))
+        turns = [turn.text for turn in find_turns(text, warnings)] or [text]
+        lines = [spoken_form(each, language, parse_glossary(glossary), warnings) for each in turns]
+        return lines, list(dict.fromkeys(warnings))
     except (InvalidInput, SetupError) as error:
         raise CommandError(str(error)) from error
 

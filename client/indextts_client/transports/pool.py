@@ -11,7 +11,9 @@ from functools import cached_property
 
 from indextts_protocol import VERSION
 from indextts_protocol.description import Description
+from indextts_protocol.direction.turns import find_turns
 
+from ..controls import MAX_CHARACTERS
 from ..errors import AtCapacity, InvalidRequest, OutdatedServer, Unavailable
 from ..inputs import Tensors, speech_inputs
 from .base import Tls, Transport
@@ -113,9 +115,13 @@ class Server:
 def optional_models(inputs: Tensors) -> list[str]:
     """Returns the models that a speech request needs, and that not every server has."""
     given = {name: array[0] for name, array in inputs.items()}
+    turns = find_turns(given.get("text", b"").decode()[:MAX_CHARACTERS])
+    has_description = given.get("emo_text", b"").strip() or any(
+        each.direction.emotion.description for each in turns
+    )
     needed = {
         "aligner": given.get("word_timestamps") or given.get("max_takes", 1) > 1,
-        "emotion_text": given.get("use_emo_text") or given.get("emo_text", b"").strip(),
+        "emotion_text": given.get("use_emo_text") or has_description,
     }
     return [model for model, is_needed in needed.items() if is_needed]
 

@@ -110,8 +110,8 @@ class VoicesModel:
                 _log("deleted", name, "with its earlier versions", parameters)
                 return {}
             case "download":  # As text, it also passes through Triton's JSON routes.
-                clip = voices.store_of(name).audio(name, "name")
-                return {"audio": "data:;base64," + base64.b64encode(clip).decode()}
+                audio = voices.store_of(name).audio(name, "name")
+                return {"audio": "data:;base64," + base64.b64encode(audio).decode()}
             case "check":
                 clip = decode(_read_audio(inputs), "audio")
                 return {"warnings": clip.warnings("audio") + flaws_of(clip.samples, clip.rate)}

@@ -11,7 +11,7 @@ from ..errors import InvalidInput
 from ..inputs.params import MIN_DURATION_FACTOR
 from ..inputs.request import Request
 from ..manifest.manifests import Manifest
-from .conditioning import Conditioner, Conditioning
+from .conditioning import Conditioner, Conditioning, Encoded
 from .context import RequestContext
 
 # Each voice may have to be encoded, and each description read by a language model, before any audio.
@@ -20,9 +20,8 @@ MAX_VOICES, MAX_DESCRIPTIONS = 16, 32
 
 @dataclass(frozen=True)
 class Performer:
-    """How one segment is spoken. `voice` is empty for a clip and for the default voice."""
+    """How one segment is spoken."""
 
-    voice: str
     conditioning: Conditioning
     duration_factor: float
 
@@ -35,7 +34,8 @@ class Casting:
     ) -> None:
         self._conditioner, self._manifest = conditioner, manifest
         self._context, self._request = context, request
-        self._conditioned: dict[tuple[str | None, Emotion], tuple[str, Conditioning]] = {}
+        self._conditioned: dict[tuple[str | None, Emotion], Conditioning] = {}
+        self._encoded: Encoded = {}
         self.warnings: list[str] = []
 
     def cast(self, directions: list[Direction], typed: list[str]) -> list[Performer]:
@@ -44,7 +44,7 @@ class Casting:
             directions = list(map(self._described_by, directions, typed))
         _check_bounds(directions)
         return [
-            Performer(*self._condition(each.voice, each.emotion), self._duration_factor(each.rate))
+            Performer(self._condition(each.voice, each.emotion), self._duration_factor(each.rate))
             for each in directions
         ]
 
@@ -58,12 +58,12 @@ class Casting:
         )
         return replace(direction, emotion=Emotion(description=words.strip(), strength=strength))
 
-    def _condition(self, voice: str | None, emotion: Emotion) -> tuple[str, Conditioning]:
+    def _condition(self, voice: str | None, emotion: Emotion) -> Conditioning:
         if (voice, emotion) not in self._conditioned:
             self._conditioned[voice, emotion] = self._condition_anew(voice, emotion)
         return self._conditioned[voice, emotion]
 
-    def _condition_anew(self, voice: str | None, emotion: Emotion) -> tuple[str, Conditioning]:
+    def _condition_anew(self, voice: str | None, emotion: Emotion) -> Conditioning:
         if emotion.description and not self._manifest.emotion_text:
             self.warnings.append(
                 f'<emotion description="{emotion.description[:60]}"> is not used: '
@@ -72,7 +72,7 @@ class Casting:
             return self._condition(voice, Emotion())
         request = _directed(self._request, voice, emotion)
         try:
-            conditioning = self._conditioner.condition(self._context, request)
+            conditioning = self._conditioner.condition(self._context, request, self._encoded)
         except InvalidInput as error:
             if voice and error.input_name == "voice":
                 self.warnings.append(f'<voice name="{voice[:100]}"> is not used: it {error.problem}')
@@ -86,7 +86,7 @@ class Casting:
         self.warnings += conditioning.warnings
         if emotion.strength is not None and not _has_emotion(request):
             self.warnings.append("<emotion> has a strength, but names no emotion")
-        return request.voice or "", conditioning
+        return conditioning
 
     def _duration_factor(self, rate: float) -> float:
         wanted, most = self._request.flow.duration_factor / rate, self._manifest.limits.max_duration_factor

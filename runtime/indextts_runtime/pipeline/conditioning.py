@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from indextts_protocol.table import CLIP_OF
+from indextts_protocol.voices import folded_name
 
 from .. import metrics
 from ..acoustic.mel_request import voice_digest
@@ -27,6 +28,7 @@ SAMPLE_VOICE = "tts/1/default_voice.wav"
 NAMED_INPUTS = {clip: name for name, clip in CLIP_OF.items()}
 # A call that is queued in Triton cannot be taken back, so the others wait here, where a cancel reaches them.
 ENCODINGS_AT_ONCE = 2
+Encoded = dict[tuple[str | int, str], Tensors]
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Conditioning:
     """Holds the encoded voice of a request, and the emotion embedding that it is to speak with."""
 
     voice: Tensors
+    name: str  # It is empty for a clip and for the default voice.
     emotion: np.ndarray
     emo_vector: list[float] | None
     warnings: list[str]
@@ -56,10 +59,20 @@ class Conditioner:
         self._encodings = 0
         self._encodings_changed = threading.Condition()
 
-    def condition(self, context: RequestContext, request: Request) -> Conditioning:
-        """Encodes the voice, and the emotion from the first that is given of text, vector, clip and voice."""
+    def condition(self, context: RequestContext, request: Request, encoded: Encoded) -> Conditioning:
+        """Encodes the voice, and the emotion from the first that is given of text, vector, clip and voice.
+
+        `encoded` keeps a request's clips, so that a scene reads each once, whatever the cache has room for.
+        """
         voices = VisibleVoices(self._store, request.parameters)
-        voice = self._encode(context, voices, self._speaker(request, voices), "ref_audio")
+
+        def encode(source: bytes | str, input_name: str) -> Tensors:
+            key = folded_name(source) if isinstance(source, str) else id(source), input_name
+            if key not in encoded:
+                encoded[key] = self._encode(context, voices, source, input_name)
+            return encoded[key]
+
+        voice = encode(speaker := self._speaker(request, voices), "ref_audio")
         warnings = read_strings(voice, "warnings") + _unused_input_warnings(request)
 
         weights, alpha = request.emo_vector, request.emo_alpha
@@ -77,10 +90,10 @@ class Conditioner:
             seed = request.sampling.seed if request.use_random else None
             emotion = self._prototypes.blend(emotion, voice["style"], weights, alpha, seed)
         elif request.emotion_clip is not None:
-            other = self._encode(context, voices, request.emotion_clip, "emo_audio")
+            other = encode(request.emotion_clip, "emo_audio")
             emotion = blending.from_clip(emotion, other["emotion"], alpha)
             warnings += read_strings(other, "warnings")
-        return Conditioning(voice, emotion, weights, warnings)
+        return Conditioning(voice, speaker if isinstance(speaker, str) else "", emotion, weights, warnings)
 
     def forget_deleted_voices(self) -> None:
         """Drops from memory what came from a named voice that has since been deleted or replaced."""

@@ -70,17 +70,17 @@ class RequestContext:
         self._host = host
         self._timeout_seconds = timeout_seconds
         self._waiting_on: threading.Condition | None = None
-        self._models_in_call: set[str] = set()  # The aligner is called from a second thread.
+        self._models_in_call: list[str] = []  # The aligner and a scene's turns are called from other threads.
 
     def call(self, model: str, inputs: Tensors, job: str = "") -> Tensors:
         """Calls an inner model, unless the request has been stopped."""
-        self._models_in_call.add(model)
+        self._models_in_call.append(model)
         try:
             self.raise_if_stopped()
             with self.timing(model), self.trace.call(model):
                 return self._host.call(model, job or self.job, inputs)
         finally:
-            self._models_in_call.discard(model)
+            self._models_in_call.remove(model)
 
     @contextmanager
     def timing(self, model: str) -> Iterator[None]:

@@ -94,7 +94,9 @@ class ResponseBuilder:
         """Returns the silence between each two segments, for where no break is typed."""
         controls = vars(self._request)
         return [
-            0 if role.continues else gap_ms(controls, not is_same_voice(before.voice, performer.voice))
+            0
+            if role.continues
+            else gap_ms(controls, not is_same_voice(before.conditioning.name, performer.conditioning.name))
             for (before, performer), role in zip(pairwise(self._cast), self._text.roles[1:], strict=True)
         ]
 
@@ -110,7 +112,7 @@ class ResponseBuilder:
             "text": self._text.typed[segment.index],
             "spoken": self._text.spoken[segment.index],
             "shown": self._text.shown[segment.index],
-            "voice": self._cast[segment.index].voice,
+            "voice": self._cast[segment.index].conditioning.name,
             "start": self._assembler.segment_start,
         }
         passage = self._assembler.add(piece.audio, piece.ends_segment)
