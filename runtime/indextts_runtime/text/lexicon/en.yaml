@@ -188,8 +188,9 @@ cues:
   not_noun: [of, in, to, and, or, is, was, are, were, that, which, for, at, from, with, per, a, an, the, "on", by, as, i, we,
     you, he, she, they, it, each, will, has, had, left, ago, away, but, so, if, when, more, less, back, up, down, off, before,
     after, between, into, over, under, needed, required, used, spent, went, owed, paid, would, can, may, should, x]
-  emergency_number: ["911", "999", "112"]
-  emergency: [call, calls, caller, operator, dispatcher, service, dispatch]
+  dialling: [call, calling, contact, phone, ring, dial, texting]
+  emergency_number: ["911", "988", "999", "112"]
+  emergency: [call, calls, caller, operator, dispatcher, service, dispatch, suicide, lifeline]
   day_first: [£, gbp]
   odds: [odds, outsider, favourite, favorite, shot, bookmakers, bookmaker, bet]
   cricket: [wicket, wickets, overs, bowled, unbeaten, stumps, all out, batsman, bowler]

@@ -56,6 +56,7 @@ functions: {sin: sin, cos: cos, tan: tan, cot: cot, log: log, ln: ln, exp: exp, 
 # A name with one of these endings is an address, even without a scheme, or a file.
 endings: {
   sites: [com, org, net, edu, gov, io, ai, dev, app, info, co, cn, jp, uk, de, fr, es, mx, tv, ca, au, eu],
+  links: [me, ly, gl, be, gg, us, ru, it, in, to, so, cc, im, am, ms],  # These need a path after them.
   files: [txt, md, pdf, doc, docx, xls, xlsx, ppt, pptx, csv, json, yaml, yml, toml, xml, html, css, js, ts, py, sh,
     exe, zip, gz, tar, jpg, jpeg, png, gif, svg, log, conf, cfg, ini, env, sql, cpp, java, rs, cs, mp3, mp4, wav],
   spelt: [http, https, ftp, www, cn, jp, uk, mx, fr, tv, io, ai],

@@ -4,7 +4,7 @@ words: {
   point: 点, comma: 点, to: 到, minus: 减, slash: 斜杠, modulo: 模, given: 给定, per: 每, about: 约, number: "",
   "-{}": "负{}", "{}%": "百分之{}", "{}‰": "千分之{}", "^{}": "的{}次方",
   score: 比, ratio: 比, by: 乘, out of: "{0}分,满分{1}", dash: 杠, divided: 除以, fraction bar: 除以, times: 倍, "yes": 是, "no": 否,
-  square: "平方{}", cubic: "立方{}", am: "上午{}", pm: "下午{}", duration: "{}小时{}分{}秒", short duration: "{}分{}秒",
+  arcminute: 分, arcsecond: 秒, square: "平方{}", cubic: "立方{}", am: "上午{}", pm: "下午{}", duration: "{}小时{}分{}秒", short duration: "{}分{}秒",
   date: "{year}年{month}{day}日", month and day: "{month}{day}日", month and year: "{year}年{month}",
   verse: "{}章{}节", season: "{}到{}",
   mixed fraction: "{}又{}", fraction: "{1}分之{0}", squared: 的平方, cubed: 的立方, "_{}": "{}",
@@ -33,7 +33,7 @@ units: {
   μL: [微升], μl: [微升], ul: [微升], dB: [分贝], rpm: [转每分], r/min: [转每分], bpm: [次每分], fps: [帧每秒], mmol: [毫摩尔], μmol: [微摩尔], lm: [流明],
   kbps: [千比特每秒], Mbps: [兆比特每秒], Gbps: [吉比特每秒], bp: [个基点], BP: [个基点], pct: [个百分点], IU: [国际单位],
   N·m: [牛米], Nm: [牛米], N⋅m: [牛米], ppm: [P P M], nit: [尼特], nits: [尼特], F: [楼], "#": [号], Ps: [马力], PS: [马力], MP: [百万像素],
-  GB: [G B], TB: [T B], PB: [P B], kg: [千克], KG: [千克], Kg: [千克],
+  GB: [G B], TB: [T B], PB: [P B], kg: [千克], CM: [厘米], KG: [千克], Kg: [千克],
 }
 rate_units: {pp: [人], s: [秒], min: [分钟], d: [天]}
 
@@ -70,7 +70,7 @@ cues:
   named_number: ["12306", "12315", "95588", "985", "211", "996", "798", "618"]
   emergency_number: ["110", "119", "120", "122", "114", "12345", "10086", "10010"]
   dialling: [打, 给, 叫, 拨]
-  model: [office, 公交, 波音, 空客, 骁龙, 天玑, 麒麟, 锐龙, 酷睿, rtx, gtx, rx, iso, rfc, 奔驰, 宝马, 保时捷, porsche, ibm, 标致, 诺基亚, 端口, 错误, 状态码, 国道, gb/t]
+  model: [office, 公交, 波音, 空客, 骁龙, 天玑, 麒麟, 锐龙, 酷睿, rtx, gtx, rx, iso, rfc, 奔驰, 宝马, 保时捷, porsche, ibm, 标致, 台北, 诺基亚, 端口, 错误, 状态码, 国道, gb/t]
   version: [版本, python, ios, android, ubuntu]
   label: [图, 表, 式, 公式, 附件, 附录, 例, 习题, 编号, 车位, 货架, 柜, 关卡, 型号, 楼, 栋, 单元, 取件码, 凭]
   label_after: [型, 室, 户, 房, 车位, 柜, 货架, 班]
@@ -82,7 +82,9 @@ cues:
     毫米, 克, 千克, 公斤, 斤, 吨, 度, 倍, 级, 层, 楼, 页, 章, 条, 份, 片, 粒, 台, 辆, 家, 折, 场, 局, 万元, 亿元, 世纪, 年级, 季度,
     毫升, 升, 摄氏度, 杯, 勺, 种, 项, 只, 张, 本, 套, 组, 美元, 英镑, 欧元, 日元, 港元, 卡路里, 字, 多, 余, 平方米, 成, 轮, 球, 遍, 根, 颗, 瓶, 盒, 袋,
     格, 档, 卷, 箱, 间, 顿, 餐, 句, 篇, 首, 部, 集, 款, 把, 双, 对, 笔, 例, 架, 艘, 枚, 滴, 碗, 瓣, 户, 批, 晚, 站, 圈, 步, 处, 座, 支,
-    样, 英里, 英尺, 英寸, 汤匙, 茶匙, 厅, 卫, 梯, 段, 针, 趟, 列, 行, 道]
+    样, 英里, 英尺, 英寸, 汤匙, 茶匙, 厅, 卫, 梯, 段, 针, 趟, 大勺, 小勺, 大匙, 小匙, 包, 节, 门, 封, 幅, 棵, 桶, 罐, 列, 行, 道]
+  not_counter: [位置, 位于, 本身, 对应, 对于, 包含, 包括, 只是, 只有, 只能, 首先, 项目, 行业, 处理, 支持]  # These only start as a counter does.
+  item: [段落, 文段, 句子, 文本, 步骤, 问题, 选项, 方案, 方法, 材料, 定理, 条件, 任务, 描述, 示例, 案例, 图表, 表格, 附件, 附录, 公式, 场景]
   duration_after: [历史, 的历史, 之久, 多, 前, 来, 文明, 以上]
   not_generation: [到, 满, 过, 于, 达, 为]
   not_year: [近, 了, 达, 约, 过, 超]

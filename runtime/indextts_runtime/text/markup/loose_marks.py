@@ -80,17 +80,21 @@ STRAY_MARK = r"~~+|`|\\(?=[^\w\s])", _stray_mark
 AFTER_CLEANING = rules(
     (" {2,}", " "),
     ("∗", "*"),
+    (r"([×x*] ?10)(9|12)(?=/L)", r"\1^\2"),  # a blood count whose power is no longer raised
     (r"(?<![A-Za-z|])(?:\|\||[∥‖])([^\s|∥‖][^|∥‖\n]{0,20})(?<! )(?:\|\||[∥‖])", lambda norm: f"|{norm[1]}|"),
     (
         r"""(?<![A-Za-z\\"'“`(])(?<![A-Za-z]:)(?:\\n)++(?![a-z])""",
         "\n",
     ),  # a line end that was escaped once too often
-    (r"[(（][≥≤=^><][ _.ω-][≥≤=^><][)）]|\^[_.-]?\^", " "),  # a face, such as ^_^
+    (r"[(（]\*?[≥≤≧≦∩=^><][ _.ω▽-][≥≤≧≦∩=^><]\*?[)）]|\^[_.-]?\^", " "),  # a face, such as ^_^
     VENDOR_TAG,
     RULE,
     BULLET,
     CHECK_BOX,
-    (r"(?m)^ *+(\d{1,3})[.)] +(?=\S)", r"\n\n\1, "),  # a list item's number, which is spoken
+    (
+        r"(?m)^ *+(\d{1,3})(?:\)|\.(?! [a-zà-ÿşğı])) +(?=\S)",
+        r"\n\n\1, ",
+    ),  # a list item's number, which is spoken
     (
         r"(?m)^ *+\|(?![^ |][^|\n]{0,20}\| ?[=<>≤≥+])|(?<![\w)])\| *+$",
         "\n\n",

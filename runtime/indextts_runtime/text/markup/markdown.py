@@ -27,10 +27,11 @@ LINK_DEFINITION = re.compile(r"\[[^\]\n]+\]: *<?(?:[a-z]+:|www\.|[./#])")  # Unl
 AFTER_LINK_TEXT = re.compile(r"[^\]]{0,8}\](?:\((?:[^()]|\([^()]*+\))*+\)|\[[^\]]*+\])?")
 LANGUAGE_NAME = re.compile(r"[A-Za-z0-9+#.-]*")
 COMPARISON = re.compile(r"> ?\d[^\n]{0,20}\s*+\Z")
+NUMBERED_LINE = re.compile(r"(?m)^ *+\d++\. ++(\w++)")
 BARE_TAG = re.compile(r"</?\w+>")
 DIGIT = re.compile(r"\d")
 NEW_PRICE = re.compile(r"~~ [*_]*+[$€£¥]?\d")
-BRACKETS_IN_CODE = str.maketrans("[]", "()")  # An index is no citation.
+BRACKETS_IN_CODE = str.maketrans("[]", "［］")  # An index is no citation. These are made plain later.
 
 
 class _Parser(MarkdownIt):
@@ -69,6 +70,9 @@ class _Walker:
         self._source, self._words, self._inserts, self._parser = source, words, inserts, parser
         self._line_starts = [0, *accumulate(len(line) + 1 for line in source.text.split("\n"))]
         self._position = self._block_end = 0
+        # With no other item, a number before lower case may be an ordinal, as in the Turkish "3. kat".
+        numbered = NUMBERED_LINE.findall(source.text)
+        self._may_be_ordinal = len(numbered) == 1 and numbered[0].islower()
 
     def walk(self) -> None:
         for token in self._parser.parse(self._source.text):
@@ -102,7 +106,9 @@ class _Walker:
                 words.add_own("\n")
             case "list_item_open" if token.info:
                 words.add(self._find(token.info))
-                words.add_own(", " if len(token.info) <= 3 else ". ")  # A longer number is a year.
+                words.add_own(
+                    ". " if len(token.info) > 3 or self._may_be_ordinal else ", "
+                )  # 2020. is a year.
             case "blockquote_open" if self._is_next(COMPARISON):
                 words.add(self._find("> "))
             case "footnote_reference_open":

@@ -7,12 +7,19 @@ PATTERN_SIGN = r"""(?:
       \\ [dwsDWS] (?![a-z]) | \[ \^? [^\]\s]{0,20}? (?: a-[fz] | A-[FZ] | 0-9 ) | \[\^[^\w]
     | \( \? [:!=<] | (?<![\w.]) \. [*+] (?=\S) | \d \[\d-\d\]
 )"""
-# In prose, notation is a regular expression, a quoted or bracketed mark, or a shift.
+# A bare dash is more often a bullet or a pause, so an option needs more to show it than code does.
+OPTION = r"""(?<![!\#-&)-~]) (?:
+      --? [A-Za-z] [a-z-]{0,40}+ (?= [ ]? (?: (?:option|flag|switch)\b | 选项 | 参数 ) )
+    | -- [a-z]{2,20}+ (?: (?:-[a-z]{2,20}+){1,5} | (?=[ ]?[\u4e00-\u9fff]) )
+    | - [a-z]{2,20}+ (?:-[a-z]{2,20}+){1,5} (?=[ ]?[\u4e00-\u9fff])
+)"""
+# In prose, notation is a regular expression, a quoted or bracketed mark, a shift or an option.
 BARE_NOTATION = rf"""(?:
       (?<![!-~]) (?= [!-~]{{0,100}}? {PATTERN_SIGN} ) [!-~]{{1,200}} (?<![.,:;])
     | (?: (?<=[“‘「]) | (?<=["']) (?<![\w.,!?].) ) [-*/\\^$\#_|~<>]{{1,3}} \d? (?<![-$\#~<>]\d) (?=[”’」"'])
     | (?<=[(（]) (?<![A-Za-z].) [*/\\^\#_|~] (?=[)）])
     | (?<=[a-z\d)][ ]) (?: << | >> ) (?=[ ][a-z\d("])
+    | {OPTION}
 )"""
 CODE_NOTATION = re.compile(
     rf"""

@@ -57,7 +57,7 @@ def without_readings(text: TracedText) -> TracedText:
 
 def _as_typed(characters: str, typed: str, origin: int) -> str:
     """Undoes what was changed only for the voice, in the characters that come from one place."""
-    if characters[0] in "()" and typed[origin] in "[]":  # This is an index in code.
+    if characters[0] in "［］" and typed[origin] in "[]":  # This is an index in code.
         return typed[origin] + characters[1:]
     if characters[1:2] == "," and typed[origin].isdigit():  # This ends a list item's number.
         return characters.replace(",", ".")

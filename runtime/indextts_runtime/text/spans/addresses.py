@@ -13,11 +13,12 @@ PATH = r"[A-Za-z0-9._~:/?#@!&+=%-]*[A-Za-z0-9/]"
 # A name without a scheme needs a well-known ending, or "the end.Then" would be one.
 ADDRESS = re.compile(
     rf"""
-      (?<![A-Za-z0-9]) (?i: (?:https?|ftp|file):// | www\. ) {PATH}           # https://a.org/b or www.a.org
+      (?<![A-Za-z0-9]) (?i: [a-z][a-z0-9]{{1,15}}:// | www\. ) {PATH}         # https://a.org/b or www.a.org
     | (?<![A-Za-z0-9._%+-]) [A-Za-z0-9._%+-]++ @ {LABEL} (?:\.{LABEL})+       # or jo@a.org
       (?: (?=/) {PATH} )?
     | (?<![A-Za-z0-9.-]) (?:{LABEL}\.)+ {any_of(ENDINGS["sites"])} (?![A-Za-z0-9])  # or a.org,
       (?: (?=/|:\d) {PATH} )?                                                 # perhaps with a path or a port
+    | (?<![A-Za-z0-9.-]) {LABEL} \. {any_of(ENDINGS["links"])} (?=/) {PATH}       # or t.me/jo,
     | (?<![\d.]) 10\.\d{{4,5}} / (?= [\w.-]{{0,60}}? (?:[A-Za-z]|\d{{4}}[.-]) ) {PATH}  # or a DOI
     """,
     re.VERBOSE,
@@ -40,6 +41,7 @@ class FilePath(SpanClass):
     pattern = rf"""
         (?<![A-Za-z0-9_./\\-])
         (?: (?: (?:~|\.\.?)?/[A-Za-z.][\w.-]{{0,60}}+/ | ~/ | \./ | [A-Z]:\\ ) (?a: [\w./\\-]{{0,200}} \w )
+          | (?a: [\w-]{{2,60}}+ / ){{2,9}}+ (?![\w$€£]|[ ]\w+/)  # a folder, such as data/train/
           | (?a: [\w./-]{{0,100}} ) \. {any_of(ENDINGS["files"])} (?![A-Za-z0-9])
         )
     """

@@ -12,7 +12,7 @@ MAX_BARE_DIGITS = {"en": 7, "es": 7, "ar": 7, "zh": 12, "ja": 12}
 NO_UNIT = "{}"
 # The grammar knows whether 2 is 两 or 二 before most words. These are the ones that it gets wrong.
 ALWAYS_LIANG = r"[点倍]|分(?!之)|次(?!方)|小时|年(?!级)|[-~到至]\d(?![\d.]| ?[月日号楼层级])"
-NEVER_LIANG = "[日到加减乘除等分]"
+NEVER_LIANG = "[日到加减乘除等分]|世纪|代(?!人)"
 
 
 class AmountReader:
@@ -151,9 +151,18 @@ def _is_serial_number(span: Span) -> bool:
     return not (is_counted or span.follows_cue("amount") or span.is_in_arithmetic)
 
 
+def _numbers_an_item(span: Span) -> bool:
+    """Tells whether a number names an item, as in 表2 or 步骤2, unlike the counts of 发表2篇 and 问题2个."""
+    is_figure = span.follows_pattern(r"(?:^|[\W见如在从由和与据])[图表] ?")
+    is_counted = span.precedes_pattern("[个张份条项种道次]|小时|分钟")
+    return (is_figure or span.directly_follows_cue("item")) and not is_counted
+
+
 def _is_liang(span: Span) -> bool:
     is_condition = span.is_in_arithmetic and span.precedes_pattern("[时处]")  # 当x=2时
-    if is_condition or span.follows_pattern(r"[第月期周/]|\D-|第\d+[-~到至]"):
+    if is_condition or span["minus"] or span.follows_pattern(r"[第月期周]|/ ?|\D-|第\d+[-~到至]"):
+        return False
+    if span.precedes_cue("not_counter") or _numbers_an_item(span):
         return False
     if span.precedes_pattern(ALWAYS_LIANG):
         return not (span.is_in_arithmetic and span.after.startswith("-"))

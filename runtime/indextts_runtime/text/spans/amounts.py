@@ -142,6 +142,19 @@ class FeetAndInches(Numeric):
         return span.read_text(inches) + (" inch" if is_singular else " inches")
 
 
+class ArcMark(SpanClass):
+    """The marks of the minutes and seconds of an angle."""
+
+    languages = ("zh",)
+    pattern = r"""(?<=\d) (?: (?P<seconds> '' | ["”] ) | ['’] )"""
+
+    def fits(self, span: Span) -> bool:
+        return span.follows_pattern(r"° ?[\d.]+(?:['’] ?[\d.]+)?")
+
+    def read(self, span: Span) -> str:
+        return span.lexicon["arcsecond" if span["seconds"] else "arcminute"]
+
+
 class LoneCurrency(SpanClass):
     def form(self, lexicon: Lexicon) -> str:
         return any_of(sign for sign in lexicon.table("currencies") if not re.search(r"[\w./]$", sign))

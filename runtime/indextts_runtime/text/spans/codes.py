@@ -70,8 +70,12 @@ class Code(SpanClass):
         is_zip_code = digits in (5, 9) and span.follows_pattern(rf"\b{any_of(states)},? ")
         is_share_code = len(span[0]) == digits == 6 and span.is_bracketed
         is_binary = re.fullmatch("[01]+1[01]*|110+", span[0]) and span.is_near_cue("binary")
+        is_quoted = span.follows_pattern("[\"“']") and span.precedes_pattern("[\"”']")
+        is_dialled = span.follows_pattern(" on ") and lexicon.contains(span.before.lower(), "dialling")
         return (
             is_zip_code
+            or (is_dialled and not re.fullmatch(rf"{YEAR}|\d+00", span[0]))  # Call the police on 101.
+            or (is_quoted and digits > 4 and span.is_near_cue("code"))
             or bool(is_binary)
             or span.follows_pattern(r"\d-[A-Z]{3,7} \(")  # 1-800-555-TALK (8255)
             or is_share_code
@@ -83,6 +87,23 @@ class Code(SpanClass):
 
     def read(self, span: Span) -> str:
         return read_code(span[0], span.lexicon)
+
+
+class Standard(SpanClass):
+    """The number and year of GB/T 1.1—2020. In scanned text, the dash is often the character 一."""
+
+    languages = ("zh",)
+    pattern = rf"""
+        (?P<number>\d{{1,6}}) (?P<part>\.\d{{1,3}})? (?: [ ]?[-–—一:][ ]? (?P<year>{YEAR}) (?!\d) | {END} )
+    """
+
+    def fits(self, span: Span) -> bool:
+        body = r"(?<![A-Za-z\d])(?<!\d )(?:GB(?:/ ?\w{1,2})?|[A-Z]{2}/[TZ]|IEC) ?"
+        return span.follows_pattern(body) or bool(span["year"] and span.follows_pattern("ISO ?"))
+
+    def read(self, span: Span) -> str:
+        number = _read_name(span["number"], span.lexicon) + read_number(span["part"], span.lexicon)
+        return number + (span["year"] and span.lexicon["dash"] + read_digits(span["year"], span.lexicon))
 
 
 class Hexadecimal(SpanClass):
@@ -112,6 +133,7 @@ class Label(SpanClass):
         falls_far = (lengths == [3, 1] and not span.is_near_cue("cricket")) or (
             lengths == [4, 2] and not re.fullmatch(YEAR, groups[0])
         )
+        falls_far |= lengths == [3, 2] and span.language == "zh" and not span.is_near_cue("score")
         is_label = span.follows_cue("label") or is_address or is_short_series or falls_far
         return is_label and not has_unit(span)
 

@@ -5,7 +5,7 @@ import re
 from ..languages import HAN
 from ..lexicon import LETTER
 from .codes import ModelName
-from .dates import is_calendar_name
+from .dates import YEAR, is_calendar_name
 from .operators import NUMBER_AHEAD
 from .span import Numeric, Span, SpanClass
 
@@ -19,7 +19,7 @@ class Minus(SpanClass):
         is_discount = span.previous and span.previous.directly_follows_cue("threshold")
         if is_discount and span.joined_to(Numeric, by="元?"):
             return True
-        if span.after.startswith("∞"):
+        if span.after.startswith("∞") or span.is_bracketed:
             return True
         if span.precedes_pattern("百分之"):
             return not span.follows_pattern(r"[\d点零一二三四五六七八九十]")
@@ -30,7 +30,7 @@ class Minus(SpanClass):
         return is_offset or (span[0] == "−" and not is_hyphen and not is_in_an_amount)
 
     def read(self, span: Span) -> str:
-        is_binary = span.precedes_pattern(r"[ \d]") or span.follows_pattern("[A-Za-z]")
+        is_binary = span.precedes_pattern(r"[ \d)）]") or span.follows_pattern("[A-Za-z]")
         return span.lexicon.spaced("minus") if is_binary else span.lexicon["-{}"].format("")
 
 
@@ -75,6 +75,7 @@ class Range(SpanClass):
             span.joined_to(Numeric, by=r" ?|\.")
             or bool(counted and span.lexicon.is_word(counted[1], "counter"))
             or span.follows_pattern(r"(?:\d[)）]?|[日号][(（]\w{2,3}[)）]) ?")
+            or (span[0] == "~" and span.follows_pattern(r"\d[A-Za-z]{1,2}"))  # 2k~3k
             or span.directly_follows_cue("range_start")
         )
 
@@ -102,13 +103,13 @@ class NameHyphen(SpanClass):
     """The silent hyphen of 歼-15 or 碳-14. After other characters, the same mark is a minus sign."""
 
     languages = ("zh", "ja")
-    pattern = rf"(?<={HAN.pattern}|[ァ-ー]) - (?=\d)"
+    pattern = rf"(?<={HAN.pattern}|[ァ-ー]) - (?=\d) | - (?={YEAR}[ ]?年)"
 
     def fits(self, span: Span) -> bool:
         names_a_year = span.precedes_pattern(r"20[0-3]\d(?![\d.])") and not span.directly_follows_cue(
             "negative"
         )
-        if names_a_year or span.directly_follows_cue("hyphenated"):
+        if names_a_year or span.precedes_pattern(r"\d{4} ?年") or span.directly_follows_cue("hyphenated"):
             return True
         names_something = span.precedes_pattern(
             rf"\d{{1,3}}(?:[A-Z](?![A-Za-z])|(?![的和与或到至时乘加减除]){HAN.pattern})"

@@ -3,6 +3,7 @@
 Only what plain notation cannot show, such as a fraction's extent or a sum's limits, is put into words here.
 """
 
+import logging
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -69,6 +70,10 @@ def read_latex(latex: str, span: Span) -> str:
     latex = re.sub(r"\|\||\\\||\\[lr]?[vV]ert", "|", latex)
     nodes = LatexWalker(latex, latex_context=_no_macros(), tolerant_parsing=True).get_latex_nodes()[0]
     return _Reader(list(_atoms(nodes)), span).read()
+
+
+# Its messages quote the formula, and users' text must stay out of the log.
+logging.getLogger("pylatexenc").setLevel(logging.CRITICAL)
 
 
 @cache

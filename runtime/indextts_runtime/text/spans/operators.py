@@ -14,6 +14,7 @@ from .units import PLURAL, unit_pattern, unit_template
 NUMBER_AHEAD = r" ?[-−+]?(?:[A-Z]{0,2}[$€£¥₹] ?)?\.?\d"
 NUMBER_IN_CLAUSE = r"\d[^\d.,;，。]{0,24}"
 LONE_LETTER = "(?<![A-Za-z])[A-Za-z](?![A-Za-z])"
+TAG_NAME = rf"(?:[A-Za-z][^<> ]*|{HAN.pattern}\w*)"
 SUBSTANCE = r"(?<![A-Za-z])\d*(?:[A-Z][a-z]? ?\d{0,2}){1,8}(?![a-z]) ?"
 
 
@@ -45,7 +46,9 @@ class Slash(SpanClass):
         # Short pairs, such as and/or and TCP/IP, are said without it.
         is_between_words = span.follows_pattern("[a-z]{5}") and span.precedes_pattern("[a-z]{5}")
         starts_a_line = span.precedes_pattern(" [^a-z0-9(]")  # So a verse or a credit is quoted.
-        is_leading = span.follows_pattern(r"^|[\s(（“\"']") and span.precedes_pattern("[a-z]")  # GET /items
+        is_leading = span.follows_pattern(r"^|[\s(（“\"']") and span.precedes_pattern(
+            "[A-Za-z]"
+        )  # GET /items
         is_named = is_leading or is_between_words or self._is_beside_a_number(span)
         if is_named or (is_spaced and not starts_a_line):
             return lexicon.spaced("slash")
@@ -99,7 +102,7 @@ class LoneUnit(SpanClass):
 class Times(SpanClass):
     """3 x 4, 2*3, a screen's 1920x1080, or 4.4x. The 2x of algebra keeps its letter."""
 
-    pattern = r"[x×*·⋅] (?![*A-Za-z]{2}|\*) | (?<=\d) X (?=\d)"
+    pattern = r"[x×*·⋅] (?![*A-Za-z]{2}|\*) | (?<=\d) X (?=\d) | (?<=\d[ ]) X (?=[ ]\d)"
 
     def fits(self, span: Span) -> bool:
         match span[0]:
@@ -224,8 +227,8 @@ class Comparison(SpanClass):
     def fits(self, span: Span) -> bool:
         if len(span[0]) > 1:
             return True
-        closes_a_tag = span[0] == ">" and span.follows_pattern("</?[A-Za-z][^<> ]*")
-        if closes_a_tag or (span[0] == "<" and span.precedes_pattern("[A-Za-z][^<> ]*>")):
+        closes_a_tag = span[0] == ">" and span.follows_pattern(f"</?{TAG_NAME}")
+        if closes_a_tag or (span[0] == "<" and span.precedes_pattern(f"{TAG_NAME}>")):
             return False  # It is the bracket of an unknown tag.
         is_spaced = span.follows_pattern(r"[\w)%] ") and span.precedes_pattern(r" [\w(]")
         is_after_a_number = span.follows_pattern(r"\d ?") and span.precedes_pattern(r" ?\w")
@@ -247,6 +250,7 @@ class Prefix(SpanClass):
         | \# (?=\d) | (?P<sharp> (?<=[A-G]) (?<![A-Za-z].) \# )
         | (?P<tag> (?<=[ (]) \# (?= [A-Za-z] \w{1,60}+ (?!\#) ) )
         | (?<=[为是到至于从]) \+ (?=\d{1,3} (?![\d-]|[ ]\d))
+        | (?: (?<=[(（,，:：]) | (?<=[,:：][ ]) ) \+ (?=[\d.]{1,9}%)
         | (?: (?<=[(（,，→于]) | (?<=,[ ]) ) \+ (?=∞)
     """
 

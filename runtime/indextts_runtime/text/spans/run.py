@@ -81,8 +81,8 @@ class Run:
         return self[at].kind is Kind.WORD and not self.lexicon.is_word(self[at].text.lower(), "joining")
 
     def _scales_a_sum(self, at: int) -> bool:
-        """Tells whether a sign multiplies or divides a sum in brackets, as in `(income - cost) / cost`."""
-        if self[at].text not in ("/", "*", "×", "÷"):
+        """Tells whether a sign multiplies, divides or raises a sum, as in `(income - cost) / cost`."""
+        if self[at].text[:1] not in ("/", "*", "×", "÷", "^"):
             return False
         sides = [step for step, kind in ((-1, Kind.CLOSE), (1, Kind.OPEN)) if self[at + step].kind is kind]
         inner = [at + step * (len(self.term(at + step, step)) + 2) for step in sides]

@@ -120,6 +120,10 @@ def _is_range(run: Run, at: int) -> bool:
     has_variable = any(run[side].kind is Kind.VARIABLE and not run.is_unit(side) for side in (at - 1, at + 2))
     if run.may_be_negative or has_variable or not low < high.value:
         return False
+    if run.is_tight(at) and run[at + 3].text == "10" and run[at + 4].text.startswith("^"):
+        return run[at + 2].text in ("×", "x", "*") and run[at + 5].text == "/"  # 4-10 x 10^9/L
+    if left[0].kind is Kind.WORD and left[0].text.isascii() and left[0].text[:3] != run[at + 2].text[:3]:
+        return False  # 1 dollar - 85 cents
     has_unit = run[at + 2].kind is Kind.WORD or run.is_unit(at + 2)
     edges = run[at - len(left) - 1], run[at + len(run.term(at, 1)) + 1]
     if all(edge.kind in (Kind.RELATION, Kind.STOP) for edge in edges):
@@ -150,6 +154,9 @@ def _division(run: Run, at: int) -> str:
     if is_tight and before.text.isdigit() and after.text.isdigit() and run[at - 2].text != "/":
         is_named = after.value <= LARGEST_NAMED_DENOMINATOR or not lexicon.space
         return "" if is_named and 0 < before.value < after.value else "divided"
+    is_magnitude = before.text.startswith("^") and run[at - 2].text.endswith("10")
+    if is_magnitude and is_tight and after.text in lexicon.table("units"):
+        return ""  # 10^9/L
     has_unit = before.kind is Kind.WORD or run.is_unit(at - 1) or before.text[0] in CURRENCIES
     ends_with_another_unit = run.is_unit(at + 2) and before.text != run[at + 2].text and not run[at + 3].text
     if has_unit and is_tight and ends_with_another_unit:

@@ -132,7 +132,7 @@ def _token_pattern(lexicon: Lexicon) -> re.Pattern[str]:
             | [-=]{{1,2}}> | <-(?!\w) | -{{2,}}=* | ={{2,}} | \*{{2,}}(?![ \d]) | << | >>  # arrows and rules
             # No sign inside an address, a path or a telephone number is an operator.
             | (?<=[ ]) \+\d [\d-]{{9,20}}+
-            | (?: [a-z]{{3,5}}:// | www\. | \?[a-z_]{{1,20}}= ) [!-~]*+
+            | (?: [a-z]{{2,16}}:// | www\. | \?[a-z_]{{1,20}}= ) [!-~]*+
             | (?<![^ \n=]) [~.]{{0,2}} / [\w.-]{{1,60}}+ / [!-~]*+
             | (?<![\w.+-]) (?a:[\w.+-]{{1,64}}+) @ [A-Za-z] [\w.-]*+
           )

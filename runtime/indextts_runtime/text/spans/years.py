@@ -148,7 +148,8 @@ class ChineseYear(Numeric):
     languages = ("zh",)
     pattern = rf"""
           (?: {YEAR} | (?<=公元)\d{{3,4}} | (?<=公元前)\d{{3,4}} )
-          (?= (?: [-–—~/到至、和及与或] \d{{2,4}} ){{0,9}} (?: [学财]?年 | 赛季 | 届 | 款 | 版 | 级 | Q\d ) )
+          (?= (?: [-–—~/到至、和及与或] \d{{2,4}} ){{0,9}}
+              (?: [学财]?年 | (?<!1\d00)[ ]年 | 赛季 | 届 | 款 | 版 | 级 | Q\d ) )
         | (?<=\d{{4}}[-–/]) \d\d (?= 赛季 | [学财]年 | 年度 )
         | (?<=[(（，,]) {YEAR} (?= [-–—~] {YEAR} [)）] )
         | (?<=[(（，,]\d{{4}}[-–—~]) {YEAR} (?=[)）])
@@ -160,7 +161,7 @@ class ChineseYear(Numeric):
     """
 
     def fits(self, span: Span) -> bool:
-        after_the_word_year = span.after[1:]
+        after_the_word_year = span.after.lstrip(" ")[1:]
         is_duration = span.lexicon.starts_with(after_the_word_year, "duration_after")
         if span["generation"]:
             return not span.directly_follows_cue("not_generation") or span.follows_pattern("作为")
@@ -190,7 +191,7 @@ class ChineseYear(Numeric):
         may_count = (
             span.precedes_pattern("(?![的至到和])[\u4e00-\u9fff]") and int(span[0]) not in RECENT_YEARS
         )
-        return not (is_amount or is_listed or may_count or span.precedes_pattern(r" ?[x×*] ?\d"))
+        return not (is_amount or is_listed or may_count or span.precedes_pattern(r" ?[xX×*] ?\d"))
 
     def read(self, span: Span) -> str:
         return read_digits(span["decade"] or span[0], span.lexicon) + ("年代" if span["decade"] else "")
