@@ -208,13 +208,13 @@ bench-overhead: install  ## Time what Triton and Python add to the engines, on t
 	$(BIN)/python -m bench.overhead $(OPTIONS)
 
 bench-stream: install  ## Time a stream from REPOSITORY beside the same request to tts
-	$(BIN)/python -m bench.stream --repository=$(REPOSITORY) $(if $(VOICE),--voice=$(call path,VOICE)) $(OPTIONS)
+	$(BIN)/python -m bench.served.stream --repository=$(REPOSITORY) $(if $(VOICE),--voice=$(call path,VOICE)) $(OPTIONS)
 
 bench-reply: install  ## Count the flow's work and the gaps of a reply on REPOSITORY's WebSocket
-	$(BIN)/python -m bench.reply --repository=$(REPOSITORY) $(OPTIONS)
+	$(BIN)/python -m bench.served.reply --repository=$(REPOSITORY) $(OPTIONS)
 
 bench-scene: install  ## Time a scene from REPOSITORY as one request, beside its lines
-	$(BIN)/python -m bench.scene --repository=$(REPOSITORY) $(OPTIONS)
+	$(BIN)/python -m bench.served.scene --repository=$(REPOSITORY) $(OPTIONS)
 
 bench-aligner: install  ## Measure the times and the checks of REPOSITORY's aligner, on speech that it makes
 	$(ADD_PACKAGES) --editable ".[pocket]"

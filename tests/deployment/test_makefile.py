@@ -36,7 +36,7 @@ RELEASED_TARGETS = {
     "perf": "python -m bench.perf --grpc=127.0.0.1:8001 --http=127.0.0.1:8000",
     "bench": "python -m bench.compare",
     "bench-overhead": "python -m bench.overhead",
-    "bench-stream": "python -m bench.stream --repository=build/repository",
+    "bench-stream": "python -m bench.served.stream --repository=build/repository",
     "pocket": "python -m pocket",
     "lock": "pip install --quiet .[server,dev]",
     "install": "tools.setup install --venv=env --python=env/bin/python server emotion japanese dev",

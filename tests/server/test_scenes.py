@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from bench.scene import pocket_lines, scene_of
+from bench.served.scene import pocket_lines, scene_of
 from indextts_cli.evaluation.waveform import has_click, longest_silence
 from indextts_client import Client, InvalidRequest, Speech
 from indextts_runtime.aligner.timing import find_sound

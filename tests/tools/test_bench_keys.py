@@ -2,7 +2,7 @@
 
 import asyncio
 
-from bench import keys
+from bench.served import keys
 from testkit.gateways import QUICK
 
 

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
-from bench.scene import TURNS, compare
+from bench.served.scene import TURNS, compare
 from bench.standard import CODES, TEXT, voice
 from indextts_cli.loadtest.listeners import gateway_listener, server_listener
 from indextts_cli.loadtest.rounds import Round, run_round

@@ -11,8 +11,7 @@ from torch import Tensor
 from ..manifest.specs import BEAM_CANDIDATES, DROPPED, FEW_TOKENS
 from ..tensors import Tensors
 from .cuda_graphs import CapturedGraph, CudaGraphDevice
-from .decode_loop import CONTROL_TYPES
-from .decode_steps import BeamInputs
+from .decode_steps import CONTROL_TYPES, BeamInputs
 from .interface import CapturableEngine, bucket
 from .kv_cache import KvPages
 from .torch_memory import as_tensor

@@ -13,19 +13,13 @@ from ..manifest.specs import TalkerSpec
 from ..tensors import Tensors
 from .beam_loop import BeamLoop
 from .cuda_graphs import CapturedGraph, CudaGraphDevice
-from .decode_steps import BeamInputs, DecodedSteps
+from .decode_steps import CONTROL_TYPES, BeamInputs, DecodedSteps
 from .interface import CapturableEngine
 from .kv_cache import KvPages, KvSlots
 from .torch_memory import ALIGNMENT, as_tensor
 
 # The steps that follow a stop code are wasted, so a longer run would save the host less than it cost the GPU.
 MAX_STEPS = 8
-CONTROL_TYPES = {
-    "repetition_penalty": "float32",
-    "temperature": "float32",
-    "top_k": "int32",
-    "top_p": "float32",
-}
 STATE_TYPES = {"code": "int32", **CONTROL_TYPES}
 
 

@@ -7,6 +7,13 @@ import numpy as np
 from ..tensors import Tensors
 from .interface import Buffer
 
+CONTROL_TYPES = {
+    "repetition_penalty": "float32",
+    "temperature": "float32",
+    "top_k": "int32",
+    "top_p": "float32",
+}
+
 
 class BeamInputs(NamedTuple):
     """Holds the beam searches of a run, with one entry for each beam. A search's beams are neighbours."""

@@ -198,3 +198,13 @@ def test_sentences_keep_their_direction_when_they_are_spoken_apart():
 def test_tags_that_are_never_closed_are_carried_within_a_bound():
     opening = still_open('<prosody rate="slow">' + '<voice name="a">Hi. ' * 500 + '<voice name="b">')
     assert len(opening) < 200 and turns(opening + "Hi.") == [("Hi.", Direction("b", rate=0.8))]
+
+
+@pytest.mark.parametrize(
+    "text", ["1234567", '<voice name="a">1234567</voice><voice name="b">7654321</voice>']
+)
+def test_a_turn_may_end_in_an_expression_that_is_cut_into_segments(text):
+    scene = reader().prepare(text, "en", 4, True, transcribe=True)
+    assert (
+        "".join(scene.typed) == text and len(scene.typed) == len(scene.segments) > 4 and not scene.typed[-1]
+    )

@@ -93,7 +93,9 @@ class SceneReader:
             else:
                 _add_turn(scene, line, prepared, transcribe)
                 edges = accumulate(len(segment.text) for segment in prepared.segments[:-1])
-                starts += [line.turn.start, *(line.origins[edge] for edge in edges)]
+                # The rest of an expression that had to be cut has no typed text, and may end its turn.
+                places = [*line.origins[: len(line.text)], line.turn.end]
+                starts += [line.turn.start, *(places[edge] for edge in edges)]
         if refusal and not scene.segments:
             raise refusal
         scene.typed = [text[start:end] for start, end in pairwise([0, *starts[1:], len(text)])]

@@ -11,8 +11,8 @@ from typing import Any
 
 from indextts_client import AsyncClient
 
-from .compare.contenders import TritonServer
-from .standard import ROOT
+from ..compare.contenders import TritonServer
+from ..standard import ROOT
 
 TURNS = 20
 Line = tuple[str, str]  # It has a voice's name, and a text.

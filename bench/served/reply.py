@@ -12,9 +12,9 @@ from websockets.sync.client import connect
 
 from indextts_runtime.metrics import ENGINE
 
-from .compare.contenders import TritonServer
-from .compare.live import longest_gap
-from .metrics import settled_totals
+from ..compare.contenders import TritonServer
+from ..compare.live import longest_gap
+from ..metrics import settled_totals
 
 TEXT = (
     "Good morning, the coffee is ready now. Please close the garden door again. "

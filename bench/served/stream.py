@@ -13,8 +13,8 @@ from indextts_cli.local_server import local_server
 from indextts_runtime.audio.features import SAMPLE_RATE
 from indextts_runtime.manifest.manifests import Manifest
 
-from .calls import call, stream
-from .standard import voice
+from ..calls import call, stream
+from ..standard import voice
 
 TEXT = (
     b"The morning train left the station on time, and nobody on board was surprised when it reached "

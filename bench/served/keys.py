@@ -9,7 +9,7 @@ from pathlib import Path
 
 import aiohttp
 
-from .compare.contenders import TritonServer
+from ..compare.contenders import TritonServer
 
 SHORT = "Good morning, my friend."
 QUEUED = "The train will not open the door today. My friend can speak with your server."

@@ -1,0 +1,1 @@
+"""Benchmarks that serve a given repository, and time one way of calling it."""
