@@ -41,8 +41,6 @@ def cut_segments(
     text: TracedText, count_tokens: Callable[[str], int], limit: int
 ) -> Iterator[tuple[int, int]]:
     """Yields each segment's start and end. One passes the limit only if a single sound does."""
-    if len(text.text) <= limit * MAX_TOKEN_CHARACTERS and count_tokens(text.text) <= limit:
-        return iter([(0, len(text.text))])  # Most sentences fit, and need no search.
     return _Cutter(text, count_tokens, limit).segments()
 
 
