@@ -128,3 +128,8 @@ def test_the_manuals_examples():
     examples = dict(re.findall(r"(?m)^\| [^|]+ \| `(.+)` \| (.+) \|$", table))
     assert len(examples) == 15
     assert {typed: said(typed) for typed in examples} == examples
+
+
+def test_single_digits_in_a_row_get_no_pause_but_numbers_that_could_merge_do():
+    assert said("Call number 5 8 2 0 now.") == "Call number five eight two zero now."
+    assert said("They had 20 5 times.") == "They had twenty, five times."

@@ -40,7 +40,11 @@ class TextFrontend:
             ids = [self._byte_ids(sentence) for sentence in sentences]
         shown = SimpleNamespace(text=text)
         return SimpleNamespace(
-            segments=[SimpleNamespace(text=text, spoken=text, shown=shown, ids=each) for each in ids],
+            # The segments' typed texts must join up to the whole.
+            segments=[
+                SimpleNamespace(text="" if number else text, spoken=text, shown=shown, ids=each)
+                for number, each in enumerate(ids)
+            ],
             language_row=case.observed.get("lang_id", 0) if case else 0,
             language=language or "",
             warnings=[],

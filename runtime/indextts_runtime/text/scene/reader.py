@@ -1,5 +1,7 @@
 """Reads a text turn by turn, so that each speaker's line gets the segments that it would get alone."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
@@ -14,7 +16,7 @@ from indextts_protocol.silent import before_open_element, without_silent
 from indextts_protocol.speech import Transcript
 
 from ...errors import InvalidInput
-from ..frontend import PreparedText, SentenceEnds, TextPreparer, TextSegment
+from .. import frontend  # On a bare GPU machine, `make gpu-check` puts a stand-in in its place.
 from ..markup.breaks import NO_BREAK, split_at_breaks
 from ..traced import TracedText
 from .role import Role
@@ -30,7 +32,7 @@ class Scene:
 
     is_directed: bool
     warnings: list[str]
-    segments: list[TextSegment] = field(default_factory=list)
+    segments: list[frontend.TextSegment] = field(default_factory=list)
     roles: list[Role] = field(default_factory=list)
     typed: list[str] = field(default_factory=list)
     shown: list[str] = field(default_factory=list)
@@ -52,7 +54,7 @@ class Line(NamedTuple):
 class SceneReader:
     """Has the front end read each turn, and gives every place back as one in the whole text."""
 
-    def __init__(self, preparer: TextPreparer) -> None:
+    def __init__(self, preparer: frontend.TextPreparer) -> None:
         self._preparer = preparer
 
     def prepare(
@@ -105,7 +107,7 @@ class SceneReader:
 
     def sentence_ends(
         self, text: str, language: str, glossary: str, before: str, unit: str, is_whole: bool
-    ) -> SentenceEnds:
+    ) -> frontend.SentenceEnds:
         """Takes the arguments of `TextPreparer.sentence_ends`. Each turn ends a sentence."""
         settled = text if is_whole else before_open_element(text)
         begun = None if is_whole else UNFINISHED.search(settled)
@@ -126,8 +128,8 @@ class SceneReader:
             shown += [*found.shown[:-1], found.shown[-1] + line.gap]
         is_finished = found.is_finished and not is_tag_begun
         if unit == "none":
-            return SentenceEnds([], ["".join(shown)], is_finished)
-        return SentenceEnds(ends[1:], shown, is_finished)
+            return frontend.SentenceEnds([], ["".join(shown)], is_finished)
+        return frontend.SentenceEnds(ends[1:], shown, is_finished)
 
 
 def _lines(turns: list[Turn], before: str, after: str) -> list[Line]:
@@ -157,7 +159,7 @@ def _lines(turns: list[Turn], before: str, after: str) -> list[Line]:
     return lines
 
 
-def _add_turn(scene: Scene, line: Line, prepared: PreparedText, transcribe: bool) -> None:
+def _add_turn(scene: Scene, line: Line, prepared: frontend.PreparedText, transcribe: bool) -> None:
     _add_pause(scene, prepared.pauses[0])
     scene.pauses += prepared.pauses[1:]
     scene.warnings += prepared.warnings

@@ -111,8 +111,8 @@ TOKEN = re.compile(rf"[{LETTER}]+|[^\s\u3041-\u30fa\u3400-\u9fff]")
 NUMBER_PHRASE = re.compile(
     rf"(?:[$€£¥] ?)?\d(?:[-–~.,:/$€£¥%]{{0,3}}\d){{0,30}}%?(?: ?(?:[{LETTER}]{{1,30}}|[^\W\d]))?"
 )
-# Without a pause, 20 5 would sound as 25.
-TWO_NUMBERS = re.compile(r"\d [($€£¥]?\d")
+# Without a pause, 20 5 would sound as 25. Single digits in a row, as in a code, need none.
+TWO_NUMBERS = re.compile(r"(?!(?<![\d.,])\d \d(?![.,]?\d))\d [($€£¥]?\d")
 
 
 class Scanner:
