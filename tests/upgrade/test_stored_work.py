@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.support.labels import untagged
 from tests.upgrade.versions import RELEASES, TODAY
 
 pytestmark = pytest.mark.upgrade
@@ -91,8 +92,12 @@ def test_a_released_run_is_resumed(release, released_server, todays_server, work
     assert resume() == 0
     today = contents(work)
     for path, content in released.items():
-        # A journal and an index gain lines.
-        assert today[path].startswith(content) if path.suffix == ".jsonl" else today[path] == content, path
+        if path.suffix == ".jsonl":  # A journal and an index gain lines.
+            assert today[path].startswith(content), path
+        elif path.name in ("all.wav", "film.wav"):  # A track is written again, with the label.
+            assert untagged(today[path]) == content
+        else:
+            assert today[path] == content, path
 
     has_take = any(work.glob("out/.*/*.npz"))  # Since 0.2.0, a deleted file is written again from its take.
     count = len(list(work.glob(kept)))
