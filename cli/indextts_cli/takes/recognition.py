@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import groupby
 from operator import attrgetter
 
 from rapidfuzz import fuzz, process
@@ -21,11 +22,13 @@ def recognise(earlier: Sequence[Entry], lines: Sequence[Entry]) -> dict[int, Ent
     has_labels = pairs.labels_have_stayed()
     if has_labels:
         pairs.in_order(lambda entry: entry.label and (entry.label, entry.fingerprint))
+    labelled = set(pairs.old_of)
     pairs.by_place(FINGERPRINT)
     pairs.in_order(FINGERPRINT)
     pairs.in_order(FINGERPRINT, deleted=True)
     pairs.by_place(TEXT)
     pairs.in_order(TEXT)
+    pairs.uncross_repeats(labelled)
     if has_labels:
         pairs.in_order(LABEL)
     pairs.by_likeness()
@@ -68,6 +71,16 @@ class _Pairs:
             if block.tag == "equal":
                 for old, new in zip(*self._left_in(block), strict=True):
                     self._pair(old, new)
+
+    def uncross_repeats(self, settled: set[int]) -> None:
+        """Keeps neighbouring repeats in their order. The fewest edits may pair the first with the second."""
+        new_of = {old: new for new, old in self.old_of.items() if new not in settled}
+        for _, repeats in groupby(self._olds, lambda old: self._earlier[old].fingerprint):
+            still_alike = defaultdict(list)
+            for old in filter(new_of.__contains__, repeats):
+                still_alike[self._lines[new_of[old]].fingerprint].append(old)
+            for olds in still_alike.values():
+                self.old_of.update(zip(sorted(new_of[old] for old in olds), olds, strict=True))
 
     def by_likeness(self) -> None:
         everywhere = Opcode("replace", 0, len(self._olds), 0, len(self._lines))
