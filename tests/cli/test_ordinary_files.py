@@ -84,6 +84,18 @@ def test_a_speaker_is_given_a_voice_once(name):
     assert found[0].text == "Good morning."
 
 
+def test_a_second_speakers_label_is_not_read_aloud(capsys):
+    Path("two.srt").write_text(
+        "00:01,000 --> 00:02,000\n- ANN: Hi.\n- BOB: Hello.\n\n00:03,000 --> 00:04,000\nBOB: I told\nAnn: go."
+    )
+    found = cues("two.srt", speakers=["Ann＝Eve", "Bob="])
+    assert [(x.text, x.controls) for x in found] == [
+        ("Hi. Hello.", {"voice": "Eve"}),
+        ("I told Ann: go.", {}),
+    ]
+    assert "BOB speaks later in cue 1" in capsys.readouterr().err
+
+
 def test_sheets_are_read_as_spreadsheets_save_them(capsys):
     afraid = [0, 0, 0, 0.6, 0, 0, 0, 0]
     assert cues("film.srt", "excel.csv")[1].controls == {

@@ -255,6 +255,7 @@ def test_a_sentence_is_not_joined_across_a_silence():
             "Good morning.</p></div>",
             "",
         ),
+        ('<div><p region="undefined" begin="1s" end="3.5s">Good morning.</p></div>', ""),
         ('<div><p region="brief" tts:display="inlineBlock">Good morning.</p></div>', ""),
         (
             '<div><p begin="1s" end="3.5s">Good <span tts:ruby="container"> <span style="reading">x</span> '
@@ -295,6 +296,12 @@ def test_substation_is_read_without_its_effects():
     )
     assert spoken(name) == [(1, 3.5, "Good morning, you."), (4, 4.08, "Exit")]
     assert [(x.name, x.cue.speakers) for x in lines(name)] == [("1", ["Ann"]), ("2", ["Ben"])]
+
+
+def test_words_that_two_styles_share_belong_to_each():
+    name = ass("0:00:01.00,0:00:02.00,Swedish,Anna!", "0:00:01.00,0:00:02.00,Danish,Anna!")
+    for styles in [(), ("Swedish",), ("Danish",)]:
+        assert spoken(name, styles=styles) == [(1, 2, "Anna!")]
 
 
 def test_lrc_has_refrains_an_offset_and_times_for_words():

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from indextts_protocol.markup import has_words
-from indextts_protocol.voices import folded_name
 
 from ..console import note, warn
 from ..errors import CommandError
@@ -18,8 +17,9 @@ from ..files.user_paths import Inputs
 from .cues import MAX_HOURS, Selection, read_cues
 from .directions import KEYS, check_keys, row_controls, string_at
 from .rows import Problems, Row, csv_rows, json_rows
+from .speakers import read_option, speaker_key
 from .subtitles.cue import Cue
-from .subtitles.sentences import joined_sentence
+from .subtitles.sentences import ends_sentence, joined_sentence
 from .utterances import Utterance
 
 OWN_KEYS = ("cue", "speaker", "text", "notes")
@@ -68,8 +68,9 @@ class Sheet:
         self.of_cue: dict[Cue, Row] = {}
         self.of_speaker: dict[str, tuple[Row, Path]] = {}  # Each has the folder that its paths start from.
         for option in options.speakers:
-            name, _, voice = option.partition("=")
-            self.of_speaker[folded_name(name)] = Row(f"--speaker {option}", {"voice": voice}), Path()
+            name, voice = read_option(option)
+            row = Row(f"--speaker {option}", {"voice": voice} if voice else {})
+            self.of_speaker[speaker_key(name)] = row, Path()
         if sheet := options.sheet:
             if sheet.suffix.lower() in (".jsonl", ".json", ".ndjson"):
                 rows = json_rows(sheet, options.text_encoding, problems)
@@ -98,7 +99,7 @@ class Sheet:
             name, earlier = f"cue {cue.name}", self.of_cue.setdefault(cue, row)
         elif "speaker" in row.values and "text" not in row.values:
             name = string_at(row.values, "speaker")
-            earlier, _ = self.of_speaker.setdefault(folded_name(name), (row, folder))
+            earlier, _ = self.of_speaker.setdefault(speaker_key(name), (row, folder))
         else:
             raise CommandError("cue must give the cue's number or identifier")
         if earlier is not row:
@@ -154,14 +155,12 @@ def read_spoken_cues(subtitles: Path, options: DubOptions) -> tuple[list[SpokenC
 
 
 def _direct(cue: Cue, row: Row, sheet: Sheet, options: DubOptions) -> SpokenCue:
-    text = " ".join(NOTES.sub(" ", cue.text).split()) if options.skip_notes else cue.text
-    # SRT has no field for the speaker, so a name that was given a voice may stand before the words.
-    if (label := LABEL.match(text)) and folded_name(label[1]) in sheet.of_speaker:
-        cue.speakers, text = [label[1].strip()], text[label.end() :]
+    shown = "\n".join(cue.lines)
+    text = _without_labels(cue, NOTES.sub(" ", shown) if options.skip_notes else shown, sheet)
     if "speaker" in row.values:
         cue.speakers = [string_at(row.values, "speaker")]
     controls = options.controls
-    if cue.speakers and (direction := sheet.of_speaker.get(folded_name(cue.speakers[0]))):
+    if cue.speakers and (direction := sheet.of_speaker.get(speaker_key(cue.speakers[0]))):
         controls = row_controls(direction[0].values, controls, direction[1])
         if len(set(cue.speakers)) > 1:
             warn(f"{cue.place}: cue {cue.name} has several speakers, and {cue.speakers[0]} says it all")
@@ -178,8 +177,23 @@ def _direct(cue: Cue, row: Row, sheet: Sheet, options: DubOptions) -> SpokenCue:
     )
 
 
+def _without_labels(cue: Cue, shown: str, sheet: Sheet) -> str:
+    """SRT has no field for the speaker, so a name that was given a voice may stand before a line's words."""
+    said: list[str] = []
+    for line in shown.split("\n"):
+        label = LABEL.match(line := " ".join(line.split()))
+        if label and speaker_key(label[1]) in sheet.of_speaker and (not said or ends_sentence(said[-1])):
+            name, line = label[1].strip(), line[label.end() :]
+            if not said:
+                cue.speakers = [name]
+            elif speaker_key(name) not in map(speaker_key, cue.speakers[:1]):
+                warn(f"{cue.place}: {name} speaks later in cue {cue.name}, but the cue has only one voice")
+        said += filter(None, [line])
+    return " ".join(said)
+
+
 def _report_speakers(spoken: list[SpokenCue], sheet: Sheet) -> None:
-    found = {folded_name(name) for line in spoken for name in line.cue.speakers}
+    found = {speaker_key(name) for line in spoken for name in line.cue.speakers}
     for name, (row, _) in sheet.of_speaker.items():
         if name not in found:
             warn(f"{row.place}: no cue has this speaker")
@@ -187,7 +201,7 @@ def _report_speakers(spoken: list[SpokenCue], sheet: Sheet) -> None:
         line.cue.speakers[0]
         for line in spoken
         if line.cue.speakers
-        and folded_name(line.cue.speakers[0]) not in sheet.of_speaker
+        and speaker_key(line.cue.speakers[0]) not in sheet.of_speaker
         and "voice" not in sheet.of_cue.get(line.cue, Row("", {})).values
     ]
     if voiceless:

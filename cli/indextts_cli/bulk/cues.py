@@ -126,11 +126,11 @@ def _cues(reader: Reader, content: str, path: Path, problems: Problems, selectio
 
 
 def _keep_styles(cues: list[Cue], styles: tuple[str, ...], path: Path) -> None:
-    found = {cue.style.casefold(): cue.style for cue in cues if cue.style}
+    found = {style.casefold(): style for cue in cues for style in (cue.style, *cue.other_styles) if style}
     for style in styles:
         if style.casefold() not in found:
             raise CommandError(f"{path} has no style {style!r}; it has {', '.join(found.values()) or 'none'}")
     wanted = {style.casefold() for style in styles}
     for cue in cues:
-        if cue.style.casefold() not in wanted:
+        if wanted.isdisjoint(map(str.casefold, (cue.style, *cue.other_styles))):
             cue.leave_out("has another style")

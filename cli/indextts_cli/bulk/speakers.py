@@ -1,4 +1,4 @@
-"""Gives each speaker of a script or a batch file a voice."""
+"""Gives each speaker of a script, a batch file or subtitles a voice."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,15 +15,20 @@ def speaker_key(name: str) -> str:
     return folded_name(" ".join(name.split()))
 
 
+def read_option(option: str) -> tuple[str, str]:
+    """Returns the two parts of `--speaker NAME=VOICE`. With no VOICE, the speaker has the command's own."""
+    name, equals, voice = (part.strip() for part in option.replace("＝", "=").partition("="))
+    if not name or not equals:
+        raise CommandError(f"--speaker must be NAME=VOICE, not {option!r}")
+    return name, voice
+
+
 class Cast:
-    """Holds the options `--speaker NAME=VOICE`. With no VOICE, the speaker has the command's own."""
+    """Holds the options `--speaker NAME=VOICE`."""
 
     def __init__(self, options: Iterable[str]) -> None:
         self._voices: dict[str, tuple[str, str]] = {}
-        for option in options:
-            name, equals, voice = (part.strip() for part in option.replace("＝", "=").partition("="))
-            if not name or not equals:
-                raise CommandError(f"--speaker must be NAME=VOICE, not {option!r}")
+        for name, voice in map(read_option, options):
             if self._voices.setdefault(speaker_key(name), (name, voice))[1] != voice:
                 raise CommandError(f"--speaker gives {name} two voices")
 

@@ -20,6 +20,7 @@ class Cue:
     lines: list[str]
     speakers: list[str] = field(default_factory=list)
     style: str = ""
+    other_styles: list[str] = field(default_factory=list)  # These show the same words at the same time.
     language: str = ""  # This is the file's own tag, if it has one.
     highlight: tuple[float, ...] = ()  # If a part has its own style, this is greater the later that part is.
     left_out: str = ""  # This says why the cue is not spoken, in words that follow its name.

@@ -28,7 +28,9 @@ def read_substation(content: str, path: Path, problems: Problems) -> list[Cue]:
                 words = " ".join(cue.text.replace(STYLE_CHANGE, "").split())
                 # An effect draws the same words in several layers. Those and the drawings get no number.
                 if words or not DRAWING_SCALE.search(values):
-                    cues.setdefault((cue.start, cue.end, words), cue)
+                    first = cues.setdefault((cue.start, cue.end, words), cue)
+                    if first.style != cue.style:
+                        first.other_styles.append(cue.style)
     return list(cues.values())
 
 
