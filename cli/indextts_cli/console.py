@@ -24,4 +24,4 @@ def warn(message: str) -> None:
 
 
 def note(message: str) -> None:
-    tqdm.write(f"note: {message}", sys.stderr)
+    tqdm.write(f"note: {printable(message)}", sys.stderr)

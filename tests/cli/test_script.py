@@ -105,6 +105,7 @@ def test_a_script_is_its_lines_with_gaps_and_one_is_revised_alone(run, client):
     Path("scene.txt").write_text(PLAIN + "Ann: Go.\n")
     Path("out.wav").write_text("speak replaces this")
     speak = ["speak", "--script=scene.txt", *CAST, "--subtitles=out.vtt"]
+    assert "4 to speak" in run(*speak, "--dry-run", "--force").stdout and not Path("out.takes").exists()
     assert run(*speak).stdout.startswith("Spoke 4; 0 of 4")
     lines = [
         ("Hello.", "a.wav", 400),

@@ -11,6 +11,7 @@ from indextts_client import AudioFormat
 from indextts_protocol.direction.turns import gap_ms, voices_named
 
 from ..errors import CommandError
+from ..files.chapters import prose_of
 from ..files.journal import Journal
 from ..files.text_files import read_text
 from ..files.user_paths import Inputs
@@ -162,7 +163,7 @@ def _text(values: dict[str, Any], folder: Path, encoding: str | None, language: 
         return string_at(values, "text")
     content = read_text(path := folder / string_at(values, "text_file"), encoding)
     words = words_of_subtitles(content, path, language)
-    return content.strip() if words is None else words
+    return prose_of(content, path.suffix).strip() if words is None else words
 
 
 def _output(values: dict[str, Any], number: int, folder: Path, options: BatchOptions) -> Path:

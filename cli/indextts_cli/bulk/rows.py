@@ -25,7 +25,7 @@ class Row:
 
     place: str
     values: dict[str, Any]
-    line_number: int = 0  # Only a row of JSON Lines has one.
+    line_number: int = 0  # A row of CSV has none.
 
 
 class Problems:

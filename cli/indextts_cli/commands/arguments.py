@@ -43,7 +43,7 @@ def controls_of(arguments: Namespace) -> dict[str, Any]:
         if name in controls:
             controls |= clip_or_name(name, controls.pop(name), Path())
     if "glossary" in controls:
-        controls["glossary"] = read_text(controls["glossary"], None)
+        controls["glossary"] = read_text(controls["glossary"], given.get("text_encoding"))
     upstreams = {name: value for name, value in given.items() if name in (*EMOTION_KEYS, "emotion_weight")}
     return option_controls(upstreams, controls)
 

@@ -14,6 +14,7 @@ from indextts_client.audio.formats import MODEL_RATE
 from indextts_client.audio.writer import encode_into
 from indextts_client.captions import subtitles
 from indextts_client.captions.timeline import Timeline, words_path
+from indextts_client.controls import CONTROLS
 from indextts_protocol.direction.turns import voices_named
 from indextts_protocol.voices import folded_name
 
@@ -35,12 +36,14 @@ def speak_script(arguments: Namespace) -> None:
     """Runs `speak --script`, which is `batch --concat` but replaces its output as `speak` does."""
     if arguments.output == Path("-"):
         raise CommandError("--script needs a file as --output, beside which its takes are kept")
-    if arguments.format or arguments.target_seconds:
-        raise CommandError("--format and --target-seconds are not for --script")
+    for_streams = [name for name, entry in CONTROLS.items() if entry.only_for_streams]
+    for name in ("format", "target_seconds", *for_streams):
+        if vars(arguments)[name] is not None:
+            raise CommandError(f"--{name.replace('_', '-')} is not for --script")
     if arguments.subtitles:
         with as_mistake():
             subtitles.kind_of(arguments.subtitles)
-    unused = dict.fromkeys(["batch_file", "output_dir", "output_prefix", "force", "dry_run"])
+    unused = dict.fromkeys(["batch_file", "output_dir", "output_prefix"])
     run(Namespace(**vars(arguments) | unused, concat=True), replaces_outputs=True)
 
 

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 
 def serve(arguments: Namespace) -> None:
+    if (arguments.api_key or arguments.keys) and not arguments.gateway:
+        warn("the keys guard only the gateway, and none is started without --gateway")
     with server_extra():
         from indextts_runtime.errors import SetupError
         from indextts_runtime.manifest.exported_parts import check_format
@@ -153,11 +155,8 @@ def read_here(text: str, controls: dict[str, Any], root: Path | None) -> tuple[l
     values: dict[str, Any] = (
         {name: entry.default for name, entry in CONTROLS.items()} | {"glossary": ""} | controls
     )
-    language, glossary, limit = (
-        values["lang"],
-        values["glossary"],
-        controls.get("max_text_tokens_per_segment"),
-    )
+    language, glossary = values["lang"], values["glossary"]
+    limit = controls.get("max_text_tokens_per_segment")
     try:
         if root:
             frontend = TextFrontend(Repository.open(root, Settings.from_environment()))

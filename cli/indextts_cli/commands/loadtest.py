@@ -14,7 +14,7 @@ from ..files.user_paths import require_writable
 from ..loadtest import report
 from ..loadtest.listeners import Listener, gateway_listener, server_listener
 from ..loadtest.rounds import Round, run_round
-from .arguments import controls_of, inputs_of, server_urls, tls_of
+from .arguments import api_keys_of, controls_of, inputs_of, server_urls, tls_of
 
 MOST_DOUBLINGS = 10
 BISECTIONS = 2
@@ -23,13 +23,18 @@ BISECTIONS = 2
 def run(arguments: Namespace) -> None:
     if arguments.gateway and (arguments.url or arguments.repository):
         raise CommandError("give only one of --gateway, --url and --repository")
+    if arguments.gateway and tls_of(arguments):
+        raise CommandError("the --tls options are for --url; $SSL_CERT_FILE names a gateway's authority")
+    if arguments.api_key and not arguments.gateway:
+        raise CommandError("--api-key is for --gateway")
     controls = controls_of(arguments)
     inputs_of(arguments, controls).protect_from(arguments.output, arguments.json)
     for path in filter(None, [arguments.output, arguments.json]):
         require_writable(path)
     with server_urls(arguments.url, arguments.repository) as urls:
         if arguments.gateway:
-            listener = gateway_listener(arguments.gateway, arguments.api_key, arguments.text, controls)
+            key = next(iter(api_keys_of(arguments)), "")
+            listener = gateway_listener(arguments.gateway, key, arguments.text, controls)
         else:
             listener = server_listener(urls, tls_of(arguments), arguments.text, controls)
         rounds = asyncio.run(_test(listener, arguments))

@@ -76,8 +76,8 @@ def run(arguments: Namespace) -> None:
     if arguments.script:
         batch.speak_script(arguments)
         return
-    if arguments.speaker or arguments.retake or arguments.takes:
-        raise CommandError("--speaker, --retake and --takes are for --script")
+    if arguments.speaker or arguments.retake or arguments.takes or arguments.force or arguments.dry_run:
+        raise CommandError("--speaker, --retake, --takes, --force and --dry-run are for --script")
     controls = controls_of(arguments)
     to_stdout = arguments.output == Path("-")
     for clip in set(CLIPS) & set(controls):

@@ -40,7 +40,7 @@ def _register(client: Client, arguments: Namespace) -> None:
     _show(voice)
     if voice.replaced:
         undo = f"voices restore {shlex.quote(voice.name)}"
-        note(printable(f"this replaced the voice {voice.replaced!r}; `{undo}` brings that back"))
+        note(f"this replaced the voice {voice.replaced!r}; `{undo}` brings that back")
 
 
 def _edit(client: Client, arguments: Namespace) -> None:

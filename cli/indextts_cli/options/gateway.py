@@ -60,9 +60,11 @@ def add_guards(group: argparse._ActionsContainer) -> None:
         metavar="URL",
         help="a site whose pages may call it, such as https://app.example (default: $INDEXTTS_ALLOW_ORIGINS)",
     )
-    add_defaults(
-        group, shlex.split(os.environ.get("INDEXTTS_DEFAULTS", "")), " (default: $INDEXTTS_DEFAULTS)"
-    )
+    try:
+        defaults = shlex.split(os.environ.get("INDEXTTS_DEFAULTS", ""))
+    except ValueError as error:
+        raise SystemExit(f"error: INDEXTTS_DEFAULTS must be quoted as in a shell: {error}") from None
+    add_defaults(group, defaults, " (default: $INDEXTTS_DEFAULTS)")
     group.add_argument("--max-body-mb", type=positive, default=40, metavar="N", help=DEFAULT)
     add_label(group)
 

@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import os
 from pathlib import Path
 
 from .common import DEFAULT, add_connection
@@ -63,11 +62,7 @@ def add_loadtest(parser: argparse.ArgumentParser) -> None:
     add(
         "--gateway", metavar="URL", help="test this gateway, such as http://127.0.0.1:8080, in place of --url"
     )
-    add(
-        "--api-key",
-        default=os.environ.get("INDEXTTS_API_KEY", ""),
-        help="the gateway's (default: $INDEXTTS_API_KEY)",
-    )
+    add("--api-key", nargs=1, metavar="KEY", help="the gateway's (default: $INDEXTTS_API_KEY)")
     controls = parser.add_argument_group("controls")
     add_controls(controls)
     add_stream_controls(controls)

@@ -11,8 +11,6 @@ from .controls import add_controls, add_stream_controls, add_text_controls
 
 AUDIO_FILE = f"its extension gives the format: {', '.join(EXTENSIONS)}"
 STATUSES = "Exit status: 1 bad input, 2 a missing file or voice, 3 no server, 4 the server failed"
-
-
 SCRIPT = "a dialogue, with lines such as Ann: Hello., Ann (angry): Leave! or [Ann] Hello."
 CONCURRENCY = 8
 
@@ -57,6 +55,8 @@ def add_speak(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="where a script's takes are kept (default: beside the output)",
     )
+    add("--force", action="store_true", help="with --script, replace the takes of another model")
+    add("--dry-run", action="store_true", help="with --script, check everything, and speak nothing")
     _add_speech(parser)
     streaming = parser.add_argument_group("streaming, with -o -")
     streaming.add_argument("--format", choices=CONTAINERS, help="(default: wav)")
