@@ -5,11 +5,13 @@ import struct
 import numpy as np
 import pyloudnorm
 import pytest
+import soxr
 
 from indextts_client import AudioEncoder, AudioFormat, InvalidRequest, Speech
 from indextts_client.audio.formats import CONTAINERS, RAW_MUXERS
 from indextts_client.audio.limiter import Limiter
 from indextts_client.audio.writer import encode
+from testkit.paths import CHECKOUT
 from testkit.sounds import decode, noise, tone, true_peak
 from tests.support.labels import untagged
 
@@ -183,6 +185,14 @@ def test_the_ceiling_holds_for_true_peaks_as_they_are_decoded(write, audio_forma
     source = (0.4 * bursts + syllables(4, 0.1)).astype(np.float32)
     ceiling = 20 * np.log10(audio_format.ceiling)
     assert ceiling - 6 < true_peak(heard(write(source, RATE, audio_format), audio_format)[0]) <= ceiling
+
+
+@pytest.mark.parametrize("speaker", ["john", "ljspeech"])
+def test_streamed_speech_holds_the_ceiling_in_aac_of_few_bits(speaker):
+    speech, rate = decode((CHECKOUT / f"pocket/voices/{speaker}.wav").read_bytes())
+    speech = soxr.resample(speech[: 5 * rate], rate, RATE).astype(np.float32)
+    audio_format = AudioFormat("aac", loudness=-16, bit_rate=8)
+    assert -7 < true_peak(heard(streamed(speech, RATE, audio_format), audio_format)[0]) <= -1
 
 
 def test_the_limiter_changes_only_the_surroundings_of_a_peak_however_the_audio_is_cut():

@@ -22,8 +22,8 @@ from .loudness import Leveller, amplified, normalized
 BITS_PER_SAMPLE = 4  # This gives the lossy codecs 88 kbit/s at the model's rate.
 BLOCK_SECONDS = 10  # Longer audio is worked on in blocks, so that memory does not grow with it.
 SPOOL_BYTES = 1 << 20  # A spool moves from memory to a temporary file at this size.
-# A lossy codec's input is limited this far under the ceiling. A stream gets more, as it has no second try.
-FIRST_LOSSY_ROOM, STREAM_LOSSY_ROOM = 10 ** (0.5 / 20), 10 ** (2 / 20)
+FIRST_LOSSY_ROOM = 10 ** (0.5 / 20)  # A lossy codec's input is limited this far under the ceiling.
+STARVED_AAC_KILOBITS = 24  # With so few bits, AAC raises the peaks of speech by up to about 3 dB.
 MOST_ENCODINGS = 6
 FRAMES_AT_ONCE = 200
 DEMUXERS = {"opus": "ogg"}
@@ -152,7 +152,7 @@ class AudioEncoder:
     def __init__(self, audio_format: AudioFormat, sample_rate: int, tempo: float = 1) -> None:
         self.sample_rate = audio_format.rate_for(sample_rate)
         self._steps = _steps(sample_rate, audio_format, tempo)
-        limit = audio_format.ceiling / (STREAM_LOSSY_ROOM if audio_format.is_lossy else 1)
+        limit = audio_format.ceiling / 10 ** (_stream_room_db(audio_format) / 20)
         if audio_format.loudness is not None:
             self._steps.append(Leveller(self.sample_rate, audio_format.loudness, limit))
         elif audio_format.peak is not None:
@@ -180,6 +180,14 @@ class AudioEncoder:
             samples = step(samples, last)
         self._muxer.write(samples, last)
         return self._pipe.take()
+
+
+def _stream_room_db(audio_format: AudioFormat) -> float:
+    """A lossy stream has no second try, so it gets more room than a file. Each dB of it costs loudness."""
+    kilobits = audio_format.bit_rate
+    if audio_format.facts.codec == "aac" and kilobits and kilobits <= STARVED_AAC_KILOBITS:
+        return 4
+    return 2 if audio_format.is_lossy else 0
 
 
 def _steps(rate: int, audio_format: AudioFormat, tempo: float) -> list[Step]:
