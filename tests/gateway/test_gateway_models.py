@@ -1,5 +1,6 @@
 """Several models behind one gateway."""
 
+import asyncio
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,8 @@ import numpy as np
 import openai
 import pytest
 
+from indextts_client import InvalidRequest
+from indextts_client.agents import reply as agents
 from testkit.gateways import QUICK, Gateway, events
 from testkit.servers import Server, wait_for
 from testkit.sounds import decode
@@ -66,9 +69,10 @@ def test_each_model_answers_by_name_and_says_so(front, server):
 
 def test_a_session_changes_its_model_between_replies_and_each_reply_has_one_tone(front):
     with front.socket() as connection:
-        for name in MODELS:
+        texts = ["Good morning. Thank you.", 'Good morning. <prosody rate="slow">Thank you.</prosody>']
+        for name, text in zip(MODELS, texts, strict=True):
             send(connection, "session.config", model=name, split_granularity="sentence", extra_params=QUICK)
-            send(connection, "input.text", text="Good morning. Thank you.")
+            send(connection, "input.text", text=text)
             send(connection, "input.done")
             messages, files = until(connection, "session.done")
             ends = of_kind(messages, "audio.done")
@@ -80,6 +84,19 @@ def test_a_session_changes_its_model_between_replies_and_each_reply_has_one_tone
             assert added == pytest.approx([1.12, 0], abs=0.002)
     answer = front.speak(stream_format="audio", response_format="wav")
     assert label_in(answer.content) == json.loads(answer.headers["x-aigc"])
+
+
+def test_the_agents_services_need_no_model_called_indextts(front):
+    async def texts():
+        yield "Hi."
+
+    async def heard(**options):
+        parts = agents.Gateway(front.url, "").speak(texts(), 8000, {"extra_params": QUICK, **options})
+        return b"".join([part async for part in parts if isinstance(part, bytes)])
+
+    assert asyncio.run(heard(seed=1)) == asyncio.run(heard(seed=1, model="pocket")) != b""
+    with pytest.raises(InvalidRequest, match="404"):
+        asyncio.run(heard(model="tts-1"))
 
 
 def test_a_server_is_replaced_under_load_with_no_failed_request(front, outgoing):

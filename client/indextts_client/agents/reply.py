@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 import aiohttp
 
@@ -17,7 +18,8 @@ DEFAULT_URL = "http://127.0.0.1:8080"
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 600  # A language model may think, or call a tool, in the middle of a reply.
 SAMPLE_BYTES = 2
-ERRORS = {400: InvalidRequest, 401: InvalidRequest, 403: InvalidRequest, 503: Unavailable, 504: TimedOut}
+ERRORS: dict[int, type[IndexTTSError]] = {429: Unavailable, 503: Unavailable, 504: TimedOut}
+ERRORS |= dict.fromkeys([400, 401, 403, 404], InvalidRequest)
 AFTER_WORD = re.compile(r"""(?:[^\w\s(（“‘「¿¡<]|_)*\s*""")
 
 
@@ -48,7 +50,8 @@ class Gateway:
                 headers=self._headers, timeout=timeout, raise_for_status=True
             ) as http:
                 if self._has_aligner is None:
-                    async with http.get(f"{self._url}/v1/models/indextts") as model:
+                    name = quote(options.get("model") or "")  # Without a name, it is the default model.
+                    async with http.get(f"{self._url}/v1/models/{name}") as model:
                         self._has_aligner = (await model.json()).get("word_timestamps", False)
                 config = {"split_granularity": "sentence", "word_timestamps": self._has_aligner, **options}
                 config |= {"response_format": "pcm", "sample_rate": sample_rate, "stream_audio": True}

@@ -45,7 +45,7 @@ class SentenceTask:
         settings: SessionSettings,
         sentence: Sentence,
         lead_seconds: float,
-        before: str,
+        before: Sentence | None,
     ) -> None:
         """Starts to make it. The listener has `lead_seconds` to play, and `before` is the last sentence."""
         controls, client = settings.speech.controls | sentence.context, settings.speech.client
@@ -53,13 +53,14 @@ class SentenceTask:
             client = client.with_parameters(in_reply=True, lead_ms=round(1000 * lead_seconds))
             if settings.speech.has_own_seed and not controls.get("cuts"):
                 # So that the seed repeats the audio, the chunks go on doubling by the text, not the clock.
-                ramped = min(round(2000 * SECONDS_PER_BYTE * len(before.encode())), LONGEST_FIRST_CHUNK_MS)
+                seconds_before = SECONDS_PER_BYTE * len(before.shown.encode()) if before else 0
+                ramped = min(round(2000 * seconds_before), LONGEST_FIRST_CHUNK_MS)
                 usual = controls.get("first_chunk_ms", settings.speech.first_chunk_ms)
                 if type(usual) is int and CONTROLS["first_chunk_ms"].low <= usual < ramped:
                     controls["first_chunk_ms"] = ramped
         self.text = sentence.shown
         speech, caller = replace(settings.speech, client=client, controls=controls), caller_of(socket)
-        speech = speech.without_tone() if "text_before" in sentence.context else speech  # A reply has one.
+        speech = speech.without_tone() if before else speech  # Only a reply's first sentence has it.
         self.utterance = Utterance(caller, caller.meter(speech.model), speech, sentence.text)
         self.has_begun = asyncio.Event()  # Its first audio has been sent, or it has ended without any.
         self.sent_bytes = self.sent_words = self.frames = 0
@@ -110,12 +111,12 @@ class ReplySender:
 
         async def start_sentences() -> None:
             try:
-                before = ""
+                before = None
                 async for sentence in reply.sentences():
                     unsent.add(
                         task := SentenceTask(self._socket, reply.settings, sentence, self._lead(), before)
                     )
-                    before = sentence.shown
+                    before = sentence
                     started.put_nowait(task)
                     await task.has_begun.wait()  # The next must not delay this one's first audio.
             finally:
