@@ -156,9 +156,7 @@ class Utterance:
         self.segments: list[dict[str, Any]] = []
         self._unsent: deque[dict[str, Any]] = deque()  # These are the last of those segments.
         self._sent_characters = 0
-        self.begun: list[
-            dict[str, Any]
-        ] = []  # A stream has begun these segments, and may not have ended one.
+        self.begun: list[dict[str, Any]] = []  # A stream has begun these segments.
         self.words: list[dict[str, Any]] = []
         self.warnings = list(self._settings.warnings)
         # This is the audio of the segments whose words have not come yet, by their index and their start.

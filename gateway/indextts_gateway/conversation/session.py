@@ -52,9 +52,8 @@ class Session:
         self._replies: deque[Reply] = deque()  # Each stays until its session.done.
         self._speaking: asyncio.Task[None] | None = None
         self._last_message = time.monotonic()
-        socket.state.idle_seconds = (
-            self._idle_seconds
-        )  # By this, an idle connection makes room for a new one.
+        # By this, an idle connection makes room for a new one.
+        socket.state.idle_seconds = self._idle_seconds
 
     async def run(self) -> None:
         try:

@@ -47,8 +47,9 @@ async def list_models(request: Request) -> dict[str, Any]:
     """A model whose servers are away is listed too, unless all are away."""
     models = caller_of(request).service.models
     answers = await asyncio.gather(*map(_info, models.clients.values()))
-    if all(isinstance(each, IndexTTSError) for each in answers) and isinstance(answers[0], IndexTTSError):
-        raise answers[0]
+    failures = [each for each in answers if isinstance(each, IndexTTSError)]
+    if len(failures) == len(answers):
+        raise failures[0]
     infos = dict(zip(models.clients, answers, strict=True))
     roots = {name: models.require(name) for name in models.listed}
     return {"object": "list", "data": [_model(name, root, infos[root]) for name, root in roots.items()]}
