@@ -335,6 +335,11 @@ def test_keys_change_without_a_restart_and_a_mistake_changes_nothing(holder, fol
             connection.recv(10)
 
 
+def test_only_its_user_can_read_a_new_file_of_keys(command, tmp_path):
+    command("new-key", "radio", "--keys", path := tmp_path / "new" / "keys.toml")
+    assert "radio" in path.read_text() and path.stat().st_mode & 0o777 == 0o600
+
+
 def test_the_operator_finds_an_owners_voices_on_tritons_port(holder, server, command):
     url = f"--url={server('tiny-2.5').grpc}"
     assert PRIVATE not in command("voices", "list", url).stdout

@@ -27,6 +27,9 @@ def run(arguments: Namespace) -> None:
         parse(text, file)
     except BadKeys as error:
         raise CommandError(str(error)) from None
+    if not file.exists():  # Open WebUI's tokens follow from the hashes, so only its user may read it.
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch(0o600)
     write_whole(file, text.encode())
     print(secret)
     note(f"{file} has only its hash, so the key cannot be shown again")
