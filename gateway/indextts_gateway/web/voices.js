@@ -161,7 +161,7 @@ async function restore() {
 
 async function remove() {
   const { name } = chosen();
-  if (!confirm(`Delete the voice “${name}” for everyone, with all its earlier versions?`)) return;
+  if (!confirm(`Delete the voice “${name}” from the server, with all its earlier versions?`)) return;
   await api.deleteVoice(name).catch((error) => {
     if (error.code !== "voice_not_found") throw error;
   });
