@@ -1,5 +1,7 @@
 """Names the aligner's files and the sizes of its graph, on which export and the runtime must agree."""
 
+from ..manifest import specs
+
 MODEL = "aligner"
 GRAPH = "whisper"
 VOCABULARY = "aligner/1/vocabulary.json"
@@ -14,4 +16,4 @@ FRAME_STEP = 3 * FRAMES_PER_SECOND
 MAX_TOKENS = 448
 PROMPT_TOKENS = 4
 SPELLINGS = 6  # So many tokens may count as the right one in each place.
-MAX_BATCH = 4
+MAX_BATCH = specs.ALIGNER_WINDOWS

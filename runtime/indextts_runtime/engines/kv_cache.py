@@ -106,7 +106,8 @@ class KvPages(KvBuffers):
 
     def __init__(self, device: Device, graph: GraphSpec, rows: int, pages: int) -> None:
         """Has `pages` besides the spare one. The table has a row for each sequence of a batch."""
-        self.page_size, heads, head_size = map(int, graph.state[graph.cache_names[0]][1:])
+        self.page_size = graph.page_size
+        heads, head_size = map(int, graph.state[graph.cache_names[0]][2:])
         super().__init__(device, graph, (pages + 1) * self.page_size, heads * head_size)
         self._pages = self._shaped(pages + 1, self.page_size, heads, head_size)
         self.table = device.zeros((rows, int(graph.state[PAGE_TABLE][1])), "int32")
@@ -140,11 +141,11 @@ class KvPages(KvBuffers):
 
 def open_cache(device: Device, graph: GraphSpec, rows: int, length: int) -> KvSlots | KvPages:
     """Returns a cache of zeros in which each of `rows` sequences has its own room for `length` positions."""
-    _, second_axis, third_axis, _ = next(iter(graph.state.values()))
     if not graph.is_paged:
-        size = third_axis if isinstance(third_axis, int) else length + -length % SLOT_STEP
+        _, _, capacity, _ = next(iter(graph.state.values()))
+        size = capacity if isinstance(capacity, int) else length + -length % SLOT_STEP
         return KvSlots(device, graph, rows * size, size)
-    each = math.ceil(length / int(second_axis))
+    each = math.ceil(length / graph.page_size)
     cache = KvPages(device, graph, rows, rows * each)
     # A row's pages lie apart and in falling order, so that a kernel which ignores the table is found out.
     cache.set_table([range(rows * each - row, 0, -rows) for row in range(rows)])

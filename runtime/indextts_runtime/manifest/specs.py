@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 # An optimisation profile gives each named axis three lengths, which TensorRT calls min, opt and max.
 Profile = dict[str, list[int]]
 MIN, OPT, MAX = range(3)
+ALIGNER_WINDOWS = 4  # The aligner is exported for batches of so many, and its `workspace_mb` is for those.
 PAGE_TABLE = "page_table"  # A graph with a paged KV cache has this state, with a row for each sequence.
 BEAM_CANDIDATES = 8  # The graph `beam_candidates` lists so many for each beam, twice the most beams.
 DROPPED = -1e30  # A candidate that top-k or top-p has ruled out has this score.
@@ -105,6 +106,11 @@ class GraphSpec:
     @property
     def is_paged(self) -> bool:
         return PAGE_TABLE in self.state
+
+    @property
+    def page_size(self) -> int:
+        """The positions of a page, in a graph that is paged."""
+        return int(self.state[self.cache_names[0]][1])
 
     @property
     def cache_names(self) -> list[str]:

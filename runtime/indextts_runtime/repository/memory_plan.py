@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..engines.kv_cache import SLOT_STEP
 from ..errors import SetupError
 from ..manifest.manifests import Manifest, OptionalManifest, PartManifest
-from ..manifest.specs import MAX
+from ..manifest.specs import ALIGNER_WINDOWS, MAX
 from ..settings import MEBIBYTE, Settings
 from .cache_plan import USUAL_POSITIONS, CachePlan
 
@@ -39,7 +39,7 @@ class Workload:
     bigvgan_mb: int
     s2mel_mb: int
     prompt_cache_mb: int | None  # This lowers the setting of that name.
-    aligner_windows: int = 4  # This bounds a batch of the aligner.
+    aligner_windows: int = ALIGNER_WINDOWS  # This bounds a batch of the aligner.
 
 
 LARGE = Workload(
@@ -187,7 +187,7 @@ def _workspace_bytes(parts: Sequence[PartManifest], workload: Workload, settings
     sizes_mb = {}
     for part in parts:
         if isinstance(part, OptionalManifest):
-            share = workload.aligner_windows / LARGE.aligner_windows if part.model == "aligner" else 1
+            share = workload.aligner_windows / ALIGNER_WINDOWS if part.model == "aligner" else 1
             sizes_mb[part.model] = math.ceil(share * part.workspace_mb) + _rounding_mb(part, part.model)
         else:
             sizes_mb |= FLOAT32_WORKSPACE_MB if _largest_layer_is_float32(part) else WORKSPACE_MB

@@ -44,7 +44,7 @@ class Stepper:
 
     def gpt_on_rows(self, first: int, count: int) -> Engine:
         """Returns GPT-2, bound to append to `count` rows of the cache from row `first` on."""
-        key = first, count, getattr(self._cache.memory, "size", 0)
+        key = first, count, self._cache.layout
         if key not in self._bound:
             self._bound[key] = self._cache.memory.bind(self.engines["gpt"], first, count)
         return self._bound[key]
@@ -166,7 +166,7 @@ class Stepper:
             }
             latents = self._copies([self._latent(decoded, step, index) for index in indices])
             search.length += 1
-            self._cache.blocks.reorder(search.rows, search.select(candidates, latents), search.length)
+            self._cache.note_reorder(search.rows, search.select(candidates, latents), search.length)
             if search.finish_reason:
                 break
 

@@ -12,12 +12,12 @@ def test_beams_share_their_full_pages_and_copy_the_one_that_is_begun():
     blocks = BlockManager(range(1, 10), PAGE)
     for row in "abc":
         blocks.grow(row, 10)
-    assert blocks.free_pages == 0 and not blocks.fits(dict.fromkeys("abc", 13))
+    assert len(blocks._free) == 0 and not blocks.fits(dict.fromkeys("abc", 13))
 
     copies = blocks.reorder("abc", [0, 0, 0], 10)
 
     assert blocks.tables == {"a": [1, 2, 3], "b": [1, 2, 6], "c": [1, 2, 9]} and copies == {6: 3, 9: 3}
-    assert blocks.free_pages == 4 and blocks.fits(dict.fromkeys("abc", 16))
+    assert len(blocks._free) == 4 and blocks.fits(dict.fromkeys("abc", 16))
     assert blocks.fits({"b": 10, "new": 24}) and not blocks.fits({"b": 10, "new": 25})
 
 
@@ -46,4 +46,4 @@ def test_each_row_reads_what_it_and_its_ancestors_wrote_and_no_page_is_lost(seed
 
         for (group, rank), pages in blocks.tables.items():
             assert memory[pages].ravel()[: len(groups[group][rank])].tolist() == groups[group][rank]
-        assert blocks.free_pages + len(set().union(*blocks.tables.values())) == 40
+        assert len(blocks._free) + len(set().union(*blocks.tables.values())) == 40

@@ -9,6 +9,7 @@ from indextts_runtime.engines.kv_cache import KvBuffers
 from indextts_runtime.repository import parts
 from indextts_runtime.repository.cache_plan import CachePlan
 from indextts_runtime.repository.memory_plan import MemoryPlan
+from indextts_runtime.talker.cache.paged import PagedCache
 from indextts_runtime.talker.decoder import Decoder
 from testkit.conformance.kit import error
 from tests.support.decoding import finish, prompt
@@ -52,8 +53,8 @@ def assert_same(result, expected):
 def assert_is_empty(decoder, positions):
     assert decoder.release([]).free_slots == decoder.slots and decoder.waiting_slots == 0
     assert not decoder.cache.rows and not decoder._swapping._swapped
-    if blocks := getattr(decoder.cache, "blocks", None):
-        assert sorted(blocks._free) == list(range(1, positions // 16 + 1))
+    if isinstance(decoder.cache, PagedCache):
+        assert sorted(decoder.cache._blocks._free) == list(range(1, positions // 16 + 1))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from .interface import Lengths, Row
+from .interface import Lengths, RowKey
 
 
 class BlockManager:
@@ -14,11 +14,7 @@ class BlockManager:
         self._page_count, self._page_size = len(pages), page_size
         self._free = list(reversed(pages))  # The last to be freed is used first, as a CPU has it mapped.
         self._users: Counter[int] = Counter()
-        self.tables: dict[Row, list[int]] = {}
-
-    @property
-    def free_pages(self) -> int:
-        return len(self._free)
+        self.tables: dict[RowKey, list[int]] = {}
 
     def pages_for(self, length: int) -> int:
         return math.ceil(length / self._page_size)
@@ -30,16 +26,16 @@ class BlockManager:
             len(held) + sum(self._missing(row, length) for row, length in lengths.items()) <= self._page_count
         )
 
-    def grow(self, row: Row, length: int) -> None:
+    def grow(self, row: RowKey, length: int) -> None:
         table = self.tables.setdefault(row, [])
         for _ in range(self._missing(row, length)):
             table.append(self._free.pop())
             self._users[table[-1]] += 1
 
-    def free(self, row: Row) -> None:
+    def free(self, row: RowKey) -> None:
         self._release(self.tables.pop(row, []))
 
-    def reorder(self, rows: Sequence[Row], parents: Sequence[int], length: int) -> dict[int, int]:
+    def reorder(self, rows: Sequence[RowKey], parents: Sequence[int], length: int) -> dict[int, int]:
         """Has each row share the full pages of `rows[parent]`, and keep its own later ones.
 
         Returns the source of each page that must now be a copy, because the parent has only begun it.
@@ -57,7 +53,7 @@ class BlockManager:
             self._release(own[:full])
         return copies
 
-    def _missing(self, row: Row, length: int) -> int:
+    def _missing(self, row: RowKey, length: int) -> int:
         return max(0, self.pages_for(length) - len(self.tables.get(row, ())))
 
     def _release(self, pages: list[int]) -> None:

@@ -11,7 +11,7 @@ from ...engines.interface import Buffer, Device
 from ...engines.kv_cache import KvSlots
 from ...manifest.specs import GraphSpec
 from ...repository.cache_plan import CachePlan
-from .interface import Lengths, Row
+from .interface import Lengths, RowKey
 
 
 class LinearCache:
@@ -21,7 +21,11 @@ class LinearCache:
         self.memory = KvSlots(device, graph, plan.positions, plan.slot_size(1))
         self.rows: list[Any] = []  # A row's index here is its slot.
         self._plan = plan
-        self._lengths: dict[Row, int] = {}
+        self._lengths: dict[RowKey, int] = {}
+
+    @property
+    def layout(self) -> int:
+        return self.memory.size
 
     def longest(self, count: int) -> int:
         return self._plan.slot_size(count)
@@ -34,7 +38,7 @@ class LinearCache:
         self.rows += [row for row in lengths if row not in self._lengths]
         self._lengths = dict(lengths)
 
-    def free(self, rows: Sequence[Row]) -> None:
+    def free(self, rows: Sequence[RowKey]) -> None:
         # The last row moves into each freed slot. Later slots go first, so that none is moved only to leave.
         for row in [row for row in reversed(self.rows) if row in rows]:
             slot, last = self.rows.index(row), self.rows.pop()
@@ -43,13 +47,13 @@ class LinearCache:
                 self.rows[slot] = last
             del self._lengths[row]
 
-    def select(self, rows: Sequence[Row], count: int) -> int:
+    def select(self, rows: Sequence[RowKey], count: int) -> int:
         if rows:
             return self.rows.index(rows[0])
         self._divide_among(count)  # Only the capture of CUDA graphs runs an empty batch.
         return 0
 
-    def reorder(self, rows: Sequence[Row], parents: Sequence[int], length: int, agreed: int) -> None:
+    def reorder(self, rows: Sequence[RowKey], parents: Sequence[int], length: int, agreed: int) -> None:
         """A parent's first child takes over its slot. The others copy it into those of rows with no child."""
         slots = [self.rows.index(row) for row in rows]
         unused = [slot for index, slot in enumerate(slots) if index not in parents]
@@ -60,10 +64,10 @@ class LinearCache:
                 self.memory.move(slots[parent], slot, length, agreed)
             self.rows[slot] = row
 
-    def offload(self, row: Row, length: int) -> list[Buffer]:
+    def offload(self, row: RowKey, length: int) -> list[Buffer]:
         return self.memory.offload(self.rows.index(row), length)
 
-    def restore(self, row: Row, saved: list[Buffer]) -> None:
+    def restore(self, row: RowKey, saved: list[Buffer]) -> None:
         self.memory.restore(self.rows.index(row), saved)
 
     def _divide_among(self, count: int) -> None:
