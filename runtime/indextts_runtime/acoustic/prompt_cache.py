@@ -7,6 +7,7 @@ An entry therefore serves every chunk and every request, and losing it changes n
 from collections.abc import Callable
 
 from ..engines.interface import Buffer
+from ..hosting.recent import UNUSED_VOICE_SECONDS, Recent
 from ..repository.parts import Repository
 from .mel_request import MelRequest, voice_digest
 
@@ -24,21 +25,16 @@ class PromptCache:
     def __init__(self, repository: Repository, modulation: Callable[[float], Buffer]) -> None:
         self._device, self._modulation = repository.device, modulation
         self._flow_prompt = repository.load("flow_prompt")
-        self._max_bytes = repository.memory_plan.prompt_cache_bytes
-        # The least recently used comes first. `make gpu-check` runs this where cachetools is not installed.
-        self._entries: dict[tuple[str, float], Buffer] = {}
+        max_bytes = repository.memory_plan.prompt_cache_bytes
+        self._entries = Recent[Buffer](max_bytes, UNUSED_VOICE_SECONDS, lambda entry: entry.nbytes)
 
     def get(self, name: str, context: Buffer, time: float) -> Buffer:
         """Returns [2 * layers, frames, width] for a prompt whose conditioning is [frames, width]."""
-        entry = self._entries.pop((name, time), None)
-        if entry is not None:
-            self._entries[name, time] = entry
+        if (entry := self._entries.get((name, time))) is not None:
             return entry
         inputs = {"context": context[None], "modulation": self._modulation(time)}
         (computed,) = self._flow_prompt.run(inputs, release_memory=True)["keys_and_values"]
         entry = self._device.zeros(tuple(computed.shape), PRECISION)
         entry[...] = computed
-        self._entries[name, time] = entry
-        while sum(each.nbytes for each in self._entries.values()) > self._max_bytes:
-            del self._entries[next(iter(self._entries))]
+        self._entries.put((name, time), entry)
         return entry

@@ -1,11 +1,13 @@
 """The `conditioning_encoders` model is the second half of `voice_encoder`, and runs its networks."""
 
+import hashlib
+
 import numpy as np
 
 from ..hosting.interfaces import Host
+from ..hosting.recent import UNUSED_VOICE_SECONDS, Recent
 from ..settings import MEBIBYTE
 from ..tensors import Tensors, read_array, read_string
-from ..voices.cache import VoiceCache
 from ..voices.encoders import ConditioningEncoders
 
 # An ensemble waits for every output, so those that an emotion clip lacks are sent empty.
@@ -23,7 +25,8 @@ class ConditioningEncodersModel:
 
     def __init__(self, host: Host) -> None:
         self._encoders = ConditioningEncoders(host.repository)
-        self._recent = VoiceCache(min(RECENT_MB, host.repository.settings.voice_cache_mb) * MEBIBYTE)
+        max_bytes = min(RECENT_MB, host.repository.settings.voice_cache_mb) * MEBIBYTE
+        self._recent = Recent[Tensors](max_bytes, UNUSED_VOICE_SECONDS, _size)
         graphs = host.repository.manifest.graphs
         self._shapes = {
             "w2v_input": graphs["semantic_encoder"].shape_of("w2v_input"),
@@ -34,8 +37,13 @@ class ConditioningEncodersModel:
     def __call__(self, inputs: Tensors) -> Tensors:
         clip = {name: read_array(inputs, name, *shape) for name, shape in self._shapes.items()}
         clip["w2v_mask"] = read_array(inputs, "w2v_mask", len(clip["w2v_input"]))
-        return ABSENT | self._recent.get(
-            b"".join(tensor.tobytes() for tensor in clip.values()),
-            read_string(inputs, "input_name"),
-            lambda _, input_name: self._encoders.encode(clip, input_name == "emo_audio"),
-        )
+        emotion_only = read_string(inputs, "input_name") == "emo_audio"
+        key = hashlib.sha256(b"".join(tensor.tobytes() for tensor in clip.values())).digest(), emotion_only
+        if (encoded := self._recent.get(key)) is None:
+            encoded = self._encoders.encode(clip, emotion_only)
+            self._recent.put(key, encoded)
+        return ABSENT | encoded
+
+
+def _size(tensors: Tensors) -> int:
+    return sum(tensor.nbytes for tensor in tensors.values())

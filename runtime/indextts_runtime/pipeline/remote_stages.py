@@ -8,10 +8,11 @@ import numpy as np
 from indextts_protocol.errors import Reason
 from indextts_protocol.speech import Transcript
 
-from ..acoustic.kept_inputs import Recent
+from ..acoustic.kept_inputs import FORGET_SECONDS
 from ..acoustic.mel_request import VOICE_INPUTS
 from ..audio.features import MEL_HOP
 from ..errors import InvalidInput
+from ..hosting.recent import Recent
 from ..inputs.params import MAX_INT32, FlowParams, SamplingParams
 from ..inputs.request import Request
 from ..inputs.values import is_fixed_default
@@ -26,7 +27,7 @@ from .pauses import Stretches
 SEGMENTS_AHEAD = 31
 STREAM_SEGMENTS_AHEAD = 2
 # `s2mel` has these voices, unless it has been too busy to keep them.
-_sent_voices = Recent[bool](256)
+_sent_voices = Recent[bool](256, FORGET_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,8 @@ def prepare_text(context: RequestContext, request: Request) -> TokenizedText:
     if request.has_own_segment_limit:
         inputs["max_text_tokens_per_segment"] = int32(request.max_text_tokens_per_segment)
     outputs = context.call("text_frontend", inputs)
-    lengths, undirected = (
-        outputs["text_lengths"],
-        Role(read_string(outputs, "lang_code"), int(outputs["language"][0])),
-    )
+    lengths = outputs["text_lengths"]
+    undirected = Role(read_string(outputs, "lang_code"), int(outputs["language"][0]))
     return TokenizedText(
         ids=np.split(outputs["text_ids"], np.cumsum(lengths)[:-1]),
         typed=read_strings(outputs, "typed"),
@@ -140,10 +139,11 @@ class RemoteSegment:
         if codes < len(self.codes):
             inputs["keep_codes"] = np.array([True])
         talked = {"codes": self.codes[:codes], "latents": np.concatenate(self._latents)[:codes]}
-        sent, self._codes_sent = self._codes_sent if first else 0, codes
-        new = {name: each[sent:] for name, each in talked.items()} | (
-            {"codes_sent": int32(sent)} if sent else {}
-        )
+        sent = self._codes_sent if first else 0
+        self._codes_sent = codes
+        new = {name: each[sent:] for name, each in talked.items()}
+        if sent:
+            new["codes_sent"] = int32(sent)
         voice = {} if _sent_voices.get(self._voice_id) else self._voice
         try:
             outputs = self._context.call("s2mel", inputs | new | voice)

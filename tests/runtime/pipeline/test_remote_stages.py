@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from indextts_runtime.acoustic import kept_inputs
+from indextts_runtime.acoustic.kept_inputs import FORGET_SECONDS
 from indextts_runtime.errors import InvalidInput
+from indextts_runtime.hosting.recent import Recent
 from indextts_runtime.inputs.params import FlowParams
 from indextts_runtime.models import s2mel
 from indextts_runtime.pipeline import remote_stages
@@ -16,7 +17,6 @@ from indextts_runtime.pipeline.remote_stages import RemoteSegment
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.settings import Settings
 from indextts_runtime.tracing import RequestTrace
-from testkit.servers import wait_for
 
 
 class InProcess:
@@ -36,7 +36,7 @@ class InProcess:
 
 @pytest.fixture(autouse=True)
 def nothing_sent_yet(monkeypatch):
-    monkeypatch.setattr(remote_stages, "_sent_voices", kept_inputs.Recent(256))
+    monkeypatch.setattr(remote_stages, "_sent_voices", Recent(256, FORGET_SECONDS))
 
 
 @pytest.fixture
@@ -85,16 +85,13 @@ def test_another_refusal_still_reaches_the_request(host):
         request(frames=10_000)
 
 
-def test_every_request_that_may_run_keeps_its_voice_until_it_falls_silent(repository, monkeypatch):
+def test_every_request_that_may_run_keeps_its_voice(repository):
     host = InProcess(repository("tiny-2.0"))
     requests = [start_request(host, seed) for seed in range(100)]
     for request in requests * 2:
         request()
     assert host.had_voice == [True] * 100 + [False] * 100
     host.model.close()
-    monkeypatch.setattr(kept_inputs, "FORGET_SECONDS", -0.9)
-    (recent := kept_inputs.Recent(9)).put("voice", True)
-    wait_for(lambda: not recent.get("voice"))
 
 
 def test_a_chunk_sends_only_its_new_codes_unless_the_earlier_ones_are_forgotten(host):
