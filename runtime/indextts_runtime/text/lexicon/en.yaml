@@ -180,6 +180,9 @@ cues:
     new, more, trips, journeys, tickets, likes, streams, miles, steps, signatures, sales, cases, deaths, words, stars, reviews, context]
   not_thousands: [run, plan, race, walk, gold, video, videos, display, monitor, tv, resolution, screen, hdr]
   year: [in, since, by, from, until, of, year, the, circa, early, late, mid, summer, winter, spring, autumn, fall, fiscal]
+  # A number before a word of the first list is an amount, unless it follows one of the second: in 2020 dollars.
+  money: [dollars, euros, pounds, yuan, yen, rupees, pesos, francs, roubles, rubles, baht]
+  money_of_a_year: [in, since, the, its, constant, real, year]
   # These end in s, or are plural, and so tell a count from a year:
   plural: [people, men, women, feet, children, schoolchildren, staff]
   not_plural: [was, is, has, as, its, his, this, plus, sees, shows, marks, series, results, figures, season]

@@ -80,6 +80,7 @@ STRAY_MARK = r"~~+|`|\\(?=[^\w\s])", _stray_mark
 AFTER_CLEANING = rules(
     (" {2,}", " "),
     ("∗", "*"),
+    (r"(?<![A-Za-z/+])\+/-(?!-)|(?<=[ (])\+-(?= ?\d)", "±"),  # Markdown has made +- of +\-.
     (r"([×x*] ?10)(9|12)(?=/L)", r"\1^\2"),  # a blood count whose power is no longer raised
     (r"(?<![A-Za-z|])(?:\|\||[∥‖])([^\s|∥‖][^|∥‖\n]{0,20})(?<! )(?:\|\||[∥‖])", lambda norm: f"|{norm[1]}|"),
     (

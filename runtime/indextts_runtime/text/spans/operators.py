@@ -15,6 +15,7 @@ NUMBER_AHEAD = r" ?[-−+]?(?:[A-Z]{0,2}[$€£¥₹] ?)?\.?\d"
 NUMBER_IN_CLAUSE = r"\d[^\d.,;，。]{0,24}"
 LONE_LETTER = "(?<![A-Za-z])[A-Za-z](?![A-Za-z])"
 TAG_NAME = rf"(?:[A-Za-z][^<> ]*|{HAN.pattern}\w*)"
+SHORT_RATES = ("m/s", "g/L")  # Most other pairs of letters, such as N/A, are no unit.
 SUBSTANCE = r"(?<![A-Za-z])\d*(?:[A-Z][a-z]? ?\d{0,2}){1,8}(?![a-z]) ?"
 
 
@@ -87,7 +88,8 @@ class LoneUnit(SpanClass):
         if span["only"]:  # Alone, only a length's power or a rate is surely a unit.
             return bool(re.fullmatch(r"[cdkm]m\^[23]|\w+/.+", span[0]))
         if span["first"]:
-            return len(span[0]) > len("a/b") and not span.precedes_pattern("/")
+            is_rate = len(span[0]) > len("a/b") or span[0] in SHORT_RATES
+            return is_rate and not span.precedes_pattern("/")
         return bool(span["per"]) and span.follows_pattern(NUMBER_IN_CLAUSE)
 
     def read(self, span: Span) -> str:

@@ -10,6 +10,7 @@ from .units import WORD_END, has_unit
 
 MODERN_YEARS = range(1900, RECENT_YEARS.stop)
 LIKELY_YEAR = r"(?!\d\d00)(?:19\d|20[0-3])\d(?!\d)"
+REST_OF_RANGE = re.compile(r"\A(?:[-–]| to )\d{4}")
 LINK = " ?[-–—~到至] ?"
 
 
@@ -130,7 +131,11 @@ class EnglishYear(Numeric):
         assert word_before
         if span.precedes_cue("plural") and span.directly_follows_cue("amount"):
             return False
-        has_cue = span.directly_follows_cue("year") or is_calendar_name(word_before[1], span.lexicon)
+        is_dated = is_calendar_name(word_before[1], span.lexicon)
+        if span.lexicon.starts_with(REST_OF_RANGE.sub("", span.after).lstrip(" "), "money"):
+            is_label = span.follows_pattern(r"\(|\b(?!It|That)[A-Z]\w+['’]s ")  # China's 2015 yuan reform
+            return is_dated or is_label or span.directly_follows_cue("money_of_a_year")
+        has_cue = span.directly_follows_cue("year") or is_dated
         if span["year"].startswith("10"):
             return has_cue and not span.precedes_a_plural
         # A count of this size is seldom written without its comma.
