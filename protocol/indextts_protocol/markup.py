@@ -1,6 +1,7 @@
 """Finds the markup that a text may hold for the model, and tells whether a text has anything to speak."""
 
 import re
+from collections.abc import Iterable
 
 # This is stricter than the official pattern, which takes `a < b | c > d` for an annotation.
 ANNOTATION = re.compile(
@@ -42,3 +43,12 @@ def has_words(text: str) -> bool:
 def may_hide_words(text: str) -> bool:
     """Tells whether a text has markup that could hide some of it, which only the server can work out."""
     return bool(re.search(r"<[a-zA-Z!?]|\][(\[:]|\[\^|\\[a-z]|\A---", text))
+
+
+def spliced(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
+    """Takes the start, the end and the replacement of each piece of markup, in the text's order."""
+    parts, done = [], 0
+    for start, end, replacement in edits:
+        parts += [text[done:start], replacement]
+        done = end
+    return "".join([*parts, text[done:]])

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..silent import CODE_SPAN, find_elements, is_mentioned
+from ..markup import spliced
+from ..silent import CODE_SPAN, FENCE, Element, find_elements, is_mentioned
 
 EXPRESS_AS = "mstts:express-as"
 DIRECTING = {"voice", "prosody", "emotion", EXPRESS_AS}
@@ -41,12 +42,20 @@ class Tag(NamedTuple):
     closes: bool
 
 
-def find_tags(text: str) -> list[Tag]:
-    """Leaves out those that are hidden, quoted as code or only talked about."""
+class TaggedText(NamedTuple):
+    """A text and its tags. `heard` has spaces in place of its silent elements."""
+
+    text: str
+    heard: str
+    tags: list[Tag]
+
+
+def read_tags(text: str) -> TaggedText:
+    """Leaves out the tags that are hidden, quoted as code or only talked about."""
     if "<" not in text:
-        return []
-    tags = []
-    for found in TAG_OR_CODE.finditer(visible(text)):
+        return TaggedText(text, text, [])
+    elements, tags = list(find_elements(text)), []
+    for found in TAG_OR_CODE.finditer(_blanked(text, elements)):
         if not found["name"]:
             continue
         attributes = {
@@ -57,24 +66,19 @@ def find_tags(text: str) -> list[Tag]:
         is_placeholder = opens and name == "emotion"  # A bare one is a word, as <name> is.
         if attributes or not (is_placeholder or is_mentioned(text, *found.span())):
             tags.append(Tag(name, attributes, *found.span(), opens, not opens or bool(found["is_empty"])))
-    return tags
+    return TaggedText(text, _blanked(text, (each for each in elements if each.name != FENCE)), tags)
+
+
+def find_tags(text: str) -> list[Tag]:
+    return read_tags(text).tags
 
 
 def without_direction(text: str) -> str:
-    return blanked(text, ((tag.start, tag.end) for tag in find_tags(text) if tag.name in STRUCTURE))
+    return _blanked(text, (tag for tag in find_tags(text) if tag.name in STRUCTURE))
 
 
-def visible(text: str) -> str:
-    """Returns the text with spaces in place of its silent elements and its blocks of code."""
-    return blanked(text, ((each.start, each.end) for each in find_elements(text)))
-
-
-def blanked(text: str, places: Iterable[tuple[int, int]]) -> str:
-    parts, done = [], 0
-    for start, end in places:
-        parts += [text[done:start], " " * (end - start)]
-        done = end
-    return "".join([*parts, text[done:]])
+def _blanked(text: str, parts: Iterable[Tag | Element]) -> str:
+    return spliced(text, ((each.start, each.end, " " * (each.end - each.start)) for each in parts))
 
 
 class OpenTags(list[Tag]):

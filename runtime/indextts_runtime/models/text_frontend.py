@@ -11,8 +11,7 @@ from ..hosting.lanes import Call, Lanes
 from ..hosting.outside_calls import OutsideCalls
 from ..inputs.values import read_input
 from ..tensors import Tensors, int32, read_flag, read_string, strings
-from ..text.frontend import TextFrontend
-from ..text.scene.reader import SceneReader
+from ..text.scene.reader import open_reader
 
 LANE_SECONDS = (0.1, 0.5, 2.5, 60)
 LONG_TEXT_BYTES = 4000  # With more, a text and its glossary would seldom be done in the first lane.
@@ -23,11 +22,10 @@ class TextFrontendModel:
     """Reads texts in worker processes, so that none waits for a much slower one, and any can be stopped."""
 
     def __init__(self, host: Host) -> None:
-        frontend = TextFrontend(host.repository)
-        self._reader = SceneReader(frontend)
+        # The workers share what is loaded now, and no lane has time to load it.
+        self._reader = open_reader(host.repository)
         self._manifest = host.repository.manifest
         self._outside = OutsideCalls(host, metrics.CALLS_PENDING, metrics.CALLS)
-        frontend.warm_up()  # The workers share what is loaded now, and no lane has time to load it.
         too_slow = InvalidInput("text", f"takes over {LANE_SECONDS[-1]} s to read; send it in parts")
         self._lanes = Lanes(self._answer, LANE_SECONDS, too_slow)
 

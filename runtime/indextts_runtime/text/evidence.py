@@ -5,7 +5,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from .writing import CJK, LATIN, OWN_ENDS, SIGNS, script_of_letter
+from indextts_protocol.sentences import OWN_ENDS
+
+from .writing import CJK, LATIN, SIGNS, script_of_letter
 
 HAN_LETTERS = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0003ffff"
 HIRAGANA, KATAKANA = "\u3041-\u3096", "\u30a1-\u30fa"

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 
+from indextts_protocol.sentences import OWN_ENDS
+
 from .evidence import COMMON_WORDS, HAN_LETTERS, Evidence, weigh
 from .traced import TracedText
-from .writing import CJK, LANGUAGES_OF_SCRIPT, LATIN, OWN_ENDS, script_of
+from .writing import CJK, LANGUAGES_OF_SCRIPT, LATIN, script_of
 
 # These are Whisper's languages. The order gives each its control token and its row of the embeddings.
 TOKEN_LANGUAGES = (  # noqa: SIM905

@@ -1,4 +1,4 @@
-"""Knows how languages are written: their scripts, their letter case, and the marks that end a sentence."""
+"""Knows how languages are written: their scripts and their letter case."""
 
 import unicodedata
 from functools import lru_cache
@@ -36,11 +36,8 @@ LANGUAGES_OF_SCRIPT = {
 }
 SCRIPT_OF_LANGUAGE = {code: script for script, codes in LANGUAGES_OF_SCRIPT.items() for code in codes}
 
-# These are for character classes. To Python, accents and vowel signs are no part of a word.
+# This is for character classes. To Python, accents and vowel signs are no part of a word.
 SIGNS = "".join(sign for sign in map(chr, range(0x300, 0x1E00)) if unicodedata.category(sign)[0] == "M")
-# Devanagari, Urdu, Armenian, Ethiopic, Burmese, Khmer and Tibetan have these in place of `.`, `?` and `,`.
-OWN_STOPS, OWN_QUESTION_MARKS, OWN_COMMAS = "।॥۔։።။។៕།", "؟፧", "،՝፣፤၊"
-OWN_ENDS = OWN_STOPS + OWN_QUESTION_MARKS
 
 DOTTED_I = ("tr", "az")  # These languages have a dotted and a dotless I, in both cases.
 

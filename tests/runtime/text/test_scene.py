@@ -8,6 +8,7 @@ import pytest
 from indextts_client import Sentences
 from indextts_protocol.direction.elements import Direction, Emotion
 from indextts_protocol.direction.ssml import still_open
+from indextts_protocol.direction.turns import find_turns
 from indextts_runtime.errors import InvalidInput
 from indextts_runtime.text.frontend import TextPreparer
 from indextts_runtime.text.scene.reader import SceneReader
@@ -175,6 +176,19 @@ def test_sentences_divide_and_struck_out_words_do_not():
     assert said("<s>Hello</s><s>good morning</s>") == "Hello. good morning"
     assert said("<speak>Well<s>hello</s>you</speak>") == "Well. hello. you"
     assert said("It is <s>bad</s> good.") == "It is bad good."
+    assert said('He said "Stop." <s>Hello</s> you') == "He said 'Stop.' Hello. you"
+
+
+@pytest.mark.parametrize("stop", ".。।۔።")
+def test_a_change_after_the_stop_of_any_script_is_not_within_a_sentence(stop):
+    for text in (
+        f'<emotion name="sad">Yes{stop}</emotion> No',
+        f'<emotion name="sad">Yes</emotion>{stop} No',
+    ):
+        assert [(each.text.strip(), each.continues) for each in find_turns(text)] == [
+            (f"Yes{stop}", False),
+            ("No", False),
+        ]
 
 
 def test_the_limits_are_for_all_turns_together_and_raw_text_is_not_directed():

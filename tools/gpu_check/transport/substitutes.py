@@ -12,12 +12,13 @@ from typing import Any
 from indextts_runtime.audio.features import SAMPLE_RATE
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.tensors import Tensors
+from indextts_runtime.text.scene.role import Role
 from testkit.conformance.kit import FULL, TINY, load_cases
 from testkit.conformance.stages import read_wav
 
 
-class TextFrontend:
-    """A text front end without a tokenizer.
+class SceneReader:
+    """A text front end without a tokenizer or direction.
 
     A recorded text gets its recorded ids. In any other, a sentence is a segment and a byte is an id.
     """
@@ -38,25 +39,23 @@ class TextFrontend:
         else:
             sentences = [sentence.encode()[:limit] for sentence in re.split(r"(?<=[.!?]) ", text)]
             ids = [self._byte_ids(sentence) for sentence in sentences]
-        shown = SimpleNamespace(text=text)
         return SimpleNamespace(
-            # The segments' typed texts must join up to the whole.
-            segments=[
-                SimpleNamespace(text="" if number else text, spoken=text, shown=shown, ids=each)
-                for number, each in enumerate(ids)
-            ],
-            language_row=case.observed.get("lang_id", 0) if case else 0,
-            language=language or "",
+            is_directed=False,
             warnings=[],
+            segments=[SimpleNamespace(spoken=text, ids=each) for each in ids],
+            roles=[Role(language, case.observed.get("lang_id", 0) if case else 0)] * len(ids),
+            typed=[text, *[""] * (len(ids) - 1)],  # They must join up to the whole.
+            shown=[text] * len(ids),
             pauses=[-1] * (len(ids) + 1),
         )
-
-    def warm_up(self) -> None:
-        """There is nothing to load."""
 
     def _byte_ids(self, sentence: bytes) -> list[int]:
         start_id, stop_id, first_id = 0, 1, 2
         return [start_id, *(first_id + byte % (self._id_count - first_id) for byte in sentence), stop_id]
+
+
+def open_reader(repository: Repository) -> SceneReader:
+    return SceneReader(repository)
 
 
 def decode(data: bytes, name: str) -> SimpleNamespace:
@@ -97,7 +96,10 @@ class Substitute:
 
 SUBSTITUTES = [
     Substitute(
-        "text.frontend", ["text_frontend"], TextFrontend, "recorded ids or bytes stand in for the tokenizer"
+        "text.scene.reader",
+        ["text_frontend"],
+        open_reader,
+        "recorded ids or bytes stand in for the tokenizer",
     ),
     Substitute(
         "audio.decode", ["audio_features", "voices"], decode, "a WAV reader stands in for the audio decoder"

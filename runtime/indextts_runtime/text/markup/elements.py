@@ -5,6 +5,7 @@ from contextlib import suppress
 from html.parser import HTMLParser
 from typing import NamedTuple
 
+from indextts_protocol.sentences import ends_sentence
 from indextts_protocol.silent import SILENT
 
 from ..traced import TracedText
@@ -29,7 +30,6 @@ INLINE = {
 REWRITTEN = {"phoneme", "say-as", "sub", "sup"}
 BARE_ATTRIBUTES = {"async", "checked", "controls", "defer", "disabled", "download", "hidden", "open"}
 WAYS_TO_SAY = {"cardinal", "characters", "digits", "number", "ordinal", "spell-out", "telephone", "verbatim"}
-SENTENCE_END = re.compile(r"(?:\A|[.!?。！？]|\n\s*\n)\s*\Z")
 PHONEME_ALPHABETS = re.compile("cmu|arpa|pinyin|py")
 SUPERSCRIPTS = str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 
@@ -103,14 +103,19 @@ class Words:
 
     def _open_sentence(self) -> None:
         """In SSML, <s> is a sentence. In HTML it strikes out words, and then mostly stands within one."""
-        last = "".join(part.text for part in self._parts[-2:])
-        self._strikes_out = "speak" not in self._open and not SENTENCE_END.search(last[-20:])
-        if not self._strikes_out and last.strip():
+        self._strikes_out = "speak" not in self._open and self._is_within_a_sentence()
+        if not self._strikes_out and self._last_text().strip():
             self._end_sentence()
 
     def _end_sentence(self) -> None:
-        last = "".join(part.text for part in self._parts[-2:])
-        self.add_own(" " if SENTENCE_END.search(last[-20:]) else PARAGRAPH_END)
+        self.add_own(PARAGRAPH_END if self._is_within_a_sentence() else " ")
+
+    def _is_within_a_sentence(self) -> bool:
+        last = self._last_text()[-20:]
+        return bool(last.strip()) and not ends_sentence(last)
+
+    def _last_text(self) -> str:
+        return "".join(part.text for part in self._parts[-2:])
 
     def _close(self, tag: Tag, first: int) -> None:
         if tag.name == "s" and self._parts and (not self._strikes_out or self._parts[-1].text[-1] in ".!?"):

@@ -4,6 +4,8 @@ import re
 from bisect import bisect_left
 from functools import partial
 
+from indextts_protocol.sentences import OWN_ENDS
+
 from ...errors import InvalidInput
 from ..characters import clean_characters, simplify_chinese
 from ..japanese import divide_words
@@ -16,7 +18,6 @@ from ..nemo import NemoGrammars
 from ..readings import hide_annotations, hide_pinyin, show_readings
 from ..spans.scanner import Scanner
 from ..traced import TracedText
-from ..writing import OWN_ENDS
 from .grammars import Grammars
 from .symbols import drop_symbols, tidy_punctuation
 from .terms import Terms

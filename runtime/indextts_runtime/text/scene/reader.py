@@ -1,22 +1,21 @@
 """Reads a text turn by turn, so that each speaker's line gets the segments that it would get alone."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from indextts_protocol.direction.elements import Direction
-from indextts_protocol.direction.ssml import find_tags
-from indextts_protocol.direction.turns import Turn, find_turns
+from indextts_protocol.direction.ssml import read_tags
+from indextts_protocol.direction.turns import Turn, find_turns, turns_of
 from indextts_protocol.errors import Reason
 from indextts_protocol.markup import BREAK, UNFINISHED
 from indextts_protocol.silent import before_open_element, without_silent
 from indextts_protocol.speech import Transcript
 
 from ...errors import InvalidInput
-from .. import frontend  # On a bare GPU machine, `make gpu-check` puts a stand-in in its place.
+from ...repository.parts import Repository
+from ..frontend import PreparedText, SentenceEnds, TextFrontend, TextPreparer, TextSegment
 from ..markup.breaks import NO_BREAK, split_at_breaks
 from ..traced import TracedText
 from .role import Role
@@ -32,7 +31,7 @@ class Scene:
 
     is_directed: bool
     warnings: list[str]
-    segments: list[frontend.TextSegment] = field(default_factory=list)
+    segments: list[TextSegment] = field(default_factory=list)
     roles: list[Role] = field(default_factory=list)
     typed: list[str] = field(default_factory=list)
     shown: list[str] = field(default_factory=list)
@@ -54,7 +53,7 @@ class Line(NamedTuple):
 class SceneReader:
     """Has the front end read each turn, and gives every place back as one in the whole text."""
 
-    def __init__(self, preparer: frontend.TextPreparer) -> None:
+    def __init__(self, preparer: TextPreparer) -> None:
         self._preparer = preparer
 
     def prepare(
@@ -70,11 +69,10 @@ class SceneReader:
     ) -> Scene:
         """Takes the arguments of `TextPreparer.prepare`."""
         warnings: list[str] = []
-        turns = find_turns(text, warnings) if normalize else []
+        tagged = read_tags(text)
+        turns = turns_of(tagged, warnings) if normalize else []
         if turns:
-            list(
-                split_at_breaks(TracedText.typed(without_silent(text)))
-            )  # The limit is for all turns together.
+            _pauses_in(text)  # It refuses too many, and the limit is for all turns together.
         whole = Turn(0, len(text), text, list(range(len(text))), Direction(), False)
         lines = (
             _lines(turns, before, after) if turns else [Line(whole, text, whole.origins, before, after, "")]
@@ -90,7 +88,7 @@ class SceneReader:
                 if error.reason != Reason.NOTHING_TO_SPEAK:
                     raise
                 refusal = error
-                for _, pause in split_at_breaks(TracedText.typed(without_silent(line.text))):
+                for pause in _pauses_in(line.text):
                     _add_pause(scene, pause)
             else:
                 _add_turn(scene, line, prepared, transcribe)
@@ -101,13 +99,13 @@ class SceneReader:
         if refusal and not scene.segments:
             raise refusal
         scene.typed = [text[start:end] for start, end in pairwise([0, *starts[1:], len(text)])]
-        unused = unused_ssml(find_tags(text), {role.language for role in scene.roles}, normalize)
+        unused = unused_ssml(tagged.tags, {role.language for role in scene.roles}, normalize)
         scene.warnings = list(dict.fromkeys([*scene.warnings, *unused]))
         return scene
 
     def sentence_ends(
         self, text: str, language: str, glossary: str, before: str, unit: str, is_whole: bool
-    ) -> frontend.SentenceEnds:
+    ) -> SentenceEnds:
         """Takes the arguments of `TextPreparer.sentence_ends`. Each turn ends a sentence."""
         settled = text if is_whole else before_open_element(text)
         begun = None if is_whole else UNFINISHED.search(settled)
@@ -128,8 +126,15 @@ class SceneReader:
             shown += [*found.shown[:-1], found.shown[-1] + line.gap]
         is_finished = found.is_finished and not is_tag_begun
         if unit == "none":
-            return frontend.SentenceEnds([], ["".join(shown)], is_finished)
-        return frontend.SentenceEnds(ends[1:], shown, is_finished)
+            return SentenceEnds([], ["".join(shown)], is_finished)
+        return SentenceEnds(ends[1:], shown, is_finished)
+
+
+def open_reader(repository: Repository) -> SceneReader:
+    """Returns a reader for an exported repository, with all that its languages need already loaded."""
+    frontend = TextFrontend(repository)
+    frontend.warm_up()
+    return SceneReader(frontend)
 
 
 def _lines(turns: list[Turn], before: str, after: str) -> list[Line]:
@@ -159,7 +164,7 @@ def _lines(turns: list[Turn], before: str, after: str) -> list[Line]:
     return lines
 
 
-def _add_turn(scene: Scene, line: Line, prepared: frontend.PreparedText, transcribe: bool) -> None:
+def _add_turn(scene: Scene, line: Line, prepared: PreparedText, transcribe: bool) -> None:
     _add_pause(scene, prepared.pauses[0])
     scene.pauses += prepared.pauses[1:]
     scene.warnings += prepared.warnings
@@ -175,6 +180,10 @@ def _add_turn(scene: Scene, line: Line, prepared: frontend.PreparedText, transcr
             for word in transcript.words
         ]
         scene.transcripts.append(Transcript(transcript.text, words))
+
+
+def _pauses_in(text: str) -> list[int]:
+    return [pause for _, pause in split_at_breaks(TracedText.typed(without_silent(text)))]
 
 
 def _add_pause(scene: Scene, pause: int) -> None:

@@ -6,8 +6,9 @@ of that: it is reported to say 3.1 a second in English, and 4.3 in Chinese. Thes
 
 import re
 
+from indextts_protocol.sentences import OWN_COMMAS, OWN_ENDS
+
 from ..readings import MARKS, PHONEMES, PINYIN
-from ..writing import OWN_COMMAS, OWN_ENDS
 
 MAX_SEGMENT_SECONDS = 20  # This bounds a segment unless a request gives `max_text_tokens_per_segment`.
 

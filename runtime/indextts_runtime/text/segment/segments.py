@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from enum import IntEnum
 from itertools import pairwise
 
+from indextts_protocol.sentences import OWN_COMMAS, OWN_ENDS
+
 from ..languages import UNSPACED
 from ..readings import MARKS
 from ..traced import TracedText
-from ..writing import OWN_COMMAS, OWN_ENDS
 
 SHORT_TOKENS = 8  # A segment with fewer tokens is avoided, as the model speaks it badly.
 MAX_TOKEN_CHARACTERS = 16  # No token is taken to be longer. This only bounds the search.

@@ -5,18 +5,11 @@ from collections import Counter
 from functools import lru_cache
 from typing import Any
 
+from indextts_protocol.sentences import OWN_COMMAS, OWN_QUESTION_MARKS, OWN_STOPS
+
 from ..characters import simplify_chinese
 from ..traced import TracedText
-from ..writing import (
-    CJK,
-    LATIN,
-    OWN_COMMAS,
-    OWN_QUESTION_MARKS,
-    OWN_STOPS,
-    recase,
-    script_of,
-    script_of_letter,
-)
+from ..writing import CJK, LATIN, recase, script_of, script_of_letter
 
 PLAIN_MARKS = {
     **dict.fromkeys(OWN_STOPS, "."),
