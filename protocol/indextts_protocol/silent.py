@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from .markup import spliced
+
 SILENT = {"think", "thinking", "thought", "reasoning", "head", "script", "style", "template", "noscript"}
 SILENT |= {"svg", "desc", "rp", "rt"}
 COMMENT, FENCE = "comment", "fence"
@@ -77,11 +79,7 @@ def silent_elements(text: str) -> list[Element]:
 
 
 def without_silent(text: str) -> str:
-    parts, done = [], 0
-    for element in silent_elements(text):
-        parts += [text[done : element.start], gap_for(element)]
-        done = element.end
-    return "".join([*parts, text[done:]])
+    return spliced(text, ((each.start, each.end, gap_for(each)) for each in silent_elements(text)))
 
 
 def before_open_element(text: str) -> str:

@@ -11,6 +11,7 @@ EMOTIONS = ("happy", "angry", "sad", "afraid", "disgusted", "melancholic", "surp
 # Each input that names a registered voice has a twin that takes a clip in its place.
 CLIP_OF = {"voice": "ref_audio", "emo_voice": "emo_audio"}
 DESCRIPTION_STRENGTH = 0.6  # IndexTTS's makers advise this for a description. At 1, the voice is lost.
+MAX_EMOTION_SUM = 0.8  # The official tools hold the weights to this. With more, little is left of the voice.
 LEVELLED_DB = -23  # `level_voices` brings speech to this, which leaves room for its peaks.
 
 

@@ -141,6 +141,9 @@ def test_what_the_server_lacks_is_named_and_the_request_speaks_it(client):
 def test_gaps_and_an_exact_length_hold_across_the_changes(client):
     text = f'{TWO}<break time="1s"/>It is <prosody rate="0.5">very</prosody> late.'
     assert gaps_of(client.speak(text, interval_silence=100, **GREEDY)) == [300, 1000, 0, 0]
+    for chosen, gap in [(None, 150), (200, 200)]:  # A chosen gap stays, even one that equals the default.
+        controls = {"interval_silence": chosen, "max_pause_ms": 300, **GREEDY}
+        assert gaps_of(client.speak('Yes. <emotion name="sad">No.', **controls)) == [gap]
     speech = client.speak(text, speaker_silence=50, target_seconds=3.5, **GREEDY)
     assert len(speech.samples) == 3.5 * RATE and gaps_of(speech) == [50, 1000, 0, 0]
     usual, slow = map(len, turns_of(speech)[2:4])

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from indextts_client import AudioFormat
-from indextts_protocol.direction.turns import gap_ms, voices_named
+from indextts_protocol.direction.turns import voices_named
+from indextts_protocol.gaps import gap_ms
 
 from ..errors import CommandError
 from ..files.chapters import prose_of

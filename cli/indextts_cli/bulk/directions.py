@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from indextts_client.controls import CONTROLS, EMOTION_SOURCES, EMOTIONS, MAX_SEED
+from indextts_protocol.table import MAX_EMOTION_SUM
 
 from ..errors import CommandError
 from ..files.user_paths import clip_or_name
 
 EMOTION_KEYS = ("emotion_audio", "emotion_text", "emotion_vector")
 KEYS = ("voice", *EMOTION_KEYS, "emotion_weight", "seed", "lang", "duration_factor")
-MAX_EMOTION_SUM = 0.8
 
 
 def check_keys(values: dict[str, Any], own_keys: tuple[str, ...]) -> None:

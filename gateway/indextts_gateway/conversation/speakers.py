@@ -6,8 +6,10 @@ from typing import Any
 from indextts_client.controls import MAX_CHARACTERS
 from indextts_protocol.direction.elements import Direction
 from indextts_protocol.direction.ssml import still_open
-from indextts_protocol.direction.turns import ends_sentence, find_turns, gap_ms, has_speech, is_same_voice
+from indextts_protocol.direction.turns import find_turns, has_speech, is_same_voice
+from indextts_protocol.gaps import gap_ms
 from indextts_protocol.markup import BREAK
+from indextts_protocol.sentences import ends_sentence
 
 LONGEST_BREAK_MS = 10_000
 BREAK_CHARACTERS = len(f'<break time="{LONGEST_BREAK_MS}ms"/>')

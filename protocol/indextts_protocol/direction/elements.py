@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from ..table import EMOTIONS, TABLE
-from .emotions import NAMED_WEIGHT, weights_of
+from ..table import EMOTIONS, MAX_EMOTION_SUM, TABLE
+from .emotions import weights_of
 from .ssml import EXPRESS_AS, Tag
 
 RATES = {"x-slow": 0.6, "slow": 0.8, "medium": 1.0, "default": 1.0, "fast": 1.25, "x-fast": 1.6}
@@ -157,7 +157,7 @@ def _degree(outer: Direction, value: str) -> Direction:
         raise ValueError(advice)
     if degree <= 1 or not outer.emotion.weights:
         return replace(outer, emotion=replace(outer.emotion, strength=min(degree, 1)))
-    scale = 1 + (degree - 1) * (1 / NAMED_WEIGHT - 1)
+    scale = 1 + (degree - 1) * (1 / MAX_EMOTION_SUM - 1)
     most = TABLE["emo_vector"].high
     return replace(
         outer, emotion=Emotion(tuple(min(round(each * scale, 4), most) for each in outer.emotion.weights))

@@ -1,8 +1,7 @@
 """The names by which a text may ask for an emotion: the model's own, Azure's styles, and everyday words."""
 
-from ..table import EMOTIONS
+from ..table import EMOTIONS, MAX_EMOTION_SUM
 
-NAMED_WEIGHT = 0.8  # With more, little is left of the voice's own manner.
 NAMES = {
     "happy": "happily cheerful cheerfully joyful joy glad delighted 高兴 开心 快乐 愉快 喜",
     "angry": "angrily anger furious furiously mad 生气 愤怒 恼怒 怒",
@@ -28,4 +27,4 @@ def weights_of(name: str) -> tuple[float, ...] | None:
     """Returns the `emo_vector` that a name stands for, if it is known."""
     if (mix := MIXES.get(name.strip().casefold().removesuffix("地"))) is None:
         return None
-    return tuple(round(NAMED_WEIGHT * mix.get(emotion, 0), 4) for emotion in EMOTIONS)
+    return tuple(round(MAX_EMOTION_SUM * mix.get(emotion, 0), 4) for emotion in EMOTIONS)

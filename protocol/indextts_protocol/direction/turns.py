@@ -2,20 +2,18 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..markup import has_words, spliced
 from ..sentences import OWN_COMMAS, OWN_ENDS, ends_sentence
 from ..silent import without_silent
-from ..table import TABLE
 from ..voices import folded_name
 from .elements import Direction, directed
 from .ssml import DIRECTING, STRUCTURE, OpenTags, Tag, TaggedText, read_tags
 
-SPEAKER_EXTRA_MS = 200
 ANY_TAG = re.compile(r"<[/?!]?[a-zA-Z][^<>|]*+>")
 LINK = re.compile(r"\[[^\[\]]*+\]\([^()]*+\)")
 # These marks stand outside an element, but belong to the words inside it.
@@ -92,18 +90,6 @@ def has_speech(text: str) -> bool:
 
 def is_same_voice(one: str | None, other: str | None) -> bool:
     return folded_name(one or "") == folded_name(other or "")
-
-
-def gap_ms(controls: Mapping[str, Any], changes_speaker: bool) -> int:
-    """Returns the silence between two segments. Unless it was chosen, it keeps within `max_pause_ms`."""
-    usual: int = TABLE["interval_silence"].default
-    if changes_speaker and controls.get("speaker_silence") is not None:
-        return int(controls["speaker_silence"])
-    interval = usual if controls.get("interval_silence") is None else int(controls["interval_silence"])
-    gap = interval + SPEAKER_EXTRA_MS * changes_speaker
-    if interval == usual and controls.get("max_pause_ms"):
-        return min(gap, int(controls["max_pause_ms"]) // 2)
-    return gap
 
 
 def _outside_links(heard: str, tags: list[Tag], warnings: list[str]) -> Iterator[Tag]:

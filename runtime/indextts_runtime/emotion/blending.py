@@ -5,14 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from indextts_protocol.table import MAX_EMOTION_SUM
+
 PROTOTYPES = "tts/1/emotion_prototypes.npz"
-MOST_BORROWED = 0.8  # The official web page holds the sum of the weights to this.
 PROTOTYPE_STREAM = 2  # This keeps the random choice of prototypes apart from the sampler and the flow noise.
 
 
 def capped_strength(weights: Sequence[float], alpha: float) -> float:
     """Lowers `alpha` until the scaled weights leave the voice's own emotion its share."""
-    return min(alpha, MOST_BORROWED / sum(weights)) if any(weights) else alpha
+    return min(alpha, MAX_EMOTION_SUM / sum(weights)) if any(weights) else alpha
 
 
 def from_clip(own: np.ndarray, other: np.ndarray, alpha: float) -> np.ndarray:

@@ -29,6 +29,7 @@ class Request(Inputs):
     flow: FlowParams
     parameters: Parameters
     has_own_seed: bool
+    has_own_interval: bool  # Without one, `max_pause_ms` also shortens the gaps between segments.
     has_own_segment_limit: bool  # Without one, a segment is also bounded by the time that it takes to say.
 
     @classmethod
@@ -48,6 +49,7 @@ class Request(Inputs):
             flow=FlowParams.read(tensors, manifest),
             parameters=parameters or Parameters(),
             has_own_seed=has_own_seed,
+            has_own_interval="interval_silence" in tensors,
             has_own_segment_limit="max_text_tokens_per_segment" in tensors,
         )
 

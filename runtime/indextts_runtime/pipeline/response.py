@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from indextts_protocol.direction.elements import Emotion
-from indextts_protocol.direction.turns import gap_ms, is_same_voice
+from indextts_protocol.direction.turns import is_same_voice
+from indextts_protocol.gaps import gap_ms
 from indextts_protocol.silent import without_silent
 
 from ..audio.features import SAMPLE_RATE
@@ -92,7 +93,9 @@ class ResponseBuilder:
 
     def _gaps_ms(self) -> list[int]:
         """Returns the silence between each two segments, for where no break is typed."""
-        controls = vars(self._request)
+        controls = dict(vars(self._request))
+        if not self._request.has_own_interval:
+            del controls["interval_silence"]
         return [
             0
             if role.continues
