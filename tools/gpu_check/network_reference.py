@@ -6,11 +6,10 @@ from typing import Any
 
 from indextts_runtime.metrics import Metric
 from indextts_runtime.models.bigvgan import BigVganModel
+from indextts_runtime.models.conditioning_encoders import ConditioningEncodersModel
 from indextts_runtime.models.s2mel import S2MelModel
 from indextts_runtime.repository.parts import Repository
 from indextts_runtime.tensors import Tensors
-
-from .transport.substitutes import substitute_missing
 
 
 @dataclass
@@ -32,9 +31,6 @@ class NetworkModels:
     """The encoders, `s2mel` and `bigvgan` on the torch networks, on the CPU. It is also their `Host`."""
 
     def __init__(self, networks: Repository) -> None:
-        substitute_missing("conditioning_encoders")  # The import below needs this on a bare machine.
-        from indextts_runtime.models.conditioning_encoders import ConditioningEncodersModel
-
         self.repository = networks
         host: Any = self
         self._encoders = ConditioningEncodersModel(host)

@@ -106,7 +106,7 @@ SUBSTITUTES = [
     ),
     Substitute(
         "voices.cache",
-        ["tts", "tts_stream", "conditioning_encoders"],
+        ["tts", "tts_stream"],
         VoiceCache,
         "a dictionary stands in for the voice cache",
     ),
