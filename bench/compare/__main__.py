@@ -111,10 +111,10 @@ def time_model(report: Report, options: argparse.Namespace, targets: list[Target
     if model == "indextts":
         time_indextts(report, options, checkpoint, targets)
     else:
-        from .live import time_live_streams
+        from .live import ADMIT_ALL, time_live_streams
 
         for target in targets:
-            with closing(TritonServer(target.preset, exported(checkpoint, target))) as server:
+            with closing(TritonServer(target.preset, exported(checkpoint, target), ADMIT_ALL)) as server:
                 time_live_streams(report, server, standard)
 
 

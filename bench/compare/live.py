@@ -19,6 +19,8 @@ UTTERANCES = 3  # Each listener hears so many, one after another.
 STAGGER_SECONDS = 5  # The listeners start evenly over the length of an utterance.
 JITTER_SECONDS = 0.05  # A player starts this long after its first audio.
 MOST_LISTENERS = 128
+# A listener who waits for a turn never runs dry, so a server that gave turns would seem to hold any number.
+ADMIT_ALL = f"--max-streams={MOST_LISTENERS}"
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from bench.compare.flow_work import flow_work
 from bench.compare.plain_torch import PlainDepformer, PlainEncoder
 from bench.compare.report import STAGES, WHOLE, Report
 from bench.compare.roofline import Roofline
+from bench.metrics import read_totals
 from bench.standard import FIRST_AUDIO, Workload, voice
 from indextts_export.checkpoint.tensor_file import TensorFile
 from indextts_export.graphs.target import Target
@@ -122,13 +123,14 @@ def test_the_benchmarks_other_workloads_in_a_small_form(exported, tmp_path, monk
     root = exported("pocket")
     report, workload = Report({}), Workload(voice(seconds=1), "Good morning.", codes=10, steps=1)
 
-    with closing(TritonServer("exact", root)) as server:
+    with closing(TritonServer("exact", root, live.ADMIT_ALL)) as server:
         report.add(WHOLE, "exact", server.time(workload).seconds)
         report.add(speech.MEMORY_OF_ALL, "exact", server.memory.take_peak())
         speech.time_stream(report, server, workload)
         speech.time_long_voice(report, server, workload)
         speech.time_load(report, server, workload, clients=[2])
         live.time_live_streams(report, server, workload)
+        assert read_totals(server.metrics)["indextts_stream_capacity", "tts_stream", ""] == 128
 
     assert report.median("live streams with no listener dry", "exact") in (0, 1, 2)
     rows = ["first audio, s", "15 s voice, s", "speech per second, 2 clients"]
