@@ -57,11 +57,11 @@ def lay_over(gpt: TensorFile, s2mel: TensorFile, files: CheckpointFiles) -> list
         file = TensorFile(files.tuned_gpt)
         updates = take_updates(file, None, alpha)
         base.take_depth_of(file)
-        changes.append(base.apply(file.path, _whole_tensors(file), updates, 1))
+        changes.append(base.apply(file.path, base.whole_tensors_in(file), updates, 1))
     for adapter in files.adapters:
         file = TensorFile(adapter.weights)
         updates = take_updates(file, adapter.config, alpha)
-        changes.append(base.apply(file.path, _whole_tensors(file), updates, adapter.strength))
+        changes.append(base.apply(file.path, base.whole_tensors_in(file), updates, adapter.strength))
 
     if not files.fine_tune.tokenizer and tokens != len(gpt.tensors.get(TEXT_TABLE, ())):
         raise ExportError(
@@ -69,15 +69,6 @@ def lay_over(gpt: TensorFile, s2mel: TensorFile, files: CheckpointFiles) -> list
             "it was trained with another vocabulary. Give that as --tokenizer"
         )
     return changes
-
-
-def _whole_tensors(file: TensorFile) -> dict[str, Tensor]:
-    """Returns the weights that a file replaces, without its trainer's counters and statistics."""
-    return {
-        name: tensor
-        for name, tensor in file.tensors.items()
-        if TRAINED_CHANGE.search(name) or (name not in file.beside_weights and (tensor.ndim or "." in name))
-    }
 
 
 class _Base:
@@ -99,6 +90,18 @@ class _Base:
         for name in list(tensors):
             if name.startswith(LAYERS) and int(name.split(".")[2]) >= depth:
                 del tensors[name]
+
+    def whole_tensors_in(self, file: TensorFile) -> dict[str, Tensor]:
+        """Returns the weights that a file replaces, without its trainer's counters and statistics."""
+
+        def is_bookkeeping(name: str, tensor: Tensor) -> bool:
+            return name in file.beside_weights or (not tensor.ndim and "." not in name)
+
+        return {
+            name: tensor
+            for name, tensor in file.tensors.items()
+            if not is_bookkeeping(name, tensor) or TRAINED_CHANGE.search(name) or self._find(name)
+        }
 
     def apply(
         self, path: Path, whole: dict[str, Tensor], updates: dict[str, LowRankUpdate], strength: float

@@ -147,6 +147,14 @@ def test_a_pickled_adapter_with_its_own_settings_and_trained_rows(base, gpt, ada
     assert_has(opened(base, adapters=[tmp_path]).gpt, merged_by_peft(adapted()) | rows)
 
 
+def test_a_trained_layer_that_is_saved_beside_the_adapter_is_applied_too(base, gpt, adapted, tmp_path):
+    table = gpt["lang_embedding.weight"] + 1
+    content = {"state_dict": low_rank_tensors(adapted()), "lang_embedding": {"weight": table}}
+    path = saved(tmp_path / "adapter.pt", content | {"losses": torch.ones(9)})
+    expected = merged_by_peft(adapted()) | {"lang_embedding.weight": table}
+    assert_has(opened(base, adapters=[path], alpha=6).gpt, expected)
+
+
 def test_safetensors_with_their_settings_in_the_header_and_the_flow_beside(
     base, gpt, flow, adapted, tmp_path
 ):
