@@ -4,6 +4,7 @@ Each function edits a graph in place. The nodes that it folds are left without u
 """
 
 import operator
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -81,11 +82,14 @@ def fold_snakes(graph: fx.Graph) -> None:
                 total.replace_all_uses_with(kept, lambda user, call=call: user is not call)
 
 
+def named_arguments(target: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a call's arguments in the operator's order, with the defaults that it leaves out."""
+    defaults = {each.name: each.default_value for each in target._schema.arguments}
+    return {**defaults, **dict(zip(defaults, arguments, strict=False)), **options}
+
+
 def _arguments(node: fx.Node) -> list[Any]:
-    """Lists a call's arguments, with the defaults that it leaves out."""
-    schema: Any = node.target
-    rest = schema._schema.arguments[len(node.args) :]
-    return [*node.args, *(node.kwargs.get(each.name, each.default_value) for each in rest)]
+    return list(named_arguments(node.target, node.args, node.kwargs).values())
 
 
 def _sole_reader(node: fx.Node, target: object) -> fx.Node | None:

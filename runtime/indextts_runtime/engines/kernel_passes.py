@@ -10,7 +10,7 @@ from torch import Tensor, fx
 
 from .. import kernels
 from ..kernels.operators import NAMESPACE
-from .folding import CONVOLUTIONS, fold_projections, fold_snakes
+from .folding import CONVOLUTIONS, fold_projections, fold_snakes, named_arguments
 
 aten = torch.ops.aten
 # These kernels serve a graph that has the operator. Of two that replace the operator itself, the later does.
@@ -78,8 +78,7 @@ def _convolve_in_2d(target: Any, arguments: tuple[Any, ...], options: dict[str, 
     In one dimension torch puts time innermost, and cuDNN then transposes the input, the weight and the output
     with a kernel each. In two it keeps the layout of the weight.
     """
-    named = {each.name: each.default_value for each in target._schema.arguments}
-    named |= dict(zip(named, arguments, strict=False)) | options
+    named = named_arguments(target, arguments, options)
 
     def with_height(name: str, height: int) -> list[int]:
         value = named.get(name, height)
