@@ -1,14 +1,15 @@
-"""Keeps a user's edits to a model's config and to the default voice when the model is exported again."""
+"""Keeps what a user has edited or added in a model's folder when the model is exported again."""
 
 import hashlib
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from indextts_runtime.manifest.exported_parts import ExportedPart
 
 from ..errors import warn
 
-EDITABLE = ("*/config.pbtxt", "*/1/*.wav")
+EDITABLE = ("*/config.pbtxt", "*/1/model.py", "*/1/*.wav")
 
 
 def editable_digests(root: Path) -> dict[str, str]:
@@ -22,7 +23,7 @@ def editable_digests(root: Path) -> dict[str, str]:
 
 
 def keep_edits(old: Path, fresh: Path) -> None:
-    """Copies edited files into the fresh export. A config that export has changed too is put beside it."""
+    """Copies edited files into the fresh export. One that export has changed too is put beside it."""
     exported: dict[str, str] = {}
     for part in ExportedPart.all_in(old):
         exported |= part.content.get("editable_files", {})
@@ -34,8 +35,22 @@ def keep_edits(old: Path, fresh: Path) -> None:
             shutil.copyfile(old / name, fresh / name)
             print(f"  Keeping your {name}")
         else:
-            displaced.append(f"{name}.previous")
-            shutil.copyfile(old / name, fresh / displaced[-1])
+            shutil.copyfile(old / name, fresh / f"{name}.previous")
+            if name in exported or name.endswith(".pbtxt"):  # With no digest, code was hardly ever edited.
+                displaced.append(f"{name}.previous")
     if displaced:
         kept = ", ".join(displaced)
-        warn(f"this release changes some configs. If you had edited them, repeat your edits from {kept}")
+        warn(f"this release changes some files. If you had edited them, repeat your edits from {kept}")
+
+
+def added_files(old: Path, model: str) -> Iterator[Path]:
+    """Lists the user's own files in a model's version folder, by their paths in the repository."""
+    # What an engine builds is named after its graph, and is of no use to the next export's.
+    exported = {
+        name.partition(".")[0] for part in ExportedPart.all_in(old) for name in part.content.get("files", {})
+    }
+    for path in (old / model / "1").rglob("*"):
+        name = path.relative_to(old)
+        is_built = str(name).partition(".")[0] in exported or "__pycache__" in name.parts
+        if not is_built and (path.is_file() or path.is_symlink()):
+            yield name

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from indextts_runtime.manifest.discovery import is_repository, manifest_paths
 
 from ..errors import ExportError
-from .edits import keep_edits
+from .edits import added_files, keep_edits
 
 # These are Linux's constants for renameat2.
 AT_FDCWD = -100
@@ -86,6 +86,10 @@ def _carry_over(old: Path, fresh: Path, without: Collection[str]) -> None:
     for model in fresh.iterdir():
         if model.is_dir() and (old / model.name).is_dir():
             _link_missing(old / model.name, model)  # Triton looks here for `warmup/` and `configs/`.
+            for name in added_files(old, model.name):
+                if not (fresh / name).exists():
+                    (fresh / name).parent.mkdir(parents=True, exist_ok=True)
+                    _link(old / name, fresh / name)
     _link_missing(old, fresh, without)
 
 

@@ -185,7 +185,10 @@ def test_an_edit_is_kept_in_place_or_beside_the_new_file(
         with staged(root) as fresh:
             write(fresh, {CONFIG: text, VOICE: text})
             digests = {"editable_files": editable_digests(fresh)} if with_digests else {}
-            write(fresh, {"manifest.json": json.dumps({"format": FORMAT} | digests)})
+            write(
+                fresh,
+                {"manifest.json": json.dumps({"format": FORMAT, "files": {"tts/1/graph.onnx": 0}} | digests)},
+            )
 
     root = tmp_path / "repository"
     export("old", has_digests)
@@ -195,3 +198,22 @@ def test_an_edit_is_kept_in_place_or_beside_the_new_file(
 
     assert {f"tts/{name}": data.decode() for name, data in contents(root / "tts").items()} == expected
     assert (f"{CONFIG}.previous" in capsys.readouterr().err) == (f"{CONFIG}.previous" in expected)
+
+
+def test_edited_code_and_the_files_beside_it_outlast_two_exports(tmp_path, capsys):
+    def export(code, graph):
+        with staged(root) as fresh:
+            write(fresh, {"tts/1/model.py": code, f"tts/1/{graph}": "graph"})
+            files = {"files": {f"tts/1/{graph}": 5}, "editable_files": editable_digests(fresh)}
+            write(fresh, {"manifest.json": json.dumps({"format": FORMAT} | files)})
+        return {str(name): data.decode() for name, data in contents(root / "tts/1").items()}
+
+    root, added = tmp_path / "repository", {"hooks.py": "my hooks", "data/words.txt": "my words"}
+    export("old", "gpt.onnx")
+    built = dict.fromkeys(["gpt.h100.plan", "__pycache__/model.pyc"], "built")
+    write(root / "tts/1", added | built | {"model.py": "mine"})
+
+    assert export("old", "gpt.pt2") == added | {"model.py": "mine", "gpt.pt2": "graph"}
+    displaced = added | {"model.py": "new", "model.py.previous": "mine", "gpt.pt2": "graph"}
+    assert export("new", "gpt.pt2") == displaced and "tts/1/model.py.previous" in capsys.readouterr().err
+    assert export("new", "gpt.pt2") == displaced
