@@ -12,7 +12,7 @@ from tritonclient.utils import InferenceServerException
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
-from indextts_protocol.markup import has_words
+from indextts_protocol.text.markup import has_words
 from testkit.gateways import data_url, events
 from testkit.load import Call, voice
 from testkit.servers import Server

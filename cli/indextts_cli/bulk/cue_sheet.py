@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from indextts_protocol.markup import has_words
+from indextts_protocol.text.markup import has_words
 
 from ..console import note, warn
 from ..errors import CommandError

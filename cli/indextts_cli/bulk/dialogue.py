@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from indextts_protocol.direction.emotions import weights_of
-from indextts_protocol.markup import has_words
-from indextts_protocol.sentences import ends_sentence
+from indextts_protocol.text.markup import has_words
+from indextts_protocol.text.sentences import ends_sentence
 
 from ..console import note
 from ..files.text_files import read_text

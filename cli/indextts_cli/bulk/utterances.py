@@ -13,7 +13,7 @@ import av
 
 from indextts_client.controls import CLIPS, MAX_CHARACTERS, MAX_EMOTION_CHARACTERS
 from indextts_client.inputs import speech_inputs
-from indextts_protocol.markup import has_words
+from indextts_protocol.text.markup import has_words
 
 from ..console import progress_bar
 from ..errors import CommandError, Exit, with_exit_status

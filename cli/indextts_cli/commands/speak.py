@@ -22,8 +22,8 @@ from indextts_client.files import remove_abandoned, write_whole, writing_whole
 from indextts_protocol.direction.ssml import without_direction
 from indextts_protocol.direction.turns import find_turns, is_same_voice
 from indextts_protocol.gaps import gap_ms
-from indextts_protocol.markup import has_words
-from indextts_protocol.silent import without_silent
+from indextts_protocol.text.markup import has_words
+from indextts_protocol.text.silent import without_silent
 
 from ..console import progress_bar, warn
 from ..errors import CommandError, as_mistake

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import cycle
 from pathlib import Path
 
-from indextts_protocol.markup import has_words
+from indextts_protocol.text.markup import has_words
 
 from ..errors import CommandError, Exit
 from ..files.text_files import read_text

@@ -11,8 +11,8 @@ from mdit_py_plugins.front_matter import front_matter_plugin
 
 from indextts_client.controls import MAX_CHARACTERS
 from indextts_protocol.direction.ssml import DIRECTING, find_tags, still_open
-from indextts_protocol.markup import ANNOTATION, has_words
-from indextts_protocol.silent import without_silent
+from indextts_protocol.text.markup import ANNOTATION, has_words
+from indextts_protocol.text.silent import without_silent
 
 MARKDOWN, HTML = (".md", ".markdown"), (".html", ".htm", ".xhtml")
 BLOCKS = {"p", "div", "section", "article", "header", "footer", "blockquote", "pre", "hr", "li", "dt", "dd"}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from indextts_protocol.markup import ANNOTATION, BREAK, may_hide_words
+from indextts_protocol.text.markup import ANNOTATION, BREAK, may_hide_words
 
 MAX_GAP = 2000  # Only punctuation and symbols lie between two words.
 

@@ -43,14 +43,14 @@ def keep_edits(old: Path, fresh: Path) -> None:
         warn(f"this release changes some files. If you had edited them, repeat your edits from {kept}")
 
 
-def added_files(old: Path, model: str) -> Iterator[Path]:
+def added_files(old: Path, model: str) -> Iterator[str]:
     """Lists the user's own files in a model's version folder, by their paths in the repository."""
+    contents = [part.content for part in ExportedPart.all_in(old)]
+    editable = {name for content in contents for name in content.get("editable_files", {})}
     # What an engine builds is named after its graph, and is of no use to the next export's.
-    exported = {
-        name.partition(".")[0] for part in ExportedPart.all_in(old) for name in part.content.get("files", {})
-    }
+    stems = {name.partition(".")[0] for content in contents for name in content.get("files", {})}
     for path in (old / model / "1").rglob("*"):
-        name = path.relative_to(old)
-        is_built = str(name).partition(".")[0] in exported or "__pycache__" in name.parts
-        if not is_built and (path.is_file() or path.is_symlink()):
+        name = str(path.relative_to(old))
+        is_ours = name in editable or name.partition(".")[0] in stems or "/__pycache__/" in name
+        if not is_ours and (path.is_file() or path.is_symlink()):
             yield name

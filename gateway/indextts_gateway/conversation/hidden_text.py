@@ -2,8 +2,15 @@
 
 import re
 
-from indextts_protocol.markup import UNFINISHED
-from indextts_protocol.silent import FENCE, Element, find_elements, is_mentioned, silent_elements, tags_of
+from indextts_protocol.text.markup import UNFINISHED
+from indextts_protocol.text.silent import (
+    FENCE,
+    Element,
+    find_elements,
+    is_mentioned,
+    silent_elements,
+    tags_of,
+)
 
 LONG = 2000  # Content that is longer than this is dropped as it comes. No code span quotes so much.
 # A tag inside a sentence may be only a word of it, so what follows is kept in case it is never closed.

@@ -11,8 +11,8 @@ from typing import Literal
 from indextts_client import AsyncClient, IndexTTSError, Sentences
 from indextts_client.controls import CONTROLS
 from indextts_protocol.direction.ssml import without_direction
-from indextts_protocol.markup import has_words, may_hide_words
-from indextts_protocol.silent import before_open_element, without_silent
+from indextts_protocol.text.markup import has_words, may_hide_words
+from indextts_protocol.text.silent import before_open_element, without_silent
 
 from ..translation import SpeechSettings
 from . import hidden_text

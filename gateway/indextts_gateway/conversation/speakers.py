@@ -8,8 +8,8 @@ from indextts_protocol.direction.elements import Direction
 from indextts_protocol.direction.ssml import still_open
 from indextts_protocol.direction.turns import find_turns, has_speech, is_same_voice
 from indextts_protocol.gaps import gap_ms
-from indextts_protocol.markup import BREAK
-from indextts_protocol.sentences import ends_sentence
+from indextts_protocol.text.markup import BREAK
+from indextts_protocol.text.sentences import ends_sentence
 
 LONGEST_BREAK_MS = 10_000
 BREAK_CHARACTERS = len(f'<break time="{LONGEST_BREAK_MS}ms"/>')

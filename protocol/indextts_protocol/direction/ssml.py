@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..markup import spliced
-from ..silent import CODE_SPAN, FENCE, Element, find_elements, is_mentioned
+from ..text.markup import spliced
+from ..text.silent import CODE_SPAN, FENCE, Element, find_elements, is_mentioned
 
 EXPRESS_AS = "mstts:express-as"
 DIRECTING = {"voice", "prosody", "emotion", EXPRESS_AS}

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from ..markup import has_words, spliced
-from ..sentences import OWN_COMMAS, OWN_ENDS, ends_sentence
-from ..silent import without_silent
+from ..text.markup import has_words, spliced
+from ..text.sentences import OWN_COMMAS, OWN_ENDS, ends_sentence
+from ..text.silent import without_silent
 from ..voices import folded_name
 from .elements import Direction, directed
 from .ssml import DIRECTING, STRUCTURE, OpenTags, Tag, TaggedText, read_tags

@@ -10,7 +10,7 @@ import numpy as np
 from indextts_protocol.direction.elements import Emotion
 from indextts_protocol.direction.turns import is_same_voice
 from indextts_protocol.gaps import gap_ms
-from indextts_protocol.silent import without_silent
+from indextts_protocol.text.silent import without_silent
 
 from ..audio.features import SAMPLE_RATE
 from ..errors import InvalidInput

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from indextts_protocol.sentences import OWN_ENDS
+from indextts_protocol.text.sentences import OWN_ENDS
 
 from .writing import CJK, LATIN, SIGNS, script_of_letter
 

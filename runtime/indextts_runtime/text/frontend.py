@@ -11,10 +11,10 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 from indextts_protocol.errors import Reason
-from indextts_protocol.markup import ANNOTATION, has_words
-from indextts_protocol.silent import before_open_element
 from indextts_protocol.speech import Transcript
 from indextts_protocol.table import TABLE
+from indextts_protocol.text.markup import ANNOTATION, has_words
+from indextts_protocol.text.silent import before_open_element
 
 from ..errors import InvalidInput
 from ..manifest.specs import TextSpec

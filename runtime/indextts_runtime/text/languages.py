@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 
-from indextts_protocol.sentences import OWN_ENDS
+from indextts_protocol.text.sentences import OWN_ENDS
 
 from .evidence import COMMON_WORDS, HAN_LETTERS, Evidence, weigh
 from .traced import TracedText

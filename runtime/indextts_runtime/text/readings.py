@@ -6,7 +6,7 @@ a reading, and to hide a reading's letters and digits from the rules that follow
 
 import re
 
-from indextts_protocol.markup import ANNOTATION
+from indextts_protocol.text.markup import ANNOTATION
 
 from .languages import PINYIN_WORD, SYLLABLE
 from .traced import TracedText

@@ -201,15 +201,15 @@ def test_an_edit_is_kept_in_place_or_beside_the_new_file(
 
 
 def test_edited_code_and_the_files_beside_it_outlast_two_exports(tmp_path, capsys):
-    def export(code, graph):
+    def export(code, graph, *others):
         with staged(root) as fresh:
-            write(fresh, {"tts/1/model.py": code, f"tts/1/{graph}": "graph"})
+            write(fresh / "tts/1", {"model.py": code, graph: "graph"} | dict.fromkeys(others, "ours"))
             files = {"files": {f"tts/1/{graph}": 5}, "editable_files": editable_digests(fresh)}
             write(fresh, {"manifest.json": json.dumps({"format": FORMAT} | files)})
         return {str(name): data.decode() for name, data in contents(root / "tts/1").items()}
 
     root, added = tmp_path / "repository", {"hooks.py": "my hooks", "data/words.txt": "my words"}
-    export("old", "gpt.onnx")
+    export("old", "gpt.onnx", "sample.wav")
     built = dict.fromkeys(["gpt.h100.plan", "__pycache__/model.pyc"], "built")
     write(root / "tts/1", added | built | {"model.py": "mine"})
 

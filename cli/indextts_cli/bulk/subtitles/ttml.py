@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ttconv import model
 from ttconv.style_properties import DisplayType, StyleProperties, VisibilityType
 
-from indextts_protocol.markup import has_words
+from indextts_protocol.text.markup import has_words
 
 from ...errors import CommandError
 from ..rows import Problems

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from indextts_protocol.markup import BREAK
+from indextts_protocol.text.markup import BREAK
 
 from ...errors import InvalidInput
 from ..traced import TracedText

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from indextts_protocol.markup import ANNOTATION, BREAK, ENTITY, has_words
-from indextts_protocol.silent import gap_for, silent_elements
+from indextts_protocol.text.markup import ANNOTATION, BREAK, ENTITY, has_words
+from indextts_protocol.text.silent import gap_for, silent_elements
 
 from ...errors import InvalidInput, log_without_message
 from ..characters import clean_characters, remove_invisible

@@ -5,8 +5,8 @@ from contextlib import suppress
 from html.parser import HTMLParser
 from typing import NamedTuple
 
-from indextts_protocol.sentences import ends_sentence
-from indextts_protocol.silent import SILENT
+from indextts_protocol.text.sentences import ends_sentence
+from indextts_protocol.text.silent import SILENT
 
 from ..traced import TracedText
 from .inserts import Inserts

@@ -11,7 +11,7 @@ from markdown_it.token import Token
 from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
 
-from indextts_protocol.silent import is_mentioned
+from indextts_protocol.text.silent import is_mentioned
 
 from ...errors import InvalidInput
 from ..traced import TracedText

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from itertools import groupby
 
-from indextts_protocol.markup import ANNOTATION
+from indextts_protocol.text.markup import ANNOTATION
 
 from ..traced import TracedText, rules
 from .loose_marks import BULLET, CHECK_BOX, RULE, STRAY_MARK, VENDOR_TAG

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from functools import partial
 
-from indextts_protocol.sentences import OWN_ENDS
+from indextts_protocol.text.sentences import OWN_ENDS
 
 from ...errors import InvalidInput
 from ..characters import clean_characters, simplify_chinese

@@ -9,9 +9,9 @@ from indextts_protocol.direction.elements import Direction
 from indextts_protocol.direction.ssml import read_tags
 from indextts_protocol.direction.turns import Turn, find_turns, turns_of
 from indextts_protocol.errors import Reason
-from indextts_protocol.markup import BREAK, UNFINISHED
-from indextts_protocol.silent import before_open_element, without_silent
 from indextts_protocol.speech import Transcript
+from indextts_protocol.text.markup import BREAK, UNFINISHED
+from indextts_protocol.text.silent import before_open_element, without_silent
 
 from ...errors import InvalidInput
 from ...repository.parts import Repository

@@ -6,7 +6,7 @@ of that: it is reported to say 3.1 a second in English, and 4.3 in Chinese. Thes
 
 import re
 
-from indextts_protocol.sentences import OWN_COMMAS, OWN_ENDS
+from indextts_protocol.text.sentences import OWN_COMMAS, OWN_ENDS
 
 from ..readings import MARKS, PHONEMES, PINYIN
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 
-from indextts_protocol.markup import has_words
+from indextts_protocol.text.markup import has_words
 
 from ..markup.document import Document
 from ..traced import TracedText

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from enum import IntEnum
 from itertools import pairwise
 
-from indextts_protocol.sentences import OWN_COMMAS, OWN_ENDS
+from indextts_protocol.text.sentences import OWN_COMMAS, OWN_ENDS
 
 from ..languages import UNSPACED
 from ..readings import MARKS

@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from indextts_protocol.markup import UNFINISHED
-from indextts_protocol.silent import FENCE, find_elements
+from indextts_protocol.text.markup import UNFINISHED
+from indextts_protocol.text.silent import FENCE, find_elements
 
 from ..lexicon import abbreviations
 from ..markup.document import Document

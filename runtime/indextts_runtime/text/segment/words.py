@@ -5,8 +5,8 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 
-from indextts_protocol.markup import ANNOTATION, ENTITY
 from indextts_protocol.speech import Transcript, TypedWord
+from indextts_protocol.text.markup import ANNOTATION, ENTITY
 
 from ..languages import UNSPACED
 from ..readings import READING

@@ -5,7 +5,7 @@ from collections import Counter
 from functools import lru_cache
 from typing import Any
 
-from indextts_protocol.sentences import OWN_COMMAS, OWN_QUESTION_MARKS, OWN_STOPS
+from indextts_protocol.text.sentences import OWN_COMMAS, OWN_QUESTION_MARKS, OWN_STOPS
 
 from ..characters import simplify_chinese
 from ..traced import TracedText
