@@ -113,7 +113,8 @@ def test_tensorrt_builds_every_graph(exported, built, tmp_path, name, precision)
     for graph, spec in manifest.graphs.items():
         if graph == "bigvgan" and name not in FULL:  # It takes minutes, so the next test builds fewer layers.
             continue
-        if isinstance(manifest, Manifest) and precision == "float16":  # With the profiles of a card of 24 GB.
+        # These get the profiles of a card of 24 GB. The decoder's scratch is judged, and depends on them.
+        if isinstance(manifest, Manifest) and (precision == "float16" or graph == "gpt"):
             spec = served_spec(graph, spec, plan_memory(manifest, Settings(), 24_000 * MEBIBYTE))
         # The versions share BigVGAN and w2v-BERT, and the depformer's steps differ only in their weights.
         nodes = onnx.load(root / spec.path, load_external_data=False).graph
