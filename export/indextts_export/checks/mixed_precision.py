@@ -113,7 +113,7 @@ def _peak(x: Tensor) -> float:
 def _rank_by_harm(graph: Graph, rounded: Mapping[str, nn.Module]) -> list[str]:
     """Sorts the layers by how much their rounding moves the graph's outputs, the most harmful first.
 
-    Trying each alone would take hundreds of runs. One backward pass estimates them all: a layer's harm is its
+    Trying each alone would take hundreds of runs. A backward pass estimates them all: a layer's harm is its
     own rounding error, weighted by the gradient of a random projection of the outputs.
     """
     harm = dict.fromkeys(rounded, 0.0)
@@ -133,13 +133,15 @@ def _rank_by_harm(graph: Graph, rounded: Mapping[str, nn.Module]) -> list[str]:
 
     random = torch.Generator().manual_seed(0)
     layers = {name: graph.network.get_submodule(name) for name in rounded}
+    # Any case may be the one that is over the tolerance. With a KV cache, only the first stands alone.
+    cases = graph.check_inputs()[: 1 if graph.state else None]
     with torch.enable_grad(), after_each(layers, measure):
-        inputs = graph.check_inputs()[0]
-        outputs = call(graph.network, graph.outputs, inputs, first_rows(empty_state(graph), inputs))
-        projections = [
-            (x * torch.randn(x.shape, generator=random)).sum() / x.detach().std() / x.numel() ** 0.5
-            for x in outputs.values()
-            if x.requires_grad
-        ]
-        torch.stack(projections).sum().backward()
+        for inputs in cases:
+            outputs = call(graph.network, graph.outputs, inputs, first_rows(empty_state(graph), inputs))
+            projections = [
+                (x * torch.randn(x.shape, generator=random)).sum() / x.detach().std() / x.numel() ** 0.5
+                for x in outputs.values()
+                if x.requires_grad
+            ]
+            torch.stack(projections).sum().backward()
     return sorted(harm, key=lambda name: -harm[name])
