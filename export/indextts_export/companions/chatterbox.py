@@ -55,10 +55,11 @@ def load_encoder(file: TensorFile) -> FlowEncoder:
 def load_graphs(file: TensorFile) -> tuple[list[Graph], dict[str, int]]:
     size = FlowEncoderSize()
     requests = Axis("requests", examples=(2, 1, 3), limits=(1, 1, 1))
-    tokens = Axis("tokens", examples=(9, 1, 14), limits=(1, 375, MAX_TOKENS))
+    # One check has a sentence's length. With few keys, rounding seldom changes which a sharp head picks.
+    tokens = Axis("tokens", examples=(9, 1, 100), limits=(1, 375, MAX_TOKENS))
     inputs = {
         "tokens": integers(0, size.tokens, requests, tokens),
-        "lengths": listed([[9, 4], [1], [14, 1, 10]], requests),
+        "lengths": listed([[9, 4], [1], [100, 1, 60]], requests),
         "speaker_embedding": floats(requests, size.speaker),
     }
     batched = {"requests": (1, 4, MAX_BATCH), "tokens": (1, 375, MAX_BATCHED_TOKENS)}
