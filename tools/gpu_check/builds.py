@@ -8,7 +8,8 @@ from pathlib import Path
 from testkit.conformance.kit import FULL, TINY
 
 PRECISIONS = ["float16", "bfloat16", "float32"]  # They are checked in this order.
-COMPANIONS = ["flow_encoder", "depformer_tiny", "depformer_tiny_8step", "depformer_full"]
+TINY_COMPANIONS = ["depformer_tiny", "depformer_tiny_8step"]
+COMPANIONS = ["flow_encoder", *TINY_COMPANIONS, "depformer_full"]
 SYNTHETIC = [*TINY, *FULL, *COMPANIONS]
 ON_THE_HUB = {"official-2.5": "2.5", "official-2.0": "2.0"}
 ALIGNER = "aligner"  # It is the trained Whisper, from the hub.
@@ -41,6 +42,10 @@ class Build:
     @property
     def is_full_size(self) -> bool:
         return self.checkpoint not in [*TINY, *COMPANIONS, ALIGNER]
+
+    @property
+    def is_tiny(self) -> bool:
+        return self.checkpoint in [*TINY, *TINY_COMPANIONS]
 
     def parts(self, timed: bool) -> list[str]:
         """Lists the kinds of part that check this build, in order."""

@@ -21,6 +21,7 @@ from .verdicts import FAILED, NO_DEVICE, PASSED, SKIPPED
 EXPORT_CORES = 4
 EXPORT_MEMORY = 12 << 30
 EXPORT_DISK = 12 << 30
+TINY_EXPORT_DISK = 200 << 20
 VERDICTS = {PASSED: "ok", FAILED: "FAILED", SKIPPED: "skipped"}
 
 
@@ -32,6 +33,11 @@ def spare_exports() -> int:
     """Returns how many exports fit beside a check, which itself takes as much as two."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return max(0, min(usable_cores() // EXPORT_CORES, memory // EXPORT_MEMORY) - 2)
+
+
+def have_room(builds: list[Build], work: Path) -> bool:
+    needed = sum(TINY_EXPORT_DISK if build.is_tiny else EXPORT_DISK for build in builds)
+    return shutil.disk_usage(work).free > needed
 
 
 class Run:
@@ -52,7 +58,7 @@ class Run:
             self._run_part(builds[0], "card")
             for index, build in enumerate(builds):
                 later = builds[index + 1 :]
-                self._export_ahead(later)
+                self._export_ahead(build, later)
                 self._check_build(build, [kind for each, kind in parts if each == build])
                 if not self._options.work:
                     self._delete(build, later)
@@ -96,11 +102,9 @@ class Run:
         self._outcomes.append((status, f"{title}, {time.monotonic() - began:.0f} s"))
         return status
 
-    def _export_ahead(self, later: list[Build]) -> None:
+    def _export_ahead(self, current: Build, later: list[Build]) -> None:
         for build in later[: max(0, self._options.exports_ahead)]:
-            # The export whose turn it is needs room too.
-            has_room = shutil.disk_usage(self._work).free > (len(self._ahead) + 2) * EXPORT_DISK
-            if has_room and build not in self._ahead:
+            if build not in self._ahead and have_room([current, *self._ahead, build], self._work):
                 self._ahead[build] = Child("export", self._assignment(build), self._report, ahead=True)
 
     def _delete(self, build: Build, later: list[Build]) -> None:

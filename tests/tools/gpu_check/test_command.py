@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from testkit.paths import CHECKOUT
 from testkit.servers import HEEDING_CTRL_C
 from tests.tools.gpu_check.faults import append_to_model
 from tools.gpu_check.builds import ALL_CHECKPOINTS, plan_builds
+from tools.gpu_check.run import have_room
 
 ONNX_FLOAT32 = ["--engine=onnxruntime", "--precision=float32", "--device=cpu"]
 TORCH_FLOAT16 = ["--engine=torch", "--precision=float16", "--device=cpu"]
@@ -31,6 +33,24 @@ def gpu_check(*options, env=None):
 def test_the_full_size_in_float16_is_first():
     builds = plan_builds(ALL_CHECKPOINTS[::-1], ["torch", "tensorrt"], ["float32", "float16"])
     assert [build.name for build in builds[:2]] == ["full-2.5-torch-float16", "full-2.5-tensorrt-float16"]
+
+
+@pytest.mark.parametrize(
+    ("checkpoints", "free_gb", "expected"),
+    [
+        (["tiny-2.5", "depformer_tiny"], 1, True),
+        (["tiny-2.5", "depformer_tiny"], 0.1, False),
+        (["full-2.5", "tiny-2.0"], 14, True),
+        (["full-2.5", "depformer_full"], 14, False),
+        (["full-2.5", "/my/checkpoint"], 25, True),
+    ],
+)
+def test_an_export_runs_ahead_if_the_disk_holds_its_own_size(
+    monkeypatch, tmp_path, checkpoints, free_gb, expected
+):
+    usage = shutil.disk_usage(tmp_path)._replace(free=free_gb * 2**30)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    assert have_room(plan_builds(checkpoints, ["torch"], ["float16"]), tmp_path) == expected
 
 
 def test_it_lists_its_parts_with_little_more_than_torch(bare_environment):
