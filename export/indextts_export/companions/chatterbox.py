@@ -55,7 +55,7 @@ def load_encoder(file: TensorFile) -> FlowEncoder:
 def load_graphs(file: TensorFile) -> tuple[list[Graph], dict[str, int]]:
     size = FlowEncoderSize()
     requests = Axis("requests", examples=(2, 1, 3), limits=(1, 1, 1))
-    # One check has a sentence's length. With few keys, rounding seldom changes which a sharp head picks.
+    # One check has a sentence's length: attention over a few tokens hides the cost of rounding its scores.
     tokens = Axis("tokens", examples=(9, 1, 100), limits=(1, 375, MAX_TOKENS))
     inputs = {
         "tokens": integers(0, size.tokens, requests, tokens),

@@ -83,25 +83,22 @@ def _discard(repository: Path) -> None:
 
 def _carry_over(old: Path, fresh: Path, without: Collection[str]) -> None:
     keep_edits(old, fresh)
-    for model in fresh.iterdir():
-        if model.is_dir() and (old / model.name).is_dir():
-            _link_missing(old / model.name, model)  # Triton looks here for `warmup/` and `configs/`.
-            for name in added_files(old, model.name):
-                if not (fresh / name).exists():
-                    (fresh / name).parent.mkdir(parents=True, exist_ok=True)
-                    _link(old / name, fresh / name)
-    _link_missing(old, fresh, without)
+    # Triton looks beside a model's version folder for `warmup/` and `configs/`.
+    models = [entry.name for entry in fresh.iterdir()]
+    beside = [f"{model}/{entry.name}" for model in models for entry in (old / model).glob("*")]
+    others = [entry.name for entry in old.iterdir() if entry.name not in without]
+    for name in (*beside, *added_files(old, models), *others):
+        _link_if_missing(old / name, fresh / name)
 
 
-def _link_missing(old: Path, fresh: Path, without: Collection[str] = ()) -> None:
-    for entry in old.iterdir():
-        target = fresh / entry.name
-        if target.exists() or entry.name in without:
-            continue
-        if entry.is_dir() and not entry.is_symlink():
-            shutil.copytree(entry, target, symlinks=True, copy_function=_link)
-        else:
-            _link(entry, target)
+def _link_if_missing(source: Path, target: Path) -> None:
+    if os.path.lexists(target):
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir() and not source.is_symlink():
+        shutil.copytree(source, target, symlinks=True, copy_function=_link)
+    else:
+        _link(source, target)
 
 
 def _link(source: str | Path, target: str | Path) -> None:

@@ -95,6 +95,25 @@ def test_only_the_layer_that_reads_an_outlier_channel_is_kept_from_int8(form, pl
     assert choose_float32_layers(graph_of(network, 64), INT8).float32_layers == {str(place): "accuracy"}
 
 
+class WithAnOutlierInLongInputs(nn.Module):
+    int8_form = "blockwise"
+
+    def __init__(self):
+        super().__init__()
+        self.plain, self.late = chain(4, width=64), chain(2, width=64)
+        self.late[0].weight[5] *= 1000
+        self.late[1].weight[:, 5] /= 1000
+
+    def forward(self, x):
+        is_late = torch.arange(x.shape[1])[:, None] >= 10
+        return self.plain(x) + self.late(x) * is_late
+
+
+def test_a_layer_that_harms_only_a_later_input_is_still_the_only_one_kept():
+    graph = graph_of(WithAnOutlierInLongInputs(), 64)
+    assert choose_float32_layers(graph, INT8).float32_layers == {"late.1": "accuracy"}
+
+
 class Cancelling(nn.Module):
     """Its result is what is left of a large sum, so it amplifies the rounding of that sum."""
 
