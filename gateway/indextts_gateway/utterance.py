@@ -45,8 +45,8 @@ class Utterance:
         self._reset()
 
     async def whole(self, spools: Spools) -> SpooledAudio:
-        """Returns the audio as one file, which lasts as long as `spools`."""
-        async with self._at_work():
+        """Returns the audio as one file, which lasts as long as `spools`. The caller must be `working`."""
+        async with self._naming_the_field():
             if self._is_short():
                 speech = await self.client.speak(self.text, **self.controls)
                 self._record(speech)
@@ -66,7 +66,11 @@ class Utterance:
         is_light = not (self.audio_format.facts.codec or self.audio_format.is_limited) and self.tempo == 1
         held, self.content_id = b"", encoder.content_id
         may_wait = controls.get("wait_for_turn") is not False
-        async with self._at_work(may_wait), self.client.stream(self.text, **controls) as chunks:
+        async with (
+            self._caller.working(may_wait),
+            self._naming_the_field(),
+            self.client.stream(self.text, **controls) as chunks,
+        ):
             async for chunk in chunks:
                 if (segment := chunk.details["speaking"])["index"] == len(self.begun):
                     said = {name: segment[name] for name in ("shown", "voice")}
@@ -116,11 +120,10 @@ class Utterance:
         return details | self._passed_on | ({"words": self.words} if self.has_word_times else {})
 
     @asynccontextmanager
-    async def _at_work(self, may_wait: bool = True) -> AsyncIterator[None]:
-        """Holds one of the key's places, and has a refusal name the field that the caller sent."""
+    async def _naming_the_field(self) -> AsyncIterator[None]:
+        """Has the server's refusal name the field that the caller sent."""
         try:
-            async with self._caller.working(may_wait):
-                yield
+            yield
         except InvalidRequest as error:
             if field := self._field_of.get(error.input_name):
                 message = field + str(error).removeprefix(error.input_name)

@@ -4,8 +4,10 @@ import base64
 import json
 import re
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import pytest
 from websockets.exceptions import ConnectionClosed
@@ -14,7 +16,7 @@ from indextts_gateway import app
 from indextts_gateway.conversation import session
 from indextts_gateway.http import open_webui, speech, status, voices
 from testkit.conformance.kit import clip
-from testkit.gateways import ENDLESS, LONG_TEXT, QUICK, Gateway, events
+from testkit.gateways import ENDLESS, LONG_TEXT, QUICK, QUICK_OPTIONS, Gateway, events
 from testkit.paths import CHECKOUT
 from testkit.servers import wait_for
 from testkit.sounds import decode
@@ -310,6 +312,28 @@ def test_a_limited_keys_further_texts_wait_in_the_gateway_and_hold_up_no_other_k
             assert holder("kiosk").speak().is_success and not waiting.done()
             stream.close()
         assert waiting.result().is_success
+
+
+def test_loadtest_counts_a_listener_whom_the_keys_limit_refuses(holder, command):
+    key = holder("limited")
+    options = [f"--gateway={key.gateway.url}", f"--api-key={secret_of('limited')}", "--no-wait-for-turn"]
+    command("loadtest", "Hi.", *options, *QUICK_OPTIONS, "--rate=8000", "--seconds=0.001", "--json=out.json")
+    assert 0 < json.loads(Path("out.json").read_text())["rounds"][0]["not_served"] < 8
+
+
+def test_a_limited_keys_batches_end_when_the_buffer_for_answers_is_full(server, tmp_path):
+    """Every answer overdraws this buffer, and a batch speaks one item at a time, as with long clips."""
+    script = (
+        "import runpy; from indextts_gateway import app; app.speech.SHARED_BYTES_AT_ONCE = 1;"
+        "budget = app.Budget; app.Budget = lambda *limits: budget(0, 999);"
+        "runpy.run_module('indextts_cli', run_name='__main__')"
+    )
+    options = [f"--url={server('tiny-2.5').grpc}", f"--keys={write_keys(tmp_path / 'keys.toml', KEYS)}"]
+    batch = {"items": [{"input": "Hi.", "extra_params": QUICK}] * 3}
+    with Gateway(*options, command=[sys.executable, "-c", script]) as gateway, ThreadPoolExecutor() as pool:
+        key = Holder(gateway, "limited")
+        answers = [pool.submit(key.call, "POST", f"{SPEECH}/batch", json=batch) for _ in range(2)]
+        assert [answer.result().json()["succeeded"] for answer in answers] == [3, 3]
 
 
 def test_keys_change_without_a_restart_and_a_mistake_changes_nothing(holder, folder, command):

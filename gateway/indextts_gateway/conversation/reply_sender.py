@@ -86,7 +86,8 @@ class SentenceTask:
 
     async def _whole(self, socket: WebSocket) -> AsyncGenerator[bytes, None]:
         with Spools(socket.state.answers) as spools:
-            file = await self.utterance.whole(spools)
+            async with caller_of(socket).working():
+                file = await self.utterance.whole(spools)
             async for block in file.blocks(AUDIO_FRAME_BYTES):
                 yield block
 

@@ -63,7 +63,8 @@ async def speak(request: Request) -> Response:
 
     async def whole() -> AsyncGenerator[bytes, None]:
         with Spools(request.state.answers) as spools:
-            file = await utterance.whole(spools)
+            async with caller.working():
+                file = await utterance.whole(spools)
             headers.update(_headers(utterance) | _word_headers(utterance))
             headers["Content-Length"] = str(file.size)
             async for block in _blocks(utterance, file):
@@ -178,7 +179,9 @@ async def _result(caller: Caller, item: Item, spools: Spools, turns: asyncio.Sem
     """Speaks one item of a batch, which fails alone."""
     meter = caller.meter(item.model)
     try:
-        async with turns:
+        # A batch's items join their key's line together, before any wait. Another answer among them could
+        # wait for room that this batch holds, while it has the place that the batch's next item needs.
+        async with caller.working(), turns:
             utterance = Utterance(caller, meter, await translate(caller, item), item.input, "input")
             file = await utterance.whole(spools)
     except (IndexTTSError, ApiError) as error:
