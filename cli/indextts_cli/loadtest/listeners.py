@@ -48,7 +48,7 @@ async def gateway_listener(
         async def listen() -> AsyncGenerator[float, None]:
             try:
                 async with session.post(address, json=body) as answer:
-                    if answer.status == HTTPStatus.SERVICE_UNAVAILABLE:
+                    if answer.status in (HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.TOO_MANY_REQUESTS):
                         raise Unavailable(await answer.text())
                     if not answer.ok:
                         raise CommandError(f"{address} answered {answer.status}: {await answer.text()}")
