@@ -51,6 +51,16 @@ def test_a_change_of_delivery_speaks_nothing_and_a_change_of_text_keeps_the_seed
     assert "Spoke 1" in run("batch", "approved.jsonl").stdout and seed() == first_seed
 
 
+def test_the_subtitles_of_an_earlier_run_follow_the_speech_unless_they_were_edited(run):
+    run("batch", "approved.jsonl", "--subtitles=vtt")
+    edit("out/1.vtt", "Nguyen", "my own words")
+    run("batch", "approved.jsonl", "--subtitles=srt")
+    edit("approved.jsonl", "Hello", "Goodbye")
+    run("batch", "approved.jsonl")
+    assert "Goodbye Nguyen." in Path("out/1.srt").read_text()
+    assert "Hello my own words." in Path("out/1.vtt").read_text()
+
+
 def test_a_file_with_no_take_beside_it_is_spoken_again_from_its_seed(run):
     run("batch", "approved.jsonl")
     approved = samples()

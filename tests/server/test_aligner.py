@@ -266,6 +266,13 @@ def test_the_commands_write_them_and_cut_subtitles_by_them(command, running):
     run("dub", "film.srt")
     assert 60 <= words("dub")["Good"] < words("dub")["evening"] < 61
 
+    untimed = ["--diffusion-steps=4", "--url", running.grpc]
+    command("dub", "film.srt", "--loudness=-19", *untimed)
+    assert words("dub")
+    command("dub", "film.srt", "--retake=1", *untimed)
+    command("batch", "lines.jsonl", "--concat", "-o", "all.wav", "--max-takes=2", "--retake=1", *untimed)
+    assert [path.name for path in Path().glob("*.words.json")] == ["out.words.json"]
+
 
 def test_no_way_in_shows_hidden_text(listening, running, front, command):
     text = "<think>Hush.</think>Good <!-- hush --> [morning](https://a.example/?hush), my **friend**.[^hush]"

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 from websockets.exceptions import ConnectionClosed
 
+from indextts_cli.console import note, warn
 from indextts_runtime.settings import Settings
 from indextts_runtime.voices.store import VoiceStore
 from testkit.conformance.kit import clip
@@ -90,6 +91,12 @@ def test_a_default_voice_that_is_cut_short_is_named(exported, tmp_path):
     voice.write_bytes(voice.read_bytes()[:100_000])
     result = run("serve", f"--repository={root}", *FREE_PORTS, timeout=60)
     assert result.returncode and "default_voice.wav is cut short" in result.stderr
+
+
+@pytest.mark.parametrize("say", [note, warn])
+def test_a_name_in_a_note_or_a_warning_cannot_command_the_terminal(say, capsys):
+    say("Ann\x1b[2J")
+    assert capsys.readouterr().err.endswith(": Ann\\x1b[2J\n")
 
 
 @pytest.mark.usefixtures("forgets_voices")

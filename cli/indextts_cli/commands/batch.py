@@ -23,6 +23,7 @@ from ..bulk.rows import Problems
 from ..bulk.speakers import Cast
 from ..errors import CommandError, Exit, as_mistake
 from ..files.journal import Journal
+from ..files.side_files import delete_outdated_word_times, outdated_subtitles
 from ..takes.bare_files import BareFiles, delivery, format_parts
 from ..takes.fingerprints import digest
 from ..takes.levels import gains_of, with_gain
@@ -180,7 +181,9 @@ class Batch:
 
         with self._journal.writing(output, fingerprints, seed) as file:
             encode_into(file, pieces(), MODEL_RATE, parts[0].line.audio_format)
-        for path in self._side_files(output):
+        if not by_words:
+            delete_outdated_word_times(output, timeline, self._journal)
+        for path in {*self._side_files(output), *outdated_subtitles(output, timeline, self._journal)}:
             if path == words_path(output):
                 content = timeline.words()
             else:

@@ -20,6 +20,7 @@ from ..bulk.subtitles.cue import timecode
 from ..console import note
 from ..errors import CommandError, Exit
 from ..files.journal import Journal, sha256_of
+from ..files.side_files import delete_outdated_word_times
 from ..takes.mixing import Track
 from ..takes.old_takes import has_old_takes
 from ..takes.parts import Part
@@ -99,16 +100,21 @@ class Dub:
         with self._journal.writing(output, [""]) as file:
             encode_into(file, track.blocks(), MODEL_RATE, self._format)
         if self._arguments.word_timestamps:
-            timeline = Timeline()
-            for part in parts:
-                timeline.add(takes.require(part.key).details, part.line.cue.start, gap="\n\n")
-            self._journal.write(words_path(output), timeline.words(), [""])
+            self._journal.write(words_path(output), self._timeline().words(), [""])
+        elif words_path(output).exists():
+            delete_outdated_word_times(output, self._timeline(), self._journal)
         for path, copy in copies.items():
             if sha256_of(path) == sha256_of(copy):
                 copy.unlink()
             else:
                 note(f"no journal said that dub wrote the earlier {path}, so it is kept as {copy}")
         return track.seconds
+
+    def _timeline(self) -> Timeline:
+        timeline = Timeline()
+        for part in self._plan.parts:
+            timeline.add(self._plan.takes.require(part.key).details, part.line.cue.start, gap="\n\n")
+        return timeline
 
     def _set_aside(self, path: Path) -> Path:
         copy = self._plan.takes.home / f"replaced-{sha256_of(path)[:8]}-{path.name}"
