@@ -28,13 +28,14 @@ def program(path, script):
 
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
-    """Gives a checkout whose PATH has only its folder `bin`."""
+    """Gives a checkout whose PATH has only its folder `bin`, on a disk with room for any install."""
     for name in ("pyproject.toml", "constraints.txt"):
         shutil.copy2(CHECKOUT / name, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setenv("PYENV_ROOT", str(tmp_path / "pyenv"))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=10**12))
     return tmp_path
 
 
@@ -122,6 +123,9 @@ def test_the_commands_run_on_a_python_that_has_no_packages(machine, venv):
 
     program(machine / "bin/nvidia-smi", f"echo '{H100}'")
     assert setup("target", "--device=auto", "--engine=torch").split() == ["--engine=torch", "--device=cuda"]
+    for extra in ("server", "dev"):  # This process sees the real disk, and a stale extra needs no room on it.
+        (mark := venv / f".installed-{extra}").touch()
+        os.utime(mark, (0, 0))
     setup("install", f"--venv={venv}", "server", "dev")
     assert Path("pip.log").read_text().endswith(".[server,dev]\n")
 
@@ -141,7 +145,6 @@ def test_a_missing_compiler_stops_the_install_for_a_gpu_before_any_download(mach
         machine / "env/bin/python", f'[ "$1" = -m ] && echo "$*" >> pip.log || exec {sys.executable} "$@"'
     )
     monkeypatch.delenv("CC", raising=False)
-    monkeypatch.setattr(environment, "check_disk", lambda *_: None)
     with pytest.raises(SetupFailed, match=r"needs a C compiler .*apt install gcc"):
         environment.install(python.parents[1], "", "gpu", [], compiles=True)
     assert not Path("pip.log").exists()
