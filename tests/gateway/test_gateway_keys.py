@@ -285,9 +285,8 @@ def test_a_cancelled_or_failed_stream_counts_with_what_was_sent_of_it(holder):
         received += sum(map(len, until(connection, "session.done")[1]))
         assert key.used("requests_total", status="cancelled") == 1
     sent = key.used("audio_seconds_total") - seconds
-    assert sent == pytest.approx(
-        received / PCM_BYTES_A_SECOND, abs=0.05
-    )  # The resampler holds a little back.
+    # The resampler holds a little back.
+    assert sent == pytest.approx(received / PCM_BYTES_A_SECOND, abs=0.05)
 
     with key.stream(input=LONG_TEXT, stream=True, **endless) as answer:
         received = len(base64.b64decode(next(events(answer))["audio"]))

@@ -107,9 +107,8 @@ def test_words_are_as_typed_and_the_audio_is_the_same_without_them(listening, ru
 
 def test_whisper_hears_the_words_that_were_asked_for_and_no_others(listening, timed):
     other = string("text", "Please close the window. Thank you for the coffee.")
-    doubted = listening.infer("aligner", {"audio": timed.samples, "text": other})["confidence"][
-        1:
-    ]  # "Please" is said.
+    confidence = listening.infer("aligner", {"audio": timed.samples, "text": other})["confidence"]
+    doubted = confidence[1:]  # "Please" is said.
     assert np.median([word.confidence for word in timed.words]) > 0.5 and np.median(doubted) < 0.05
 
 
@@ -248,9 +247,12 @@ def test_the_websocket_gives_them_and_a_cancelled_sentence_says_how_far_it_got(f
 
 @pytest.mark.slow
 def test_the_commands_write_them_and_cut_subtitles_by_them(command, running):
-    def run(*arguments):
-        result = command(*arguments, "--word-timestamps", "--diffusion-steps=4", "--url", running.grpc)
+    def run_untimed(*arguments):
+        result = command(*arguments, "--seed=1", "--diffusion-steps=4", "--url", running.grpc)
         assert result.returncode == 0, result.stderr
+
+    def run(*arguments):
+        run_untimed(*arguments, "--word-timestamps")
 
     def words(name):
         content = json.loads(Path(f"{name}.words.json").read_bytes())
@@ -266,11 +268,10 @@ def test_the_commands_write_them_and_cut_subtitles_by_them(command, running):
     run("dub", "film.srt")
     assert 60 <= words("dub")["Good"] < words("dub")["evening"] < 61
 
-    untimed = ["--diffusion-steps=4", "--url", running.grpc]
-    command("dub", "film.srt", "--loudness=-19", *untimed)
+    run_untimed("dub", "film.srt", "--loudness=-19")
     assert words("dub")
-    command("dub", "film.srt", "--retake=1", *untimed)
-    command("batch", "lines.jsonl", "--concat", "-o", "all.wav", "--max-takes=2", "--retake=1", *untimed)
+    run_untimed("dub", "film.srt", "--retake=1")
+    run_untimed("batch", "lines.jsonl", "--concat", "-o", "all.wav", "--max-takes=2", "--retake=1")
     assert [path.name for path in Path().glob("*.words.json")] == ["out.words.json"]
 
 
@@ -283,7 +284,7 @@ def test_no_way_in_shows_hidden_text(listening, running, front, command):
     assert [word.text for word in speech.words] == words
 
     Path("lines.jsonl").write_text(json.dumps({"text": text}))
-    options = [f"--url={running.grpc}", "--diffusion-steps=1", "--word-timestamps"]
+    options = [f"--url={running.grpc}", "--seed=1", "--diffusion-steps=1", "--word-timestamps"]
     assert not command("speak", text, "--subtitles=speak.srt", *options).returncode
     assert not command(
         "batch", "lines.jsonl", "--concat", "-o", "batch.wav", "--subtitles=srt", *options

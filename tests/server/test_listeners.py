@@ -76,7 +76,7 @@ def test_a_player_stalls_only_when_it_has_run_out():
 @pytest.mark.parametrize("way", ["url", "gateway"])
 def test_loadtest_reports_a_table_figures_and_a_plot(command, server, gateway, way):
     address = {"url": server("tiny-2.5").grpc, "gateway": gateway.url}[way]
-    # A buffer and a limit of a minute leave nothing to this machine's speed.
+    # A buffer and a limit of a minute leave nothing to the machine's speed.
     options = [
         "--max-mel-tokens=4",
         "--diffusion-steps=1",
