@@ -9,6 +9,9 @@ from testkit.paths import CHECKOUT
 from tests.support.text import said
 
 ENGLISH = {
+    "Take OH-, NO3- and Cl⁻ ions": "Take OH minus, NO three minus and Cl minus ions",
+    "Ca²⁺ binds SO₄²⁻ well": "Ca two plus binds SO four two minus well",
+    "OH- and SH-rich, so AB^2+ BC^2": "OH- and SH-rich, so AB squared plus BC squared",
     "1,999 boxes in 1999": "one thousand nine hundred ninety-nine boxes in nineteen ninety nine",
     "1500 people": "one thousand five hundred people",
     "100,000,000,000 or 10 000": "one hundred billion or ten thousand",
@@ -69,6 +72,7 @@ CHINESE = {
     "访问example.cn/a": "访问example 点 C N 斜杠 a",
     "克里斯托弗·诺兰拍了3部": "克里斯托弗-诺兰拍了三部",
     "CO2和SO2，Ca2+和Na2SO4": "CO二和SO二,Ca二加和Na二SO四",
+    "溶液中OH-和Fe³⁺的浓度": "溶液中OH负和Fe三加的浓度",
     "已知a1=2，黑方走e5": "已知a一等于二,黑方走e五",
     "我很e4": "我很 E4",
     "由Donald J. Trump (1946年生)": "由Donald J. Trump '一九四六年生'",

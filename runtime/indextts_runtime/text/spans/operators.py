@@ -6,6 +6,7 @@ import unicodedata
 from ..languages import HAN
 from ..lexicon import LETTER, Lexicon, any_of
 from .codes import ModelName
+from .number_words import read_digits
 from .signs import PAUSE, SYMBOLS
 from .span import Numeric, Span, SpanClass
 from .tokens import ABSOLUTE, EXPONENT, OPERAND, RELATIONS
@@ -17,6 +18,9 @@ LONE_LETTER = "(?<![A-Za-z])[A-Za-z](?![A-Za-z])"
 TAG_NAME = rf"(?:[A-Za-z][^<> ]*|{HAN.pattern}\w*)"
 SHORT_RATES = ("m/s", "g/L")  # Most other pairs of letters, such as N/A, are no unit.
 SUBSTANCE = r"(?<![A-Za-z])\d*(?:[A-Z][a-z]? ?\d{0,2}){1,8}(?![a-z]) ?"
+
+ION = r"(?<![A-Za-z])(?:[A-Z][a-z]|(?:[A-Z][a-z]?(?: ?\d ?)?){2,5})"
+ANION = r"(?<![A-Za-z])(?:[A-Z][a-z]?(?: ?\d ?)?){0,4}(?:OH|Cl|Br|CN|COO|O[34]|NO2|O [34] |NO 2 )"
 
 
 class Sign(SpanClass):
@@ -135,6 +139,24 @@ class Times(SpanClass):
             return False
         has_cue = span.precedes_pattern(r" [a-z]{3,}er\b") or span.is_near_cue("factor")
         return (has_cue or span.follows_pattern(r"\.\d+|\d0")) and not span.is_near_cue("algebra")
+
+
+class Charge(SpanClass):
+    """The charge of an ion, as in OH- or Ca^2+, which is no hyphen and no power."""
+
+    pattern = rf"(?: \^ (?P<count>[1-7]) )? (?P<sign>[-−+]) (?![-+\d>(]|[{LETTER}])"
+
+    def fits(self, span: Span) -> bool:
+        if span["count"]:  # In AB^2+ BC^2 another term follows.
+            return span.follows_pattern(ION) and not span.precedes_pattern(r" [A-Z\d(]| [a-z]\b")
+        # It is a dash before a sentence, and a hyphen in "OH- and SH-rich".
+        is_no_sign = span.precedes_pattern(r" [A-Z]|(?:,? \w+-)*,? (?:and|or|to|y|o) \w+-[a-z]")
+        return span["sign"] != "+" and span.follows_pattern(ANION) and not is_no_sign
+
+    def read(self, span: Span) -> str:
+        lexicon = span.lexicon
+        sign = lexicon["+"] if span["sign"] == "+" else lexicon["-{}"].format("").strip()
+        return lexicon.join(read_digits(span["count"], lexicon), sign)
 
 
 class Power(SpanClass):

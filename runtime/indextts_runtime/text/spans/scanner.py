@@ -81,6 +81,7 @@ CLASSES: list[SpanClass] = [
     codes.ModelName(),
     years.EnglishYear(),
     fractions.NumberPair(),
+    operators.Charge(),
     dashes.Minus(),
     dashes.Range(),
     dashes.NameHyphen(),
