@@ -125,9 +125,11 @@ async def _rate(request: Callable[[], Awaitable[None]], seconds: float) -> float
     async with _repeated(request, CALLERS) as ends:
         while len(ends) < CALLERS // 2:
             await asyncio.sleep(0.1)
-        before = len(ends)
-        await asyncio.sleep(seconds)
-        return (len(ends) - before) / seconds
+        before, waited = len(ends), 0.0
+        while len(ends) == before:  # On a slow host, a short time may see no request end.
+            await asyncio.sleep(seconds)
+            waited += seconds
+        return (len(ends) - before) / waited
 
 
 @asynccontextmanager
