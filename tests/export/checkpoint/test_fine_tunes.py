@@ -303,8 +303,10 @@ def test_a_fine_tune_of_the_other_version_is_refused(base, checkpoint, tmp_path)
             find_part(model, directory, [], tmp_path, print, fine_tune=options)
 
 
-@pytest.mark.parametrize("name", ["absent", "runs/absent.pth", "/absent/gpt.pth", "tests/absent"])
-def test_a_mistyped_path_is_not_sought_on_the_hub(name):
+@pytest.mark.parametrize("name", ["absent", "runs/absent.pth", "/absent/gpt.pth", "present/absent"])
+def test_a_mistyped_path_is_not_sought_on_the_hub(tmp_path, monkeypatch, name):
+    (tmp_path / "present").mkdir()
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(ExportError, match=f"--gpt {name} does not exist"):
         find_fine_tune(FineTune(gpt=name))
 

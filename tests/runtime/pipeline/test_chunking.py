@@ -149,7 +149,10 @@ def test_the_cuts_of_any_paced_stream_repeat_its_very_calls(repository):
 @pytest.mark.parametrize(
     ("speed", "render_seconds", "least", "most"), [(20, 0.045, 4, 8), (4, 0.15, 0.8, 1.3), (0.1, 9, 0.8, 1.1)]
 )
-def test_the_second_chunk_is_as_long_as_the_device_can_make_in_time(speed, render_seconds, least, most):
+def test_the_second_chunk_is_as_long_as_the_device_can_make_in_time(
+    monkeypatch, speed, render_seconds, least, most
+):
+    monkeypatch.setattr(time, "monotonic", lambda: 1000.0)
     capacity = Capacity()
     capacity.speed = speed
     listener = Listener("", False, True, 0)

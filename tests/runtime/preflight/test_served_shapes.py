@@ -4,6 +4,7 @@ The graphs run on the CPU, with real values. The device only claims a GPU's memo
 """
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -43,7 +44,9 @@ def check(exported, monkeypatch, tmp_path):
         device.is_gpu, device.gpu_bytes = True, 80 << 30
         if model == "s2mel":  # The other graphs' longest inputs would take a CPU long.
             monkeypatch.setattr(served_shapes, "_length_probes", lambda *_: [])
-        monkeypatch.setattr("torch.cuda.current_stream", lambda place: type("", (), {"synchronize": int}))
+        monkeypatch.setattr(
+            "torch.cuda.current_stream", lambda place: SimpleNamespace(synchronize=lambda: None)
+        )
         check_model(part, tmp_path / "status")
         return part
 
@@ -140,7 +143,8 @@ def test_a_batched_prefill_that_fills_the_cache_wrongly_fails(check, monkeypatch
         check("tensorrt", "gpt_decoder")
 
 
-def test_the_check_of_a_server_with_one_slot_uses_one(check, monkeypatch):
+def test_the_check_of_a_server_with_one_slot_uses_one(check, exported, monkeypatch):
+    exported(*EXPORTS["torch"][0])  # If it is made now, its own checks must not be counted.
     slots, with_state = [], CudaGraphEngine.with_state
 
     def note(engine, state):

@@ -27,6 +27,7 @@ class Echo(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if "patient" in self.path:
+            self.server.asked.set()
             wait_for(lambda: self.server.gate.has_left(self.headers[CALLER]))
             self.server.abandoned.set()
         answer = json.dumps({"headers": dict(self.headers), "body": body.decode()}).encode()
@@ -43,7 +44,8 @@ def front(tmp_path_factory, monkeypatch):
         socketserver.ThreadingUnixStreamServer(path, Echo) as behind,
         socket.create_server(("127.0.0.1", 0)) as listener,
     ):
-        behind.gate, behind.abandoned = AdmissionGate(str(folder)), threading.Event()
+        behind.gate = AdmissionGate(str(folder))
+        behind.asked, behind.abandoned = threading.Event(), threading.Event()
         threading.Thread(target=behind.serve_forever, args=(0.01,)).start()
         address = listener.getsockname()
         try:
@@ -146,10 +148,17 @@ def test_a_body_that_is_too_large_or_wrong_is_refused_with_the_cause(front, cont
 
 def test_large_bodies_share_a_bound_that_leaves_small_ones_alone(front, monkeypatch):
     monkeypatch.setattr(relay_requests, "MAX_HELD", 1 << 20)
-    large = b" " * 600_000
+    large, sizes, hold = b" " * 600_000, [], relay_requests.RequestReader._hold
+
+    def noting(reader, held, size):
+        sizes.append(size)
+        return hold(reader, held, size)
+
+    monkeypatch.setattr(relay_requests.RequestReader, "_hold", noting)
     with front.connect() as unfinished:
         unfinished.sendall(head(INFER, "Content-Length: 900000") + large)
-        wait_for(lambda: front.http.post(INFER, content=large).status_code == 503)
+        wait_for(lambda: len(large) in sizes)  # Of two that arrive together, either could be refused.
+        assert front.http.post(INFER, content=large).status_code == 503
         assert front.http.post(INFER, content=b"{}").status_code == 200
     wait_for(lambda: front.http.post(INFER, content=large).status_code == 200)
 
@@ -181,7 +190,7 @@ def test_silent_connections_make_room_for_new_ones(front, sent):
 def test_the_models_learn_that_a_caller_has_left(front):
     with front.connect() as connection:
         connection.sendall(head("/v2/models/patient/infer", "Content-Length: 0"))
-        time.sleep(0.2)
+        assert front.behind.asked.wait(20)
     assert front.behind.abandoned.wait(20)
     wait_for(lambda: not list(front.folder.glob("left-*")))
     got = front.http.post("/v2/models/tts/generate", json={"text": "é", "parameters": {"a": 1}}).json()

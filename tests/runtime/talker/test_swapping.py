@@ -31,9 +31,10 @@ def cramped(repository, monkeypatch):
 
     def make(engine, slots, positions):
         plan = MemoryPlan(CachePlan(slots, positions, positions), {}, {})
+        roomy = repository("tiny-2.0", engine)  # This may export, which must not see the small plan.
         with monkeypatch.context() as patch:
             patch.setattr(parts, "plan_memory", lambda *_: plan)
-            return Decoder(replace(repository("tiny-2.0", engine)))
+            return Decoder(replace(roomy))
 
     return make
 
