@@ -120,6 +120,7 @@ def test_the_plan_counts_every_execution_context_and_bounds_the_workspace(check,
     counted = (
         uncounted + len(plan.cache.batch_sizes) * memory_plan.STEP_CONTEXTS * memory_plan.EXECUTION_CONTEXT
     )
+    # The floor keeps this from passing on a check that skips the served shapes.
     assert 93 < len(made) <= counted // memory_plan.EXECUTION_CONTEXT
 
 

@@ -33,13 +33,14 @@ EXPORTS = {
 @pytest.fixture
 def check(exported, monkeypatch, tmp_path):
     small = replace(memory_plan.LARGE, vocoder_frames=256, flow_batch_frames=1700, flow_row_frames=400)
-    monkeypatch.setattr(memory_plan, "LARGE", small)
-    monkeypatch.setattr(flow_batching, "PROMPT_BUCKETS", [128])
-    monkeypatch.setattr(flow_batching, "FRAME_BUCKETS", [64])
 
     def run(kind, model, slots=4):
         export, make_device = EXPORTS[kind]
-        (part,) = open_parts(exported(*export), Settings(max_sequences=slots), model)
+        root = exported(*export)  # Other tests share it, so it is made before anything is patched.
+        monkeypatch.setattr(memory_plan, "LARGE", small)
+        monkeypatch.setattr(flow_batching, "PROMPT_BUCKETS", [128])
+        monkeypatch.setattr(flow_batching, "FRAME_BUCKETS", [64])
+        (part,) = open_parts(root, Settings(max_sequences=slots), model)
         vars(part)["device"] = device = make_device()
         device.is_gpu, device.gpu_bytes = True, 80 << 30
         if model == "s2mel":  # The other graphs' longest inputs would take a CPU long.

@@ -170,8 +170,8 @@ def test_a_caller_who_waits_for_leave_to_send_is_given_it(front):
 
 
 def test_silence_is_timed_out(front, monkeypatch):
-    monkeypatch.setattr(relay, "HEAD_SECONDS", 0.1)
-    monkeypatch.setattr(relay_requests, "SILENCE_SECONDS", 0.1)
+    monkeypatch.setattr(relay, "HEAD_SECONDS", 1)
+    monkeypatch.setattr(relay_requests, "SILENCE_SECONDS", 1)
     with front.connect() as silent, front.connect() as in_head, front.connect() as in_body:
         in_head.sendall(b"POST /v2")
         in_body.sendall(head(INFER, "Content-Length: 9") + b"{")
