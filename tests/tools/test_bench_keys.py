@@ -15,9 +15,8 @@ def test_it_times_a_request_alone_and_beside_a_queue_that_it_then_cancels(gatewa
         )
         return sum(map(float, counts))
 
-    monkeypatch.setattr(
-        keys, "QUEUED", LONG_TEXT
-    )  # A short one could end together with the last timed request.
+    # A short text could end together with the last timed request.
+    monkeypatch.setattr(keys, "QUEUED", LONG_TEXT)
     monkeypatch.setattr(keys, "SETTLE_SECONDS", 0.1)
     before = cancelled()  # Other tests share this gateway.
     alone, beside, longest = asyncio.run(keys.compare(gateway.url, queued=2, runs=2, extra_params=QUICK))

@@ -1,5 +1,6 @@
 """Finds the subtitles and word times that an earlier run left beside audio that has changed since."""
 
+import json
 from itertools import product
 from pathlib import Path
 
@@ -24,6 +25,11 @@ def outdated_subtitles(audio: Path, timeline: Timeline, journal: Journal) -> lis
 def delete_outdated_word_times(audio: Path, timeline: Timeline, journal: Journal) -> None:
     """They cannot be written again, because a take has word times only if they were asked for."""
     path = words_path(audio)
-    if journal.fingerprints_of(path) and path.read_bytes() != timeline.words():
+    if journal.fingerprints_of(path) and _starts(path.read_bytes()) != _starts(timeline.words()):
         path.unlink()
         note(f"{path} timed the earlier speech, so it is deleted; --word-timestamps writes it again")
+
+
+def _starts(word_times: bytes) -> list[float]:
+    """Only the times tell whether the file fits, as releases differ in how they write its text."""
+    return [word["start"] for word in json.loads(word_times)["words"]]

@@ -83,8 +83,8 @@ def _discard(repository: Path) -> None:
 
 def _carry_over(old: Path, fresh: Path, without: Collection[str]) -> None:
     keep_edits(old, fresh)
-    # Triton looks beside a model's version folder for `warmup/` and `configs/`.
     models = [entry.name for entry in fresh.iterdir()]
+    # Triton looks beside a model's version folder for `warmup/` and `configs/`.
     beside = [f"{model}/{entry.name}" for model in models for entry in (old / model).glob("*")]
     others = [entry.name for entry in old.iterdir() if entry.name not in without]
     for name in (*beside, *added_files(old, models), *others):
